@@ -1,0 +1,36 @@
+package route
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/txco/txco/route/internal/engine"
+)
+
+// Why a connection or an event was not served.
+var (
+	ErrUnrouted  = errors.New("no route")
+	ErrRerouted  = errors.New("the connection's route no longer stands")
+	ErrTimeout   = engine.ErrTimeout
+	ErrExhausted = errors.New("the connect run exhausted a budget")
+)
+
+// The kinds of refused change, for errors.Is. The error's own text names the
+// cause and the fix.
+var (
+	ErrNotFound = errors.New("not found")
+	ErrInvalid  = errors.New("invalid")
+	ErrConflict = errors.New("conflict")
+)
+
+type refusal struct {
+	kind    error
+	message string
+}
+
+func refuse(kind error, format string, args ...any) error {
+	return &refusal{kind, fmt.Sprintf(format, args...)}
+}
+
+func (r *refusal) Error() string { return r.message }
+func (r *refusal) Unwrap() error { return r.kind }

@@ -1,0 +1,181 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/ops"
+	"github.com/txco/txco/route/internal/txcl"
+	"github.com/txco/txco/route/internal/value"
+)
+
+// run is the working memory of one run. It is pooled, so reset must let go of
+// everything that belongs to the event.
+type run struct {
+	// Fixed for the run.
+	ctx     context.Context
+	engine  *Engine
+	stacks  Stacks
+	timeout time.Duration
+
+	facts  envelope.Facts
+	env    envelope.Envelope
+	budget value.Budget
+	meter
+
+	// Scratch for the scope in hand.
+	fired   []*txcl.Rule
+	firings []*firing
+
+	// Method values, made once.
+	interrupted func() error
+	failed      func(*txcl.Rule, error)
+}
+
+// firing is one rule at work.
+type firing struct {
+	txcl.Frame
+	err    error
+	silent bool // err is the op's: the rule contributes nothing, not even .error
+}
+
+func newRun() *run {
+	r := &run{firings: []*firing{{}}}
+	r.env.Facts = &r.facts
+	r.interrupted, r.failed = r.checkTime, r.reportFailure
+	return r
+}
+
+func (r *run) begin(ctx context.Context, e *Engine, req *Request) {
+	r.ctx, r.engine, r.stacks, r.timeout = ctx, e, req.Stacks, req.Timeout
+	r.budget = value.NewBudget(e.MaxBytes, r.interrupted)
+	r.facts.Event, r.facts.Budget = req.Event, &r.budget
+	r.meter.begin(e.MaxHops, req.Fuel)
+	if req.Data.Exists() {
+		r.env.Data.Load(req.Data.Members())
+	}
+}
+
+func (r *run) reset() {
+	r.ctx, r.engine, r.stacks = nil, nil, nil
+	r.facts = envelope.Facts{}
+	r.env.Data.Reset()
+	r.meter.reset()
+}
+
+func (r *run) checkTime() error {
+	if r.timeout > 0 && time.Since(r.facts.Started) >= r.timeout {
+		return ErrTimeout
+	}
+	return r.ctx.Err()
+}
+
+// visit runs scope after scope. It returns the budget reply, if it comes to that.
+func (r *run) visit(stack *txcl.Stack) value.Value {
+	for scope := r.land(stack, stack.Name, 0); scope != nil; scope = r.next(scope) {
+		if reply := r.enter(scope); reply.Exists() {
+			return reply
+		}
+		r.runScope(scope)
+		if r.control(scope) {
+			break
+		}
+	}
+	if errors.Is(r.budget.Err(), value.ErrMemory) {
+		return r.exhausted("txco_memory_exhausted", count("max_run_bytes", int64(r.engine.MaxBytes)))
+	}
+	return value.Value{}
+}
+
+// runScope fires the scope's matching rules, each on the envelope as it stood on
+// entry, and only then merges what they gave.
+func (r *run) runScope(scope *txcl.Scope) {
+	r.firings[0].Begin(&r.env, nil)
+	r.fired = scope.Match(&r.firings[0].Frame, r.fired[:0])
+	if len(r.fired) == 0 {
+		r.firings[0].Reset()
+		return
+	}
+	for len(r.firings) < len(r.fired) {
+		r.firings = append(r.firings, new(firing))
+	}
+	firings := r.firings[:len(r.fired)]
+	for i, f := range firings {
+		f.Begin(&r.env, r.fired[i])
+		r.fired[i] = nil
+		r.fire(f)
+	}
+	for _, f := range firings {
+		r.merge(f)
+	}
+	for _, f := range firings {
+		f.Rule.SetAfter(&f.Frame, &r.env, r.failed)
+		f.Reset()
+		f.err, f.silent = nil, false
+	}
+	r.env.Data.Fits(&r.budget)
+}
+
+func (r *run) fire(f *firing) {
+	if !r.budget.Work(len(r.facts.Body)) {
+		return
+	}
+	if f.Rule.Prepares() {
+		if f.err = f.Rule.Prepare(&f.Frame); f.err != nil {
+			return
+		}
+		if f.err = r.exec(f); f.err != nil {
+			f.silent = true
+			return
+		}
+	}
+	f.err = f.Rule.Finish(&f.Frame)
+}
+
+func (r *run) exec(f *firing) error {
+	if _, err := ops.Timeout(&f.Frame); err != nil || f.Rule.Op == txcl.NoOp {
+		return err
+	}
+	r.fuel += execFuel
+	var err error
+	f.Result, err = ops.Call(&f.Frame)
+	return err
+}
+
+func (r *run) merge(f *firing) {
+	switch {
+	case f.silent:
+		r.noteFailure(f.Rule.ID, f.err)
+	case f.err != nil:
+		r.reportFailure(f.Rule, f.err)
+	default:
+		r.env.Data.Merge(&r.budget, &f.Output)
+		if f.TTL.Exists() {
+			r.lowerHops(f.TTL)
+		}
+	}
+}
+
+var errorMessagePath = value.Path{"error", "message"}
+
+// reportFailure shows a failure in the reply, as well as in @error.
+func (r *run) reportFailure(rule *txcl.Rule, err error) { r.report(rule.ID, err) }
+
+func (r *run) report(culprit string, err error) {
+	r.noteFailure(culprit, err)
+	r.env.Data.Set(&r.budget, errorMessagePath, value.NewString(err.Error()))
+}
+
+func (r *run) noteFailure(culprit string, err error) {
+	r.facts.Error = value.NewObject(text("rule", culprit), text("message", err.Error()))
+}
+
+func text(key, s string) value.Member {
+	return value.Member{Key: key, Value: value.NewString(s)}
+}
+
+func count(key string, n int64) value.Member {
+	return value.Member{Key: key, Value: value.NewInt(n)}
+}

@@ -1,0 +1,92 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+)
+
+// migrations[n] takes the schema from version n to n+1. One that has been
+// released never changes: add another.
+var migrations = []string{`
+CREATE TABLE routing (
+	revision BIGINT NOT NULL
+);
+INSERT INTO routing VALUES (1);
+
+CREATE TABLE tenants (
+	slug      TEXT PRIMARY KEY,
+	suspended BOOLEAN NOT NULL DEFAULT FALSE,
+	status    INTEGER NOT NULL DEFAULT 0,
+	reason    TEXT NOT NULL DEFAULT '',
+	rate      DOUBLE PRECISION NOT NULL DEFAULT 0,
+	burst     BIGINT NOT NULL DEFAULT 0,
+	max_conns BIGINT NOT NULL DEFAULT 0,
+	revision  BIGINT NOT NULL
+);
+CREATE INDEX tenants_by_revision ON tenants (revision);
+INSERT INTO tenants (slug, revision) VALUES ('default', 1);
+
+-- The boot stack has the tenant ''.
+CREATE TABLE versions (
+	tenant  TEXT NOT NULL,
+	stack   TEXT NOT NULL,
+	number  INTEGER NOT NULL,
+	digest  TEXT NOT NULL,
+	rules   INTEGER NOT NULL,
+	created BIGINT NOT NULL,
+	files   TEXT NOT NULL,
+	PRIMARY KEY (tenant, stack, number)
+);
+
+CREATE TABLE stacks (
+	tenant   TEXT NOT NULL,
+	name     TEXT NOT NULL,
+	version  INTEGER NOT NULL,
+	active   BOOLEAN NOT NULL,
+	updated  BIGINT NOT NULL,
+	revision BIGINT NOT NULL,
+	PRIMARY KEY (tenant, name),
+	FOREIGN KEY (tenant, name, version) REFERENCES versions (tenant, stack, number)
+);
+CREATE INDEX stacks_by_revision ON stacks (revision);
+
+-- A removed name keeps its row, so that the removal has a revision.
+CREATE TABLE hostnames (
+	name     TEXT NOT NULL,
+	tenant   TEXT NOT NULL REFERENCES tenants (slug),
+	stack    TEXT NOT NULL,
+	verified BOOLEAN NOT NULL,
+	token    TEXT NOT NULL,
+	removed  BOOLEAN NOT NULL,
+	revision BIGINT NOT NULL,
+	PRIMARY KEY (name, tenant)
+);
+CREATE UNIQUE INDEX hostnames_verified_once ON hostnames (name) WHERE verified;
+CREATE INDEX hostnames_by_revision ON hostnames (revision);
+`}
+
+// migrate brings the schema up to date in one transaction.
+func (s *Store) migrate(ctx context.Context, steps []string) error {
+	return s.transact(ctx, func(tx *sql.Tx) error {
+		if _, err := tx.ExecContext(ctx, `CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY)`); err != nil {
+			return err
+		}
+		var version int
+		if err := tx.QueryRowContext(ctx, `SELECT COALESCE(MAX(version), 0) FROM migrations`).Scan(&version); err != nil {
+			return err
+		}
+		if version > len(steps) {
+			return fmt.Errorf("its schema is version %d, and this txco knows up to %d: upgrade txco", version, len(steps))
+		}
+		for ; version < len(steps); version++ {
+			if _, err := tx.ExecContext(ctx, steps[version]); err != nil {
+				return fmt.Errorf("migrate to schema version %d: %w", version+1, err)
+			}
+			if _, err := tx.ExecContext(ctx, `INSERT INTO migrations VALUES ($1)`, version+1); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

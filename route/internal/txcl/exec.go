@@ -1,0 +1,98 @@
+package txcl
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/value"
+)
+
+// Op is what a rule's EXEC calls.
+type Op uint8
+
+// The ops. Package ops implements them.
+const (
+	NoOp Op = iota // the rule has no EXEC
+	OpJump
+	OpNoop
+	OpCopy
+	OpDetectTenant
+	OpRoute
+)
+
+// opSpec is what the compiler checks a call of an op against.
+type opSpec struct {
+	op                 Op
+	required, optional []string
+	bootOnly           bool
+}
+
+const opScheme = "txco://"
+
+var builtinOps = map[string]opSpec{
+	"noop":          {op: OpNoop},
+	"copy":          {op: OpCopy, required: []string{"from", "to"}, optional: []string{"fallback", "encode"}},
+	"detect-tenant": {op: OpDetectTenant, bootOnly: true},
+	"route":         {op: OpRoute, bootOnly: true},
+}
+
+var (
+	commonOptions = []string{"timeout", "redact", "omit"}
+	// targetOptions are the options that name a path to write to.
+	targetOptions = []string{"to"}
+)
+
+func (c *compiler) exec(target *syntax.Literal, options []syntax.Assign) {
+	c.rule.Target = target.Value.Text()
+	if spec, ok := c.resolveOp(target.Pos, c.rule.Target); ok {
+		c.rule.Op = spec.op
+		c.checkOptions(target.Pos, spec, options)
+	}
+}
+
+func (c *compiler) resolveOp(pos syntax.Pos, target string) (opSpec, bool) {
+	scheme, name, hasScheme := strings.Cut(target, "://")
+	switch spec, known := builtinOps[name]; {
+	case !hasScheme:
+		if stack, _, ok := ParseJump(target); ok && stack != "" {
+			return opSpec{op: OpJump}, true
+		}
+		c.errorf(pos, `EXEC takes an op, such as "txco://noop", or a stage, such as "%s"%s`,
+			c.rule.Scope.Stage, syntax.Suggest(opScheme, target, opNames()))
+	case scheme+"://" != opScheme:
+		c.errorf(pos, "unknown scheme %.40q: EXEC takes txco://", scheme)
+	case !known:
+		c.errorf(pos, "unknown op %.80s%s", target, syntax.Suggest(opScheme, name, opNames()))
+	case spec.bootOnly && !c.guard.Boot:
+		c.errorf(pos, "%s exists only in the stack %s", target, BootStack)
+	default:
+		return spec, true
+	}
+	return opSpec{}, false
+}
+
+func opNames() []string { return slices.Sorted(maps.Keys(builtinOps)) }
+
+func (c *compiler) checkOptions(pos syntax.Pos, spec opSpec, options []syntax.Assign) {
+	known := slices.Concat(spec.required, spec.optional, commonOptions)
+	for _, option := range options {
+		name := option.Target.Keys[0]
+		literal, _ := option.Value.(*syntax.Literal)
+		switch {
+		case !slices.Contains(known, name):
+			c.warnf(option.Target.Pos, "this op ignores the option %.40s%s", name, syntax.Suggest("", name, known))
+		case literal != nil && literal.Value.Kind() == value.String && slices.Contains(targetOptions, name):
+			if path := envelope.ParsePath(literal.Value.Text()); path != nil && !c.guard.Allows(path) {
+				c.warnDropped(literal.Pos, path)
+			}
+		}
+	}
+	for _, name := range spec.required {
+		if !slices.ContainsFunc(options, func(a syntax.Assign) bool { return a.Target.Keys[0] == name }) {
+			c.warnf(pos, "this op always fails: it needs WITH %s = …", name)
+		}
+	}
+}

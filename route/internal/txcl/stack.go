@@ -1,0 +1,157 @@
+// Package txcl owns the rule language: where rules lie in a stack, what their
+// clauses and functions mean, and which mistakes refuse a push. It compiles each
+// rule once, into closures, and does no I/O. What is compiled never changes, so
+// any number of runs may share it.
+package txcl
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/txco/txco/route/internal/envelope"
+)
+
+// MaxRuleBytes bounds one rule file.
+const MaxRuleBytes = 1 << 20
+
+// File is one file of a stack, at a slash-separated path within it.
+type File struct {
+	Path string
+	Text []byte
+}
+
+// Stack is a compiled stack.
+type Stack struct {
+	Name   string
+	Parent string   // the stack that this one falls back to, or ""
+	Scopes []*Scope // in rising order
+	Guard  envelope.Guard
+	Rules  int
+	// Digest identifies the content, however its files were saved.
+	Digest string
+}
+
+// Scope is the rules that share a number.
+type Scope struct {
+	Stack  *Stack
+	Number int
+	Stage  string  // "stack/number"
+	Next   *Scope  // the stack's following scope, or nil
+	Rules  []*Rule // highest priority first, then by name
+}
+
+// From returns the first scope at or above number, or nil.
+func (s *Stack) From(number int) *Scope {
+	i, _ := slices.BinarySearchFunc(s.Scopes, number, func(sc *Scope, n int) int { return cmp.Compare(sc.Number, n) })
+	if i == len(s.Scopes) {
+		return nil
+	}
+	return s.Scopes[i]
+}
+
+// ruleWork is what one rule counts as, besides the line that it may read.
+const ruleWork = 256
+
+// Match appends the rules that fire, in order of name: those whose WHEN holds
+// and that no other such rule outranks.
+func (s *Scope) Match(f *Frame, fired []*Rule) []*Rule {
+	for _, r := range s.Rules {
+		if len(fired) > 0 && r.Priority < fired[0].Priority {
+			break
+		}
+		if !f.budget().Work(ruleWork + len(f.Facts().Body)) {
+			break
+		}
+		if r.Matches(f) {
+			fired = append(fired, r)
+		}
+	}
+	return fired
+}
+
+// Compile compiles the files of one stack. Handlers names the protocol handlers
+// whose verdicts rules may write. The Stack is nil if any Diagnostic is an error.
+func Compile(name string, files []File, handlers []string) (*Stack, []Diagnostic) {
+	stack := &Stack{Name: name, Parent: Parent(name), Guard: envelope.Guard{Handlers: handlers, Boot: name == BootStack}}
+	b := builder{stack: stack, scopes: map[int]*Scope{}, paths: map[string]string{}}
+	digest := sha256.New()
+	for _, file := range slices.SortedFunc(slices.Values(files), func(a, b File) int { return cmp.Compare(a.Path, b.Path) }) {
+		src, err := b.add(file)
+		switch {
+		case err == nil:
+			fmt.Fprintf(digest, "%q %d\n%s", file.Path, len(src), src)
+		case !errors.Is(err, errIgnored):
+			b.diagnostics = append(b.diagnostics, Diagnostic{Path: file.Path, Message: err.Error()})
+		}
+	}
+	if slices.ContainsFunc(b.diagnostics, func(d Diagnostic) bool { return !d.Warning }) {
+		return nil, b.diagnostics
+	}
+	stack.Digest = hex.EncodeToString(digest.Sum(nil))
+	b.link()
+	return stack, b.diagnostics
+}
+
+type builder struct {
+	stack       *Stack
+	scopes      map[int]*Scope
+	paths       map[string]string // of the rules so far, by stage and name
+	diagnostics []Diagnostic
+}
+
+// add compiles one file into its scope, and returns its text in clean form.
+func (b *builder) add(file File) (string, error) {
+	number, name, err := place(file.Path)
+	if err != nil {
+		return "", err
+	}
+	if len(file.Text) > MaxRuleBytes {
+		return "", fmt.Errorf("a rule may be %d bytes, and this is %d: split it", MaxRuleBytes, len(file.Text))
+	}
+	src, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(file.Text))
+	if err != nil {
+		return "", fmt.Errorf("save the file as UTF-8: %w", err)
+	}
+	src = strings.TrimRight(strings.ReplaceAll(src, "\r\n", "\n"), "\n")
+
+	scope := b.scopes[number]
+	if scope == nil {
+		scope = &Scope{Stack: b.stack, Number: number, Stage: b.stack.Name + "/" + strconv.Itoa(number)}
+		b.scopes[number] = scope
+	}
+	rule := &Rule{Name: name, ID: b.stack.Name + "/" + name, Scope: scope}
+	b.diagnostics = append(b.diagnostics, compileRule(rule, file.Path, src)...)
+
+	key := scope.Stage + "/" + name
+	if other, taken := b.paths[key]; taken {
+		return "", fmt.Errorf("scope %d already has a rule named %s, in %s: rename one", number, name, other)
+	}
+	b.paths[key] = file.Path
+	scope.Rules = append(scope.Rules, rule)
+	b.stack.Rules++
+	return src, nil
+}
+
+func (b *builder) link() {
+	var previous *Scope
+	for _, number := range slices.Sorted(maps.Keys(b.scopes)) {
+		scope := b.scopes[number]
+		slices.SortFunc(scope.Rules, func(a, b *Rule) int {
+			return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name))
+		})
+		if previous != nil {
+			previous.Next = scope
+		}
+		b.stack.Scopes, previous = append(b.stack.Scopes, scope), scope
+	}
+}

@@ -1,0 +1,120 @@
+package txcl
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/value"
+)
+
+// relation is the set of orderings under which a comparison holds.
+type relation uint8
+
+const (
+	less relation = 1 << iota
+	equal
+	greater
+
+	unequal = less | greater
+)
+
+var relations = map[string]relation{
+	"==": equal, "!=": unequal, "<": less, "<=": less | equal, ">": greater, ">=": greater | equal,
+}
+
+// ordered takes the -1, 0 or 1 of a comparison.
+func (r relation) ordered(c int) bool { return r&(1<<(c+1)) != 0 }
+
+// unordered is for bools and null, which only == and != can test.
+func (r relation) unordered(same bool) bool { return r == equal && same || r == unequal && !same }
+
+// holds converts left to the type of right, and compares.
+func (r relation) holds(b *value.Budget, left, right value.Value) bool {
+	switch right.Kind() {
+	case value.Int, value.Float:
+		return r.ordered(value.CompareNumbers(left.Numeric(), right))
+	case value.String:
+		return b.Work(left.Size()) && r.ordered(strings.Compare(left.Text(), right.Text()))
+	case value.Bool:
+		return r.unordered(left.Truth() == right.Truth())
+	}
+	return false
+}
+
+func (c *compiler) condition(node syntax.Cond) condition {
+	switch node := node.(type) {
+	case syntax.Or:
+		return c.junction(node, true)
+	case syntax.And:
+		return c.junction(node, false)
+	case syntax.Not:
+		inner := c.condition(node.Cond)
+		return func(f *Frame) bool { return !inner(f) }
+	}
+	return c.test(node.(*syntax.Test))
+}
+
+// junction stops at the first term that gives decisive.
+func (c *compiler) junction(nodes []syntax.Cond, decisive bool) condition {
+	terms := make([]condition, len(nodes))
+	for i, node := range nodes {
+		terms[i] = c.condition(node)
+	}
+	return func(f *Frame) bool {
+		for _, term := range terms {
+			if term(f) == decisive {
+				return decisive
+			}
+		}
+		return !decisive
+	}
+}
+
+func (c *compiler) test(t *syntax.Test) condition {
+	left := c.ref(t.Left)
+	rel, compares := relations[t.Op]
+	literal, _ := t.Right.(*syntax.Literal)
+	switch {
+	case !compares:
+		re, want := c.regexp(literal), t.Op == "=~"
+		return func(f *Frame) bool {
+			v := f.env.Read(&left)
+			return f.budget().Work(v.Size()) && re.MatchString(v.Text()) == want
+		}
+	case literal == nil:
+		c.refusePaths(t.Right)
+		right := c.operand(t.Right).eval
+		return func(f *Frame) bool {
+			v, err := right(f)
+			return err == nil && rel.holds(f.budget(), f.env.Read(&left), v)
+		}
+	case literal.Value.IsNull():
+		return func(f *Frame) bool { return rel.unordered(f.env.Read(&left).IsNull()) }
+	case slices.Equal(t.Left.Keys, bodyPath) && value.Equal(literal.Value, value.NewString("")):
+		// Telling the connect run from a line needs no base64.
+		return func(f *Frame) bool { return rel.ordered(min(len(f.Facts().Body), 1)) }
+	}
+	right := literal.Value
+	return func(f *Frame) bool { return rel.holds(f.budget(), f.env.Read(&left), right) }
+}
+
+func (c *compiler) regexp(pattern *syntax.Literal) *regexp.Regexp {
+	re, err := regexp.Compile(pattern.Value.Text())
+	if err != nil {
+		c.errorf(pattern.Pos, "%.200s (the syntax is RE2)", strings.Replace(err.Error(), "error parsing regexp", "bad regex", 1))
+	}
+	return re
+}
+
+func (c *compiler) refusePaths(node syntax.Expr) {
+	switch node := node.(type) {
+	case *syntax.Path:
+		c.errorf(node.Pos, "a function in WHEN cannot read a path: EMIT its result in an earlier scope, and test that")
+	case *syntax.Call:
+		for _, arg := range node.Args {
+			c.refusePaths(arg)
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package value
+
+import (
+	"errors"
+	"math"
+)
+
+// ErrMemory is a Budget's error once a run has built too much.
+var ErrMemory = errors.New("the run built more than its memory budget allows")
+
+const (
+	itemBytes   = 32
+	memberBytes = 48
+
+	// maxBuiltDepth leaves room to place the deepest JSON under a path, and
+	// still bounds every recursion over a value.
+	maxBuiltDepth = 2 * MaxDepth
+
+	// workQuantum is roughly how many bytes a run handles between two looks at
+	// the clock.
+	workQuantum = 256 << 10
+)
+
+// Budget bounds the memory and time that one run spends on values. Once it has
+// failed it stays failed and operations give junk quickly, so callers may check
+// Err after a whole step. A nil Budget allows everything.
+type Budget struct {
+	limit, used int
+	work        int
+	interrupted func() error
+	err         error
+}
+
+// NewBudget allows limit bytes, or any number if limit is 0. It polls
+// interrupted, if not nil, as work goes by.
+func NewBudget(limit int, interrupted func() error) Budget {
+	if limit <= 0 {
+		limit = math.MaxInt / 8
+	}
+	return Budget{limit: limit, interrupted: interrupted}
+}
+
+// Err returns why the budget failed, or nil.
+func (b *Budget) Err() error {
+	if b == nil {
+		return nil
+	}
+	return b.err
+}
+
+// Take charges n bytes that are about to be allocated, and reports whether to
+// go ahead.
+func (b *Budget) Take(n int) bool {
+	if b == nil {
+		return true
+	}
+	if n > b.limit-b.used {
+		b.fail(ErrMemory)
+		return false
+	}
+	b.used += n
+	return b.Work(n)
+}
+
+// TakeItems is Take for an array of n elements.
+func (b *Budget) TakeItems(n int) bool { return b.Take(min(n, math.MaxInt/itemBytes) * itemBytes) }
+
+// TakeMembers is Take for an object of n keys.
+func (b *Budget) TakeMembers(n int) bool { return b.Take(n * memberBytes) }
+
+// Work notes that about n bytes are to be read, and reports whether to go ahead.
+func (b *Budget) Work(n int) bool {
+	if b.work += n; b.work > workQuantum {
+		b.poll()
+	}
+	return b.err == nil
+}
+
+func (b *Budget) poll() {
+	b.work = 0
+	if b.interrupted != nil {
+		b.fail(b.interrupted())
+	}
+}
+
+// Holds reports whether v, written out in full, fits the budget. Shared parts
+// make a value cheap to build however large it is.
+func (b *Budget) Holds(v Value) bool { return b.holds(v.Size(), v.depth()) }
+
+func (b *Budget) holds(size int, depth int32) bool {
+	if b == nil {
+		return true
+	}
+	if size > b.limit || depth > maxBuiltDepth {
+		b.fail(ErrMemory)
+	}
+	return b.err == nil
+}
+
+func (b *Budget) fail(err error) {
+	if b.err == nil {
+		b.err = err
+	}
+}

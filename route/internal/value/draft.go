@@ -1,0 +1,104 @@
+package value
+
+import "slices"
+
+// maxKeptMembers is the most room that Reset keeps for the next use.
+const maxKeptMembers = 64
+
+// Draft is an object whose top level can be changed in place, which spares a
+// run from copying its envelope for every write. What it holds is immutable as
+// ever. The zero Draft is empty.
+type Draft struct {
+	members []Member
+}
+
+// Reset empties d and lets go of its values.
+func (d *Draft) Reset() {
+	if cap(d.members) > maxKeptMembers {
+		d.members = nil
+	}
+	clear(d.members)
+	d.members = d.members[:0]
+}
+
+// Load makes d hold the sorted members alone.
+func (d *Draft) Load(members []Member) {
+	d.Reset()
+	d.members = append(d.members, members...)
+}
+
+// Members returns the members in key order, valid until d changes.
+func (d *Draft) Members() []Member { return d.members }
+
+// Value returns the object as it stands.
+func (d *Draft) Value() Value { return objectOf(d.members) }
+
+// Get returns the member named key.
+func (d *Draft) Get(key string) Value {
+	if i, ok := find(d.members, key); ok {
+		return d.members[i].Value
+	}
+	return Value{}
+}
+
+// At returns the value at path, which must not be empty.
+func (d *Draft) At(path Path) Value { return d.Get(path[0]).At(path[1:]) }
+
+// slot returns the place of key's value, adding it as missing if need be.
+func (d *Draft) slot(key string) *Value {
+	i, ok := find(d.members, key)
+	if !ok {
+		d.members = append(d.members, Member{})
+		if i < len(d.members)-1 {
+			copy(d.members[i+1:], d.members[i:])
+		}
+		d.members[i] = Member{Key: key}
+	}
+	return &d.members[i].Value
+}
+
+// Set writes x at path, as Value.With does.
+func (d *Draft) Set(b *Budget, path Path, x Value) {
+	v := d.slot(path[0])
+	if len(path) > 1 {
+		x = v.With(b, path[1:], x)
+	}
+	*v = x
+}
+
+// Delete removes what is at path.
+func (d *Draft) Delete(b *Budget, path Path) {
+	switch i, ok := find(d.members, path[0]); {
+	case ok && len(path) == 1:
+		d.members = slices.Delete(d.members, i, i+1)
+	case ok:
+		d.members[i].Value = d.members[i].Value.Without(b, path[1:])
+	}
+}
+
+// Merge merges other into d, as the function Merge does.
+func (d *Draft) Merge(b *Budget, other *Draft) {
+	if len(other.members) > maxKeptMembers { // inserting one by one would be quadratic
+		if size := len(d.members) + len(other.members); b.TakeMembers(size) {
+			d.members = mergeMembers(b, make([]Member, 0, size), d.members, other.members, Merge)
+		}
+		return
+	}
+	for i := range other.members {
+		m := &other.members[i]
+		if v := d.slot(m.Key); v.Exists() {
+			*v = Merge(b, *v, m.Value)
+		} else {
+			*v = m.Value
+		}
+	}
+}
+
+// Fits reports whether the budget holds d; see Budget.Holds.
+func (d *Draft) Fits(b *Budget) bool {
+	var total node
+	for i := range d.members {
+		total.count(len(d.members[i].Key), d.members[i].Value)
+	}
+	return b.holds(total.size, total.depth)
+}

@@ -1,0 +1,314 @@
+// Package value owns the JSON values that rules compute with: parsing,
+// encoding, comparing, and reading and writing by path.
+//
+// A Value is immutable, so one can be shared between rules, runs and goroutines
+// and copying it costs nothing. Changing a container copies only the spine that
+// leads to the change.
+package value
+
+import (
+	"iter"
+	"math"
+	"slices"
+	"strings"
+)
+
+// Kind is the type of a Value.
+type Kind uint8
+
+// The kinds. Int and Float are both JSON numbers.
+const (
+	Missing Kind = iota
+	Null
+	Bool
+	Int
+	Float
+	String
+	Array
+	Object
+
+	parsed // a container that still lies in its JSON text; see parse.go
+)
+
+// String returns the name that rule authors know the kind by.
+func (k Kind) String() string {
+	return [...]string{"null", "null", "bool", "number", "number", "string", "array", "object"}[k]
+}
+
+// Value is one JSON value. The zero Value is missing.
+//
+// The kind lives in the node, shared by all scalars of that kind, because four
+// words is the most that the compiler keeps in registers.
+type Value struct {
+	text string // a string; the digits of an integer beyond int64; a parsed container's source
+	bits uint64 // a bool, int64 or float64; a parsed container's place on its tape
+	node *node
+}
+
+// Member is one key of an object and its value.
+type Member struct {
+	Key   string
+	Value Value
+}
+
+type node struct {
+	kind    Kind
+	depth   int32    // containers nested here, this one included
+	size    int      // see Value.Size
+	items   []Value  // of an array
+	members []Member // of an object: sorted, no key twice
+	tape    []token  // of parsed text
+}
+
+var (
+	nullNode   = node{kind: Null}
+	boolNode   = node{kind: Bool}
+	intNode    = node{kind: Int}
+	floatNode  = node{kind: Float}
+	stringNode = node{kind: String}
+)
+
+// NewNull returns null.
+func NewNull() Value { return Value{node: &nullNode} }
+
+// NewBool returns true or false.
+func NewBool(b bool) Value {
+	if b {
+		return Value{bits: 1, node: &boolNode}
+	}
+	return Value{node: &boolNode}
+}
+
+// NewInt returns a whole number.
+func NewInt(n int64) Value { return Value{bits: uint64(n), node: &intNode} }
+
+// NewFloat returns the finite number f. A whole f that a float64 holds exactly
+// becomes an Int, so that 1.0 is 1.
+func NewFloat(f float64) Value {
+	if f == math.Trunc(f) && math.Abs(f) <= 1<<53 && (f != 0 || !math.Signbit(f)) {
+		return NewInt(int64(f))
+	}
+	return Value{bits: math.Float64bits(f), node: &floatNode}
+}
+
+// NewString returns a string, which may hold any bytes.
+func NewString(s string) Value { return Value{text: s, node: &stringNode} }
+
+// NewArray returns an array that takes ownership of items.
+func NewArray(items ...Value) Value {
+	n := &node{kind: Array, items: items}
+	for _, v := range items {
+		n.count(0, v)
+	}
+	n.depth++
+	return Value{node: n}
+}
+
+// NewObject returns an object of members, which it reorders. Of two with one
+// key the last wins, and a missing value leaves its key out.
+func NewObject(members ...Member) Value {
+	return objectOf(slices.DeleteFunc(sortMembers(members), func(m Member) bool { return !m.Value.Exists() }))
+}
+
+// objectOf returns an object of a copy of the sorted members.
+func objectOf(sorted []Member) Value {
+	n := allocObject(len(sorted))
+	n.members = append(n.members, sorted...)
+	return n.seal()
+}
+
+// allocObject makes room for size members. Most objects that rules build are
+// tiny, and those take one allocation instead of two.
+func allocObject(size int) *node {
+	switch {
+	case size <= 1:
+		o := new(struct {
+			node
+			room [1]Member
+		})
+		o.members = o.room[:0]
+		return &o.node
+	case size <= 3:
+		o := new(struct {
+			node
+			room [3]Member
+		})
+		o.members = o.room[:0]
+		return &o.node
+	}
+	return &node{members: make([]Member, 0, size)}
+}
+
+// seal finishes an object whose members are in place.
+func (n *node) seal() Value {
+	n.kind = Object
+	for i := range n.members {
+		n.count(len(n.members[i].Key), n.members[i].Value)
+	}
+	n.depth++
+	return Value{node: n}
+}
+
+func (n *node) count(keyLen int, v Value) {
+	// Sharing lets a size double at every step, so it must not wrap.
+	n.size = min(n.size+keyLen+v.Size(), math.MaxInt/4)
+	n.depth = max(n.depth, v.depth())
+}
+
+func sortMembers(members []Member) []Member {
+	slices.SortStableFunc(members, func(a, b Member) int { return strings.Compare(a.Key, b.Key) })
+	kept := members[:0]
+	for i, m := range members {
+		if i+1 == len(members) || members[i+1].Key != m.Key {
+			kept = append(kept, m)
+		}
+	}
+	return kept
+}
+
+// find returns where key is, or belongs, among sorted members.
+func find(members []Member, key string) (int, bool) {
+	lo, hi := 0, len(members)
+	for lo < hi {
+		mid := int(uint(lo+hi) >> 1)
+		switch c := compareKeys(members[mid].Key, key); {
+		case c == 0:
+			return mid, true
+		case c < 0:
+			lo = mid + 1
+		default:
+			hi = mid
+		}
+	}
+	return lo, false
+}
+
+// compareKeys is strings.Compare, without the call when the first byte decides.
+func compareKeys(a, b string) int {
+	if a != "" && b != "" && a[0] != b[0] {
+		return int(a[0]) - int(b[0])
+	}
+	return strings.Compare(a, b)
+}
+
+// Kind returns the type of v.
+func (v Value) Kind() Kind {
+	switch {
+	case v.node == nil:
+		return Missing
+	case v.node.kind == parsed:
+		return Array + Kind(v.bits&1)
+	}
+	return v.node.kind
+}
+
+// Exists reports whether v is not missing. Null exists.
+func (v Value) Exists() bool { return v.node != nil }
+
+// IsNull reports whether v is null or missing.
+func (v Value) IsNull() bool { return v.node == nil || v.node == &nullNode }
+
+// IsNumber reports whether v is an Int or a Float.
+func (v Value) IsNumber() bool { return v.node == &intNode || v.node == &floatNode }
+
+// OrNull returns v, or null if v is missing.
+func (v Value) OrNull() Value {
+	if v.node == nil {
+		return NewNull()
+	}
+	return v
+}
+
+// Size estimates the bytes that v would take written out, counting a shared
+// part as often as it appears.
+func (v Value) Size() int {
+	const overhead = 4
+	switch {
+	case v.node == nil:
+		return 0
+	case v.node.kind == parsed:
+		return v.span()
+	}
+	return overhead + len(v.text) + v.node.size
+}
+
+func (v Value) depth() int32 {
+	if v.node == nil {
+		return 0
+	}
+	return v.node.depth
+}
+
+// Len returns the bytes of a string, the elements of an array or the keys of an
+// object, and 0 for anything else.
+func (v Value) Len() int {
+	switch v.Kind() {
+	case String:
+		return len(v.text)
+	case Object:
+		return len(v.Members())
+	case Array:
+		n := len(v.node.items)
+		if v.node.kind == parsed {
+			for i, end := v.children(); i < end; i = v.skip(i) {
+				n++
+			}
+		}
+		return n
+	}
+	return 0
+}
+
+// Items yields the elements of an array, and nothing for any other value.
+func (v Value) Items() iter.Seq[Value] {
+	return func(yield func(Value) bool) {
+		if v.Kind() != Array {
+			return
+		}
+		if v.node.kind == parsed {
+			for i, end := v.children(); i < end && yield(v.valueAt(i)); {
+				i = v.skip(i)
+			}
+			return
+		}
+		for _, item := range v.node.items {
+			if !yield(item) {
+				return
+			}
+		}
+	}
+}
+
+// Members returns an object's members in key order, and nil for any other
+// value. The caller must not change them.
+func (v Value) Members() []Member {
+	switch {
+	case v.Kind() != Object:
+		return nil
+	case v.node.kind == parsed:
+		return v.parsedMembers()
+	}
+	return v.node.members
+}
+
+// Clone returns a copy of v that shares no memory with it, for keeping a small
+// part of a large line.
+func (v Value) Clone() Value {
+	switch v.Kind() {
+	case Array:
+		items := make([]Value, 0, v.Len())
+		for item := range v.Items() {
+			items = append(items, item.Clone())
+		}
+		return NewArray(items...)
+	case Object:
+		members := v.Members()
+		n := allocObject(len(members))
+		for _, m := range members {
+			n.members = append(n.members, Member{strings.Clone(m.Key), m.Value.Clone()})
+		}
+		return n.seal()
+	}
+	v.text = strings.Clone(v.text)
+	return v
+}

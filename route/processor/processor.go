@@ -1,0 +1,45 @@
+// Package processor owns what the rule processor hands to a protocol handler:
+// the services it may use, and the outcome of a run.
+package processor
+
+import (
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// Unit holds the services that a handler is given, one Unit for each listener.
+// It cannot run an event: only a routed connection can.
+type Unit struct {
+	// Logger writes to the node's log. Keep payloads and secrets out of it.
+	Logger *zap.Logger
+	// Limits are the operator's limits for this listener.
+	Limits Limits
+}
+
+// Limits are the bounds that a handler is expected to keep.
+type Limits struct {
+	// IdleTimeout bounds the wait for a client's next message. Zero is no bound.
+	IdleTimeout time.Duration
+	// RespTimeout bounds writing a reply. Zero is no bound.
+	RespTimeout time.Duration
+	// MaxLineBytes bounds one message, its terminator not counted.
+	MaxLineBytes int
+}
+
+// Result is the outcome of one run.
+type Result struct {
+	// Payload is everything that the rules wrote, verdicts included. After a
+	// run that exhausted a budget it is the budget reply instead.
+	Payload Payload
+}
+
+// DeniedError reports that admission turned an event or a connection away.
+type DeniedError struct {
+	Status int    // such as 429
+	Reason string // such as "rate_limited"
+}
+
+// Error returns the status line that a client is told, without its newline.
+func (e *DeniedError) Error() string { return fmt.Sprintf("%d %s", e.Status, e.Reason) }

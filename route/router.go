@@ -1,0 +1,166 @@
+// Package route owns where an event goes: the routing table, the pin that holds
+// a connection to its stack, admission, and deploying.
+//
+// The data path, Router.Connect and Session.Run, reads an immutable table through
+// one atomic pointer and never touches the store. Every other method of Router
+// is the control path: a change is checked, committed and swapped into the table
+// before the method returns.
+package route
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/route/internal/engine"
+	"github.com/txco/txco/route/internal/store"
+	"github.com/txco/txco/route/internal/txcl"
+	"github.com/txco/txco/route/internal/usage"
+)
+
+// DefaultTenant always exists.
+const DefaultTenant = "default"
+
+// The usual budgets of a run.
+const (
+	DefaultMaxHops     = 500
+	DefaultMaxFuel     = 100000
+	DefaultMaxRunBytes = 64 << 20
+)
+
+// Options configures a Router.
+type Options struct {
+	// DataDir is the existing directory that holds the store. If it is empty, the
+	// store lives in memory and is lost on Close.
+	DataDir string
+	// Logger may be nil.
+	Logger *zap.Logger
+	// UsageLog, if not nil, receives the usage lines as JSON, whole lines at a time.
+	UsageLog io.Writer
+	// UsageLogger, if not nil, takes the usage lines instead. It is far slower.
+	UsageLogger *zap.Logger
+
+	// Handlers names the protocol handlers, whose verdicts rules may then write.
+	Handlers []string
+	// Listeners routes, by listener name, the connections that no hostname does.
+	Listeners map[string]Target
+	// AutoVerifyLocal verifies localhost and its like as the operator adds them.
+	AutoVerifyLocal bool
+
+	// The budgets of a run. Zero lifts one.
+	MaxHops     int
+	MaxFuel     int64
+	MaxRunBytes int64
+	// MaxConnsPerTenant caps each tenant that has no cap of its own. Zero is none.
+	MaxConnsPerTenant int
+}
+
+// Router routes connections and runs their events. It is safe for concurrent use.
+type Router struct {
+	options Options
+	logger  *zap.Logger
+	store   *store.Store
+	engine  engine.Engine
+	usage   *usage.Log
+
+	table     atomic.Pointer[table]
+	refreshMu sync.Mutex // held while the next table is built
+}
+
+// Open opens the store and loads all that is active. The caller must Close the
+// Router, after its Sessions.
+func Open(ctx context.Context, options Options) (*Router, error) {
+	for name, target := range options.Listeners {
+		if err := target.Validate(); err != nil {
+			return nil, fmt.Errorf("the route of listener %q: %w", name, err)
+		}
+	}
+	r := &Router{
+		options: options,
+		logger:  options.Logger,
+		engine:  engine.Engine{MaxHops: options.MaxHops, MaxFuel: options.MaxFuel, MaxBytes: int(options.MaxRunBytes)},
+	}
+	if r.logger == nil {
+		r.logger = zap.NewNop()
+	}
+	var err error
+	if r.store, err = store.Open(ctx, options.DataDir); err != nil {
+		return nil, err
+	}
+	r.table.Store(new(table))
+	if err := r.refresh(ctx, nil); err != nil {
+		return nil, errors.Join(err, r.store.Close())
+	}
+	r.usage = usage.Open(usage.Options{Writer: options.UsageLog, Logger: options.UsageLogger, Errors: r.logger})
+	return r, nil
+}
+
+// Close writes the last usage lines and closes the store.
+func (r *Router) Close() error {
+	r.usage.Close()
+	return r.store.Close()
+}
+
+// update commits a change and makes it live. Compiled holds stacks that the
+// caller has compiled already.
+func (r *Router) update(ctx context.Context, compiled map[Target]*txcl.Stack, change func(*store.Tx) error) error {
+	if err := r.store.Update(ctx, change); err != nil {
+		return err
+	}
+	// What is committed must go live even if the caller has left.
+	return r.refresh(context.WithoutCancel(ctx), compiled)
+}
+
+// refresh swaps in a table with whatever the store has that this one lacks.
+func (r *Router) refresh(ctx context.Context, compiled map[Target]*txcl.Stack) error {
+	r.refreshMu.Lock()
+	defer r.refreshMu.Unlock()
+	old := r.table.Load()
+	changes, err := r.store.Changes(ctx, old.revision)
+	if err != nil {
+		return fmt.Errorf("read the store: %w", err)
+	}
+	next := old.fork(changes.Revision)
+	for _, t := range changes.Tenants {
+		next.tenants.Set(t.Slug, newTenant(Tenant(t), old.tenants.Get(t.Slug)))
+	}
+	for _, h := range changes.Hostnames {
+		next.bind(h)
+	}
+	for _, d := range changes.Stacks {
+		target := Target{d.Tenant, d.Name}
+		if stack := r.load(d, compiled[target]); stack != nil {
+			next.stacks.Set(target, stack)
+		} else {
+			next.stacks.Delete(target)
+		}
+	}
+	r.table.Store(next)
+	return nil
+}
+
+// load returns the stack to serve for a deployment, or nil for none.
+func (r *Router) load(d store.Deployment, compiled *txcl.Stack) *txcl.Stack {
+	if !d.Active {
+		return nil
+	}
+	if compiled != nil && compiled.Digest == d.Digest {
+		return compiled
+	}
+	source := Source{Name: d.Name}
+	for _, f := range d.Files {
+		source.Files = append(source.Files, File(f))
+	}
+	stack, diagnostics := source.compile(r.options.Handlers)
+	if stack == nil {
+		// One stack must not keep the others from being served.
+		r.logger.Error("a stored stack does not compile and is not served",
+			zap.String("tenant", d.Tenant), zap.String("stack", d.Name), zap.Error(&RulesError{diagnostics}))
+	}
+	return stack
+}

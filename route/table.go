@@ -1,0 +1,60 @@
+package route
+
+import (
+	"github.com/txco/txco/route/internal/cowmap"
+	"github.com/txco/txco/route/internal/store"
+	"github.com/txco/txco/route/internal/txcl"
+)
+
+// Target names one tenant's stack.
+type Target struct {
+	Tenant string `json:"tenant"`
+	Stack  string `json:"stack"`
+}
+
+// bootTarget is where the boot stack is kept: with no tenant, so that no jump
+// leads into it or out of it.
+var bootTarget = Target{Stack: txcl.BootStack}
+
+// Validate returns why a connection could never be routed to t, or nil.
+func (t Target) Validate() error {
+	if t.Stack == txcl.BootStack {
+		return refuse(ErrInvalid, "%s takes part in routing and cannot be routed to", txcl.BootStack)
+	}
+	if err := txcl.CheckStackName(t.Stack); err != nil {
+		return refuse(ErrInvalid, "%v", err)
+	}
+	return checkSlug(t.Tenant)
+}
+
+// owned returns t as it is stored.
+func (t Target) owned() Target {
+	if t.Stack == txcl.BootStack {
+		return bootTarget
+	}
+	return t
+}
+
+// table is the routing state at one revision. It never changes once published.
+type table struct {
+	revision int64
+	stacks   cowmap.Map[Target, *txcl.Stack] // the active ones
+	hosts    cowmap.Map[string, Target]      // the verified ones, each to the parent of its inlets
+	tenants  cowmap.Map[string, *tenant]
+}
+
+func (t *table) fork(revision int64) *table {
+	return &table{revision, t.stacks.Fork(), t.hosts.Fork(), t.tenants.Fork()}
+}
+
+// Stack returns an active stack, or nil.
+func (t *table) Stack(tenant, name string) *txcl.Stack { return t.stacks.Get(Target{tenant, name}) }
+
+func (t *table) bind(h store.Hostname) {
+	switch {
+	case h.Verified:
+		t.hosts.Set(h.Name, Target{h.Tenant, h.Stack})
+	case t.hosts.Get(h.Name).Tenant == h.Tenant:
+		t.hosts.Delete(h.Name)
+	}
+}
