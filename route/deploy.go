@@ -65,7 +65,7 @@ func (r *Router) Push(ctx context.Context, tenant string, sources []Source) (Pus
 	}
 	result := PushResult{Stacks: make([]Pushed, len(stacks)), Warnings: diagnostics}
 	err := r.update(ctx, compiled, func(tx *store.Tx) (err error) {
-		_, err = findTenant(ctx, tx.Reader, tenant)
+		err = requireTenant(ctx, tx.Reader, tenant)
 		for i := 0; i < len(stacks) && err == nil; i++ {
 			result.Stacks[i], err = push(ctx, tx, Target{tenant, stacks[i].Name}.owned(), stacks[i], sources[i].Files)
 		}

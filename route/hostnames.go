@@ -76,7 +76,7 @@ func (r *Router) AddHostname(ctx context.Context, h Hostname) (Hostname, error) 
 		Verified: h.Verified || r.options.AutoVerifyLocal && isLocal(name),
 	}
 	err = r.update(ctx, nil, func(tx *store.Tx) error {
-		if _, err := findTenant(ctx, tx.Reader, h.Tenant); err != nil {
+		if err := requireTenant(ctx, tx.Reader, h.Tenant); err != nil {
 			return err
 		}
 		claims, err := tx.Claims(ctx, name)

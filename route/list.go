@@ -5,7 +5,7 @@ import "context"
 // listOf reads a tenant's rows, or with no tenant everyone's, in their public form.
 func listOf[Row, T any](ctx context.Context, r *Router, tenant string, read func(context.Context, string) ([]Row, error), convert func(Row) T) ([]T, error) {
 	if tenant != "" {
-		if _, err := findTenant(ctx, r.store.Reader, tenant); err != nil {
+		if err := requireTenant(ctx, r.store.Reader, tenant); err != nil {
 			return nil, err
 		}
 	}

@@ -62,12 +62,12 @@ func (r *Router) SaveTenant(ctx context.Context, t Tenant) error {
 	return r.update(ctx, nil, func(tx *store.Tx) error { return tx.SaveTenant(ctx, store.Tenant(t)) })
 }
 
-func findTenant(ctx context.Context, db store.Reader, slug string) (Tenant, error) {
-	t, err := db.Tenant(ctx, slug)
+func requireTenant(ctx context.Context, db store.Reader, slug string) error {
+	_, err := db.Tenant(ctx, slug)
 	if errors.Is(err, store.ErrNotFound) {
 		err = refuse(ErrNotFound, "there is no tenant %.80q", slug)
 	}
-	return Tenant(t), err
+	return err
 }
 
 // tenant is the admission gate of one tenant, as its terms stand in one table.

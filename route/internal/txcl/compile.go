@@ -152,8 +152,8 @@ func (c *compiler) warnDropped(pos syntax.Pos, path value.Path) {
 // ref resolves a path that is read, and warns of an "@" field that looks misspelt.
 func (c *compiler) ref(p *syntax.Path) envelope.Ref {
 	if p.Keys[0] == envelope.Reserved && len(p.Keys) > 1 && len(c.warnings) < maxDiagnostics && !c.isField(p.Keys) {
-		for end := min(len(p.Keys), 4); end > 1; end-- {
-			if hint := syntax.Suggest("@", strings.Join(p.Keys[1:end], "."), fieldNames); hint != "" {
+		for end := 2; end <= min(len(p.Keys), 4); end++ {
+			if hint := syntax.Suggest("@", strings.Join(p.Keys[1:end], "."), fieldNames); hint != "" && !c.isField(p.Keys[:end]) {
 				c.warnf(p.Pos, "nothing sets %s%s", envelope.FormatPath(p.Keys[:end]), hint)
 				break
 			}

@@ -151,7 +151,8 @@ func (a *Account) Add(r *Record) {
 	line = append(append(line, `,"status":"`...), r.Status...)
 	line = strconv.AppendInt(append(line, `","fuel":`...), r.Fuel, 10)
 	line = strconv.AppendInt(append(line, `,"duration_us":`...), r.Duration.Microseconds(), 10)
-	if b.lines = append(line, "}\n"...); len(b.lines) >= batchBytes {
+	line = append(line, "}\n"...)
+	if b.lines = line; len(b.lines) >= batchBytes {
 		a.log.flushLocked(b)
 	}
 	b.mu.Unlock()

@@ -52,7 +52,8 @@ func Parse(b *Budget, src string) (Value, error) {
 		return Value{}, b.Err()
 	}
 	// A last token marks the end, so that every container has a successor.
-	doc.kind, doc.depth, doc.tape = parsed, p.deepest, append(p.tape, token{start: uint32(len(src))})
+	p.scalar(len(src), len(src))
+	doc.kind, doc.depth, doc.tape = parsed, p.deepest, p.tape
 	return Value{text: src, node: &doc.node}.valueAt(0), nil
 }
 

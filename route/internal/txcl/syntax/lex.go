@@ -57,9 +57,9 @@ var strayHints = map[rune]string{
 }
 
 type lexer struct {
-	src       string
-	pos       int
-	wantRegex bool // the last token was =~ or !~
+	src   string
+	pos   int
+	after string // the last token, if it was a symbol
 }
 
 func (l *lexer) next() token {
@@ -70,7 +70,9 @@ func (l *lexer) next() token {
 	if t.text == "" {
 		t.text = l.src[start:l.pos]
 	}
-	l.wantRegex = t.kind == symbolToken && (t.text == "=~" || t.text == "!~")
+	if l.after = ""; t.kind == symbolToken {
+		l.after = t.text
+	}
 	return t
 }
 
@@ -114,7 +116,7 @@ func (l *lexer) scan() token {
 	case strings.HasPrefix(l.src[l.pos:], `b64"`):
 		l.pos += len("b64")
 		return l.string(func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) })
-	case c == '/' && l.wantRegex:
+	case c == '/' && (l.after == "=~" || l.after == "!~"):
 		pattern, ok := l.delimited()
 		if !ok {
 			return bad(`this regex has no closing /`)
@@ -169,6 +171,9 @@ func (l *lexer) string(encode func(string) string) token {
 func (l *lexer) word() token {
 	start := l.pos
 	l.skipWhile(isWord)
+	if l.after == "&" { // &set is no keyword
+		return token{kind: wordToken}
+	}
 	upper := strings.ToUpper(l.src[start:l.pos])
 	if v, ok := constants[upper]; ok {
 		return token{kind: literalToken, value: v}

@@ -1,0 +1,47 @@
+package usage
+
+import (
+	"encoding/json"
+	"maps"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/txco/txco/route/internal/envelope"
+)
+
+type lines chan string
+
+func (l lines) Write(p []byte) (int, error) {
+	l <- string(p)
+	return len(p), nil
+}
+
+func TestALineIsWrittenSoonAndAsZapWould(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		out := make(lines, 1)
+		encoder := zapcore.NewJSONEncoder(zapcore.EncoderConfig{
+			MessageKey: "msg", LevelKey: "level", EncodeLevel: zapcore.LowercaseLevelEncoder,
+			TimeKey: "ts", EncodeTime: func(t time.Time, e zapcore.PrimitiveArrayEncoder) { e.AppendString(t.UTC().Format(timeLayout)) },
+		})
+		start := time.Now()
+		var got [2]map[string]any
+		for i, options := range []Options{{Logger: zap.New(zapcore.NewCore(encoder, zapcore.AddSync(out), zap.InfoLevel))}, {Writer: out}} {
+			log := Open(options)
+			account := log.Account(&envelope.Conn{ID: "ab", Tenant: "t", Stack: `s"`})
+			account.Add(&Record{Time: start, Seq: 7, Source: "tcp", Status: "ok", Fuel: 20, Duration: 3 * time.Microsecond})
+			line := <-out
+			if err := json.Unmarshal([]byte(line), &got[i]); err != nil || strings.Count(line, "\n") != 1 || time.Since(start) > 250*time.Millisecond {
+				t.Errorf("after %v: %q, %v", time.Since(start), line, err)
+			}
+			log.Close()
+		}
+		if !maps.Equal(got[0], got[1]) {
+			t.Errorf("through zap %v\nand directly %v", got[0], got[1])
+		}
+	})
+}

@@ -1,0 +1,127 @@
+package value
+
+import (
+	"bytes"
+	"encoding/json"
+	"math"
+	"math/big"
+	"math/rand/v2"
+	"reflect"
+	"strings"
+	"testing"
+	"unicode/utf8"
+)
+
+// FuzzJSON holds the parser and the encoder to encoding/json.
+func FuzzJSON(f *testing.F) {
+	for _, seed := range []string{
+		` {"b":[1,-0,2.50,1e21,1e-7,{}],"a":"\u00e9\ud83d\ude00\ud83d\/\b<","\u0061":null} `, `[[],[[]],true,false]`,
+		`123456789012345678901234567890`, `1e999`, `01`, `-`, `1.`, `1e`, `"\u12"`, `"\u+123"`, "\"\x01\"", `"\`, `[1,]`, `{"a"}`, `{"a":1,}`,
+		`tru`, "1\x00", "\"\xff\u2028\"", ``, strings.Repeat("[", MaxDepth) + strings.Repeat("]", MaxDepth),
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if got, want := AppendString(nil, text), marshal(t, text); !bytes.Equal(got, want) {
+			t.Fatalf("string: got %s, want %s", got, want)
+		}
+		var want any
+		wantErr := json.Unmarshal([]byte(text), &want)
+		v, err := Parse(nil, text)
+		if err == errTooDeep { //nolint:errorlint // never wrapped
+			return
+		}
+		if (err == nil) != (wantErr == nil) {
+			t.Fatalf("got %v, want %v", err, wantErr)
+		}
+		if err != nil || !utf8.ValidString(text) { // bytes that encoding/json would merge keys over
+			return
+		}
+		encoded := v.AppendJSON(nil)
+		var got any
+		if err := json.Unmarshal(encoded, &got); err != nil || !reflect.DeepEqual(got, want) {
+			t.Fatalf("%s became %s (%v)", text, encoded, err)
+		}
+		if clone := v.Clone(); !Equal(v, clone) || !bytes.Equal(clone.AppendJSON(nil), encoded) {
+			t.Fatalf("the clone of %s differs", text)
+		}
+		for _, m := range v.Members() {
+			if !Equal(v.Get(m.Key), m.Value) {
+				t.Fatalf("Get(%q) of %s differs from Members", m.Key, text)
+			}
+		}
+	})
+}
+
+func marshal(t *testing.T, x any) []byte {
+	text, err := json.Marshal(x)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return text
+}
+
+func TestDepthLimit(t *testing.T) {
+	for depth, ok := range map[int]bool{MaxDepth: true, MaxDepth + 1: false} {
+		if _, err := Parse(nil, strings.Repeat("[", depth)+strings.Repeat("]", depth)); (err == nil) != ok {
+			t.Errorf("depth %d: %v", depth, err)
+		}
+	}
+}
+
+func TestCompareNumbersIsExact(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 10000 {
+		n := int64(random.Uint64()) >> random.IntN(16)
+		if random.IntN(8) == 0 {
+			n = math.MaxInt64 - random.Int64N(2000)
+		}
+		f := float64(n)
+		if random.IntN(2) == 0 {
+			f = math.Nextafter(f, random.NormFloat64()*1e30)
+		}
+		want := new(big.Float).SetInt64(n).Cmp(big.NewFloat(f))
+		if got := CompareNumbers(NewInt(n), NewFloat(f)); got != want || CompareNumbers(NewFloat(f), NewInt(n)) != -want {
+			t.Fatalf("%d against %f: got %d, want %d", n, f, got, want)
+		}
+	}
+}
+
+// A Draft is a faster way to do what With, Without and Merge do.
+func TestDraftAgreesWithValue(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	keys := []string{"a", "b", "ab", "", "0", "2", "-1"}
+	path := func() (p Path) {
+		for range 1 + random.IntN(3) {
+			p = append(p, keys[random.IntN(len(keys))])
+		}
+		return p
+	}
+	for range 500 {
+		var draft Draft
+		plain := NewObject()
+		for step := range 12 {
+			p, x := path(), NewInt(int64(step))
+			before, text := plain, plain.Text()
+			switch random.IntN(3) {
+			case 0:
+				draft.Set(nil, p, x)
+				plain = plain.With(nil, p, x)
+			case 1:
+				draft.Delete(nil, p)
+				plain = plain.Without(nil, p)
+			default:
+				var other Draft
+				for range random.IntN(2) * (maxKeptMembers + 9) {
+					other.Set(nil, Path{string(rune(random.IntN(9999)))}, x)
+				}
+				other.Set(nil, p, x)
+				draft.Merge(nil, &other)
+				plain = Merge(nil, plain, other.Value())
+			}
+			if got := draft.Value().Text(); got != plain.Text() || before.Text() != text {
+				t.Fatalf("from %s (now %s) by %q: %s and %s", text, before.Text(), p, got, plain.Text())
+			}
+		}
+	}
+}

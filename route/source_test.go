@@ -1,0 +1,89 @@
+package route_test
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/txco/txco/route"
+)
+
+func TestDiagnostics(t *testing.T) {
+	for text, want := range map[string]string{
+		`EMITT .a = 1`:                          `1:1: expected WHEN, SET, SELECT, WITH, PRIORITY, EXEC or EMIT, found EMITT; did you mean EMIT?`,
+		"# é\r\n\tEMIT .é = 1":                  `2:7: a letter or _ must follow ".", as in .name`,
+		`EMIT .a = "é" .b = &jsn("1")`:          `1:20: unknown function &jsn; did you mean &json?`,
+		`EXEC "txco://cpy"`:                     `1:6: unknown op txco://cpy; did you mean txco://copy?`,
+		`EXEC "txco://route"`:                   `1:6: txco://route exists only in the stack _sys/boot`,
+		`EXEC "ftp://a"`:                        `1:6: unknown scheme "ftp"`,
+		`EXEC "300"`:                            `1:6: EXEC takes an op`,
+		`WHEN .a =~ /(/`:                        `1:12: bad regex: missing closing )`,
+		`EMIT .a = &match("", "(")`:             `1:22: bad regex`,
+		`EMIT .a = 0x10`:                        `1:11: malformed number 0x10`,
+		`EMIT .a = 1.2.3`:                       `1:11: malformed number 1.2.3`,
+		`EMIT .a = 1e999`:                       `1:11: the number 1e999 is too large`,
+		"WHEN * WHEN *":                         `1:8: a second WHEN`,
+		"WITH default = 1":                      `1:6: expected an option's name, found DEFAULT`,
+		"EMIT .a =\n\n":                         `1:10: expected a value, but the file ends`,
+		`WHEN ` + strings.Repeat("(", 100000):   `1:518: nested deeper than 512`,
+		`EMIT .a = &len(1, 2)`:                  `1:11: warning: &len: takes 1 argument, not 2`,
+		`EMIT .a = &substr(.s, "1", 2)`:         `1:23: warning: &substr: argument 2 must be a whole number, not a string`,
+		`EMIT @tcp.res.write = "", @hlat = 1`:   `1:27: warning: @hlat is read-only, so this write is dropped; did you mean @halt?`,
+		`WHEN @client.jsn.op == 1`:              `1:6: warning: nothing sets @client.jsn; did you mean @client.json?`,
+		`WITH to = "a" EXEC "txco://copy"`:      `1:20: warning: this op always fails: it needs WITH from`,
+		`WITH timeot = 1 EXEC "txco://noop"`:    `1:6: warning: this op ignores the option timeot; did you mean timeout?`,
+		"EMIT .a = \"\x1b[2J\" oops":            "1:18: expected WHEN, SET, SELECT, WITH, PRIORITY, EXEC or EMIT, found oops\n    EMIT .a = \"\ufffd[2J\" oops\n                     ^",
+		strings.Repeat(" ", 1<<20) + "# excess": ` a rule may be 1048576 bytes`,
+	} {
+		found := route.Lint(files{"t/1/a.txcl": text}.sources(""), route.LintOptions{})
+		if len(found) != 1 || !strings.HasPrefix(found[0].Render("f"), "f:"+want) {
+			t.Errorf("%.60q gave %+v\nwant %s", text, found, want)
+		}
+	}
+}
+
+func TestBadNames(t *testing.T) {
+	rule := func(stack, path string) route.Source {
+		return route.Source{Name: stack, Files: []route.File{{Path: path}}}
+	}
+	for _, source := range []route.Source{
+		rule("", "1/a.txcl"), rule("a b", "1/a.txcl"), rule("a/100", "1/a.txcl"), rule("_sys/x", "1/a.txcl"), rule(strings.Repeat("a", 129), "1/a.txcl"),
+		rule("t", "a.txcl"), rule("t", "1/a.b.txcl"), rule("t", "1/../2/a.txcl"), rule("t", "99999999999/a.txcl"), rule("t", "1/"+strings.Repeat("a", 65)+".txcl"),
+	} {
+		if found := route.Lint([]route.Source{source}, route.LintOptions{}); len(found) != 1 || found[0].Warning {
+			t.Errorf("%+v gave %+v", source, found)
+		}
+	}
+}
+
+// FuzzRule compiles a rule and, if it is sound, runs it.
+func FuzzRule(f *testing.F) {
+	f.Add(`WHEN !(.a =~ /x\// || .b == &now()) SET @x."y z" = [1, b64"q"] SELECT .a AS .b.0 DEFAULT 1e3 WITH from = "@x", to = "l.-1" EXEC "txco://copy"`, "{}")
+	f.Add(`EMIT .a = &set(@client.json, "l.#", &pad(&to_json(._txc), -9, "x")), @delete = ["a.l"], @goto = "t/1", @ttl = 9`, `{"l":[1]}`)
+	n := open(f, func(o *route.Options) { o.UsageLog, o.MaxRunBytes = io.Discard, 1<<20 })
+	f.Fuzz(func(t *testing.T, text, line string) {
+		n.t = t
+		sources := files{"t/1/a.txcl": text}.sources("")
+		found := route.Lint(sources, route.LintOptions{})
+		for _, d := range found {
+			if strings.Count(d.Render("f"), "\n") > 2 || d.Line < 1 || d.Column < 1 {
+				t.Errorf("%+v", d)
+			}
+		}
+		if slices.ContainsFunc(found, func(d route.Diagnostic) bool { return !d.Warning }) {
+			return
+		}
+		must(n.Push(t.Context(), "default", sources))(t)
+		c, err := n.tryConnect()
+		if errors.Is(err, route.ErrExhausted) {
+			return
+		}
+		check(t, err)
+		if reply := must(c.try(line))(t); !json.Valid([]byte(reply)) {
+			t.Errorf("the reply is not JSON: %s", reply)
+		}
+	})
+}
