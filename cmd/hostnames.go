@@ -1,0 +1,91 @@
+package cmd
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/txco/txco/cmd/internal/admin"
+	"github.com/txco/txco/route"
+)
+
+func newHostnames(g *globals) *cobra.Command {
+	c := &cobra.Command{
+		Use:   "hostnames",
+		Short: "Bind hostnames to stacks",
+		Long: `A TLS connection whose server name is a verified hostname enters the inlet of
+that hostname's stack: shop/_tcp for the stack shop.`,
+		Example: `  txco hostnames add shop.localhost --stack shop
+  txco hostnames list`,
+		Args: subcommand,
+		RunE: func(*cobra.Command, []string) error { return usagef("missing command: add, list or remove") },
+	}
+	c.AddCommand(newHostnamesAdd(g), newHostnamesList(g), newHostnamesRemove(g))
+	return c
+}
+
+func newHostnamesAdd(g *globals) *cobra.Command {
+	c := &cobra.Command{
+		Use:   "add HOST",
+		Short: "Bind a hostname to a stack, or move it to another",
+		Example: `  # A local name is verified at once
+  txco hostnames add shop.localhost --stack shop
+
+  # Vouch for any other
+  txco hostnames add shop.example.com --stack shop --verified`,
+	}
+	stack := c.Flags().String("stack", "", "`stack` whose inlets the name leads to: shop, not shop/_tcp (required)")
+	verified := c.Flags().Bool("verified", false, "vouch that the tenant owns the name")
+	return remote(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
+		if *stack == "" {
+			return usagef("missing --stack: name the stack that the hostname leads to, such as --stack shop")
+		}
+		h, err := client.AddHostname(c.Context(), args[0], stackArg(*stack), *verified)
+		if err != nil {
+			return err
+		}
+		if h.Verified {
+			say(c, "%s is verified and leads to %s", h.Name, h.Stack)
+		} else {
+			say(c, "%s is bound to %s but unverified, so it routes nothing; add it again with --verified to vouch for it", h.Name, h.Stack)
+		}
+		return nil
+	})
+}
+
+func newHostnamesList(g *globals) *cobra.Command {
+	c := &cobra.Command{
+		Use:   "list",
+		Short: "List hostnames",
+		Example: `  txco hostnames list
+  txco hostnames list --all-tenants --json`,
+	}
+	asJSON := jsonFlag(c)
+	return remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
+		hostnames, err := client.Hostnames(c.Context())
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(c, hostnames)
+		case len(hostnames) == 0:
+			say(c, "no hostnames; bind one with `txco hostnames add HOST --stack STACK`")
+			return nil
+		}
+		return printTable(c, "HOSTNAME TENANT STACK STATE", hostnames, func(h route.Hostname) []string {
+			return []string{h.Name, h.Tenant, h.Stack, choose(h.Verified, "verified", "unverified")}
+		})
+	})
+}
+
+func newHostnamesRemove(g *globals) *cobra.Command {
+	return remote(g, &cobra.Command{
+		Use:     "remove HOST",
+		Short:   "Unbind a hostname; its connections close at their next event",
+		Example: "  txco hostnames remove shop.localhost",
+	}, func(c *cobra.Command, client *admin.Client, args []string) error {
+		if err := client.RemoveHostname(c.Context(), args[0]); err != nil {
+			return err
+		}
+		say(c, "removed %s", args[0])
+		return nil
+	})
+}

@@ -1,0 +1,36 @@
+// Package plain makes text safe and fit to show on a terminal.
+package plain
+
+import (
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// Line escapes everything in s that a terminal would act on instead of showing.
+func Line(s string) string { return escape(s, "") }
+
+// Text is Line for text that has a layout of its own: newlines and tabs stay.
+func Text(s string) string { return escape(s, "\n\t") }
+
+func escape(s, keep string) string {
+	var b strings.Builder
+	for s != "" {
+		r, size := utf8.DecodeRuneInString(s)
+		char := s[:size]
+		if !utf8.ValidString(char) || !strconv.IsGraphic(r) && !strings.ContainsRune(keep, r) {
+			char = strings.Trim(strconv.Quote(char), `"`)
+		}
+		b.WriteString(char)
+		s = s[size:]
+	}
+	return b.String()
+}
+
+// Count returns "1 rule" or "2 rules".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}

@@ -1,0 +1,183 @@
+// Package workspace reads the stacks in a directory's OPS folder.
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/txco/txco/cmd/internal/plain"
+	"github.com/txco/txco/route"
+)
+
+const (
+	opsFolder = "OPS"
+
+	// maxBytes bounds the rule text of one Load, and so of one push.
+	maxBytes = 32 << 20
+	// maxEntries bounds a scan, which links could otherwise multiply.
+	maxEntries = 100_000
+)
+
+// Tree lists the rule files of a workspace. It holds none of their text.
+type Tree struct {
+	root    string              // the OPS folder
+	rules   map[string][]string // by stack; paths are relative to the stack
+	strays  []stray
+	folders []string // where a change could alter the rules
+	entries int
+}
+
+// stray is a file that looks like a rule but is not taken for one.
+type stray struct{ path, why string }
+
+// Scan lists the stacks below dir/OPS, following symbolic links.
+func Scan(dir string) (*Tree, error) {
+	t, err := scan(dir)
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// scan returns as much of the tree as it saw, even with an error.
+func scan(dir string) (*Tree, error) {
+	t := &Tree{root: filepath.Join(dir, opsFolder), rules: map[string][]string{}}
+	info, err := os.Stat(t.root)
+	if errors.Is(err, fs.ErrPermission) {
+		return t, err
+	}
+	if err != nil || !info.IsDir() {
+		return t, fmt.Errorf("there is no folder %s; name the directory that holds OPS, where a rule is a file such as OPS/shop/_tcp/100/greet.txcl", plain.Line(t.root))
+	}
+	return t, t.walk("", []fs.FileInfo{info})
+}
+
+// walk visits folder, a slash-separated path below OPS; open holds it and its ancestors.
+func (t *Tree) walk(folder string, open []fs.FileInfo) error {
+	stack, rest, inScope := route.SplitPath(folder)
+	if inScope && route.Skipped(rest) {
+		return nil
+	}
+	t.folders = append(t.folders, t.file(folder))
+	entries, err := os.ReadDir(t.file(folder))
+	if err != nil {
+		return err
+	}
+	if t.entries += len(entries); t.entries > maxEntries {
+		return fmt.Errorf("%s holds over %d files and folders; keep only rules there", plain.Line(t.root), maxEntries)
+	}
+	for _, entry := range entries {
+		name, rel := entry.Name(), path.Join(folder, entry.Name())
+		// A broken link is no folder; if it is named like a rule, Load reports it.
+		info, err := os.Stat(t.file(rel))
+		isFolder := err == nil && info.IsDir()
+		switch {
+		case isLitter(name, isFolder):
+		case isFolder:
+			if slices.ContainsFunc(open, func(o fs.FileInfo) bool { return os.SameFile(o, info) }) {
+				return fmt.Errorf("%s links back to a folder that holds it; remove the link", plain.Line(t.file(rel)))
+			}
+			if err := t.walk(rel, append(open, info)); err != nil {
+				return err
+			}
+		case !route.IsRuleFile(name):
+			if route.IsRuleFile(strings.ToLower(name)) {
+				t.strays = append(t.strays, stray{rel, "only the lower-case suffix .txcl makes a rule; rename it"})
+			}
+		case !inScope:
+			t.strays = append(t.strays, stray{rel, "it is in no scope folder; move it to one, such as OPS/STACK/100/"})
+		default:
+			t.rules[stack] = append(t.rules[stack], path.Join(rest, name))
+			if entry.Type() == fs.ModeSymlink {
+				if target, err := filepath.EvalSymlinks(t.file(rel)); err == nil {
+					t.folders = append(t.folders, filepath.Dir(target))
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// isLitter reports what tools leave beside rules: hidden folders, Emacs locks
+// and the attribute files of macOS.
+func isLitter(name string, isFolder bool) bool {
+	return isFolder && name[0] == '.' || strings.HasPrefix(name, ".#") || strings.HasPrefix(name, "._")
+}
+
+func (t *Tree) file(parts ...string) string {
+	return filepath.Join(t.root, filepath.FromSlash(path.Join(parts...)))
+}
+
+// Stacks returns the names of the stacks that have rules, sorted.
+func (t *Tree) Stacks() []string { return slices.Sorted(maps.Keys(t.rules)) }
+
+// Load reads the rules of the named stacks. A tree without rules is an error.
+func (t *Tree) Load(stacks ...string) ([]route.Source, error) {
+	if len(t.rules) == 0 {
+		return nil, fmt.Errorf("%s holds no rules; a rule is a file such as OPS/shop/_tcp/100/greet.txcl", plain.Line(t.root))
+	}
+	var sources []route.Source
+	room := maxBytes
+	for _, stack := range stacks {
+		if t.rules[stack] == nil {
+			return nil, fmt.Errorf("%s has no rules for a stack %q; it has %s", plain.Line(t.root), stack, plain.Line(strings.Join(t.Stacks(), ", ")))
+		}
+		source := route.Source{Name: stack}
+		for _, rule := range t.rules[stack] {
+			text, err := readRule(t.file(stack, rule), room)
+			if err != nil {
+				return nil, err
+			}
+			room -= len(text)
+			source.Files = append(source.Files, route.File{Path: rule, Text: text})
+		}
+		sources = append(sources, source)
+	}
+	return sources, nil
+}
+
+func readRule(file string, room int) ([]byte, error) {
+	info, err := os.Stat(file)
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is not a regular file; remove or rename it", plain.Line(file))
+	case info.Size() > int64(room):
+		return nil, fmt.Errorf("%s takes the rules past %d MiB, the most for one push; remove it, or push the stacks one by one", plain.Line(file), maxBytes>>20)
+	}
+	return os.ReadFile(file)
+}
+
+// ReportSkipped warns of the files below stack's folder that look like rules
+// and are not, and returns how many there are. The stack "" is the whole tree.
+func (t *Tree) ReportSkipped(w io.Writer, stack string) (warnings int) {
+	for _, s := range t.strays {
+		if stack == "" || strings.HasPrefix(s.path, stack+"/") {
+			fmt.Fprintf(w, "%s: warning: skipped: %s\n", plain.Line(t.file(s.path)), s.why)
+			warnings++
+		}
+	}
+	return warnings
+}
+
+// Report writes diagnostics under the names that their files have here, and counts them.
+func (t *Tree) Report(w io.Writer, diagnostics []route.Diagnostic) (errs, warnings int) {
+	for _, d := range diagnostics {
+		fmt.Fprintln(w, plain.Text(strings.TrimSuffix(d.Render(t.file(d.Stack, d.Path)), "\n")))
+		if d.Warning {
+			warnings++
+		} else {
+			errs++
+		}
+	}
+	return errs, warnings
+}

@@ -1,0 +1,102 @@
+package cmd
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/txco/txco/cmd/internal/daemon"
+	"github.com/txco/txco/cmd/internal/logging"
+	"github.com/txco/txco/route"
+)
+
+// nodeFlags are the flags that serve and dev share.
+type nodeFlags struct {
+	node daemon.Options
+	logs logging.Options
+}
+
+// nodeDefaults are the defaults in which serve and dev differ.
+type nodeDefaults struct {
+	idleTimeout time.Duration
+	usageLog    string
+}
+
+func (n *nodeFlags) add(f *pflag.FlagSet, d nodeDefaults) {
+	l, r := &n.node.Listen, &n.node.Route
+	f.DurationVar(&l.ConnectRespTimeout, "tcp-connect-resp-timeout", 3*time.Second, "time for the rules to answer the connect event")
+	f.DurationVar(&l.RespTimeout, "tcp-resp-timeout", 10*time.Second, "time for the rules to answer a line, and for writing the reply")
+	f.DurationVar(&l.IdleTimeout, "tcp-max-idle-timeout", d.idleTimeout, "time to wait for a client's next line; 0 is no limit")
+	f.DurationVar(&l.HandshakeTimeout, "tcp-handshake-timeout", 5*time.Second, "time for a TLS handshake or a PROXY header")
+	f.DurationVar(&l.DrainTimeout, "tcp-drain-timeout", 5*time.Second, "time that shutdown waits for open connections; 0 is none")
+	f.IntVar(&l.MaxConns, "tcp-max-conns", 0, "open connections on all listeners; 0 is no limit")
+	f.IntVar(&r.MaxConnsPerTenant, "tcp-max-conns-per-tenant", 0, "open connections of one tenant; 0 is no limit")
+	f.Int64Var(&l.ConnFuel, "tcp-conn-fuel", 100, "fuel charged for accepting a connection")
+	f.IntVar(&l.MaxLineBytes, "tcp-max-line-bytes", 10<<20, "longest line; a longer one is dropped")
+	f.IntVar(&r.MaxHops, "op-scope-ttl-max", route.DefaultMaxHops, "scopes that one run may enter; 0 is no limit")
+	f.Int64Var(&r.MaxFuel, "max-fuel-per-request", route.DefaultMaxFuel, "fuel that one run may use; 0 is no limit")
+	f.Int64Var(&r.MaxRunBytes, "max-run-bytes", route.DefaultMaxRunBytes, "bytes of values that one run may build; 0 is no limit")
+
+	parsedVar(f, &n.logs.Level, parseLevel, "log-level", "info", "least `level` to log: debug, info, warn or error")
+	parsedVar(f, &n.logs.Format, oneOf(logging.JSON, logging.Console), "log-format", "", "log `format`: json or console (default console on a terminal, else json)")
+	f.StringVar(&n.logs.Usage, "usage-log", d.usageLog, "`file` to append usage lines to, or off; empty is stderr")
+}
+
+func parseLevel(text string) (zapcore.Level, error) {
+	level, err := oneOf("debug", "info", "warn", "error")(text)
+	if err != nil {
+		return 0, err
+	}
+	return zapcore.ParseLevel(level)
+}
+
+// run calls serve with the node's options, logs open. The first SIGINT or
+// SIGTERM ends stop, and the second ends abort.
+func (n *nodeFlags) run(serve func(stop, abort context.Context, o daemon.Options) error) (err error) {
+	if n.node.Listen.MaxLineBytes == 0 {
+		return usagef("--tcp-max-line-bytes: 0 would drop every line; give 1 or more")
+	}
+	n.node.Version = version()
+	if n.node.Logs, err = logging.Open(n.logs); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, n.node.Logs.Close()) }()
+
+	stop, abort, release := watchSignals()
+	defer release()
+	return serve(stop, abort, n.node)
+}
+
+// watchSignals returns contexts that end at the first and the second SIGINT or SIGTERM.
+func watchSignals() (stop, abort context.Context, release func()) {
+	// Go would otherwise end the process when the reader of its log goes away.
+	signal.Ignore(syscall.SIGPIPE)
+
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	abort, endAbort := context.WithCancel(context.Background())
+	stop, endStop := context.WithCancel(abort)
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		// A third signal has its usual effect.
+		defer signal.Stop(signals)
+		for _, end := range []func(){endStop, endAbort} {
+			select {
+			case <-signals:
+			case <-abort.Done():
+			}
+			end()
+		}
+	})
+	return stop, abort, func() {
+		endAbort()
+		wg.Wait()
+	}
+}

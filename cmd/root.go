@@ -1,0 +1,160 @@
+// Package cmd is the txco command line.
+package cmd
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/txco/txco/cmd/internal/datadir"
+	"github.com/txco/txco/cmd/internal/plain"
+
+	// The handlers that every build has.
+	_ "github.com/txco/txco/listener/echo"
+	_ "github.com/txco/txco/listener/line"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// Execute runs the command that the process's arguments name. If that fails it
+// prints why and exits: with 2 for wrong usage, else with 1.
+func Execute() {
+	c, err := newRoot().ExecuteC()
+	if err == nil {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "txco:", plain.Text(err.Error()))
+	if _, ok := errors.AsType[usageError](err); ok {
+		fmt.Fprintf(os.Stderr, "see `%s --help`\n", c.CommandPath())
+		os.Exit(exitUsage)
+	}
+	os.Exit(exitFailure)
+}
+
+// usageError is a mistake in the command line or its environment twins.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// globals are the flags that every command takes.
+type globals struct{ dataDir string }
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "txco",
+		Short: "A programmable TCP front door",
+		Long:  "txco accepts TCP connections, routes each to a stack of rules, and lets the rules answer.",
+		Example: `  # Try the rules in ./OPS, reloading on every save
+  txco dev
+
+  # Run the daemon, and deploy to it from another terminal
+  txco serve --ingress-listeners default=shop/_tcp
+  txco push shop/_tcp`,
+		Version:           version(),
+		Args:              subcommand,
+		RunE:              func(c *cobra.Command, _ []string) error { return c.Help() },
+		PersistentPreRunE: func(c *cobra.Command, _ []string) error { return settleFlags(c.Flags()) },
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+	}
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return flagError(err) })
+	root.SetVersionTemplate(versionLine() + "\n")
+	root.SetUsageTemplate(root.UsageTemplate() + twinsHelp)
+	root.SetHelpCommand(newHelp())
+
+	g := new(globals)
+	root.PersistentFlags().StringVar(&g.dataDir, "data-dir", datadir.Default(), "`directory` of the daemon's store and admin socket")
+
+	addGroup(root, "Run", newServe(g), newStatus(g))
+	addGroup(root, "Write rules", newDev(g), newLint())
+	addGroup(root, "Deploy", newPush(g), newApply(g), newActivate(g), newDeactivate(g), newVersions(g), newHostnames(g))
+	root.AddCommand(newVersion(), newCompletion())
+	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, c := range commands {
+		c.GroupID = title
+		root.AddCommand(c)
+	}
+}
+
+// operands checks arguments against the command's Use, such as "push STACK [DIR]".
+func operands(c *cobra.Command, args []string) error {
+	names := strings.Fields(c.Use)[1:]
+	if len(args) > len(names) {
+		return usagef("unexpected argument %q; usage: %s", args[len(names)], c.UseLine())
+	}
+	for i, name := range names {
+		if !strings.HasPrefix(name, "[") && (i >= len(args) || args[i] == "") {
+			return usagef("missing %s; usage: %s", name, c.UseLine())
+		}
+	}
+	return nil
+}
+
+// subcommand checks the arguments of a command that only holds others.
+func subcommand(c *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	c.SuggestionsMinimumDistance = 2
+	if near := c.SuggestionsFor(args[0]); near != nil {
+		return usagef("unknown command %q; did you mean %s?", args[0], strings.Join(near, " or "))
+	}
+	return usagef("unknown command %q", args[0])
+}
+
+func newHelp() *cobra.Command {
+	return &cobra.Command{
+		Use:     "help [COMMAND]",
+		Short:   "Explain a command",
+		Example: "  txco help hostnames add",
+		RunE: func(c *cobra.Command, args []string) error {
+			topic, rest, err := c.Root().Find(args)
+			if err == nil {
+				err = subcommand(topic, rest)
+			}
+			if err != nil {
+				return err
+			}
+			topic.InitDefaultHelpFlag()
+			return topic.Help()
+		},
+	}
+}
+
+func newCompletion() *cobra.Command {
+	return &cobra.Command{
+		Use:   "completion SHELL",
+		Short: "Print a completion script for bash, zsh, fish or powershell",
+		Example: `  # For this shell
+  source <(txco completion bash)
+
+  # For good
+  txco completion fish > ~/.config/fish/completions/txco.fish`,
+		Args:      operands,
+		ValidArgs: []string{"bash", "zsh", "fish", "powershell"},
+		RunE: func(c *cobra.Command, args []string) error {
+			root, out := c.Root(), c.OutOrStdout()
+			switch args[0] {
+			case "bash":
+				return root.GenBashCompletionV2(out, true)
+			case "zsh":
+				return root.GenZshCompletion(out)
+			case "fish":
+				return root.GenFishCompletion(out, true)
+			case "powershell":
+				return root.GenPowerShellCompletionWithDesc(out)
+			}
+			return usagef("unknown shell %q; choose from %s", args[0], strings.Join(c.ValidArgs, ", "))
+		},
+	}
+}

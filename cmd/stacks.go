@@ -1,0 +1,75 @@
+package cmd
+
+import (
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/txco/txco/cmd/internal/admin"
+	"github.com/txco/txco/cmd/internal/plain"
+	"github.com/txco/txco/route"
+)
+
+func newActivate(g *globals) *cobra.Command {
+	c := &cobra.Command{
+		Use:   "activate STACK",
+		Short: "Put a stack back in service, or roll it back",
+		Example: `  # Undo a deactivation
+  txco activate shop/_tcp
+
+  # Roll back; txco versions lists the numbers
+  txco activate shop/_tcp --to 3`,
+	}
+	to := c.Flags().Int("to", 0, "`version` to make live (default the current one)")
+	return remote(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
+		if *to == 0 && c.Flags().Changed("to") {
+			return usagef("--to: versions start at 1; `txco versions` lists them")
+		}
+		stack, err := client.Activate(c.Context(), stackArg(args[0]), *to)
+		if err != nil {
+			return err
+		}
+		say(c, "%s: version %d is active (%s)", stack.Name, stack.Version, plain.Count(stack.Rules, "rule"))
+		return nil
+	})
+}
+
+func newDeactivate(g *globals) *cobra.Command {
+	return remote(g, &cobra.Command{
+		Use:   "deactivate STACK",
+		Short: "Take a stack out of service",
+		Long: `Take a stack out of service. New connections to it are closed at once, and open
+ones at their next event. Its versions are kept.`,
+		Example: `  # Close the door; txco activate opens it again
+  txco deactivate shop/_tcp`,
+	}, func(c *cobra.Command, client *admin.Client, args []string) error {
+		stack, err := client.Deactivate(c.Context(), stackArg(args[0]))
+		if err != nil {
+			return err
+		}
+		say(c, "%s is inactive; `txco activate` brings version %d back", stack.Name, stack.Version)
+		return nil
+	})
+}
+
+func newVersions(g *globals) *cobra.Command {
+	c := &cobra.Command{
+		Use:   "versions STACK",
+		Short: "List the versions of a stack",
+		Example: `  # Find a version to roll back to
+  txco versions shop/_tcp`,
+	}
+	asJSON := jsonFlag(c)
+	return remote(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
+		versions, err := client.Versions(c.Context(), stackArg(args[0]))
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(c, versions)
+		}
+		return printTable(c, "VERSION RULES CREATED DIGEST CURRENT", versions, func(v route.Version) []string {
+			return []string{strconv.Itoa(v.Number), strconv.Itoa(v.Rules), localTime(v.Created), v.Digest[:min(len(v.Digest), 12)], choose(v.Current, "yes", "")}
+		})
+	})
+}
