@@ -1,0 +1,105 @@
+// Package tlsmgr owns the certificates that listeners serve.
+package tlsmgr
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+const (
+	day = 24 * time.Hour
+
+	selfSignedLifetime = 365 * day
+	// renewBefore is the life that a stored certificate must have left to be reused.
+	renewBefore = 30 * day
+)
+
+// SelfSigned returns the development certificate of the data directory dir. It
+// covers the loopback addresses, localhost, *.localhost and
+// *.local.thanks.computer.
+//
+// The certificate is tls/self-signed.pem, for clients to trust, and its key is
+// tls/self-signed.key. A pair that is missing, damaged or about to expire is
+// replaced.
+func SelfSigned(dir string) (*tls.Certificate, error) {
+	certFile := filepath.Join(dir, "tls", "self-signed.pem")
+	keyFile := filepath.Join(dir, "tls", "self-signed.key")
+	cert, err := tls.LoadX509KeyPair(certFile, keyFile)
+	if now := time.Now(); err != nil || now.Before(cert.Leaf.NotBefore) || now.Add(renewBefore).After(cert.Leaf.NotAfter) {
+		// A pair that is merely someone else's to read is not ours to replace.
+		if !errors.Is(err, fs.ErrPermission) {
+			cert, err = mint(certFile, keyFile)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("self-signed certificate: %w", err)
+	}
+	return &cert, nil
+}
+
+func mint(certFile, keyFile string) (tls.Certificate, error) {
+	certPEM, keyPEM, err := newSelfSigned()
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	if err := os.MkdirAll(filepath.Dir(certFile), 0o700); err != nil {
+		return tls.Certificate{}, err
+	}
+	if err := replaceFile(keyFile, keyPEM, 0o600); err != nil {
+		return tls.Certificate{}, err
+	}
+	if err := replaceFile(certFile, certPEM, 0o644); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(certPEM, keyPEM)
+}
+
+// newSelfSigned makes a certificate that is no CA, so trusting it trusts only
+// the names in it.
+func newSelfSigned() (certPEM, keyPEM []byte, err error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, nil, err
+	}
+	now := time.Now()
+	template := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: "txco development"},
+		NotBefore:             now.Add(-time.Hour), // for a client whose clock is behind
+		NotAfter:              now.Add(selfSignedLifetime),
+		KeyUsage:              x509.KeyUsageDigitalSignature,
+		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		BasicConstraintsValid: true,
+		DNSNames:              []string{"localhost", "*.localhost", "*.local.thanks.computer"},
+		IPAddresses:           []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
+	}
+	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return nil, nil, err
+	}
+	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
+	if err != nil {
+		return nil, nil, err
+	}
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), nil
+}
+
+// replaceFile writes a new file, since an old one would keep its permissions.
+func replaceFile(name string, data []byte, perm fs.FileMode) error {
+	if err := os.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.WriteFile(name, data, perm)
+}
