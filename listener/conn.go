@@ -1,0 +1,239 @@
+package listener
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/listener/tcp"
+	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/processor"
+)
+
+// maxLoggedName is the longest that a real hostname can be.
+const maxLoggedName = 253
+
+// conn is one connection, from accept to its close line.
+type conn struct {
+	listener *listener
+	id       string
+	stream   stream
+
+	// Set by the connection's goroutine.
+	session *route.Session // nil until routed
+	err     error          // why it ends; a refusal is known from the start
+
+	notesMu sync.Mutex
+	notes   []zap.Field // for the close line
+}
+
+func newConn(l *listener, socket *net.TCPConn) *conn {
+	c := &conn{listener: l, id: fmt.Sprintf("%016x", rand.Uint64())}
+	c.stream.socket = socket
+	c.stream.client = canonicalAddr(socket.RemoteAddr())
+	c.stream.local = canonicalAddr(socket.LocalAddr())
+	return c
+}
+
+// serve is a connection's goroutine. An idle connection pays for every frame
+// under its handler's read, so the other steps are calls that have returned.
+func (c *conn) serve() {
+	defer c.finish()
+	if c.err = c.open(c.err); c.err == nil {
+		c.err = c.listener.handler.ServeConn(c.listener.server.ctx, *c.routed())
+	}
+}
+
+// open takes the connection as far as its greeting, or its refusal.
+func (c *conn) open(refusal error) error {
+	conn, observed, err := c.identify()
+	if err != nil {
+		return err
+	}
+	if draining := c.stream.start(conn); draining && refusal == nil {
+		refusal = errDraining
+	}
+	if err = refusal; err == nil {
+		err = c.connect(observed)
+	}
+	if denied, ok := errors.AsType[*tcp.DeniedError](err); ok {
+		_ = c.say([]byte(denied.Error() + "\n")) // the denial is the reason, heard or not
+	}
+	return err
+}
+
+// identify learns who the client is, and returns the stream that follows.
+func (c *conn) identify() (net.Conn, route.TLS, error) {
+	switch l := c.listener; {
+	case l.tls != nil:
+		return handshake(l.server.ctx, c.stream.socket, l.tls)
+	case len(l.spec.Proxy) > 0:
+		report, err := readEdgeReport(c.stream.socket)
+		if err != nil {
+			return nil, route.TLS{}, err
+		}
+		c.stream.client, c.stream.local = report.client, report.local
+		return c.stream.socket, report.tls, nil
+	}
+	return c.stream.socket, route.TLS{}, nil
+}
+
+// connect routes the connection, runs its connect event and acts on the verdict.
+func (c *conn) connect(observed route.TLS) error {
+	l, opts := c.listener, &c.listener.server.opts
+	c.stream.meter.add(opts.ConnFuel)
+	session, res, err := opts.Router.Connect(l.server.ctx, route.Conn{
+		ID:       c.id,
+		Listener: l.spec.Name,
+		Inlet:    l.inlet,
+		Client:   c.stream.client,
+		Local:    c.stream.local,
+		TLS:      observed,
+		Meter:    &c.stream.meter,
+	}, opts.ConnectRespTimeout)
+	c.session = session
+	verdict := res.Payload.Get("@tcp.res")
+
+	if errors.Is(err, route.ErrUnrouted) {
+		if sni := observed.SNI; sni != "" {
+			c.annotate(zap.String("sni", sni[:min(len(sni), maxLoggedName)]))
+		}
+		_ = c.greet(verdict) // the boot stack's parting words, if it refused with any
+	}
+	if err != nil {
+		return err
+	}
+	if err := c.greet(verdict); err != nil {
+		return err
+	}
+	if verdict.Get("action").String() == "close" {
+		return errHungUp
+	}
+	return nil
+}
+
+func (c *conn) greet(verdict processor.Payload) error {
+	greeting, err := base64.StdEncoding.DecodeString(verdict.Get("write").String())
+	if err != nil {
+		target := c.target()
+		c.listener.log.Warn("no greeting sent: @tcp.res.write is not base64; wrap the value in &b64encode(...)",
+			zap.String("conn", c.id), zap.String("tenant", target.Tenant), zap.String("stack", target.Stack))
+		return nil
+	}
+	if len(greeting) == 0 {
+		return nil
+	}
+	return c.say(greeting)
+}
+
+// say writes for the head, and leaves no deadline behind for the handler.
+func (c *conn) say(text []byte) error {
+	_ = c.stream.SetWriteDeadline(deadline(c.listener.server.opts.RespTimeout))
+	_, err := c.stream.Write(text)
+	_ = c.stream.SetWriteDeadline(time.Time{})
+	return err
+}
+
+// target returns the route, which is zero if there is none.
+func (c *conn) target() route.Target {
+	if c.session == nil {
+		return route.Target{}
+	}
+	return c.session.Target()
+}
+
+func (c *conn) routed() *tcp.RoutedConn {
+	target := c.target()
+	return &tcp.RoutedConn{
+		Conn:     &c.stream,
+		ID:       c.id,
+		Tenant:   target.Tenant,
+		Stack:    target.Stack,
+		Host:     c.session.Host(),
+		Emit:     c.emit,
+		AddFuel:  c.stream.meter.add,
+		Receive:  c.stream.receive,
+		Annotate: c.annotate,
+	}
+}
+
+func (c *conn) emit(ctx context.Context, ev tcp.Event) (processor.Result, error) {
+	if c.stream.ended.Load() {
+		return processor.Result{}, net.ErrClosed
+	}
+	res, err := c.session.Run(ctx, route.Event{
+		Source:  c.listener.source,
+		Body:    ev.Body,
+		Facts:   ev.Facts,
+		Timeout: c.listener.server.opts.RespTimeout,
+		OnWait:  ev.OnWait,
+	})
+	if err != nil {
+		c.stream.stopReading(err)
+	}
+	return res, err
+}
+
+func (c *conn) annotate(fields ...zap.Field) {
+	c.notesMu.Lock()
+	defer c.notesMu.Unlock()
+	c.notes = append(c.notes, fields...)
+}
+
+// finish ends the connection, whatever happened. By the time that the client
+// sees the end, its slots are free and its close line is written.
+func (c *conn) finish() {
+	if p := recover(); p != nil {
+		c.err = fmt.Errorf("%w: %v", errPanic, p)
+		c.listener.log.Error("panic while serving a connection", zap.String("conn", c.id), zap.Error(c.err), zap.Stack("trace"))
+	}
+	trouble := c.stream.end()
+	if c.session != nil {
+		c.session.Close()
+	}
+	roster := &c.listener.server.roster
+	roster.vacate(c)
+	c.logClose(explain(cmp.Or(c.err, trouble.stopped, trouble.eof()), trouble, c.listener.server.ctx.Err() != nil))
+	c.stream.hangUp(trouble)
+	roster.remove(c)
+}
+
+// turnAway closes a connection that gets no goroutine, and tells it nothing.
+func (c *conn) turnAway(why error) {
+	c.logClose(explain(why, trouble{}, false))
+	_ = c.stream.socket.Close()
+}
+
+func (c *conn) logClose(why reason, detail error) {
+	level := zap.InfoLevel
+	if why == reasonProbe {
+		level = zap.DebugLevel
+	}
+	entry := c.listener.log.Check(level, "connection closed")
+	if entry == nil {
+		return
+	}
+	target, meter := c.target(), &c.stream.meter
+	c.notesMu.Lock()
+	defer c.notesMu.Unlock()
+	entry.Write(append([]zap.Field{
+		zap.String("conn", c.id),
+		zap.Stringer("client", c.stream.client),
+		zap.String("tenant", target.Tenant),
+		zap.String("stack", target.Stack),
+		zap.String("reason", string(why)),
+		zap.Error(detail),
+		zap.Int64("bytes_in", meter.in.Load()),
+		zap.Int64("bytes_out", meter.out.Load()),
+		zap.Int64("conn_fuel", meter.total()),
+		zap.Int64("conn_fuel_unbilled", meter.owed()),
+	}, c.notes...)...)
+}

@@ -1,0 +1,122 @@
+package listener
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/txco/txco/listener/tcp"
+	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/processor"
+)
+
+func TestDrain(t *testing.T) {
+	eachDoor(t, func(t *testing.T, options string) {
+		// The line handler, with its first event held until the drain has begun.
+		running, release := make(chan struct{}, 3), make(chan struct{})
+		lines := tcp.Handlers()["line"](&processor.Unit{Limits: processor.Limits{IdleTimeout: time.Hour, MaxLineBytes: 100}})
+		n := start(t, setup{
+			options: options,
+			rules:   []string{greetRule, `WHEN @src == "custom" EMIT @tcp.res.write = @client.body`},
+			custom: func(ctx context.Context, rc tcp.RoutedConn) error {
+				emit := rc.Emit
+				rc.Emit = func(ctx context.Context, ev tcp.Event) (processor.Result, error) {
+					running <- struct{}{}
+					select {
+					case <-release:
+					case <-ctx.Done():
+					}
+					return emit(ctx, ev)
+				}
+				return lines.ServeConn(ctx, rc)
+			},
+		})
+		idle := n.enter("").expect("hello\n")
+		busy := n.enter("").expect("hello\n").send("a\nb\n")
+		await(t, running)
+
+		n.shutDown()
+		idle.expectLast("")
+		n.closed(reasonShutdown)
+		n.enter("").expectLast("503 draining\n")
+		n.closed(reasonDenied).want(t, fields{"tenant": "", "conn_fuel": 0})
+
+		busy.send("unread\n")
+		close(release)
+		busy.expectLast("a\nb\n")
+		n.closed(reasonShutdown)
+		await(t, n.stopped)
+	})
+}
+
+func TestDrainAnswersASlowRun(t *testing.T) {
+	t.Parallel()
+	n := start(t, setup{custom: func(ctx context.Context, rc tcp.RoutedConn) error {
+		_, err := rc.Receive()
+		<-time.After(drainGrace + brief)
+		_, _ = fmt.Fprint(rc.Conn, errors.Is(err, tcp.ErrShutdown), ctx.Err())
+		return err
+	}})
+	c := n.dial().expect("hello\n")
+	n.shutDown()
+	c.expectLast("true <nil>")
+}
+
+func TestDrainIsNotDelayedByClients(t *testing.T) {
+	eachDoor(t, func(t *testing.T, options string) {
+		t.Parallel()
+		n := start(t, setup{options: options, rules: []string{bigReplyRule}})
+		n.enter("").send(strings.Repeat("big\n", 500)).expect("x") // and reads no more
+		n.awaitTracked(n.dial())                                   // says nothing, and never closes
+		n.shutDown()
+		await(t, n.stopped) // well short of every timeout
+		n.closed(reasonShutdown)
+		n.closed(reasonShutdown)
+	})
+}
+
+func TestDrainRefusesAHandshakeInProgress(t *testing.T) {
+	n := start(t, setup{options: ";self-signed"})
+	idle, late := n.enter("").expect("hello\n"), n.dial()
+	n.awaitTracked(late)
+	n.shutDown()
+	idle.expectLast("")
+	late.handshake(late.socket, &tls.Config{})
+	late.expectLast("503 draining\n")
+}
+
+func TestWhatIsLeftIsCancelled(t *testing.T) {
+	for name, tt := range map[string]struct {
+		drain time.Duration
+		stop  func(*node)
+	}{
+		"at the drain timeout": {brief, func(n *node) { n.shutDown() }},
+		"by Close":             {time.Hour, func(n *node) { check(n.t, n.server.Close()) }},
+		"by Close in a drain":  {time.Hour, func(n *node) { n.shutDown(); check(n.t, n.server.Close()) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			serving := make(chan struct{})
+			n := start(t, setup{
+				tune: func(o *Options, _ *route.Options) { o.DrainTimeout = tt.drain },
+				custom: func(ctx context.Context, _ tcp.RoutedConn) error {
+					close(serving)
+					<-ctx.Done()
+					return ctx.Err()
+				},
+			})
+			c := n.dial().expect("hello\n")
+			await(t, serving)
+			tt.stop(n)
+			await(t, n.stopped)
+			n.closed(reasonShutdown)
+			if _, err := io.ReadAll(c.r); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}

@@ -1,0 +1,78 @@
+package line
+
+import (
+	"encoding/base64"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/txco/txco/route/processor"
+)
+
+const (
+	// batchSize is how much may gather before it is written.
+	batchSize = 32 << 10
+	// maxPooled keeps a buffer that one giant reply grew out of the pool.
+	maxPooled = 4 * batchSize
+)
+
+const notBase64 = `{"error":{"message":"@tcp.res.write is not base64: wrap the value in &b64encode(...)"}}`
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// batch gathers replies so that pipelined lines share a write.
+type batch struct {
+	conn    net.Conn
+	timeout time.Duration // for one write; 0 is none
+	buf     *[]byte       // from buffers; nil while nothing is queued
+	err     error         // the first failed write; nothing is sent after it
+}
+
+func (b *batch) addJSON(p processor.Payload) {
+	b.commit(append(p.AppendPublic(b.queued()), '\n'))
+}
+
+func (b *batch) addLine(text string) {
+	b.commit(append(append(b.queued(), text...), '\n'))
+}
+
+func (b *batch) addBase64(encoded string) {
+	buf, err := base64.StdEncoding.AppendDecode(b.queued(), []byte(encoded))
+	if err != nil {
+		b.addLine(notBase64)
+		return
+	}
+	b.commit(buf)
+}
+
+// queued returns the replies so far, to be appended to and committed.
+func (b *batch) queued() []byte {
+	if b.buf == nil {
+		b.buf = buffers.Get().(*[]byte)
+	}
+	return *b.buf
+}
+
+func (b *batch) commit(buf []byte) {
+	if *b.buf = buf; len(buf) >= batchSize {
+		b.flush()
+	}
+}
+
+// flush writes what is queued and gives the buffer back.
+func (b *batch) flush() {
+	if b.buf == nil {
+		return
+	}
+	if len(*b.buf) > 0 && b.err == nil {
+		if b.timeout > 0 {
+			_ = b.conn.SetWriteDeadline(time.Now().Add(b.timeout)) // on a closed socket, the write will say so
+		}
+		_, b.err = b.conn.Write(*b.buf)
+	}
+	if cap(*b.buf) <= maxPooled {
+		*b.buf = (*b.buf)[:0]
+		buffers.Put(b.buf)
+	}
+	b.buf = nil
+}

@@ -1,0 +1,138 @@
+package listener
+
+import (
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+
+	"github.com/txco/txco/listener/tcp"
+	"github.com/txco/txco/route/processor"
+)
+
+const (
+	minAcceptBackoff = 5 * time.Millisecond
+	maxAcceptBackoff = time.Second
+	acceptLogEvery   = 30 * time.Second
+)
+
+// listener is one bound Spec.
+type listener struct {
+	server  *Server
+	spec    Spec
+	socket  *net.TCPListener
+	log     *zap.Logger
+	tls     *tls.Config // nil unless TLS ends here
+	handler tcp.Handler
+	source  string // the @src of the handler's events
+	inlet   string
+
+	open atomic.Int64 // connections that hold a slot
+}
+
+func (s *Server) bind(spec Spec) (*listener, error) {
+	if err := spec.check(); err != nil {
+		return nil, err
+	}
+	l := &listener{server: s, spec: spec, source: spec.Handler}
+	l.log = s.opts.Logger.With(zap.String("listener", spec.Name))
+	if spec.Handler == defaultHandler {
+		l.source = "tcp"
+	}
+	l.inlet = "_" + l.source
+
+	limits := processor.Limits{
+		IdleTimeout:  s.opts.IdleTimeout,
+		RespTimeout:  s.opts.RespTimeout,
+		MaxLineBytes: s.opts.MaxLineBytes,
+	}
+	if spec.Idle != nil {
+		limits.IdleTimeout = *spec.Idle
+	}
+	l.handler = tcp.Handlers()[spec.Handler](&processor.Unit{Logger: l.log, Limits: limits})
+
+	var err error
+	if l.tls, err = tlsConfig(spec, &s.opts); err != nil {
+		return nil, err
+	}
+	if l.socket, err = listenTCP(spec.Addr); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+func listenTCP(address string) (*net.TCPListener, error) {
+	addr, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	if addr.IP.To4() != nil {
+		return net.ListenTCP("tcp4", addr) // or 0.0.0.0 would open IPv6 too
+	}
+	return net.ListenTCP("tcp", addr)
+}
+
+// acceptLoop accepts until the socket is closed. Any other error passes, as a
+// shortage of descriptors does, so it waits and tries again.
+func (l *listener) acceptLoop() {
+	backoff := minAcceptBackoff
+	complain := rate.Sometimes{Interval: acceptLogEvery}
+	for {
+		socket, err := l.socket.AcceptTCP()
+		if err == nil {
+			backoff = minAcceptBackoff
+			l.accept(socket)
+			continue
+		}
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		complain.Do(func() {
+			l.log.Error("cannot accept; retrying. If descriptors ran out, raise ulimit -n or set --tcp-max-conns", zap.Error(err))
+		})
+		select {
+		case <-time.After(backoff):
+			backoff = min(2*backoff, maxAcceptBackoff)
+		case <-l.server.ctx.Done():
+			return
+		}
+	}
+}
+
+// accept starts a connection's goroutine, or closes it. It waits on no peer.
+func (l *listener) accept(socket *net.TCPConn) {
+	c := newConn(l, socket)
+	if !l.trusts(c.stream.client.Addr()) {
+		c.turnAway(errUntrusted)
+		return
+	}
+	if l.tls != nil || len(l.spec.Proxy) > 0 {
+		// Set before the roster knows of c, so as not to undo a shutdown's deadline.
+		_ = socket.SetDeadline(deadline(l.server.opts.HandshakeTimeout))
+	}
+	var tracked bool
+	if tracked, c.err = l.server.roster.add(c); !tracked {
+		c.turnAway(c.err)
+		return
+	}
+	go c.serve()
+}
+
+func (l *listener) trusts(peer netip.Addr) bool {
+	holdsPeer := func(network netip.Prefix) bool { return network.Contains(peer) }
+	return len(l.spec.Proxy) == 0 || slices.ContainsFunc(l.spec.Proxy, holdsPeer)
+}
+
+// deadline returns the time that is timeout from now, or none for no timeout.
+func deadline(timeout time.Duration) time.Time {
+	if timeout <= 0 {
+		return time.Time{}
+	}
+	return time.Now().Add(timeout)
+}

@@ -1,0 +1,90 @@
+package listener
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"github.com/txco/txco/listener/tcp"
+	"github.com/txco/txco/route"
+)
+
+// reason is the one word in which a close line says why. Operators match on it.
+type reason string
+
+const (
+	reasonEOF       reason = "eof"
+	reasonReset     reason = "reset"
+	reasonIdle      reason = "idle"
+	reasonStalled   reason = "stalled"
+	reasonClosed    reason = "closed"
+	reasonDenied    reason = "denied"
+	reasonUnrouted  reason = "unrouted"
+	reasonRerouted  reason = "rerouted"
+	reasonTimeout   reason = "timeout"
+	reasonExhausted reason = "exhausted"
+	reasonShutdown  reason = "shutdown"
+	reasonUntrusted reason = "untrusted"
+	reasonHandshake reason = "handshake"
+	reasonProbe     reason = "probe"
+	reasonPanic     reason = "panic"
+	reasonError     reason = "error"
+)
+
+var (
+	errHungUp    = errors.New("the stack hung up")
+	errUntrusted = errors.New("the peer is not in this listener's ;proxy= networks")
+	errHandshake = errors.New("handshake failed")
+	errProbe     = errors.New("health probe")
+	errPanic     = errors.New("panic")
+)
+
+// explain gives the reason that err stands for, and the error to log with it if
+// the word does not say it all. Socket errors count only if they are the
+// client's: a handler's own sockets fail in the same ways. cancelled says that
+// the server has closed the socket itself.
+func explain(err error, client trouble, cancelled bool) (reason, error) {
+	is := func(target error) bool { return errors.Is(err, target) }
+	var denied *tcp.DeniedError
+	switch {
+	case err == nil, is(errHungUp):
+		return reasonClosed, nil
+	case is(errPanic):
+		return reasonPanic, err
+	case errors.As(err, &denied):
+		return reasonDenied, err
+	case is(tcp.ErrShutdown):
+		return reasonShutdown, nil
+	case cancelled, client.draining && (is(client.write) || is(errHandshake)):
+		return reasonShutdown, err
+	case is(route.ErrUnrouted):
+		return reasonUnrouted, err
+	case is(route.ErrRerouted):
+		return reasonRerouted, err
+	case is(route.ErrTimeout):
+		return reasonTimeout, err
+	case is(route.ErrExhausted):
+		return reasonExhausted, err
+	case is(errUntrusted):
+		return reasonUntrusted, err
+	case is(errProbe):
+		return reasonProbe, nil
+	case is(errHandshake):
+		return reasonHandshake, err
+	case client.eof() != nil && (is(io.EOF) || is(io.ErrUnexpectedEOF)):
+		return reasonEOF, nil
+	case is(client.read) && is(os.ErrDeadlineExceeded):
+		return reasonIdle, nil
+	case is(client.write) && is(os.ErrDeadlineExceeded):
+		return reasonStalled, err
+	case is(client.read), is(client.write):
+		return reasonReset, err
+	}
+	return reasonError, err
+}
+
+// peerLeft reports whether err is a peer's FIN or RST.
+func peerLeft(err error) bool {
+	var failedCall *os.SyscallError
+	return errors.Is(err, io.EOF) || errors.As(err, &failedCall)
+}

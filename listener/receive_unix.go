@@ -1,0 +1,77 @@
+//go:build unix
+
+package listener
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+)
+
+type readBuffer [32 << 10]byte
+
+var readBuffers = sync.Pool{New: func() any { return new(readBuffer) }}
+
+// newReceiver returns the cheapest way to wait for conn's input.
+func newReceiver(conn net.Conn) func() ([]byte, error) {
+	if socket, ok := conn.(*net.TCPConn); ok {
+		if raw, err := socket.SyscallConn(); err == nil {
+			r := &socketReceiver{raw: raw}
+			r.attempt = r.tryRead
+			return r.receive
+		}
+	}
+	return (&bufferedReceiver{r: conn}).receive
+}
+
+// socketReceiver reads a bare socket, and holds a buffer only while there is
+// input in it.
+type socketReceiver struct {
+	raw     syscall.RawConn
+	attempt func(fd uintptr) bool // tryRead, bound once
+
+	buf *readBuffer // lent out until the next receive
+	n   int
+	err error
+}
+
+func (r *socketReceiver) receive() ([]byte, error) {
+	err := r.raw.Read(r.attempt)
+	switch {
+	case err != nil:
+	case r.err != nil:
+		err = os.NewSyscallError("read", r.err)
+	case r.n == 0:
+		err = io.EOF
+	default:
+		return r.buf[:r.n], nil
+	}
+	r.release()
+	return nil, err
+}
+
+// tryRead reads without blocking, and reports false if it must wait.
+func (r *socketReceiver) tryRead(fd uintptr) bool {
+	if r.buf == nil {
+		r.buf = readBuffers.Get().(*readBuffer)
+	}
+	for {
+		switch r.n, r.err = syscall.Read(int(fd), r.buf[:]); {
+		case errors.Is(r.err, syscall.EAGAIN):
+			r.release()
+			return false
+		case !errors.Is(r.err, syscall.EINTR):
+			return true
+		}
+	}
+}
+
+func (r *socketReceiver) release() {
+	if r.buf != nil {
+		readBuffers.Put(r.buf)
+		r.buf = nil
+	}
+}

@@ -1,0 +1,139 @@
+package listener
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/txco/txco/listener/tcp"
+)
+
+// maxLeaving bounds the connections that hold a descriptor but no slot.
+const maxLeaving = 256
+
+var (
+	errDraining = &tcp.DeniedError{Status: 503, Reason: "draining"}
+	errFull     = &tcp.DeniedError{Status: 503, Reason: "too many connections"}
+)
+
+// roster tracks every connection that has a goroutine. Each is either open,
+// and holds one of the node's slots, or leaving: being refused, or waiting for
+// its client to read the last bytes. Events never touch the roster.
+type roster struct {
+	maxOpen int           // 0 is no cap
+	changed chan struct{} // wakes the one waiter, Serve
+
+	mu            sync.Mutex
+	open, leaving map[*conn]struct{}
+	draining      bool
+	aborted       bool
+}
+
+func (r *roster) init(maxOpen int) {
+	r.maxOpen = maxOpen
+	r.changed = make(chan struct{}, 1)
+	r.open, r.leaving = map[*conn]struct{}{}, map[*conn]struct{}{}
+}
+
+// add gives c a slot, or else returns the refusal that c is to be told. If there
+// is no room even for that, c is not tracked.
+func (r *roster) add(c *conn) (tracked bool, refusal error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.aborted:
+		return false, tcp.ErrShutdown
+	case r.draining:
+		refusal = errDraining
+	case r.maxOpen > 0 && len(r.open) >= r.maxOpen:
+		refusal = errFull
+	default:
+		r.open[c] = struct{}{}
+		c.listener.open.Add(1)
+		return true, nil
+	}
+	if len(r.leaving) >= maxLeaving {
+		return false, refusal
+	}
+	r.leaving[c] = struct{}{}
+	return true, refusal
+}
+
+// vacate frees c's slot ahead of its close, so that a client that sees the end
+// can connect again at once. If too many are leaving, c keeps it until removed.
+func (r *roster) vacate(c *conn) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.leaving) < maxLeaving {
+		r.removeLocked(c)
+		r.leaving[c] = struct{}{}
+	}
+}
+
+func (r *roster) remove(c *conn) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.removeLocked(c)
+}
+
+func (r *roster) removeLocked(c *conn) {
+	if _, open := r.open[c]; open {
+		c.listener.open.Add(-1)
+	}
+	delete(r.open, c)
+	delete(r.leaving, c)
+	select {
+	case r.changed <- struct{}{}:
+	default:
+	}
+}
+
+// drain refuses new connections, and stops reading from the open ones.
+func (r *roster) drain() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.draining = true
+	for c := range r.open {
+		c.stream.drain()
+	}
+}
+
+// abort closes every connection's socket.
+func (r *roster) abort() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.aborted = true
+	for c := range r.open {
+		_ = c.stream.socket.Close()
+	}
+	for c := range r.leaving {
+		_ = c.stream.socket.Close()
+	}
+}
+
+// waitForOpen waits until no connection holds a slot.
+func (r *roster) waitForOpen(ctx context.Context) {
+	r.wait(ctx, func() int { return len(r.open) })
+}
+
+// waitForAll waits until every connection has ended, and returns how many have not.
+func (r *roster) waitForAll(ctx context.Context, timeout time.Duration) int {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return r.wait(ctx, func() int { return len(r.open) + len(r.leaving) })
+}
+
+func (r *roster) wait(ctx context.Context, countLocked func() int) int {
+	for {
+		r.mu.Lock()
+		n := countLocked()
+		r.mu.Unlock()
+		if n == 0 || ctx.Err() != nil {
+			return n
+		}
+		select {
+		case <-r.changed:
+		case <-ctx.Done():
+		}
+	}
+}

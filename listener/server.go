@@ -1,0 +1,165 @@
+// Package listener is the TCP head. It owns the sockets, and takes each
+// connection through the same steps on one goroutine: accept, identify (TLS or
+// an edge's header), route, admit, the connect run, the handler, the close line.
+package listener
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/route"
+)
+
+const (
+	defaultMaxLineBytes = 10 << 20
+
+	// drainGrace is how long a write, or an unfinished handshake, may take once
+	// shutdown has begun.
+	drainGrace = time.Second
+	// lingerTimeout is how long a closing connection waits for the client's FIN.
+	lingerTimeout = 500 * time.Millisecond
+	// abandonTimeout is how long a cancelled handler has to return.
+	abandonTimeout = 2 * time.Second
+)
+
+// Options configure a Server. A zero timeout or cap is no bound, unless its
+// comment says otherwise.
+type Options struct {
+	Specs  []Spec
+	Router *route.Router
+	Logger *zap.Logger // nil logs nothing
+
+	// SelfSigned is served by the listeners whose Spec is SelfSigned.
+	SelfSigned *tls.Certificate
+	// GetCertificate chooses the certificate on every other TLS listener.
+	GetCertificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
+
+	ConnectRespTimeout time.Duration // the connect run
+	RespTimeout        time.Duration // each later run, and each write
+	IdleTimeout        time.Duration // the wait for a client's next message
+	HandshakeTimeout   time.Duration // the TLS handshake, or the edge's header
+	DrainTimeout       time.Duration // shutdown's wait before it cancels; 0 is no wait
+
+	MaxConns     int   // open connections, over all listeners
+	ConnFuel     int64 // charged for each accepted connection
+	MaxLineBytes int   // one line, its terminator not counted; 0 is 10 MiB
+}
+
+// Info describes a bound listener.
+type Info struct {
+	Name    string `json:"name"`
+	Addr    string `json:"addr"` // as bound
+	Handler string `json:"handler"`
+	TLS     bool   `json:"tls"`
+	Proxy   bool   `json:"proxy"`
+	Conns   int    `json:"conns"` // open now
+}
+
+// Server is a set of bound listeners and their connections.
+type Server struct {
+	opts      Options
+	listeners []*listener
+	roster    roster
+
+	// ctx is what handlers and runs are given. It outlasts Serve's by the drain.
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
+// Listen binds every listener or none. Clients queue until Serve is called.
+func Listen(opts Options) (*Server, error) {
+	if opts.Router == nil {
+		return nil, errors.New("listener: Options.Router is nil")
+	}
+	opts.Logger = cmp.Or(opts.Logger, zap.NewNop())
+	opts.MaxLineBytes = cmp.Or(opts.MaxLineBytes, defaultMaxLineBytes)
+	s := &Server{opts: opts}
+	s.roster.init(opts.MaxConns)
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	for _, spec := range opts.Specs {
+		spec = spec.withDefaults()
+		l, err := s.bind(spec)
+		if err != nil {
+			s.abort()
+			return nil, fmt.Errorf("listener %s=%s: %w", spec.Name, spec.Addr, err)
+		}
+		s.listeners = append(s.listeners, l)
+	}
+	for _, l := range s.listeners {
+		l.log.Info("listening", zap.Stringer("addr", l.socket.Addr()))
+	}
+	return s, nil
+}
+
+// Serve accepts connections until ctx ends, then drains them, and returns when
+// they have ended. It fails only if a handler does not return when cancelled.
+// It may be called once.
+func (s *Server) Serve(ctx context.Context) error {
+	var loops sync.WaitGroup
+	for _, l := range s.listeners {
+		loops.Go(l.acceptLoop)
+	}
+	select {
+	case <-ctx.Done():
+		s.drain()
+	case <-s.ctx.Done():
+	}
+	s.abort()
+	loops.Wait()
+	if left := s.roster.waitForAll(context.Background(), abandonTimeout); left > 0 {
+		return fmt.Errorf("abandoned %d connections whose handlers did not return when cancelled", left)
+	}
+	return nil
+}
+
+// drain lets connections finish what they have read, within the drain timeout.
+func (s *Server) drain() {
+	ctx, cancel := context.WithTimeout(s.ctx, s.opts.DrainTimeout)
+	defer cancel()
+	s.roster.drain()
+	s.roster.waitForOpen(ctx)
+	s.closeListeners()
+	s.roster.waitForAll(ctx, lingerTimeout) // the last goodbyes
+}
+
+// Close closes every socket and cancels every run at once. A Serve in progress
+// returns. Close may be called at any time, and more than once.
+func (s *Server) Close() error {
+	s.abort()
+	return nil
+}
+
+func (s *Server) abort() {
+	s.cancel()
+	s.closeListeners()
+	s.roster.abort()
+}
+
+func (s *Server) closeListeners() {
+	for _, l := range s.listeners {
+		_ = l.socket.Close() // fails only if it is closed already
+	}
+}
+
+// Listeners describes the listeners, in the order of Options.Specs.
+func (s *Server) Listeners() []Info {
+	infos := make([]Info, len(s.listeners))
+	for i, l := range s.listeners {
+		infos[i] = Info{
+			Name:    l.spec.Name,
+			Addr:    l.socket.Addr().String(),
+			Handler: l.spec.Handler,
+			TLS:     l.spec.TLS,
+			Proxy:   len(l.spec.Proxy) > 0,
+			Conns:   int(l.open.Load()),
+		}
+	}
+	return infos
+}

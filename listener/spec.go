@@ -1,0 +1,172 @@
+package listener
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/txco/txco/listener/tcp"
+)
+
+const (
+	defaultName    = "default"
+	defaultHandler = "line"
+)
+
+var plainWord = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
+
+// Spec describes one listener.
+type Spec struct {
+	Name    string // "" is "default"
+	Addr    string // host:port
+	Handler string // "" is "line"
+
+	// TLS ends TLS here. SelfSigned does so with the development certificate.
+	TLS, SelfSigned bool
+	// Proxy, if not empty, lists the only networks that may connect. They must
+	// send a PROXY protocol v2 header.
+	Proxy []netip.Prefix
+	// Idle, if not nil, replaces Options.IdleTimeout.
+	Idle *time.Duration
+}
+
+// ParseSpecs reads listeners written as "[name=]addr[;option]...". Each value
+// holds any number of them, separated by commas or white space.
+func ParseSpecs(values []string) ([]Spec, error) {
+	var specs []Spec
+	names, addrs := map[string]bool{}, map[string]bool{}
+	isSeparator := func(r rune) bool { return r == ',' || unicode.IsSpace(r) }
+	for _, entry := range strings.FieldsFunc(strings.Join(values, ","), isSeparator) {
+		spec, err := parseSpec(entry)
+		switch {
+		case err != nil:
+		case spec.Name != "" && names[spec.Name]:
+			err = fmt.Errorf("the name %q is used twice; give each listener its own", spec.Name)
+		case addrs[spec.Addr] && !strings.HasSuffix(spec.Addr, ":0"):
+			err = fmt.Errorf("the address %s is used twice; give each listener its own port", spec.Addr)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("listener %q: %w", entry, err)
+		}
+		names[spec.Name], addrs[spec.Addr] = true, true
+		specs = append(specs, spec.withDefaults())
+	}
+	return specs, nil
+}
+
+func parseSpec(entry string) (Spec, error) {
+	parts := strings.Split(entry, ";")
+	spec := Spec{Addr: parts[0]}
+	if name, addr, named := strings.Cut(parts[0], "="); named {
+		if !plainWord.MatchString(name) {
+			return Spec{}, fmt.Errorf(`%q is not a name: use letters, digits, "_", "-" and ".", and put ";" before each option`, name)
+		}
+		spec.Name, spec.Addr = name, addr
+	}
+	if err := checkAddr(spec.Addr); err != nil {
+		return Spec{}, err
+	}
+	seen := map[string]bool{}
+	for _, option := range parts[1:] {
+		key, value, hasValue := strings.Cut(option, "=")
+		if key = strings.ToLower(key); seen[key] {
+			return Spec{}, fmt.Errorf("the option %s is given twice", key)
+		}
+		seen[key] = true
+		if err := spec.setOption(key, value, hasValue); err != nil {
+			return Spec{}, err
+		}
+	}
+	return spec, spec.withDefaults().check()
+}
+
+func checkAddr(addr string) error {
+	if _, err := parseNetwork(addr); err == nil {
+		return fmt.Errorf(`%s has no port: write host:port, or join the networks of ;proxy= with "|", since commas and spaces separate listeners`, addr)
+	}
+	host, port, err := net.SplitHostPort(addr)
+	if err != nil {
+		return fmt.Errorf(`%q is not an address: write host:port, such as :5050 or [::1]:5050, then each option after a ";" with no spaces`, addr)
+	}
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return fmt.Errorf("%q is not a port: use a number from 0 to 65535", port)
+	}
+	if _, err := netip.ParseAddr(host); err != nil && host != "" && !plainWord.MatchString(host) {
+		return fmt.Errorf("%q is not a host: use an IP address or a name, or leave it out for every interface", host)
+	}
+	return nil
+}
+
+func (s *Spec) setOption(key, value string, hasValue bool) error {
+	switch key {
+	case "tls", "self-signed":
+		if hasValue {
+			return fmt.Errorf("the option %s takes no value: write ;%[1]s or leave it out", key)
+		}
+		s.TLS, s.SelfSigned = true, s.SelfSigned || key == "self-signed"
+	case "handler":
+		if s.Handler = value; value == "" {
+			return errors.New("the option handler needs a name, as in ;handler=echo")
+		}
+	case "idle":
+		idle, err := time.ParseDuration(value)
+		if err != nil || idle < 0 {
+			return fmt.Errorf("%q is not an idle timeout: write ;idle=30s or ;idle=5m, or ;idle=0 for none", value)
+		}
+		s.Idle = &idle
+	case "proxy":
+		for text := range strings.SplitSeq(value, "|") {
+			network, err := parseNetwork(text)
+			if err != nil {
+				return fmt.Errorf("%q is not a network: list the edge's CIDRs or IP addresses, as in ;proxy=172.16.0.0/12|fdaa::/8", text)
+			}
+			s.Proxy = append(s.Proxy, network)
+		}
+	case "":
+		return errors.New(`an option is empty: remove the stray ";" or the space after it`)
+	default:
+		return fmt.Errorf("unknown option %q: the options are tls, self-signed, proxy=, handler= and idle=", key)
+	}
+	return nil
+}
+
+// parseNetwork reads a CIDR or one address. Peers are unmapped before they are
+// matched, so an IPv4-mapped network is unmapped too.
+func parseNetwork(text string) (netip.Prefix, error) {
+	if addr, err := netip.ParseAddr(text); err == nil {
+		text = fmt.Sprintf("%s/%d", text, addr.BitLen())
+	}
+	network, err := netip.ParsePrefix(text)
+	if network = network.Masked(); network.Addr().Is4In6() {
+		network = netip.PrefixFrom(network.Addr().Unmap(), network.Bits()-96)
+	}
+	return network, err
+}
+
+func (s Spec) withDefaults() Spec {
+	s.Name = cmp.Or(s.Name, defaultName)
+	s.Handler = cmp.Or(s.Handler, defaultHandler)
+	s.TLS = s.TLS || s.SelfSigned
+	return s
+}
+
+// check refuses a handler that does not exist, and options that do not combine.
+func (s Spec) check() error {
+	if s.TLS && len(s.Proxy) > 0 {
+		return errors.New(";proxy= does not combine with ;tls or ;self-signed: end TLS either here or at the edge")
+	}
+	if handlers := tcp.Handlers(); handlers[s.Handler] == nil {
+		names := slices.Sorted(maps.Keys(handlers))
+		return fmt.Errorf("unknown handler %q: this build has %s", s.Handler, cmp.Or(strings.Join(names, ", "), "none"))
+	}
+	return nil
+}

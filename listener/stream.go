@@ -1,0 +1,216 @@
+package listener
+
+import (
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/txco/txco/listener/tcp"
+)
+
+// longAgo is a deadline that fails a blocked call at once.
+var longAgo = time.Unix(1, 0)
+
+// stream is the net.Conn that a handler is given. It meters the bytes, and lets
+// the head overrule the handler's deadlines.
+type stream struct {
+	socket *net.TCPConn
+	meter  meter
+
+	// Fixed before a handler sees the stream.
+	client, local netip.AddrPort
+	conn          net.Conn // socket, or TLS over it; nil until start
+
+	// The reader's.
+	next func() ([]byte, error) // how receive reads; chosen on first use
+
+	// Set under mu, which orders them with the deadlines that they imply.
+	stopped  atomic.Pointer[error] // why reads fail
+	draining atomic.Bool
+	ended    atomic.Bool
+
+	mu                sync.Mutex
+	readErr, writeErr error // the latest of each
+}
+
+// trouble is what went wrong on a stream. Any error may be nil.
+type trouble struct {
+	read, write error
+	stopped     error // why the head stopped reading
+	draining    bool
+}
+
+// eof returns io.EOF if the client finished sending, or else nil.
+func (t trouble) eof() error {
+	if errors.Is(t.read, io.EOF) {
+		return io.EOF
+	}
+	return nil
+}
+
+// start ends the handshake and its deadline, and reports whether shutdown began
+// in the meantime.
+func (s *stream) start(conn net.Conn) (draining bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.conn = conn
+	_ = s.socket.SetDeadline(time.Time{})
+	return s.draining.Load()
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	if why := s.stopped.Load(); why != nil {
+		return 0, *why
+	}
+	n, err := s.conn.Read(p)
+	s.meter.in.Add(int64(n))
+	if err != nil {
+		err = s.readFailed(err)
+	}
+	return n, err
+}
+
+func (s *stream) receive() ([]byte, error) {
+	if why := s.stopped.Load(); why != nil {
+		return nil, *why
+	}
+	if s.next == nil {
+		s.next = newReceiver(s.conn)
+	}
+	data, err := s.next()
+	if err != nil {
+		return nil, s.readFailed(err)
+	}
+	s.meter.in.Add(int64(len(data)))
+	return data, nil
+}
+
+// readFailed returns what to tell the reader: if the head cut the read short,
+// its reason for that.
+func (s *stream) readFailed(err error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if why := s.stopped.Load(); why != nil {
+		return *why
+	}
+	s.readErr = err
+	return err
+}
+
+func (s *stream) Write(p []byte) (int, error) {
+	if s.draining.Load() {
+		// Each write has its own grace, since a slow run's reply starts late.
+		_ = s.socket.SetWriteDeadline(time.Now().Add(drainGrace))
+	}
+	n, err := s.conn.Write(p)
+	s.meter.out.Add(int64(n))
+	if err != nil {
+		s.mu.Lock()
+		s.writeErr = err
+		s.mu.Unlock()
+	}
+	return n, err
+}
+
+// CloseWrite tells the client that nothing more will be sent.
+func (s *stream) CloseWrite() error {
+	if conn, ok := s.conn.(*tls.Conn); ok {
+		if err := conn.CloseWrite(); err != nil {
+			return err
+		}
+	}
+	return s.socket.CloseWrite()
+}
+
+func (s *stream) Close() error         { return s.conn.Close() }
+func (s *stream) LocalAddr() net.Addr  { return net.TCPAddrFromAddrPort(s.local) }
+func (s *stream) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(s.client) }
+
+func (s *stream) SetDeadline(t time.Time) error {
+	return errors.Join(s.SetReadDeadline(t), s.SetWriteDeadline(t))
+}
+
+func (s *stream) SetReadDeadline(t time.Time) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped.Load() != nil {
+		return nil
+	}
+	return s.socket.SetReadDeadline(t)
+}
+
+func (s *stream) SetWriteDeadline(t time.Time) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.draining.Load() {
+		return nil
+	}
+	return s.socket.SetWriteDeadline(t)
+}
+
+// stopReading fails every read with why, from a blocked one onwards. The first
+// reason stands.
+func (s *stream) stopReading(why error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stopReadingLocked(why)
+}
+
+func (s *stream) stopReadingLocked(why error) {
+	if s.stopped.CompareAndSwap(nil, &why) {
+		_ = s.socket.SetReadDeadline(longAgo)
+	}
+}
+
+// drain stops reading and hurries writing. A handshake gets a moment to finish,
+// so that its client can be told why it is refused.
+func (s *stream) drain() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.draining.Store(true)
+	grace := time.Now().Add(drainGrace)
+	if s.conn == nil {
+		_ = s.socket.SetDeadline(grace)
+		return
+	}
+	s.stopReadingLocked(tcp.ErrShutdown)
+	_ = s.socket.SetWriteDeadline(grace)
+}
+
+// end takes the stream back from its handler, and returns how it fared.
+func (s *stream) end() trouble {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t := trouble{read: s.readErr, write: s.writeErr, draining: s.draining.Load()}
+	if why := s.stopped.Load(); why != nil {
+		t.stopped = *why
+	}
+	s.ended.Store(true)
+	s.stopReadingLocked(net.ErrClosed)
+	return t
+}
+
+// hangUp closes an ended stream. Closing a socket that has unread input resets
+// it, which can cost the client the last reply, so hangUp half-closes first and
+// discards input until the client closes too or lingerTimeout has passed.
+func (s *stream) hangUp(t trouble) {
+	defer func() { _ = s.socket.Close() }()
+	if t.write != nil {
+		_ = s.socket.SetLinger(0) // a reply was cut short: that must not pass for a clean end
+		return
+	}
+	if s.conn == nil {
+		return
+	}
+	// A deadline would not do: crypto/tls sets its own, of five seconds.
+	timer := time.AfterFunc(lingerTimeout, func() { _ = s.socket.Close() })
+	defer timer.Stop()
+	_ = s.CloseWrite() // the handler may have done so
+	_ = s.socket.SetReadDeadline(time.Time{})
+	_, _ = io.Copy(io.Discard, s.socket)
+}

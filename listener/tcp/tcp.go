@@ -1,0 +1,81 @@
+// Package tcp is all that a protocol handler sees of the TCP head.
+//
+// The head accepts a connection, ends TLS or reads the edge's header, routes it
+// and runs the connect event. What is spoken afterwards belongs to the
+// listener's Handler.
+package tcp
+
+import (
+	"context"
+	"errors"
+	"net"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/route/processor"
+)
+
+// A Handler speaks one protocol. One Handler serves all of a listener's
+// connections at once.
+type Handler interface {
+	// ServeConn speaks to one client. When it returns, the head closes the
+	// connection and logs the reason that the error stands for, so return read,
+	// write and Emit errors as they are or wrapped, and nil to hang up. A panic
+	// costs this connection alone. Goroutines that use rc must end first.
+	//
+	// At shutdown, reads fail with ErrShutdown while writes and Emit go on
+	// working. ctx is cancelled only when the drain timeout has passed.
+	ServeConn(ctx context.Context, rc RoutedConn) error
+}
+
+// RoutedConn is a connection that has been routed, admitted and greeted. It
+// holds only what the head observed or the router decided. A handler's tests
+// may fill one in themselves.
+type RoutedConn struct {
+	// Conn is the decrypted stream, and every byte through it is metered. It
+	// comes with no deadlines, and also has a CloseWrite() error method. Behind
+	// an edge, its addresses are those that the edge reported.
+	Conn net.Conn
+
+	// ID is the conn field of this connection's log and usage lines.
+	ID string
+	// Tenant and Stack are the pinned route. Host is the canonical hostname, or
+	// "" if the client named none.
+	Tenant, Stack, Host string
+
+	// Emit runs an event in the pinned stack, if that route still stands. It may
+	// be called from several goroutines. Any error ends the connection: reads
+	// fail with it from then on, and writes still work, for a last word.
+	Emit func(ctx context.Context, ev Event) (processor.Result, error)
+
+	// AddFuel charges for work done outside a run. The next event carries it.
+	AddFuel func(n int64)
+
+	// Receive is Conn.Read without a buffer of the caller's: it waits for input
+	// and lends what has arrived until the next call. It returns bytes or an
+	// error, never both, and obeys Conn's read deadline. Only one goroutine may
+	// call it at a time. Without TLS it holds no buffer while it waits.
+	Receive func() ([]byte, error)
+
+	// Annotate adds fields to the log line written when the connection closes.
+	Annotate func(fields ...zap.Field)
+}
+
+// Event is what a handler asks its stack about.
+type Event struct {
+	// Body becomes @client.body. It is not kept after Emit returns.
+	Body []byte
+	// Facts appear under @NAME, where NAME is the handler's name. Values are
+	// converted as encoding/json would.
+	Facts map[string]any
+	// OnWait, if set, is called on Emit's goroutine before the run waits for
+	// anything. A handler that batches its replies flushes them there.
+	OnWait func()
+}
+
+// DeniedError is Emit's error when admission turns an event away. Whether and
+// how to tell the client is the handler's choice.
+type DeniedError = processor.DeniedError
+
+// ErrShutdown is what reads return once the node has begun to shut down.
+var ErrShutdown = errors.New("shutting down")
