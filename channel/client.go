@@ -1,0 +1,268 @@
+package channel
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/channel/internal/transport"
+)
+
+// Why a Client could not give a connection, for errors.Is.
+var (
+	// ErrUnauthorized reports that the host refused the Client itself.
+	ErrUnauthorized = errors.New("the host refused this client")
+	// ErrIncompatible reports a host that cannot serve TCP channels to this Client.
+	ErrIncompatible = errors.New("the host is not compatible")
+	// ErrOffline reports that there was no connection to the host in time.
+	ErrOffline = errors.New("not connected to the host")
+	// ErrDenied reports a destination that the host's policy does not allow.
+	ErrDenied = errors.New("the host does not allow this destination")
+	// ErrUnreachable reports that the host could not connect to a destination.
+	ErrUnreachable = errors.New("the host could not open the connection")
+)
+
+const (
+	minBackoff = 100 * time.Millisecond
+	maxBackoff = 5 * time.Second
+)
+
+// ClientOptions configures a Client. It needs either URL or Open.
+type ClientOptions struct {
+	// URL is the host's ws:// or wss:// address. HTTPS_PROXY applies to the latter,
+	// HTTP_PROXY to the former, and NO_PROXY to both.
+	URL   string
+	Token string
+	// TLS may be nil, to trust the system's roots.
+	TLS *tls.Config
+
+	// Open returns a new byte stream to a host, such as a command's standard input and
+	// output. Its context covers only the opening. Closing the stream must make its
+	// Read and Write return, and may happen more than once.
+	Open func(context.Context) (io.ReadWriteCloser, error)
+
+	Limits Limits
+	// Version is told to the host.
+	Version string
+	// Logger hears of connections made and lost. It may be nil.
+	Logger *zap.Logger
+}
+
+// Client keeps one connection to a host, and opens channels over it. If that is
+// lost its channels are reset, and the Client connects again. It gives up only
+// when trying again cannot help, as with a wrong token. It is safe for concurrent use.
+type Client struct {
+	// Fixed.
+	options ClientOptions
+	url     url.URL
+	stopped context.Context // its cause is why
+	stop    context.CancelCauseFunc
+	done    chan struct{}
+
+	mu      sync.Mutex
+	current *clientLink   // nil while there is none
+	online  chan struct{} // closed while there is one
+	lastErr error
+}
+
+// NewClient starts to connect, and returns without waiting. The caller must Close
+// the Client.
+func NewClient(options ClientOptions) (c *Client, err error) {
+	if options.Limits, err = options.Limits.complete(); err != nil {
+		return nil, err
+	}
+	if options.Logger == nil {
+		options.Logger = zap.NewNop()
+	}
+	c = &Client{options: options, done: make(chan struct{}), online: make(chan struct{})}
+	if options.Open == nil {
+		target, err := url.Parse(options.URL)
+		if err != nil || target.Scheme != "ws" && target.Scheme != "wss" || target.Host == "" {
+			return nil, errors.New("the host's URL must look like ws://host:8765 or wss://host:8765")
+		}
+		c.url = *target
+	} else if options.URL != "" {
+		return nil, errors.New("a client takes a URL or a stream, not both")
+	}
+	c.stopped, c.stop = context.WithCancelCause(context.Background())
+	go c.keepConnected()
+	return c, nil
+}
+
+// Close resets the connections that are in use, lets closed ones deliver their
+// last data within the linger time, and leaves the host.
+func (c *Client) Close() error {
+	c.stop(net.ErrClosed)
+	<-c.done
+	return nil
+}
+
+// Done is closed once the Client has been closed or has given up.
+func (c *Client) Done() <-chan struct{} { return c.done }
+
+// Err returns why the Client gave up, net.ErrClosed after Close, or else nil.
+func (c *Client) Err() error { return context.Cause(c.stopped) }
+
+// DialContext has the host connect to address, which the host resolves. It fits
+// http.Transport.DialContext. The result is a *Conn.
+func (c *Client) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	if network != "tcp" && network != "tcp4" && network != "tcp6" {
+		return nil, net.UnknownNetworkError(network)
+	}
+	conn, err := c.Dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	return conn, nil
+}
+
+// Dial is DialContext for TCP, with the result's own type. With no connection to
+// the host, it waits for one for Limits.ConnectTimeout.
+func (c *Client) Dial(ctx context.Context, address string) (*Conn, error) {
+	host, portText, err := net.SplitHostPort(address)
+	port, portErr := strconv.ParseUint(portText, 10, 16)
+	if err != nil || portErr != nil || host == "" || port == 0 {
+		return nil, fmt.Errorf("%q is not host:port, with a port from 1 to 65535", address)
+	}
+	patience := time.NewTimer(c.options.Limits.ConnectTimeout)
+	defer patience.Stop()
+	for {
+		link, err := c.await(ctx, patience.C)
+		if err != nil {
+			return nil, err
+		}
+		conn, err := link.dial(ctx, host, uint16(port))
+		if err == nil || ctx.Err() != nil || link.Closing().Err() == nil {
+			return conn, err
+		}
+		// The connection to the host fell, and the caller has sent nothing yet.
+		c.setLink(link, nil, context.Cause(link.Closing()))
+	}
+}
+
+func (c *Client) await(ctx context.Context, patience <-chan time.Time) (*clientLink, error) {
+	for c.Err() == nil {
+		c.mu.Lock()
+		link, online := c.current, c.online
+		c.mu.Unlock()
+		if link != nil {
+			return link, nil
+		}
+		select {
+		case <-online:
+		case <-c.stopped.Done():
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-patience:
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			if c.lastErr == nil {
+				return nil, ErrOffline
+			}
+			return nil, fmt.Errorf("%w: %s", ErrOffline, c.lastErr.Error())
+		}
+	}
+	return nil, c.Err()
+}
+
+// setLink replaces the current link if it is old, and notes why there is none.
+func (c *Client) setLink(old, link *clientLink, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current != old {
+		return
+	}
+	switch c.current, c.lastErr = link, err; {
+	case link != nil:
+		close(c.online)
+	case old != nil:
+		c.online = make(chan struct{})
+	}
+}
+
+func (c *Client) keepConnected() {
+	defer close(c.done)
+	for backoff := minBackoff; ; backoff = min(2*backoff, maxBackoff) {
+		start := time.Now()
+		connected, err := c.connect()
+		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, ErrUnauthorized) || errors.Is(err, ErrIncompatible) {
+			c.stop(err)
+		}
+		if c.Err() != nil {
+			return
+		}
+		c.setLink(nil, nil, err)
+		if connected && time.Since(start) > maxBackoff {
+			backoff = minBackoff
+		}
+		wait, message := backoff/2+rand.N(backoff/2), "cannot connect to the host"
+		if connected {
+			message = "disconnected"
+		}
+		c.options.Logger.Warn(message, zap.Error(err), zap.Stringer("retry_in", wait.Round(time.Millisecond)))
+		select {
+		case <-time.After(wait):
+		case <-c.stopped.Done():
+			return
+		}
+	}
+}
+
+// connect makes one connection and holds it until it ends. It reports whether
+// the handshake succeeded.
+func (c *Client) connect() (connected bool, err error) {
+	ctx, cancel := context.WithTimeout(c.stopped, c.options.Limits.ConnectTimeout)
+	defer cancel()
+	t, err := c.open(ctx)
+	if err != nil {
+		return false, err
+	}
+	link := newClientLink(t, c.options.Limits)
+	ended := make(chan error, 1)
+	go func() { ended <- link.Run() }()
+	if err := link.initialize(ctx, c.options.Version); err != nil {
+		link.Close(err)
+		<-ended //nolint:errcheck // it repeats err
+		return false, err
+	}
+	c.options.Logger.Info("connected")
+	c.setLink(nil, link, nil)
+	link.attend(c.stopped, c.options.Open != nil)
+	if err = <-ended; errors.Is(err, io.EOF) {
+		err = errHostLeft
+	}
+	c.setLink(link, nil, err)
+	return true, err
+}
+
+func (c *Client) open(ctx context.Context) (transport.Transport, error) {
+	o := c.options
+	if o.Open != nil {
+		stream, err := o.Open(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return transport.Lines(stream, o.Limits.Keepalive), nil
+	}
+	t, err := transport.Dial(ctx, c.url, transport.DialOptions{Token: o.Token, TLS: o.TLS, Keepalive: o.Limits.Keepalive})
+	if refusal, ok := errors.AsType[*transport.Refusal](err); ok {
+		switch refusal.Status {
+		case http.StatusUnauthorized, http.StatusForbidden:
+			return nil, fmt.Errorf("%w (%w)", ErrUnauthorized, err)
+		default:
+			return nil, fmt.Errorf("the host answered with no WebSocket (%w): check the URL, and whether it should be wss://", err)
+		}
+	}
+	return t, err
+}

@@ -1,0 +1,241 @@
+// Package mux owns the delivery of many streams over one connection, the same
+// for a host as for a client: windows, fragments, and whose turn it is to send.
+//
+// A Link has one reader, which never waits on a stream, and one writer, which
+// sends control messages first and then takes the streams in turn. One mutex
+// guards the Link and all its streams.
+package mux
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/txco/txco/channel/internal/pool"
+	"github.com/txco/txco/channel/internal/transport"
+	"github.com/txco/txco/channel/internal/wire"
+)
+
+// Bounds on the messages that no window covers.
+const (
+	maxControlBytes = 4 << 20 // waiting to be sent
+	controlRate     = 20000   // received in a second; the reader slows down beyond it
+)
+
+const (
+	// batchBytes is how much the writer gathers before it writes, given the data.
+	batchBytes = 128 << 10
+	// closeTimeout is how long a closing Link waits for its peer.
+	closeTimeout = time.Second
+)
+
+var errBacklog = errors.New("the other end sends requests and does not read the answers")
+
+// Options configures a Link.
+type Options struct {
+	// Client is set for the side that subscribes and unsubscribes.
+	Client bool
+	// Limits are the most that a stream is given to receive by.
+	Limits wire.Limits
+	// MaxBuffer bounds the bytes that all streams hold together, and MaxStreams
+	// is how many that must suffice for.
+	MaxBuffer  int64
+	MaxStreams int
+	// Linger bounds the wait of a closed stream for its peer.
+	Linger time.Duration
+	// Handle is called on the reader for each message that is not for an open
+	// stream. It must not wait.
+	Handle func(*wire.Message)
+}
+
+// Link is one AHP connection.
+type Link struct {
+	// Fixed.
+	options   Options
+	transport transport.Transport
+	closing   context.Context // its cause is why
+	close     context.CancelCauseFunc
+
+	// The reader's.
+	pace *rate.Limiter
+
+	mu           sync.Mutex
+	work         sync.Cond // the writer waits here
+	streams      map[string]*Stream
+	control      [][]byte
+	controlBytes int
+	turns        []*Stream // the streams with something to send, in order
+	budget       budget
+}
+
+// NewLink returns a Link over t, which it will close. The caller must Run it.
+func NewLink(t transport.Transport, options Options) *Link {
+	l := &Link{
+		options: options, transport: t, streams: map[string]*Stream{},
+		pace: rate.NewLimiter(controlRate, controlRate), budget: newBudget(options),
+	}
+	l.closing, l.close = context.WithCancelCause(context.Background())
+	l.work.L = &l.mu
+	return l
+}
+
+// Run serves the Link until it fails or is closed, and returns why. By then
+// every stream has ended.
+func (l *Link) Run() error {
+	var workers sync.WaitGroup
+	workers.Go(l.readLoop)
+	written := make(chan struct{})
+	workers.Go(func() {
+		defer close(written)
+		l.writeLoop()
+	})
+	<-l.closing.Done()
+	cause := context.Cause(l.closing)
+
+	l.mu.Lock()
+	for _, s := range l.streams {
+		s.endLocked(&Ending{Reason: Disconnected, Cause: cause})
+	}
+	l.work.Signal()
+	l.mu.Unlock()
+
+	select {
+	case <-written:
+	case <-time.After(closeTimeout):
+	}
+	l.transport.Abort()
+	workers.Wait()
+	return cause
+}
+
+// Close ends the Link, after the control messages that are queued.
+func (l *Link) Close(cause error) { l.close(cause) }
+
+// Closing ends as soon as the Link begins to.
+func (l *Link) Closing() context.Context { return l.closing }
+
+// Send queues a message that no window covers.
+func (l *Link) Send(message []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sendLocked(message)
+}
+
+func (l *Link) sendLocked(message []byte) {
+	if l.closing.Err() != nil {
+		return
+	}
+	if l.controlBytes > maxControlBytes {
+		l.close(errBacklog)
+		return
+	}
+	l.control, l.controlBytes = append(l.control, message), l.controlBytes+len(message)
+	l.work.Signal()
+}
+
+func (l *Link) readLoop() {
+	for {
+		text, err := l.transport.Read()
+		if err != nil {
+			l.close(err)
+			return
+		}
+		if l.closing.Err() != nil {
+			continue // read on, for the peer's side of the close
+		}
+		m, problem := wire.Decode(text)
+		switch {
+		case problem != nil && l.options.Client:
+			// It may have been data, and a stream must not go on with a hole in it.
+			l.close(fmt.Errorf("the host sent a malformed message: %s", problem.Message))
+		case problem != nil:
+			l.Send(m.ID.Failure(problem))
+		case m.ID == "" && m.Method != "" && l.deliver(&m):
+			continue
+		default:
+			m.Payload.Release()
+			m.Payload = nil
+			l.options.Handle(&m)
+		}
+		_ = l.pace.Wait(l.closing) // fails only once the Link is closing
+	}
+}
+
+// deliver gives a notification to its stream, and reports whether there is one.
+func (l *Link) deliver(m *wire.Message) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := l.streams[m.Channel]
+	if s == nil {
+		return false
+	}
+	if err := s.receiveLocked(m); err != nil {
+		s.resetLocked(&Ending{Reason: Violation, Cause: err})
+	}
+	m.Payload.Release() // nil if the stream took it
+	return true
+}
+
+func (l *Link) writeLoop() {
+	defer l.transport.Close()
+	for gathered := 0; ; {
+		message, open := l.next(gathered == 0)
+		var err error
+		if message != nil {
+			gathered += len(message.B)
+			err = l.transport.Write(message.B)
+			message.Release()
+		}
+		if err == nil && (message == nil || gathered >= batchBytes) {
+			gathered, err = 0, l.transport.Flush()
+		}
+		if err != nil {
+			l.close(err)
+		}
+		if err != nil || !open {
+			return
+		}
+	}
+}
+
+// next returns the message to send now, or nil if there is none and the writer
+// is not to wait, or the Link has closed.
+func (l *Link) next(wait bool) (message *pool.Buffer, open bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for {
+		switch {
+		case len(l.control) > 0:
+			text := shift(&l.control)
+			l.controlBytes -= len(text)
+			return &pool.Buffer{B: text}, true
+		case l.closing.Err() != nil:
+			return nil, false
+		case len(l.turns) > 0:
+			if message := shift(&l.turns).takeTurnLocked(); message != nil {
+				return message, true
+			}
+		case wait:
+			l.work.Wait()
+		default:
+			return nil, true
+		}
+	}
+}
+
+// shift removes the first item of a queue.
+func shift[T any](queue *[]T) T {
+	var zero T
+	q := *queue
+	first := q[0]
+	if q[0] = zero; len(q) == 1 {
+		*queue = q[:0] // keep the room
+	} else {
+		*queue = q[1:]
+	}
+	return first
+}
