@@ -61,7 +61,7 @@ type choice struct {
 // ErrTimeout; ErrExhausted; or another failure of the run.
 func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*Session, processor.Result, error) {
 	t := r.table.Load()
-	req := engine.Request{Event: envelope.Event{Started: time.Now(), Source: "tcp", Connect: true}, Timeout: timeout}
+	req := engine.Request{Event: envelope.Event{Started: envelope.Now(), Source: "tcp", Connect: true}, Timeout: timeout}
 	host := canonicalHost(c.TLS.SNI)
 	route := r.detect(t, &c, host)
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"testing"
@@ -196,5 +197,32 @@ func TestHandlerFacts(t *testing.T) {
 	}
 	if p.Get("@echo.res.n").Int() != 7 || p.Get("@irc.res.x").Exists() || p.Get(".echo.list").List()[0].String() != "a" {
 		t.Errorf("verdicts: %s", p)
+	}
+}
+
+// Rules that test one path for literals are found through an index. A double
+// negation keeps a rule out of it, and must change nothing.
+func TestTheIndexChangesNoAnswer(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	values := []string{`0`, `1`, `1.5`, `9007199254740993`, `9007199254740992`, `""`, `"1"`, `"a"`, `"true"`, `"[1]"`, `true`, `null`}
+	pick := func(list ...string) string { return list[random.IntN(len(list))] }
+	test := func() string {
+		return "@client.json." + pick("a", "a", "b") + pick(" == ", " == ", " == ", " != ") + pick(values...)
+	}
+	for range 10 {
+		indexed, plain := open(t), open(t)
+		rules, hidden := files{}, files{}
+		for i := range 60 {
+			when := pick(test(), test()+" && "+test(), test()+" || "+test())
+			name, rest := fmt.Sprintf("t/1/%d.txcl", i), fmt.Sprintf(" PRIORITY %d EMIT .l = [%d]", random.IntN(20)/19, i)
+			rules[name], hidden[name] = "WHEN "+when+rest, "WHEN !!("+when+")"+rest
+		}
+		indexed.push(rules)
+		plain.push(hidden)
+		got, want := indexed.connect(), plain.connect()
+		for range 100 {
+			line := fmt.Sprintf(`{"a":%s,"b":%s}`, pick(append(values, "[1]", "-0")...), pick(values...))
+			got.expect(line, must(want.try(line))(t))
+		}
 	}
 }

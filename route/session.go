@@ -89,7 +89,7 @@ func (s *Session) Close() {
 // budget reply.
 func (s *Session) Run(ctx context.Context, e Event) (processor.Result, error) {
 	var req engine.Request
-	req.Started, req.Source, req.Body = time.Now(), e.Source, e.Body
+	req.Started, req.Source, req.Body = envelope.Now(), e.Source, e.Body
 	req.Timeout, req.OnWait = e.Timeout, e.OnWait
 	if e.Facts != nil {
 		var err error
@@ -130,7 +130,7 @@ func (s *Session) run(ctx context.Context, req *engine.Request) (out engine.Outc
 		// Half a budget at most, so that no run arrives exhausted.
 		req.Fuel += s.meter.Carry(cmp.Or(s.router.options.MaxFuel, math.MaxInt64) / 2)
 	}
-	if denial := tenant.admit(req.Started, counted); denial != nil {
+	if denial := tenant.admit(counted); denial != nil {
 		out = engine.Outcome{Status: engine.Denied, Fuel: req.Fuel, Err: denial}
 	} else if out = s.router.engine.Run(ctx, req); !s.remember(out.Data.At(stateVerdictPath)) {
 		out.Status = engine.Failed

@@ -7,7 +7,6 @@ import (
 	"math"
 	"regexp"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/time/rate"
 
@@ -108,13 +107,13 @@ func (t *tenant) connect(defaultCap int) bool {
 func (t *tenant) disconnect() { t.conns.Add(-1) }
 
 // admit returns why an event is turned away, or nil.
-func (t *tenant) admit(now time.Time, hasSlot bool) *processor.DeniedError {
+func (t *tenant) admit(hasSlot bool) *processor.DeniedError {
 	switch {
 	case t.Suspended:
 		return &processor.DeniedError{Status: cmp.Or(t.Status, 403), Reason: cmp.Or(t.Reason, "suspended")}
 	case !hasSlot:
 		return &processor.DeniedError{Status: 503, Reason: "too many connections"}
-	case t.limiter != nil && !t.limiter.AllowN(now, 1):
+	case t.limiter != nil && !t.limiter.Allow():
 		return &processor.DeniedError{Status: 429, Reason: "rate_limited"}
 	}
 	return nil

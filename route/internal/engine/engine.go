@@ -77,20 +77,20 @@ func (e *Engine) Run(ctx context.Context, req *Request) (out Outcome) {
 		runs.Put(r)
 	}()
 	r.begin(ctx, e, req)
-	reply := r.visit(req.Stack)
+	data, exhausted := r.visit(req.Stack)
 
-	out = Outcome{Status: OK, Fuel: r.fuel, Duration: time.Since(req.Started)}
+	out = Outcome{Status: OK, Fuel: r.fuel, Duration: req.Started.Age()}
 	switch err := r.budget.Err(); {
 	case req.Timeout > 0 && out.Duration >= req.Timeout:
 		out.Status, out.Err = TimedOut, ErrTimeout
-	case reply.Exists():
-		out.Status, out.Data = Exhausted, reply
+	case exhausted:
+		out.Status, out.Data = Exhausted, data
 	case err != nil:
 		out.Status, out.Err = TimedOut, err
+	case r.facts.Error.Exists():
+		out.Status, out.Data = Failed, data
 	default:
-		if out.Data = r.env.Data.Value(); r.facts.Error.Exists() {
-			out.Status = Failed
-		}
+		out.Data = data
 	}
 	return out
 }

@@ -11,19 +11,38 @@ import (
 
 var (
 	deletePath = envelope.At("delete")
-	haltPath   = envelope.At("halt")
 	gotoPath   = envelope.At("goto")
 
 	errBadGoto = errors.New(`@goto takes a scope, such as 300, or a stage, such as "shop/300"`)
 )
 
-// control applies @delete, and reports whether the run is over.
-func (r *run) control(scope *txcl.Scope) (over bool) {
-	if doomed := r.env.Data.At(deletePath); doomed.Exists() {
-		r.env.Delete(deletePath)
-		r.delete(scope.Stack.Guard, doomed)
+// next applies @delete, @halt and @goto, in that order. It returns the scope to
+// enter, or nil at the end.
+func (r *run) next(scope *txcl.Scope) *txcl.Scope {
+	var target string
+	if control := r.env.Data.Get(envelope.Reserved); control.Exists() {
+		if doomed := control.Get("delete"); doomed.Exists() {
+			r.env.Delete(deletePath)
+			r.delete(scope.Stack.Guard, doomed)
+			control = r.env.Data.Get(envelope.Reserved)
+		}
+		if control.Get("halt").Truth() {
+			return nil
+		}
+		if jump := control.Get("goto"); jump.Exists() {
+			r.env.Delete(gotoPath)
+			target = jump.Text()
+		}
 	}
-	return r.budget.Err() != nil || r.env.Data.At(haltPath).Truth()
+	switch {
+	case r.budget.Err() != nil:
+		return nil
+	case target != "":
+		return r.jump(scope, target)
+	case scope.Next != nil:
+		return scope.Next
+	}
+	return r.land(nil, scope.Stack.Parent, scope.Number+1)
 }
 
 func (r *run) delete(guard envelope.Guard, doomed value.Value) {
@@ -41,20 +60,9 @@ func (r *run) delete(guard envelope.Guard, doomed value.Value) {
 	}
 }
 
-// next applies @goto, and returns the scope to enter, or nil at the end.
-func (r *run) next(scope *txcl.Scope) *txcl.Scope {
-	target := r.env.Data.At(gotoPath)
-	if target.Exists() {
-		r.env.Delete(gotoPath)
-	}
-	if target.Text() == "" {
-		if scope.Next != nil {
-			return scope.Next
-		}
-		return r.land(nil, scope.Stack.Parent, scope.Number+1)
-	}
+func (r *run) jump(scope *txcl.Scope, target string) *txcl.Scope {
 	r.jumped = true
-	switch name, number, ok := txcl.ParseJump(target.Text()); {
+	switch name, number, ok := txcl.ParseJump(target); {
 	case !ok || len(name) > txcl.MaxStackName:
 		r.report(scope.Stage, errBadGoto)
 		return nil

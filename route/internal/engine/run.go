@@ -66,38 +66,31 @@ func (r *run) reset() {
 }
 
 func (r *run) checkTime() error {
-	if r.timeout > 0 && time.Since(r.facts.Started) >= r.timeout {
+	if r.timeout > 0 && r.facts.Started.Age() >= r.timeout {
 		return ErrTimeout
 	}
 	return r.ctx.Err()
 }
 
-// visit runs scope after scope. It returns the budget reply, if it comes to that.
-func (r *run) visit(stack *txcl.Stack) value.Value {
+// visit runs scope after scope. It returns what the rules wrote, or the budget
+// reply if it comes to that.
+func (r *run) visit(stack *txcl.Stack) (data value.Value, exhausted bool) {
 	for scope := r.land(stack, stack.Name, 0); scope != nil; scope = r.next(scope) {
 		if reply := r.enter(scope); reply.Exists() {
-			return reply
+			return reply, true
 		}
 		r.runScope(scope)
-		if r.control(scope) {
-			break
-		}
 	}
-	if errors.Is(r.budget.Err(), value.ErrMemory) {
-		return r.exhausted("txco_memory_exhausted", count("max_run_bytes", int64(r.engine.MaxBytes)))
+	if data = r.env.Data.Value(); !r.budget.Holds(data) && errors.Is(r.budget.Err(), value.ErrMemory) {
+		return r.exhausted("txco_memory_exhausted", count("max_run_bytes", int64(r.engine.MaxBytes))), true
 	}
-	return value.Value{}
+	return data, false
 }
 
 // runScope fires the scope's matching rules, each on the envelope as it stood on
 // entry, and only then merges what they gave.
 func (r *run) runScope(scope *txcl.Scope) {
-	r.firings[0].Begin(&r.env, nil)
-	r.fired = scope.Match(&r.firings[0].Frame, r.fired[:0])
-	if len(r.fired) == 0 {
-		r.firings[0].Reset()
-		return
-	}
+	r.fired = scope.Match(&r.firings[0].Frame, &r.env, r.fired[:0])
 	for len(r.firings) < len(r.fired) {
 		r.firings = append(r.firings, new(firing))
 	}
@@ -111,18 +104,19 @@ func (r *run) runScope(scope *txcl.Scope) {
 		r.merge(f)
 	}
 	for _, f := range firings {
-		f.Rule.SetAfter(&f.Frame, &r.env, r.failed)
+		if f.Rule.Prepares {
+			f.Rule.SetAfter(&f.Frame, &r.env, r.failed)
+		}
 		f.Reset()
 		f.err, f.silent = nil, false
 	}
-	r.env.Data.Fits(&r.budget)
 }
 
 func (r *run) fire(f *firing) {
 	if !r.budget.Work(len(r.facts.Body)) {
 		return
 	}
-	if f.Rule.Prepares() {
+	if f.Rule.Prepares {
 		if f.err = f.Rule.Prepare(&f.Frame); f.err != nil {
 			return
 		}

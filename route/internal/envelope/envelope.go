@@ -62,7 +62,10 @@ func (e *Envelope) Whole() value.Value {
 		value.Member{Key: Timestamp, Value: e.Facts.timestamp()},
 		value.Member{Key: Reserved, Value: e.Facts.all()},
 	)
-	return value.Overlay(e.Facts.Budget, facts, e.Data.Value())
+	if whole := value.Overlay(e.Facts.Budget, facts, e.Data.Value()); e.Facts.Budget.Holds(whole) {
+		return whole
+	}
+	return facts
 }
 
 // Delete removes what is at a writable path.

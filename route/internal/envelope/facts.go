@@ -32,7 +32,7 @@ type Conn struct {
 // Event is what a run starts from.
 type Event struct {
 	Conn     *Conn
-	Started  time.Time
+	Started  Instant
 	Seq      uint64      // numbers the run among its connection's
 	Source   string      // "tcp", or a handler's name
 	Connect  bool        // whether this is the connect run
@@ -163,7 +163,7 @@ func (f *Facts) timestamp() value.Value {
 	if f.unstamped {
 		return value.Value{}
 	}
-	return value.NewString(f.Started.UTC().Format(time.RFC3339))
+	return value.NewString(f.Started.Time().UTC().Format(time.RFC3339))
 }
 
 func (f *Facts) runID() value.Value {

@@ -28,7 +28,7 @@ func compileRule(r *Rule, path, src string) []Diagnostic {
 	c := &compiler{rule: r, guard: r.Scope.Stack.Guard, errors: errs}
 	r.Priority = tree.Priority
 	if tree.When != nil {
-		r.when = c.condition(tree.When)
+		r.when, r.requires = c.condition(tree.When), requirementOf(tree.When)
 	}
 	c.notePrivate(tree)
 	r.set = c.assignments(tree.Set, c.destination)
@@ -43,6 +43,7 @@ func compileRule(r *Rule, path, src string) []Diagnostic {
 	for _, clause := range tree.SetAfter {
 		r.setAfter = append(r.setAfter, c.assignments(clause, c.guarded))
 	}
+	r.Prepares = tree.Exec != nil || tree.Select != nil || len(tree.Set)+len(tree.With) > 0
 
 	var found []Diagnostic
 	for i, e := range slices.Concat(c.errors, c.warnings) {

@@ -14,8 +14,10 @@ type Rule struct {
 	Priority int64
 	Op       Op
 	Target   string // what EXEC names
+	Prepares bool   // whether it does more than EMIT
 
 	when     condition // nil matches always
+	requires *requirement
 	set      []assignment
 	options  []assignment
 	picks    []pick
@@ -60,15 +62,20 @@ type Frame struct {
 	view   envelope.Envelope
 	picked []value.Value
 	args   []value.Value // a stack, shared by nested calls
+
+	// While a scope is matched. Its rules tend to test the same path.
+	tested     *envelope.Ref
+	found      value.Value
+	candidates []int
 }
 
-// Begin readies f to read env, on behalf of rule if that is known.
+// Begin readies f to read env on behalf of rule.
 func (f *Frame) Begin(env *envelope.Envelope, rule *Rule) { f.env, f.Rule = env, rule }
 
 // Reset lets go of all that f holds.
 func (f *Frame) Reset() {
 	f.Output.Reset()
-	if r := f.Rule; r != nil && r.Prepares() {
+	if f.Rule.Prepares {
 		f.Options.Reset()
 		f.view.Data.Reset()
 		clear(f.picked)
@@ -118,14 +125,6 @@ func (f *Frame) Lookup(path value.Path) value.Value {
 		return f.Input().Query(f.budget(), path)
 	}
 	return f.env.Query(path)
-}
-
-// Matches reports whether the rule's WHEN holds.
-func (r *Rule) Matches(f *Frame) bool { return r.when == nil || r.when(f) }
-
-// Prepares reports whether the rule does more than EMIT.
-func (r *Rule) Prepares() bool {
-	return r.Op != NoOp || len(r.set)+len(r.options)+len(r.picks)+len(r.setAfter) > 0
 }
 
 // Prepare does what comes before the op: SET, WITH and SELECT.

@@ -48,35 +48,22 @@ type Scope struct {
 	Stage  string  // "stack/number"
 	Next   *Scope  // the stack's following scope, or nil
 	Rules  []*Rule // highest priority first, then by name
+
+	tested  map[string]*envelope.Ref // one Ref for each path that a WHEN reads; nil once linked
+	indexes []*index
+	others  []int // the rules that no index covers
 }
 
 // From returns the first scope at or above number, or nil.
 func (s *Stack) From(number int) *Scope {
+	if len(s.Scopes) > 0 && s.Scopes[0].Number >= number {
+		return s.Scopes[0]
+	}
 	i, _ := slices.BinarySearchFunc(s.Scopes, number, func(sc *Scope, n int) int { return cmp.Compare(sc.Number, n) })
 	if i == len(s.Scopes) {
 		return nil
 	}
 	return s.Scopes[i]
-}
-
-// ruleWork is what one rule counts as, besides the line that it may read.
-const ruleWork = 256
-
-// Match appends the rules that fire, in order of name: those whose WHEN holds
-// and that no other such rule outranks.
-func (s *Scope) Match(f *Frame, fired []*Rule) []*Rule {
-	for _, r := range s.Rules {
-		if len(fired) > 0 && r.Priority < fired[0].Priority {
-			break
-		}
-		if !f.budget().Work(ruleWork + len(f.Facts().Body)) {
-			break
-		}
-		if r.Matches(f) {
-			fired = append(fired, r)
-		}
-	}
-	return fired
 }
 
 // Compile compiles the files of one stack. Handlers names the protocol handlers
@@ -109,6 +96,8 @@ type builder struct {
 	diagnostics []Diagnostic
 }
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 // add compiles one file into its scope, and returns its text in clean form.
 func (b *builder) add(file File) (string, error) {
 	number, name, err := place(file.Path)
@@ -122,11 +111,11 @@ func (b *builder) add(file File) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("save the file as UTF-8: %w", err)
 	}
-	src = strings.TrimRight(strings.ReplaceAll(src, "\r\n", "\n"), "\n")
+	src = strings.TrimRight(lineEnds.Replace(src), "\n")
 
 	scope := b.scopes[number]
 	if scope == nil {
-		scope = &Scope{Stack: b.stack, Number: number, Stage: b.stack.Name + "/" + strconv.Itoa(number)}
+		scope = &Scope{Stack: b.stack, Number: number, Stage: b.stack.Name + "/" + strconv.Itoa(number), tested: map[string]*envelope.Ref{}}
 		b.scopes[number] = scope
 	}
 	rule := &Rule{Name: name, ID: b.stack.Name + "/" + name, Scope: scope}
@@ -149,7 +138,8 @@ func (b *builder) link() {
 		slices.SortFunc(scope.Rules, func(a, b *Rule) int {
 			return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name))
 		})
-		if previous != nil {
+		scope.buildIndexes()
+		if scope.tested = nil; previous != nil {
 			previous.Next = scope
 		}
 		b.stack.Scopes, previous = append(b.stack.Scopes, scope), scope

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -73,14 +74,14 @@ func (c *compiler) junction(nodes []syntax.Cond, decisive bool) condition {
 }
 
 func (c *compiler) test(t *syntax.Test) condition {
-	left := c.ref(t.Left)
+	left := c.tested(t.Left)
 	rel, compares := relations[t.Op]
 	literal, _ := t.Right.(*syntax.Literal)
 	switch {
 	case !compares:
 		re, want := c.regexp(literal), t.Op == "=~"
 		return func(f *Frame) bool {
-			v := f.env.Read(&left)
+			v := f.test(left)
 			return f.budget().Work(v.Size()) && re.MatchString(v.Text()) == want
 		}
 	case literal == nil:
@@ -88,16 +89,25 @@ func (c *compiler) test(t *syntax.Test) condition {
 		right := c.operand(t.Right).eval
 		return func(f *Frame) bool {
 			v, err := right(f)
-			return err == nil && rel.holds(f.budget(), f.env.Read(&left), v)
+			return err == nil && rel.holds(f.budget(), f.test(left), v)
 		}
 	case literal.Value.IsNull():
-		return func(f *Frame) bool { return rel.unordered(f.env.Read(&left).IsNull()) }
+		return func(f *Frame) bool { return rel.unordered(f.test(left).IsNull()) }
 	case slices.Equal(t.Left.Keys, bodyPath) && value.Equal(literal.Value, value.NewString("")):
 		// Telling the connect run from a line needs no base64.
 		return func(f *Frame) bool { return rel.ordered(min(len(f.Facts().Body), 1)) }
 	}
 	right := literal.Value
-	return func(f *Frame) bool { return rel.holds(f.budget(), f.env.Read(&left), right) }
+	return func(f *Frame) bool { return rel.holds(f.budget(), f.test(left), right) }
+}
+
+// tested returns the scope's one Ref for a path that is tested.
+func (c *compiler) tested(p *syntax.Path) *envelope.Ref {
+	ref, shared := c.ref(p), c.rule.Scope.tested
+	if key := pathKey(p.Keys); shared[key] == nil {
+		shared[key] = &ref
+	}
+	return shared[pathKey(p.Keys)]
 }
 
 func (c *compiler) regexp(pattern *syntax.Literal) *regexp.Regexp {

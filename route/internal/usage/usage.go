@@ -125,7 +125,7 @@ func (l *Log) Account(conn *envelope.Conn) Account {
 
 // Record is what differs from one line of a connection to the next.
 type Record struct {
-	Time     time.Time
+	Time     envelope.Instant
 	Seq      uint64
 	Source   string
 	Status   string
@@ -141,9 +141,9 @@ func (a *Account) Add(r *Record) {
 		return
 	}
 	b.mu.Lock()
-	if milli := r.Time.UnixMilli(); milli != b.milli {
+	if milli := time.Duration(r.Time).Milliseconds(); milli != b.milli || b.head == nil {
 		b.milli = milli
-		b.head = r.Time.UTC().AppendFormat(append(b.head[:0], `{"level":"info","ts":"`...), timeLayout)
+		b.head = r.Time.Time().UTC().AppendFormat(append(b.head[:0], `{"level":"info","ts":"`...), timeLayout)
 		b.head = append(b.head, `","msg":"usage","rid":"`...)
 	}
 	line := envelope.AppendRunID(append(b.lines, b.head...), a.conn.ID, r.Seq)

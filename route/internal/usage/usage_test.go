@@ -33,7 +33,7 @@ func TestALineIsWrittenSoonAndAsZapWould(t *testing.T) {
 		for i, options := range []Options{{Logger: zap.New(zapcore.NewCore(encoder, zapcore.AddSync(out), zap.InfoLevel))}, {Writer: out}} {
 			log := Open(options)
 			account := log.Account(&envelope.Conn{ID: "ab", Tenant: "t", Stack: `s"`})
-			account.Add(&Record{Time: start, Seq: 7, Source: "tcp", Status: "ok", Fuel: 20, Duration: 3 * time.Microsecond})
+			account.Add(&Record{Time: envelope.Now(), Seq: 7, Source: "tcp", Status: "ok", Fuel: 20, Duration: 3 * time.Microsecond})
 			line := <-out
 			if err := json.Unmarshal([]byte(line), &got[i]); err != nil || strings.Count(line, "\n") != 1 || time.Since(start) > 250*time.Millisecond {
 				t.Errorf("after %v: %q, %v", time.Since(start), line, err)

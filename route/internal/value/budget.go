@@ -87,6 +87,14 @@ func (b *Budget) poll() {
 // make a value cheap to build however large it is.
 func (b *Budget) Holds(v Value) bool { return b.holds(v.Size(), v.depth()) }
 
+// held returns v, or null if the budget does not hold it.
+func (b *Budget) held(v Value) Value {
+	if !b.Holds(v) {
+		return NewNull()
+	}
+	return v
+}
+
 func (b *Budget) holds(size int, depth int32) bool {
 	if b == nil {
 		return true

@@ -88,6 +88,37 @@ func (v Value) Float() float64 {
 
 // ParseNumber reads a finite decimal number, such as "007", "+.5" or "1e3".
 func ParseNumber(s string) (Value, bool) {
+	// Most numbers are a few digits and perhaps a point. Those and their power of
+	// ten are exact in a float64, so one division rounds correctly.
+	if len(s) >= len(powersOfTen) {
+		return parseAnyNumber(s)
+	}
+	digits, point := int64(0), len(s)
+	for i := range len(s) {
+		switch c := s[i]; {
+		case isDigit(c):
+			digits = digits*10 + int64(c-'0')
+		case c == '.' && point == len(s):
+			point = i
+		case c != '-' || i > 0:
+			return parseAnyNumber(s)
+		}
+	}
+	switch {
+	case digits == 0 && s != "0":
+		return parseAnyNumber(s)
+	case s[0] == '-':
+		digits = -digits
+	}
+	if point == len(s) {
+		return NewInt(digits), true
+	}
+	return NewFloat(float64(digits) / powersOfTen[len(s)-1-point]), true
+}
+
+var powersOfTen = [...]float64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15}
+
+func parseAnyNumber(s string) (Value, bool) {
 	whole := true
 	for i := range len(s) {
 		switch c := s[i]; {
@@ -118,7 +149,7 @@ func ParseNumber(s string) (Value, bool) {
 	return v, true
 }
 
-func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+func isDigit(c byte) bool { return c-'0' <= 9 }
 
 // CompareNumbers orders two numbers by their real values, without rounding an
 // int64 to the nearest float64.

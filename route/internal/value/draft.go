@@ -35,33 +35,46 @@ func (d *Draft) Value() Value { return objectOf(d.members) }
 
 // Get returns the member named key.
 func (d *Draft) Get(key string) Value {
-	if i, ok := find(d.members, key); ok {
-		return d.members[i].Value
+	if v := lookup(d.members, key); v != nil {
+		return *v
 	}
 	return Value{}
 }
 
 // At returns the value at path, which must not be empty.
-func (d *Draft) At(path Path) Value { return d.Get(path[0]).At(path[1:]) }
+func (d *Draft) At(path Path) Value {
+	if v := lookup(d.members, path[0]); v != nil {
+		return v.At(path[1:])
+	}
+	return Value{}
+}
 
 // slot returns the place of key's value, adding it as missing if need be.
 func (d *Draft) slot(key string) *Value {
-	i, ok := find(d.members, key)
-	if !ok {
-		d.members = append(d.members, Member{})
-		if i < len(d.members)-1 {
-			copy(d.members[i+1:], d.members[i:])
+	i := len(d.members)
+	for ; i > 0; i-- {
+		if c := compareKeys(d.members[i-1].Key, key); c == 0 {
+			return &d.members[i-1].Value
+		} else if c < 0 {
+			break
 		}
-		d.members[i] = Member{Key: key}
 	}
+	d.members = append(d.members, Member{})
+	for j := len(d.members) - 1; j > i; j-- {
+		d.members[j] = d.members[j-1]
+	}
+	d.members[i] = Member{Key: key}
 	return &d.members[i].Value
 }
 
 // Set writes x at path, as Value.With does.
 func (d *Draft) Set(b *Budget, path Path, x Value) {
+	if len(d.members) > maxKeptMembers && b != nil && !b.Work(len(d.members)*memberBytes) {
+		return
+	}
 	v := d.slot(path[0])
 	if len(path) > 1 {
-		x = v.With(b, path[1:], x)
+		x = b.held(v.With(b, path[1:], x))
 	}
 	*v = x
 }
@@ -81,24 +94,16 @@ func (d *Draft) Merge(b *Budget, other *Draft) {
 	if len(other.members) > maxKeptMembers { // inserting one by one would be quadratic
 		if size := len(d.members) + len(other.members); b.TakeMembers(size) {
 			d.members = mergeMembers(b, make([]Member, 0, size), d.members, other.members, Merge)
+			b.Holds(d.Value())
 		}
 		return
 	}
 	for i := range other.members {
 		m := &other.members[i]
 		if v := d.slot(m.Key); v.Exists() {
-			*v = Merge(b, *v, m.Value)
+			*v = b.held(Merge(b, *v, m.Value))
 		} else {
 			*v = m.Value
 		}
 	}
-}
-
-// Fits reports whether the budget holds d; see Budget.Holds.
-func (d *Draft) Fits(b *Budget) bool {
-	var total node
-	for i := range d.members {
-		total.count(len(d.members[i].Key), d.members[i].Value)
-	}
-	return b.holds(total.size, total.depth)
 }

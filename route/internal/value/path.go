@@ -57,22 +57,26 @@ func index(key string) (n int, ok bool) {
 
 // Get returns an object's member, or the array element that key numbers.
 func (v Value) Get(key string) Value {
-	switch v.Kind() {
-	case Object:
-		if v.node.kind == parsed {
-			return v.parsedMember(key)
+	switch n := v.node; {
+	case n == nil:
+	case n.kind == Object:
+		if found := lookup(n.members, key); found != nil {
+			return *found
 		}
-		if i, ok := find(v.node.members, key); ok {
-			return v.node.members[i].Value
-		}
-	case Array:
-		i, ok := index(key)
-		if ok && v.node.kind == parsed {
-			return v.parsedItem(i)
-		}
-		if ok && i < len(v.node.items) {
-			return v.node.items[i]
-		}
+	case n.kind == parsed && v.bits&1 != 0:
+		return v.parsedMember(key)
+	case n.kind >= Array:
+		return v.item(key)
+	}
+	return Value{}
+}
+
+func (v Value) item(key string) Value {
+	switch i, ok := index(key); {
+	case ok && v.node.kind == parsed:
+		return v.parsedItem(i)
+	case ok && i < len(v.node.items):
+		return v.node.items[i]
 	}
 	return Value{}
 }

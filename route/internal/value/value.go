@@ -27,7 +27,7 @@ const (
 	Array
 	Object
 
-	parsed // a container that still lies in its JSON text; see parse.go
+	parsed // a container that still lies in its JSON text; see tape.go
 )
 
 // String returns the name that rule authors know the kind by.
@@ -85,10 +85,11 @@ func NewInt(n int64) Value { return Value{bits: uint64(n), node: &intNode} }
 // NewFloat returns the finite number f. A whole f that a float64 holds exactly
 // becomes an Int, so that 1.0 is 1.
 func NewFloat(f float64) Value {
-	if f == math.Trunc(f) && math.Abs(f) <= 1<<53 && (f != 0 || !math.Signbit(f)) {
-		return NewInt(int64(f))
+	bits := math.Float64bits(f)
+	if n := int64(f); math.Float64bits(float64(n)) == bits && -1<<53 <= n && n <= 1<<53 { // which -0 fails
+		return NewInt(n)
 	}
-	return Value{bits: math.Float64bits(f), node: &floatNode}
+	return Value{bits: bits, node: &floatNode}
 }
 
 // NewString returns a string, which may hold any bytes.
@@ -98,7 +99,7 @@ func NewString(s string) Value { return Value{text: s, node: &stringNode} }
 func NewArray(items ...Value) Value {
 	n := &node{kind: Array, items: items}
 	for _, v := range items {
-		n.count(0, v)
+		n.size, n.depth = min(n.size+v.Size(), maxSize), max(n.depth, v.depth())
 	}
 	n.depth++
 	return Value{node: n}
@@ -141,19 +142,17 @@ func allocObject(size int) *node {
 
 // seal finishes an object whose members are in place.
 func (n *node) seal() Value {
-	n.kind = Object
+	size, depth := 0, int32(0)
 	for i := range n.members {
-		n.count(len(n.members[i].Key), n.members[i].Value)
+		m := &n.members[i]
+		size, depth = min(size+len(m.Key)+m.Value.Size(), maxSize), max(depth, m.Value.depth())
 	}
-	n.depth++
+	n.kind, n.size, n.depth = Object, size, depth+1
 	return Value{node: n}
 }
 
-func (n *node) count(keyLen int, v Value) {
-	// Sharing lets a size double at every step, so it must not wrap.
-	n.size = min(n.size+keyLen+v.Size(), math.MaxInt/4)
-	n.depth = max(n.depth, v.depth())
-}
+// maxSize keeps a size from wrapping: sharing lets one double at every step.
+const maxSize = math.MaxInt / 4
 
 func sortMembers(members []Member) []Member {
 	slices.SortStableFunc(members, func(a, b Member) int { return strings.Compare(a.Key, b.Key) })
@@ -168,19 +167,26 @@ func sortMembers(members []Member) []Member {
 
 // find returns where key is, or belongs, among sorted members.
 func find(members []Member, key string) (int, bool) {
-	lo, hi := 0, len(members)
-	for lo < hi {
-		mid := int(uint(lo+hi) >> 1)
-		switch c := compareKeys(members[mid].Key, key); {
-		case c == 0:
-			return mid, true
-		case c < 0:
-			lo = mid + 1
-		default:
-			hi = mid
+	return slices.BinarySearchFunc(members, key, func(m Member, key string) int { return compareKeys(m.Key, key) })
+}
+
+// fewMembers is up to how many it is quicker to try each than to search.
+const fewMembers = 12
+
+// lookup returns the place of key's value among sorted members, or nil.
+func lookup(members []Member, key string) *Value {
+	if len(members) > fewMembers {
+		if i, ok := find(members, key); ok {
+			return &members[i].Value
+		}
+		return nil
+	}
+	for i := range members {
+		if members[i].Key == key {
+			return &members[i].Value
 		}
 	}
-	return lo, false
+	return nil
 }
 
 // compareKeys is strings.Compare, without the call when the first byte decides.

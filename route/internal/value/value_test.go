@@ -125,3 +125,18 @@ func TestDraftAgreesWithValue(t *testing.T) {
 		}
 	}
 }
+
+func TestShortNumbersParseAsAnyOther(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	const alphabet = "0000123456789123456789.-"
+	for range 200000 {
+		text := make([]byte, random.IntN(18))
+		for i := range text {
+			text[i] = alphabet[random.IntN(len(alphabet))]
+		}
+		got, gotOK := ParseNumber(string(text))
+		if want, wantOK := parseAnyNumber(string(text)); got != want || gotOK != wantOK {
+			t.Fatalf("%q: got %v, %v; want %v, %v", text, got.Text(), gotOK, want.Text(), wantOK)
+		}
+	}
+}

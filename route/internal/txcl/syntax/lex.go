@@ -95,7 +95,7 @@ func (l *lexer) skipSpace() {
 		if l.peek(0) != '#' {
 			return
 		}
-		l.skipWhile(func(c byte) bool { return c != '\n' && c != '\r' })
+		l.skipWhile(func(c byte) bool { return c != '\n' })
 	}
 }
 
