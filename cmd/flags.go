@@ -12,11 +12,22 @@ import (
 
 const twinsHelp = `
 Every flag can be set in the environment: --data-dir is TXCO_DATA_DIR. The flag wins.
+Those of txco ahp begin TXCO_AHP_, except for --data-dir and the log flags.
 `
+
+// twinPrefix is the annotation for what a flag's twin has between TXCO_ and its name.
+const twinPrefix = "twin-prefix"
 
 // twin returns the name of the environment variable that stands in for f.
 func twin(f *pflag.Flag) string {
-	return "TXCO_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+	return "TXCO_" + strings.Join(f.Annotations[twinPrefix], "") + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+}
+
+// prefixTwins puts prefix in the twins of the flags defined so far.
+func prefixTwins(flags *pflag.FlagSet, prefix string) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		_ = flags.SetAnnotation(f.Name, twinPrefix, []string{prefix}) // fails only for an unknown flag
+	})
 }
 
 // settleFlags fills in the flags that were not given from their twins, and

@@ -44,9 +44,13 @@ func (n *nodeFlags) add(f *pflag.FlagSet, d nodeDefaults) {
 	f.Int64Var(&r.MaxFuel, "max-fuel-per-request", route.DefaultMaxFuel, "fuel that one run may use; 0 is no limit")
 	f.Int64Var(&r.MaxRunBytes, "max-run-bytes", route.DefaultMaxRunBytes, "bytes of values that one run may build; 0 is no limit")
 
-	parsedVar(f, &n.logs.Level, parseLevel, "log-level", "info", "least `level` to log: debug, info, warn or error")
-	parsedVar(f, &n.logs.Format, oneOf(logging.JSON, logging.Console), "log-format", "", "log `format`: json or console (default console on a terminal, else json)")
+	addLogFlags(f, &n.logs, "info")
 	f.StringVar(&n.logs.Usage, "usage-log", d.usageLog, "`file` to append usage lines to, or off; empty is stderr")
+}
+
+func addLogFlags(f *pflag.FlagSet, o *logging.Options, level string) {
+	parsedVar(f, &o.Level, parseLevel, "log-level", level, "least `level` to log: debug, info, warn or error")
+	parsedVar(f, &o.Format, oneOf(logging.JSON, logging.Console), "log-format", "", "log `format`: json or console (default console on a terminal, else json)")
 }
 
 func parseLevel(text string) (zapcore.Level, error) {

@@ -49,7 +49,7 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "txco",
 		Short: "A programmable TCP front door",
-		Long:  "txco accepts TCP connections, routes each to a stack of rules, and lets the rules answer.",
+		Long:  "txco accepts TCP connections, routes each to a stack of rules, and lets the rules answer.\nIt also carries TCP connections through tunnels.",
 		Example: `  # Try the rules in ./OPS, reloading on every save
   txco dev
 
@@ -74,6 +74,7 @@ func newRoot() *cobra.Command {
 	addGroup(root, "Run", newServe(g), newStatus(g))
 	addGroup(root, "Write rules", newDev(g), newLint())
 	addGroup(root, "Deploy", newPush(g), newApply(g), newActivate(g), newDeactivate(g), newVersions(g), newHostnames(g))
+	addGroup(root, "Tunnel", newAHP(g))
 	root.AddCommand(newVersion(), newCompletion())
 	return root
 }

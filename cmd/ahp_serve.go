@@ -1,0 +1,84 @@
+package cmd
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/channel"
+	"github.com/txco/txco/cmd/internal/tunnel"
+)
+
+func newAHPServe(g *globals) *cobra.Command {
+	var (
+		a              ahpFlags
+		o              tunnel.ServeOptions
+		stdio          bool
+		allow, origins []string
+	)
+	c := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a host, which connects to destinations for its clients",
+		Long: `Run an AHP host in the foreground, logging to stderr.
+
+A client must show the token: that of --token-file, else TXCO_AHP_TOKEN, else one
+minted into ahp.token in the data directory. It reaches only what --allow lists.`,
+		Example: `  # Let clients on this machine reach its loopback ports
+  txco ahp serve
+
+  # Let clients anywhere reach a database, over TLS
+  txco ahp serve --listen ':8765;tls' --tls-cert cert.pem --tls-key key.pem \
+    --token-file token --allow db.internal:5432
+
+  # Serve whoever started this process, with no port and no token
+  txco ahp serve --stdio`,
+		Args: operands,
+		RunE: func(c *cobra.Command, _ []string) error {
+			o.DataDir = g.dataDir
+			o.Host = channel.HostOptions{Allow: entries(allow), AllowOrigins: entries(origins), Limits: a.limits, Version: version()}
+			if err := checkAHPServe(c, o, stdio); err != nil {
+				return err
+			}
+			return a.run(c, func(ctx context.Context, log *zap.Logger) error {
+				if o.Host.Logger = log; stdio {
+					return tunnel.ServeStdio(ctx, o.Host)
+				}
+				return tunnel.Serve(ctx, o)
+			})
+		},
+	}
+	f := c.Flags()
+	parsedVar(f, &o.Listen, tunnel.ParseListen, "listen", "127.0.0.1:8765", "`address` to listen on, as HOST:PORT[;tls|;self-signed]")
+	f.BoolVar(&stdio, "stdio", false, "serve one client on standard input and output instead")
+	f.StringVar(&o.CertFile, "tls-cert", "", "PEM `file` of the certificate chain for ;tls")
+	f.StringVar(&o.KeyFile, "tls-key", "", "PEM `file` of its key")
+	f.StringVar(&o.TokenFile, "token-file", "", "`file` with the token that clients must show")
+	f.StringArrayVar(&allow, "allow", []string{"localhost"}, "`destinations`, each a name, address or network, then [:PORT[-PORT]]; repeatable")
+	f.StringArrayVar(&origins, "allow-origin", nil, "`origins` whose web pages may connect, such as https://ide.example; repeatable")
+	f.DurationVar(&a.limits.SubscribeTimeout, "subscribe-timeout", channel.DefaultLimits().SubscribeTimeout, "time for a client to start using a connection that it asked for")
+	a.add(f, "info")
+	return c
+}
+
+// checkAHPServe refuses flags that would leave the host other than they say.
+func checkAHPServe(c *cobra.Command, o tunnel.ServeOptions, stdio bool) error {
+	if len(o.Host.Allow) == 0 {
+		return usagef("--allow names no destination; give one, such as localhost:3000")
+	}
+	if stdio {
+		return refuseTyped(c, "--stdio", "listen", "tls-cert", "tls-key", "token-file", "allow-origin")
+	}
+	for _, origin := range o.Host.AllowOrigins {
+		if err := tunnel.CheckOrigin(origin); err != nil {
+			return usagef("--allow-origin: %w", err)
+		}
+	}
+	switch fromFiles := o.Listen.TLS && !o.Listen.SelfSigned; {
+	case fromFiles && (o.CertFile == "" || o.KeyFile == ""):
+		return usagef("--listen has ;tls but no certificate to serve; give --tls-cert and --tls-key, or use ;self-signed")
+	case !fromFiles && (o.CertFile != "" || o.KeyFile != ""):
+		return usagef("--tls-cert and --tls-key are served only with ;tls; write --listen '%s;tls'", o.Listen.Addr)
+	}
+	return nil
+}

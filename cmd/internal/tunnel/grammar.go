@@ -1,0 +1,153 @@
+package tunnel
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// A field is a name, a number, or anything in brackets.
+const field = `(\[[^\[\]]*\]|[^:\[\]]*)`
+
+var (
+	localForm    = regexp.MustCompile(`^(?:` + field + `:)?` + field + `:` + field + `:` + field + `$`)
+	socksForm    = regexp.MustCompile(`^(?:` + field + `:)?` + field + `$`)
+	hostPortForm = regexp.MustCompile(`^` + field + `:` + field + `$`)
+	hostName     = regexp.MustCompile(`^[\pL\pM\pN_.-]{1,254}$`)
+)
+
+// Port is a local port that leads through the host.
+type Port struct {
+	Addr        string // to listen on
+	Destination string // "" for SOCKS5, where each client names its own
+}
+
+// ParseLocal reads the value of ssh's -L: [BIND:]PORT:HOST:HOSTPORT.
+func ParseLocal(text string) (p Port, err error) {
+	fields := localForm.FindStringSubmatch(text)
+	if fields == nil {
+		return p, errors.New("write [BIND:]PORT:HOST:HOSTPORT, such as 3000:localhost:3000, with IPv6 addresses in brackets")
+	}
+	if p.Addr, err = localAddr(text, fields[1], fields[2]); err == nil {
+		p.Destination, err = destination(fields[3], fields[4])
+	}
+	return p, err
+}
+
+// ParseSOCKS reads the value of ssh's -D: [BIND:]PORT.
+func ParseSOCKS(text string) (p Port, err error) {
+	fields := socksForm.FindStringSubmatch(text)
+	if fields == nil {
+		return p, errors.New("write [BIND:]PORT, such as 1080 or [::1]:1080")
+	}
+	p.Addr, err = localAddr(text, fields[1], fields[2])
+	return p, err
+}
+
+// ParseDestination reads HOST:PORT.
+func ParseDestination(text string) (string, error) {
+	fields := hostPortForm.FindStringSubmatch(text)
+	if fields == nil {
+		return "", errors.New("write HOST:PORT, such as db.internal:22 or [::1]:22")
+	}
+	return destination(fields[1], fields[2])
+}
+
+// localAddr follows ssh: no BIND is loopback, and an empty one is every interface.
+func localAddr(text, bind, port string) (string, error) {
+	if bind == "" && !strings.HasPrefix(text, ":") {
+		bind = "127.0.0.1"
+	}
+	return bindAddr(bind, port)
+}
+
+func bindAddr(host, port string) (_ string, err error) {
+	if host == "*" || host == "" {
+		return joinPort("", port, 0)
+	}
+	if host, err = parseHost(host); err != nil {
+		return "", err
+	}
+	return joinPort(host, port, 0)
+}
+
+func destination(host, port string) (_ string, err error) {
+	if host, err = parseHost(host); err != nil {
+		return "", err
+	}
+	return joinPort(host, port, 1)
+}
+
+func parseHost(text string) (string, error) {
+	host := strings.Trim(text, "[]")
+	if _, err := netip.ParseAddr(host); err != nil && !hostName.MatchString(host) {
+		return "", fmt.Errorf("%q is not a host: use a name or an IP address", text)
+	}
+	return host, nil
+}
+
+func joinPort(host, port string, least uint64) (string, error) {
+	n, err := strconv.ParseUint(port, 10, 16)
+	if err != nil || n < least {
+		return "", fmt.Errorf("%q is not a port: use a number from %d to 65535", port, least)
+	}
+	return net.JoinHostPort(host, strconv.FormatUint(n, 10)), nil
+}
+
+// Listen is where a host listens, and how.
+type Listen struct {
+	Addr            string
+	TLS, SelfSigned bool // the second implies the first
+}
+
+// ParseListen reads HOST:PORT[;tls|;self-signed].
+func ParseListen(text string) (l Listen, err error) {
+	parts := strings.Split(text, ";")
+	fields := hostPortForm.FindStringSubmatch(parts[0])
+	if fields == nil {
+		return l, fmt.Errorf("%q is not an address: write HOST:PORT, such as 127.0.0.1:8765, or :8765 for every interface", parts[0])
+	}
+	for _, option := range parts[1:] {
+		switch strings.ToLower(option) {
+		case "tls":
+			l.TLS = true
+		case "self-signed":
+			l.TLS, l.SelfSigned = true, true
+		default:
+			return l, fmt.Errorf("unknown option %q in %q: the options are tls and self-signed", option, text)
+		}
+	}
+	l.Addr, err = bindAddr(fields[1], fields[2])
+	return l, err
+}
+
+// ParseURL reads a host's address. Its error does not quote text, which may hold a token.
+func ParseURL(text string) (*url.URL, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "ws" && u.Scheme != "wss" || u.Hostname() == "" {
+		return nil, errors.New("the host's URL must look like ws://host:8765 or wss://host:8765")
+	}
+	if u.Port() != "" {
+		if _, err := joinPort("", u.Port(), 1); err != nil {
+			return nil, fmt.Errorf("the host's URL: %w", err)
+		}
+	}
+	if !strings.Contains(u.Host, "%") { // an IPv6 zone keeps its case
+		u.Host = strings.ToLower(u.Host)
+	}
+	return u, nil
+}
+
+// CheckOrigin refuses what no browser would send as its Origin, and so would never match.
+func CheckOrigin(text string) error {
+	u, err := url.Parse(text)
+	if err != nil || u.Host == "" || strings.Contains(text, "*") || !strings.EqualFold(u.Scheme+"://"+u.Host, strings.TrimSuffix(text, "/")) {
+		return fmt.Errorf("%q is not an origin: write SCHEME://HOST[:PORT], such as https://ide.example, with no path or wildcard", text)
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+package tunnel
+
+import (
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode"
+
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// TokenEnv names the variable that may hold the token itself.
+const TokenEnv = "TXCO_AHP_TOKEN"
+
+const (
+	mintedName    = "ahp.token"
+	maxTokenBytes = 4 << 10
+	maxFileBytes  = 4 << 20 // room for a bundle of every public root
+)
+
+var errNoDataDir = errors.New("no data directory is set; name one with --data-dir")
+
+// token is a secret and where it came from. The zero token is none.
+type token struct{ value, source string }
+
+// givenToken returns the token in file, else the one in the environment, else none.
+func givenToken(file string) (token, error) {
+	if file != "" {
+		t, err := readToken(file)
+		if err != nil {
+			return t, fmt.Errorf("--token-file: %w", err)
+		}
+		return t, nil
+	}
+	if text := os.Getenv(TokenEnv); text != "" {
+		return parseToken(text, TokenEnv)
+	}
+	return token{}, nil
+}
+
+func readToken(file string) (token, error) {
+	text, err := readText(file)
+	if err != nil {
+		return token{}, err
+	}
+	return parseToken(string(text), file)
+}
+
+func parseToken(text, source string) (token, error) {
+	switch text = strings.TrimSpace(text); {
+	case text == "":
+		return token{}, fmt.Errorf("%s is empty; put the token in it", source)
+	case len(text) > maxTokenBytes || strings.ContainsFunc(text, unicode.IsControl):
+		return token{}, fmt.Errorf("%s must hold only the token: one line of text, %d bytes at most", source, maxTokenBytes)
+	}
+	return token{text, source}, nil
+}
+
+// mintedToken returns the data directory's token, which it makes if there is none.
+func mintedToken(dataDir string) (token, error) {
+	if dataDir == "" {
+		return token{}, errNoDataDir
+	}
+	file := filepath.Join(dataDir, mintedName)
+	if t, err := readToken(file); !errors.Is(err, fs.ErrNotExist) {
+		return t, err
+	}
+	if err := publish(file, rand.Text()+"\n"); err != nil && !errors.Is(err, fs.ErrExist) {
+		return token{}, fmt.Errorf("cannot mint a token: %w\nname a directory that you can write with --data-dir, or give --token-file", err)
+	}
+	return readToken(file)
+}
+
+// publish creates a private file, whole from the moment that it exists. Of two
+// hosts that start together, one wins and the other gets fs.ErrExist.
+func publish(file, text string) error {
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+		return err
+	}
+	draft, err := os.CreateTemp(filepath.Dir(file), "."+filepath.Base(file))
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft.Name())
+	_, err = draft.WriteString(text)
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	return os.Link(draft.Name(), file)
+}
+
+// readText reads a file as an editor may have saved it.
+func readText(file string) ([]byte, error) {
+	f, err := os.Open(file)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, encoding.BOMOverride(transform.Nop)), maxFileBytes+1))
+	if len(text) > maxFileBytes {
+		return nil, fmt.Errorf("%s is over %d bytes, too large for a token or certificates", file, maxFileBytes)
+	}
+	return text, err
+}
+
+func readKeyPair(certFile, keyFile string) (*tls.Certificate, error) {
+	certPEM, err := readText(certFile)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-cert: %w", err)
+	}
+	keyPEM, err := readText(keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-key: %w", err)
+	}
+	cert, err := tls.X509KeyPair(certPEM, keyPEM)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-cert and --tls-key must be a PEM certificate and its key: %w", err)
+	}
+	return &cert, nil
+}
+
+func readRoots(file string) (*x509.CertPool, error) {
+	text, err := readText(file)
+	if err != nil {
+		return nil, fmt.Errorf("--ca-file: %w", err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(text) {
+		return nil, fmt.Errorf("--ca-file: %s holds no PEM certificate", file)
+	}
+	return roots, nil
+}
