@@ -28,6 +28,7 @@ type Limits struct {
 	WindowBytes, MaxFrameBytes int64
 	// MaxBufferBytes bounds the memory that all the channels hold. Each one's
 	// window is set aside from it, so that a crowd of channels get smaller ones.
+	// The message being read (16 MiB at most) and unsent answers come on top.
 	MaxBufferBytes int64
 
 	// ConnectTimeout bounds a handshake and a host's dial, and how long a client

@@ -25,10 +25,9 @@ type clientLink struct {
 	limits Limits
 	id     string // unique to the connection, and so are its channels' URIs
 
-	mu       sync.Mutex
-	lastID   int64
-	calls    map[wire.ID]func(*wire.Message)
-	channels int
+	mu     sync.Mutex
+	lastID int64
+	calls  map[wire.ID]func(*wire.Message)
 }
 
 func newClientLink(t transport.Transport, limits Limits) *clientLink {
@@ -142,7 +141,7 @@ func (l *clientLink) attend(ctx context.Context, ping bool) {
 		case <-due:
 			l.Send(wire.Request(l.nextID(), wire.Ping, channelParams{wire.Root}))
 		case <-ctx.Done():
-			l.Shutdown(errors.New("the client was closed"))
+			l.leave()
 			return
 		case <-l.Closing().Done():
 			return
@@ -150,14 +149,25 @@ func (l *clientLink) attend(ctx context.Context, ping bool) {
 	}
 }
 
+// leave closes the link, but not while data is on its way: the answer to a ping
+// shows that all before it has arrived.
+func (l *clientLink) leave() {
+	cause := errors.New("the client was closed")
+	defer l.Close(cause)
+	ctx, cancel := context.WithDeadline(context.Background(), l.Drain(cause))
+	defer cancel()
+	if ctx.Err() == nil {
+		_ = l.call(ctx, wire.Ping, channelParams{wire.Root}, func(wire.Value) error { return nil })
+	}
+}
+
 func (l *clientLink) dial(ctx context.Context, host string, port uint16) (*Conn, error) {
 	uri := fmt.Sprintf("%s/%s-%d", wire.TCPScheme, l.id, l.nextID())
 	destination := net.JoinHostPort(host, strconv.Itoa(int(port)))
-	if !l.count(+1) {
+	stream := l.admit(uri)
+	if stream == nil {
 		return nil, fmt.Errorf("%q: this client's limit of %d channels is reached", destination, l.limits.MaxChannels)
 	}
-	stream := l.Open(uri)
-	context.AfterFunc(stream.Ended(), func() { l.count(-1) })
 
 	// The host has a timeout of its own, and its answer says more than ours would.
 	ctx, cancel := context.WithTimeout(ctx, 2*l.limits.ConnectTimeout)
@@ -185,15 +195,14 @@ func (l *clientLink) dial(ctx context.Context, host string, port uint16) (*Conn,
 	return &Conn{stream, addr(uri), addr(destination)}, nil
 }
 
-// count changes the number of channels, unless that would pass the limit.
-func (l *clientLink) count(change int) bool {
+// admit opens a stream, or returns nil if that would pass the limit.
+func (l *clientLink) admit(uri string) *mux.Stream {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.channels+change > l.limits.MaxChannels {
-		return false
+	if l.Live() >= l.limits.MaxChannels {
+		return nil
 	}
-	l.channels += change
-	return true
+	return l.Open(uri)
 }
 
 func (l *clientLink) subscribe(ctx context.Context, uri string, stream *mux.Stream) error {

@@ -15,8 +15,11 @@ import (
 	"github.com/txco/txco/channel/internal/wire"
 )
 
-// maxListed bounds the versions or subscriptions in one request.
-const maxListed = 4096
+// Bounds on initialize and reconnect, whose answers repeat a part of them.
+const (
+	maxListed       = 4096    // versions or subscriptions
+	maxOpeningBytes = 1 << 20 // as a window would count them
+)
 
 var errShutdown = errors.New("the host is shutting down")
 
@@ -105,6 +108,9 @@ func isTCP(uri string) bool { return strings.HasPrefix(uri, wire.TCPScheme) }
 func (s *session) open(m *wire.Message) *wire.Error {
 	if m.Channel != wire.Root {
 		return wire.Errorf(wire.InvalidParams, "the channel of %s is %s", m.Method, wire.Root)
+	}
+	if m.Size > maxOpeningBytes {
+		return wire.Errorf(wire.InvalidParams, "%s must be %d characters at most", m.Method, maxOpeningBytes/2)
 	}
 	if m.Method == wire.Reconnect {
 		return s.reconnect(m)

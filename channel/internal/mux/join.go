@@ -19,16 +19,17 @@ const (
 	quietAfter    = time.Second
 )
 
+// writeVerdict is the longest that an end of input is held back for a blocked write.
+const writeVerdict = 250 * time.Millisecond
+
 // Join carries bytes both ways between the stream and conn until both directions
 // have ended, and closes both. An end of input becomes a half-close. If either
 // side fails the other is reset, and the error says why.
 func (s *Stream) Join(conn net.Conn) error {
-	aborted := make(chan struct{})
-	stop := context.AfterFunc(s.ended, func() {
-		defer close(aborted)
-		if ending, _, _ := s.Summary(); ending.Reason != Finished {
-			Abort(conn)
-		}
+	cut := make(chan struct{})
+	context.AfterFunc(s.ended, func() {
+		defer close(cut)
+		s.cut(conn)
 	})
 	settle := func(err error) {
 		if err != nil {
@@ -40,25 +41,67 @@ func (s *Stream) Join(conn net.Conn) error {
 	settle(s.fillFrom(conn))
 	inward.Wait()
 
-	<-s.ended.Done()
-	if !stop() {
-		<-aborted
-	}
+	<-cut
 	if ending, _, _ := s.Summary(); ending.Reason != Finished {
-		Abort(conn)
 		return ending
 	}
 	return conn.Close()
 }
 
+// cut closes conn for a stream that has ended, unless it did so in good order.
+func (s *Stream) cut(conn net.Conn) {
+	s.link.mu.Lock()
+	reason, whole := s.ending.Reason, s.in.eof && s.in.taken == s.in.payload
+	s.link.mu.Unlock()
+	switch {
+	case reason == Finished:
+	case reason == Disconnected && whole:
+		conn.Close() // a reset would discard what the kernel has yet to send
+	default:
+		Abort(conn)
+	}
+}
+
 func (s *Stream) drainInto(conn net.Conn) error {
-	if _, err := s.WriteTo(conn); err != nil {
+	if err := s.drain(conn); err != nil {
 		return err
 	}
 	if half, ok := conn.(interface{ CloseWrite() error }); ok {
 		return half.CloseWrite()
 	}
 	return nil
+}
+
+// drain is WriteTo with a reset if it fails, under one hold of the lock, which
+// awaitWrite relies on.
+func (s *Stream) drain(conn net.Conn) error {
+	s.link.mu.Lock()
+	defer s.link.mu.Unlock()
+	_, err := s.writeToLocked(conn)
+	if err != nil {
+		s.resetLocked(&Ending{Reason: Aborted, Cause: err})
+	}
+	return err
+}
+
+// awaitWrite gives a write in progress a moment to fail. A socket reports a reset
+// only once, and if a write takes that, a read sees an ordinary end of input.
+func (s *Stream) awaitWrite() {
+	s.link.mu.Lock()
+	defer s.link.mu.Unlock()
+	if !s.in.busy {
+		return
+	}
+	waited := false
+	defer time.AfterFunc(writeVerdict, func() {
+		s.link.mu.Lock()
+		defer s.link.mu.Unlock()
+		waited = true
+		s.in.changed.Broadcast()
+	}).Stop()
+	for taken := s.in.taken; s.in.taken == taken && s.ending == nil && !waited; {
+		s.in.changed.Wait()
+	}
 }
 
 func (s *Stream) fillFrom(conn net.Conn) error {
@@ -85,6 +128,7 @@ func (s *Stream) fillFrom(conn net.Conn) error {
 		case err != nil:
 			return err
 		case errors.Is(readErr, io.EOF):
+			s.awaitWrite()
 			return s.CloseWrite()
 		case readErr != nil && (!busy || !errors.Is(readErr, os.ErrDeadlineExceeded)):
 			return readErr

@@ -70,6 +70,9 @@ type Link struct {
 	controlBytes int
 	turns        []*Stream // the streams with something to send, in order
 	budget       budget
+	live         int // the streams that have not ended, detached ones too
+	// flightEnd is when data that detached streams left uncredited has had its linger time.
+	flightEnd time.Time
 }
 
 // NewLink returns a Link over t, which it will close. The caller must Run it.

@@ -17,6 +17,9 @@ const (
 	creditDelay = 50 * time.Millisecond
 )
 
+// mergeBytes is the most data that several messages keep in one chunk.
+const mergeBytes = 1 << 10
+
 // inbound is the direction from the other end to this one. Its counters are
 // running totals of window bytes: credited <= released <= received.
 type inbound struct {
@@ -24,13 +27,13 @@ type inbound struct {
 	limits                       wire.Limits
 	received, released, credited int64
 	creditTimer                  *time.Timer // not nil while it runs
-	payload                      int64
+	payload, taken               int64       // bytes of data: received, and of those, read
 	queue                        []chunk
 	partial                      []byte // the fragments so far
 	eof                          bool
 }
 
-// chunk is the data of one message.
+// chunk is the data of one message, or of several small ones.
 type chunk struct {
 	buffer *pool.Buffer
 	unread []byte
@@ -142,11 +145,29 @@ func (s *Stream) acceptLocked(m *wire.Message, joined int64) error {
 	default:
 		s.link.budget.joining -= joined
 		in.payload += int64(len(m.Payload.B))
-		in.queue = append(in.queue, chunk{buffer: m.Payload, unread: m.Payload.B, joined: joined})
+		in.enqueue(chunk{buffer: m.Payload, unread: m.Payload.B, joined: joined})
 		m.Payload = nil
 	}
 	in.changed.Broadcast()
 	return nil
+}
+
+// enqueue merges small chunks, which one by one would take more memory than
+// their share of the window sets aside. The first is left to run out, since its
+// credit waits for that.
+func (in *inbound) enqueue(c chunk) {
+	n := len(in.queue)
+	if n < 2 || len(in.queue[n-1].unread)+len(c.unread) > mergeBytes {
+		in.queue = append(in.queue, c)
+		return
+	}
+	last := &in.queue[n-1]
+	if size := len(last.unread) + len(c.unread); size > cap(last.unread) {
+		larger := pool.Get(size) // the old one is not released, since a write may be reading it
+		last.buffer, last.unread = larger, append(larger.B[:0], last.unread...)
+	}
+	last.unread, last.joined = append(last.unread, c.unread...), last.joined+c.joined
+	c.buffer.Release()
 }
 
 func (s *Stream) releaseLocked(upTo int64) {
@@ -174,6 +195,7 @@ func (s *Stream) creditLocked() {
 
 // consumeLocked notes that n bytes of the queue have been taken.
 func (s *Stream) consumeLocked(n int) {
+	s.in.taken += int64(n)
 	for in := &s.in; n > 0; {
 		first := &in.queue[0]
 		if n < len(first.unread) {
@@ -222,9 +244,14 @@ func (s *Stream) Read(p []byte) (n int, err error) {
 
 // WriteTo writes what arrives to w until the direction ends, straight from the
 // buffers that it was decoded into.
-func (s *Stream) WriteTo(w io.Writer) (total int64, err error) {
+func (s *Stream) WriteTo(w io.Writer) (int64, error) {
 	s.link.mu.Lock()
 	defer s.link.mu.Unlock()
+	return s.writeToLocked(w)
+}
+
+// writeToLocked lets go of the lock while it waits or writes.
+func (s *Stream) writeToLocked(w io.Writer) (total int64, err error) {
 	in := &s.in
 	var room [16][]byte
 	var batch net.Buffers

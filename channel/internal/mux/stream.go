@@ -88,6 +88,7 @@ func (l *Link) Open(uri string) *Stream {
 		return nil
 	}
 	s.grant, l.streams[uri] = l.budget.claim(l.options.Limits), s
+	l.live++
 	if l.closing.Err() != nil {
 		s.endLocked(&Ending{Reason: Disconnected, Cause: context.Cause(l.closing)})
 	}
@@ -99,6 +100,13 @@ func (l *Link) Stream(uri string) *Stream {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.streams[uri]
+}
+
+// Live returns how many streams have not ended.
+func (l *Link) Live() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.live
 }
 
 // Offer returns the limits that the stream has room to receive by.
@@ -178,6 +186,7 @@ func (s *Stream) endLocked(ending *Ending) {
 	s.detachLocked(s.link.options.Client)
 	s.discardLocked()
 	s.link.budget.unclaimed += s.grant.claimed
+	s.link.live--
 	for _, timer := range []*time.Timer{s.linger, s.in.creditTimer} {
 		if timer != nil {
 			timer.Stop()
@@ -196,6 +205,9 @@ const settledBytes = 1 << 20
 func (s *Stream) settleLocked() {
 	if !s.in.eof || !s.out.eofSent || s.ending != nil {
 		return
+	}
+	if !s.detached && s.out.consumed < s.out.dataEnd {
+		s.link.flightEnd = time.Now().Add(s.link.options.Linger)
 	}
 	drained := len(s.in.queue) == 0 && !s.in.busy
 	switch {
@@ -253,10 +265,12 @@ func (s *Stream) Close() error {
 	return nil
 }
 
-// Shutdown closes the Link. It resets the streams that are still in use, and
-// first lets closed ones deliver what they were given.
-func (l *Link) Shutdown(cause error) {
+// Drain resets the streams that are still in use, and waits for closed ones to
+// send what they were given. Some of that may not have arrived yet, and is worth
+// waiting for until flightEnd.
+func (l *Link) Drain(cause error) (flightEnd time.Time) {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	var closed []*Stream
 	for _, s := range l.streams {
 		if s.closed || s.in.eof && s.out.eofWanted {
@@ -271,6 +285,5 @@ func (l *Link) Shutdown(cause error) {
 			s.out.changed.Wait()
 		}
 	}
-	l.mu.Unlock()
-	l.Close(cause)
+	return l.flightEnd
 }
