@@ -196,3 +196,22 @@ func TestAHPExecEndsAStubbornCommand(t *testing.T) {
 	_, err = io.ReadAll(lines) // ends once every process that shares the log has
 	s.must(err)
 }
+
+func TestAHPInterruptDoesNotWaitForAFrozenHost(t *testing.T) {
+	s := newSite(t)
+	sink := s.server(func(conn *net.TCPConn) {
+		_ = conn.CloseWrite()
+		_, _ = io.Copy(io.Discard, conn)
+	})
+	host, url := s.host()
+	p := s.forward(url, "-L", "0:"+sink, "--linger-timeout", "1h", "--keepalive", "1h", "--log-level", "debug")
+	c := s.dial(p.addrs["forward"], "")
+	c.expectClose()
+	s.must(host.cmd.Process.Signal(syscall.SIGSTOP))
+	c.send("never acknowledged")
+	c.conn.Close()
+	p.stderr.await("tunnel closed")
+	if code := p.stop(os.Interrupt); code != 0 {
+		t.Errorf("exit code %d", code)
+	}
+}

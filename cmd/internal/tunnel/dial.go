@@ -13,19 +13,24 @@ func Dial(ctx context.Context, o RemoteOptions, destination string) error {
 	if err != nil {
 		return err
 	}
-	defer host.close()
-
-	conn, err := host.dial(destination)
-	if err == nil {
-		defer context.AfterFunc(ctx, conn.Reset)()
-		if err = conn.Join(openStdio()); err == nil {
-			return nil
-		}
-		err = fmt.Errorf("%s: %w", destination, err)
+	if err = joinStdio(host, destination); err != nil {
+		host.giveUp(err) // nothing is left to deliver
 	}
-	host.giveUp(err) // nothing is left to deliver
+	host.close()
 	if ctx.Err() != nil {
 		return errors.New("interrupted")
 	}
 	return err
+}
+
+func joinStdio(host *remote, destination string) error {
+	conn, err := host.dial(destination)
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(host.alive, conn.Reset)()
+	if err := conn.Join(openStdio()); err != nil {
+		return fmt.Errorf("%s: %w", destination, err)
+	}
+	return nil
 }

@@ -51,6 +51,9 @@ func (c *child) Close() error {
 }
 
 func (l *launcher) open(context.Context) (io.ReadWriteCloser, error) {
+	if err := l.stopped.Err(); err != nil {
+		return nil, err
+	}
 	// Wait would close the pipe of StdoutPipe, with the last output unread.
 	stdout, childsEnd, err := os.Pipe()
 	if err != nil {
@@ -69,7 +72,7 @@ func (l *launcher) open(context.Context) (io.ReadWriteCloser, error) {
 	}
 
 	output, feed := io.Pipe()
-	inUse, closed := context.WithCancel(context.Background())
+	inUse, closed := context.WithCancel(l.stopped)
 	exited := make(chan struct{})
 	l.running.Go(func() {
 		_, err := io.Copy(feed, stdout)

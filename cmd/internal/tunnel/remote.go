@@ -11,11 +11,15 @@ import (
 	"net/url"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/channel"
 )
+
+// partingTime is how long a client that is stopped in a hurry has to tell its host.
+const partingTime = 250 * time.Millisecond
 
 // RemoteOptions say how to reach a host: at URL, or else by running Exec.
 type RemoteOptions struct {
@@ -154,9 +158,19 @@ func (r *remote) watch() {
 	}
 }
 
-// close leaves the host and waits for any child. No other call may be in progress.
+// close leaves the host, once that has all the data or alive has ended, and waits
+// for any child. No other call may be in progress.
 func (r *remote) close() {
-	r.current().Close()
+	client := r.current()
+	go client.Close() // if it is not waited for, the process is about to end
+	select {
+	case <-client.Done():
+	case <-r.alive.Done():
+		select {
+		case <-client.Done():
+		case <-time.After(partingTime):
+		}
+	}
 	if r.launcher != nil {
 		r.launcher.running.Wait()
 	}
