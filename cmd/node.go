@@ -75,7 +75,30 @@ func (n *nodeFlags) run(serve func(stop, abort context.Context, o daemon.Options
 
 	stop, abort, release := watchSignals()
 	defer release()
+	defer exitIfStuck(stop, n.node.Listen.DrainTimeout+stuckAfter)()
+	defer exitIfStuck(abort, stuckAfter)()
 	return serve(stop, abort, n.node)
+}
+
+// stuckAfter is longer than any orderly end of a node takes once it has drained.
+const stuckAfter = 4 * time.Second
+
+// exitIfStuck ends the process some time after ctx ends, unless it is cancelled.
+// Nothing else can interrupt a write to a log that nobody reads, and for that
+// reason nothing is printed.
+func exitIfStuck(ctx context.Context, after time.Duration) (cancel func()) {
+	done := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		select {
+		case <-time.After(after):
+			os.Exit(1)
+		case <-done:
+		}
+	})
+	return func() {
+		stop()
+		close(done)
+	}
 }
 
 // watchSignals returns contexts that end at the first and the second SIGINT or SIGTERM.

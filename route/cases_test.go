@@ -22,9 +22,6 @@ func TestCases(t *testing.T) {
 			Refused    bool
 		}
 		check(t, json.Unmarshal([]byte(line), &c))
-		if strings.Contains(line, "txco://kv/") {
-			continue
-		}
 		t.Run(c.Name, func(t *testing.T) {
 			n := open(t)
 			_, err := n.Push(t.Context(), route.DefaultTenant, c.Files.sources("t/"))

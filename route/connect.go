@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl"
@@ -119,7 +121,19 @@ func (r *Router) runBoot(ctx context.Context, t *table, boot *txcl.Stack, c *Con
 	}
 	req.Conn, req.Seq, req.Stack, req.Stacks = new(envelope.Conn), 1, boot, t
 	c.describe(req.Conn)
-	return r.engine.Run(ctx, &req)
+	audience := r.watchers.audience(bootTarget, &req)
+	out := r.engine.Run(ctx, &req)
+	if out.Failure.Exists() {
+		// Nothing else shows it, and the rule may have been one that refuses.
+		r.bootWarnings.Do(func() {
+			r.logger.Warn("a boot rule failed, and routing went on without it", zap.String("conn", c.ID),
+				zap.String("rule", out.Failure.Get("rule").Text()), zap.String("error", out.Failure.Get("message").Text()))
+		})
+	}
+	if audience != nil {
+		publish(audience, bootTarget, &req, &out)
+	}
+	return out
 }
 
 // amended returns the route that the boot rules left.

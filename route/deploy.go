@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -168,4 +169,23 @@ func (r *Router) Versions(ctx context.Context, t Target) ([]Version, error) {
 	return mapped(versions, func(v store.Version) Version {
 		return Version{v.Number, v.Digest, v.Rules, time.UnixMilli(v.Created).UTC(), v.Number == s.Version}
 	}), err
+}
+
+// Pull returns a stack's files as they were pushed: those of the given version,
+// or with version 0 of its current one.
+func (r *Router) Pull(ctx context.Context, t Target, version int) (Source, error) {
+	s, err := findStack(ctx, r.store.Reader, t)
+	if err != nil {
+		return Source{}, err
+	}
+	v, err := findVersion(ctx, r.store.Reader, s, cmp.Or(version, s.Version))
+	if err != nil {
+		return Source{}, err
+	}
+	files, err := r.store.Files(ctx, s.Tenant, s.Name, v.Number)
+	return sourceOf(s.Name, files), err
+}
+
+func sourceOf(name string, files store.Files) Source {
+	return Source{name, mapped(files, func(f store.File) File { return File(f) })}
 }

@@ -98,6 +98,7 @@ func TestMemoryBudget(t *testing.T) {
 		"a wide pad":        scopes(`EMIT .s = &pad("", -9223372036854775807, "x")`),
 		"a replacement":     scopes(`SET .s = &repeat("x", 1000000) EMIT .r = &replace(.s, "x", .s)`),
 		"a deep path":       scopes(`EMIT .d = &set(null, &repeat("a.", 5000), 1)`),
+		"an escaped reply":  scopes(`EMIT .s = &pad("", 2000000, "<")`),
 		"a lenient call":    scopes(`EMIT .d = &try_get(null, &repeat(&repeat("a.", 500), 1000))`),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -225,4 +226,27 @@ func TestTheIndexChangesNoAnswer(t *testing.T) {
 			got.expect(line, must(want.try(line))(t))
 		}
 	}
+}
+
+// Left alone, each of these would take minutes.
+func TestOneRuleCannotOutlastTheTimeout(t *testing.T) {
+	line := `{"id":1.` + strings.Repeat("0", 4<<20) + "}\n"
+	for name, rule := range map[string]string{
+		"a regex":    `WHEN @client.text =~ /\w{1,900}@\w{1,900}/`,
+		"a match":    `EMIT .m = &match(@client.text, "(\w{1,900})@\w{1,900}")`,
+		"many tests": "WHEN .x == 1" + strings.Repeat(" || @client.json.id == 2 || @client.text == 2", 10000),
+		"many reads": "EMIT" + strings.Repeat(" .a = @client.json.id", 20000),
+	} {
+		n := open(t)
+		n.push(scopes(rule))
+		if _, err := n.connect().Run(t.Context(), route.Event{Source: "tcp", Body: []byte(line), Timeout: 20 * time.Millisecond}); !errors.Is(err, route.ErrTimeout) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestARegexOnALongLine(t *testing.T) {
+	n := open(t)
+	n.push(scopes(`WHEN @client.text =~ /^a+é(x{900})?$/ EMIT .m = &get(&match(@client.text, "(x{900})?(é)$"), "2")`))
+	n.connect().expect(strings.Repeat("a", 20000)+"é", `{"m":"é"}`)
 }

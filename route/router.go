@@ -8,19 +8,27 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
+	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/route/internal/engine"
+	"github.com/txco/txco/route/internal/kv"
+	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/store"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/usage"
+	"github.com/txco/txco/route/internal/vault"
 )
 
 // DefaultTenant always exists.
@@ -31,6 +39,12 @@ const (
 	DefaultMaxHops     = 500
 	DefaultMaxFuel     = 100000
 	DefaultMaxRunBytes = 64 << 20
+)
+
+// The usual limits of ops.
+const (
+	DefaultMaxPayloadBytes = 4 << 20
+	DefaultMaxKVBytes      = 256 << 20
 )
 
 // Options configures a Router.
@@ -58,6 +72,21 @@ type Options struct {
 	MaxRunBytes int64
 	// MaxConnsPerTenant caps each tenant that has no cap of its own. Zero is none.
 	MaxConnsPerTenant int
+
+	// MaxKVBytes caps each tenant's kv. Zero is no cap.
+	MaxKVBytes int64
+	// MaxPayloadBytes caps the response to an HTTP op. Zero is DefaultMaxPayloadBytes.
+	MaxPayloadBytes int64
+	// Egress judges where ops may connect. Nil allows public addresses only.
+	Egress *egress.Policy
+	// Transport, if not nil, takes the requests of HTTP ops in the network's place,
+	// and so without Egress. It is for testing rules.
+	Transport http.RoundTripper
+	// SecretKey is the 32 bytes that secrets are encrypted under. Without it there
+	// can be no secrets.
+	SecretKey []byte
+	// Version follows "txco/" in the User-Agent of HTTP ops.
+	Version string
 }
 
 // Router routes connections and runs their events. It is safe for concurrent use.
@@ -67,6 +96,10 @@ type Router struct {
 	store   *store.Store
 	engine  engine.Engine
 	usage   *usage.Log
+	ops     *ops.Ops
+
+	watchers     watchers
+	bootWarnings rate.Sometimes
 
 	table     atomic.Pointer[table]
 	refreshMu sync.Mutex // held while the next table is built
@@ -85,6 +118,7 @@ func Open(ctx context.Context, options Options) (*Router, error) {
 		logger:  options.Logger,
 		engine:  engine.Engine{MaxHops: options.MaxHops, MaxFuel: options.MaxFuel, MaxBytes: int(options.MaxRunBytes)},
 	}
+	r.bootWarnings.Interval = time.Second
 	if r.logger == nil {
 		r.logger = zap.NewNop()
 	}
@@ -93,16 +127,36 @@ func Open(ctx context.Context, options Options) (*Router, error) {
 		return nil, err
 	}
 	r.table.Store(new(table))
-	if err := r.refresh(ctx, nil); err != nil {
+	if err = r.refresh(ctx, nil); err == nil {
+		err = r.startOps(ctx)
+	}
+	if err != nil {
 		return nil, errors.Join(err, r.store.Close())
 	}
 	r.usage = usage.Open(usage.Options{Writer: options.UsageLog, Logger: options.UsageLogger, Errors: r.logger})
 	return r, nil
 }
 
+func (r *Router) startOps(ctx context.Context) (err error) {
+	o := &r.options
+	r.ops = &ops.Ops{
+		Egress: cmp.Or(o.Egress, new(egress.Policy)), Transport: o.Transport,
+		MaxPayloadBytes: cmp.Or(o.MaxPayloadBytes, DefaultMaxPayloadBytes), UserAgent: "txco/" + cmp.Or(o.Version, "devel"),
+	}
+	if o.SecretKey != nil {
+		if r.ops.Vault, err = vault.Open(ctx, r.store, o.SecretKey); err != nil {
+			return err
+		}
+	}
+	r.ops.KV, r.engine.Ops = kv.Open(r.store, o.MaxKVBytes, r.logger), r.ops
+	return nil
+}
+
 // Close writes the last usage lines and closes the store.
 func (r *Router) Close() error {
 	r.usage.Close()
+	r.ops.Close()
+	r.ops.KV.Close()
 	return r.store.Close()
 }
 
@@ -152,11 +206,7 @@ func (r *Router) load(d store.Deployment, compiled *txcl.Stack) *txcl.Stack {
 	if compiled != nil && compiled.Digest == d.Digest {
 		return compiled
 	}
-	source := Source{Name: d.Name}
-	for _, f := range d.Files {
-		source.Files = append(source.Files, File(f))
-	}
-	stack, diagnostics := source.compile(r.options.Handlers)
+	stack, diagnostics := sourceOf(d.Name, d.Files).compile(r.options.Handlers)
 	if stack == nil {
 		// One stack must not keep the others from being served.
 		r.logger.Error("a stored stack does not compile and is not served",

@@ -98,7 +98,7 @@ func (s *Session) Run(ctx context.Context, e Event) (processor.Result, error) {
 		}
 	}
 	out := s.run(ctx, &req)
-	return processor.Result{Payload: processor.Payload(out.Data)}, out.Err
+	return processor.Result{Payload: processor.Payload(out.Data), Duration: out.Duration}, out.Err
 }
 
 // pinLocked looks the route up in a newer table. One that has fallen stays so.
@@ -130,6 +130,7 @@ func (s *Session) run(ctx context.Context, req *engine.Request) (out engine.Outc
 		// Half a budget at most, so that no run arrives exhausted.
 		req.Fuel += s.meter.Carry(cmp.Or(s.router.options.MaxFuel, math.MaxInt64) / 2)
 	}
+	audience := s.router.watchers.audience(s.route.Target, req)
 	if denial := tenant.admit(counted); denial != nil {
 		out = engine.Outcome{Status: engine.Denied, Fuel: req.Fuel, Err: denial}
 	} else if out = s.router.engine.Run(ctx, req); !s.remember(out.Data.At(stateVerdictPath)) {
@@ -139,6 +140,9 @@ func (s *Session) run(ctx context.Context, req *engine.Request) (out engine.Outc
 		Time: req.Started, Seq: req.Seq, Source: req.Source,
 		Status: string(out.Status), Fuel: out.Fuel, Duration: out.Duration,
 	})
+	if audience != nil {
+		publish(audience, s.route.Target, req, &out)
+	}
 	return out
 }
 

@@ -13,15 +13,20 @@ import (
 
 func TestDiagnostics(t *testing.T) {
 	for text, want := range map[string]string{
-		`EMITT .a = 1`:                          `1:1: expected WHEN, SET, SELECT, WITH, PRIORITY, EXEC or EMIT, found EMITT; did you mean EMIT?`,
-		"# é\r\n\tEMIT .é = 1":                  `2:7: a letter or _ must follow ".", as in .name`,
-		`EMIT .a = "é" .b = &jsn("1")`:          `1:20: unknown function &jsn; did you mean &json?`,
-		`EXEC "txco://cpy"`:                     `1:6: unknown op txco://cpy; did you mean txco://copy?`,
-		`EXEC "txco://route"`:                   `1:6: txco://route exists only in the stack _sys/boot`,
-		`EXEC "ftp://a"`:                        `1:6: unknown scheme "ftp"`,
-		`EXEC "300"`:                            `1:6: EXEC takes an op`,
-		`WHEN .a =~ /(/`:                        `1:12: bad regex: missing closing )`,
-		`EMIT .a = &match("", "(")`:             `1:22: bad regex`,
+		`EMITT .a = 1`:                 `1:1: expected WHEN, SET, SELECT, WITH, PRIORITY, EXEC or EMIT, found EMITT; did you mean EMIT?`,
+		"# é\r\n\tEMIT .é = 1":         `2:7: a letter or _ must follow ".", as in .name`,
+		`EMIT .a = "é" .b = &jsn("1")`: `1:20: unknown function &jsn; did you mean &json?`,
+		`EXEC "txco://cpy"`:            `1:6: unknown op txco://cpy; did you mean txco://copy?`,
+		`EXEC "txco://route"`:          `1:6: txco://route exists only in the stack _sys/boot`,
+		`EXEC "ftp://a"`:               `1:6: unknown scheme "ftp"`,
+		`EXEC "300"`:                   `1:6: EXEC takes an op`,
+		`WHEN .a =~ /(/`:               `1:12: bad regex: missing closing )`,
+		`EMIT .a = &match("", "(")`:    `1:22: bad regex`,
+		"WHEN .a =~ /" + strings.Repeat("[a-z]{1000}", 300) + "/": `1:12: this stack's regexes are too large together`,
+		`EMIT @tcp.res.write = "hello"`:                           `1:23: warning: @tcp.res.write takes base64`,
+		`EMIT .i = &add(.i, 1), @goto = 1`:                        `1:32: warning: this jump makes a loop with no way out`,
+		`WHEN @client.text == "x" EXEC "t/0"`:                     `1:31: warning: this jump makes a loop with no way out`,
+		`WITH key = 1, into = "@src" EXEC "txco://kv/get"`:        `1:22: warning: @src is read-only`,
 		`EMIT .a = 0x10`:                        `1:11: malformed number 0x10`,
 		`EMIT .a = 1.2.3`:                       `1:11: malformed number 1.2.3`,
 		`EMIT .a = 1e999`:                       `1:11: the number 1e999 is too large`,
@@ -41,6 +46,21 @@ func TestDiagnostics(t *testing.T) {
 		found := route.Lint(files{"t/1/a.txcl": text}.sources(""), route.LintOptions{})
 		if len(found) != 1 || !strings.HasPrefix(found[0].Render("f"), "f:"+want) {
 			t.Errorf("%.60q gave %+v\nwant %s", text, found, want)
+		}
+	}
+}
+
+func TestLoopsWithAWayOutGetNoWarning(t *testing.T) {
+	for _, rules := range []files{
+		scopes(`EMIT .i = &add(.i, 1)`, `WHEN .i < 4 EMIT @goto = 100`),
+		scopes(`WHEN .i > 3 EMIT @halt = true`, `EMIT @goto = 100`),
+		scopes(`WHEN .i > 3 EMIT @goto = 300`, `EMIT @goto = 100`),
+		scopes(`WHEN @ttl > 490 EMIT @goto = 100`),
+		scopes(`WHEN ._kv < 9 WITH key = "k" EXEC "txco://kv/incr" EMIT @goto = 100`),
+		scopes(`EMIT @goto = 100 ; WHEN .done == true PRIORITY 1`),
+	} {
+		if found := route.Lint(rules.sources(""), route.LintOptions{}); len(found) > 0 {
+			t.Errorf("%v: %+v", rules, found)
 		}
 	}
 }

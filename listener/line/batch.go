@@ -12,6 +12,8 @@ import (
 const (
 	// batchSize is how much may gather before it is written.
 	batchSize = 32 << 10
+	// maxHeld is how long rules may run while earlier replies wait for company.
+	maxHeld = 2 * time.Millisecond
 	// maxPooled keeps a buffer that one giant reply grew out of the pool.
 	maxPooled = 4 * batchSize
 )
@@ -25,6 +27,7 @@ type batch struct {
 	conn    net.Conn
 	timeout time.Duration // for one write; 0 is none
 	buf     *[]byte       // from buffers; nil while nothing is queued
+	held    time.Duration // spent on the runs whose replies are queued
 	err     error         // the first failed write; nothing is sent after it
 }
 
@@ -59,9 +62,16 @@ func (b *batch) commit(buf []byte) {
 	}
 }
 
+// took notes the time of the latest reply's run, so that slow rules answer as they go.
+func (b *batch) took(run time.Duration) {
+	if b.held += run; b.held >= maxHeld {
+		b.flush()
+	}
+}
+
 // flush writes what is queued and gives the buffer back.
 func (b *batch) flush() {
-	if b.buf == nil {
+	if b.held = 0; b.buf == nil {
 		return
 	}
 	if len(*b.buf) > 0 && b.err == nil {

@@ -95,7 +95,7 @@ func (s *session) answer(ctx context.Context, line []byte) error {
 	} else {
 		s.replies.addJSON(res.Payload)
 	}
-	if verdict.Get("action").String() == "close" {
+	if s.replies.took(res.Duration); verdict.Get("action").String() == "close" {
 		return errHangUp
 	}
 	return s.replies.err

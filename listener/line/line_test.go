@@ -32,7 +32,7 @@ func (r *recorder) SetReadDeadline(time.Time) error  { r.deadlines++; return nil
 func (r *recorder) SetWriteDeadline(time.Time) error { r.deadlines++; return nil }
 
 // serve runs the handler over the given reads. The run of a line that starts
-// with "w" waits, and every reply is the same.
+// with "w" waits, that of one with "s" is slow, and every reply is the same.
 func serve(t *testing.T, reads ...[]byte) *recorder {
 	t.Helper()
 	conn := &recorder{}
@@ -49,6 +49,9 @@ func serve(t *testing.T, reads ...[]byte) *recorder {
 		Emit: func(_ context.Context, ev tcp.Event) (processor.Result, error) {
 			if ev.Body[0] == 'w' {
 				ev.OnWait()
+			}
+			if ev.Body[0] == 's' {
+				return processor.Result{Duration: maxHeld / 2}, nil
 			}
 			return processor.Result{}, nil
 		},
@@ -68,6 +71,7 @@ func TestRepliesShareWrites(t *testing.T) {
 	}{
 		"one for each read":    {[]string{"a\nb\nc", "\nd\ne\n"}, []int{2, 3}},
 		"flushed before waits": {[]string{"a\nb\nw\nc\nw\n"}, []int{2, 2, 1}},
+		"flushed when slow":    {[]string{"a\ns\ns\ns\ns\na\n"}, []int{3, 2, 1}},
 		"flushed when full":    {[]string{strings.Repeat("a\n", perBatch+5)}, []int{perBatch, 5}},
 	} {
 		var reads [][]byte

@@ -33,6 +33,8 @@ type Result struct {
 	// Payload is everything that the rules wrote, verdicts included. After a
 	// run that exhausted a budget it is the budget reply instead.
 	Payload Payload
+	// Duration is how long the run took.
+	Duration time.Duration
 }
 
 // DeniedError reports that admission turned an event or a connection away.

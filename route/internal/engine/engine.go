@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/ops"
+	"github.com/txco/txco/route/internal/trace"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -35,6 +37,7 @@ type Engine struct {
 	MaxHops  int
 	MaxFuel  int64
 	MaxBytes int
+	Ops      *ops.Ops
 }
 
 // Stacks finds the active stacks that a run may jump to.
@@ -50,7 +53,8 @@ type Request struct {
 	Data    value.Value // what the envelope starts with, besides its facts
 	Fuel    int64       // what the run starts out having used
 	Timeout time.Duration
-	OnWait  func() // called before the run waits, if it is not nil
+	OnWait  func()     // called before the run waits, if it is not nil
+	Trace   *trace.Run // filled in, if it is not nil
 }
 
 // Outcome is what a run came to.
@@ -59,7 +63,8 @@ type Outcome struct {
 	Status   Status
 	Fuel     int64
 	Duration time.Duration
-	Err      error // set if the run has no reply: it timed out, was cancelled or panicked
+	Failure  value.Value // @error, as the run left it
+	Err      error       // set if the run has no reply: it timed out, was cancelled or panicked
 }
 
 var runs = sync.Pool{New: func() any { return newRun() }}
@@ -71,6 +76,9 @@ func (e *Engine) Run(ctx context.Context, req *Request) (out Outcome) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			out = Outcome{Status: Failed, Fuel: r.fuel, Err: fmt.Errorf("the run panicked: %v\n%s", cause, debug.Stack())}
+			if req.Trace != nil {
+				*req.Trace = trace.Run{} // it was never concealed
+			}
 			return // and r, in whatever state, is not used again
 		}
 		r.reset()
@@ -88,9 +96,13 @@ func (e *Engine) Run(ctx context.Context, req *Request) (out Outcome) {
 	case err != nil:
 		out.Status, out.Err = TimedOut, err
 	case r.facts.Error.Exists():
-		out.Status, out.Data = Failed, data
+		out.Status, out.Data, out.Failure = Failed, data, r.facts.Error
 	default:
 		out.Data = data
+	}
+	if req.Trace != nil {
+		r.budget = value.NewBudget(e.MaxBytes, nil)
+		req.Trace.Conceal(&r.env, req.Stack, out.Data)
 	}
 	return out
 }

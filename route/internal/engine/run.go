@@ -1,12 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/ops"
+	"github.com/txco/txco/route/internal/trace"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -19,6 +21,8 @@ type run struct {
 	engine  *Engine
 	stacks  Stacks
 	timeout time.Duration
+	onWait  func()
+	trace   *trace.Run
 
 	facts  envelope.Facts
 	env    envelope.Envelope
@@ -39,6 +43,11 @@ type firing struct {
 	txcl.Frame
 	err    error
 	silent bool // err is the op's: the rule contributes nothing, not even .error
+
+	// For an op that waits.
+	task            ops.Task
+	outcome         ops.Outcome
+	timeout, waited time.Duration
 }
 
 func newRun() *run {
@@ -50,6 +59,7 @@ func newRun() *run {
 
 func (r *run) begin(ctx context.Context, e *Engine, req *Request) {
 	r.ctx, r.engine, r.stacks, r.timeout = ctx, e, req.Stacks, req.Timeout
+	r.onWait, r.trace = req.OnWait, req.Trace
 	r.budget = value.NewBudget(e.MaxBytes, r.interrupted)
 	r.facts.Event, r.facts.Budget = req.Event, &r.budget
 	r.meter.begin(e.MaxHops, req.Fuel)
@@ -59,7 +69,7 @@ func (r *run) begin(ctx context.Context, e *Engine, req *Request) {
 }
 
 func (r *run) reset() {
-	r.ctx, r.engine, r.stacks = nil, nil, nil
+	r.ctx, r.engine, r.stacks, r.onWait, r.trace = nil, nil, nil, nil, nil
 	r.facts = envelope.Facts{}
 	r.env.Data.Reset()
 	r.meter.reset()
@@ -91,54 +101,89 @@ func (r *run) visit(stack *txcl.Stack) (data value.Value, exhausted bool) {
 // entry, and only then merges what they gave.
 func (r *run) runScope(scope *txcl.Scope) {
 	r.fired = scope.Match(&r.firings[0].Frame, &r.env, r.fired[:0])
+	if r.trace != nil {
+		r.trace.Enter(scope, &r.env, r.fired)
+	}
 	for len(r.firings) < len(r.fired) {
 		r.firings = append(r.firings, new(firing))
 	}
 	firings := r.firings[:len(r.fired)]
+	var waiting []*firing
 	for i, f := range firings {
 		f.Begin(&r.env, r.fired[i])
 		r.fired[i] = nil
-		r.fire(f)
+		if r.fire(f); f.task != nil {
+			waiting = append(waiting, f)
+		}
+	}
+	if waiting != nil {
+		r.await(waiting)
 	}
 	for _, f := range firings {
 		r.merge(f)
 	}
 	for _, f := range firings {
 		if f.Rule.Prepares {
-			f.Rule.SetAfter(&f.Frame, &r.env, r.failed)
+			r.setAfter(f)
 		}
 		f.Reset()
-		f.err, f.silent = nil, false
+		f.err, f.silent, f.waited = nil, false, 0
+	}
+	if r.trace != nil {
+		r.trace.Leave(&r.env, r.fuel)
 	}
 }
 
+// fire takes a rule as far as its output, or the task that it must wait for.
 func (r *run) fire(f *firing) {
-	if !r.budget.Work(len(r.facts.Body)) {
+	if r.budget.Err() != nil {
 		return
 	}
 	if f.Rule.Prepares {
 		if f.err = f.Rule.Prepare(&f.Frame); f.err != nil {
 			return
 		}
-		if f.err = r.exec(f); f.err != nil {
-			f.silent = true
+		if f.err = r.exec(f); f.task != nil {
 			return
 		}
 	}
-	f.err = f.Rule.Finish(&f.Frame)
+	f.finish()
 }
 
-func (r *run) exec(f *firing) error {
-	if _, err := ops.Timeout(&f.Frame); err != nil || f.Rule.Op == txcl.NoOp {
+// finish builds the output of a rule whose op, if any, is done.
+func (f *firing) finish() {
+	if f.silent = f.err != nil; !f.silent {
+		f.err = f.Rule.Finish(&f.Frame)
+	}
+}
+
+func (r *run) exec(f *firing) (err error) {
+	if f.timeout, err = ops.Timeout(&f.Frame); err != nil || f.Rule.Op == txcl.NoOp {
 		return err
 	}
 	r.fuel += execFuel
-	var err error
-	f.Result, err = ops.Call(&f.Frame)
+	if !f.Rule.Op.Waits() {
+		f.Result, err = ops.Call(&f.Frame)
+		return err
+	}
+	task, fuel, err := r.engine.Ops.Start(&f.Frame)
+	// Once the budget has failed, options may be junk: nothing must act on them.
+	if err = cmp.Or(r.budget.Err(), err); err == nil {
+		f.task, r.fuel = task, r.fuel+fuel
+	}
 	return err
 }
 
+func (r *run) setAfter(f *firing) {
+	if f.Rule.SetAfter(&f.Frame, &r.env, r.failed); r.trace != nil {
+		r.trace.Amended(f.Rule, f.Output.Value(), nil)
+	}
+}
+
 func (r *run) merge(f *firing) {
+	if r.trace != nil {
+		r.trace.Fired(&f.Frame, f.err, f.waited)
+	}
 	switch {
 	case f.silent:
 		r.noteFailure(f.Rule.ID, f.err)
@@ -155,7 +200,11 @@ func (r *run) merge(f *firing) {
 var errorMessagePath = value.Path{"error", "message"}
 
 // reportFailure shows a failure in the reply, as well as in @error.
-func (r *run) reportFailure(rule *txcl.Rule, err error) { r.report(rule.ID, err) }
+func (r *run) reportFailure(rule *txcl.Rule, err error) {
+	if r.report(rule.ID, err); r.trace != nil {
+		r.trace.Amended(rule, value.Value{}, err)
+	}
+}
 
 func (r *run) report(culprit string, err error) {
 	r.noteFailure(culprit, err)

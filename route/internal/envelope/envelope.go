@@ -39,6 +39,10 @@ func NewRef(path value.Path) Ref {
 
 // Read returns the value that ref names.
 func (e *Envelope) Read(ref *Ref) value.Value {
+	// Finding a field may mean going through the whole line.
+	if !e.Facts.Budget.Work(len(e.Facts.Body)) {
+		return value.Value{}
+	}
 	written := e.Data.At(ref.path)
 	if ref.fact == nil {
 		return written

@@ -2,15 +2,68 @@
 package ops
 
 import (
+	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/kv"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/value"
+	"github.com/txco/txco/route/internal/vault"
 )
+
+// Ops holds what the ops that wait depend on. It is safe for concurrent use.
+type Ops struct {
+	KV              *kv.KV
+	Vault           *vault.Vault // may be nil
+	Egress          *egress.Policy
+	Transport       http.RoundTripper // if not nil, takes the network's place
+	MaxPayloadBytes int64
+	UserAgent       string
+
+	transports sync.Map // of *http.Transport, by tenant
+}
+
+// Task is the part of an op that waits. It may run on any goroutine, and so
+// touches nothing of its run.
+type Task func(context.Context, *Allowance) (Outcome, error)
+
+// Outcome gives the result of a Task that succeeded, on the run's goroutine.
+type Outcome func() (value.Value, error)
+
+// Start reads the options of a prepared rule whose op waits. It also returns the
+// fuel that the op costs beyond that of any EXEC.
+func (o *Ops) Start(f *txcl.Frame) (task Task, fuel int64, err error) {
+	if f.Rule.Op == txcl.OpHTTP {
+		return o.startHTTP(f)
+	}
+	task, err = o.startKV(f)
+	return task, 0, err
+}
+
+// Allowance is the memory that a scope's Tasks may take between them.
+type Allowance struct {
+	limit int64
+	used  atomic.Int64
+}
+
+// NewAllowance allows limit bytes.
+func NewAllowance(limit int) *Allowance { return &Allowance{limit: int64(limit)} }
+
+func (a *Allowance) take(n int) bool { return a.used.Add(int64(n)) <= a.limit }
+
+// Used returns what has been asked for, which may be over the limit.
+func (a *Allowance) Used() int { return int(a.used.Load()) }
+
+// Exceeded reports whether it is.
+func (a *Allowance) Exceeded() bool { return a.used.Load() > a.limit }
 
 const (
 	defaultTimeout = 5 * time.Second
@@ -44,8 +97,8 @@ var (
 	routePath = envelope.At("route")
 )
 
-// Call runs the op of a prepared rule, and returns its result: an object that
-// holds only what an author may write, or missing for none.
+// Call runs a prepared rule's op, which does not wait. The result is an object
+// that holds only what an author may write, or missing for none.
 func Call(f *txcl.Frame) (value.Value, error) {
 	switch f.Rule.Op {
 	case txcl.OpJump:

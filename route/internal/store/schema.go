@@ -64,6 +64,30 @@ CREATE TABLE hostnames (
 );
 CREATE UNIQUE INDEX hostnames_verified_once ON hostnames (name) WHERE verified;
 CREATE INDEX hostnames_by_revision ON hostnames (revision);
+`, `
+CREATE TABLE kv (
+	tenant    TEXT NOT NULL,
+	namespace BYTEA NOT NULL,
+	name      BYTEA NOT NULL,
+	value     TEXT NOT NULL,
+	expires   BIGINT NOT NULL,
+	PRIMARY KEY (tenant, namespace, name)
+);
+CREATE INDEX kv_by_expiry ON kv (expires) WHERE expires > 0;
+
+CREATE TABLE kv_sizes (
+	tenant TEXT PRIMARY KEY,
+	bytes  BIGINT NOT NULL DEFAULT 0
+);
+
+CREATE TABLE secrets (
+	tenant  TEXT NOT NULL,
+	stack   TEXT NOT NULL,
+	name    TEXT NOT NULL,
+	sealed  BYTEA NOT NULL,
+	updated BIGINT NOT NULL,
+	PRIMARY KEY (tenant, stack, name)
+);
 `}
 
 // migrate brings the schema up to date in one transaction.

@@ -25,7 +25,8 @@ var ErrNotFound = sql.ErrNoRows
 // Store is an open database.
 type Store struct {
 	Reader
-	db *sql.DB
+	db      *sql.DB // for writing
+	readers *sql.DB
 }
 
 // Reader has the queries that work both inside a transaction and outside one.
@@ -50,16 +51,33 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 		}
 		dsn = (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(name), "/")}).String()
 	}
-	db, err := sql.Open("sqlite", dsn+"?"+sqlitePragmas)
-	if err != nil {
+	s := new(Store)
+	var err error
+	if s.db, err = openPool(dsn, 1); err != nil { // SQLite has one writer
 		return nil, err
 	}
-	db.SetMaxOpenConns(1) // SQLite has one writer, and a store in memory one connection
-	s := &Store{Reader{db}, db}
+	// Readers of a file need not wait for a commit. A store in memory is one connection.
+	if s.readers = s.db; dir != "" {
+		if s.readers, err = openPool(dsn, maxReaders); err != nil {
+			return nil, errors.Join(err, s.db.Close())
+		}
+	}
+	s.Reader = Reader{s.readers}
 	if err := s.migrate(ctx, migrations); err != nil {
-		return nil, errors.Join(fmt.Errorf("open the store %s: %w", name, err), db.Close())
+		return nil, errors.Join(fmt.Errorf("open the store %s: %w", name, err), s.Close())
 	}
 	return s, nil
+}
+
+const maxReaders = 4
+
+func openPool(dsn string, size int) (*sql.DB, error) {
+	db, err := sql.Open("sqlite", dsn+"?"+sqlitePragmas)
+	if err == nil {
+		db.SetMaxOpenConns(size)
+		db.SetMaxIdleConns(size)
+	}
+	return db, err
 }
 
 // createPrivate makes sure that the file exists, since SQLite would create it
@@ -77,7 +95,7 @@ func createPrivate(name string) (string, error) {
 }
 
 // Close closes the database.
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) Close() error { return errors.Join(s.readers.Close(), s.db.Close()) }
 
 // Tx is one change to the routing state.
 type Tx struct {
@@ -159,7 +177,7 @@ type Changes struct {
 // Changes returns what has changed above a revision. Revision 0 gives everything.
 func (s *Store) Changes(ctx context.Context, since int64) (c Changes, err error) {
 	// The revision comes first: a change that slips in after it is read twice, not missed.
-	if err = s.db.QueryRowContext(ctx, `SELECT revision FROM routing`).Scan(&c.Revision); err != nil {
+	if err = s.readers.QueryRowContext(ctx, `SELECT revision FROM routing`).Scan(&c.Revision); err != nil {
 		return c, err
 	}
 	if c.Stacks, err = s.deployments(ctx, since); err != nil {

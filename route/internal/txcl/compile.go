@@ -23,16 +23,17 @@ type compiler struct {
 	errors, warnings []syntax.Error
 }
 
-func compileRule(r *Rule, path, src string) []Diagnostic {
+func compileRule(r *Rule, path, src string) ([]Diagnostic, effects) {
 	tree, errs := syntax.Parse(src)
 	c := &compiler{rule: r, guard: r.Scope.Stack.Guard, errors: errs}
 	r.Priority = tree.Priority
 	if tree.When != nil {
-		r.when, r.requires = c.condition(tree.When), requirementOf(tree.When)
+		c.when(tree.When)
 	}
 	c.notePrivate(tree)
 	r.set = c.assignments(tree.Set, c.destination)
 	r.options = c.assignments(tree.With, c.destination)
+	c.noteHints(tree.With)
 	if tree.Select != nil {
 		r.picks = c.picks(tree.Select.Picks)
 	}
@@ -52,7 +53,12 @@ func compileRule(r *Rule, path, src string) []Diagnostic {
 		found = append(found, d)
 	}
 	slices.SortStableFunc(found, func(a, b Diagnostic) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
-	return found
+	e, at := c.effectsOf(tree)
+	if e.jumps {
+		e.warning = diagnose(path, src, at, "this jump makes a loop with no way out, which runs until its budget is spent: give it a WHEN that the loop changes")
+		e.warning.Warning = true
+	}
+	return found, e
 }
 
 func note(list *[]syntax.Error, pos syntax.Pos, format string, args []any) {
@@ -85,10 +91,25 @@ func (c *compiler) notePrivate(tree *syntax.Rule) {
 	}
 }
 
+func (c *compiler) noteHints(options []syntax.Assign) {
+	for _, option := range options {
+		switch literal, ok := option.Value.(*syntax.Literal); {
+		case ok && option.Target.Keys[0] == "redact":
+			c.rule.Scope.Stack.Hints.Add(literal.Value, value.Value{})
+		case ok && option.Target.Keys[0] == "omit":
+			c.rule.Scope.Stack.Hints.Add(value.Value{}, literal.Value)
+		}
+	}
+}
+
 func (c *compiler) assignments(list []syntax.Assign, to func(*syntax.Path) destination) []assignment {
 	var compiled []assignment
 	for _, a := range list {
-		compiled = append(compiled, assignment{to(a.Target), c.operand(a.Value).eval})
+		d, v := to(a.Target), c.operand(a.Value)
+		if _, err := b64decode(v.known.Text()); err != nil && slices.Equal(d.path, writePath) {
+			c.warnf(a.Value.Position(), `@tcp.res.write takes base64: write b64"text", or &b64encode(…)`)
+		}
+		compiled = append(compiled, assignment{d, v.eval})
 	}
 	return compiled
 }
@@ -134,6 +155,7 @@ var (
 	ttlPath   = envelope.At("ttl")
 	bodyPath  = envelope.At("client.body")
 	statePath = envelope.At("tcp.state")
+	writePath = envelope.At("tcp.res.write")
 
 	verdictNames = []string{"halt", "goto", "delete", "telemetry", "tcp.res.write", "tcp.res.action", "tcp.res.state"}
 	fieldNames   = slices.Concat(verdictNames, strings.Fields(`src rid ttl fuel_used op step tenant stack ingress
@@ -171,6 +193,5 @@ var fieldPaths = func() (paths []value.Path) {
 }()
 
 func (c *compiler) isField(path value.Path) bool {
-	related := func(known value.Path) bool { return path.HasPrefix(known) || known.HasPrefix(path) }
-	return slices.Contains(c.guard.Handlers, path[1]) || slices.ContainsFunc(fieldPaths, related) || slices.ContainsFunc(c.private, related)
+	return slices.Contains(c.guard.Handlers, path[1]) || related(fieldPaths, path) || related(c.private, path)
 }

@@ -21,7 +21,17 @@ const (
 	OpCopy
 	OpDetectTenant
 	OpRoute
+	OpKVGet
+	OpKVSet
+	OpKVDelete
+	OpKVIncr
+	OpKVCas
+	OpKVList
+	OpHTTP
 )
+
+// Waits reports whether the op waits for something outside the run.
+func (op Op) Waits() bool { return op >= OpKVGet }
 
 // opSpec is what the compiler checks a call of an op against.
 type opSpec struct {
@@ -37,12 +47,21 @@ var builtinOps = map[string]opSpec{
 	"copy":          {op: OpCopy, required: []string{"from", "to"}, optional: []string{"fallback", "encode"}},
 	"detect-tenant": {op: OpDetectTenant, bootOnly: true},
 	"route":         {op: OpRoute, bootOnly: true},
+
+	"kv/get":    {op: OpKVGet, required: []string{"key"}, optional: []string{"namespace", "into", "fallback"}},
+	"kv/set":    {op: OpKVSet, required: []string{"key"}, optional: []string{"namespace", "value", "from", "ttl"}},
+	"kv/delete": {op: OpKVDelete, required: []string{"key"}, optional: []string{"namespace"}},
+	"kv/incr":   {op: OpKVIncr, required: []string{"key"}, optional: []string{"namespace", "by", "ttl", "into"}},
+	"kv/cas":    {op: OpKVCas, required: []string{"key"}, optional: []string{"namespace", "value", "from", "expected", "ttl", "into"}},
+	"kv/list":   {op: OpKVList, optional: []string{"namespace", "after", "limit", "into"}},
 }
+
+var httpOp = opSpec{op: OpHTTP, optional: []string{"method", "url", "headers", "secrets", "body_encoding", "body_path", "into", "status_into"}}
 
 var (
 	commonOptions = []string{"timeout", "redact", "omit"}
 	// targetOptions are the options that name a path to write to.
-	targetOptions = []string{"to"}
+	targetOptions = []string{"to", "into", "status_into"}
 )
 
 func (c *compiler) exec(target *syntax.Literal, options []syntax.Assign) {
@@ -62,8 +81,10 @@ func (c *compiler) resolveOp(pos syntax.Pos, target string) (opSpec, bool) {
 		}
 		c.errorf(pos, `EXEC takes an op, such as "txco://noop", or a stage, such as "%s"%s`,
 			c.rule.Scope.Stage, syntax.Suggest(opScheme, target, opNames()))
+	case scheme == "http" || scheme == "https":
+		return httpOp, true
 	case scheme+"://" != opScheme:
-		c.errorf(pos, "unknown scheme %.40q: EXEC takes txco://", scheme)
+		c.errorf(pos, "unknown scheme %.40q: EXEC takes txco://, http:// or https://", scheme)
 	case !known:
 		c.errorf(pos, "unknown op %.80s%s", target, syntax.Suggest(opScheme, name, opNames()))
 	case spec.bootOnly && !c.guard.Boot:

@@ -154,12 +154,12 @@ func (c *compiler) bindPattern(fn function, node syntax.Expr) function {
 		c.warnf(node.Position(), "&match: %v", err)
 		return fn.failing(err)
 	}
-	re := c.regexp(pattern)
+	re := c.regex(pattern)
 	if re == nil {
 		return fn.failing(fmt.Errorf("bad regex %q", pattern.Value.Text()))
 	}
 	fn.call = func(facts *envelope.Facts, args []value.Value) (value.Value, error) {
-		if groups := re.FindStringSubmatch(args[0].Text()); groups != nil {
+		if groups := re.groups(facts.Budget, args[0].Text()); groups != nil {
 			return stringArray(facts.Budget, slices.Values(groups)), nil
 		}
 		return value.NewNull(), nil

@@ -9,7 +9,7 @@ import (
 	"github.com/txco/txco/route/internal/value"
 )
 
-// ruleWork is what one rule counts as, besides the line that it may read.
+// ruleWork is what one rule counts as, besides what it reads.
 const ruleWork = 256
 
 // Match appends the rules that fire on env, in order of name: those whose WHEN
@@ -25,10 +25,9 @@ func (s *Scope) Match(f *Frame, env *envelope.Envelope, fired []*Rule) []*Rule {
 		candidates = f.candidates
 		slices.Sort(candidates)
 	}
-	budget, work := env.Facts.Budget, ruleWork+len(env.Facts.Body)
 	for _, i := range candidates {
 		r := s.Rules[i]
-		if len(fired) > 0 && r.Priority < fired[0].Priority || !budget.Work(work) {
+		if len(fired) > 0 && r.Priority < fired[0].Priority || !env.Facts.Budget.Work(ruleWork) {
 			break
 		}
 		if r.when == nil || r.when(f) {

@@ -17,6 +17,7 @@ type Rule struct {
 	Prepares bool   // whether it does more than EMIT
 
 	when     condition // nil matches always
+	terms    []term
 	requires *requirement
 	set      []assignment
 	options  []assignment
@@ -170,6 +171,9 @@ func (f *Frame) fill(assignments []assignment, private bool) error {
 			f.detach()
 			f.env.Data.Set(f.budget(), a.path, v)
 		}
+		if !private && a.writable {
+			f.Output.Set(f.budget(), a.path, v)
+		}
 	}
 	return nil
 }
@@ -199,12 +203,15 @@ func (r *Rule) Finish(f *Frame) error {
 	return nil
 }
 
-// SetAfter does each SET that follows the SELECT, on the merged envelope. One
-// that fails writes nothing, and its error goes to failed.
+// SetAfter does each SET that follows the SELECT, on the merged envelope, and
+// leaves what they wrote in Output. One that fails writes nothing, and its error
+// goes to failed.
 func (r *Rule) SetAfter(f *Frame, env *envelope.Envelope, failed func(*Rule, error)) {
+	f.Output.Reset()
 	for _, clause := range r.setAfter {
 		f.env, f.Result = env, value.Value{}
 		if err := f.fill(clause, false); err != nil {
+			f.Output.Reset()
 			failed(r, err)
 		} else if f.env != env {
 			env.Data.Load(f.view.Data.Members())

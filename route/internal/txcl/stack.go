@@ -37,8 +37,11 @@ type Stack struct {
 	Scopes []*Scope // in rising order
 	Guard  envelope.Guard
 	Rules  int
+	Hints  Hints
 	// Digest identifies the content, however its files were saved.
 	Digest string
+
+	regexSteps int
 }
 
 // Scope is the rules that share a number.
@@ -70,7 +73,7 @@ func (s *Stack) From(number int) *Scope {
 // whose verdicts rules may write. The Stack is nil if any Diagnostic is an error.
 func Compile(name string, files []File, handlers []string) (*Stack, []Diagnostic) {
 	stack := &Stack{Name: name, Parent: Parent(name), Guard: envelope.Guard{Handlers: handlers, Boot: name == BootStack}}
-	b := builder{stack: stack, scopes: map[int]*Scope{}, paths: map[string]string{}}
+	b := builder{stack: stack, scopes: map[int]*Scope{}, paths: map[string]string{}, effects: map[*Rule]effects{}}
 	digest := sha256.New()
 	for _, file := range slices.SortedFunc(slices.Values(files), func(a, b File) int { return cmp.Compare(a.Path, b.Path) }) {
 		src, err := b.add(file)
@@ -86,6 +89,7 @@ func Compile(name string, files []File, handlers []string) (*Stack, []Diagnostic
 	}
 	stack.Digest = hex.EncodeToString(digest.Sum(nil))
 	b.link()
+	b.warnOfLoops()
 	return stack, b.diagnostics
 }
 
@@ -93,6 +97,7 @@ type builder struct {
 	stack       *Stack
 	scopes      map[int]*Scope
 	paths       map[string]string // of the rules so far, by stage and name
+	effects     map[*Rule]effects
 	diagnostics []Diagnostic
 }
 
@@ -119,7 +124,8 @@ func (b *builder) add(file File) (string, error) {
 		b.scopes[number] = scope
 	}
 	rule := &Rule{Name: name, ID: b.stack.Name + "/" + name, Scope: scope}
-	b.diagnostics = append(b.diagnostics, compileRule(rule, file.Path, src)...)
+	found, effects := compileRule(rule, file.Path, src)
+	b.diagnostics, b.effects[rule] = append(b.diagnostics, found...), effects
 
 	key := scope.Stage + "/" + name
 	if other, taken := b.paths[key]; taken {

@@ -1,7 +1,6 @@
 package txcl
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -35,7 +34,7 @@ func (r relation) unordered(same bool) bool { return r == equal && same || r == 
 func (r relation) holds(b *value.Budget, left, right value.Value) bool {
 	switch right.Kind() {
 	case value.Int, value.Float:
-		return r.ordered(value.CompareNumbers(left.Numeric(), right))
+		return (left.IsNumber() || b.Work(left.Size())) && r.ordered(value.CompareNumbers(left.Numeric(), right))
 	case value.String:
 		return b.Work(left.Size()) && r.ordered(strings.Compare(left.Text(), right.Text()))
 	case value.Bool:
@@ -47,9 +46,9 @@ func (r relation) holds(b *value.Budget, left, right value.Value) bool {
 func (c *compiler) condition(node syntax.Cond) condition {
 	switch node := node.(type) {
 	case syntax.Or:
-		return c.junction(node, true)
+		return junction(c.conditions(node), true)
 	case syntax.And:
-		return c.junction(node, false)
+		return junction(c.conditions(node), false)
 	case syntax.Not:
 		inner := c.condition(node.Cond)
 		return func(f *Frame) bool { return !inner(f) }
@@ -57,11 +56,17 @@ func (c *compiler) condition(node syntax.Cond) condition {
 	return c.test(node.(*syntax.Test))
 }
 
+func (c *compiler) conditions(nodes []syntax.Cond) (terms []condition) {
+	for _, node := range nodes {
+		terms = append(terms, c.condition(node))
+	}
+	return terms
+}
+
 // junction stops at the first term that gives decisive.
-func (c *compiler) junction(nodes []syntax.Cond, decisive bool) condition {
-	terms := make([]condition, len(nodes))
-	for i, node := range nodes {
-		terms[i] = c.condition(node)
+func junction(terms []condition, decisive bool) condition {
+	if len(terms) == 1 {
+		return terms[0]
 	}
 	return func(f *Frame) bool {
 		for _, term := range terms {
@@ -79,10 +84,10 @@ func (c *compiler) test(t *syntax.Test) condition {
 	literal, _ := t.Right.(*syntax.Literal)
 	switch {
 	case !compares:
-		re, want := c.regexp(literal), t.Op == "=~"
+		re, want := c.regex(literal), t.Op == "=~"
 		return func(f *Frame) bool {
 			v := f.test(left)
-			return f.budget().Work(v.Size()) && re.MatchString(v.Text()) == want
+			return f.budget().Work(v.Size()) && re.matches(f.budget(), v.Text()) == want
 		}
 	case literal == nil:
 		c.refusePaths(t.Right)
@@ -108,14 +113,6 @@ func (c *compiler) tested(p *syntax.Path) *envelope.Ref {
 		shared[key] = &ref
 	}
 	return shared[pathKey(p.Keys)]
-}
-
-func (c *compiler) regexp(pattern *syntax.Literal) *regexp.Regexp {
-	re, err := regexp.Compile(pattern.Value.Text())
-	if err != nil {
-		c.errorf(pattern.Pos, "%.200s (the syntax is RE2)", strings.Replace(err.Error(), "error parsing regexp", "bad regex", 1))
-	}
-	return re
 }
 
 func (c *compiler) refusePaths(node syntax.Expr) {

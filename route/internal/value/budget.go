@@ -71,12 +71,16 @@ func (b *Budget) TakeMembers(n int) bool { return b.Take(n * memberBytes) }
 // Work notes that about n bytes are to be read, and reports whether to go ahead.
 func (b *Budget) Work(n int) bool {
 	if b.work += n; b.work > workQuantum {
-		b.poll()
+		b.Poll()
 	}
 	return b.err == nil
 }
 
-func (b *Budget) poll() {
+// Left returns the bytes that remain.
+func (b *Budget) Left() int { return b.limit - b.used }
+
+// Poll fails the budget if the run has been interrupted.
+func (b *Budget) Poll() {
 	b.work = 0
 	if b.interrupted != nil {
 		b.fail(b.interrupted())
@@ -85,7 +89,13 @@ func (b *Budget) poll() {
 
 // Holds reports whether v, written out in full, fits the budget. Shared parts
 // make a value cheap to build however large it is.
-func (b *Budget) Holds(v Value) bool { return b.holds(v.Size(), v.depth()) }
+func (b *Budget) Holds(v Value) bool {
+	size := v.Size()
+	if b != nil && size > b.limit/widestEscape && size <= b.limit && b.Work(size) {
+		size += v.escapes()
+	}
+	return b.holds(size, v.depth())
+}
 
 // held returns v, or null if the budget does not hold it.
 func (b *Budget) held(v Value) Value {

@@ -191,7 +191,29 @@ func Equal(a, b Value) bool {
 			return x.Key == y.Key && Equal(x.Value, y.Value)
 		})
 	case a.Kind() == Array:
-		return a.Len() == b.Len() && slices.EqualFunc(slices.Collect(a.Items()), slices.Collect(b.Items()), Equal)
+		return equalItems(a, b)
 	}
 	return a.bits == b.bits && a.text == b.text
+}
+
+func equalItems(a, b Value) bool {
+	if a.Len() != b.Len() {
+		return false
+	}
+	var next uint32 // b's, on its tape or among its items
+	if b.node.kind == parsed {
+		next, _ = b.children()
+	}
+	for x := range a.Items() {
+		var y Value
+		if b.node.kind == parsed {
+			y, next = b.valueAt(next), b.skip(next)
+		} else {
+			y, next = b.node.items[next], next+1
+		}
+		if !Equal(x, y) {
+			return false
+		}
+	}
+	return true
 }

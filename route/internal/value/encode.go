@@ -113,3 +113,30 @@ func AppendString(dst []byte, s string) []byte {
 	}
 	return append(append(dst, s[done:]...), '"')
 }
+
+// widestEscape is the most bytes of JSON that one byte of a string becomes.
+const widestEscape = len(`\u0000`)
+
+// escapes estimates the bytes that escaping adds to v's Size.
+func (v Value) escapes() (extra int) {
+	if v.node != nil && v.node.kind == parsed {
+		first, _ := v.children()
+		return escapesIn(v.text[v.node.tape[first-1].offset():][:v.span()])
+	}
+	for item := range v.Items() {
+		extra += item.escapes()
+	}
+	for _, m := range v.Members() {
+		extra += escapesIn(m.Key) + m.Value.escapes()
+	}
+	return extra + escapesIn(v.text)
+}
+
+func escapesIn(s string) (extra int) {
+	for _, r := range s {
+		if r == utf8.RuneError || r < utf8.RuneSelf && !verbatim[r] && strings.IndexByte(escapedBytes, byte(r)) < 0 {
+			extra += widestEscape - 1
+		}
+	}
+	return extra
+}

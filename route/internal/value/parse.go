@@ -13,21 +13,30 @@ const MaxDepth = 512
 var errTooDeep = fmt.Errorf("JSON nests deeper than %d", MaxDepth)
 
 // Parse reads strict JSON text. It checks the text and notes where each value
-// lies, on a tape. Nothing is decoded until it is read, since a rule usually
+// lies, on a tape. Little is decoded until it is read, since a rule usually
 // reads a few fields of a line. The result refers to src.
 func Parse(b *Budget, src string) (Value, error) {
-	if len(src) >= tokenFlag {
-		return Value{}, errors.New("JSON text is 2 GiB or more")
+	if len(src) >= tokenFlag/2 {
+		return Value{}, errors.New("JSON text is 1 GiB or more")
 	}
 	doc := new(struct {
 		node
-		room [21]token // a typical line, in the node's own allocation
+		room [19]token // a typical line, in the node's own allocation
 	})
+	tape := doc.room[:0]
+	if len(src) > 16*len(doc.room) {
+		// Growing a long tape would leave several times its size behind.
+		most := 2 + strings.Count(src, ",") + strings.Count(src, ":") + strings.Count(src, "[") + strings.Count(src, "{")
+		tape = make([]token, 0, min(most, 2+len(src)/2))
+	}
 	var err error
-	if doc.tape, doc.depth, err = scan(src, doc.room[:0]); err != nil {
+	if doc.tape, doc.depth, err = scan(src, tape); err != nil {
 		return Value{}, err
 	}
-	if doc.kind = parsed; !b.Take(len(doc.tape) * tokenBytes) {
+	if doc.kind = parsed; strings.IndexByte(src, '\\') >= 0 {
+		doc.unescaped = unescapeAll(src, doc.tape)
+	}
+	if !b.Take(len(doc.tape)*tokenBytes + len(doc.unescaped)) {
 		return Value{}, b.Err()
 	}
 	return Value{text: src, node: &doc.node}.valueAt(0), nil

@@ -1,6 +1,8 @@
 package value
 
 import (
+	"encoding/binary"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -11,7 +13,7 @@ import (
 // followed by those of its contents.
 type token struct {
 	start uint32 // the offset in the text, with tokenFlag for a container
-	end   uint32 // a container: the tape index after its contents; else the end offset, with tokenFlag if there are escapes
+	end   uint32 // a container: the tape index after its contents; a string with escapes: tokenFlag and its place in node.unescaped; else the end offset
 }
 
 const (
@@ -63,7 +65,8 @@ func (v Value) valueAt(i uint32) Value {
 func (v Value) stringAt(i uint32) string {
 	t := v.node.tape[i]
 	if t.end >= tokenFlag {
-		return unescape(v.text[t.start+1 : t.end-tokenFlag-1])
+		s := v.node.unescaped[t.end-tokenFlag:]
+		return s[4 : 4+binary.LittleEndian.Uint32([]byte(s[:4]))]
 	}
 	return v.text[t.start+1 : t.end-1]
 }
@@ -123,22 +126,33 @@ func hex4(s string) (rune, bool) {
 	return rune(n), err == nil
 }
 
-// unescape decodes the inside of a checked JSON string. Unlike encoding/json it
-// keeps invalid UTF-8, because strings in rules are bytes.
-func unescape(s string) string {
-	var out strings.Builder
-	out.Grow(len(s))
+// unescapeAll decodes the strings that have escapes, so that reading one again
+// and again copies nothing, and points their tokens at the result.
+func unescapeAll(src string, tape []token) string {
+	var out []byte
+	for i, t := range tape {
+		if t.start < tokenFlag && t.end >= tokenFlag {
+			at, escaped := len(out), src[t.start+1:t.end-tokenFlag-1]
+			out = appendUnescaped(append(slices.Grow(out, 4+len(escaped)), 0, 0, 0, 0), escaped)
+			binary.LittleEndian.PutUint32(out[at:], uint32(len(out)-at-4))
+			tape[i].end = tokenFlag | uint32(at)
+		}
+	}
+	return string(out)
+}
+
+// appendUnescaped decodes the inside of a checked JSON string. Unlike
+// encoding/json it keeps invalid UTF-8, because strings in rules are bytes.
+func appendUnescaped(out []byte, s string) []byte {
 	for {
 		i := strings.IndexByte(s, '\\')
 		if i < 0 {
-			out.WriteString(s)
-			return out.String()
+			return append(out, s...)
 		}
-		out.WriteString(s[:i])
+		out = append(out, s[:i]...)
 		r, ok := hex4(s[i:])
 		if !ok {
-			out.WriteByte(escapedBytes[strings.IndexByte(escapeLetters, s[i+1])])
-			s = s[i+2:]
+			out, s = append(out, escapedBytes[strings.IndexByte(escapeLetters, s[i+1])]), s[i+2:]
 			continue
 		}
 		s = s[i+6:]
@@ -147,6 +161,6 @@ func unescape(s string) string {
 				r, s = pair, s[6:]
 			}
 		}
-		out.WriteRune(r) // a lone surrogate becomes U+FFFD
+		out = utf8.AppendRune(out, r) // a lone surrogate becomes U+FFFD
 	}
 }

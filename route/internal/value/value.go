@@ -57,7 +57,10 @@ type node struct {
 	size    int      // see Value.Size
 	items   []Value  // of an array
 	members []Member // of an object: sorted, no key twice
-	tape    []token  // of parsed text
+
+	// Of parsed text.
+	tape      []token
+	unescaped string // each string that has escapes, decoded, after four bytes of length
 }
 
 var (

@@ -88,6 +88,7 @@ type Test struct {
 	Left  *Path
 	Op    string // as written, such as "<=" or "=~"
 	Right Expr
+	Text  string // the whole test, as written
 }
 
 func (Or) cond()    {}

@@ -24,6 +24,7 @@ func Parse(src string) (*Rule, []Error) {
 type parser struct {
 	lexer  lexer
 	tok    token
+	end    int // of the token before tok
 	depth  int
 	seen   []string // clauses that may not repeat
 	rule   Rule
@@ -50,9 +51,10 @@ func (p *parser) expected(what, hint string) {
 }
 
 func (p *parser) advance() token {
-	last, end := p.tok, p.lexer.pos
+	last := p.tok
+	p.end = p.lexer.pos
 	if p.tok = p.lexer.next(); p.tok.kind == endToken {
-		p.tok.Pos = Pos(end) // point at where the text stops, not at blank lines after it
+		p.tok.Pos = Pos(p.end) // point at where the text stops, not at blank lines after it
 	}
 	return last
 }
@@ -273,6 +275,7 @@ func (p *parser) test() *Test {
 	default:
 		t.Right = p.value()
 	}
+	t.Text = p.lexer.src[t.Left.Pos:p.end]
 	return t
 }
 

@@ -1,0 +1,199 @@
+package route_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/egress"
+)
+
+var testKey = bytes.Repeat([]byte{7}, 32)
+
+func withOps(t testing.TB, policy egress.Options) func(*route.Options) {
+	return func(o *route.Options) {
+		o.Egress, o.SecretKey, o.MaxPayloadBytes, o.Version = must(egress.New(policy))(t), testKey, 4096, "1.2.3"
+	}
+}
+
+// service describes each request on the channel, and answers as its query asks.
+func service(t *testing.T) (url string, requests chan string) {
+	requests = make(chan string, 16)
+	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		requests <- fmt.Sprintf("%s %s %s [%s] %s", r.Method, r.RequestURI, r.Header.Get("Content-Type"), r.Header.Get("X-Key"), body)
+		switch q := r.URL.Query(); {
+		case r.UserAgent() != "txco/1.2.3":
+			t.Errorf("User-Agent: %s", r.UserAgent())
+		case q.Has("to"):
+			http.Redirect(w, r, q.Get("to"), http.StatusTemporaryRedirect)
+		case q.Has("hang"):
+			<-r.Context().Done()
+		case q.Has("big"):
+			fmt.Fprintf(w, "%5000s", "{}")
+		case q.Has("echo"):
+			fmt.Fprintf(w, `{"key":%q,"body":%q}`, r.Header.Get("X-Key"), body)
+		default:
+			w.WriteHeader(http.StatusTeapot)
+			fmt.Fprint(w, q.Get("say"))
+		}
+	}))
+	t.Cleanup(s.Close)
+	return s.URL, requests
+}
+
+const reportError = `WHEN @error != null EMIT .failed = @error.message`
+
+func TestHTTP(t *testing.T) {
+	url, requests := service(t)
+	const get = `WITH method = "get", url = &concat("URL/?say=", &urlencode(@client.text))`
+	for _, c := range []struct{ name, rule, line, request, want string }{
+		{"a selected body", `SELECT @client.json AS ._m WITH body_path = "_m", headers.X-Key = 7 EXEC "URL/p"`, `{"a":1}`, `POST /p application/json [7] {"a":1}`, `{}`},
+		{"a form", `WITH method = "PUT", body_encoding = "form", body_path = "@client.json" EXEC "URL"`, `{"z":true,"l":[{"a":"x y&"}]}`,
+			`PUT / application/x-www-form-urlencoded [] l[0][a]=x%20y%26&z=true`, `{}`},
+		{"any status merges", get + `, status_into = "s" EXEC "URL" EMIT .b = .a`, `{"a":1}`, ``, `{"a":1,"b":1,"s":418}`},
+		{"reserved fields are dropped", get + ` EXEC "URL" EMIT .t = @tenant, .l = @tcp.listener, .w = @tcp.res.write, .h = @halt`,
+			`{"_txc":{"tenant":"x","halt":true,"tcp":{"listener":"x","res":{"write":"eA=="}}}}`, ``, `{"h":true,"l":"default","t":"default","w":"eA=="}`},
+		{"into takes any type", get + `, into = "r" EXEC "URL"`, `[1]`, ``, `{"r":[1]}`},
+		{"an array without into", get + ` EXEC "URL" EMIT .no = 1`, `[1]`, ``, `{"failed":"the response, with status 418, is not a JSON object: say where it goes WITH into"}`},
+		{"not JSON", get + `, into = "r" EXEC "URL"`, `<p>`, ``, `{"failed":"the response, with status 418, is not JSON"}`},
+		{"too large", `EXEC "URL/?big"`, ``, ``, `{"failed":"the response is over --op-payload-max"}`},
+		{"a timeout", `WITH timeout = 200 EXEC "URL/?hang"`, ``, ``, `{"failed":"the op did not finish within its timeout of 200ms"}`},
+		{"text in a URL", `WITH method = "GET", url = &concat("URL/a?q=", @client.json) EXEC "URL"`, `"x HTTP/1.1\r\nEvil: é"`, `GET /a?q=x%20HTTP/1.1%0D%0AEvil:%20%C3%A9  [] `, `{}`},
+		{"text in a header", `WITH headers.X-Key = @client.json EXEC "URL"`, `"x\r\nEvil: 1"`, `none`,
+			`{"failed":"the header \"X-Key\" has a line break or another character that HTTP does not allow"}`},
+		{"another scheme", `WITH url = "file:///x" EXEC "URL"`, ``, `none`, `{"failed":"the URL is not an http:// or https:// one"}`},
+		{"a missing secret", `WITH secrets.headers.X-Key.secret = "NOPE" EXEC "URL"`, ``, `none`, `{"failed":"there is no secret \"NOPE\": add it with txco secrets set"}`},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			n := open(t, withOps(t, egress.Options{Loopback: true}))
+			n.push(scopes(strings.ReplaceAll(c.rule, `"URL`, `"`+url), reportError))
+			n.connect().expect(c.line, c.want)
+			if c.request == "none" {
+				if len(requests) > 0 {
+					t.Errorf("it sent %s", <-requests)
+				}
+			} else if got := <-requests; c.request != "" && got != c.request {
+				t.Errorf("it sent\n     %s\nwant %s", got, c.request)
+			}
+		})
+	}
+}
+
+func TestAnOpGetsTheWholeView(t *testing.T) {
+	url, requests := service(t)
+	n := open(t, withOps(t, egress.Options{Loopback: true}))
+	n.push(scopes(`SET ._mine = 1 EXEC "` + url + `"`))
+	n.connect().expect(`{}`, `{}`)
+	got := <-requests
+	for _, part := range []string{`"_mine":1`, `"_ts":"20`, `"client":{"body":"e30K","ip":"127.0.0.1"}`, `"op":"t/a"`, `"step":100`, `"phase":"line"`} {
+		if !strings.Contains(got, part) {
+			t.Errorf("no %s in %s", part, got)
+		}
+	}
+}
+
+func TestOpsOfAScopeOverlap(t *testing.T) {
+	var arrived sync.WaitGroup
+	arrived.Add(3)
+	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		arrived.Done()
+		arrived.Wait()
+		fmt.Fprintf(w, `{"l":[%q]}`, r.URL.Path)
+	}))
+	defer s.Close()
+	n := open(t, withOps(t, egress.Options{Loopback: true}))
+	n.push(scopes(fmt.Sprintf(`EXEC "%s/a" ; EXEC "%[1]s/b" ; EXEC "%[1]s/c"`, s.URL)))
+	waits := 0
+	res := must(n.connect().Run(t.Context(), route.Event{Source: "tcp", Body: []byte("\n"), OnWait: func() { waits++ }}))(t)
+	if got := res.Payload.Get("l").String(); got != `["/a","/b","/c"]` || waits != 1 {
+		t.Errorf("%s after %d waits", got, waits)
+	}
+}
+
+func TestARunsTimeoutEndsItsOps(t *testing.T) {
+	url, _ := service(t)
+	n := open(t, withOps(t, egress.Options{Loopback: true}))
+	n.push(scopes(`WITH timeout = "9m" EXEC "` + url + `/?hang"`))
+	wantError(n.connect().Run(t.Context(), route.Event{Source: "tcp", Body: []byte("\n"), Timeout: 50 * time.Millisecond}))(t, route.ErrTimeout)
+}
+
+func TestEgressHoldsForRedirectsAndPooledConnections(t *testing.T) {
+	allowed, _ := service(t)
+	forbidden, reached := service(t)
+	n := open(t, withOps(t, egress.Options{Allow: []string{"default=" + strings.TrimPrefix(allowed, "http://")}}))
+	n.addTenant(route.Tenant{Slug: "acme"})
+	rules := files{"s/_tcp/1/a.txcl": `WHEN @tcp.phase == "line" WITH url = @client.text EXEC "http://x"`, "s/_tcp/2/a.txcl": reportError}
+	n.push(rules)
+	n.pushAs("acme", rules)
+	n.bind("ours.localhost", "s")
+	must(n.AddHostname(t.Context(), route.Hostname{Name: "theirs.localhost", Tenant: "acme", Stack: "s"}))(t)
+
+	const refused = `{"failed":"refused by the egress policy: the address is not public, and not in --egress-allow-cidrs"}`
+	ours := n.connect(sni("ours.localhost"))
+	ours.expect(allowed, `{}`)
+	n.connect(sni("theirs.localhost")).expect(allowed, refused)
+	ours.expect(allowed+"/?to="+forbidden, refused)
+	if len(reached) > 0 {
+		t.Error(<-reached)
+	}
+}
+
+func TestSecrets(t *testing.T) {
+	url, requests := service(t)
+	elsewhere, redirected := service(t)
+	dir := t.TempDir()
+	n := open(t, withOps(t, egress.Options{Loopback: true}), func(o *route.Options) { o.DataDir = dir })
+	n.addTenant(route.Tenant{Slug: "acme"})
+	for s, plain := range map[route.Secret]string{
+		{Tenant: "default", Name: "A"}: "hush-tenant", {Tenant: "default", Name: "A", Stack: "t"}: "hush-stack",
+		{Tenant: "default", Name: "B"}: `hush"b`, {Tenant: "default", Name: "B", Stack: "u"}: "hush-other", {Tenant: "acme", Name: "B", Stack: "t"}: "hush-acme",
+	} {
+		check(t, n.SetSecret(t.Context(), s, []byte(plain)))
+	}
+	n.push(scopes(`SET ._b.n = 1 WITH url = @client.text, body_path = "_b", secrets.headers.X-Key.secret = "A", secrets.headers.X-Key.format = "Bearer {}",
+		secrets.body.auth.key.secret = "B", secrets.body.again.secret = "A" EXEC "http://x"`, reportError))
+	traces, stop := n.Watch(route.WatchOptions{})
+	defer stop()
+	c := n.connect()
+
+	c.expect(url+"/?echo", `{"body":"{\"again\":\"[REDACTED]\",\"auth\":{\"key\":\"[REDACTED]\"},\"n\":1}","key":"Bearer [REDACTED]"}`)
+	if got, want := <-requests, `POST /?echo application/json [Bearer hush-stack] {"again":"hush-stack","auth":{"key":"hush\"b"},"n":1}`; got != want {
+		t.Errorf("it sent\n     %s\nwant %s", got, want)
+	}
+	c.expect(url+"/?to="+elsewhere, `{}`)
+	if got := <-redirected; got != `POST / application/json [] {"n":1}` {
+		t.Errorf("another host got %s", got)
+	}
+	if c.Close(); n.usageLines()[1].Fuel != 3*10+25+2*100 {
+		t.Errorf("%+v", n.usageLines()[1])
+	}
+	for range 3 {
+		if text := must(json.Marshal(<-traces))(t); bytes.Contains(text, []byte("hush")) {
+			t.Errorf("%s", text)
+		}
+	}
+
+	check(t, n.RemoveSecret(t.Context(), route.Secret{Tenant: "default", Name: "A", Stack: "t"}))
+	wantError(0, n.RemoveSecret(t.Context(), route.Secret{Tenant: "acme", Name: "A"}))(t, route.ErrNotFound)
+	if list := must(n.Secrets(t.Context(), "default"))(t); len(list) != 3 {
+		t.Errorf("%+v", list)
+	}
+	n.close()
+	if file := must(os.ReadFile(filepath.Join(dir, "txco.db")))(t); bytes.Contains(file, []byte("hush")) {
+		t.Error("the store holds a secret in the clear")
+	}
+	if _, err := route.Open(t.Context(), route.Options{DataDir: dir, SecretKey: make([]byte, 32)}); err == nil || !strings.Contains(err.Error(), "another key") {
+		t.Errorf("with the wrong key: %v", err)
+	}
+}

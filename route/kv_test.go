@@ -1,0 +1,133 @@
+package route_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/txco/txco/route"
+)
+
+// kvRules do the op that a line names, with the line's own options.
+func kvRules(stack string) files {
+	f := files{stack + "/2/error.txcl": `WHEN @error != null EMIT .failed = @error.message`}
+	for op, options := range map[string]string{
+		"get": `, into = "v"`, "delete": ``, "set": `, value = @client.json.v, ttl = @client.json.ttl`, "incr": `, into = "v"`,
+		"cas": `, value = @client.json.v, expected = @client.json.was, into = "v"`,
+	} {
+		f[stack+"/1/"+op+".txcl"] = fmt.Sprintf(`WHEN @client.json.%s != null WITH key = @client.json.%[1]s%s EXEC "txco://kv/%[1]s"`, op, options)
+	}
+	f[stack+"/1/list.txcl"] = `WHEN @client.json.list != null WITH after = @client.json.list, limit = 2, into = "v" EXEC "txco://kv/list"`
+	return f
+}
+
+func TestKV(t *testing.T) {
+	dir := t.TempDir()
+	onDisk := func(o *route.Options) { o.DataDir = dir }
+	n := open(t, onDisk)
+	n.addTenant(route.Tenant{Slug: "acme"})
+	n.push(kvRules("s/_tcp"))
+	n.pushAs("acme", kvRules("s/_tcp"))
+	n.bind("ours.localhost", "s")
+	must(n.AddHostname(t.Context(), route.Hostname{Name: "theirs.localhost", Tenant: "acme", Stack: "s"}))(t)
+	c := n.connect(sni("ours.localhost"))
+	check(t, n.SetEntry(t.Context(), route.Key{Tenant: "default", Namespace: "s/_tcp", Name: "a"}, json.RawMessage(`9223372036854775806`), 0))
+	c.expect(`{"incr":"a"}`, `{"v":9223372036854775807}`)
+	c.expect(`{"incr":"a"}`, `{"failed":"the sum is beyond a 64-bit integer"}`)
+	c.expect(`{"set":"b","v":{"x":1,"y":[2]}}`, `{}`)
+	c.expect(`{"cas":"b","v":1,"was":{"x":1}}`, `{"v":{"current":{"x":1,"y":[2]},"swapped":false}}`)
+	c.expect(`{"cas":"b","v":1,"was":{"y":[2.0],"x":1}}`, `{"v":{"current":1,"swapped":true}}`)
+	c.expect(`{"cas":"none","v":1}`, `{"v":{"swapped":false}}`)
+	c.expect(`{"set":"B"}`, `{}`)
+	c.expect(`{"list":""}`, `{"v":{"count":2,"keys":["B","a"],"next":"a"}}`)
+	c.expect(`{"list":"a"}`, `{"v":{"count":1,"keys":["b"],"next":""}}`)
+
+	theirs := n.connect(sni("theirs.localhost"))
+	theirs.expect(`{"get":"b"}`, `{}`)
+	theirs.expect(`{"delete":"b"}`, `{}`)
+	theirs.expect(`{"list":""}`, `{"v":{"count":0,"keys":[],"next":""}}`)
+	n.close()
+
+	n = open(t, onDisk)
+	key := route.Key{Tenant: "default", Namespace: "s/_tcp", Name: "b"}
+	if e := must(n.Entry(t.Context(), key))(t); string(e.Value) != "1" {
+		t.Errorf("%+v", e)
+	}
+	check(t, n.RemoveEntry(t.Context(), key))
+	wantError(n.Entry(t.Context(), key))(t, route.ErrNotFound)
+	if page := must(n.Entries(t.Context(), route.Key{Tenant: "default", Namespace: "s/_tcp"}))(t); len(page.Entries) != 2 || page.Next != "" {
+		t.Errorf("%+v", page)
+	}
+}
+
+func TestKVExpiryFreesTheCap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := open(t, func(o *route.Options) { o.MaxKVBytes = 1000 })
+		n.push(kvRules("t"))
+		c := n.connect()
+		set := func(key string, size int, ttl float64) string {
+			return must(c.try(fmt.Sprintf(`{"set":%q,"v":%q,"ttl":%v}`, key, strings.Repeat("x", size), ttl)))(t)
+		}
+		if first, second := set("a", 900, 0), set("b", 100, 0); first != "{}" || !strings.Contains(second, "kv is full") {
+			t.Fatalf("%s, then %s", first, second)
+		}
+		set("a", 890, 1.5)
+		time.Sleep(time.Second)
+		c.expect(`{"list":""}`, `{"v":{"count":1,"keys":["a"],"next":""}}`)
+		time.Sleep(time.Second)
+		c.expect(`{"get":"a"}`, `{}`)
+		c.expect(`{"list":""}`, `{"v":{"count":0,"keys":[],"next":""}}`)
+		time.Sleep(10 * time.Second)
+		if reply := set("b", 900, 0); reply != "{}" {
+			t.Errorf("after the sweep: %s", reply)
+		}
+	})
+}
+
+func TestNoIncrementIsLost(t *testing.T) {
+	n := open(t, func(o *route.Options) { o.DataDir = t.TempDir() })
+	n.push(kvRules("t"))
+	const conns, each = 64, 20
+	var seen sync.Map
+	var wg sync.WaitGroup
+	for range conns {
+		c := n.connect()
+		wg.Go(func() {
+			for range each {
+				reply, err := c.try(`{"incr":"n"}`)
+				if _, twice := seen.LoadOrStore(reply, true); twice || err != nil {
+					t.Errorf("%s, %v", reply, err)
+				}
+			}
+		})
+	}
+	wg.Wait()
+	n.connect().expect(`{"get":"n"}`, fmt.Sprintf(`{"v":%d}`, conns*each))
+}
+
+// BenchmarkIncr shows what sharing commits gains: compare one connection with 64.
+func BenchmarkIncr(b *testing.B) {
+	for _, c := range []struct{ conns, keys int }{{1, 1}, {64, 1}, {64, 64}} {
+		b.Run(fmt.Sprintf("conns=%d/keys=%d", c.conns, c.keys), func(b *testing.B) {
+			n := open(b, func(o *route.Options) { o.DataDir, o.UsageLog = b.TempDir(), nil })
+			n.push(kvRules("t"))
+			b.ResetTimer()
+			var wg sync.WaitGroup
+			for i := range c.conns {
+				conn, line := n.connect(), fmt.Sprintf(`{"incr":"k%d"}`, i%c.keys)
+				wg.Go(func() {
+					for range b.N/c.conns + 1 {
+						if reply, err := conn.try(line); err != nil || !strings.HasPrefix(reply, `{"v":`) {
+							b.Error(reply, err)
+						}
+					}
+				})
+			}
+			wg.Wait()
+		})
+	}
+}

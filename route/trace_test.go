@@ -1,0 +1,101 @@
+package route_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/txco/txco/route"
+)
+
+func traceOf(t *testing.T, rules files, line string) route.Trace {
+	n := open(t)
+	n.push(rules)
+	c := n.connect()
+	traces, stop := n.Watch(route.WatchOptions{Tenant: "default"})
+	defer stop()
+	must(c.try(line))(t)
+	return <-traces
+}
+
+func TestTrace(t *testing.T) {
+	got := traceOf(t, scopes(
+		`WHEN @src == "tcp" && (@client.json.n > 3 || !.x == 0) ; PRIORITY 1 EXEC "txco://noop" EMIT @tcp.res.write = b64"hi" ; EMIT .low = 1`,
+		`EMIT .x = &len(1) ; SELECT * SET .late = 1`,
+	), `{"n":2}`)
+	var lines []string
+	for _, scope := range got.Scopes {
+		for _, r := range scope.Rules {
+			lines = append(lines, fmt.Sprintf("%s %d %s %v: %s%s%s%s", scope.Stage, scope.Fuel, r.Name, r.Fired, r.Why, r.Op, r.Wrote, r.Error))
+		}
+	}
+	want := `t/1 10 connect false: @tcp.phase == "connect" is false: @tcp.phase is "line"
+t/100 45 b true: txco://noop{"_txc":{"tcp":{"res":{"write":"hi"}}}}
+t/100 45 a false: @client.json.n > 3 || !(.x == 0) is false: @client.json.n is 2, .x is missing
+t/100 45 c false: a rule above its priority of 0 fired
+t/200 55 a true: &len: a number has no length
+t/200 55 b true: {"late":1}`
+	if text := strings.Join(lines, "\n"); text != want || got.Line != "{\"n\":2}\n" || got.Status != "error" || got.Fuel != 55 {
+		t.Errorf("got\n%s\nwant\n%s\nin %+v", text, want, got)
+	}
+}
+
+func TestRedactAndOmit(t *testing.T) {
+	const line = `{"user":"annabel","pin":"hush\u002d1","blob":"hush-2"}`
+	for name, c := range map[string]struct {
+		rules files
+		shown string
+	}{
+		"fields of the line": {scopes(`WITH redact = "@client.json.pin", omit = ["@client.json.blob"] EMIT ._m = @client.json, .raw = @client.body, .text = @client.text`),
+			`"line":"{\"pin\":\"[REDACTED]\",\"user\":\"annabel\"}"`},
+		"copies": {scopes(`EMIT ._m = @client.json`, `WHEN ._m.pin == 1 WITH redact = "_m.pin, _m.blob" ; EMIT @tcp.res.write = &b64encode(&concat("pin ", ._m.pin)), .user = ._m.user`),
+			`"write":"pin [REDACTED]"`},
+		"deleted later": {scopes(`WITH redact = "pin", omit = "blob" EMIT .pin = @client.json.pin, .blob = @client.json.blob`, `EMIT .copy = .pin, @delete = "pin"`),
+			`"wrote":{"pin":"[REDACTED]"}`},
+		"a rule that fails": {scopes(`WITH redact = "secret" EMIT .secret = &add(@client.json.pin, 1)`), `"line_hidden":true`},
+	} {
+		text := string(must(json.Marshal(traceOf(t, c.rules, line)))(t))
+		if strings.Contains(text, "hush") || strings.Contains(text, "eyJ1c2Vy") || !strings.Contains(text, c.shown) {
+			t.Errorf("%s: want %s, and nothing hushed, in %s", name, c.shown, text)
+		}
+	}
+}
+
+func TestWatchersSeeOnlyTheirsAndHoldNothingUp(t *testing.T) {
+	n := open(t)
+	n.addTenant(route.Tenant{Slug: "acme"})
+	n.push(files{"t/1/a.txcl": ``, "_sys/boot/1/a.txcl": ``})
+	queued := map[route.WatchOptions]int{
+		{}: 5, {Tenant: "default"}: 4, {Tenant: "default", Stack: "t", Queue: 2}: 2,
+		{Tenant: "acme"}: 0, {Tenant: "default", Stack: "tt"}: 0, {Tenant: "default", Stack: "_sys/boot"}: 1,
+	}
+	traces := map[route.WatchOptions]<-chan route.Trace{}
+	for options := range queued {
+		var stop func()
+		traces[options], stop = n.Watch(options)
+		defer stop()
+	}
+	c := n.connect()
+	for range 3 {
+		c.expect("", `{}`)
+	}
+	for options, want := range queued {
+		if got := len(traces[options]); got != want {
+			t.Errorf("%+v has %d traces, want %d", options, got, want)
+		}
+	}
+	slow := traces[route.WatchOptions{Tenant: "default", Stack: "t", Queue: 2}]
+	<-slow
+	<-slow
+	if c.expect("", `{}`); (<-slow).Missed != 2 {
+		t.Error("the runs that were missed are not counted")
+	}
+}
+
+func TestATraceIsBounded(t *testing.T) {
+	got := traceOf(t, scopes(`EMIT .big = @client.text, @goto = 100 ; WHEN .big == 1 ; WHEN .no == 1`), strings.Repeat("x", 1<<20))
+	if text := must(json.Marshal(got))(t); !got.Truncated || len(text) > 200<<10 || got.Status != "exhausted" {
+		t.Errorf("%d bytes, truncated %v, %s", len(text), got.Truncated, got.Status)
+	}
+}
