@@ -1,9 +1,11 @@
 package value
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/bits"
+	"slices"
 	"strings"
 )
 
@@ -23,95 +25,30 @@ func Parse(b *Budget, src string) (Value, error) {
 		node
 		room [19]token // a typical line, in the node's own allocation
 	})
-	tape := doc.room[:0]
-	if len(src) > 16*len(doc.room) {
+	tape := doc.room[:]
+	found := scan([]byte(src), tape)
+	if found.problem == tapeFull {
 		// Growing a long tape would leave several times its size behind.
-		most := 2 + strings.Count(src, ",") + strings.Count(src, ":") + strings.Count(src, "[") + strings.Count(src, "{")
-		tape = make([]token, 0, min(most, 2+len(src)/2))
+		most := 3 + strings.Count(src, ",") + strings.Count(src, ":") + strings.Count(src, "[") + strings.Count(src, "{")
+		tape = make([]token, min(most, 3+MaxDepth+len(src)/2))
+		found = scan([]byte(src), tape)
 	}
-	var err error
-	if doc.tape, doc.depth, err = scan(src, tape); err != nil {
-		return Value{}, err
+	switch {
+	case found.problem == tooDeep:
+		return Value{}, errTooDeep
+	case found.problem != none:
+		return Value{}, notJSON(src, found.end)
 	}
-	if doc.kind = parsed; strings.IndexByte(src, '\\') >= 0 {
-		doc.unescaped = unescapeAll(src, doc.tape)
+	doc.kind, doc.tape, doc.depth = parsed, tape[:found.end], found.deepest
+	if found.unusual {
+		if err := doc.settle(src); err != nil {
+			return Value{}, err
+		}
 	}
 	if !b.Take(len(doc.tape)*tokenBytes + len(doc.unescaped)) {
 		return Value{}, b.Err()
 	}
 	return Value{text: src, node: &doc.node}.valueAt(0), nil
-}
-
-// scan is one loop, with no call for a container, because it sees every byte of
-// every JSON line. An open container's token holds the index of the one around it.
-//
-// The functions that it calls take the offset of what they read and return the
-// offset after it, or the complement of the offset of a mistake.
-func scan(src string, tape []token) (_ []token, deepest int32, _ error) {
-	var (
-		i      int
-		depth  int32
-		open   uint32 // the innermost container
-		closer byte   // its last byte
-	)
-	for {
-		c := peek(src, i)
-		if c <= ' ' {
-			i, c = skipSpace(src, i)
-		}
-		if closer == '}' {
-			if c != '"' {
-				return nil, 0, notJSON(src, i)
-			}
-			end, escaped := scanString(src, i)
-			if end < 0 {
-				return nil, 0, notJSON(src, ^end)
-			}
-			tape = append(tape, token{uint32(i), uint32(end) | escaped})
-			if i, c = skipSpace(src, end); c != ':' {
-				return nil, 0, notJSON(src, i)
-			}
-			i, c = skipSpace(src, i+1)
-		}
-
-		if c|0x20 == '{' { // or '['
-			if depth++; depth > MaxDepth {
-				return nil, 0, errTooDeep
-			}
-			tape = append(tape, token{uint32(i) | tokenFlag, open})
-			open, closer, deepest = uint32(len(tape)-1), c+2, max(deepest, depth)
-			if i, c = skipSpace(src, i+1); c != closer {
-				continue
-			}
-		} else {
-			var end int
-			var escaped uint32
-			if c == '"' {
-				end, escaped = scanString(src, i)
-			} else {
-				end = scanWord(src, i)
-			}
-			if end < 0 {
-				return nil, 0, notJSON(src, ^end)
-			}
-			tape = append(tape, token{uint32(i), uint32(end) | escaped})
-			i, c = skipSpace(src, end)
-		}
-
-		for ; depth > 0 && c == closer; depth-- {
-			open, tape[open].end = tape[open].end, uint32(len(tape))
-			closer = src[tape[open].offset()] + 2
-			i, c = skipSpace(src, i+1)
-		}
-		switch {
-		case depth > 0 && c == ',':
-			i++
-		case depth > 0 || i < len(src):
-			return nil, 0, notJSON(src, i)
-		default: // a last token marks the end, so that every container has a successor
-			return append(tape, token{start: uint32(len(src))}), deepest, nil
-		}
-	}
 }
 
 func notJSON(src string, i int) error {
@@ -121,8 +58,136 @@ func notJSON(src string, i int) error {
 	return fmt.Errorf("not JSON at byte %d", i+1)
 }
 
+type problem uint8
+
+const (
+	none problem = iota
+	malformed
+	tooDeep
+	tapeFull
+)
+
+type scanned struct {
+	end     int // the tokens written, or the offset of the problem
+	deepest int32
+	problem problem
+	unusual bool // there are escapes or long numbers, which settle has yet to check
+}
+
+// scan sees every byte of every JSON line. It is one loop that calls nothing the
+// compiler does not inline, since a call would spill its state from registers.
+// While a container is open, its token holds the index of the one around it.
+func scan(src []byte, tape []token) (found scanned) {
+	var (
+		i, n   int // in src, and on the tape
+		open   int // the innermost container
+		depth  int32
+		closer byte // of the innermost container
+		isKey  bool // whether a key comes next
+	)
+	for {
+		if n+1 >= len(tape) {
+			return scanned{problem: tapeFull}
+		}
+		var c byte
+		i, c = skipSpace(src, i)
+		start := i
+		switch {
+		case c == '"':
+			var escaped uint32
+			for i++; ; {
+				if i+8 <= len(src) {
+					plain := plainBytes(binary.LittleEndian.Uint64(src[i:]))
+					if i += plain; plain == 8 {
+						continue
+					}
+				}
+				if c = peek(src, i); c == '"' {
+					break
+				} else if c < ' ' {
+					return scanned{end: i, problem: malformed}
+				} else if c == '\\' {
+					escaped, found.unusual = tokenFlag, true
+					i++
+				}
+				i++
+			}
+			i++
+			tape[n] = token{uint32(start), uint32(i) | escaped}
+			if isKey {
+				if i, c = skipSpace(src, i); c != ':' {
+					return scanned{end: i, problem: malformed}
+				}
+				i, n, isKey = i+1, n+1, false
+				continue
+			}
+		case isKey:
+			return scanned{end: i, problem: malformed}
+		case c <= '9':
+			if c == '-' {
+				i++
+			}
+			if peek(src, i) == '0' {
+				i++
+			} else {
+				i = skipDigits(src, i)
+			}
+			if peek(src, i) == '.' {
+				i = skipDigits(src, i+1)
+			}
+			if peek(src, i)|0x20 == 'e' {
+				if i++; peek(src, i) == '+' || peek(src, i) == '-' {
+					i++
+				}
+				i, found.unusual = skipDigits(src, i), true
+			} else if i-start > maxSafeDigits {
+				found.unusual = true
+			}
+			if i < 0 {
+				return scanned{end: ^i, problem: malformed}
+			}
+			tape[n] = token{uint32(start), uint32(i)}
+		case c|0x20 == '{': // or '['
+			if depth++; depth > MaxDepth {
+				return scanned{problem: tooDeep}
+			}
+			tape[n] = token{uint32(start) | tokenFlag, uint32(open)}
+			open, closer, found.deepest = n, c+2, max(found.deepest, depth)
+			if i, c = skipSpace(src, i+1); c != closer {
+				n, isKey = n+1, closer == '}'
+				continue
+			}
+		default:
+			if i += wordLength(src[i:]); i == start {
+				return scanned{end: i, problem: malformed}
+			}
+			tape[n] = token{uint32(start), uint32(i)}
+		}
+
+		// A value has ended.
+		n++
+		for i, c = skipSpace(src, i); c == closer && depth > 0; depth-- {
+			open, tape[open].end = int(tape[open].end), uint32(n)
+			closer = src[tape[open].offset()] + 2
+			i, c = skipSpace(src, i+1)
+		}
+		switch {
+		case c == ',' && depth > 0:
+			i, isKey = i+1, closer == '}'
+		case depth > 0 || i < len(src):
+			return scanned{end: i, problem: malformed}
+		default: // a last token marks the end, so that every container has a successor
+			tape[n], found.end = token{start: uint32(len(src))}, n+1
+			return found
+		}
+	}
+}
+
+// maxSafeDigits is a length below which no number without an exponent overflows.
+const maxSafeDigits = 300
+
 // peek returns the byte at i, or a NUL, which JSON allows nowhere.
-func peek(src string, i int) byte {
+func peek(src []byte, i int) byte {
 	if uint(i) < uint(len(src)) {
 		return src[i]
 	}
@@ -130,7 +195,7 @@ func peek(src string, i int) byte {
 }
 
 // skipSpace also returns the byte that it stops at.
-func skipSpace(src string, i int) (int, byte) {
+func skipSpace(src []byte, i int) (int, byte) {
 	for ; uint(i) < uint(len(src)); i++ {
 		if c := src[i]; c > ' ' || c != ' ' && c != '\n' && c != '\r' && c != '\t' {
 			return i, c
@@ -139,42 +204,15 @@ func skipSpace(src string, i int) (int, byte) {
 	return i, 0
 }
 
-// scanString also returns tokenFlag if the string has escapes.
-func scanString(src string, i int) (end int, escaped uint32) {
-	for i++; ; i += 2 {
-		i = skipPlain(src, i)
-		switch c := peek(src, i); {
-		case c == '"':
-			return i + 1, escaped
-		case c != '\\':
-			return ^i, 0
-		}
-		if _, ok := hex4(src[i:]); !ok && strings.IndexByte(escapeLetters, peek(src, i+1)) < 0 {
-			return ^(i + 1), 0
-		}
-		escaped = tokenFlag
-	}
-}
-
-// skipPlain finds the next quote, backslash or control byte, eight bytes at a time.
-func skipPlain(src string, i int) int {
+// plainBytes counts a word's bytes before the first quote, backslash or control byte.
+func plainBytes(word uint64) int {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	for ; i+8 <= len(src); i += 8 {
-		s := src[i : i+8]
-		word := uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
-			uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
-		// Each subtraction sets the high bit of the first byte that it is looking for.
-		if found := ((word ^ ones*'"' - ones) | (word ^ ones*'\\' - ones) | (word - ones*' ')) &^ word & highs; found != 0 {
-			return i + bits.TrailingZeros64(found)/8
-		}
-	}
-	for i < len(src) && src[i] >= ' ' && src[i] != '"' && src[i] != '\\' {
-		i++
-	}
-	return i
+	// Each subtraction sets the high bit of the first byte that it is looking for.
+	return bits.TrailingZeros64(((word^ones*'"'-ones)|(word^ones*'\\'-ones)|(word-ones*' '))&^word&highs) / 8
 }
 
-func scanDigits(src string, start int) int {
+// skipDigits returns the complement of start if no digit is there.
+func skipDigits(src []byte, start int) int {
 	i := start
 	for uint(i) < uint(len(src)) && isDigit(src[i]) {
 		i++
@@ -185,39 +223,38 @@ func scanDigits(src string, start int) int {
 	return i
 }
 
-// scanWord reads a number, true, false or null.
-func scanWord(src string, start int) int {
-	i, c := start, peek(src, start)
-	if c > '9' {
-		for _, word := range [...]string{"true", "false", "null"} {
-			if strings.HasPrefix(src[i:], word) {
-				return i + len(word)
+// wordLength returns the length of the true, false or null that s starts with, or 0.
+func wordLength(s []byte) int {
+	switch {
+	case len(s) >= 4 && (string(s[:4]) == "true" || string(s[:4]) == "null"):
+		return 4
+	case len(s) >= 5 && string(s[:5]) == "false":
+		return 5
+	}
+	return 0
+}
+
+// settle does what scan leaves: it checks that numbers are finite, and decodes
+// the strings that have escapes, so that reading one again and again copies nothing.
+func (n *node) settle(src string) error {
+	var out []byte
+	for i, t := range n.tape[:len(n.tape)-1] {
+		switch {
+		case t.start >= tokenFlag:
+		case t.end >= tokenFlag:
+			at, escaped := len(out), src[t.start+1:t.end-tokenFlag-1]
+			var ok bool
+			if out, ok = appendUnescaped(append(slices.Grow(out, 4+len(escaped)), 0, 0, 0, 0), escaped); !ok {
+				return fmt.Errorf("a bad escape in the string at byte %d", t.start+1)
+			}
+			binary.LittleEndian.PutUint32(out[at:], uint32(len(out)-at-4))
+			n.tape[i].end = tokenFlag | uint32(at)
+		case src[t.start] != '"' && src[t.start] <= '9':
+			if _, ok := ParseNumber(src[t.start:t.end]); !ok {
+				return fmt.Errorf("the number at byte %d is too large", t.start+1)
 			}
 		}
 	}
-	if c == '-' {
-		i++
-	}
-	if peek(src, i) == '0' {
-		i++
-	} else {
-		i = scanDigits(src, i)
-	}
-	if peek(src, i) == '.' {
-		i = scanDigits(src, i+1)
-	}
-	if peek(src, i)|0x20 == 'e' {
-		if i++; peek(src, i) == '+' || peek(src, i) == '-' {
-			i++
-		}
-		i = scanDigits(src, i)
-	} else if i-start < 300 {
-		return i
-	}
-	if i >= 0 { // it may be too large for a float64
-		if _, ok := ParseNumber(src[start:i]); !ok {
-			return ^start
-		}
-	}
-	return i
+	n.unescaped = string(out)
+	return nil
 }

@@ -2,7 +2,6 @@ package value
 
 import (
 	"encoding/binary"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -71,24 +70,44 @@ func (v Value) stringAt(i uint32) string {
 	return v.text[t.start+1 : t.end-1]
 }
 
+// parsedMember gives the last duplicate, and so must look at every key.
 func (v Value) parsedMember(key string) Value {
-	var found uint32
-	i, end := v.children()
-	tape, quoted := v.node.tape[:end], uint32(len(key)+2)
-	for i+1 < uint32(len(tape)) {
-		// A key of another length can only match through escapes.
-		k, value := tape[i], tape[i+1]
-		if k.end-k.start == quoted && v.text[k.start+1:k.end-1] == key || k.end >= tokenFlag && v.stringAt(i) == key {
-			found = i + 1 // and go on: the last duplicate wins
+	first, end := v.children()
+	found := end
+	if key != "" && v.node.unescaped == "" {
+		if found = lastAlike(v.text, v.node.tape[:end], first, key); found == end {
+			return Value{}
+		}
+	}
+	if found == end || v.stringAt(found) != key {
+		found = end
+		for i := first; i < end; i = v.skip(i + 1) {
+			if v.stringAt(i) == key {
+				found = i
+			}
+		}
+	}
+	if found == end {
+		return Value{}
+	}
+	return v.valueAt(found + 1)
+}
+
+// lastAlike returns the last key from i on that has key's length, first byte and
+// last byte, or the tape's length. It is nearly always key itself, and finding it
+// takes no call.
+func lastAlike(src string, tape []token, i uint32, key string) uint32 {
+	found, quoted, first, last := uint32(len(tape)), uint32(len(key)+2), key[0], key[len(key)-1]
+	for int(i)+1 < len(tape) {
+		k, value := tape[i], tape[int(i)+1]
+		if k.end-k.start == quoted && src[k.start+1] == first && src[k.end-2] == last {
+			found = i
 		}
 		if i += 2; value.start >= tokenFlag {
 			i = value.end
 		}
 	}
-	if found == 0 {
-		return Value{}
-	}
-	return v.valueAt(found)
+	return found
 }
 
 func (v Value) parsedItem(index int) Value {
@@ -126,33 +145,22 @@ func hex4(s string) (rune, bool) {
 	return rune(n), err == nil
 }
 
-// unescapeAll decodes the strings that have escapes, so that reading one again
-// and again copies nothing, and points their tokens at the result.
-func unescapeAll(src string, tape []token) string {
-	var out []byte
-	for i, t := range tape {
-		if t.start < tokenFlag && t.end >= tokenFlag {
-			at, escaped := len(out), src[t.start+1:t.end-tokenFlag-1]
-			out = appendUnescaped(append(slices.Grow(out, 4+len(escaped)), 0, 0, 0, 0), escaped)
-			binary.LittleEndian.PutUint32(out[at:], uint32(len(out)-at-4))
-			tape[i].end = tokenFlag | uint32(at)
-		}
-	}
-	return string(out)
-}
-
-// appendUnescaped decodes the inside of a checked JSON string. Unlike
-// encoding/json it keeps invalid UTF-8, because strings in rules are bytes.
-func appendUnescaped(out []byte, s string) []byte {
+// appendUnescaped decodes the inside of a JSON string. Unlike encoding/json
+// it keeps invalid UTF-8, because strings in rules are bytes.
+func appendUnescaped(out []byte, s string) (_ []byte, ok bool) {
 	for {
 		i := strings.IndexByte(s, '\\')
 		if i < 0 {
-			return append(out, s...)
+			return append(out, s...), true
 		}
 		out = append(out, s[:i]...)
 		r, ok := hex4(s[i:])
 		if !ok {
-			out, s = append(out, escapedBytes[strings.IndexByte(escapeLetters, s[i+1])]), s[i+2:]
+			letter := strings.IndexByte(escapeLetters, s[i+1])
+			if letter < 0 {
+				return nil, false
+			}
+			out, s = append(out, escapedBytes[letter]), s[i+2:]
 			continue
 		}
 		s = s[i+6:]
