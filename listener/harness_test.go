@@ -1,6 +1,7 @@
 package listener
 
 import (
+	"errors"
 	"bufio"
 	"bytes"
 	"context"
@@ -163,7 +164,11 @@ func (n *node) bind(host, stack string, verified bool) {
 func (n *node) saveTenant(tenant route.Tenant) {
 	n.t.Helper()
 	tenant.Slug = route.DefaultTenant
-	check(n.t, n.router.SaveTenant(n.t.Context(), tenant))
+	if err := n.router.CreateTenant(n.t.Context(), tenant.Slug); !errors.Is(err, route.ErrConflict) {
+		check(n.t, err)
+	}
+	_, err := n.router.UpdateTenant(n.t.Context(), tenant.Slug, func(terms *route.Tenant) { *terms = tenant })
+	check(n.t, err)
 }
 
 // awaitLog waits for the log line that is the i'th, from 0, to mention text.

@@ -3,6 +3,7 @@ package route
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"net/netip"
 	"time"
 
@@ -29,6 +30,8 @@ type Conn struct {
 type TLS struct {
 	Enabled            bool
 	SNI, ALPN, Version string
+	// Client is the client's certificate, if one was verified.
+	Client *x509.Certificate
 }
 
 // Meter holds the fuel that a connection has used between runs.
@@ -43,7 +46,7 @@ func (c *Conn) describe(facts *envelope.Conn) {
 	facts.ID, facts.Listener, facts.Inlet = c.ID, c.Listener, c.Inlet
 	facts.Client, facts.Local = c.Client, c.Local
 	facts.TLS, facts.SNI, facts.ALPN, facts.Version = c.TLS.Enabled, c.TLS.SNI, c.TLS.ALPN, c.TLS.Version
-	facts.Host = canonicalHost(c.TLS.SNI)
+	facts.Host, facts.Certificate = canonicalHost(c.TLS.SNI), c.TLS.Client
 }
 
 // choice is a route, and what it rests on besides its stack being active.
@@ -82,10 +85,10 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 
 	s := r.newSession(t, &c, route)
 	out := s.run(ctx, &req)
-	if err := connectError(out); err != nil {
-		return s, processor.Result{}, err
+	if out.Err = connectError(out); out.Err != nil {
+		out.Data = value.Value{}
 	}
-	return s, processor.Result{Payload: processor.Payload(out.Data)}, nil
+	return s, resultOf(&out), out.Err
 }
 
 func connectError(out engine.Outcome) error {

@@ -50,9 +50,36 @@ type Pushed struct {
 	Changed bool `json:"changed"`
 }
 
+// Limits on one push.
+const (
+	maxPushFiles      = 100000
+	maxPushBytes      = 32 << 20
+	maxPushRegexSteps = 2000000
+)
+
+func checkSize(sources []Source) error {
+	files, size := 0, 0
+	for _, source := range sources {
+		files += max(len(source.Files), 1)
+		for _, f := range source.Files {
+			size += len(f.Path) + len(f.Text)
+		}
+	}
+	switch {
+	case files > maxPushFiles:
+		return refuse(ErrInvalid, "a push may have %d files, and this has %d: push the stacks one by one", maxPushFiles, files)
+	case size > maxPushBytes:
+		return refuse(ErrInvalid, "a push may be %d MiB, and this is %d bytes: push the stacks one by one", maxPushBytes>>20, size)
+	}
+	return nil
+}
+
 // Push deploys stacks and leaves them active, all or none. The boot stack
 // belongs to no tenant, whichever is given. Mistakes in rules give a *RulesError.
 func (r *Router) Push(ctx context.Context, tenant string, sources []Source) (PushResult, error) {
+	if err := checkSize(sources); err != nil {
+		return PushResult{}, err
+	}
 	stacks, diagnostics := compileAll(sources, r.options.Handlers)
 	if slices.Contains(stacks, nil) {
 		return PushResult{}, &RulesError{diagnostics}

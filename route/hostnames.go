@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"net"
@@ -61,6 +62,15 @@ func isLocal(name string) bool {
 // verified if h says so, if it already was, or if it is local and
 // Options.AutoVerifyLocal is set. The stack need not exist yet.
 func (r *Router) AddHostname(ctx context.Context, h Hostname) (Hostname, error) {
+	return r.bind(ctx, h, true)
+}
+
+// ClaimHostname is AddHostname on a tenant's word, which verifies nothing.
+func (r *Router) ClaimHostname(ctx context.Context, h Hostname) (Hostname, error) {
+	return r.bind(ctx, h, false)
+}
+
+func (r *Router) bind(ctx context.Context, h Hostname, operator bool) (Hostname, error) {
 	name, err := parseHostname(h.Name)
 	if err != nil {
 		return Hostname{}, err
@@ -71,31 +81,34 @@ func (r *Router) AddHostname(ctx context.Context, h Hostname) (Hostname, error) 
 	if parent, last := path.Split(h.Stack); parent != "" && strings.HasPrefix(last, "_") {
 		return Hostname{}, refuse(ErrInvalid, "%s is an inlet: bind the name to %s, and each listener finds its own inlet", h.Stack, path.Clean(parent))
 	}
-	claim := store.Hostname{
-		Name: name, Tenant: h.Tenant, Stack: h.Stack, Token: strings.ToLower(rand.Text()),
-		Verified: h.Verified || r.options.AutoVerifyLocal && isLocal(name),
-	}
+	var claim store.Hostname
 	err = r.update(ctx, nil, func(tx *store.Tx) error {
-		if err := requireTenant(ctx, tx.Reader, h.Tenant); err != nil {
+		if claim, err = claimFor(ctx, tx, h.Tenant, name); err != nil {
 			return err
 		}
-		claims, err := tx.Claims(ctx, name)
-		if err != nil {
-			return err
-		}
-		for _, old := range claims {
-			if old.Tenant == h.Tenant {
-				claim.Token, claim.Verified = old.Token, claim.Verified || old.Verified
-			} else if old.Verified {
-				return refuse(ErrConflict, "%s belongs to another tenant, which must remove it first", name)
-			}
-		}
+		claim.Stack, claim.Token = h.Stack, cmp.Or(claim.Token, strings.ToLower(rand.Text()))
+		claim.Verified = claim.Verified || operator && (h.Verified || r.options.AutoVerifyLocal && isLocal(name))
 		return tx.SaveHostname(ctx, claim)
 	})
 	if err != nil {
 		return Hostname{}, err
 	}
 	return hostnameOf(claim), nil
+}
+
+// claimFor returns a tenant's claim on a name, or a blank one, unless the name
+// belongs to another.
+func claimFor(ctx context.Context, tx *store.Tx, tenant, name string) (store.Hostname, error) {
+	own := store.Hostname{Name: name, Tenant: tenant}
+	claims, err := tx.Claims(ctx, name)
+	for _, claim := range claims {
+		if claim.Tenant == tenant {
+			own = claim
+		} else if claim.Verified {
+			return own, refuse(ErrConflict, "%s belongs to another tenant, which must remove it first", name)
+		}
+	}
+	return own, cmp.Or(err, requireTenant(ctx, tx.Reader, tenant))
 }
 
 // RemoveHostname removes a tenant's claim on a name. Connections that it routed

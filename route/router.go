@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -65,6 +66,8 @@ type Options struct {
 	Listeners map[string]Target
 	// AutoVerifyLocal verifies localhost and its like as the operator adds them.
 	AutoVerifyLocal bool
+	// Resolver looks up the records that verify hostnames. Nil is the system's.
+	Resolver *net.Resolver
 
 	// The budgets of a run. Zero lifts one.
 	MaxHops     int
@@ -126,7 +129,7 @@ func Open(ctx context.Context, options Options) (*Router, error) {
 	if r.store, err = store.Open(ctx, options.DataDir); err != nil {
 		return nil, err
 	}
-	r.table.Store(new(table))
+	r.table.Store(new(table).fork(0))
 	if err = r.refresh(ctx, nil); err == nil {
 		err = r.startOps(ctx)
 	}
@@ -195,6 +198,7 @@ func (r *Router) refresh(ctx context.Context, compiled map[Target]*txcl.Stack) e
 		}
 	}
 	r.table.Store(next)
+	close(old.replaced)
 	return nil
 }
 

@@ -22,7 +22,10 @@ func (n *node) bind(name, stack string) {
 
 func (n *node) addTenant(t route.Tenant) {
 	n.t.Helper()
-	check(n.t, n.SaveTenant(n.t.Context(), t))
+	if t.Slug != route.DefaultTenant {
+		check(n.t, n.CreateTenant(n.t.Context(), t.Slug))
+	}
+	must(n.UpdateTenant(n.t.Context(), t.Slug, func(terms *route.Tenant) { *terms = t }))(n.t)
 }
 
 func wantError[T any](v T, err error) func(testing.TB, error) {
@@ -155,7 +158,6 @@ func TestAdmission(t *testing.T) {
 		_, err = c.try("")
 		denied(step.want, err)
 	}
-	wantError(0, n.SaveTenant(t.Context(), route.Tenant{Slug: "default", Reason: "a\nb"}))(t, route.ErrInvalid)
 }
 
 type owed int64

@@ -98,7 +98,11 @@ func (s *Session) Run(ctx context.Context, e Event) (processor.Result, error) {
 		}
 	}
 	out := s.run(ctx, &req)
-	return processor.Result{Payload: processor.Payload(out.Data), Duration: out.Duration}, out.Err
+	return resultOf(&out), out.Err
+}
+
+func resultOf(out *engine.Outcome) processor.Result {
+	return processor.Result{Payload: processor.Payload(out.Data), Status: string(out.Status), Fuel: out.Fuel, Duration: out.Duration}
 }
 
 // pinLocked looks the route up in a newer table. One that has fallen stays so.

@@ -109,13 +109,19 @@ func Lint(sources []Source, options LintOptions) []Diagnostic {
 
 // compileAll returns a stack for each source, nil where that has errors.
 func compileAll(sources []Source, handlers []string) (stacks []*txcl.Stack, diagnostics []Diagnostic) {
-	seen := map[string]bool{}
+	seen, steps := map[string]bool{}, 0
 	for _, source := range sources {
 		stack, found := source.compile(handlers)
 		if seen[source.Name] {
 			stack, found = nil, []Diagnostic{{Stack: source.Name, Message: "this stack is given twice"}}
 		}
-		seen[source.Name] = true
+		if seen[source.Name] = true; stack != nil {
+			steps += stack.RegexSteps
+		}
+		if steps > maxPushRegexSteps {
+			problem := Diagnostic{Stack: source.Name, Message: "the regexes of this push are too large together: push the stacks one by one"}
+			return append(stacks, nil), append(diagnostics, problem)
+		}
 		stacks, diagnostics = append(stacks, stack), append(diagnostics, found...)
 	}
 	return stacks, diagnostics

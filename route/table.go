@@ -38,13 +38,14 @@ func (t Target) owned() Target {
 // table is the routing state at one revision. It never changes once published.
 type table struct {
 	revision int64
+	replaced chan struct{}                   // closed once a newer table is published
 	stacks   cowmap.Map[Target, *txcl.Stack] // the active ones
 	hosts    cowmap.Map[string, Target]      // the verified ones, each to the parent of its inlets
 	tenants  cowmap.Map[string, *tenant]
 }
 
 func (t *table) fork(revision int64) *table {
-	return &table{revision, t.stacks.Fork(), t.hosts.Fork(), t.tenants.Fork()}
+	return &table{revision, make(chan struct{}), t.stacks.Fork(), t.hosts.Fork(), t.tenants.Fork()}
 }
 
 // Stack returns an active stack, or nil.

@@ -50,22 +50,55 @@ func (t Tenant) check() error {
 	case !(t.Rate >= 0 && t.Rate <= math.MaxInt32) || t.Burst < 0 || t.MaxConns < 0:
 		return refuse(ErrInvalid, "a limit must be a positive number, or 0 for none")
 	}
-	return checkSlug(t.Slug)
+	return nil
 }
 
-// SaveTenant creates or replaces a tenant.
-func (r *Router) SaveTenant(ctx context.Context, t Tenant) error {
-	if err := t.check(); err != nil {
+// CreateTenant adds a tenant, with no limits.
+func (r *Router) CreateTenant(ctx context.Context, slug string) error {
+	if err := checkSlug(slug); err != nil {
 		return err
 	}
-	return r.update(ctx, nil, func(tx *store.Tx) error { return tx.SaveTenant(ctx, store.Tenant(t)) })
+	return r.update(ctx, nil, func(tx *store.Tx) error {
+		if err := requireTenant(ctx, tx.Reader, slug); !errors.Is(err, ErrNotFound) {
+			return cmp.Or(err, refuse(ErrConflict, "tenant %s exists already", slug))
+		}
+		return tx.SaveTenant(ctx, store.Tenant{Slug: slug})
+	})
+}
+
+// UpdateTenant changes a tenant's terms, from its next event on, and returns them.
+// Its slug cannot be changed.
+func (r *Router) UpdateTenant(ctx context.Context, slug string, change func(*Tenant)) (t Tenant, _ error) {
+	err := r.update(ctx, nil, func(tx *store.Tx) (err error) {
+		if t, err = findTenant(ctx, tx.Reader, slug); err != nil {
+			return err
+		}
+		change(&t)
+		t.Slug = slug
+		if err := t.check(); err != nil {
+			return err
+		}
+		return tx.SaveTenant(ctx, store.Tenant(t))
+	})
+	return t, err
+}
+
+// Tenants lists every tenant.
+func (r *Router) Tenants(ctx context.Context) ([]Tenant, error) {
+	tenants, err := r.store.Tenants(ctx)
+	return mapped(tenants, func(t store.Tenant) Tenant { return Tenant(t) }), err
+}
+
+func findTenant(ctx context.Context, db store.Reader, slug string) (Tenant, error) {
+	t, err := db.Tenant(ctx, slug)
+	if errors.Is(err, store.ErrNotFound) {
+		err = refuse(ErrNotFound, "there is no tenant %.80q; txco tenant list shows those there are", slug)
+	}
+	return Tenant(t), err
 }
 
 func requireTenant(ctx context.Context, db store.Reader, slug string) error {
-	_, err := db.Tenant(ctx, slug)
-	if errors.Is(err, store.ErrNotFound) {
-		err = refuse(ErrNotFound, "there is no tenant %.80q", slug)
-	}
+	_, err := findTenant(ctx, db, slug)
 	return err
 }
 

@@ -33,7 +33,10 @@ type Result struct {
 	// Payload is everything that the rules wrote, verdicts included. After a
 	// run that exhausted a budget it is the budget reply instead.
 	Payload Payload
-	// Duration is how long the run took.
+	// Status, Fuel and Duration are as on the run's usage line. They are set even
+	// beside an error, and Status is empty if there was no run to bill.
+	Status   string
+	Fuel     int64
 	Duration time.Duration
 }
 

@@ -4,6 +4,7 @@ package cowmap
 
 import (
 	"hash/maphash"
+	"iter"
 	"maps"
 )
 
@@ -23,6 +24,19 @@ func (m *Map[K, V]) Fork() Map[K, V] { return Map[K, V]{shards: m.shards} }
 
 // Get returns the value of key, or the zero V.
 func (m *Map[K, V]) Get(key K) V { return m.shards[maphash.Comparable(seed, key)%shards][key] }
+
+// Keys yields the keys, in no order.
+func (m *Map[K, V]) Keys() iter.Seq[K] {
+	return func(yield func(K) bool) {
+		for i := range m.shards {
+			for key := range m.shards[i] {
+				if !yield(key) {
+					return
+				}
+			}
+		}
+	}
+}
 
 // Set sets the value of key.
 func (m *Map[K, V]) Set(key K, v V) { m.own(key)[key] = v }

@@ -2,32 +2,12 @@ package envelope
 
 import (
 	"encoding/base64"
-	"net/netip"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/txco/txco/route/internal/value"
 )
-
-// Conn holds the facts that stay the same for a connection's life. It must not
-// change once a run has read it.
-type Conn struct {
-	ID              string
-	Listener, Inlet string
-	Client, Local   netip.AddrPort
-
-	Host               string // the canonical form of SNI
-	TLS                bool
-	SNI, ALPN, Version string
-
-	// The route. Tenant is empty until there is one.
-	Tenant, Stack, Ingress string
-	HostnameVerified       bool
-
-	tree atomic.Pointer[value.Value] // built when first read: most connections never need it
-}
 
 // Event is what a run starts from.
 type Event struct {
@@ -205,43 +185,4 @@ func observed(s string) value.Value {
 		return value.Value{}
 	}
 	return value.NewString(s)
-}
-
-func (c *Conn) facts() value.Value {
-	if tree := c.tree.Load(); tree != nil {
-		return *tree
-	}
-	tree := c.buildFacts()
-	c.tree.Store(&tree)
-	return tree
-}
-
-func (c *Conn) buildFacts() (tree value.Value) {
-	set := func(name string, v value.Value) {
-		if v.Exists() {
-			tree = tree.With(nil, value.SplitPath(name), v)
-		}
-	}
-	if c.Client.IsValid() {
-		set("client.ip", value.NewString(c.Client.Addr().String()))
-		set("tcp.remote.port", value.NewInt(int64(c.Client.Port())))
-	}
-	if c.Local.IsValid() {
-		set("tcp.local.ip", value.NewString(c.Local.Addr().String()))
-		set("tcp.local.port", value.NewInt(int64(c.Local.Port())))
-	}
-	set("tcp.listener", observed(c.Listener))
-	set("tcp.inlet", observed(c.Inlet))
-	set("tcp.host", observed(c.Host))
-	set("tcp.tls.enabled", value.NewBool(c.TLS))
-	set("tcp.tls.sni", observed(c.SNI))
-	set("tcp.tls.alpn", observed(c.ALPN))
-	set("tcp.tls.version", observed(c.Version))
-	if c.Tenant != "" {
-		set("tenant", value.NewString(c.Tenant))
-		set("stack", value.NewString(c.Stack))
-		set("ingress", value.NewString(c.Ingress))
-		set("hostname_verified", value.NewBool(c.HostnameVerified))
-	}
-	return tree
 }

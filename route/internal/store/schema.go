@@ -88,6 +88,13 @@ CREATE TABLE secrets (
 	updated BIGINT NOT NULL,
 	PRIMARY KEY (tenant, stack, name)
 );
+`, `
+CREATE TABLE tokens (
+	id      TEXT PRIMARY KEY,
+	tenant  TEXT NOT NULL REFERENCES tenants (slug),
+	hash    BYTEA NOT NULL,
+	created BIGINT NOT NULL
+);
 `}
 
 // migrate brings the schema up to date in one transaction.

@@ -97,6 +97,12 @@ func createPrivate(name string) (string, error) {
 // Close closes the database.
 func (s *Store) Close() error { return errors.Join(s.readers.Close(), s.db.Close()) }
 
+// CopyTo writes the database, as it is at one moment, to a new file.
+func (s *Store) CopyTo(ctx context.Context, name string) error {
+	_, err := s.readers.ExecContext(ctx, `VACUUM INTO $1`, name)
+	return err
+}
+
 // Tx is one change to the routing state.
 type Tx struct {
 	Reader

@@ -24,6 +24,11 @@ func (r Reader) Tenant(ctx context.Context, slug string) (Tenant, error) {
 	return one[Tenant](ctx, r, selectTenants+`WHERE slug = $1`, slug)
 }
 
+// Tenants returns every tenant.
+func (r Reader) Tenants(ctx context.Context) ([]Tenant, error) {
+	return list[Tenant](ctx, r, selectTenants+`ORDER BY slug`)
+}
+
 // SaveTenant creates or replaces a tenant.
 func (t *Tx) SaveTenant(ctx context.Context, n Tenant) error {
 	return t.exec(ctx, `INSERT INTO tenants (slug, suspended, status, reason, rate, burst, max_conns, revision)

@@ -161,7 +161,8 @@ var (
 	fieldNames   = slices.Concat(verdictNames, strings.Fields(`src rid ttl fuel_used op step tenant stack ingress
 		hostname_verified error.rule error.message route.tenant route.stack client.ip client.body client.text
 		client.json tcp.listener tcp.inlet tcp.host tcp.phase tcp.state tcp.local.ip tcp.local.port tcp.remote.port
-		tcp.tls.enabled tcp.tls.sni tcp.tls.alpn tcp.tls.version`))
+		tcp.tls.enabled tcp.tls.sni tcp.tls.alpn tcp.tls.version tcp.tls.client.subject tcp.tls.client.sans
+		tcp.tls.client.fingerprint`))
 )
 
 func (c *compiler) warnDropped(pos syntax.Pos, path value.Path) {

@@ -30,11 +30,11 @@ func (c *compiler) regex(pattern *syntax.Literal) *regex {
 	tree, err := resyntax.Parse(pattern.Value.Text(), resyntax.Perl)
 	if err == nil {
 		stack := c.rule.Scope.Stack
-		if r.steps = steps(tree); stack.regexSteps+r.steps > maxRegexSteps {
+		if r.steps = steps(tree); stack.RegexSteps+r.steps > maxRegexSteps {
 			c.errorf(pattern.Pos, "this stack's regexes are too large together: use fewer, or smaller repeat counts")
 			return nil
 		}
-		stack.regexSteps += r.steps
+		stack.RegexSteps += r.steps
 		r.re, err = regexp.Compile(pattern.Value.Text())
 	}
 	if err != nil {

@@ -40,8 +40,8 @@ type Stack struct {
 	Hints  Hints
 	// Digest identifies the content, however its files were saved.
 	Digest string
-
-	regexSteps int
+	// RegexSteps is the compiled size of its regexes.
+	RegexSteps int
 }
 
 // Scope is the rules that share a number.
