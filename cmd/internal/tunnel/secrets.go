@@ -6,15 +6,12 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"unicode"
 
-	encoding "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/txco/txco/cmd/internal/keyfile"
 )
 
 // TokenEnv names the variable that may hold the token itself.
@@ -23,7 +20,6 @@ const TokenEnv = "TXCO_AHP_TOKEN"
 const (
 	mintedName    = "ahp.token"
 	maxTokenBytes = 4 << 10
-	maxFileBytes  = 4 << 20 // room for a bundle of every public root
 )
 
 var errNoDataDir = errors.New("no data directory is set; name one with --data-dir")
@@ -47,7 +43,7 @@ func givenToken(file string) (token, error) {
 }
 
 func readToken(file string) (token, error) {
-	text, err := readText(file)
+	text, err := keyfile.Read(file)
 	if err != nil {
 		return token{}, err
 	}
@@ -70,53 +66,18 @@ func mintedToken(dataDir string) (token, error) {
 		return token{}, errNoDataDir
 	}
 	file := filepath.Join(dataDir, mintedName)
-	if t, err := readToken(file); !errors.Is(err, fs.ErrNotExist) {
-		return t, err
-	}
-	if err := publish(file, rand.Text()+"\n"); err != nil && !errors.Is(err, fs.ErrExist) {
+	if _, err := keyfile.Mint(file, rand.Text()); err != nil {
 		return token{}, fmt.Errorf("cannot mint a token: %w\nname a directory that you can write with --data-dir, or give --token-file", err)
 	}
 	return readToken(file)
 }
 
-// publish creates a private file, whole from the moment that it exists. Of two
-// hosts that start together, one wins and the other gets fs.ErrExist.
-func publish(file, text string) error {
-	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
-		return err
-	}
-	draft, err := os.CreateTemp(filepath.Dir(file), "."+filepath.Base(file))
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.WriteString(text)
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	return os.Link(draft.Name(), file)
-}
-
-// readText reads a file as an editor may have saved it.
-func readText(file string) ([]byte, error) {
-	f, err := os.Open(file)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, encoding.BOMOverride(transform.Nop)), maxFileBytes+1))
-	if len(text) > maxFileBytes {
-		return nil, fmt.Errorf("%s is over %d bytes, too large for a token or certificates", file, maxFileBytes)
-	}
-	return text, err
-}
-
 func readKeyPair(certFile, keyFile string) (*tls.Certificate, error) {
-	certPEM, err := readText(certFile)
+	certPEM, err := keyfile.Read(certFile)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert: %w", err)
 	}
-	keyPEM, err := readText(keyFile)
+	keyPEM, err := keyfile.Read(keyFile)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-key: %w", err)
 	}
@@ -128,7 +89,7 @@ func readKeyPair(certFile, keyFile string) (*tls.Certificate, error) {
 }
 
 func readRoots(file string) (*x509.CertPool, error) {
-	text, err := readText(file)
+	text, err := keyfile.Read(file)
 	if err != nil {
 		return nil, fmt.Errorf("--ca-file: %w", err)
 	}

@@ -1,0 +1,68 @@
+// Package keyfile reads and mints the small files that hold tokens, keys and certificates.
+package keyfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const maxBytes = 4 << 20 // room for a bundle of every public root
+
+// Read reads a file as an editor may have saved it.
+func Read(file string) ([]byte, error) {
+	f, err := os.Open(file)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxBytes+1))
+	if len(text) > maxBytes {
+		return nil, fmt.Errorf("%s is over %d bytes, too large for a token, a key or certificates", file, maxBytes)
+	}
+	return text, err
+}
+
+// Mint creates a private file that holds line, unless there is one, and reports
+// whether it did. The file is whole from the moment that it exists, and on disk
+// when Mint returns. Of two processes that mint together, one wins.
+func Mint(file, line string) (minted bool, err error) {
+	if _, err := os.Lstat(file); !errors.Is(err, fs.ErrNotExist) {
+		return false, err
+	}
+	dir := filepath.Dir(file)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return false, err
+	}
+	draft, err := os.CreateTemp(dir, "."+filepath.Base(file))
+	if err != nil {
+		return false, err
+	}
+	_, err = draft.WriteString(line + "\n")
+	if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
+		err = os.Link(draft.Name(), file)
+	}
+	_ = os.Remove(draft.Name())
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return false, err
+	}
+	return err == nil, syncDir(dir)
+}
+
+func syncDir(dir string) error {
+	if runtime.GOOS == "windows" { // which cannot sync a directory
+		return nil
+	}
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
