@@ -21,8 +21,9 @@ func newDev(g *globals) *cobra.Command {
 		Short: "Serve a workspace on loopback, reloading on every save",
 		Long: `Serve the stacks in DIR/OPS on loopback, and apply them again on every save.
 
-A save with errors prints them and leaves the previous rules live. The store is
-in memory: nothing is kept, and nothing that txco serve keeps is touched.`,
+A save with errors prints them and leaves the previous rules live. kv and secrets
+last until dev exits, and nothing that txco serve keeps is touched. HTTP ops may
+also reach loopback.`,
 		Example: `  # Serve ./OPS, then connect with: nc 127.0.0.1 5050
   txco dev
 
@@ -43,6 +44,6 @@ in memory: nothing is kept, and nothing that txco serve keeps is touched.`,
 	parsedVar(f, &o.Addr, dev.ParseAddr, "addr", "127.0.0.1:5050", "`address` of the plain port; port 0 picks a free one")
 	parsedVar(f, &o.TLSAddr, dev.ParseAddr, "tls-addr", "127.0.0.1:6697", "`address` of the TLS port, routed by STACK.localhost")
 	parsedVar(f, &o.EchoAddr, dev.ParseAddr, "echo-addr", "127.0.0.1:7007", "`address` of the TLS port for _echo inlets")
-	n.add(f, nodeDefaults{idleTimeout: time.Hour, usageLog: logging.UsageOff})
+	n.add(f, nodeDefaults{idleTimeout: time.Hour, usageLog: logging.UsageOff, loopback: true, secretKey: "a new key in memory"})
 	return c
 }

@@ -3,6 +3,7 @@ package cmd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"sync"
@@ -15,18 +16,23 @@ import (
 	"github.com/txco/txco/cmd/internal/daemon"
 	"github.com/txco/txco/cmd/internal/logging"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/egress"
 )
 
 // nodeFlags are the flags that serve and dev share.
 type nodeFlags struct {
-	node daemon.Options
-	logs logging.Options
+	node          daemon.Options
+	logs          logging.Options
+	egress        egress.Options
+	secretKeyFile string
 }
 
 // nodeDefaults are the defaults in which serve and dev differ.
 type nodeDefaults struct {
 	idleTimeout time.Duration
 	usageLog    string
+	loopback    bool   // whether ops may connect there
+	secretKey   string // where it comes from, in words
 }
 
 func (n *nodeFlags) add(f *pflag.FlagSet, d nodeDefaults) {
@@ -43,6 +49,14 @@ func (n *nodeFlags) add(f *pflag.FlagSet, d nodeDefaults) {
 	f.IntVar(&r.MaxHops, "op-scope-ttl-max", route.DefaultMaxHops, "scopes that one run may enter; 0 is no limit")
 	f.Int64Var(&r.MaxFuel, "max-fuel-per-request", route.DefaultMaxFuel, "fuel that one run may use; 0 is no limit")
 	f.Int64Var(&r.MaxRunBytes, "max-run-bytes", route.DefaultMaxRunBytes, "bytes of values that one run may build; 0 is no limit")
+
+	f.Int64Var(&r.MaxPayloadBytes, "op-payload-max", route.DefaultMaxPayloadBytes, "bytes of the response to an HTTP op")
+	f.Int64Var(&r.MaxKVBytes, "kv-max-bytes-per-tenant", route.DefaultMaxKVBytes, "bytes of one tenant's kv; 0 is no limit")
+	f.StringVar(&n.secretKeyFile, "secret-key-file", "", "`file` with the key that encrypts secrets, 32 bytes as base64 (default "+d.secretKey+")")
+	n.egress.Loopback = d.loopback
+	parsedVar(f, &n.egress.Open, parseEgressPolicy, "egress-policy", "private", "`policy` for where ops connect: private refuses addresses that are not public, open does not")
+	f.StringArrayVar(&n.egress.Allow, "egress-allow-cidrs", nil, "`networks` that ops may also reach, each [TENANT=]CIDR[:PORT]; repeatable")
+	f.StringArrayVar(&n.egress.Deny, "egress-deny-cidrs", nil, "`networks` that ops may never reach, each [TENANT=]CIDR[:PORT]; repeatable")
 
 	addLogFlags(f, &n.logs, "info")
 	f.StringVar(&n.logs.Usage, "usage-log", d.usageLog, "`file` to append usage lines to, or off; empty is stderr")
@@ -61,13 +75,38 @@ func parseLevel(text string) (zapcore.Level, error) {
 	return zapcore.ParseLevel(level)
 }
 
+func parseEgressPolicy(text string) (open bool, err error) {
+	policy, err := oneOf("private", "open")(text)
+	return policy == "open", err
+}
+
+// settle checks the flags and completes the node's options from them.
+func (n *nodeFlags) settle() (err error) {
+	r := &n.node.Route
+	switch {
+	case n.node.Listen.MaxLineBytes == 0:
+		return usagef("--tcp-max-line-bytes: 0 would drop every line; give 1 or more")
+	case r.MaxPayloadBytes == 0:
+		return usagef("--op-payload-max: 0 would refuse every response; give 1 or more")
+	}
+	if r.Egress, err = egress.New(n.egress); err != nil {
+		return usageError{err}
+	}
+	if n.secretKeyFile != "" {
+		if r.SecretKey, err = daemon.ReadSecretKey(n.secretKeyFile); err != nil {
+			return fmt.Errorf("--secret-key-file: %w", err)
+		}
+	}
+	n.node.Version = version()
+	return nil
+}
+
 // run calls serve with the node's options, logs open. The first SIGINT or
 // SIGTERM ends stop, and the second ends abort.
 func (n *nodeFlags) run(serve func(stop, abort context.Context, o daemon.Options) error) (err error) {
-	if n.node.Listen.MaxLineBytes == 0 {
-		return usagef("--tcp-max-line-bytes: 0 would drop every line; give 1 or more")
+	if err := n.settle(); err != nil {
+		return err
 	}
-	n.node.Version = version()
 	if n.node.Logs, err = logging.Open(n.logs); err != nil {
 		return err
 	}

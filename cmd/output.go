@@ -3,9 +3,11 @@ package cmd
 import (
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
+	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 
@@ -17,14 +19,46 @@ func say(c *cobra.Command, format string, args ...any) {
 	fmt.Fprintln(c.OutOrStdout(), plain.Line(fmt.Sprintf(format, args...)))
 }
 
+// remark prints one line that is no part of a command's result.
+func remark(c *cobra.Command, format string, args ...any) {
+	fmt.Fprintln(c.ErrOrStderr(), plain.Line(fmt.Sprintf(format, args...)))
+}
+
 func jsonFlag(c *cobra.Command) *bool {
 	return c.Flags().Bool("json", false, "print JSON")
 }
 
-func printJSON(c *cobra.Command, v any) error {
-	enc := json.NewEncoder(c.OutOrStdout())
-	enc.SetIndent("", "  ")
-	return enc.Encode(v)
+func printJSON(c *cobra.Command, v any) error { return printIndented(c, v, "  ") }
+
+func printJSONLine(c *cobra.Command, v any) error { return printIndented(c, v, "") }
+
+func printIndented(c *cobra.Command, v any, indent string) error {
+	text, err := encodeJSON(v, indent)
+	if err == nil {
+		_, err = fmt.Fprintln(c.OutOrStdout(), text)
+	}
+	return err
+}
+
+// encodeJSON returns v as JSON in which nothing is left for a terminal to act on.
+func encodeJSON(v any, indent string) (string, error) {
+	var raw, safe strings.Builder
+	enc := json.NewEncoder(&raw)
+	enc.SetEscapeHTML(false)
+	enc.SetIndent("", indent)
+	if err := enc.Encode(v); err != nil {
+		return "", err
+	}
+	for _, r := range strings.TrimSuffix(raw.String(), "\n") {
+		if r == '\n' || strconv.IsGraphic(r) {
+			safe.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&safe, `\u%04x`, unit)
+		}
+	}
+	return safe.String(), nil
 }
 
 // printTable prints items in columns under header, whose names are separated by spaces.

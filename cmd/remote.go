@@ -27,7 +27,7 @@ func remote(g *globals, c *cobra.Command, run remoteRun) *cobra.Command {
 // remoteListing is remote for a command that can also list every tenant's things.
 func remoteListing(g *globals, c *cobra.Command, run remoteRun) *cobra.Command {
 	r := &remoteFlags{globals: g}
-	c.Flags().BoolVar(&r.allTenants, "all-tenants", false, "list for every tenant")
+	c.Flags().BoolVar(&r.allTenants, "all-tenants", false, "cover every tenant")
 	return r.bind(c, run)
 }
 

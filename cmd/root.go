@@ -71,9 +71,9 @@ func newRoot() *cobra.Command {
 	g := new(globals)
 	root.PersistentFlags().StringVar(&g.dataDir, "data-dir", datadir.Default(), "`directory` of the daemon's store and admin socket")
 
-	addGroup(root, "Run", newServe(g), newStatus(g))
+	addGroup(root, "Run", newServe(g), newStatus(g), newTrace(g))
 	addGroup(root, "Write rules", newDev(g), newLint())
-	addGroup(root, "Deploy", newPush(g), newApply(g), newActivate(g), newDeactivate(g), newVersions(g), newHostnames(g))
+	addGroup(root, "Deploy", newPush(g), newApply(g), newActivate(g), newDeactivate(g), newVersions(g), newPull(g), newHostnames(g), newKV(g), newSecrets(g))
 	addGroup(root, "Tunnel", newAHP(g))
 	root.AddCommand(newVersion(), newCompletion())
 	return root

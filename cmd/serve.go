@@ -61,6 +61,6 @@ and a second signal cuts that short.`,
 	f.StringArrayVar(&routes, "ingress-listeners", nil, "`routes`, each LISTENER=[TENANT:]STACK; repeatable, and wins over the file")
 	f.StringVar(&ingressFile, "ingress-config", "", "YAML `file` of routes, under ingress.tcp.listeners")
 	f.BoolVar(&n.node.Route.AutoVerifyLocal, "dev-auto-verify-local-hostnames", true, "verify localhost, *.localhost and *.local.thanks.computer when added")
-	n.add(f, nodeDefaults{idleTimeout: 5 * time.Second})
+	n.add(f, nodeDefaults{idleTimeout: 5 * time.Second, secretKey: "secret.key in the data directory, minted if missing"})
 	return c
 }

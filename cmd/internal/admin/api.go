@@ -5,6 +5,10 @@
 package admin
 
 import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/txco/txco/listener"
@@ -32,6 +36,7 @@ var (
 	activate       = endpoint[stackRequest, route.Stack]{"POST", "/v1/stacks/activate"}
 	deactivate     = endpoint[stackRequest, route.Stack]{"POST", "/v1/stacks/deactivate"}
 	listVersions   = endpoint[none, []route.Version]{"GET", "/v1/stacks/versions"}
+	pull           = endpoint[none, route.Source]{"GET", "/v1/stacks/pull"}
 	listHostnames  = endpoint[none, []route.Hostname]{"GET", "/v1/hostnames"}
 	addHostname    = endpoint[hostnameRequest, route.Hostname]{"POST", "/v1/hostnames/add"}
 	removeHostname = endpoint[hostnameRequest, none]{"POST", "/v1/hostnames/remove"}
@@ -39,8 +44,30 @@ var (
 
 type none struct{}
 
-// scope is a request's query: whose things it is about.
-type scope struct{ tenant, stack string }
+// scope is a request's query: whose things it is about, and which.
+type scope struct {
+	tenant, stack  string
+	version        int    // of the stack; 0 is its current one
+	namespace, key string // in kv
+}
+
+func (sc scope) encode() string {
+	return url.Values{
+		"tenant": {sc.tenant}, "stack": {sc.stack}, "version": {strconv.Itoa(sc.version)},
+		"namespace": {sc.namespace}, "key": {sc.key},
+	}.Encode()
+}
+
+func parseScope(query url.Values) (sc scope, err error) {
+	sc = scope{
+		tenant: cmp.Or(query.Get("tenant"), route.DefaultTenant), stack: query.Get("stack"),
+		namespace: query.Get("namespace"), key: query.Get("key"),
+	}
+	if sc.version, err = strconv.Atoi(cmp.Or(query.Get("version"), "0")); err != nil {
+		return sc, fmt.Errorf("%w: the version is not a whole number", route.ErrInvalid)
+	}
+	return sc, nil
+}
 
 type pushRequest struct {
 	Stacks []route.Source `json:"stacks"`

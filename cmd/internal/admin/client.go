@@ -20,7 +20,7 @@ import (
 // ClientOptions say which daemon to reach, and on whose behalf.
 type ClientOptions struct {
 	DataDir string
-	Tenant  string // a slug; AllTenants will do for Status and Hostnames
+	Tenant  string // a slug; AllTenants will do for Status, Hostnames, Secrets and Trace
 	// OnThrowaway, if set, is called after a change that the daemon will not keep.
 	OnThrowaway func()
 }
@@ -36,8 +36,7 @@ type Client struct {
 func NewClient(o ClientOptions) *Client {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return dialSocket(ctx, o.DataDir) }
 	return &Client{options: o, base: "http://txco", http: &http.Client{
-		Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true},
-		Timeout:   requestTimeout,
+		Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true, ResponseHeaderTimeout: requestTimeout},
 	}}
 }
 
@@ -56,92 +55,110 @@ func dialSocket(ctx context.Context, dir string) (net.Conn, error) {
 
 // Status reports the daemon, its listeners and the tenant's stacks.
 func (c *Client) Status(ctx context.Context) (Status, error) {
-	return call(ctx, c, getStatus, "", none{})
+	return call(ctx, c, getStatus, scope{}, none{})
 }
 
 // Push deploys all of the stacks or none. Broken rules give a *route.RulesError.
 func (c *Client) Push(ctx context.Context, stacks []route.Source) (route.PushResult, error) {
-	return call(ctx, c, push, "", pushRequest{Stacks: stacks})
+	return call(ctx, c, push, scope{}, pushRequest{Stacks: stacks})
 }
 
 // Activate makes a version of a stack live; 0 is its current one.
 func (c *Client) Activate(ctx context.Context, stack string, version int) (route.Stack, error) {
-	return call(ctx, c, activate, stack, stackRequest{Version: version})
+	return call(ctx, c, activate, scope{stack: stack}, stackRequest{Version: version})
 }
 
 // Deactivate takes a stack out of service.
 func (c *Client) Deactivate(ctx context.Context, stack string) (route.Stack, error) {
-	return call(ctx, c, deactivate, stack, stackRequest{})
+	return call(ctx, c, deactivate, scope{stack: stack}, stackRequest{})
 }
 
 // Versions lists a stack's history.
 func (c *Client) Versions(ctx context.Context, stack string) ([]route.Version, error) {
-	return call(ctx, c, listVersions, stack, none{})
+	return call(ctx, c, listVersions, scope{stack: stack}, none{})
+}
+
+// Pull returns the files of a version of a stack; 0 is its current one.
+func (c *Client) Pull(ctx context.Context, stack string, version int) (route.Source, error) {
+	source, err := call(ctx, c, pull, scope{stack: stack, version: version}, none{})
+	source.Name = stack // it names a folder, which is not for the daemon to choose
+	return source, err
 }
 
 // Hostnames lists the tenant's hostnames.
 func (c *Client) Hostnames(ctx context.Context) ([]route.Hostname, error) {
-	return call(ctx, c, listHostnames, "", none{})
+	return call(ctx, c, listHostnames, scope{}, none{})
 }
 
 // AddHostname binds a name to a stack; verified vouches for the name.
 func (c *Client) AddHostname(ctx context.Context, name, stack string, verified bool) (route.Hostname, error) {
-	return call(ctx, c, addHostname, stack, hostnameRequest{Name: name, Verified: verified})
+	return call(ctx, c, addHostname, scope{stack: stack}, hostnameRequest{Name: name, Verified: verified})
 }
 
 // RemoveHostname unbinds a name.
 func (c *Client) RemoveHostname(ctx context.Context, name string) error {
-	_, err := call(ctx, c, removeHostname, "", hostnameRequest{Name: name})
+	_, err := call(ctx, c, removeHostname, scope{}, hostnameRequest{Name: name})
 	return err
 }
 
-func call[In, Out any](ctx context.Context, c *Client, e endpoint[In, Out], stack string, in In) (Out, error) {
+// call makes a request that has one answer.
+func call[In, Out any](ctx context.Context, c *Client, e endpoint[In, Out], sc scope, in In) (Out, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	var out Out
-	var body []byte
-	if e.method != http.MethodGet {
-		var err error
-		if body, err = json.Marshal(in); err != nil {
-			return out, err
-		}
-	}
-	query := url.Values{"tenant": {c.options.Tenant}, "stack": {stack}}
-	req, err := http.NewRequestWithContext(ctx, e.method, c.base+e.path+"?"+query.Encode(), bytes.NewReader(body))
+	resp, err := send(ctx, c, e, sc, in)
 	if err != nil {
 		return out, err
 	}
-	req.Header.Set("Content-Type", "application/json")
-	err = c.do(req, &out)
-	return out, err
-}
-
-func (c *Client) do(req *http.Request, out any) error {
-	if req.ContentLength > maxRequestBytes {
-		return errTooLarge
-	}
-	resp, err := c.http.Do(req)
-	if err != nil {
-		return explain(err)
-	}
 	defer resp.Body.Close()
-
-	dec := json.NewDecoder(io.LimitReader(resp.Body, maxRequestBytes))
-	if resp.StatusCode != http.StatusOK {
-		var f failure
-		switch err := dec.Decode(&f); {
-		case err != nil || f.Error == "":
-			return fmt.Errorf("the daemon answered %q; use the txco version that it runs", resp.Status)
-		case f.Diagnostics != nil:
-			return &route.RulesError{Diagnostics: f.Diagnostics}
-		}
-		return errors.New(f.Error)
-	}
-	if err := dec.Decode(out); err != nil {
-		return fmt.Errorf("cannot read the daemon's answer: %w", err)
+	if err := json.NewDecoder(io.LimitReader(resp.Body, maxRequestBytes)).Decode(&out); err != nil {
+		return out, fmt.Errorf("cannot read the daemon's answer: %w", err)
 	}
 	if resp.Header.Get(throwawayHeader) != "" && c.options.OnThrowaway != nil {
 		c.options.OnThrowaway()
 	}
-	return nil
+	return out, nil
+}
+
+// send makes a request for the client's tenant. Any answer but 200 is an error.
+func send[In, Out any](ctx context.Context, c *Client, e endpoint[In, Out], sc scope, in In) (*http.Response, error) {
+	var body bytes.Buffer
+	if e.method != http.MethodGet {
+		if err := json.NewEncoder(&body).Encode(in); err != nil {
+			return nil, err
+		}
+	}
+	if body.Len() > maxRequestBytes {
+		return nil, errTooLarge
+	}
+	sc.tenant = c.options.Tenant
+	req, err := http.NewRequestWithContext(ctx, e.method, c.base+e.path+"?"+sc.encode(), &body)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", "application/json")
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, explain(err)
+	}
+	if resp.StatusCode != http.StatusOK {
+		defer resp.Body.Close()
+		return nil, refusal(resp)
+	}
+	return resp, nil
+}
+
+func refusal(resp *http.Response) error {
+	var f failure
+	switch err := json.NewDecoder(io.LimitReader(resp.Body, maxRequestBytes)).Decode(&f); {
+	case resp.StatusCode == http.StatusRequestHeaderFieldsTooLarge:
+		return errors.New("a name or key is far too long")
+	case err != nil || f.Error == "":
+		return fmt.Errorf("the daemon answered %q; use the txco version that it runs", resp.Status)
+	case f.Diagnostics != nil:
+		return &route.RulesError{Diagnostics: f.Diagnostics}
+	}
+	return errors.New(f.Error)
 }
 
 // explain drops the URL, which means nothing to a user, from a request's error.

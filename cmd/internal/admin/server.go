@@ -26,22 +26,34 @@ type ServerOptions struct {
 
 type server struct {
 	ServerOptions
-	mux *http.ServeMux
+	mux      *http.ServeMux
+	closing  context.Context // ends when Shutdown begins
+	watchers headcount
 }
 
 // NewServer returns the API's server. It trusts every caller as the operator,
 // so serve it only where nobody else can connect.
 func NewServer(o ServerOptions) *http.Server {
-	s := &server{ServerOptions: o, mux: http.NewServeMux()}
+	closing, beginClosing := context.WithCancel(context.Background())
+	s := &server{ServerOptions: o, mux: http.NewServeMux(), closing: closing, watchers: headcount{byTenant: map[string]int{}}}
 	handle(s, getStatus, s.status)
 	handle(s, push, s.push)
 	handle(s, activate, s.activate)
 	handle(s, deactivate, s.deactivate)
 	handle(s, listVersions, s.versions)
+	handle(s, pull, s.pull)
 	handle(s, listHostnames, s.hostnames)
 	handle(s, addHostname, s.addHostname)
 	handle(s, removeHostname, s.removeHostname)
-	return &http.Server{
+	handle(s, getEntry, s.entry)
+	handle(s, listEntries, s.entries)
+	handle(s, setEntry, s.setEntry)
+	handle(s, removeEntry, s.removeEntry)
+	handle(s, listSecrets, s.secrets)
+	handle(s, setSecret, s.setSecret)
+	handle(s, removeSecret, s.removeSecret)
+	register(s, watchTraces, s.trace)
+	srv := &http.Server{
 		Handler:           s.mux,
 		ReadHeaderTimeout: 5 * time.Second,
 		ReadTimeout:       requestTimeout,
@@ -49,35 +61,45 @@ func NewServer(o ServerOptions) *http.Server {
 		MaxHeaderBytes:    16 << 10,
 		ErrorLog:          zap.NewStdLog(o.Logger),
 	}
+	srv.RegisterOnShutdown(beginClosing)
+	return srv
 }
 
-// handle registers serve behind everything that requests have in common.
-func handle[In, Out any](s *server, e endpoint[In, Out], serve func(context.Context, scope, In) (Out, error)) {
+// register puts serve behind everything that all requests have in common. Serve
+// returns an error only if it has written nothing.
+func register[In, Out any](s *server, e endpoint[In, Out], serve func(http.ResponseWriter, *http.Request, scope) error) {
 	s.mux.HandleFunc(e.method+" "+e.path, func(w http.ResponseWriter, r *http.Request) {
+		sc, err := parseScope(r.URL.Query())
+		if err == nil {
+			err = serve(w, r, sc)
+		}
+		if err != nil {
+			s.fail(w, e.path, err)
+		}
+	})
+}
+
+// handle registers an endpoint that has one answer.
+func handle[In, Out any](s *server, e endpoint[In, Out], serve func(context.Context, scope, In) (Out, error)) {
+	register(s, e, func(w http.ResponseWriter, r *http.Request, sc scope) error {
 		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 		defer cancel()
 
-		query := r.URL.Query()
-		sc := scope{tenant: query.Get("tenant"), stack: query.Get("stack")}
-		if sc.tenant == "" {
-			sc.tenant = route.DefaultTenant
-		}
 		var in In
 		if e.method != http.MethodGet {
 			if status, err := decode(w, r, &in); err != nil {
 				reply(w, status, failure{Error: err.Error()})
-				return
+				return nil
 			}
 			if s.Node.Throwaway {
 				w.Header().Set(throwawayHeader, "true")
 			}
 		}
 		out, err := serve(ctx, sc, in)
-		if err != nil {
-			s.fail(w, e.path, err)
-			return
+		if err == nil {
+			reply(w, http.StatusOK, out)
 		}
-		reply(w, http.StatusOK, out)
+		return err
 	})
 }
 
@@ -111,6 +133,8 @@ func (s *server) fail(w http.ResponseWriter, path string, err error) {
 		status = http.StatusBadRequest
 	case errors.Is(err, route.ErrConflict):
 		status = http.StatusConflict
+	case errors.Is(err, errTooManyWatchers):
+		status = http.StatusTooManyRequests
 	default:
 		s.Logger.Error("admin request failed", zap.String("path", path), zap.Error(err))
 	}
@@ -159,7 +183,7 @@ func (s *server) push(ctx context.Context, sc scope, req pushRequest) (route.Pus
 		return result, err
 	}
 	for _, p := range result.Stacks {
-		s.logChange("stack pushed", scope{sc.tenant, p.Stack}, zap.Int("version", p.Version), zap.Bool("changed", p.Changed))
+		s.logChange("stack pushed", scope{tenant: sc.tenant, stack: p.Stack}, zap.Int("version", p.Version), zap.Bool("changed", p.Changed))
 	}
 	return result, nil
 }
@@ -183,6 +207,10 @@ func (s *server) deactivate(ctx context.Context, sc scope, _ stackRequest) (rout
 func (s *server) versions(ctx context.Context, sc scope, _ none) ([]route.Version, error) {
 	versions, err := s.Router.Versions(ctx, sc.target())
 	return list(versions), err
+}
+
+func (s *server) pull(ctx context.Context, sc scope, _ none) (route.Source, error) {
+	return s.Router.Pull(ctx, sc.target(), sc.version)
 }
 
 func (s *server) hostnames(ctx context.Context, sc scope, _ none) ([]route.Hostname, error) {

@@ -2,14 +2,17 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -21,6 +24,7 @@ import (
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/tlsmgr"
 )
 
@@ -36,8 +40,10 @@ type Options struct {
 	Dir *datadir.Dir
 	// CertDir is the directory below which the self-signed certificate is kept.
 	CertDir string
+	// Throwaway says that the store will not outlive the process.
+	Throwaway bool
 
-	// Start fills in the loggers, handlers, router and certificates of these two.
+	// Start fills in the loggers, handlers, version, router and certificates of these two.
 	Route  route.Options
 	Listen listener.Options
 }
@@ -72,6 +78,8 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 
 	o.Route.Logger, o.Route.UsageLog, o.Route.UsageLogger = n.logger, o.Logs.UsageWriter, o.Logs.UsageLogger
 	o.Route.Handlers = Handlers()
+	o.Route.Version = strings.Trim(o.Version, "()") // "(devel)" is no token in a User-Agent
+	o.Route.Egress = cmp.Or(o.Route.Egress, new(egress.Policy))
 	if n.Router, err = route.Open(ctx, o.Route); err != nil {
 		return nil, err
 	}
@@ -86,10 +94,17 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	if n.head, err = listener.Listen(o.Listen); err != nil {
 		return nil, err
 	}
+	for _, l := range n.Listeners() {
+		own, err := netip.ParseAddrPort(l.Addr)
+		if err != nil {
+			return nil, fmt.Errorf("listener %q: %w", l.Name, err)
+		}
+		o.Route.Egress.Reserve(own)
+	}
 	n.warnOfDeadRoutes(o.Route.Listeners)
 
 	n.admin = admin.NewServer(admin.ServerOptions{
-		Node:      admin.Node{Version: o.Version, PID: os.Getpid(), Started: time.Now().UTC(), Throwaway: o.Route.DataDir == ""},
+		Node:      admin.Node{Version: o.Version, PID: os.Getpid(), Started: time.Now().UTC(), Throwaway: o.Throwaway},
 		Router:    n.Router,
 		Listeners: n.head.Listeners,
 		Ingress:   o.Route.Listeners,

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"github.com/txco/txco/cmd/internal/datadir"
 )
 
-// Run is the life of a daemon that keeps everything in dataDir. It serves
-// until ctx ends and then drains; the end of abort cuts the drain short.
+// Run is the life of a daemon that keeps everything in dataDir, its secret key
+// too unless it is given one. It serves until ctx ends and then drains; the end
+// of abort cuts the drain short.
 func Run(ctx, abort context.Context, dataDir string, o Options) (err error) {
 	for _, spec := range o.Listen.Specs {
 		if spec.TLS && !spec.SelfSigned && o.Listen.GetCertificate == nil {
@@ -27,9 +30,18 @@ func Run(ctx, abort context.Context, dataDir string, o Options) (err error) {
 	defer dir.Close()
 
 	o.Dir, o.CertDir, o.Route.DataDir = dir, dir.Path, dir.Path
+	keyFile, minted := filepath.Join(dir.Path, secretKeyName), false
+	if o.Route.SecretKey == nil {
+		if o.Route.SecretKey, minted, err = ownSecretKey(keyFile); err != nil {
+			return err
+		}
+	}
 	// A signal during the boot is a request to stop, not a failure to start.
 	node, err := Start(context.WithoutCancel(ctx), o)
 	if err != nil {
+		if minted { // It has sealed nothing, and could be taken for a key that was lost.
+			err = errors.Join(err, os.Remove(keyFile))
+		}
 		return err
 	}
 	defer func() { err = errors.Join(err, node.Close()) }()

@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -25,7 +26,7 @@ import (
 // Options describe what to serve and where.
 type Options struct {
 	Dir     string // holds OPS
-	DataDir string // for the admin socket and the certificate; its store is never opened
+	DataDir string // for the admin socket, the certificate and storeFolder; the daemon's store is never opened
 	Stack   string // where Addr leads; "" is the only _tcp inlet
 
 	Addr, TLSAddr, EchoAddr netip.AddrPort
@@ -35,6 +36,10 @@ type Options struct {
 	// Out takes what a person should read.
 	Out io.Writer
 }
+
+// storeFolder holds the store for the length of a Run. One in memory would end
+// with its node, and take kv and secrets with it at each new plan.
+const storeFolder = ".dev-store"
 
 // errNewPlan ends a node whose listeners no longer suit the workspace.
 var errNewPlan = errors.New("the inlets changed")
@@ -48,10 +53,10 @@ type server struct {
 	sources  []route.Source // the rules of the last good reading
 	problems string         // what the last reading reported
 	plan     plan
+	applied  []string // the stacks that are active in the store
 
 	// Of the current node.
 	node       *daemon.Node
-	applied    []string
 	directions string
 }
 
@@ -79,6 +84,17 @@ func Run(ctx, abort context.Context, o Options) error {
 			return err
 		}
 		defer os.RemoveAll(s.Node.CertDir)
+	}
+
+	store := filepath.Join(s.Node.CertDir, storeFolder)
+	// A dev that was killed has left its store behind.
+	if err := errors.Join(os.RemoveAll(store), os.Mkdir(store, 0o700)); err != nil {
+		return err
+	}
+	defer os.RemoveAll(store)
+	s.Node.Route.DataDir, s.Node.Throwaway = store, true
+	if s.Node.Route.SecretKey == nil {
+		s.Node.Route.SecretKey = daemon.NewSecretKey()
 	}
 
 	s.read(tree, nil)
@@ -122,7 +138,7 @@ func (s *server) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.applied, s.directions = nil, ""
+	s.directions = ""
 
 	// A port that the system chose is kept for the next node.
 	addrs := map[string]*netip.AddrPort{plainListener: &s.Addr, tlsListener: &s.TLSAddr, echoListener: &s.EchoAddr}

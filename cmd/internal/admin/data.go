@@ -1,0 +1,136 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"iter"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/route"
+)
+
+// What a tenant's rules keep and use: kv and secrets.
+var (
+	getEntry     = endpoint[none, route.Entry]{"GET", "/v1/kv/get"}
+	listEntries  = endpoint[none, entryPage]{"GET", "/v1/kv"}
+	setEntry     = endpoint[entryRequest, none]{"POST", "/v1/kv/set"}
+	removeEntry  = endpoint[none, none]{"POST", "/v1/kv/delete"}
+	listSecrets  = endpoint[none, []route.Secret]{"GET", "/v1/secrets"}
+	setSecret    = endpoint[secretRequest, none]{"POST", "/v1/secrets/set"}
+	removeSecret = endpoint[secretRequest, none]{"POST", "/v1/secrets/remove"}
+)
+
+type entryRequest struct {
+	Value json.RawMessage `json:"value"`
+	TTL   time.Duration   `json:"ttl_ns,omitempty"`
+}
+
+type entryPage struct {
+	Entries []route.Entry `json:"entries"`
+	// Next is bytes because a key need not be UTF-8, and a JSON string would alter it.
+	Next []byte `json:"next,omitempty"`
+}
+
+type secretRequest struct {
+	Name  string `json:"name"`
+	Value []byte `json:"value,omitempty"`
+}
+
+// Entry returns what a key holds.
+func (c *Client) Entry(ctx context.Context, namespace, key string) (route.Entry, error) {
+	return call(ctx, c, getEntry, scope{namespace: namespace, key: key}, none{})
+}
+
+// Entries yields a namespace's entries in order, fetching them a page at a time.
+// An error is the last thing that it yields.
+func (c *Client) Entries(ctx context.Context, namespace string) iter.Seq2[route.Entry, error] {
+	return func(yield func(route.Entry, error) bool) {
+		for after := (scope{namespace: namespace}); ; {
+			page, err := call(ctx, c, listEntries, after, none{})
+			if err != nil {
+				yield(route.Entry{}, err)
+				return
+			}
+			for _, entry := range page.Entries {
+				if !yield(entry, nil) {
+					return
+				}
+			}
+			if after.key = string(page.Next); after.key == "" {
+				return
+			}
+		}
+	}
+}
+
+// SetEntry has a key hold a value for ttl, or for ever if that is 0.
+func (c *Client) SetEntry(ctx context.Context, namespace, key string, value json.RawMessage, ttl time.Duration) error {
+	_, err := call(ctx, c, setEntry, scope{namespace: namespace, key: key}, entryRequest{Value: value, TTL: ttl})
+	return err
+}
+
+// RemoveEntry removes a key, if it exists.
+func (c *Client) RemoveEntry(ctx context.Context, namespace, key string) error {
+	_, err := call(ctx, c, removeEntry, scope{namespace: namespace, key: key}, none{})
+	return err
+}
+
+// Secrets lists the tenant's secrets, without their values.
+func (c *Client) Secrets(ctx context.Context) ([]route.Secret, error) {
+	return call(ctx, c, listSecrets, scope{}, none{})
+}
+
+// SetSecret stores a secret for one stack, or with no stack for all the tenant's.
+func (c *Client) SetSecret(ctx context.Context, name, stack string, value []byte) error {
+	_, err := call(ctx, c, setSecret, scope{stack: stack}, secretRequest{Name: name, Value: value})
+	return err
+}
+
+// RemoveSecret removes the secret that was set with the same name and stack.
+func (c *Client) RemoveSecret(ctx context.Context, name, stack string) error {
+	_, err := call(ctx, c, removeSecret, scope{stack: stack}, secretRequest{Name: name})
+	return err
+}
+
+func (sc scope) kvKey() route.Key {
+	return route.Key{Tenant: sc.tenant, Namespace: sc.namespace, Name: sc.key}
+}
+
+func (s *server) entry(ctx context.Context, sc scope, _ none) (route.Entry, error) {
+	return s.Router.Entry(ctx, sc.kvKey())
+}
+
+func (s *server) entries(ctx context.Context, sc scope, _ none) (entryPage, error) {
+	page, err := s.Router.Entries(ctx, sc.kvKey())
+	return entryPage{Entries: page.Entries, Next: []byte(page.Next)}, err
+}
+
+func (s *server) setEntry(ctx context.Context, sc scope, req entryRequest) (none, error) {
+	return none{}, s.Router.SetEntry(ctx, sc.kvKey(), req.Value, req.TTL)
+}
+
+func (s *server) removeEntry(ctx context.Context, sc scope, _ none) (none, error) {
+	return none{}, s.Router.RemoveEntry(ctx, sc.kvKey())
+}
+
+func (s *server) secrets(ctx context.Context, sc scope, _ none) ([]route.Secret, error) {
+	return s.Router.Secrets(ctx, sc.filter())
+}
+
+func (s *server) setSecret(ctx context.Context, sc scope, req secretRequest) (none, error) {
+	err := s.Router.SetSecret(ctx, route.Secret{Tenant: sc.tenant, Stack: sc.stack, Name: req.Name}, req.Value)
+	if err == nil {
+		s.logChange("secret set", sc, zap.String("name", req.Name))
+	}
+	return none{}, err
+}
+
+func (s *server) removeSecret(ctx context.Context, sc scope, req secretRequest) (none, error) {
+	err := s.Router.RemoveSecret(ctx, route.Secret{Tenant: sc.tenant, Stack: sc.stack, Name: req.Name})
+	if err == nil {
+		s.logChange("secret removed", sc, zap.String("name", req.Name))
+	}
+	return none{}, err
+}

@@ -1,0 +1,155 @@
+package admin
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/route"
+)
+
+// pipes is a listener whose connections work under a fake clock.
+type pipes chan net.Conn
+
+func (p pipes) Accept() (net.Conn, error) {
+	if conn, ok := <-p; ok {
+		return conn, nil
+	}
+	return nil, net.ErrClosed
+}
+
+func (p pipes) Close() error { close(p); return nil }
+func (pipes) Addr() net.Addr { return &net.UnixAddr{} }
+
+func (p pipes) dial(context.Context, string, string) (net.Conn, error) {
+	ours, theirs := net.Pipe()
+	p <- theirs
+	return ours, nil
+}
+
+// traced is a server, a client of it, and a connection whose runs can be watched.
+type traced struct {
+	*testing.T
+	server  *http.Server
+	client  *Client
+	session *route.Session
+}
+
+func newTraced(t *testing.T) *traced {
+	router, err := route.Open(t.Context(), route.Options{Listeners: map[string]route.Target{"l": {Tenant: route.DefaultTenant, Stack: "s"}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = router.Close() })
+
+	ln := make(pipes)
+	f := &traced{T: t, server: NewServer(ServerOptions{Router: router, Logger: zap.NewNop()}), client: NewClient(ClientOptions{})}
+	f.client.http.Transport.(*http.Transport).DialContext = ln.dial
+	go func() { _ = f.server.Serve(ln) }()
+	t.Cleanup(func() { _ = f.server.Close() })
+
+	if _, err := f.client.Push(t.Context(), []route.Source{{Name: "s", Files: []route.File{{Path: "1/a.txcl", Text: []byte("EMIT .a = 1")}}}}); err != nil {
+		t.Fatal(err)
+	}
+	if f.session, _, err = router.Connect(t.Context(), route.Conn{ID: "1", Listener: "l"}, 0); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(f.session.Close)
+	return f
+}
+
+func (f *traced) run(times int) {
+	for range times {
+		if _, err := f.session.Run(f.Context(), route.Event{Source: "tcp", Body: []byte("x\n")}); err != nil {
+			f.Fatal(err)
+		}
+	}
+	synctest.Wait()
+}
+
+// watch starts a watcher that reads no faster than its traces are received.
+func (f *traced) watch(ctx context.Context) (<-chan route.Trace, <-chan error) {
+	traces, ended := make(chan route.Trace), make(chan error, 1)
+	go func() {
+		defer close(traces)
+		ended <- f.client.Trace(ctx, "", func() {}, func(t route.Trace) error {
+			traces <- t
+			return nil
+		})
+	}()
+	synctest.Wait()
+	return traces, ended
+}
+
+func TestATraceOutlastsTimeoutsAndCountsMissedRuns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newTraced(t)
+		traces, ended := f.watch(t.Context())
+		time.Sleep(2 * requestTimeout)
+		f.run(1000)
+		var shown, missed int64
+		for range 100 {
+			shown, missed = shown+1, missed+(<-traces).Missed
+		}
+		f.run(1)
+		go func() { _ = f.server.Shutdown(t.Context()) }()
+		for trace := range traces {
+			shown, missed = shown+1, missed+trace.Missed
+		}
+		if err := <-ended; err != nil || missed == 0 || shown+missed != 1001 {
+			t.Errorf("shown %d, missed %d, then %v", shown, missed, err)
+		}
+	})
+}
+
+func TestAStalledWatcherIsDropped(t *testing.T) {
+	for name, wait := range map[string]func(*traced){
+		"in time": func(*traced) { time.Sleep(traceWriteTimeout + time.Second) },
+		"at shutdown": func(f *traced) {
+			ctx, cancel := context.WithTimeout(f.Context(), 3*traceGrace)
+			defer cancel()
+			if err := f.server.Shutdown(ctx); err != nil {
+				f.Errorf("shutdown: %v", err)
+			}
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f := newTraced(t)
+			traces, ended := f.watch(t.Context())
+			f.run(100)
+			wait(f)
+			shown := 0
+			for range traces {
+				shown++
+			}
+			if err := <-ended; err == nil || shown == 100 || !strings.Contains(err.Error(), "went unread") {
+				t.Errorf("%s: shown %d, then %v", name, shown, err)
+			}
+		})
+	}
+}
+
+func TestWatchersAreBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newTraced(t)
+		first, leave := context.WithCancel(t.Context())
+		f.watch(first)
+		for range maxWatchers - 1 {
+			f.watch(t.Context())
+		}
+		if _, ended := f.watch(t.Context()); !strings.Contains((<-ended).Error(), "stop one") {
+			t.Error("one watcher too many was not told why")
+		}
+		leave()
+		synctest.Wait()
+		if _, ended := f.watch(t.Context()); len(ended) > 0 {
+			t.Errorf("a place was not freed: %v", <-ended)
+		}
+	})
+}

@@ -1,0 +1,71 @@
+package cmd
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/txco/txco/cmd/internal/admin"
+	"github.com/txco/txco/cmd/internal/plain"
+	"github.com/txco/txco/cmd/internal/traceview"
+	"github.com/txco/txco/route"
+)
+
+func newTrace(g *globals) *cobra.Command {
+	c := &cobra.Command{
+		Use:   "trace [STACK]",
+		Short: "Show each run as it happens",
+		Long: `Show each run of a daemon as it happens: which rules fired, why the others did
+not, what each wrote, and the fuel. STACK also takes in the stacks nested in it.
+
+A trace shows clients' data, except for what rules name in redact and omit. It
+never holds up a connection: runs that it cannot keep up with are only counted.`,
+		Example: `  # Watch shop and shop/_tcp until Ctrl-C
+  txco trace shop
+
+  # Only the runs that went wrong
+  txco trace --json | jq 'select(.status != "ok")'`,
+	}
+	asJSON := c.Flags().Bool("json", false, "print one line of JSON for each run")
+	return remoteListing(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
+		var stack string
+		if len(args) > 0 {
+			stack = stackArg(args[0])
+		}
+		status, err := client.Status(c.Context())
+		if err != nil {
+			return err
+		}
+		if stack != "" && !slices.ContainsFunc(status.Stacks, func(s route.Stack) bool { return strings.HasPrefix(s.Name+"/", stack+"/") }) {
+			remark(c, "note: no stack %s is deployed yet; `txco status` lists those that are", stack)
+		}
+
+		ctx, stop := signal.NotifyContext(c.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		defer exitIfStuck(ctx, time.Second)()
+		attached := func() { remark(c, "tracing %s; Ctrl-C stops", choose(stack == "", "every stack", stack)) }
+		err = client.Trace(ctx, stack, attached, func(t route.Trace) error {
+			if *asJSON {
+				if t.Missed > 0 {
+					remark(c, "note: missed %s", plain.Count(int(t.Missed), "run"))
+				}
+				return printJSONLine(c, t)
+			}
+			traceview.Write(c.OutOrStdout(), t)
+			return nil
+		})
+		if ctx.Err() != nil {
+			return nil
+		}
+		if err == nil {
+			fmt.Fprintln(c.ErrOrStderr(), choose(status.Throwaway, "txco dev has stopped, or is restarting its listeners", "the daemon has stopped"))
+		}
+		return err
+	})
+}
