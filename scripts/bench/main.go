@@ -1,0 +1,103 @@
+// Bench runs the real txco binary beside its peers on loopback, in alternating
+// rounds, checks every answer, and prints a table of medians and ratios.
+//
+//	go run ./scripts/bench                 # everything, in about five minutes
+//	go run ./scripts/bench -only tunnel    # the groups that match
+//
+// It needs Linux and two cores. Nothing else should run meanwhile.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"syscall"
+	"time"
+)
+
+// groups each start what they need, add rows to the table, and stop it again.
+var groups = []struct {
+	name string
+	run  func(*bench)
+}{
+	{"lines", (*bench).lines},
+	{"text", (*bench).textLines},
+	{"scale", (*bench).scale},
+	{"long", (*bench).longLines},
+	{"idle", (*bench).idleConns},
+	{"connect", (*bench).connects},
+	{"kv", (*bench).kv},
+	{"tunnel", (*bench).tunnels},
+	{"distance", (*bench).distance},
+	{"channels", (*bench).idleChannels},
+}
+
+func main() {
+	var b bench
+	only := flag.String("only", "", "run the groups whose names match this `regexp`")
+	peer := flag.String("peer", "", "be the named peer `server`, on the address in the argument")
+	flag.StringVar(&b.txco, "txco", "", "the `binary` to measure; by default this checkout is built")
+	flag.IntVar(&b.rounds, "rounds", 5, "rounds for each figure")
+	flag.DurationVar(&b.span, "span", time.Second, "length of one round")
+	flag.Parse()
+	if *peer != "" {
+		servePeer(*peer, flag.Arg(0))
+		return
+	}
+	if err := b.run(*only); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func (b *bench) run(only string) (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	b.ctx = ctx
+	// Any failure spoils the figures, so it unwinds to here.
+	defer catch(&err)
+	chosen := must(regexp.Compile(only))
+	b.dir = must(os.MkdirTemp("", "txco-bench-"))
+	defer os.RemoveAll(b.dir)
+	defer b.stopAll()
+
+	if b.txco == "" {
+		b.txco = b.path("txco")
+		b.command("env", "CGO_ENABLED=0", "go", "build", "-o", b.txco, "github.com/txco/txco")
+	}
+	fmt.Println("| Workload | txco | Compared with | Theirs | Ratio | Target |\n|---|--:|---|--:|--:|---|")
+	for _, group := range groups {
+		if chosen.MatchString(group.name) {
+			group.run(b)
+			b.stopAll()
+		}
+	}
+	return nil
+}
+
+type failure struct{ error }
+
+func check(err error) {
+	if err != nil {
+		panic(failure{err})
+	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+// catch turns a failed check back into an error.
+func catch(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case failure:
+		*err = cause.error
+	default:
+		panic(cause)
+	}
+}
