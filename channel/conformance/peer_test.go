@@ -150,6 +150,7 @@ func (p *peer) readAll() {
 		p.update(func() {
 			if err := p.handleLocked(text); err != nil {
 				p.t.Errorf("%v: %.300s", err, text)
+				p.closed = true // nothing is worth waiting for now
 			}
 		})
 	}
