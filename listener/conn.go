@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -25,18 +26,19 @@ const maxLoggedName = 253
 type conn struct {
 	listener *listener
 	id       string
+	started  int64 // Unix nanoseconds: a third of a time.Time
 	stream   stream
 
 	// Set by the connection's goroutine.
-	session *route.Session // nil until routed
-	err     error          // why it ends; a refusal is known from the start
+	session atomic.Pointer[route.Session] // nil until routed
+	err     error                         // why it ends; a refusal is known from the start
 
 	notesMu sync.Mutex
 	notes   []zap.Field // for the close line
 }
 
 func newConn(l *listener, socket *net.TCPConn) *conn {
-	c := &conn{listener: l, id: fmt.Sprintf("%016x", rand.Uint64())}
+	c := &conn{listener: l, id: fmt.Sprintf("%016x", rand.Uint64()), started: time.Now().UnixNano()}
 	c.stream.socket = socket
 	c.stream.client = canonicalAddr(socket.RemoteAddr())
 	c.stream.local = canonicalAddr(socket.LocalAddr())
@@ -99,7 +101,11 @@ func (c *conn) connect(observed route.TLS) error {
 		TLS:      observed,
 		Meter:    &c.stream.meter,
 	}, opts.ConnectRespTimeout)
-	c.session = session
+	c.session.Store(session)
+	if session != nil && opts.Observer != nil {
+		c.stream.observer = opts.Observer.Routed(l.spec.Name, session.Target().Tenant)
+		c.observeRun(&res)
+	}
 	verdict := res.Payload.Get("@tcp.res")
 
 	if errors.Is(err, route.ErrUnrouted) {
@@ -144,10 +150,10 @@ func (c *conn) say(text []byte) error {
 
 // target returns the route, which is zero if there is none.
 func (c *conn) target() route.Target {
-	if c.session == nil {
-		return route.Target{}
+	if session := c.session.Load(); session != nil {
+		return session.Target()
 	}
-	return c.session.Target()
+	return route.Target{}
 }
 
 func (c *conn) routed() *tcp.RoutedConn {
@@ -157,7 +163,7 @@ func (c *conn) routed() *tcp.RoutedConn {
 		ID:       c.id,
 		Tenant:   target.Tenant,
 		Stack:    target.Stack,
-		Host:     c.session.Host(),
+		Host:     c.session.Load().Host(),
 		Emit:     c.emit,
 		AddFuel:  c.stream.meter.add,
 		Receive:  c.stream.receive,
@@ -169,17 +175,26 @@ func (c *conn) emit(ctx context.Context, ev tcp.Event) (processor.Result, error)
 	if c.stream.ended.Load() {
 		return processor.Result{}, net.ErrClosed
 	}
-	res, err := c.session.Run(ctx, route.Event{
+	res, err := c.session.Load().Run(ctx, route.Event{
 		Source:  c.listener.source,
 		Body:    ev.Body,
 		Facts:   ev.Facts,
 		Timeout: c.listener.server.opts.RespTimeout,
 		OnWait:  ev.OnWait,
 	})
+	if c.stream.observer != nil {
+		c.observeRun(&res)
+	}
 	if err != nil {
 		c.stream.stopReading(err)
 	}
 	return res, err
+}
+
+func (c *conn) observeRun(res *processor.Result) {
+	if res.Status != "" {
+		c.stream.observer.Ran(res.Status, res.Fuel, res.Duration)
+	}
 }
 
 func (c *conn) annotate(fields ...zap.Field) {
@@ -196,20 +211,29 @@ func (c *conn) finish() {
 		c.listener.log.Error("panic while serving a connection", zap.String("conn", c.id), zap.Error(c.err), zap.Stack("trace"))
 	}
 	trouble := c.stream.end()
-	if c.session != nil {
-		c.session.Close()
+	if session := c.session.Load(); session != nil {
+		session.Close()
 	}
 	roster := &c.listener.server.roster
 	roster.vacate(c)
-	c.logClose(explain(cmp.Or(c.err, trouble.stopped, trouble.eof()), trouble, c.listener.server.ctx.Err() != nil))
+	c.report(explain(cmp.Or(c.err, trouble.stopped, trouble.eof()), trouble, c.listener.server.ctx.Err() != nil))
 	c.stream.hangUp(trouble)
 	roster.remove(c)
 }
 
 // turnAway closes a connection that gets no goroutine, and tells it nothing.
 func (c *conn) turnAway(why error) {
-	c.logClose(explain(why, trouble{}, false))
+	c.report(explain(why, trouble{}, false))
 	_ = c.stream.socket.Close()
+}
+
+// report tells the observer and the log how the connection ended.
+func (c *conn) report(why reason, detail error) {
+	if observer := c.listener.server.opts.Observer; observer != nil {
+		denial, _ := errors.AsType[*tcp.DeniedError](detail)
+		observer.Closed(Closing{Listener: c.listener.spec.Name, Tenant: c.target().Tenant, Reason: string(why), Denial: denial})
+	}
+	c.logClose(why, detail)
 }
 
 func (c *conn) logClose(why reason, detail error) {

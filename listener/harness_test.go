@@ -1,12 +1,12 @@
 package listener
 
 import (
-	"errors"
 	"bufio"
 	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"

@@ -6,6 +6,8 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,7 +35,8 @@ type listener struct {
 	source  string // the @src of the handler's events
 	inlet   string
 
-	open atomic.Int64 // connections that hold a slot
+	accepting sync.WaitGroup // the accept loop
+	open      atomic.Int64   // connections that hold a slot
 }
 
 func (s *Server) bind(spec Spec) (*listener, error) {
@@ -61,10 +64,20 @@ func (s *Server) bind(spec Spec) (*listener, error) {
 	if l.tls, err = tlsConfig(spec, &s.opts); err != nil {
 		return nil, err
 	}
-	if l.socket, err = listenTCP(spec.Addr); err != nil {
+	if l.socket, err = s.openSocket(spec.Addr); err != nil {
 		return nil, err
 	}
 	return l, nil
+}
+
+func (s *Server) openSocket(address string) (*net.TCPListener, error) {
+	if name, activated := strings.CutPrefix(address, activatedPrefix); activated {
+		if s.opts.Activated == nil {
+			return nil, errors.New("a systemd: address needs Options.Activated")
+		}
+		return s.opts.Activated(name)
+	}
+	return listenTCP(address)
 }
 
 func listenTCP(address string) (*net.TCPListener, error) {

@@ -24,6 +24,8 @@ const (
 	reasonTimeout   reason = "timeout"
 	reasonExhausted reason = "exhausted"
 	reasonShutdown  reason = "shutdown"
+	reasonKilled    reason = "killed"
+	reasonChallenge reason = "acme"
 	reasonUntrusted reason = "untrusted"
 	reasonHandshake reason = "handshake"
 	reasonProbe     reason = "probe"
@@ -36,6 +38,8 @@ var (
 	errUntrusted = errors.New("the peer is not in this listener's ;proxy= networks")
 	errHandshake = errors.New("handshake failed")
 	errProbe     = errors.New("health probe")
+	errChallenge = errors.New("a TLS-ALPN-01 challenge")
+	errKilled    = errors.New("the connection was killed")
 	errPanic     = errors.New("panic")
 )
 
@@ -47,10 +51,12 @@ func explain(err error, client trouble, cancelled bool) (reason, error) {
 	is := func(target error) bool { return errors.Is(err, target) }
 	var denied *tcp.DeniedError
 	switch {
-	case err == nil, is(errHungUp):
-		return reasonClosed, nil
 	case is(errPanic):
 		return reasonPanic, err
+	case errors.Is(client.stopped, errKilled):
+		return reasonKilled, nil
+	case err == nil, is(errHungUp):
+		return reasonClosed, nil
 	case errors.As(err, &denied):
 		return reasonDenied, err
 	case is(tcp.ErrShutdown):
@@ -69,6 +75,8 @@ func explain(err error, client trouble, cancelled bool) (reason, error) {
 		return reasonUntrusted, err
 	case is(errProbe):
 		return reasonProbe, nil
+	case is(errChallenge):
+		return reasonChallenge, nil
 	case is(errHandshake):
 		return reasonHandshake, err
 	case client.eof() != nil && (is(io.EOF) || is(io.ErrUnexpectedEOF)):

@@ -2,6 +2,8 @@ package listener
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,7 +27,8 @@ type roster struct {
 
 	mu            sync.Mutex
 	open, leaving map[*conn]struct{}
-	draining      bool
+	paused        bool // by the operator, who may resume
+	draining      bool // for shutdown
 	aborted       bool
 }
 
@@ -43,7 +46,7 @@ func (r *roster) add(c *conn) (tracked bool, refusal error) {
 	switch {
 	case r.aborted:
 		return false, tcp.ErrShutdown
-	case r.draining:
+	case r.paused, r.draining:
 		refusal = errDraining
 	case r.maxOpen > 0 && len(r.open) >= r.maxOpen:
 		refusal = errFull
@@ -88,11 +91,36 @@ func (r *roster) removeLocked(c *conn) {
 	}
 }
 
-// drain refuses new connections, and stops reading from the open ones.
-func (r *roster) drain() {
+// list returns the connections that hold a slot.
+func (r *roster) list() []*conn {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.AppendSeq(make([]*conn, 0, len(r.open)), maps.Keys(r.open))
+}
+
+func (r *roster) setPaused(paused bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.paused = paused
+}
+
+func (r *roster) isDraining() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.paused || r.draining || r.aborted
+}
+
+// refuseNew turns new connections away for good.
+func (r *roster) refuseNew() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.draining = true
+}
+
+// drain stops reading from the open connections.
+func (r *roster) drain() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	for c := range r.open {
 		c.stream.drain()
 	}

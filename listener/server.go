@@ -9,7 +9,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"sync"
+	"net"
 	"time"
 
 	"go.uber.org/zap"
@@ -25,6 +25,11 @@ const (
 	drainGrace = time.Second
 	// lingerTimeout is how long a closing connection waits for the client's FIN.
 	lingerTimeout = 500 * time.Millisecond
+	// killGrace is how long a killed connection has to close in good order.
+	killGrace = 500 * time.Millisecond
+	// handOverGrace is how long the last connections taken from an activated
+	// socket are served as usual, so that a restart does not cut them off unheard.
+	handOverGrace = 250 * time.Millisecond
 	// abandonTimeout is how long a cancelled handler has to return.
 	abandonTimeout = 2 * time.Second
 )
@@ -35,10 +40,16 @@ type Options struct {
 	Specs  []Spec
 	Router *route.Router
 	Logger *zap.Logger // nil logs nothing
+	// Observer may be nil.
+	Observer Observer
+	// Activated returns the socket for the address systemd:NAME, which the Server
+	// then owns.
+	Activated func(name string) (*net.TCPListener, error)
 
 	// SelfSigned is served by the listeners whose Spec is SelfSigned.
 	SelfSigned *tls.Certificate
-	// GetCertificate chooses the certificate on every other TLS listener.
+	// GetCertificate chooses the certificate on every other TLS listener. It also
+	// gets the hellos of TLS-ALPN-01, whose connections end with the handshake.
 	GetCertificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
 
 	ConnectRespTimeout time.Duration // the connect run
@@ -102,9 +113,8 @@ func Listen(opts Options) (*Server, error) {
 // they have ended. It fails only if a handler does not return when cancelled.
 // It may be called once.
 func (s *Server) Serve(ctx context.Context) error {
-	var loops sync.WaitGroup
 	for _, l := range s.listeners {
-		loops.Go(l.acceptLoop)
+		l.accepting.Go(l.acceptLoop)
 	}
 	select {
 	case <-ctx.Done():
@@ -112,7 +122,9 @@ func (s *Server) Serve(ctx context.Context) error {
 	case <-s.ctx.Done():
 	}
 	s.abort()
-	loops.Wait()
+	for _, l := range s.listeners {
+		l.accepting.Wait()
+	}
 	if left := s.roster.waitForAll(context.Background(), abandonTimeout); left > 0 {
 		return fmt.Errorf("abandoned %d connections whose handlers did not return when cancelled", left)
 	}
@@ -123,10 +135,30 @@ func (s *Server) Serve(ctx context.Context) error {
 func (s *Server) drain() {
 	ctx, cancel := context.WithTimeout(s.ctx, s.opts.DrainTimeout)
 	defer cancel()
+	handedOver := s.handOver()
+	s.roster.refuseNew()
+	if handedOver {
+		grace, cancel := context.WithTimeout(ctx, min(handOverGrace, s.opts.DrainTimeout/2))
+		defer cancel()
+		s.roster.waitForOpen(grace)
+	}
 	s.roster.drain()
 	s.roster.waitForOpen(ctx)
 	s.closeListeners()
 	s.roster.waitForAll(ctx, lingerTimeout) // the last goodbyes
+}
+
+// handOver lets go of the activated sockets, and reports whether there were any.
+// systemd keeps them open, so new connections wait there for the next process.
+func (s *Server) handOver() (found bool) {
+	for _, l := range s.listeners {
+		if l.spec.activated() {
+			_ = l.socket.Close()
+			l.accepting.Wait()
+			found = true
+		}
+	}
+	return found
 }
 
 // Close closes every socket and cancels every run at once. A Serve in progress

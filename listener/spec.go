@@ -20,6 +20,11 @@ import (
 const (
 	defaultName    = "default"
 	defaultHandler = "line"
+
+	// activatedPrefix begins the address of a socket that systemd has bound.
+	activatedPrefix = "systemd:"
+	// maxProtocolBytes is the longest name that ALPN can carry.
+	maxProtocolBytes = 255
 )
 
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
@@ -27,11 +32,16 @@ var plainWord = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
 // Spec describes one listener.
 type Spec struct {
 	Name    string // "" is "default"
-	Addr    string // host:port
+	Addr    string // host:port, or systemd:NAME
 	Handler string // "" is "line"
 
 	// TLS ends TLS here. SelfSigned does so with the development certificate.
 	TLS, SelfSigned bool
+	// ALPN lists the protocols that TLS negotiates, the most preferred first.
+	ALPN []string
+	// ClientCA, if not empty, is a PEM file of authorities. A client must show a
+	// certificate that one of them signed.
+	ClientCA string
 	// Proxy, if not empty, lists the only networks that may connect. They must
 	// send a PROXY protocol v2 header.
 	Proxy []netip.Prefix
@@ -51,7 +61,7 @@ func ParseSpecs(values []string) ([]Spec, error) {
 		case err != nil:
 		case spec.Name != "" && names[spec.Name]:
 			err = fmt.Errorf("the name %q is used twice; give each listener its own", spec.Name)
-		case addrs[spec.Addr] && !strings.HasSuffix(spec.Addr, ":0"):
+		case addrs[spec.Addr] && (spec.activated() || !strings.HasSuffix(spec.Addr, ":0")):
 			err = fmt.Errorf("the address %s is used twice; give each listener its own port", spec.Addr)
 		}
 		if err != nil {
@@ -90,6 +100,12 @@ func parseSpec(entry string) (Spec, error) {
 }
 
 func checkAddr(addr string) error {
+	if name, ok := strings.CutPrefix(addr, activatedPrefix); ok {
+		if !plainWord.MatchString(name) {
+			return fmt.Errorf("%q is not a socket's name: write systemd:NAME, with the FileDescriptorName= of its unit", name)
+		}
+		return nil
+	}
 	if _, err := parseNetwork(addr); err == nil {
 		return fmt.Errorf(`%s has no port: write host:port, or join the networks of ;proxy= with "|", since commas and spaces separate listeners`, addr)
 	}
@@ -113,6 +129,12 @@ func (s *Spec) setOption(key, value string, hasValue bool) error {
 			return fmt.Errorf("the option %s takes no value: write ;%[1]s or leave it out", key)
 		}
 		s.TLS, s.SelfSigned = true, s.SelfSigned || key == "self-signed"
+	case "alpn":
+		s.ALPN = strings.Split(value, "|")
+	case "client-ca":
+		if s.ClientCA = value; value == "" {
+			return errors.New("the option client-ca needs a file, as in ;client-ca=/etc/txco/clients.pem")
+		}
 	case "handler":
 		if s.Handler = value; value == "" {
 			return errors.New("the option handler needs a name, as in ;handler=echo")
@@ -134,7 +156,7 @@ func (s *Spec) setOption(key, value string, hasValue bool) error {
 	case "":
 		return errors.New(`an option is empty: remove the stray ";" or the space after it`)
 	default:
-		return fmt.Errorf("unknown option %q: the options are tls, self-signed, proxy=, handler= and idle=", key)
+		return fmt.Errorf("unknown option %q: the options are tls, self-signed, alpn=, client-ca=, proxy=, handler= and idle=", key)
 	}
 	return nil
 }
@@ -159,10 +181,32 @@ func (s Spec) withDefaults() Spec {
 	return s
 }
 
+func (s Spec) activated() bool { return strings.HasPrefix(s.Addr, activatedPrefix) }
+
+// Validate returns what Listen would find wrong with s or its files. It binds nothing.
+func (s Spec) Validate() error {
+	err := s.withDefaults().check()
+	if err == nil && s.ClientCA != "" {
+		_, err = readClientCAs(s.ClientCA)
+	}
+	return err
+}
+
 // check refuses a handler that does not exist, and options that do not combine.
 func (s Spec) check() error {
 	if s.TLS && len(s.Proxy) > 0 {
 		return errors.New(";proxy= does not combine with ;tls or ;self-signed: end TLS either here or at the edge")
+	}
+	if !s.TLS && (len(s.ALPN) > 0 || s.ClientCA != "") {
+		return errors.New(";alpn= and ;client-ca= need TLS to end here: add ;tls or ;self-signed")
+	}
+	for _, protocol := range s.ALPN {
+		switch {
+		case protocol == "" || len(protocol) > maxProtocolBytes:
+			return fmt.Errorf("%q is not a protocol: list names of 1 to %d bytes, as in ;alpn=mqtt|irc", protocol, maxProtocolBytes)
+		case protocol == challengeProtocol:
+			return fmt.Errorf("leave %s out of ;alpn=: every ;tls listener answers it already", protocol)
+		}
 	}
 	if handlers := tcp.Handlers(); handlers[s.Handler] == nil {
 		names := slices.Sorted(maps.Keys(handlers))

@@ -20,6 +20,12 @@ func formatSpec(s Spec) string {
 	if s.SelfSigned {
 		text += ";self-signed"
 	}
+	if s.ALPN != nil {
+		text += ";alpn=" + strings.Join(s.ALPN, "|")
+	}
+	if s.ClientCA != "" {
+		text += ";client-ca=" + s.ClientCA
+	}
 	separator := ";proxy="
 	for _, network := range s.Proxy {
 		text, separator = text+separator+network.String(), "|"
@@ -32,6 +38,9 @@ func formatSpec(s Spec) string {
 
 var goodSpecs = map[string]string{
 	"":                             "",
+	"a=systemd:web;tls":            "a=systemd:web;tls;handler=line",
+	":1;ALPN=mqtt|http/1.1;tls":    ":1;tls;alpn=mqtt|http/1.1;handler=line",
+	":1;tls;client-ca=/etc/CA.pem": ":1;tls;client-ca=/etc/CA.pem;handler=line",
 	":5050":                        ":5050;handler=line",
 	":1, :2\r\n\t[::1]:3,":         ":1;handler=line :2;handler=line [::1]:3;handler=line",
 	"localhost:0 localhost:0":      "localhost:0;handler=line localhost:0;handler=line",
@@ -45,6 +54,13 @@ var goodSpecs = map[string]string{
 }
 
 var badSpecs = map[string]string{
+	"systemd:":                          "not a socket's name",
+	"a=systemd:0,b=systemd:0":           "used twice",
+	":1;alpn=irc":                       "add ;tls",
+	":1;proxy=::1;client-ca=ca.pem":     "add ;tls",
+	":1;tls;client-ca":                  "needs a file",
+	":1;tls;alpn=irc|":                  "not a protocol",
+	":1;tls;alpn=acme-tls/1":            "leave acme-tls/1 out",
 	"5050":                              "such as :5050",
 	":65536":                            "not a port",
 	":http":                             "not a port",

@@ -24,7 +24,8 @@ type stream struct {
 
 	// Fixed before a handler sees the stream.
 	client, local netip.AddrPort
-	conn          net.Conn // socket, or TLS over it; nil until start
+	conn          net.Conn     // socket, or TLS over it; nil until start
+	observer      WorkObserver // may be nil
 
 	// The reader's.
 	next func() ([]byte, error) // how receive reads; chosen on first use
@@ -68,7 +69,7 @@ func (s *stream) Read(p []byte) (int, error) {
 		return 0, *why
 	}
 	n, err := s.conn.Read(p)
-	s.meter.in.Add(int64(n))
+	s.received(n)
 	if err != nil {
 		err = s.readFailed(err)
 	}
@@ -86,8 +87,15 @@ func (s *stream) receive() ([]byte, error) {
 	if err != nil {
 		return nil, s.readFailed(err)
 	}
-	s.meter.in.Add(int64(len(data)))
+	s.received(len(data))
 	return data, nil
+}
+
+func (s *stream) received(n int) {
+	s.meter.in.Add(int64(n))
+	if s.observer != nil {
+		s.observer.Received(n)
+	}
 }
 
 // readFailed returns what to tell the reader: if the head cut the read short,
@@ -109,6 +117,9 @@ func (s *stream) Write(p []byte) (int, error) {
 	}
 	n, err := s.conn.Write(p)
 	s.meter.out.Add(int64(n))
+	if s.observer != nil {
+		s.observer.Sent(n)
+	}
 	if err != nil {
 		s.mu.Lock()
 		s.writeErr = err
@@ -181,6 +192,27 @@ func (s *stream) drain() {
 	s.stopReadingLocked(tcp.ErrShutdown)
 	_ = s.socket.SetWriteDeadline(grace)
 }
+
+// kill stops reading, and resets the socket if that does not end the connection
+// soon. It reports false if the stream has ended or been killed already.
+func (s *stream) kill() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended.Load() || s.killed() {
+		return false
+	}
+	s.stopped.Store(&errKilled) // over any earlier reason, which has not sufficed
+	_ = s.socket.SetReadDeadline(longAgo)
+	time.AfterFunc(killGrace, func() {
+		if !s.ended.Swap(true) {
+			_ = s.socket.SetLinger(0)
+			_ = s.socket.Close()
+		}
+	})
+	return true
+}
+
+func (s *stream) killed() bool { return s.stopped.Load() == &errKilled }
 
 // end takes the stream back from its handler, and returns how it fared.
 func (s *stream) end() trouble {

@@ -3,17 +3,26 @@ package listener
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"slices"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/txco/txco/route"
 )
 
+// challengeProtocol is all that a CA offers when it checks a name by TLS-ALPN-01.
+const challengeProtocol = "acme-tls/1"
+
 // tlsConfig returns a listener's TLS settings, or nil if it has none. Each
 // listener has a Config of its own, and so session ticket keys of its own.
-func tlsConfig(spec Spec, opts *Options) (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
+func tlsConfig(spec Spec, opts *Options) (_ *tls.Config, err error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: spec.ALPN}
 	switch {
 	case !spec.TLS:
 		return nil, nil
@@ -25,8 +34,45 @@ func tlsConfig(spec Spec, opts *Options) (*tls.Config, error) {
 		return nil, errors.New(";tls has no source of certificates; for development, use ;self-signed")
 	default:
 		config.GetCertificate = opts.GetCertificate
+		answerChallenges(config)
 	}
-	return config, nil
+	if spec.ClientCA != "" {
+		config.ClientAuth = tls.RequireAndVerifyClientCert
+		config.ClientCAs, err = readClientCAs(spec.ClientCA)
+	}
+	return config, err
+}
+
+// answerChallenges gives a CA's hello settings of its own. It is asked for no
+// certificate, so it must get no ticket, and handshake lets it no further.
+func answerChallenges(config *tls.Config) {
+	challenge := &tls.Config{
+		MinVersion:             config.MinVersion,
+		GetCertificate:         config.GetCertificate,
+		NextProtos:             []string{challengeProtocol},
+		SessionTicketsDisabled: true,
+	}
+	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if slices.Equal(hello.SupportedProtos, challenge.NextProtos) {
+			return challenge, nil
+		}
+		return nil, nil
+	}
+}
+
+func readClientCAs(file string) (*x509.CertPool, error) {
+	text, err := os.ReadFile(file)
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	}
+	if err != nil {
+		return nil, fmt.Errorf(";client-ca: %w", err)
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(text) {
+		return nil, fmt.Errorf(";client-ca: %s holds no PEM certificate; give that of the CA that signs the clients'", file)
+	}
+	return pool, nil
 }
 
 // handshake ends TLS on socket, within the deadline that it already has.
@@ -38,10 +84,17 @@ func handshake(ctx context.Context, socket net.Conn, config *tls.Config) (net.Co
 		return nil, route.TLS{}, fmt.Errorf("TLS %w: %w", errHandshake, err)
 	}
 	state := conn.ConnectionState()
-	return conn, route.TLS{
+	if state.NegotiatedProtocol == challengeProtocol {
+		return nil, route.TLS{}, errChallenge
+	}
+	observed := route.TLS{
 		Enabled: true,
 		SNI:     state.ServerName,
 		ALPN:    state.NegotiatedProtocol,
 		Version: tls.VersionName(state.Version),
-	}, nil
+	}
+	if len(state.VerifiedChains) > 0 {
+		observed.Client = state.VerifiedChains[0][0]
+	}
+	return conn, observed, nil
 }

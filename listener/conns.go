@@ -1,0 +1,73 @@
+package listener
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// ConnInfo describes an open connection. Until that is routed, it has no
+// Tenant, Stack or Host, and its Client is the socket's peer, which may be an edge.
+type ConnInfo struct {
+	ID       string    `json:"id"` // the conn field of its log and usage lines
+	Listener string    `json:"listener"`
+	Client   string    `json:"client"` // address and port
+	Tenant   string    `json:"tenant"`
+	Stack    string    `json:"stack"`
+	Host     string    `json:"host,omitempty"`
+	Started  time.Time `json:"started"`
+	BytesIn  int64     `json:"bytes_in"`
+	BytesOut int64     `json:"bytes_out"`
+}
+
+// Conns describes the open connections, oldest first.
+func (s *Server) Conns() []ConnInfo {
+	conns := s.roster.list()
+	infos := make([]ConnInfo, 0, len(conns))
+	for _, c := range conns {
+		if !c.stream.killed() {
+			infos = append(infos, c.info())
+		}
+	}
+	slices.SortFunc(infos, func(a, b ConnInfo) int { return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.ID, b.ID)) })
+	return infos
+}
+
+// Kill ends the open connection that has this id, and reports whether there was
+// one. Unless tenant is empty, another's connection counts as none. Reading stops
+// at once, and a connection that has not closed half a second later is reset.
+func (s *Server) Kill(id, tenant string) bool {
+	for _, c := range s.roster.list() {
+		if c.id == id && (tenant == "" || tenant == c.target().Tenant) {
+			return c.stream.kill()
+		}
+	}
+	return false
+}
+
+// SetDraining starts or stops turning new connections away with "503 draining".
+// Open connections carry on. It cannot undo a shutdown.
+func (s *Server) SetDraining(draining bool) { s.roster.setPaused(draining) }
+
+// Draining reports whether new connections are turned away, by SetDraining or
+// by shutdown.
+func (s *Server) Draining() bool { return s.roster.isDraining() }
+
+// info may be called from any goroutine.
+func (c *conn) info() ConnInfo {
+	info := ConnInfo{
+		ID:       c.id,
+		Listener: c.listener.spec.Name,
+		Started:  time.Unix(0, c.started).UTC(),
+		BytesIn:  c.stream.meter.in.Load(),
+		BytesOut: c.stream.meter.out.Load(),
+	}
+	session := c.session.Load()
+	if session == nil { // and so an edge's header may yet change stream.client
+		info.Client = canonicalAddr(c.stream.socket.RemoteAddr()).String()
+		return info
+	}
+	target := session.Target()
+	info.Client, info.Tenant, info.Stack, info.Host = c.stream.client.String(), target.Tenant, target.Stack, session.Host()
+	return info
+}
