@@ -17,11 +17,11 @@ import (
 
 // ServerOptions hand the server what it controls and reports on.
 type ServerOptions struct {
-	Node      Node
-	Router    *route.Router
-	Listeners func() []listener.Info
-	Ingress   map[string]route.Target
-	Logger    *zap.Logger
+	Node    Node
+	Router  *route.Router
+	Head    *listener.Server
+	Ingress map[string]route.Target
+	Logger  *zap.Logger
 }
 
 type server struct {
@@ -171,7 +171,7 @@ func (s *server) status(ctx context.Context, sc scope, _ none) (Status, error) {
 		stacks = append(slices.DeleteFunc(all, func(s route.Stack) bool { return s.Tenant != "" }), stacks...)
 	}
 	status := Status{Node: s.Node, Stacks: list(stacks)}
-	for _, info := range s.Listeners() {
+	for _, info := range s.Head.Listeners() {
 		status.Listeners = append(status.Listeners, Listener{Info: info, Route: s.Ingress[info.Name]})
 	}
 	return status, nil

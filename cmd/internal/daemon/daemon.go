@@ -104,11 +104,11 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	n.warnOfDeadRoutes(o.Route.Listeners)
 
 	n.admin = admin.NewServer(admin.ServerOptions{
-		Node:      admin.Node{Version: o.Version, PID: os.Getpid(), Started: time.Now().UTC(), Throwaway: o.Throwaway},
-		Router:    n.Router,
-		Listeners: n.head.Listeners,
-		Ingress:   o.Route.Listeners,
-		Logger:    n.logger,
+		Node:    admin.Node{Version: o.Version, PID: os.Getpid(), Started: time.Now().UTC(), Throwaway: o.Throwaway},
+		Router:  n.Router,
+		Head:    n.head,
+		Ingress: o.Route.Listeners,
+		Logger:  n.logger,
 	})
 	if n.adminLn != nil {
 		n.logger.Info("listening", zap.String("listener", "admin"), zap.Stringer("addr", n.adminLn.Addr()))
