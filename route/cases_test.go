@@ -22,8 +22,7 @@ func TestCases(t *testing.T) {
 			Refused    bool
 		}
 		check(t, json.Unmarshal([]byte(line), &c))
-		t.Run(c.Name, func(t *testing.T) {
-			n := open(t)
+		bothWays(t, c.Name, func(t *testing.T, n *node) {
 			_, err := n.Push(t.Context(), route.DefaultTenant, c.Files.sources("t/"))
 			if _, refused := errors.AsType[*route.RulesError](err); refused && c.Refused {
 				return

@@ -65,6 +65,18 @@ func open(t testing.TB, adjust ...func(*route.Options)) *node {
 	return n
 }
 
+// bothWays runs a test as it is, and again while tracing, which takes the engine
+// off its fast paths.
+func bothWays(t *testing.T, name string, test func(*testing.T, *node)) {
+	t.Run(name, func(t *testing.T) { test(t, open(t)) })
+	t.Run(name+" traced", func(t *testing.T) {
+		n := open(t)
+		_, stop := n.Watch(route.WatchOptions{})
+		defer stop()
+		test(t, n)
+	})
+}
+
 func own(stack string) route.Target { return route.Target{Tenant: route.DefaultTenant, Stack: stack} }
 
 func check(t testing.TB, err error) {

@@ -81,8 +81,7 @@ func TestLanguage(t *testing.T) {
 		{"fallback passes a stack that does not exist", files{"t/100/a.txcl": `EMIT @goto = "t/a/b/150"`, "t/a/b/150/a.txcl": `EMIT .l = [1]`, "t/140/a.txcl": `EMIT .l = [2]`, "t/160/a.txcl": `EMIT .l = [3]`},
 			``, `{"l":[1,3]}`},
 	} {
-		t.Run(c.name, func(t *testing.T) {
-			n := open(t)
+		bothWays(t, c.name, func(t *testing.T, n *node) {
 			n.push(c.rules)
 			n.connect().expect(c.line, c.want)
 		})
@@ -95,6 +94,7 @@ func TestMemoryBudget(t *testing.T) {
 		"a doubling string": scopes(`EMIT .s = "x"`, `EMIT .s = &concat(.s, .s), @goto = 200`),
 		"a shared tree":     scopes(`EMIT .t.a = .t, .t.b = .t, @goto = 100`),
 		"a far index":       scopes(`EMIT .l.99999999999999999999 = 1`),
+		"a far, deep index": scopes(`EMIT .a.b.c.99999999999 = 1, .a.l.0.9999999999 = 1`),
 		"a wide pad":        scopes(`EMIT .s = &pad("", -9223372036854775807, "x")`),
 		"a replacement":     scopes(`SET .s = &repeat("x", 1000000) EMIT .r = &replace(.s, "x", .s)`),
 		"a deep path":       scopes(`EMIT .d = &set(null, &repeat("a.", 5000), 1)`),
@@ -140,7 +140,7 @@ func TestAnEndlessRunStops(t *testing.T) {
 // and a result must outlast the runs after it and the buffer that it came from.
 func TestNothingOutlivesARun(t *testing.T) {
 	n := open(t)
-	n.push(scopes(`SET .seen = .mine SELECT @client.json.v AS .v SET .mine = .v EMIT .was = .seen, .t = @client.text`))
+	n.push(scopes(`SET .seen = .mine SELECT @client.json.v AS .v SET .mine = .v EMIT .was = .seen, .t = @client.text, .u = @client.json.u`))
 	var wg sync.WaitGroup
 	for worker := range 4 {
 		c := n.connect()
@@ -149,10 +149,12 @@ func TestNothingOutlivesARun(t *testing.T) {
 			var body []byte
 			for i := range 200 {
 				v := worker*1000 + i
-				body = fmt.Appendf(body[:0], `{"v":%d}`, v)
+				u := [...]string{`1`, `[2]`, `{"long":[3,4]}`}[i%3] // containers stay on the line's tape
+				body = fmt.Appendf(body[:0], `{"u":%s,"v":%d}`, u, v)
+				line := string(body)
 				res, err := c.Run(t.Context(), route.Event{Source: "tcp", Body: body})
 				kept = append(kept, func() {
-					want := fmt.Sprintf(`{"mine":%d,"t":"{\"v\":%[1]d}","v":%[1]d,"was":null}`, v)
+					want := fmt.Sprintf(`{"mine":%d,"t":%q,"u":%s,"v":%[1]d,"was":null}`, v, line, u)
 					if got := string(res.Payload.AppendPublic(nil)); got != want || err != nil {
 						t.Errorf("got %s, %v; want %s", got, err, want)
 					}

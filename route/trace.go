@@ -34,7 +34,7 @@ type Trace struct {
 	// Truncated reports that the run tested more rules than a Trace holds.
 	Truncated bool `json:"truncated,omitempty"`
 
-	// Result is all that the rules wrote, or the budget reply.
+	// Result is what the rules wrote, less their private keys, or the budget reply.
 	Result     json.RawMessage `json:"result,omitempty"`
 	Status     string          `json:"status"`
 	Error      string          `json:"error,omitempty"`

@@ -30,8 +30,9 @@ type Limits struct {
 
 // Result is the outcome of one run.
 type Result struct {
-	// Payload is everything that the rules wrote, verdicts included. After a
-	// run that exhausted a budget it is the budget reply instead.
+	// Payload is what the rules wrote, verdicts included, less their private
+	// top-level keys, which start with "_". After a run that exhausted a budget it
+	// is the budget reply instead.
 	Payload Payload
 	// Status, Fuel and Duration are as on the run's usage line. They are set even
 	// beside an error, and Status is empty if there was no run to bill.

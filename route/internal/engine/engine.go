@@ -59,7 +59,7 @@ type Request struct {
 
 // Outcome is what a run came to.
 type Outcome struct {
-	Data     value.Value // what the rules wrote, or the budget reply
+	Data     value.Value // what the rules wrote, less their private keys; or the budget reply
 	Status   Status
 	Fuel     int64
 	Duration time.Duration
@@ -101,7 +101,7 @@ func (e *Engine) Run(ctx context.Context, req *Request) (out Outcome) {
 		out.Data = data
 	}
 	if req.Trace != nil {
-		r.budget = value.NewBudget(e.MaxBytes, nil)
+		r.budget, r.line = value.NewBudget(e.MaxBytes, nil), nil
 		req.Trace.Conceal(&r.env, req.Stack, out.Data)
 	}
 	return out

@@ -27,6 +27,7 @@ type run struct {
 	facts  envelope.Facts
 	env    envelope.Envelope
 	budget value.Budget
+	line   *value.Document // nil once something outside the run may refer to it
 	meter
 
 	// Scratch for the scope in hand.
@@ -61,7 +62,10 @@ func (r *run) begin(ctx context.Context, e *Engine, req *Request) {
 	r.ctx, r.engine, r.stacks, r.timeout = ctx, e, req.Stacks, req.Timeout
 	r.onWait, r.trace = req.OnWait, req.Trace
 	r.budget = value.NewBudget(e.MaxBytes, r.interrupted)
-	r.facts.Event, r.facts.Budget = req.Event, &r.budget
+	if r.line == nil {
+		r.line = new(value.Document)
+	}
+	r.facts.Event, r.facts.Budget, r.facts.Document = req.Event, &r.budget, r.line
 	r.meter.begin(e.MaxHops, req.Fuel)
 	if req.Data.Exists() {
 		r.env.Data.Load(req.Data.Members())
@@ -73,6 +77,9 @@ func (r *run) reset() {
 	r.facts = envelope.Facts{}
 	r.env.Data.Reset()
 	r.meter.reset()
+	if r.line != nil {
+		r.line.Reset()
+	}
 }
 
 func (r *run) checkTime() error {
@@ -91,7 +98,10 @@ func (r *run) visit(stack *txcl.Stack) (data value.Value, exhausted bool) {
 		}
 		r.runScope(scope)
 	}
-	if data = r.env.Data.Value(); !r.budget.Holds(data) && errors.Is(r.budget.Err(), value.ErrMemory) {
+	if data = r.env.Data.Shared(envelope.Reserved); data.OnTape() {
+		r.line = nil
+	}
+	if !r.budget.Holds(data) && errors.Is(r.budget.Err(), value.ErrMemory) {
 		return r.exhausted("txco_memory_exhausted", count("max_run_bytes", int64(r.engine.MaxBytes))), true
 	}
 	return data, false
@@ -103,6 +113,13 @@ func (r *run) runScope(scope *txcl.Scope) {
 	r.fired = scope.Match(&r.firings[0].Frame, &r.env, r.fired[:0])
 	if r.trace != nil {
 		r.trace.Enter(scope, &r.env, r.fired)
+	} else if len(r.fired) == 1 && r.fired[0].Direct() {
+		rule := r.fired[0]
+		r.fired[0] = nil
+		if err := rule.Apply(&r.firings[0].Frame, &r.env); err != nil {
+			r.reportFailure(rule, err)
+		}
+		return
 	}
 	for len(r.firings) < len(r.fired) {
 		r.firings = append(r.firings, new(firing))

@@ -18,6 +18,7 @@ const maxOverlap = 128
 // await lets the waiting ops of a scope overlap, and then finishes their rules.
 // The last one uses the run's own goroutine, so a single op starts none.
 func (r *run) await(waiting []*firing) {
+	r.line = nil // a task that times out may leave work behind
 	if r.onWait != nil {
 		r.onWait()
 	}

@@ -26,6 +26,8 @@ type Event struct {
 type Facts struct {
 	Event
 	Budget *value.Budget
+	// Document is where the line is parsed into.
+	Document *value.Document
 
 	// The engine updates these as the run goes.
 	TTL   value.Value
@@ -70,7 +72,7 @@ func (f *Facts) ParseJSON(s string) (value.Value, error) {
 		return value.Parse(nil, s)
 	}
 	if !f.json.Exists() && f.jsonErr == nil {
-		f.json, f.jsonErr = value.Parse(f.Budget, s)
+		f.json, f.jsonErr = f.Document.Parse(f.Budget, s)
 	}
 	return f.json, f.jsonErr
 }

@@ -45,6 +45,9 @@ func compileRule(r *Rule, path, src string) ([]Diagnostic, effects) {
 		r.setAfter = append(r.setAfter, c.assignments(clause, c.guarded))
 	}
 	r.Prepares = tree.Exec != nil || tree.Select != nil || len(tree.Set)+len(tree.With) > 0
+	if !r.Prepares {
+		r.direct = directFields(r.emit)
+	}
 
 	var found []Diagnostic
 	for i, e := range slices.Concat(c.errors, c.warnings) {
@@ -109,7 +112,7 @@ func (c *compiler) assignments(list []syntax.Assign, to func(*syntax.Path) desti
 		if _, err := b64decode(v.known.Text()); err != nil && slices.Equal(d.path, writePath) {
 			c.warnf(a.Value.Position(), `@tcp.res.write takes base64: write b64"text", or &b64encode(…)`)
 		}
-		compiled = append(compiled, assignment{d, v.eval})
+		compiled = append(compiled, assignment{d, v.eval, v.known})
 	}
 	return compiled
 }

@@ -99,20 +99,25 @@ func (c *compiler) fold(node *syntax.Call, eval expression) operand {
 func invoke(name string, fn function, args []operand) expression {
 	return func(f *Frame) (result value.Value, err error) {
 		base, size := len(f.args), 0
-		for i := 0; i < len(args) && err == nil; i++ {
-			if result, err = args[i].eval(f); err == nil {
-				f.args = append(f.args, result)
-				size += result.Size()
+		for i := range args {
+			if result = args[i].known; !result.Exists() {
+				if result, err = args[i].eval(f); err != nil {
+					break
+				}
 			}
+			f.args = append(f.args, result)
+			size += result.Size()
 		}
-		if b := f.budget(); err == nil && b.Work(size) {
-			result, err = fn.apply(name, f.Facts(), f.args[base:])
-			b.Holds(result)
+		facts := f.env.Facts
+		if err == nil && facts.Budget.Work(size) {
+			result, err = fn.apply(name, facts, f.args[base:])
+			facts.Budget.Holds(result)
 		}
-		clear(f.args[base:])
-		f.args = f.args[:base]
-		if err == nil {
-			err = f.budget().Err()
+		for i := base; i < len(f.args); i++ {
+			f.args[i] = value.Value{}
+		}
+		if f.args = f.args[:base]; err == nil {
+			err = facts.Budget.Err()
 		}
 		return result, err
 	}

@@ -72,7 +72,7 @@ func object(facts *envelope.Facts, args []value.Value) (value.Value, error) {
 
 func array(facts *envelope.Facts, args []value.Value) (value.Value, error) {
 	facts.Budget.TakeItems(len(args))
-	return value.NewArray(slices.Clone(args)...), nil
+	return value.NewArray(args...), nil
 }
 
 func length(_ *envelope.Facts, args []value.Value) (value.Value, error) {

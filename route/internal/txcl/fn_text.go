@@ -35,10 +35,13 @@ func decoding(decode func(string) (string, error)) implementation {
 	}
 }
 
-func b64encode(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }
 func hexEncode(s string) string { return hex.EncodeToString([]byte(s)) }
 func upper(s string) string     { return mapCase(s, strings.ToUpper) }
 func lower(s string) string     { return mapCase(s, strings.ToLower) }
+
+func b64encode(s string) string {
+	return string(base64.StdEncoding.AppendEncode(make([]byte, 0, 128), []byte(s)))
+}
 
 func sha256Hex(s string) string {
 	sum := sha256.Sum256([]byte(s))
@@ -104,18 +107,15 @@ func join(facts *envelope.Facts, args []value.Value) (value.Value, error) {
 }
 
 func joinText(b *value.Budget, parts iter.Seq[value.Value], separator string) value.Value {
-	var out strings.Builder
-	before := ""
+	out, before := make([]byte, 0, 128), ""
 	for part := range parts {
-		text := part.Text()
-		if !b.Take(len(before) + len(text)) {
+		// The budget held each part, so one too many does little harm.
+		start := len(out)
+		if out, before = part.AppendText(append(out, before...)), separator; !b.Take(len(out) - start) {
 			break
 		}
-		out.WriteString(before)
-		out.WriteString(text)
-		before = separator
 	}
-	return value.NewString(out.String())
+	return value.NewString(string(out))
 }
 
 func split(facts *envelope.Facts, args []value.Value) (value.Value, error) {
@@ -123,11 +123,12 @@ func split(facts *envelope.Facts, args []value.Value) (value.Value, error) {
 }
 
 func fields(facts *envelope.Facts, args []value.Value) (value.Value, error) {
-	most := math.MaxInt
-	if len(args) == 2 {
-		if most = intArg(args[1]); most < 1 {
-			return value.Value{}, errors.New("the number of parts must be 1 or more")
-		}
+	if len(args) == 1 {
+		return stringArray(facts.Budget, strings.FieldsSeq(args[0].Text())), nil
+	}
+	most := intArg(args[1])
+	if most < 1 {
+		return value.Value{}, errors.New("the number of parts must be 1 or more")
 	}
 	return stringArray(facts.Budget, func(yield func(string) bool) {
 		for rest := strings.TrimSpace(args[0].Text()); rest != ""; most-- {

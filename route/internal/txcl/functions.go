@@ -103,12 +103,16 @@ func (fn *function) checkCount(n int) error {
 	return fmt.Errorf("takes %d arguments, not %d", most, n)
 }
 
-func (fn *function) checkArg(i int, v value.Value) error {
+func (fn *function) param(i int) byte {
 	if fn.params == "" {
-		return nil
+		return 'v'
 	}
+	return fn.params[min(i, len(fn.params)-1)]
+}
+
+func (fn *function) checkArg(i int, v value.Value) error {
 	var want string
-	switch fn.params[min(i, len(fn.params)-1)] {
+	switch fn.param(i) {
 	case 's':
 		if v.Kind() != value.String {
 			want = "a string"
@@ -144,7 +148,9 @@ func describe(v value.Value) string {
 
 func (fn *function) apply(name string, facts *envelope.Facts, args []value.Value) (result value.Value, err error) {
 	for i := 0; i < len(args) && err == nil; i++ {
-		err = fn.checkArg(i, args[i])
+		if p := fn.param(i); p != 'v' && (p != 's' || args[i].Kind() != value.String) {
+			err = fn.checkArg(i, args[i])
+		}
 	}
 	if err == nil {
 		result, err = fn.call(facts, args)
@@ -165,7 +171,7 @@ func intArg(v value.Value) int {
 }
 
 func stringArray(b *value.Budget, parts iter.Seq[string]) value.Value {
-	var items []value.Value
+	items := make([]value.Value, 0, 8)
 	for part := range parts {
 		if !b.TakeItems(1) {
 			break

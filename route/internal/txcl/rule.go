@@ -24,6 +24,7 @@ type Rule struct {
 	picks    []pick
 	emit     []assignment
 	setAfter [][]assignment
+	direct   []field
 }
 
 type (
@@ -42,6 +43,7 @@ type destination struct {
 type assignment struct {
 	destination
 	value expression
+	known value.Value // what value always gives, or missing
 }
 
 type pick struct {

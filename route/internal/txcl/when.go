@@ -1,6 +1,7 @@
 package txcl
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -103,6 +104,17 @@ func (c *compiler) test(t *syntax.Test) condition {
 		return func(f *Frame) bool { return rel.ordered(min(len(f.Facts().Body), 1)) }
 	}
 	right := literal.Value
+	if n := right.Float(); right.IsNumber() && math.Abs(n) < 1<<53 {
+		// Rounding the left side to a float64 cannot carry it past such a number.
+		return func(f *Frame) bool {
+			v := f.test(left)
+			if !v.IsNumber() {
+				return rel.holds(f.budget(), v, right)
+			}
+			x := v.Float()
+			return x < n && rel&less != 0 || x == n && rel&equal != 0 || x > n && rel&greater != 0
+		}
+	}
 	return func(f *Frame) bool { return rel.holds(f.budget(), f.test(left), right) }
 }
 

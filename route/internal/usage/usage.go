@@ -104,10 +104,14 @@ func (l *Log) flushLocked(b *batch) {
 
 // Account writes the lines of one connection.
 type Account struct {
-	log      *Log
-	conn     *envelope.Conn
-	batch    *batch // nil unless lines go to the Writer
-	constant string // the middle of a line, from after its run id up to its source
+	log   *Log
+	conn  *envelope.Conn
+	batch *batch // nil unless lines go to the Writer
+
+	// Under batch.mu: the middle of the latest line, from after its run id up to its
+	// fuel, and what that says. It is seldom different for the next.
+	middle         []byte
+	source, status string
 }
 
 // Account returns the Account of a routed connection.
@@ -115,12 +119,18 @@ func (l *Log) Account(conn *envelope.Conn) Account {
 	a := Account{log: l, conn: conn}
 	if len(l.batches) > 0 {
 		a.batch = &l.batches[l.turn.Add(1)%uint32(len(l.batches))]
-		part := value.AppendString(append(make([]byte, 0, 256), `","conn":`...), conn.ID)
-		part = value.AppendString(append(part, `,"tenant":`...), conn.Tenant)
-		part = value.AppendString(append(part, `,"stack":`...), conn.Stack)
-		a.constant = string(append(part, `,"src":`...))
 	}
 	return a
+}
+
+func (a *Account) encodeMiddle(r *Record) {
+	part := value.AppendString(append(make([]byte, 0, 256), `","conn":`...), a.conn.ID)
+	part = value.AppendString(append(part, `,"tenant":`...), a.conn.Tenant)
+	part = value.AppendString(append(part, `,"stack":`...), a.conn.Stack)
+	part = value.AppendString(append(part, `,"src":`...), r.Source)
+	part = value.AppendString(append(part, `,"status":`...), r.Status)
+	part = append(part, `,"fuel":`...)
+	a.middle, a.source, a.status = append(a.middle[:0], part...), r.Source, r.Status
 }
 
 // Record is what differs from one line of a connection to the next.
@@ -146,10 +156,11 @@ func (a *Account) Add(r *Record) {
 		b.head = r.Time.Time().UTC().AppendFormat(append(b.head[:0], `{"level":"info","ts":"`...), timeLayout)
 		b.head = append(b.head, `","msg":"usage","rid":"`...)
 	}
+	if r.Source != a.source || r.Status != a.status {
+		a.encodeMiddle(r)
+	}
 	line := envelope.AppendRunID(append(b.lines, b.head...), a.conn.ID, r.Seq)
-	line = value.AppendString(append(line, a.constant...), r.Source)
-	line = append(append(line, `,"status":"`...), r.Status...)
-	line = strconv.AppendInt(append(line, `","fuel":`...), r.Fuel, 10)
+	line = strconv.AppendInt(append(line, a.middle...), r.Fuel, 10)
 	line = strconv.AppendInt(append(line, `,"duration_us":`...), r.Duration.Microseconds(), 10)
 	line = append(line, "}\n"...)
 	if b.lines = line; len(b.lines) >= batchBytes {

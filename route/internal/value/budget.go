@@ -26,6 +26,7 @@ const (
 // Err after a whole step. A nil Budget allows everything.
 type Budget struct {
 	limit, used int
+	small       int // a size that fits however it is escaped
 	work        int
 	interrupted func() error
 	err         error
@@ -37,7 +38,7 @@ func NewBudget(limit int, interrupted func() error) Budget {
 	if limit <= 0 {
 		limit = math.MaxInt / 8
 	}
-	return Budget{limit: limit, interrupted: interrupted}
+	return Budget{limit: limit, small: limit/widestEscape - sizeOverhead, interrupted: interrupted}
 }
 
 // Err returns why the budget failed, or nil.
@@ -90,8 +91,15 @@ func (b *Budget) Poll() {
 // Holds reports whether v, written out in full, fits the budget. Shared parts
 // make a value cheap to build however large it is.
 func (b *Budget) Holds(v Value) bool {
+	if n := v.node; b != nil && n != nil && n.kind != parsed && n.size+len(v.text) < b.small && n.depth <= maxBuiltDepth {
+		return b.err == nil
+	}
+	return b.holdsLarge(v)
+}
+
+func (b *Budget) holdsLarge(v Value) bool {
 	size := v.Size()
-	if b != nil && size > b.limit/widestEscape && size <= b.limit && b.Work(size) {
+	if b != nil && size > b.small && size <= b.limit && b.Work(size) {
 		size += v.escapes()
 	}
 	return b.holds(size, v.depth())

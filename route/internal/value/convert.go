@@ -17,6 +17,14 @@ func (v Value) Text() string {
 	return v.format()
 }
 
+// AppendText appends what Text returns.
+func (v Value) AppendText(dst []byte) []byte {
+	if v.node == &intNode {
+		return strconv.AppendInt(dst, int64(v.bits), 10)
+	}
+	return append(dst, v.Text()...)
+}
+
 func (v Value) format() string {
 	switch v.Kind() {
 	case Missing, Null:

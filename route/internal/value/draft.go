@@ -33,6 +33,24 @@ func (d *Draft) Members() []Member { return d.members }
 // Value returns the object as it stands.
 func (d *Draft) Value() Value { return objectOf(d.members) }
 
+// Shared returns the object less the keys that start with "_", other than keep.
+func (d *Draft) Shared(keep string) Value {
+	shared := func(key string) bool { return key == "" || key[0] != '_' || key == keep }
+	count := 0
+	for i := range d.members {
+		if shared(d.members[i].Key) {
+			count++
+		}
+	}
+	n := allocObject(count)
+	for i := range d.members {
+		if shared(d.members[i].Key) {
+			n.members = append(n.members, d.members[i])
+		}
+	}
+	return n.seal()
+}
+
 // Get returns the member named key.
 func (d *Draft) Get(key string) Value {
 	if v := lookup(d.members, key); v != nil {
@@ -76,7 +94,7 @@ func (d *Draft) Set(b *Budget, path Path, x Value) {
 	if len(path) > 1 {
 		x = b.held(v.With(b, path[1:], x))
 	}
-	*v = x
+	*v = x.OrNull()
 }
 
 // Delete removes what is at path.
@@ -99,11 +117,15 @@ func (d *Draft) Merge(b *Budget, other *Draft) {
 		return
 	}
 	for i := range other.members {
-		m := &other.members[i]
-		if v := d.slot(m.Key); v.Exists() {
-			*v = b.held(Merge(b, *v, m.Value))
-		} else {
-			*v = m.Value
-		}
+		d.MergeMember(b, other.members[i].Key, other.members[i].Value)
 	}
+}
+
+// MergeMember is Merge for an object of one member.
+func (d *Draft) MergeMember(b *Budget, key string, x Value) {
+	v := d.slot(key)
+	if v.Exists() {
+		x = b.held(Merge(b, *v, x))
+	}
+	*v = x
 }

@@ -121,7 +121,7 @@ const widestEscape = len(`\u0000`)
 func (v Value) escapes() (extra int) {
 	if v.node != nil && v.node.kind == parsed {
 		first, _ := v.children()
-		return escapesIn(v.text[v.node.tape[first-1].offset():][:v.span()])
+		return escapesIn(v.text[v.node.doc.tape[first-1].offset():][:v.span()])
 	}
 	for item := range v.Items() {
 		extra += item.escapes()

@@ -106,7 +106,7 @@ func (v Value) Query(b *Budget, path Path) Value {
 				found = append(found, item)
 			}
 		}
-		return NewArray(found...)
+		return arrayOf(new(node), found)
 	}
 	return v
 }
@@ -115,7 +115,7 @@ func (v Value) Query(b *Budget, path Path) Value {
 // digits and an object for a name, and replaces whatever else is in the way.
 func (v Value) With(b *Budget, path Path, x Value) Value {
 	if len(path) == 0 {
-		return x
+		return x.OrNull()
 	}
 	if !b.holds(0, int32(min(len(path), math.MaxInt32))) {
 		return v
@@ -137,7 +137,7 @@ func (v Value) With(b *Budget, path Path, x Value) Value {
 			items = append(items, NewNull())
 		}
 		items[i] = items[i].With(b, path[1:], x)
-		return NewArray(items...)
+		return arrayOf(new(node), items)
 	}
 
 	members := v.Members()
@@ -174,7 +174,7 @@ func (v Value) Without(b *Budget, path Path) Value {
 	}
 	if v.Kind() == Array {
 		i, _ := index(path[0])
-		return NewArray(slices.Delete(slices.Collect(v.Items()), i, i+1)...)
+		return arrayOf(new(node), slices.Delete(slices.Collect(v.Items()), i, i+1))
 	}
 	members := v.Members()
 	i, _ := find(members, path[0])
@@ -193,7 +193,7 @@ func Merge(b *Budget, base, over Value) Value {
 	case kind == Array:
 		if size := base.Len() + over.Len(); b.TakeItems(size) {
 			items := slices.AppendSeq(make([]Value, 0, size), base.Items())
-			return NewArray(slices.AppendSeq(items, over.Items())...)
+			return arrayOf(new(node), slices.AppendSeq(items, over.Items()))
 		}
 	}
 	return over

@@ -12,7 +12,7 @@ import (
 // followed by those of its contents.
 type token struct {
 	start uint32 // the offset in the text, with tokenFlag for a container
-	end   uint32 // a container: the tape index after its contents; a string with escapes: tokenFlag and its place in node.unescaped; else the end offset
+	end   uint32 // a container: the tape index after its contents; a string with escapes: tokenFlag and its place in Document.unescaped; else the end offset
 }
 
 const (
@@ -25,12 +25,12 @@ func (t token) offset() uint32 { return t.start &^ tokenFlag }
 // children returns the range of a parsed container's contents on the tape.
 func (v Value) children() (first, end uint32) {
 	self := uint32(v.bits >> 1)
-	return self + 1, v.node.tape[self].end
+	return self + 1, v.node.doc.tape[self].end
 }
 
 // skip returns the tape index of whatever follows the value at i.
 func (v Value) skip(i uint32) uint32 {
-	if t := v.node.tape[i]; t.start >= tokenFlag {
+	if t := v.node.doc.tape[i]; t.start >= tokenFlag {
 		return t.end
 	}
 	return i + 1
@@ -39,11 +39,11 @@ func (v Value) skip(i uint32) uint32 {
 // span returns the length of v's text, with any punctuation after it.
 func (v Value) span() int {
 	first, end := v.children()
-	return int(v.node.tape[end].offset() - v.node.tape[first-1].offset())
+	return int(v.node.doc.tape[end].offset() - v.node.doc.tape[first-1].offset())
 }
 
 func (v Value) valueAt(i uint32) Value {
-	t := v.node.tape[i]
+	t := v.node.doc.tape[i]
 	switch c := v.text[t.offset()]; {
 	case c == '"':
 		return NewString(v.stringAt(i))
@@ -62,9 +62,9 @@ func (v Value) valueAt(i uint32) Value {
 }
 
 func (v Value) stringAt(i uint32) string {
-	t := v.node.tape[i]
+	t := v.node.doc.tape[i]
 	if t.end >= tokenFlag {
-		s := v.node.unescaped[t.end-tokenFlag:]
+		s := v.node.doc.unescaped[t.end-tokenFlag:]
 		return s[4 : 4+binary.LittleEndian.Uint32([]byte(s[:4]))]
 	}
 	return v.text[t.start+1 : t.end-1]
@@ -74,8 +74,8 @@ func (v Value) stringAt(i uint32) string {
 func (v Value) parsedMember(key string) Value {
 	first, end := v.children()
 	found := end
-	if key != "" && v.node.unescaped == "" {
-		if found = lastAlike(v.text, v.node.tape[:end], first, key); found == end {
+	if key != "" && v.node.doc.unescaped == "" {
+		if found = lastAlike(v.text, v.node.doc.tape[:end], first, key); found == end {
 			return Value{}
 		}
 	}

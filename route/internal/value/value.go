@@ -53,14 +53,12 @@ type Member struct {
 
 type node struct {
 	kind    Kind
-	depth   int32    // containers nested here, this one included
-	size    int      // see Value.Size
-	items   []Value  // of an array
-	members []Member // of an object: sorted, no key twice
-
-	// Of parsed text.
-	tape      []token
-	unescaped string // each string that has escapes, decoded, after four bytes of length
+	onTape  bool      // whether it, or anything in it, is parsed
+	depth   int32     // containers nested here, this one included
+	size    int       // see Value.Size
+	items   []Value   // of an array
+	members []Member  // of an object: sorted, no key twice
+	doc     *Document // of parsed text
 }
 
 var (
@@ -98,13 +96,24 @@ func NewFloat(f float64) Value {
 // NewString returns a string, which may hold any bytes.
 func NewString(s string) Value { return Value{text: s, node: &stringNode} }
 
-// NewArray returns an array that takes ownership of items.
+// NewArray returns an array of a copy of items.
 func NewArray(items ...Value) Value {
-	n := &node{kind: Array, items: items}
-	for _, v := range items {
-		n.size, n.depth = min(n.size+v.Size(), maxSize), max(n.depth, v.depth())
+	if len(items) > 4 {
+		return arrayOf(new(node), slices.Clone(items))
 	}
-	n.depth++
+	small := new(struct {
+		node
+		room [4]Value
+	})
+	return arrayOf(&small.node, append(small.room[:0], items...))
+}
+
+// arrayOf makes n an array that takes ownership of items.
+func arrayOf(n *node, items []Value) Value {
+	n.kind, n.items, n.depth = Array, items, 1
+	for i := range items {
+		n.include(0, &items[i])
+	}
 	return Value{node: n}
 }
 
@@ -125,17 +134,17 @@ func objectOf(sorted []Member) Value {
 // tiny, and those take one allocation instead of two.
 func allocObject(size int) *node {
 	switch {
-	case size <= 1:
+	case size <= 2:
 		o := new(struct {
 			node
-			room [1]Member
+			room [2]Member
 		})
 		o.members = o.room[:0]
 		return &o.node
-	case size <= 3:
+	case size <= 4:
 		o := new(struct {
 			node
-			room [3]Member
+			room [4]Member
 		})
 		o.members = o.room[:0]
 		return &o.node
@@ -145,14 +154,41 @@ func allocObject(size int) *node {
 
 // seal finishes an object whose members are in place.
 func (n *node) seal() Value {
-	size, depth := 0, int32(0)
+	n.kind, n.depth = Object, 1
 	for i := range n.members {
-		m := &n.members[i]
-		size, depth = min(size+len(m.Key)+m.Value.Size(), maxSize), max(depth, m.Value.depth())
+		n.include(len(n.members[i].Key), &n.members[i].Value)
 	}
-	n.kind, n.size, n.depth = Object, size, depth+1
 	return Value{node: n}
 }
+
+// include adds a value that n holds to n's own figures.
+func (n *node) include(keyLen int, v *Value) {
+	if v.node == nil || v.node.kind < Array { // missing only once a budget has failed
+		n.size += keyLen + sizeOverhead + len(v.text)
+		return
+	}
+	n.size = min(n.size+keyLen+v.Size(), maxSize)
+	n.depth, n.onTape = max(n.depth, v.node.depth+1), n.onTape || v.node.onTape
+}
+
+// Nest returns objects, one inside the other, that hold x at a path of names.
+func Nest(b *Budget, path Path, x Value) Value {
+	if len(path) == 0 || !b.TakeMembers(len(path)) {
+		return x
+	}
+	chain := make([]struct {
+		node
+		only [1]Member
+	}, len(path))
+	for i := len(path) - 1; i >= 0; i-- {
+		link := &chain[i]
+		link.only[0], link.members = Member{path[i], x}, link.only[:]
+		x = link.seal()
+	}
+	return b.held(x)
+}
+
+const sizeOverhead = 4
 
 // maxSize keeps a size from wrapping: sharing lets one double at every step.
 const maxSize = math.MaxInt / 4
@@ -231,14 +267,13 @@ func (v Value) OrNull() Value {
 // Size estimates the bytes that v would take written out, counting a shared
 // part as often as it appears.
 func (v Value) Size() int {
-	const overhead = 4
 	switch {
 	case v.node == nil:
 		return 0
 	case v.node.kind == parsed:
 		return v.span()
 	}
-	return overhead + len(v.text) + v.node.size
+	return sizeOverhead + len(v.text) + v.node.size
 }
 
 func (v Value) depth() int32 {
@@ -247,6 +282,9 @@ func (v Value) depth() int32 {
 	}
 	return v.node.depth
 }
+
+// OnTape reports whether v, or anything in it, still refers to a Document.
+func (v Value) OnTape() bool { return v.node != nil && v.node.onTape }
 
 // Len returns the bytes of a string, the elements of an array or the keys of an
 // object, and 0 for anything else.

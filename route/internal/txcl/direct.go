@@ -1,0 +1,72 @@
+package txcl
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/value"
+)
+
+// Most scopes fire one rule, and most rules only EMIT a few separate fields. Then
+// there is no need to build an output first: merging each field in turn comes to
+// the same.
+
+// maxDirect bounds the fields of such a rule.
+const maxDirect = 32
+
+// field is one assignment of such a rule.
+type field struct {
+	key   string
+	below value.Path
+	value expression
+	known value.Value // the whole member, if it is constant
+}
+
+// directFields returns nil unless every assignment is to a writable path of
+// names, and none is to or under another's.
+func directFields(emit []assignment) (fields []field) {
+	var paths []value.Path
+	for _, a := range emit {
+		indexes := slices.ContainsFunc(a.path, func(key string) bool { return strings.Trim(key, "-0123456789") == "" })
+		if !a.writable || indexes || related(paths, a.path) || len(fields) == maxDirect || len(a.path) > maxDirect {
+			return nil
+		}
+		f := field{key: a.path[0], below: a.path[1:], value: a.value}
+		if a.known.Exists() {
+			f.known = value.Nest(nil, f.below, a.known)
+		}
+		fields, paths = append(fields, f), append(paths, a.path)
+	}
+	return fields
+}
+
+// Direct reports whether Apply can stand for all the steps of the rule, when it
+// fires alone.
+func (r *Rule) Direct() bool { return r.direct != nil }
+
+// Apply fires the rule and merges its output into env, unless it fails. It
+// borrows f.
+func (r *Rule) Apply(f *Frame, env *envelope.Envelope) (err error) {
+	f.env = env
+	b := env.Facts.Budget
+	// Every value is worked out before any is written.
+	for i := 0; i < len(r.direct) && err == nil; i++ {
+		field := &r.direct[i]
+		v := field.known
+		if !v.Exists() {
+			if v, err = field.value(f); err == nil && len(field.below) > 0 {
+				v = value.Nest(b, field.below, v)
+			}
+		}
+		f.args = append(f.args, v)
+	}
+	for i := range f.args {
+		if err == nil {
+			env.Data.MergeMember(b, r.direct[i].key, f.args[i])
+		}
+		f.args[i] = value.Value{}
+	}
+	f.env, f.args = nil, f.args[:0]
+	return err
+}
