@@ -81,7 +81,7 @@ func TestLanguage(t *testing.T) {
 		{"fallback passes a stack that does not exist", files{"t/100/a.txcl": `EMIT @goto = "t/a/b/150"`, "t/a/b/150/a.txcl": `EMIT .l = [1]`, "t/140/a.txcl": `EMIT .l = [2]`, "t/160/a.txcl": `EMIT .l = [3]`},
 			``, `{"l":[1,3]}`},
 	} {
-		bothWays(t, c.name, func(t *testing.T, n *node) {
+		bothWays(t, c.name, func(_ *testing.T, n *node) {
 			n.push(c.rules)
 			n.connect().expect(c.line, c.want)
 		})
