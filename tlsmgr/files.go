@@ -29,6 +29,7 @@ type Pair struct{ CertFile, KeyFile string }
 type files struct {
 	log     *zap.Logger
 	current atomic.Pointer[fileSet]
+	changed chan struct{}  // holds a token after a reload
 	pairs   []*watchedPair // watch's
 }
 
@@ -50,7 +51,7 @@ type fingerprint struct {
 }
 
 func loadFiles(pairs []Pair, log *zap.Logger) (*files, error) {
-	f := &files{log: log}
+	f := &files{log: log, changed: make(chan struct{}, 1)}
 	for _, pair := range pairs {
 		if pair.CertFile == "" || pair.KeyFile == "" {
 			return nil, fmt.Errorf("%s: a certificate file and a key file go together", pair.CertFile+pair.KeyFile)
@@ -89,6 +90,10 @@ func (f *files) reload() {
 			f.publish()
 			f.log.Info("certificate reloaded", zap.String("file", p.CertFile), zap.Time("not_after", p.cert.Leaf.NotAfter))
 			f.warnIfExpired(p)
+			select {
+			case f.changed <- struct{}{}:
+			default:
+			}
 		}
 	}
 }
@@ -125,9 +130,9 @@ func (f *files) covering(name string) []*tls.Certificate {
 	return byName[name]
 }
 
-// match returns the best certificate for the name that the client asks for, or nil.
-func (f *files) match(hello *tls.ClientHelloInfo) *tls.Certificate {
-	certs := f.covering(strings.ToLower(hello.ServerName))
+// match returns the best certificate for a lower-case name, or nil.
+func (f *files) match(name string, hello *tls.ClientHelloInfo) *tls.Certificate {
+	certs := f.covering(name)
 	if len(certs) == 0 {
 		return nil
 	}

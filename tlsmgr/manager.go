@@ -6,8 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
+	"sync"
 	"time"
 
+	"github.com/mholt/acmez/v3"
 	"go.uber.org/zap"
 )
 
@@ -20,15 +24,28 @@ type Options struct {
 
 // ACMEOptions say which certificates to order, and from whom.
 type ACMEOptions struct {
-	Email, CA, CARootFile, Dir string
-	HTTP                       bool
-	Allowed                    func(name string) bool
-	Names                      func() ([]string, <-chan struct{})
+	// Email is the account's contact. An account accepts the CA's terms of service.
+	Email string
+	// CA is the https URL of the CA's directory. It has no default.
+	CA string
+	// CARootFile, if set, holds the only roots that are trusted for that URL.
+	CARootFile string
+	// Dir keeps accounts, keys and certificates. It is created when first needed.
+	Dir string
+	// HTTP says that someone serves HTTPHandler, so HTTP-01 is tried before TLS-ALPN-01.
+	HTTP bool
+
+	// Allowed reports whether a lower-case name is among Names. Handshakes call
+	// it, so it must be quick.
+	Allowed func(name string) bool
+	// Names returns the names to keep certificates for, in lower case, and a
+	// channel that is closed when they may have changed. Only Run calls it.
+	Names func() ([]string, <-chan struct{})
 }
 
 // Expiry tells when the certificate that is served for a name runs out.
 type Expiry struct {
-	Name     string
+	Name     string // "(default)" for a first file that names no host
 	Source   string // "file" or "acme"
 	NotAfter time.Time
 }
@@ -36,7 +53,8 @@ type Expiry struct {
 // Manager chooses a certificate for each handshake and keeps them all current.
 // Its methods may be called concurrently.
 type Manager struct {
-	files *files
+	files  *files
+	keeper *keeper // nil without ACME
 }
 
 // New checks the options and loads the files. It uses no network, starts no
@@ -52,25 +70,69 @@ func New(o Options) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Manager{files: files}, nil
+	m := &Manager{files: files}
+	if o.ACME != nil {
+		if m.keeper, err = newKeeper(*o.ACME, newDirStorage(o.ACME.Dir), files, o.Logger); err != nil {
+			return nil, err
+		}
+	}
+	return m, nil
 }
 
-// Run reloads files until ctx ends.
-func (m *Manager) Run(ctx context.Context) { m.files.watch(ctx) }
+// Run reloads files, and orders and renews certificates, until ctx ends. It
+// returns when all that it started has stopped. Call it once.
+func (m *Manager) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	if m.keeper != nil {
+		wg.Go(func() { m.keeper.run(ctx) })
+	}
+	m.files.watch(ctx)
+	wg.Wait()
+}
 
-// GetCertificate suits the field of that name in tls.Config.
+// GetCertificate suits the field of that name in tls.Config. It returns a file
+// that covers the name, else the name's ACME certificate, else the first file.
+// It never places an order.
+//
+// With ACME, a hello whose only protocol is acme-tls/1 gets the answer to a
+// TLS-ALPN-01 challenge. The caller must negotiate that protocol, and close the
+// connection after the handshake.
 func (m *Manager) GetCertificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-	if cert := m.files.match(hello); cert != nil {
+	name := strings.ToLower(hello.ServerName)
+	if m.keeper != nil && slices.Equal(hello.SupportedProtos, []string{acmez.ACMETLS1Protocol}) {
+		return m.keeper.challenges.certificate(name)
+	}
+	if cert := m.files.match(name, hello); cert != nil {
 		return cert, nil
+	}
+	if m.keeper != nil {
+		if cert := m.keeper.certificate(name); cert != nil {
+			return cert, nil
+		}
 	}
 	if cert := m.files.first(); cert != nil {
 		return cert, nil
 	}
-	return nil, fmt.Errorf("no certificate for %q", hello.ServerName)
+	if m.keeper.allowed(name) {
+		return nil, fmt.Errorf("no certificate for %q: none has been issued yet", name)
+	}
+	return nil, fmt.Errorf("no certificate for %.255q: not a verified hostname", name)
 }
 
 // HTTPHandler answers HTTP-01 challenges, and everything else with 404.
-func (m *Manager) HTTPHandler() http.Handler { return http.NotFoundHandler() }
+func (m *Manager) HTTPHandler() http.Handler {
+	if m.keeper == nil {
+		return http.NotFoundHandler()
+	}
+	return m.keeper.challenges
+}
 
-// Expiries lists each name once.
-func (m *Manager) Expiries() []Expiry { return m.files.expiries() }
+// Expiries lists the names that have a certificate, in order, once for each source.
+func (m *Manager) Expiries() []Expiry {
+	all := m.files.expiries()
+	if m.keeper != nil {
+		all = append(all, m.keeper.expiries()...)
+	}
+	slices.SortStableFunc(all, func(a, b Expiry) int { return strings.Compare(a.Name, b.Name) })
+	return all
+}

@@ -1,0 +1,146 @@
+package tlsmgr
+
+import (
+	"context"
+	"crypto"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/mail"
+	"net/url"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/certmagic"
+	"github.com/mholt/acmez/v3"
+	"github.com/mholt/acmez/v3/acme"
+)
+
+const requestTimeout = 30 * time.Second
+
+// issuer places orders for certmagic. It stands in for certmagic.ACMEIssuer,
+// which binds ports 80 and 443 itself, keeps challenges in a global map and
+// falls back on a public staging CA.
+type issuer struct {
+	key            string // names the CA in storage
+	email          string
+	client         *acme.Client
+	storage        certmagic.Storage
+	solver         acmez.Solver
+	challengeTypes []string // in the order they are tried
+}
+
+func newIssuer(o ACMEOptions, storage certmagic.Storage, solver acmez.Solver) (*issuer, error) {
+	if addr, err := mail.ParseAddress(o.Email); err != nil || addr.Address != o.Email {
+		return nil, fmt.Errorf("ACME email %q: want a plain address, such as ops@example.com", o.Email)
+	}
+	ca, err := url.Parse(o.CA)
+	if err != nil || ca.Scheme != "https" || ca.Host == "" {
+		return nil, fmt.Errorf("ACME CA %q: want the https URL of a directory; Let's Encrypt's is %s", o.CA, certmagic.LetsEncryptProductionCA)
+	}
+	var roots *x509.CertPool
+	if o.CARootFile != "" {
+		data, err := readPEM(o.CARootFile)
+		if err != nil {
+			return nil, fmt.Errorf("ACME CA roots: %w", err)
+		}
+		if roots = x509.NewCertPool(); !roots.AppendCertsFromPEM(data) {
+			return nil, fmt.Errorf("ACME CA roots: %s holds no PEM certificate", o.CARootFile)
+		}
+	}
+	types := []string{acme.ChallengeTypeTLSALPN01}
+	if o.HTTP {
+		types = []string{acme.ChallengeTypeHTTP01, acme.ChallengeTypeTLSALPN01}
+	}
+	transport := &http.Transport{
+		Proxy:           http.ProxyFromEnvironment,
+		TLSClientConfig: &tls.Config{RootCAs: roots},
+		IdleConnTimeout: requestTimeout,
+	}
+	return &issuer{
+		key:   strings.NewReplacer(":", "-", "/", "-").Replace(ca.Host + strings.TrimRight(ca.Path, "/")),
+		email: o.Email,
+		client: &acme.Client{
+			Directory:  o.CA,
+			UserAgent:  "txco",
+			HTTPClient: &http.Client{Transport: transport, Timeout: requestTimeout},
+		},
+		storage:        storage,
+		solver:         solver,
+		challengeTypes: types,
+	}, nil
+}
+
+func (i *issuer) IssuerKey() string { return i.key }
+
+// Issue tries each kind of challenge in turn. If all fail, the error has the
+// CA's reason for each.
+func (i *issuer) Issue(ctx context.Context, csr *x509.CertificateRequest) (*certmagic.IssuedCertificate, error) {
+	account, err := i.account(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("account: %w", err)
+	}
+	order, err := acmez.OrderParametersFromCSR(account, csr)
+	if err != nil {
+		return nil, err
+	}
+	var failures []error
+	for _, kind := range i.challengeTypes {
+		client := acmez.Client{Client: i.client, ChallengeSolvers: map[string]acmez.Solver{kind: i.solver}}
+		chains, err := client.ObtainCertificate(ctx, order)
+		if err == nil && len(chains) == 0 {
+			err = errors.New("the CA sent no certificate")
+		}
+		if err == nil {
+			return &certmagic.IssuedCertificate{Certificate: chains[0].ChainPEM, Metadata: chains[0]}, nil
+		}
+		failures = append(failures, fmt.Errorf("%s: %w", kind, err))
+		if problem, ok := errors.AsType[acme.Problem](err); ctx.Err() != nil || ok && problem.Type == acme.ProblemTypeRateLimited {
+			break
+		}
+	}
+	return nil, errors.Join(failures...)
+}
+
+// account registers the stored key. A CA answers with the account it already
+// has for that key, so the key is all there is to keep.
+func (i *issuer) account(ctx context.Context) (acme.Account, error) {
+	// The lock also keeps two first orders from registering the key twice.
+	lock := "account_" + i.key
+	if err := i.storage.Lock(ctx, lock); err != nil {
+		return acme.Account{}, err
+	}
+	defer func() { _ = i.storage.Unlock(context.WithoutCancel(ctx), lock) }()
+
+	name := path.Join("accounts", certmagic.StorageKeys.Safe(i.key), certmagic.StorageKeys.Safe(i.email)+".key")
+	key, err := i.accountKey(ctx, name)
+	if err != nil {
+		return acme.Account{}, fmt.Errorf("%s: %w", name, err)
+	}
+	return i.client.NewAccount(ctx, acme.Account{Contact: []string{"mailto:" + i.email}, TermsOfServiceAgreed: true, PrivateKey: key})
+}
+
+func (i *issuer) accountKey(ctx context.Context, name string) (crypto.Signer, error) {
+	data, err := i.storage.Load(ctx, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		if data, err = newKeyPEM(); err == nil {
+			err = i.storage.Store(ctx, name, data)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return certmagic.PEMDecodePrivateKey(data)
+}
+
+func newKeyPEM() ([]byte, error) {
+	key, err := certmagic.StandardKeyGenerator{KeyType: certmagic.P256}.GenerateKey()
+	if err != nil {
+		return nil, err
+	}
+	return certmagic.PEMEncodePrivateKey(key)
+}
