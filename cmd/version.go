@@ -8,8 +8,15 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version is what the Go toolchain stamped into the binary: a tag or a commit.
+// release is set by the linker in scripts/release and the Dockerfile.
+var release string
+
+// version is the release, or else what the Go toolchain stamped into the
+// binary: a tag or a commit.
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}
