@@ -22,6 +22,8 @@ import (
 // maxHandshakes bounds the connections that have yet to show a token.
 const maxHandshakes = 1024
 
+var errBusy = errors.New("too many handshakes in progress")
+
 // HostOptions configures a Host.
 type HostOptions struct {
 	// Token is what a WebSocket client must present. Without one, none is admitted.
@@ -37,8 +39,9 @@ type HostOptions struct {
 	Limits Limits
 	// Version is told to clients.
 	Version string
-	// Logger may be nil.
-	Logger *zap.Logger
+	// Logger and Observer may be nil.
+	Logger   *zap.Logger
+	Observer HostObserver
 }
 
 // Host serves TCP channels to any number of clients at once.
@@ -63,6 +66,9 @@ func NewHost(options HostOptions) (*Host, error) {
 	if options.Logger == nil {
 		options.Logger = zap.NewNop()
 	}
+	if options.Observer == nil {
+		options.Observer = unobserved{}
+	}
 	return &Host{options, allow, make(chan struct{}, maxHandshakes)}, nil
 }
 
@@ -77,6 +83,8 @@ func (h *Host) ServeConn(ctx context.Context, conn net.Conn) error {
 		level := zap.InfoLevel
 		if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || ctx.Err() != nil {
 			level = zap.DebugLevel // a health probe
+		} else {
+			h.options.Observer.Refused(refusalReason(err))
 		}
 		logger.Log(level, "client refused", zap.Error(err))
 		return err
@@ -96,7 +104,7 @@ func (h *Host) upgrade(ctx context.Context, conn net.Conn) (transport.Transport,
 	case h.handshakes <- struct{}{}:
 		defer func() { <-h.handshakes }()
 	default:
-		return nil, errors.New("too many handshakes in progress")
+		return nil, errBusy
 	}
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	limits := h.options.Limits

@@ -35,6 +35,7 @@ type hostChannel struct {
 	uri, host string
 	port      uint16
 	created   time.Time
+	closed    func(reason string) // tells the observer
 	// unclaimed is set once the destination has answered, and runs until subscribe.
 	unclaimed atomic.Pointer[time.Timer]
 }
@@ -65,6 +66,7 @@ func (s *session) create(m *wire.Message) *wire.Error {
 	if c.stream = s.link.Open(c.uri); c.stream == nil {
 		return wire.Errorf(wire.AlreadyExists, "this channel's URI is in use")
 	}
+	c.closed = s.host.options.Observer.Opened(c.bytes)
 	if most := s.host.options.Limits.MaxChannels; !s.admit(c, most) {
 		c.stream.Drop(&mux.Ending{Reason: reasonChannelLimit}, nil)
 		s.logClosed(c)
@@ -134,8 +136,14 @@ func (c *hostChannel) destination() string {
 	return net.JoinHostPort(c.host, strconv.Itoa(int(c.port)))
 }
 
+func (c *hostChannel) bytes() (in, out int64) {
+	_, in, out = c.stream.Summary()
+	return in, out
+}
+
 func (s *session) logClosed(c *hostChannel) {
 	ending, received, sent := c.stream.Summary()
+	c.closed(string(ending.Reason))
 	s.logger.Info("channel closed",
 		zap.String("channel", c.uri),
 		zap.String("destination", c.destination()),

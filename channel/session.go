@@ -42,9 +42,11 @@ func (h *Host) serve(ctx context.Context, t transport.Transport, logger *zap.Log
 	s := &session{host: h, logger: logger, channels: map[*mux.Stream]*hostChannel{}}
 	s.link = mux.NewLink(t, h.options.Limits.link(false, s.handle))
 	defer context.AfterFunc(ctx, s.shutDown)()
+	disconnected := h.options.Observer.Connected()
 	logger.Info("client connected")
 	err := s.link.Run()
 	s.workers.Wait()
+	disconnected()
 	if errors.Is(err, io.EOF) || errors.Is(err, errShutdown) {
 		err = nil
 	}

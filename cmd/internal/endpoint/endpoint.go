@@ -1,0 +1,87 @@
+// Package endpoint reads, binds and serves the addresses that a daemon has apart
+// from its listeners: those of remote control, metrics, ACME and an AHP host.
+package endpoint
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/txco/txco/cmd/internal/systemd"
+)
+
+var plainName = regexp.MustCompile(`^[\pL\pM\pN_.-]{1,254}$`)
+
+// Address is where to listen, and how. The zero Address is nowhere.
+type Address struct {
+	Addr            string // HOST:PORT or systemd:NAME
+	TLS, SelfSigned bool   // the second implies the first
+}
+
+// Parse reads ADDR[;tls|;self-signed].
+func Parse(text string) (a Address, err error) {
+	parts := strings.Split(text, ";")
+	for _, option := range parts[1:] {
+		switch strings.ToLower(option) {
+		case "tls":
+			a.TLS = true
+		case "self-signed":
+			a.TLS, a.SelfSigned = true, true
+		default:
+			return a, fmt.Errorf("unknown option %q in %q: the options are tls and self-signed", option, text)
+		}
+	}
+	a.Addr, err = ParseAddr(parts[0])
+	return a, err
+}
+
+// ParseAddr reads HOST:PORT or systemd:NAME. An empty HOST, or *, is every interface.
+func ParseAddr(text string) (string, error) {
+	if strings.Contains(text, ";") {
+		return "", fmt.Errorf("%q has an option, but this address takes none: write HOST:PORT", text)
+	}
+	if name, ok := strings.CutPrefix(text, systemd.Prefix); ok {
+		if !plainName.MatchString(name) {
+			return "", fmt.Errorf("%q is not a socket's name: write systemd:NAME, with the FileDescriptorName= of its unit", name)
+		}
+		return text, nil
+	}
+	host, port, err := net.SplitHostPort(text)
+	if err != nil {
+		return "", fmt.Errorf("%q is not an address: write HOST:PORT, such as 127.0.0.1:8765, or :8765 for every interface", text)
+	}
+	if host == "*" {
+		host = ""
+	}
+	if _, err := netip.ParseAddr(host); err != nil && host != "" && !plainName.MatchString(host) {
+		return "", fmt.Errorf("%q is not a host: use a name or an IP address", host)
+	}
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return "", fmt.Errorf("%q is not a port: use a number from 0 to 65535", port)
+	}
+	return net.JoinHostPort(host, port), nil
+}
+
+// Listen binds an address, or takes the socket that systemd has bound.
+func Listen(address string) (*net.TCPListener, error) {
+	if name, activated := strings.CutPrefix(address, systemd.Prefix); activated {
+		return systemd.Socket(name)
+	}
+	addr, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	if addr.IP.To4() != nil {
+		return net.ListenTCP("tcp4", addr) // or 0.0.0.0 would open IPv6 too
+	}
+	return net.ListenTCP("tcp", addr)
+}
+
+// IsLoopback reports whether HOST:PORT can be reached from this machine alone.
+func IsLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+}

@@ -1,0 +1,72 @@
+package endpoint
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/net/netutil"
+)
+
+const (
+	// maxConns keeps one HTTP port from using up the descriptors of the rest.
+	maxConns = 1024
+	// stopGrace is how long shutdown waits for a request in flight.
+	stopGrace = time.Second
+)
+
+// HTTP is a server and the socket that it is to serve.
+type HTTP struct {
+	Name   string // the listener field of its log lines
+	Socket net.Listener
+	TLS    *tls.Config // nil for none
+	Server *http.Server
+}
+
+// NewServer returns a server for small requests from anybody.
+func NewServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler:        handler,
+		ReadTimeout:    5 * time.Second,
+		WriteTimeout:   30 * time.Second,
+		IdleTimeout:    5 * time.Second,
+		MaxHeaderBytes: 16 << 10,
+	}
+}
+
+// Announce writes the listening line.
+func (h *HTTP) Announce(log *zap.Logger) {
+	log.Info("listening", zap.String("listener", h.Name), zap.Stringer("addr", h.Socket.Addr()))
+}
+
+// Serve serves until ctx ends, and then gives requests in flight a moment, unless
+// abort has ended too.
+func (h *HTTP) Serve(ctx, abort context.Context, log *zap.Logger) error {
+	socket := netutil.LimitListener(h.Socket, maxConns)
+	if h.TLS != nil {
+		socket = tls.NewListener(socket, h.TLS)
+	}
+	if h.TLS != nil || h.Server.ErrorLog == nil {
+		// Every health probe and port scan is a failed handshake. The level is valid.
+		h.Server.ErrorLog, _ = zap.NewStdLogAt(log.With(zap.String("listener", h.Name)), zap.DebugLevel)
+	}
+	served := make(chan error, 1)
+	go func() { served <- h.Server.Serve(socket) }()
+	select {
+	case err := <-served:
+		return errors.Join(fmt.Errorf("listener %s: %w", h.Name, err), h.Server.Close())
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(abort, stopGrace)
+	defer cancel()
+	if h.Server.Shutdown(grace) != nil {
+		_ = h.Server.Close()
+	}
+	<-served
+	return nil
+}

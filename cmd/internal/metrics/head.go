@@ -1,0 +1,142 @@
+package metrics
+
+import (
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/txco/txco/listener"
+)
+
+const (
+	// maxTenants is how many tenants get series of their own. The rest share
+	// otherTenants, which is no tenant's slug.
+	maxTenants   = 500
+	otherTenants = "(other)"
+)
+
+var (
+	statuses = [...]string{"ok", "error", "denied", "timeout", "exhausted"}
+	// A run takes a microsecond if it only computes, and seconds if it waits on an op.
+	runBuckets = []float64{.00001, .0001, .001, .005, .025, .1, .25, 1, 2.5, 10}
+)
+
+// head counts what the listeners do.
+type head struct {
+	open                                         *prometheus.GaugeVec
+	routed, closed, refused, events, bytes, fuel *prometheus.CounterVec
+	runTime                                      *prometheus.HistogramVec
+
+	mu      sync.Mutex // taken as a connection is routed and as it closes
+	tenants map[string]bool
+	work    map[labels]*work
+}
+
+type labels struct{ listener, tenant string }
+
+// work is the series of one tenant on one listener. They are looked up once, so
+// that an event costs only atomic additions.
+type work struct {
+	labels
+	open                  prometheus.Gauge
+	routed, in, out, fuel prometheus.Counter
+	events                [len(statuses)]prometheus.Counter
+	runTime               prometheus.Observer
+}
+
+// Head adds the metrics of listeners, and returns the observer that feeds them.
+func (r *Registry) Head() listener.Observer {
+	return &head{
+		open:    r.gauges("txco_connections_open", "Routed connections that are open.", "listener", "tenant"),
+		routed:  r.counters("txco_connections_total", "Connections routed.", "listener", "tenant"),
+		closed:  r.counters("txco_connections_closed_total", "Connections closed, routed or not, by the reason on the close line.", "listener", "tenant", "reason"),
+		refused: r.counters("txco_refusals_total", "Connections that were turned away.", "listener", "tenant", "reason"),
+		events:  r.counters("txco_events_total", "Runs, by the status on the usage line.", "listener", "tenant", "status"),
+		bytes:   r.counters("txco_bytes_total", "Bytes of routed connections, after decryption.", "listener", "tenant", "direction"),
+		fuel:    r.counters("txco_fuel_total", "Fuel billed on usage lines.", "listener", "tenant"),
+		runTime: r.factory.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "txco_run_duration_seconds", Help: "How long runs took.", Buckets: runBuckets,
+		}, []string{"listener", "tenant"}),
+		tenants: map[string]bool{},
+		work:    map[labels]*work{},
+	}
+}
+
+func (h *head) Routed(name, tenant string) listener.WorkObserver {
+	w := h.workOf(name, tenant)
+	w.routed.Inc()
+	w.open.Inc()
+	return w
+}
+
+func (h *head) Closed(c listener.Closing) {
+	if c.Tenant != "" {
+		w := h.workOf(c.Listener, c.Tenant)
+		w.open.Dec()
+		c.Tenant = w.tenant
+	}
+	h.closed.WithLabelValues(c.Listener, c.Tenant, c.Reason).Inc()
+	if reason := refusal(c); reason != "" {
+		h.refused.WithLabelValues(c.Listener, c.Tenant, reason).Inc()
+	}
+}
+
+// refusal returns why a connection was turned away, or "" if it was not.
+func refusal(c listener.Closing) string {
+	switch c.Reason {
+	case "unrouted", "untrusted", "handshake":
+		return c.Reason
+	case "denied":
+		switch c.Denial.Reason {
+		case "draining", "rate_limited":
+			return c.Denial.Reason
+		case "too many connections":
+			return "too_many_connections"
+		}
+		return "suspended" // in whatever words the operator chose
+	}
+	return ""
+}
+
+func (h *head) workOf(name, tenant string) *work {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.tenants) < maxTenants {
+		h.tenants[tenant] = true
+	} else if !h.tenants[tenant] {
+		tenant = otherTenants
+	}
+	key := labels{name, tenant}
+	if w := h.work[key]; w != nil {
+		return w
+	}
+	w := &work{
+		labels:  key,
+		open:    h.open.WithLabelValues(name, tenant),
+		routed:  h.routed.WithLabelValues(name, tenant),
+		in:      h.bytes.WithLabelValues(name, tenant, "in"),
+		out:     h.bytes.WithLabelValues(name, tenant, "out"),
+		fuel:    h.fuel.WithLabelValues(name, tenant),
+		runTime: h.runTime.WithLabelValues(name, tenant),
+	}
+	for i, status := range statuses {
+		w.events[i] = h.events.WithLabelValues(name, tenant, status)
+	}
+	h.work[key] = w
+	return w
+}
+
+func (w *work) Ran(status string, fuel int64, took time.Duration) {
+	for i := range statuses {
+		if statuses[i] == status {
+			w.events[i].Inc()
+			break
+		}
+	}
+	w.fuel.Add(float64(fuel))
+	w.runTime.Observe(took.Seconds())
+}
+
+func (w *work) Received(n int) { w.in.Add(float64(n)) }
+func (w *work) Sent(n int)     { w.out.Add(float64(n)) }
