@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/channel"
+	"github.com/txco/txco/cmd/internal/endpoint"
 	"github.com/txco/txco/cmd/internal/tunnel"
 )
 
@@ -14,6 +15,7 @@ func newAHPServe(g *globals) *cobra.Command {
 	var (
 		a              ahpFlags
 		o              tunnel.ServeOptions
+		certs          certFlags
 		stdio          bool
 		allow, origins []string
 	)
@@ -34,7 +36,10 @@ minted into ahp.token in the data directory. It reaches only what --allow lists.
   # Serve whoever started this process, with no port and no token
   txco ahp serve --stdio`,
 		Args: operands,
-		RunE: func(c *cobra.Command, _ []string) error {
+		RunE: func(c *cobra.Command, _ []string) (err error) {
+			if o.CertFiles, err = certs.pairs(c.Flags()); err != nil {
+				return err
+			}
 			o.DataDir = g.dataDir
 			o.Host = channel.HostOptions{Allow: entries(allow), AllowOrigins: entries(origins), Limits: a.limits, Version: version()}
 			if err := checkAHPServe(c, o, stdio); err != nil {
@@ -49,14 +54,14 @@ minted into ahp.token in the data directory. It reaches only what --allow lists.
 		},
 	}
 	f := c.Flags()
-	parsedVar(f, &o.Listen, tunnel.ParseListen, "listen", "127.0.0.1:8765", "`address` to listen on, as HOST:PORT[;tls|;self-signed]")
+	parsedVar(f, &o.Listen, endpoint.Parse, "listen", "127.0.0.1:8765", "`address` to listen on, as HOST:PORT or systemd:NAME, then [;tls|;self-signed]")
 	f.BoolVar(&stdio, "stdio", false, "serve one client on standard input and output instead")
-	f.StringVar(&o.CertFile, "tls-cert", "", "PEM `file` of the certificate chain for ;tls")
-	f.StringVar(&o.KeyFile, "tls-key", "", "PEM `file` of its key")
+	certs.add(f)
 	f.StringVar(&o.TokenFile, "token-file", "", "`file` with the token that clients must show")
 	f.StringArrayVar(&allow, "allow", []string{"localhost"}, "`destinations`, each a name, address or network, then [:PORT[-PORT]]; repeatable")
 	f.StringArrayVar(&origins, "allow-origin", nil, "`origins` whose web pages may connect, such as https://ide.example; repeatable")
 	f.DurationVar(&a.limits.SubscribeTimeout, "subscribe-timeout", channel.DefaultLimits().SubscribeTimeout, "time for a client to start using a connection that it asked for")
+	addMetricsFlag(f, &o.MetricsAddr)
 	a.add(f, "info")
 	return c
 }
@@ -67,7 +72,7 @@ func checkAHPServe(c *cobra.Command, o tunnel.ServeOptions, stdio bool) error {
 		return usagef("--allow names no destination; give one, such as localhost:3000")
 	}
 	if stdio {
-		return refuseTyped(c, "--stdio", "listen", "tls-cert", "tls-key", "token-file", "allow-origin")
+		return refuseTyped(c, "--stdio", "listen", "tls-cert", "tls-key", "token-file", "allow-origin", "metrics-addr")
 	}
 	for _, origin := range o.Host.AllowOrigins {
 		if err := tunnel.CheckOrigin(origin); err != nil {
@@ -75,9 +80,9 @@ func checkAHPServe(c *cobra.Command, o tunnel.ServeOptions, stdio bool) error {
 		}
 	}
 	switch fromFiles := o.Listen.TLS && !o.Listen.SelfSigned; {
-	case fromFiles && (o.CertFile == "" || o.KeyFile == ""):
+	case fromFiles && len(o.CertFiles) == 0:
 		return usagef("--listen has ;tls but no certificate to serve; give --tls-cert and --tls-key, or use ;self-signed")
-	case !fromFiles && (o.CertFile != "" || o.KeyFile != ""):
+	case !fromFiles && len(o.CertFiles) > 0:
 		return usagef("--tls-cert and --tls-key are served only with ;tls; write --listen '%s;tls'", o.Listen.Addr)
 	}
 	return nil

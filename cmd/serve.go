@@ -3,22 +3,33 @@ package cmd
 import (
 	"context"
 	"fmt"
+	"io"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/txco/txco/cmd/internal/daemon"
+	"github.com/txco/txco/cmd/internal/endpoint"
 	"github.com/txco/txco/cmd/internal/ingress"
+	"github.com/txco/txco/cmd/internal/logging"
 	"github.com/txco/txco/listener"
+	"github.com/txco/txco/tlsmgr"
 )
 
+// serveFlags are nodeFlags and the flags that only serve has.
+type serveFlags struct {
+	nodeFlags
+	addrs, routes  []string
+	ingressFile    string
+	adminTokenFile string
+	certs          certFlags
+	check          bool
+}
+
 func newServe(g *globals) *cobra.Command {
-	var (
-		n           nodeFlags
-		addrs       []string
-		routes      []string
-		ingressFile string
-	)
+	var s serveFlags
 	c := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the daemon",
@@ -26,41 +37,126 @@ func newServe(g *globals) *cobra.Command {
 
 A connection is routed by its verified hostname, else by its listener's ingress
 route; with neither it is closed. SIGTERM or SIGINT drains the open connections,
-and a second signal cuts that short.`,
+and a second signal cuts that short.
+
+An address is HOST:PORT, or systemd:NAME for a socket that systemd passes.`,
 		Example: `  # Send port 5050 to one stack
   txco serve --ingress-listeners default=shop/_tcp
 
   # Two named ports, routed by a file
   txco serve --tcp-listen-addrs 'raw=:5050,iot=:5051;idle=10m' --ingress-config ingress.yaml
 
+  # Route by hostname, with a certificate from Let's Encrypt for each verified one
+  txco serve --tcp-listen-addrs ':443;tls' --acme-email ops@example.com
+
   # Route by the hostname that a TLS edge reports
   txco serve --tcp-listen-addrs 'edge=:16697;proxy=172.16.0.0/12'`,
 		Args: operands,
-		RunE: func(*cobra.Command, []string) (err error) {
-			if n.node.Listen.Specs, err = listener.ParseSpecs(addrs); err != nil {
-				return usagef("--tcp-listen-addrs: %w", err)
-			}
-			if len(n.node.Listen.Specs) == 0 {
-				return usagef("--tcp-listen-addrs names no listener; give one, such as :5050")
-			}
-			byFlag, err := ingress.ParseFlag(routes)
-			if err != nil {
-				return usagef("--ingress-listeners: %w", err)
-			}
-			return n.run(func(stop, abort context.Context, o daemon.Options) (err error) {
-				if o.Route.Listeners, err = ingress.Load(ingressFile, byFlag, o.Logs.Logger); err != nil {
-					return fmt.Errorf("--ingress-config: %w", err)
-				}
-				return daemon.Run(stop, abort, g.dataDir, o)
-			})
-		},
+		RunE: func(c *cobra.Command, _ []string) error { return s.serve(c, g.dataDir) },
 	}
-	f := c.Flags()
+	f, o := c.Flags(), &s.node
 	f.SortFlags = false
-	f.StringArrayVar(&addrs, "tcp-listen-addrs", []string{":5050"}, "`listeners`, each [NAME=]ADDR[;OPTION]...; repeatable")
-	f.StringArrayVar(&routes, "ingress-listeners", nil, "`routes`, each LISTENER=[TENANT:]STACK; repeatable, and wins over the file")
-	f.StringVar(&ingressFile, "ingress-config", "", "YAML `file` of routes, under ingress.tcp.listeners")
-	f.BoolVar(&n.node.Route.AutoVerifyLocal, "dev-auto-verify-local-hostnames", true, "verify localhost, *.localhost and *.local.thanks.computer when added")
-	n.add(f, nodeDefaults{idleTimeout: 5 * time.Second, secretKey: "secret.key in the data directory, minted if missing"})
+	f.StringArrayVar(&s.addrs, "tcp-listen-addrs", []string{":5050"}, "`listeners`, each [NAME=]ADDR[;OPTION]...; repeatable")
+	f.StringArrayVar(&s.routes, "ingress-listeners", nil, "`routes`, each LISTENER=[TENANT:]STACK; repeatable, and wins over the file")
+	f.StringVar(&s.ingressFile, "ingress-config", "", "YAML `file` of routes, under ingress.tcp.listeners")
+	f.BoolVar(&s.check, "check", false, "check the flags and the files that they name, and exit")
+
+	s.certs.add(f)
+	f.StringVar(&o.ACME.Email, "acme-email", "", "order certificates for verified hostnames under this `address`, agreeing to the CA's terms")
+	f.StringVar(&o.ACME.CA, "acme-ca", "", "`URL` of the CA's ACME directory (default Let's Encrypt)")
+	f.StringVar(&o.ACME.CARootFile, "acme-ca-root-file", "", "PEM `file` of the roots to trust that URL by")
+	parsedVar(f, &o.ACME.HTTPAddr, endpoint.ParseAddr, "acme-http-addr", "", "`address` for HTTP-01 challenges, which port 80 must lead to")
+	parsedVar(f, &o.Route.Resolver, daemon.ParseResolver, "dns-resolver", "", "DNS `server` that verifies hostnames, as IP[:PORT] (default the system's)")
+	f.BoolVar(&o.Route.AutoVerifyLocal, "dev-auto-verify-local-hostnames", true, "verify localhost, *.localhost and *.local.thanks.computer when added")
+
+	parsedVar(f, &o.Admin.Address, endpoint.Parse, "admin-addr", "", "`address` for remote control, as ADDR[;tls|;self-signed]")
+	f.StringVar(&s.adminTokenFile, "admin-token-file", "", "`file` with the operator's token for it (default $"+daemon.AdminTokenEnv+")")
+	f.BoolVar(&o.Admin.AllowPlainHTTP, "admin-allow-plain-http", false, "let --admin-addr go without TLS beyond loopback")
+	addMetricsFlag(f, &o.MetricsAddr)
+
+	s.add(f, nodeDefaults{idleTimeout: 5 * time.Second, secretKey: "secret.key in the data directory, minted if missing"})
 	return c
+}
+
+func (s *serveFlags) serve(c *cobra.Command, dataDir string) error {
+	byFlag, err := ingress.ParseFlag(s.routes)
+	if err != nil {
+		return usagef("--ingress-listeners: %w", err)
+	}
+	if err := s.settleServe(c.Flags()); err != nil {
+		return err
+	}
+	if s.check {
+		if err := daemon.CheckUsageLog(s.logs.Usage); err != nil {
+			return err
+		}
+		s.logs.Usage = logging.UsageOff // or the file would be made
+	}
+	return s.run(func(stop, abort context.Context, o daemon.Options) (err error) {
+		if o.Route.Listeners, err = ingress.Load(s.ingressFile, byFlag, o.Logs.Logger); err != nil {
+			return fmt.Errorf("--ingress-config: %w", err)
+		}
+		if !s.check {
+			return daemon.Run(stop, abort, dataDir, o)
+		}
+		if err = daemon.Check(dataDir, o); err == nil {
+			_, err = io.WriteString(c.OutOrStdout(), "the configuration is valid\n")
+		}
+		return err
+	})
+}
+
+// settleServe checks serve's own flags and completes the node's options from them.
+func (s *serveFlags) settleServe(f *pflag.FlagSet) (err error) {
+	o := &s.node
+	if o.Listen.Specs, err = listener.ParseSpecs(s.addrs); err != nil {
+		return usagef("--tcp-listen-addrs: %w", err)
+	}
+	if o.CertFiles, err = s.certs.pairs(f); err != nil {
+		return err
+	}
+	switch {
+	case len(o.Listen.Specs) == 0:
+		return usagef("--tcp-listen-addrs names no listener; give one, such as :5050")
+	case o.ACME.Email == "" && o.ACME != daemon.ACMEOptions{}:
+		return usagef("--acme-ca, --acme-ca-root-file and --acme-http-addr need --acme-email, which turns ACME on")
+	case o.Admin.Addr == "":
+		return nil
+	case s.adminTokenFile == "" && os.Getenv(daemon.AdminTokenEnv) == "":
+		return usagef("--admin-addr needs the operator's token; give --admin-token-file, or set %s", daemon.AdminTokenEnv)
+	}
+	o.Admin.Token, err = daemon.ReadAdminToken(s.adminTokenFile)
+	return err
+}
+
+func addMetricsFlag(f *pflag.FlagSet, addr *string) {
+	parsedVar(f, addr, endpoint.ParseAddr, "metrics-addr", "", "`address` for /metrics and /healthz, which need no token")
+}
+
+// certFlags name the files of certificates, for serve and ahp serve.
+type certFlags struct{ certs, keys []string }
+
+func (c *certFlags) add(f *pflag.FlagSet) {
+	f.StringArrayVar(&c.certs, "tls-cert", nil, "PEM `file` of a certificate chain for ;tls, reloaded when it changes; repeatable")
+	f.StringArrayVar(&c.keys, "tls-key", nil, "PEM `file` of its key; one for each --tls-cert, in order")
+}
+
+func (c *certFlags) pairs(f *pflag.FlagSet) (pairs []tlsmgr.Pair, err error) {
+	certs, keys := files(f.Lookup("tls-cert"), c.certs), files(f.Lookup("tls-key"), c.keys)
+	if len(certs) != len(keys) {
+		return nil, usagef("there are %d --tls-cert and %d --tls-key; give one key for each certificate, in the same order", len(certs), len(keys))
+	}
+	for i := range certs {
+		pairs = append(pairs, tlsmgr.Pair{CertFile: certs[i], KeyFile: keys[i]})
+	}
+	return pairs, nil
+}
+
+// files returns the files of a repeatable flag. Only its twin holds several in
+// one value: a path that was typed may have a space or a comma in it.
+func files(f *pflag.Flag, values []string) []string {
+	if len(values) == 1 && values[0] == os.Getenv(twin(f)) {
+		return entries(values)
+	}
+	return values
 }

@@ -1,4 +1,5 @@
-// Package daemon wires a router, its listeners and the admin socket into a node.
+// Package daemon wires a router, its listeners, certificates, the admin API and
+// metrics into a node.
 package daemon
 
 import (
@@ -8,7 +9,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"net/http"
 	"net/netip"
 	"os"
 	"slices"
@@ -20,16 +20,16 @@ import (
 
 	"github.com/txco/txco/cmd/internal/admin"
 	"github.com/txco/txco/cmd/internal/datadir"
+	"github.com/txco/txco/cmd/internal/endpoint"
 	"github.com/txco/txco/cmd/internal/logging"
+	"github.com/txco/txco/cmd/internal/metrics"
+	"github.com/txco/txco/cmd/internal/systemd"
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/tlsmgr"
 )
-
-// adminGrace is how long shutdown waits for an admin request in flight.
-const adminGrace = time.Second
 
 // Options describe a node.
 type Options struct {
@@ -38,24 +38,38 @@ type Options struct {
 
 	// Dir holds the admin socket; with none there is no socket.
 	Dir *datadir.Dir
-	// CertDir is the directory below which the self-signed certificate is kept.
+	// CertDir is the directory below which minted and ordered certificates are kept.
 	CertDir string
 	// Throwaway says that the store will not outlive the process.
 	Throwaway bool
+
+	CertFiles   []tlsmgr.Pair
+	ACME        ACMEOptions
+	Admin       AdminOptions
+	MetricsAddr string // "" is no metrics
 
 	// Start fills in the loggers, handlers, version, router and certificates of these two.
 	Route  route.Options
 	Listen listener.Options
 }
 
+// AdminOptions describe remote control. With no address there is none.
+type AdminOptions struct {
+	endpoint.Address
+	Token          string // the operator's
+	AllowPlainHTTP bool   // beyond loopback
+}
+
 // Node is a daemon that has loaded its store and bound its sockets.
 type Node struct {
 	Router *route.Router
 
-	logger  *zap.Logger
-	head    *listener.Server
-	admin   *http.Server
-	adminLn net.Listener // nil if there is no admin socket
+	logger *zap.Logger
+	head   *listener.Server
+	certs  *tlsmgr.Manager // nil if there is no source of certificates
+
+	// Any of these may be nil.
+	adminSocket, adminPort, metricsPort, acmePort *endpoint.HTTP
 }
 
 // Handlers returns the names of the protocol handlers in this build.
@@ -70,12 +84,6 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 		}
 	}()
 
-	if slices.ContainsFunc(o.Listen.Specs, func(s listener.Spec) bool { return s.SelfSigned }) {
-		if o.Listen.SelfSigned, err = tlsmgr.SelfSigned(o.CertDir); err != nil {
-			return nil, err
-		}
-	}
-
 	o.Route.Logger, o.Route.UsageLog, o.Route.UsageLogger = n.logger, o.Logs.UsageWriter, o.Logs.UsageLogger
 	o.Route.Handlers = Handlers()
 	o.Route.Version = strings.Trim(o.Version, "()") // "(devel)" is no token in a User-Agent
@@ -83,37 +91,106 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	if n.Router, err = route.Open(ctx, o.Route); err != nil {
 		return nil, err
 	}
-
-	if o.Dir != nil {
-		if n.adminLn, err = o.Dir.Listen(); err != nil {
-			return nil, fmt.Errorf("cannot open the admin socket: %w", err)
-		}
+	if err := n.loadCertificates(&o); err != nil {
+		return nil, err
+	}
+	if err := n.bindHTTP(&o); err != nil {
+		return nil, err
 	}
 
-	o.Listen.Router, o.Listen.Logger = n.Router, n.logger
+	var counts *metrics.Registry
+	if n.metricsPort != nil {
+		counts = metrics.New(o.Version)
+		counts.Certificates(n.certs, o.Listen.SelfSigned)
+		o.Listen.Observer = counts.Head()
+	}
+	// The listeners come last, because they log that they are bound.
+	o.Listen.Router, o.Listen.Logger, o.Listen.Activated = n.Router, n.logger, systemd.Socket
 	if n.head, err = listener.Listen(o.Listen); err != nil {
 		return nil, err
 	}
-	for _, l := range n.Listeners() {
-		own, err := netip.ParseAddrPort(l.Addr)
-		if err != nil {
-			return nil, fmt.Errorf("listener %q: %w", l.Name, err)
-		}
-		o.Route.Egress.Reserve(own)
+	if err := n.reserve(o.Route.Egress); err != nil {
+		return nil, err
 	}
 	n.warnOfDeadRoutes(o.Route.Listeners)
+	n.equipHTTP(&o, counts)
+	return n, nil
+}
 
-	n.admin = admin.NewServer(admin.ServerOptions{
+// bindHTTP opens every socket that is not a listener's.
+func (n *Node) bindHTTP(o *Options) (err error) {
+	if o.Dir != nil {
+		socket, err := o.Dir.Listen()
+		if err != nil {
+			return fmt.Errorf("cannot open the admin socket: %w", err)
+		}
+		n.adminSocket = &endpoint.HTTP{Name: "admin", Socket: socket}
+	}
+	if n.metricsPort, err = endpoint.BindHTTP("metrics", o.MetricsAddr); err != nil {
+		return fmt.Errorf("--metrics-addr: %w", err)
+	}
+	if n.acmePort, err = endpoint.BindHTTP("acme", o.ACME.HTTPAddr); err != nil {
+		return fmt.Errorf("--acme-http-addr: %w", err)
+	}
+	if n.adminPort, err = endpoint.BindHTTP("admin", o.Admin.Addr); err != nil {
+		return fmt.Errorf("--admin-addr: %w", err)
+	}
+	if n.adminPort == nil {
+		return nil
+	}
+	if n.adminSocket != nil {
+		n.adminSocket.Name = "admin.sock" // so that a name has one listening line
+	}
+	return o.Admin.checkExposure(n.adminPort.Socket.Addr().String()) // only now is an activated socket's known
+}
+
+// equipHTTP gives each of those sockets its server.
+func (n *Node) equipHTTP(o *Options, counts *metrics.Registry) {
+	api := admin.ServerOptions{
 		Node:    admin.Node{Version: o.Version, PID: os.Getpid(), Started: time.Now().UTC(), Throwaway: o.Throwaway},
 		Router:  n.Router,
 		Head:    n.head,
 		Ingress: o.Route.Listeners,
 		Logger:  n.logger,
-	})
-	if n.adminLn != nil {
-		n.logger.Info("listening", zap.String("listener", "admin"), zap.Stringer("addr", n.adminLn.Addr()))
 	}
-	return n, nil
+	if n.adminSocket != nil {
+		n.adminSocket.Server = admin.NewServer(api)
+	}
+	if n.adminPort != nil {
+		n.adminPort.Server = admin.NewRemoteServer(api, o.Admin.Token)
+		n.adminPort.TLS = httpsConfig(o.Admin.Address, &o.Listen)
+	}
+	if n.metricsPort != nil {
+		n.metricsPort.Server = endpoint.NewServer(counts.Handler(n.head.Draining))
+	}
+	if n.acmePort != nil {
+		n.acmePort.Server = endpoint.NewServer(n.certs.HTTPHandler())
+	}
+	for _, h := range n.http() {
+		h.Announce(n.logger)
+	}
+}
+
+func (n *Node) http() []*endpoint.HTTP {
+	all := []*endpoint.HTTP{n.adminSocket, n.adminPort, n.metricsPort, n.acmePort}
+	return slices.DeleteFunc(all, func(h *endpoint.HTTP) bool { return h == nil })
+}
+
+// reserve keeps tenants' dials away from every port of the node's own.
+func (n *Node) reserve(policy *egress.Policy) error {
+	for _, l := range n.Listeners() {
+		own, err := netip.ParseAddrPort(l.Addr)
+		if err != nil {
+			return fmt.Errorf("listener %q: %w", l.Name, err)
+		}
+		policy.Reserve(own)
+	}
+	for _, h := range n.http() {
+		if own, ok := h.Socket.Addr().(*net.TCPAddr); ok {
+			policy.Reserve(own.AddrPort())
+		}
+	}
+	return nil
 }
 
 func (n *Node) warnOfDeadRoutes(routes map[string]route.Target) {
@@ -135,29 +212,24 @@ func (n *Node) Listeners() []listener.Info { return n.head.Listeners() }
 func (n *Node) Serve(ctx, abort context.Context) error {
 	defer context.AfterFunc(abort, func() { _ = n.head.Close() })()
 
+	// The rest outlasts the drain, so that it can be watched.
+	drained, endDrain := context.WithCancel(context.Background())
 	g, ctx := errgroup.WithContext(ctx)
-	if n.adminLn != nil {
+	g.Go(func() error {
+		defer endDrain()
+		return n.head.Serve(ctx)
+	})
+	for _, h := range n.http() {
+		g.Go(func() error { return h.Serve(drained, abort, n.logger) })
+	}
+	if n.certs != nil {
 		g.Go(func() error {
-			if err := n.admin.Serve(n.adminLn); !errors.Is(err, http.ErrServerClosed) {
-				return fmt.Errorf("admin socket: %w", err)
-			}
+			n.certs.Run(ctx)
 			return nil
 		})
 	}
-	g.Go(func() error {
-		defer n.stopAdmin(abort)
-		return n.head.Serve(ctx)
-	})
 	n.logger.Info("ready")
 	return g.Wait()
-}
-
-func (n *Node) stopAdmin(abort context.Context) {
-	grace, cancel := context.WithTimeout(abort, adminGrace)
-	defer cancel()
-	if n.admin.Shutdown(grace) != nil {
-		_ = n.admin.Close()
-	}
 }
 
 // Close releases the sockets, flushes the usage lines and closes the store.
@@ -166,8 +238,8 @@ func (n *Node) Close() error {
 	if n.head != nil {
 		_ = n.head.Close()
 	}
-	if n.adminLn != nil {
-		_ = n.adminLn.Close()
+	for _, h := range n.http() {
+		_ = h.Socket.Close()
 	}
 	if n.Router == nil {
 		return nil

@@ -8,16 +8,18 @@ import (
 	"path/filepath"
 
 	"github.com/txco/txco/cmd/internal/datadir"
+	"github.com/txco/txco/cmd/internal/systemd"
 )
 
 // Run is the life of a daemon that keeps everything in dataDir, its secret key
 // too unless it is given one. It serves until ctx ends and then drains; the end
 // of abort cuts the drain short.
 func Run(ctx, abort context.Context, dataDir string, o Options) (err error) {
-	for _, spec := range o.Listen.Specs {
-		if spec.TLS && !spec.SelfSigned && o.Listen.GetCertificate == nil {
-			return fmt.Errorf("listener %q (%s) has ;tls but there is no certificate to serve\nuse ;self-signed for development, or ;proxy= behind an edge that ends TLS", spec.Name, spec.Addr)
-		}
+	if err := Check(dataDir, o); err != nil {
+		return err
+	}
+	if err := systemd.CheckAllNamed(o.addrs()); err != nil {
+		return err
 	}
 
 	dir, err := datadir.Hold(dataDir)
@@ -45,5 +47,7 @@ func Run(ctx, abort context.Context, dataDir string, o Options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, node.Close()) }()
+	// The probe takes the lock that every accept does.
+	defer systemd.Supervise(ctx, node.logger, func() { node.head.Draining() })()
 	return node.Serve(ctx, abort)
 }

@@ -28,6 +28,19 @@ type HTTP struct {
 	Server *http.Server
 }
 
+// BindHTTP opens an address for a Server that is yet to be set. It returns nil
+// for no address.
+func BindHTTP(name, addr string) (*HTTP, error) {
+	if addr == "" {
+		return nil, nil
+	}
+	socket, err := Listen(addr)
+	if err != nil {
+		return nil, err
+	}
+	return &HTTP{Name: name, Socket: socket}, nil
+}
+
 // NewServer returns a server for small requests from anybody.
 func NewServer(handler http.Handler) *http.Server {
 	return &http.Server{

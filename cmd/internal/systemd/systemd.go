@@ -8,7 +8,6 @@ import (
 	"maps"
 	"net"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -50,7 +49,7 @@ func Socket(name string) (*net.TCPListener, error) {
 func CheckAllNamed(addrs []string) error {
 	for _, name := range slices.Sorted(maps.Keys(passed())) {
 		if !slices.Contains(addrs, Prefix+name) {
-			return fmt.Errorf("systemd passed the socket %q, but the addresses are %s\nwrite %s%[1]s in place of one, or disable that .socket unit", name, strings.Join(addrs, ", "), Prefix)
+			return fmt.Errorf("systemd passed the socket %q, but no address names it\nwrite systemd:%[1]s in place of HOST:PORT, or disable that .socket unit", name)
 		}
 	}
 	return nil

@@ -20,17 +20,6 @@ const (
 	acceptLogEvery   = 30 * time.Second
 )
 
-func listen(address string) (*net.TCPListener, error) {
-	addr, err := net.ResolveTCPAddr("tcp", address)
-	if err != nil {
-		return nil, err
-	}
-	if addr.IP.To4() != nil {
-		return net.ListenTCP("tcp4", addr) // or 0.0.0.0 would open IPv6 too
-	}
-	return net.ListenTCP("tcp", addr)
-}
-
 type acceptor interface {
 	AcceptTCP() (*net.TCPConn, error)
 	Close() error

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/channel"
+	"github.com/txco/txco/cmd/internal/endpoint"
 )
 
 // Forward binds every port or none, and carries their connections through the
@@ -17,7 +18,7 @@ import (
 func Forward(ctx context.Context, o RemoteOptions, ports []Port) error {
 	listeners := make([]*net.TCPListener, len(ports))
 	for i, port := range ports {
-		ln, err := listen(port.Addr)
+		ln, err := endpoint.Listen(port.Addr)
 		if err != nil {
 			return fmt.Errorf("%w\nchoose another local address, or port 0 for any that is free", err)
 		}

@@ -99,33 +99,6 @@ func joinPort(host, port string, least uint64) (string, error) {
 	return net.JoinHostPort(host, strconv.FormatUint(n, 10)), nil
 }
 
-// Listen is where a host listens, and how.
-type Listen struct {
-	Addr            string
-	TLS, SelfSigned bool // the second implies the first
-}
-
-// ParseListen reads HOST:PORT[;tls|;self-signed].
-func ParseListen(text string) (l Listen, err error) {
-	parts := strings.Split(text, ";")
-	fields := hostPortForm.FindStringSubmatch(parts[0])
-	if fields == nil {
-		return l, fmt.Errorf("%q is not an address: write HOST:PORT, such as 127.0.0.1:8765, or :8765 for every interface", parts[0])
-	}
-	for _, option := range parts[1:] {
-		switch strings.ToLower(option) {
-		case "tls":
-			l.TLS = true
-		case "self-signed":
-			l.TLS, l.SelfSigned = true, true
-		default:
-			return l, fmt.Errorf("unknown option %q in %q: the options are tls and self-signed", option, text)
-		}
-	}
-	l.Addr, err = bindAddr(fields[1], fields[2])
-	return l, err
-}
-
 // ParseURL reads a host's address. Its error does not quote text, which may hold a token.
 func ParseURL(text string) (*url.URL, error) {
 	u, err := url.Parse(text)

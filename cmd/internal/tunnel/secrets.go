@@ -2,7 +2,6 @@ package tunnel
 
 import (
 	"crypto/rand"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -70,22 +69,6 @@ func mintedToken(dataDir string) (token, error) {
 		return token{}, fmt.Errorf("cannot mint a token: %w\nname a directory that you can write with --data-dir, or give --token-file", err)
 	}
 	return readToken(file)
-}
-
-func readKeyPair(certFile, keyFile string) (*tls.Certificate, error) {
-	certPEM, err := keyfile.Read(certFile)
-	if err != nil {
-		return nil, fmt.Errorf("--tls-cert: %w", err)
-	}
-	keyPEM, err := keyfile.Read(keyFile)
-	if err != nil {
-		return nil, fmt.Errorf("--tls-key: %w", err)
-	}
-	cert, err := tls.X509KeyPair(certPEM, keyPEM)
-	if err != nil {
-		return nil, fmt.Errorf("--tls-cert and --tls-key must be a PEM certificate and its key: %w", err)
-	}
-	return &cert, nil
 }
 
 func readRoots(file string) (*x509.CertPool, error) {

@@ -1,0 +1,107 @@
+package daemon
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/cmd/internal/endpoint"
+	"github.com/txco/txco/listener"
+	"github.com/txco/txco/tlsmgr"
+)
+
+// ACMEOptions say where certificates are ordered. Without an Email, none are.
+type ACMEOptions struct {
+	Email, CA, CARootFile string
+	HTTPAddr              string // for HTTP-01; "" leaves only TLS-ALPN-01
+}
+
+// certifier says which names certificates may be ordered for.
+type certifier interface {
+	Certifiable(name string) bool
+	CertifiableNames() (names []string, changed <-chan struct{})
+}
+
+// noNames stands in for a router that is not open.
+type noNames struct{}
+
+func (noNames) Certifiable(string) bool                       { return false }
+func (noNames) CertifiableNames() ([]string, <-chan struct{}) { return nil, nil }
+
+func (o *Options) hasCertificates() bool { return len(o.CertFiles) > 0 || o.ACME.Email != "" }
+
+func (o *Options) needsSelfSigned() bool {
+	return o.Admin.SelfSigned || slices.ContainsFunc(o.Listen.Specs, func(s listener.Spec) bool { return s.SelfSigned })
+}
+
+// firstTLSUser names something that has ;tls, or returns "".
+func (o *Options) firstTLSUser() string {
+	for _, spec := range o.Listen.Specs {
+		if spec.TLS && !spec.SelfSigned {
+			return fmt.Sprintf("listener %q (%s)", spec.Name, spec.Addr)
+		}
+	}
+	if o.Admin.TLS && !o.Admin.SelfSigned {
+		return "--admin-addr"
+	}
+	return ""
+}
+
+func (o *Options) checkCertificates() error {
+	switch user := o.firstTLSUser(); {
+	case user != "" && !o.hasCertificates():
+		return fmt.Errorf("%s has ;tls but there is no certificate to serve\n"+
+			"give --tls-cert and --tls-key, or --acme-email; or use ;self-signed for development, or ;proxy= behind an edge that ends TLS", user)
+	case user == "" && o.hasCertificates():
+		return errors.New("the certificates of --tls-cert and --acme-email are served only with ;tls, which no address has\n" +
+			"add it to a listener, as in --tcp-listen-addrs ':443;tls'")
+	}
+	_, err := o.newManager(noNames{}, nil)
+	return err
+}
+
+// newManager returns nil if there is no source of certificates.
+func (o *Options) newManager(names certifier, log *zap.Logger) (*tlsmgr.Manager, error) {
+	if !o.hasCertificates() {
+		return nil, nil
+	}
+	sources := tlsmgr.Options{Files: o.CertFiles, Logger: log}
+	if a := o.ACME; a.Email != "" {
+		sources.ACME = &tlsmgr.ACMEOptions{
+			Email: a.Email, CA: a.CA, CARootFile: a.CARootFile, HTTP: a.HTTPAddr != "",
+			Dir:     filepath.Join(o.CertDir, "tls", "acme"),
+			Allowed: names.Certifiable, Names: names.CertifiableNames,
+		}
+	}
+	return tlsmgr.New(sources)
+}
+
+// loadCertificates gives the listeners their certificates.
+func (n *Node) loadCertificates(o *Options) (err error) {
+	if o.needsSelfSigned() {
+		if o.Listen.SelfSigned, err = tlsmgr.SelfSigned(o.CertDir); err != nil {
+			return err
+		}
+	}
+	if n.certs, err = o.newManager(n.Router, n.logger); n.certs != nil {
+		o.Listen.GetCertificate = n.certs.GetCertificate
+	}
+	return err
+}
+
+// httpsConfig returns the TLS settings for an address, or nil if it has none.
+func httpsConfig(a endpoint.Address, certs *listener.Options) *tls.Config {
+	switch {
+	case !a.TLS:
+		return nil
+	case a.SelfSigned:
+		return &tls.Config{Certificates: []tls.Certificate{*certs.SelfSigned}}
+	}
+	// net/http closes a connection that has agreed on a protocol it does not know,
+	// which is all that a TLS-ALPN-01 challenge needs.
+	return &tls.Config{GetCertificate: certs.GetCertificate, NextProtos: []string{"http/1.1", "acme-tls/1"}}
+}
