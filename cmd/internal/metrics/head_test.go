@@ -1,0 +1,47 @@
+package metrics
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/txco/txco/listener"
+)
+
+func TestTenantsPastTheBoundShareTheirSeries(t *testing.T) {
+	r := New("test")
+	head := r.Head()
+	for i := range maxTenants + 7 {
+		head.Routed("raw", fmt.Sprint("t", i))
+	}
+	head.Closed(listener.Closing{Listener: "raw", Tenant: fmt.Sprint("t", maxTenants), Reason: "eof"})
+	head.Closed(listener.Closing{Listener: "raw", Tenant: "t0", Reason: "eof"})
+
+	page := httptest.NewRecorder()
+	r.Handler(func() bool { return false }).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	for text, want := range map[string]int{
+		`txco_connections_open{`:                                   maxTenants + 1,
+		`txco_connections_open{listener="raw",tenant="(other)"} 6`: 1,
+		`txco_connections_open{listener="raw",tenant="t0"} 0`:      1,
+		fmt.Sprintf(`"t%d"`, maxTenants):                           0,
+	} {
+		if got := strings.Count(page.Body.String(), text); got != want {
+			t.Errorf("%s appears %d times, want %d", text, got, want)
+		}
+	}
+}
+
+func TestAnEventAllocatesNothing(t *testing.T) {
+	work := New("test").Head().Routed("raw", "acme")
+	event := func() {
+		work.Received(10)
+		work.Ran("ok", 12, time.Microsecond)
+		work.Sent(10)
+	}
+	if n := testing.AllocsPerRun(100, event); n != 0 {
+		t.Errorf("%v allocations", n)
+	}
+}
