@@ -16,9 +16,9 @@ that hostname's stack: shop/_tcp for the stack shop.`,
 		Example: `  txco hostnames add shop.localhost --stack shop
   txco hostnames list`,
 		Args: subcommand,
-		RunE: func(*cobra.Command, []string) error { return usagef("missing command: add, list or remove") },
+		RunE: func(*cobra.Command, []string) error { return usagef("missing command: add, verify, list or remove") },
 	}
-	c.AddCommand(newHostnamesAdd(g), newHostnamesList(g), newHostnamesRemove(g))
+	c.AddCommand(newHostnamesAdd(g), newHostnamesVerify(g), newHostnamesList(g), newHostnamesRemove(g))
 	return c
 }
 
@@ -29,11 +29,15 @@ func newHostnamesAdd(g *globals) *cobra.Command {
 		Example: `  # A local name is verified at once
   txco hostnames add shop.localhost --stack shop
 
-  # Vouch for any other
+  # For any other, this prints the TXT record to create
+  txco hostnames add shop.example.com --stack shop
+
+  # Or vouch for it, as the operator
   txco hostnames add shop.example.com --stack shop --verified`,
 	}
 	stack := c.Flags().String("stack", "", "`stack` whose inlets the name leads to: shop, not shop/_tcp (required)")
-	verified := c.Flags().Bool("verified", false, "vouch that the tenant owns the name")
+	asJSON := jsonFlag(c)
+	verified := c.Flags().Bool("verified", false, "vouch, as the operator, that the tenant owns the name")
 	return remote(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
 		if *stack == "" {
 			return usagef("missing --stack: name the stack that the hostname leads to, such as --stack shop")
@@ -42,12 +46,42 @@ func newHostnamesAdd(g *globals) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if h.Verified {
-			say(c, "%s is verified and leads to %s", h.Name, h.Stack)
-		} else {
-			say(c, "%s is bound to %s but unverified, so it routes nothing; add it again with --verified to vouch for it", h.Name, h.Stack)
+		if *asJSON {
+			return printJSON(c, h)
 		}
+		sayHostname(c, h)
 		return nil
+	})
+}
+
+func sayHostname(c *cobra.Command, h route.Hostname) {
+	if h.Verified {
+		say(c, "%s is verified and leads to %s", h.Name, h.Stack)
+		return
+	}
+	name, text := h.Record()
+	say(c, "%s is bound to %s, but routes nothing while it is unverified. Create this DNS record:", h.Name, h.Stack)
+	say(c, "")
+	say(c, "  %s. TXT %q", name, text)
+	say(c, "")
+	say(c, "Then run `txco hostnames verify %s%s`.", h.Name, choose(c.Flags().Changed("tenant"), " --tenant "+h.Tenant, ""))
+	say(c, "Or the operator can vouch for the name, by adding it with --verified.")
+}
+
+func newHostnamesVerify(g *globals) *cobra.Command {
+	return remote(g, &cobra.Command{
+		Use:   "verify HOST",
+		Short: "Check a hostname's TXT record, and start routing it",
+		Long: `Have the daemon look up the TXT record that txco hostnames add printed. If DNS
+holds something else, this says what.`,
+		Example: `  txco hostnames add shop.example.com --stack shop
+  txco hostnames verify shop.example.com`,
+	}, func(c *cobra.Command, client *admin.Client, args []string) error {
+		h, err := client.VerifyHostname(c.Context(), args[0])
+		if err == nil {
+			sayHostname(c, h)
+		}
+		return err
 	})
 }
 

@@ -1,51 +1,137 @@
 package cmd
 
 import (
+	"crypto/x509"
+	"errors"
 	"fmt"
+	"net/netip"
+	"net/url"
+	"os"
+	"strings"
+	"unicode"
 
 	"github.com/spf13/cobra"
 
 	"github.com/txco/txco/cmd/internal/admin"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/cmd/internal/keyfile"
 )
+
+// remoteTokenEnv names the variable that may hold the token itself.
+const remoteTokenEnv = "TXCO_TOKEN"
 
 // remoteFlags say which daemon a command talks to, and for which tenant.
 type remoteFlags struct {
 	*globals
 	tenant     string
 	allTenants bool
+
+	target, tokenFile, caFile string
+	allowPlainHTTP            bool
 }
 
 // remoteRun is the body of a command that needs a daemon.
 type remoteRun func(c *cobra.Command, client *admin.Client, args []string) error
 
-// remote completes c as a command that runs against a daemon.
+// remote completes c as a command that runs against a daemon, for one tenant.
 func remote(g *globals, c *cobra.Command, run remoteRun) *cobra.Command {
-	return (&remoteFlags{globals: g}).bind(c, run)
+	return (&remoteFlags{globals: g}).withTenant(c).bind(c, run)
 }
 
 // remoteListing is remote for a command that can also list every tenant's things.
 func remoteListing(g *globals, c *cobra.Command, run remoteRun) *cobra.Command {
 	r := &remoteFlags{globals: g}
 	c.Flags().BoolVar(&r.allTenants, "all-tenants", false, "cover every tenant")
-	return r.bind(c, run)
+	return r.withTenant(c).bind(c, run)
+}
+
+// remoteNode is remote for a command that has no use for --tenant.
+func remoteNode(g *globals, c *cobra.Command, run remoteRun) *cobra.Command {
+	return (&remoteFlags{globals: g}).bind(c, run)
+}
+
+func (r *remoteFlags) withTenant(c *cobra.Command) *remoteFlags {
+	c.Flags().StringVar(&r.tenant, "tenant", "", "the tenant's `slug` (default that of a tenant's token, else \"default\")")
+	return r
 }
 
 func (r *remoteFlags) bind(c *cobra.Command, run remoteRun) *cobra.Command {
-	c.Flags().StringVar(&r.tenant, "tenant", route.DefaultTenant, "the tenant's `slug`")
+	f := c.Flags()
+	f.StringVar(&r.target, "target", "", "`URL` of a daemon's --admin-addr (default the daemon on --data-dir)")
+	f.StringVar(&r.tokenFile, "token-file", "", "`file` that holds the token for --target (default the token in "+remoteTokenEnv+")")
+	f.StringVar(&r.caFile, "ca-file", "", "PEM `file` of the certificates to trust for --target (default the system's)")
+	f.BoolVar(&r.allowPlainHTTP, "allow-plain-http", false, "let --target be http:// off loopback, where the token can be overheard")
 	c.Args = operands
 	c.RunE = func(c *cobra.Command, args []string) error {
-		// An unset shell variable must not send a push to the default tenant.
-		if r.tenant == "" {
-			return usagef("--tenant is empty; give a tenant's slug, or leave the flag out")
+		// An unset shell variable must not send a push to another tenant or daemon.
+		for _, name := range []string{"tenant", "target", "token-file", "ca-file"} {
+			if f.Changed(name) && f.Lookup(name).Value.String() == "" {
+				return usagef("--%s is empty; give it a value, or leave the flag out", name)
+			}
 		}
-		o := admin.ClientOptions{DataDir: r.dataDir, Tenant: r.tenant, OnThrowaway: func() {
-			fmt.Fprintln(c.ErrOrStderr(), "note: this went to `txco dev`, which keeps nothing when it exits")
-		}}
-		if r.allTenants {
-			o.Tenant = admin.AllTenants
+		o, err := r.options()
+		if err != nil {
+			return err
 		}
+		o.OnThrowaway = func() { remark(c, "note: this went to `txco dev`, which keeps nothing when it exits") }
 		return run(c, admin.NewClient(o), args)
 	}
 	return c
+}
+
+func (r *remoteFlags) options() (o admin.ClientOptions, err error) {
+	o = admin.ClientOptions{DataDir: r.dataDir, Tenant: choose(r.allTenants, admin.AllTenants, r.tenant)}
+	if r.target == "" {
+		if r.tokenFile != "" { // the socket would take its holder for the operator
+			return o, usagef("--token-file is for a remote daemon; name that with --target")
+		}
+		return o, nil
+	}
+	if o.Target, err = parseAdminURL(r.target, r.allowPlainHTTP); err != nil {
+		return o, usagef("--target: %w", err)
+	}
+	if o.Token, err = r.token(); err != nil || r.caFile == "" {
+		return o, err
+	}
+	pem, err := keyfile.Read(r.caFile)
+	if err != nil {
+		return o, fmt.Errorf("--ca-file: %w", err)
+	}
+	if o.Roots = x509.NewCertPool(); !o.Roots.AppendCertsFromPEM(pem) {
+		return o, fmt.Errorf("--ca-file: %s holds no PEM certificate", r.caFile)
+	}
+	return o, nil
+}
+
+// parseAdminURL reads --target. Its errors do not repeat text, which may hold a password.
+func parseAdminURL(text string, allowPlain bool) (*url.URL, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" {
+		return nil, errors.New("give a URL such as https://txco.example.com:7443")
+	}
+	if u.User != nil || strings.ContainsAny(text, "?#") {
+		return nil, errors.New("the URL may have no user, query or fragment; the token comes from --token-file or " + remoteTokenEnv)
+	}
+	// Not *.localhost, which DNS may send anywhere.
+	addr, _ := netip.ParseAddr(u.Hostname())
+	if loopback := addr.IsLoopback() || strings.EqualFold(u.Hostname(), "localhost"); u.Scheme == "http" && !loopback && !allowPlain {
+		return nil, fmt.Errorf("http:// would send the token to %s unencrypted; use https://, or give --allow-plain-http", u.Hostname())
+	}
+	return u, nil
+}
+
+func (r *remoteFlags) token() (string, error) {
+	token, source := os.Getenv(remoteTokenEnv), remoteTokenEnv
+	if r.tokenFile != "" {
+		text, err := keyfile.Read(r.tokenFile)
+		if err != nil {
+			return "", fmt.Errorf("--token-file: %w", err)
+		}
+		token, source = string(text), r.tokenFile
+	} else if token == "" {
+		return "", usagef("--target needs a token; give --token-file, or set %s", remoteTokenEnv)
+	}
+	if token = strings.TrimSpace(token); token == "" || len(token) > 4<<10 || strings.ContainsFunc(token, unicode.IsControl) {
+		return "", fmt.Errorf("%s must hold the token and nothing else: one line, of 4 KiB at most", source)
+	}
+	return token, nil
 }

@@ -28,7 +28,14 @@ func newStatus(g *globals) *cobra.Command {
 		if *asJSON {
 			return printJSON(c, status)
 		}
-		say(c, "txco %s, version %s, pid %d, up since %s", choose(status.Throwaway, "dev", "serve"), status.Version, status.PID, localTime(status.Started))
+		if status.Tenant != "" {
+			say(c, "tenant %s", status.Tenant)
+		} else {
+			say(c, "txco %s, version %s, pid %d, up since %s", choose(status.Throwaway, "dev", "serve"), status.Version, status.PID, localTime(status.Started))
+		}
+		if status.Draining {
+			say(c, "draining: new connections are turned away")
+		}
 		say(c, "")
 		if err := printTable(c, "LISTENER ADDRESS HANDLER TRANSPORT CONNS INGRESS", status.Listeners, listenerRow); err != nil {
 			return err

@@ -3,22 +3,122 @@ package admin
 import (
 	"crypto/sha256"
 	"crypto/subtle"
+	"errors"
 	"net/http"
 	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+
+	"github.com/txco/txco/route"
 )
 
-// NewRemoteServer returns the API's server for a network address. Every request
-// needs a bearer token.
-func NewRemoteServer(o ServerOptions, operatorToken string) *http.Server {
-	srv := NewServer(o)
-	api, want := srv.Handler, sha256.Sum256([]byte(operatorToken))
-	srv.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-		if got := sha256.Sum256([]byte(token)); !ok || token == "" || subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
-			reply(w, http.StatusUnauthorized, failure{Error: "the token is not accepted"})
-			return
-		}
-		api.ServeHTTP(w, r)
-	})
-	return srv
+// maxTenantRequests is how many requests one tenant's tokens may have in progress,
+// and how many traces besides.
+const maxTenantRequests = 4
+
+// audience is who may call an endpoint.
+type audience int
+
+const (
+	operatorOnly audience = iota
+	tenantsToo            // each confined to its own things
+)
+
+// caller is who made a request. The zero caller is nobody.
+type caller struct {
+	operator bool
+	tenant   string // whose token it was, if not the operator's
+}
+
+func (c caller) String() string {
+	if c.operator {
+		return "operator"
+	}
+	return "tenant"
+}
+
+// mayName keeps a tenant from the operator's stacks and their namespaces. The
+// router takes such a name as the operator's, whichever tenant comes with it.
+func (c caller) mayName(name string) error {
+	if !c.operator && strings.HasPrefix(name, "_sys/") {
+		return refuse(http.StatusForbidden, "%.80q is the operator's; a tenant's token touches nothing under _sys/", name)
+	}
+	return nil
+}
+
+// confine returns why a tenant's token may not make a request, or nil. It consults
+// no store, so a refusal does not show what exists.
+func confine(a audience, sc scope) error {
+	switch own := sc.caller.tenant; {
+	case a != tenantsToo:
+		return refuse(http.StatusForbidden, "only the operator can do this, and the token is tenant %s's", own)
+	case sc.tenant != own:
+		return refuse(http.StatusForbidden, "the token is tenant %s's, and acts for no other; leave out --tenant and --all-tenants", own)
+	}
+	if err := sc.caller.mayName(sc.stack); err != nil {
+		return err
+	}
+	return sc.caller.mayName(sc.namespace)
+}
+
+// gate tells who holds a request's token.
+type gate struct {
+	router *route.Router
+	logger *zap.Logger
+	// operator is a hash, so that comparing does not give away the token's length.
+	operator [sha256.Size]byte
+	warnings rate.Sometimes
+}
+
+func newGate(o ServerOptions, operatorToken string) *gate {
+	return &gate{router: o.Router, logger: o.Logger, operator: sha256.Sum256([]byte(operatorToken)), warnings: rate.Sometimes{Interval: time.Second}}
+}
+
+func (g *gate) identify(r *http.Request) (caller, error) {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
+		return caller{}, refuse(http.StatusUnauthorized, "a token is required; send it as Authorization: Bearer TOKEN")
+	}
+	if hash := sha256.Sum256([]byte(token)); subtle.ConstantTimeCompare(hash[:], g.operator[:]) == 1 {
+		return caller{operator: true}, nil
+	}
+	tenant, err := g.router.Authenticate(r.Context(), token)
+	if errors.Is(err, route.ErrNotFound) {
+		g.warnings.Do(func() { g.logger.Warn("admin token refused", zap.String("client", r.RemoteAddr)) })
+		err = refuse(http.StatusUnauthorized, "the token is unknown or has been revoked; give the operator's, or one from `txco tenant token`")
+	}
+	return caller{tenant: tenant}, err
+}
+
+// headcount caps something for each tenant.
+type headcount struct {
+	most int
+	full error
+
+	mu       sync.Mutex
+	byTenant map[string]int
+}
+
+// newHeadcount returns a headcount whose refusal is most, followed by what.
+func newHeadcount(most int, what string) *headcount {
+	return &headcount{most: most, full: refuse(http.StatusTooManyRequests, "%d %s", most, what), byTenant: map[string]int{}}
+}
+
+func (h *headcount) add(tenant string) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.byTenant[tenant] == h.most {
+		return h.full
+	}
+	h.byTenant[tenant]++
+	return nil
+}
+
+func (h *headcount) remove(tenant string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.byTenant[tenant]--
 }

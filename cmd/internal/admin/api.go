@@ -6,7 +6,7 @@ package admin
 
 import (
 	"cmp"
-	"fmt"
+	"net/http"
 	"net/url"
 	"strconv"
 	"time"
@@ -19,27 +19,50 @@ import (
 const AllTenants = "*"
 
 const (
-	maxRequestBytes = 64 << 20
+	maxRequestBytes = 64 << 20 // of a push, or an answer
+	maxChangeBytes  = 2 << 20  // of any other request
 	requestTimeout  = time.Minute
 
 	// throwawayHeader marks the answer to a change that will not be kept.
 	throwawayHeader = "Txco-Throwaway"
+	// errorTrailer says why an answer that had begun was ended.
+	errorTrailer = "Txco-Error"
 )
 
 // endpoint ties a method and path to the types of its request and answer, so
 // that the server and the client cannot disagree.
-type endpoint[In, Out any] struct{ method, path string }
+type endpoint[In, Out any] struct {
+	method, path string
+	audience     audience
+}
+
+// maxBytes bounds the body of a request.
+func (e endpoint[In, Out]) maxBytes() int64 {
+	if e.path == push.path {
+		return maxRequestBytes
+	}
+	return maxChangeBytes
+}
+
+func (e endpoint[In, Out]) tooLarge() error {
+	advice := "a value may be 64 KiB"
+	if e.path == push.path {
+		advice = "push the stacks one by one"
+	}
+	return refuse(http.StatusRequestEntityTooLarge, "the request is over %d MiB; %s", e.maxBytes()>>20, advice)
+}
 
 var (
-	getStatus      = endpoint[none, Status]{"GET", "/v1/status"}
-	push           = endpoint[pushRequest, route.PushResult]{"POST", "/v1/stacks/push"}
-	activate       = endpoint[stackRequest, route.Stack]{"POST", "/v1/stacks/activate"}
-	deactivate     = endpoint[stackRequest, route.Stack]{"POST", "/v1/stacks/deactivate"}
-	listVersions   = endpoint[none, []route.Version]{"GET", "/v1/stacks/versions"}
-	pull           = endpoint[none, route.Source]{"GET", "/v1/stacks/pull"}
-	listHostnames  = endpoint[none, []route.Hostname]{"GET", "/v1/hostnames"}
-	addHostname    = endpoint[hostnameRequest, route.Hostname]{"POST", "/v1/hostnames/add"}
-	removeHostname = endpoint[hostnameRequest, none]{"POST", "/v1/hostnames/remove"}
+	getStatus      = endpoint[none, Status]{"GET", "/v1/status", tenantsToo}
+	push           = endpoint[pushRequest, route.PushResult]{"POST", "/v1/stacks/push", tenantsToo}
+	activate       = endpoint[stackRequest, route.Stack]{"POST", "/v1/stacks/activate", tenantsToo}
+	deactivate     = endpoint[stackRequest, route.Stack]{"POST", "/v1/stacks/deactivate", tenantsToo}
+	listVersions   = endpoint[none, []route.Version]{"GET", "/v1/stacks/versions", tenantsToo}
+	pull           = endpoint[none, route.Source]{"GET", "/v1/stacks/pull", tenantsToo}
+	listHostnames  = endpoint[none, []route.Hostname]{"GET", "/v1/hostnames", tenantsToo}
+	addHostname    = endpoint[hostnameRequest, route.Hostname]{"POST", "/v1/hostnames/add", tenantsToo}
+	verifyHostname = endpoint[hostnameRequest, route.Hostname]{"POST", "/v1/hostnames/verify", tenantsToo}
+	removeHostname = endpoint[hostnameRequest, none]{"POST", "/v1/hostnames/remove", tenantsToo}
 )
 
 type none struct{}
@@ -49,6 +72,10 @@ type scope struct {
 	tenant, stack  string
 	version        int    // of the stack; 0 is its current one
 	namespace, key string // in kv
+
+	// Known to the server alone.
+	caller  caller
+	implied bool // the query named no tenant
 }
 
 func (sc scope) encode() string {
@@ -58,13 +85,14 @@ func (sc scope) encode() string {
 	}.Encode()
 }
 
-func parseScope(query url.Values) (sc scope, err error) {
+func parseScope(query url.Values, c caller) (sc scope, err error) {
 	sc = scope{
-		tenant: cmp.Or(query.Get("tenant"), route.DefaultTenant), stack: query.Get("stack"),
+		tenant: cmp.Or(query.Get("tenant"), c.tenant, route.DefaultTenant), stack: query.Get("stack"),
 		namespace: query.Get("namespace"), key: query.Get("key"),
+		caller: c, implied: query.Get("tenant") == "",
 	}
 	if sc.version, err = strconv.Atoi(cmp.Or(query.Get("version"), "0")); err != nil {
-		return sc, fmt.Errorf("%w: the version is not a whole number", route.ErrInvalid)
+		return sc, refuse(http.StatusBadRequest, "the version is not a whole number")
 	}
 	return sc, nil
 }
@@ -88,11 +116,11 @@ type failure struct {
 	Diagnostics []route.Diagnostic `json:"diagnostics,omitempty"`
 }
 
-// Node describes a running daemon.
+// Node describes a running daemon. A tenant's token is shown none of it.
 type Node struct {
-	Version string    `json:"version"`
-	PID     int       `json:"pid"`
-	Started time.Time `json:"started"`
+	Version string    `json:"version,omitempty"`
+	PID     int       `json:"pid,omitempty"`
+	Started time.Time `json:"started,omitzero"`
 	// Throwaway is set if the store ends with the process, as under txco dev.
 	Throwaway bool `json:"throwaway"`
 }
@@ -100,6 +128,9 @@ type Node struct {
 // Status is what is listening and deployed.
 type Status struct {
 	Node
+	// Tenant is whose token asked, or empty for the operator.
+	Tenant    string        `json:"tenant,omitempty"`
+	Draining  bool          `json:"draining"`
 	Listeners []Listener    `json:"listeners"`
 	Stacks    []route.Stack `json:"stacks"`
 }

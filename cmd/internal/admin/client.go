@@ -3,6 +3,8 @@ package admin
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,16 +13,30 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
+	"strings"
 	"syscall"
+	"time"
 
 	"github.com/txco/txco/cmd/internal/datadir"
 	"github.com/txco/txco/route"
 )
 
+// askFirstBytes is the size of body above which a client waits to be admitted
+// before it sends. A refusal that came in mid-body could be lost to a reset.
+const askFirstBytes = 32 << 10
+
 // ClientOptions say which daemon to reach, and on whose behalf.
 type ClientOptions struct {
+	// Target is the daemon's URL. If it is nil, the daemon is the one on DataDir.
+	Target  *url.URL
+	Token   string
+	Roots   *x509.CertPool // nil is the system's
 	DataDir string
-	Tenant  string // a slug; AllTenants will do for Status, Hostnames, Secrets and Trace
+
+	// Tenant is a slug, or AllTenants for a listing. Empty is the token's tenant,
+	// or for the operator the default one.
+	Tenant string
 	// OnThrowaway, if set, is called after a change that the daemon will not keep.
 	OnThrowaway func()
 }
@@ -29,15 +45,30 @@ type ClientOptions struct {
 type Client struct {
 	options ClientOptions
 	base    string
-	http    *http.Client
+	// transport is used without an http.Client, so that no redirect is followed.
+	transport *http.Transport
 }
 
 // NewClient returns a client. It connects anew for each request.
 func NewClient(o ClientOptions) *Client {
-	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return dialSocket(ctx, o.DataDir) }
-	return &Client{options: o, base: "http://txco", http: &http.Client{
-		Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true, ResponseHeaderTimeout: requestTimeout},
-	}}
+	t := &http.Transport{DisableKeepAlives: true, ResponseHeaderTimeout: requestTimeout, ExpectContinueTimeout: 2 * time.Second}
+	if o.Target == nil {
+		t.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return dialSocket(ctx, o.DataDir) }
+		return &Client{options: o, base: "http://txco", transport: t}
+	}
+	t.DialContext = (&net.Dialer{Timeout: 10 * time.Second}).DialContext
+	t.TLSClientConfig, t.TLSHandshakeTimeout = &tls.Config{RootCAs: o.Roots}, 10*time.Second
+	if o.Target.Scheme == "https" { // a proxy would see a plain request's token
+		t.Proxy = http.ProxyFromEnvironment
+	}
+	return &Client{options: o, base: strings.TrimSuffix(o.Target.String(), "/"), transport: t}
+}
+
+// For returns a client like c that acts for another tenant.
+func (c *Client) For(tenant string) *Client {
+	other := *c
+	other.options.Tenant = tenant
+	return &other
 }
 
 func dialSocket(ctx context.Context, dir string) (net.Conn, error) {
@@ -95,6 +126,11 @@ func (c *Client) AddHostname(ctx context.Context, name, stack string, verified b
 	return call(ctx, c, addHostname, scope{stack: stack}, hostnameRequest{Name: name, Verified: verified})
 }
 
+// VerifyHostname has the daemon look up the record that verifies a name.
+func (c *Client) VerifyHostname(ctx context.Context, name string) (route.Hostname, error) {
+	return call(ctx, c, verifyHostname, scope{}, hostnameRequest{Name: name})
+}
+
 // RemoveHostname unbinds a name.
 func (c *Client) RemoveHostname(ctx context.Context, name string) error {
 	_, err := call(ctx, c, removeHostname, scope{}, hostnameRequest{Name: name})
@@ -128,8 +164,8 @@ func send[In, Out any](ctx context.Context, c *Client, e endpoint[In, Out], sc s
 			return nil, err
 		}
 	}
-	if body.Len() > maxRequestBytes {
-		return nil, errTooLarge
+	if int64(body.Len()) > e.maxBytes() {
+		return nil, e.tooLarge()
 	}
 	sc.tenant = c.options.Tenant
 	req, err := http.NewRequestWithContext(ctx, e.method, c.base+e.path+"?"+sc.encode(), &body)
@@ -137,9 +173,15 @@ func send[In, Out any](ctx context.Context, c *Client, e endpoint[In, Out], sc s
 		return nil, err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	resp, err := c.http.Do(req)
+	if c.options.Target != nil {
+		req.Header.Set("Authorization", "Bearer "+c.options.Token)
+	}
+	if body.Len() > askFirstBytes {
+		req.Header.Set("Expect", "100-continue")
+	}
+	resp, err := c.transport.RoundTrip(req)
 	if err != nil {
-		return nil, explain(err)
+		return nil, c.explain(err)
 	}
 	if resp.StatusCode != http.StatusOK {
 		defer resp.Body.Close()
@@ -153,22 +195,38 @@ func refusal(resp *http.Response) error {
 	switch err := json.NewDecoder(io.LimitReader(resp.Body, maxRequestBytes)).Decode(&f); {
 	case resp.StatusCode == http.StatusRequestHeaderFieldsTooLarge:
 		return errors.New("a name or key is far too long")
+	case resp.StatusCode/100 == 3:
+		return fmt.Errorf("the target redirects to %.200q, and txco follows no redirect; give the daemon's own URL in --target", resp.Header.Get("Location"))
+	case resp.StatusCode == http.StatusBadRequest && err != nil && resp.TLS == nil:
+		return fmt.Errorf("the target answered %q; if it serves TLS, begin --target with https://", resp.Status)
 	case err != nil || f.Error == "":
-		return fmt.Errorf("the daemon answered %q; use the txco version that it runs", resp.Status)
+		return fmt.Errorf("the answer was %q, and not from a txco of this version; check --target, and the daemon's version", resp.Status)
 	case f.Diagnostics != nil:
 		return &route.RulesError{Diagnostics: f.Diagnostics}
 	}
 	return errors.New(f.Error)
 }
 
-// explain drops the URL, which means nothing to a user, from a request's error.
-func explain(err error) error {
-	failed, ok := errors.AsType[*url.Error](err)
+// explain adds to a request's error what the user can do about it.
+func (c *Client) explain(err error) error {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, misnamed := errors.AsType[x509.HostnameError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	op, _ := errors.AsType[*net.OpError](err)
+	var advice string
 	switch {
-	case !ok:
+	case misnamed:
+		advice = "put a name that the daemon's certificate covers in --target"
+	case untrusted:
+		advice = "name the daemon's certificate or its CA with --ca-file (for ;self-signed, tls/self-signed.pem in its data directory)"
+	case notTLS:
+		advice = "the target does not speak TLS; add ;tls or ;self-signed to the daemon's --admin-addr"
+	case c.options.Target != nil && op != nil && op.Op == "dial":
+		advice = "check that --target is the daemon's --admin-addr, and that the daemon is running"
+	case os.IsTimeout(err), errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+		return fmt.Errorf("the daemon did not answer: %w\nsee its log, and `txco status` for what is deployed", err)
+	default:
 		return err
-	case failed.Timeout(), errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
-		return fmt.Errorf("the daemon did not answer: %w\nsee its log, and `txco status` for what is deployed", failed.Err)
 	}
-	return failed.Err
+	return fmt.Errorf("cannot reach %s: %w\n%s", c.base, err, advice)
 }

@@ -1,12 +1,13 @@
 package admin
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -14,6 +15,10 @@ import (
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/route"
 )
+
+// maxRequestCommas is far above what the largest push has. Without it, a body of
+// empty objects would take many times its size to decode.
+const maxRequestCommas = 1 << 20
 
 // ServerOptions hand the server what it controls and reports on.
 type ServerOptions struct {
@@ -25,17 +30,69 @@ type ServerOptions struct {
 }
 
 type server struct {
+	// Fixed.
 	ServerOptions
-	mux      *http.ServeMux
-	closing  context.Context // ends when Shutdown begins
-	watchers headcount
+	http     *http.Server
+	identify func(*http.Request) (caller, error)
+	routes   map[string]apiRoute // by method and path: "GET /v1/status"
+	closing  context.Context     // ends when Shutdown begins
+
+	requests, streams *headcount // in progress under each tenant's tokens
+	watchers          *headcount // of each tenant's runs, whoever they are
 }
 
-// NewServer returns the API's server. It trusts every caller as the operator,
-// so serve it only where nobody else can connect.
+// apiRoute is an endpoint as the server holds it.
+type apiRoute struct {
+	audience audience
+	slots    *headcount
+	// serve returns an error only if it has written nothing.
+	serve func(http.ResponseWriter, *http.Request, scope) error
+}
+
+// NewServer returns the API's server, with Go's profiles. It trusts every caller
+// as the operator, so serve it only where nobody else can connect.
 func NewServer(o ServerOptions) *http.Server {
+	s := newServer(o, func(*http.Request) (caller, error) { return caller{operator: true}, nil })
+	s.http.Handler = withProfiles(s)
+	return s.http
+}
+
+// NewRemoteServer returns the API's server for a network address. Every request
+// needs a bearer token: the operator's, or one of a tenant.
+func NewRemoteServer(o ServerOptions, operatorToken string) *http.Server {
+	s := newServer(o, newGate(o, operatorToken).identify)
+	// Any stranger can fail a handshake. The level is a valid one, so there is no error.
+	s.http.ErrorLog, _ = zap.NewStdLogAt(o.Logger, zap.DebugLevel)
+	return s.http
+}
+
+func newServer(o ServerOptions, identify func(*http.Request) (caller, error)) *server {
 	closing, beginClosing := context.WithCancel(context.Background())
-	s := &server{ServerOptions: o, mux: http.NewServeMux(), closing: closing, watchers: headcount{byTenant: map[string]int{}}}
+	s := &server{
+		ServerOptions: o, identify: identify, routes: map[string]apiRoute{}, closing: closing,
+		requests: newHeadcount(maxTenantRequests, "requests of this tenant are in progress already; try again when one ends"),
+		streams:  newHeadcount(maxTenantRequests, "traces under this tenant's tokens are running already; stop one"),
+		watchers: newHeadcount(maxWatchers, "traces of this tenant are running already; stop one"),
+	}
+	s.addRoutes()
+	s.http = &http.Server{
+		Handler:           s,
+		ReadHeaderTimeout: 5 * time.Second,
+		ReadTimeout:       requestTimeout,
+		WriteTimeout:      requestTimeout,
+		IdleTimeout:       10 * time.Second,
+		MaxHeaderBytes:    16 << 10,
+		ErrorLog:          zap.NewStdLog(o.Logger),
+		Protocols:         new(http.Protocols),
+
+		DisableGeneralOptionsHandler: true, // which would answer without a token
+	}
+	s.http.Protocols.SetHTTP1(true)
+	s.http.RegisterOnShutdown(beginClosing)
+	return s
+}
+
+func (s *server) addRoutes() {
 	handle(s, getStatus, s.status)
 	handle(s, push, s.push)
 	handle(s, activate, s.activate)
@@ -44,6 +101,7 @@ func NewServer(o ServerOptions) *http.Server {
 	handle(s, pull, s.pull)
 	handle(s, listHostnames, s.hostnames)
 	handle(s, addHostname, s.addHostname)
+	handle(s, verifyHostname, s.verifyHostname)
 	handle(s, removeHostname, s.removeHostname)
 	handle(s, getEntry, s.entry)
 	handle(s, listEntries, s.entries)
@@ -52,79 +110,125 @@ func NewServer(o ServerOptions) *http.Server {
 	handle(s, listSecrets, s.secrets)
 	handle(s, setSecret, s.setSecret)
 	handle(s, removeSecret, s.removeSecret)
-	register(s, watchTraces, s.trace)
-	srv := &http.Server{
-		Handler:           s.mux,
-		ReadHeaderTimeout: 5 * time.Second,
-		ReadTimeout:       requestTimeout,
-		WriteTimeout:      requestTimeout,
-		MaxHeaderBytes:    16 << 10,
-		ErrorLog:          zap.NewStdLog(o.Logger),
-	}
-	srv.RegisterOnShutdown(beginClosing)
-	return srv
+	handle(s, listConns, s.conns)
+	handle(s, killConn, s.kill)
+	handle(s, setDrain, s.drain)
+	handle(s, listTenants, s.tenants)
+	handle(s, createTenant, s.createTenant)
+	handle(s, suspendTenant, s.suspend)
+	handle(s, resumeTenant, s.resume)
+	handle(s, limitTenant, s.limit)
+	handle(s, listTokens, s.tokens)
+	handle(s, createToken, s.createToken)
+	handle(s, revokeTokens, s.revokeTokens)
+	register(s, watchTraces, s.streams, s.trace)
+	register(s, getBackup, s.streams, s.backup)
 }
 
-// register puts serve behind everything that all requests have in common. Serve
-// returns an error only if it has written nothing.
-func register[In, Out any](s *server, e endpoint[In, Out], serve func(http.ResponseWriter, *http.Request, scope) error) {
-	s.mux.HandleFunc(e.method+" "+e.path, func(w http.ResponseWriter, r *http.Request) {
-		sc, err := parseScope(r.URL.Query())
-		if err == nil {
-			err = serve(w, r, sc)
-		}
-		if err != nil {
-			s.fail(w, e.path, err)
-		}
-	})
+func register[In, Out any](s *server, e endpoint[In, Out], slots *headcount, serve func(http.ResponseWriter, *http.Request, scope) error) {
+	s.routes[e.method+" "+e.path] = apiRoute{e.audience, slots, serve}
 }
 
 // handle registers an endpoint that has one answer.
 func handle[In, Out any](s *server, e endpoint[In, Out], serve func(context.Context, scope, In) (Out, error)) {
-	register(s, e, func(w http.ResponseWriter, r *http.Request, sc scope) error {
+	register(s, e, s.requests, func(w http.ResponseWriter, r *http.Request, sc scope) error {
 		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 		defer cancel()
 
-		var in In
-		if e.method != http.MethodGet {
-			if status, err := decode(w, r, &in); err != nil {
-				reply(w, status, failure{Error: err.Error()})
-				return nil
-			}
-			if s.Node.Throwaway {
-				w.Header().Set(throwawayHeader, "true")
-			}
+		in, err := e.decode(w, r)
+		if err != nil {
+			return err
 		}
 		out, err := serve(ctx, sc, in)
-		if err == nil {
-			reply(w, http.StatusOK, out)
+		if err != nil {
+			return err
 		}
-		return err
+		if s.Node.Throwaway && e.method != http.MethodGet {
+			w.Header().Set(throwawayHeader, "true")
+		}
+		reply(w, http.StatusOK, out)
+		return nil
 	})
 }
 
-var errTooLarge = fmt.Errorf("the request is over %d MiB; push the stacks one by one", maxRequestBytes>>20)
-
-func decode(w http.ResponseWriter, r *http.Request, in any) (status int, err error) {
-	if r.ContentLength > maxRequestBytes {
-		return http.StatusRequestEntityTooLarge, errTooLarge
-	}
-	dec := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestBytes))
-	dec.DisallowUnknownFields()
-	err = dec.Decode(in)
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return http.StatusRequestEntityTooLarge, errTooLarge
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	c, err := s.identify(r)
+	if err == nil {
+		err = s.dispatch(w, r, c)
 	}
 	if err != nil {
-		return http.StatusBadRequest, fmt.Errorf("the daemon cannot read the request: %w; use the txco version that it runs", err)
+		s.fail(w, r, c, err)
 	}
-	return http.StatusOK, nil
 }
 
-func (s *server) fail(w http.ResponseWriter, path string, err error) {
+// dispatch makes every check that needs no body, and then serves the request.
+func (s *server) dispatch(w http.ResponseWriter, r *http.Request, c caller) error {
+	found, ok := s.routes[r.Method+" "+r.URL.Path]
+	if !ok {
+		return refuse(http.StatusNotFound, "the daemon has no route %.10s %.80q; check the URL, and use the txco version that it runs", r.Method, r.URL.Path)
+	}
+	sc, err := parseScope(r.URL.Query(), c)
+	if err != nil {
+		return err
+	}
+	if !c.operator {
+		if err := confine(found.audience, sc); err != nil {
+			return err
+		}
+		if err := found.slots.add(c.tenant); err != nil {
+			return err
+		}
+		defer found.slots.remove(c.tenant)
+	}
+	return found.serve(w, r, sc)
+}
+
+// decode reads a request's body. An empty one counts as {}.
+func (e endpoint[In, Out]) decode(w http.ResponseWriter, r *http.Request) (in In, err error) {
+	if e.method == http.MethodGet {
+		return in, nil
+	}
+	if r.ContentLength > e.maxBytes() {
+		return in, e.tooLarge()
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, e.maxBytes()))
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return in, e.tooLarge()
+	}
+	if bytes.Count(body, []byte(",")) > maxRequestCommas {
+		return in, refuse(http.StatusRequestEntityTooLarge, "the request has over %d JSON values; push the stacks one by one", maxRequestCommas)
+	}
+	if err == nil && len(body) > 0 {
+		dec := json.NewDecoder(bytes.NewReader(body))
+		dec.DisallowUnknownFields()
+		err = dec.Decode(&in)
+	}
+	if err != nil {
+		return in, refuse(http.StatusBadRequest, "the daemon cannot read the request: %.200v; use the txco version that it runs", err)
+	}
+	return in, nil
+}
+
+// statusError is a refusal of the API's own, as against the router's.
+type statusError struct {
+	status  int
+	message string
+}
+
+func refuse(status int, format string, args ...any) error {
+	return &statusError{status, fmt.Sprintf(format, args...)}
+}
+
+func (e *statusError) Error() string { return e.message }
+
+func (s *server) fail(w http.ResponseWriter, r *http.Request, c caller, err error) {
 	body := failure{Error: err.Error()}
 	status := http.StatusInternalServerError
+	own, isOwn := errors.AsType[*statusError](err)
 	switch rules, refused := errors.AsType[*route.RulesError](err); {
+	case isOwn:
+		status = own.status
 	case refused:
 		status, body.Diagnostics = http.StatusUnprocessableEntity, rules.Diagnostics
 	case errors.Is(err, route.ErrNotFound):
@@ -133,11 +237,20 @@ func (s *server) fail(w http.ResponseWriter, path string, err error) {
 		status = http.StatusBadRequest
 	case errors.Is(err, route.ErrConflict):
 		status = http.StatusConflict
-	case errors.Is(err, errTooManyWatchers):
-		status = http.StatusTooManyRequests
 	default:
-		s.Logger.Error("admin request failed", zap.String("path", path), zap.Error(err))
+		if r.Context().Err() == nil {
+			s.Logger.Error("admin request failed", zap.String("path", r.URL.Path), zap.Error(err))
+		}
+		if !c.operator {
+			body.Error = "the daemon failed; its operator will find the cause in the log"
+		}
 	}
+	if status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="txco"`)
+	}
+	// Or else net/http would wait for the rest of the body, to reuse the connection.
+	w.Header().Set("Connection", "close")
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(time.Second))
 	reply(w, status, body)
 }
 
@@ -157,85 +270,8 @@ func (sc scope) filter() string {
 	return sc.tenant
 }
 
-func (s *server) status(ctx context.Context, sc scope, _ none) (Status, error) {
-	stacks, err := s.Router.Stacks(ctx, sc.filter())
-	if err != nil {
-		return Status{}, err
-	}
-	if sc.tenant != AllTenants {
-		// The boot stack belongs to no tenant, and bears on them all.
-		all, err := s.Router.Stacks(ctx, "")
-		if err != nil {
-			return Status{}, err
-		}
-		stacks = append(slices.DeleteFunc(all, func(s route.Stack) bool { return s.Tenant != "" }), stacks...)
-	}
-	status := Status{Node: s.Node, Stacks: list(stacks)}
-	for _, info := range s.Head.Listeners() {
-		status.Listeners = append(status.Listeners, Listener{Info: info, Route: s.Ingress[info.Name]})
-	}
-	return status, nil
-}
-
-func (s *server) push(ctx context.Context, sc scope, req pushRequest) (route.PushResult, error) {
-	result, err := s.Router.Push(ctx, sc.tenant, req.Stacks)
-	if err != nil {
-		return result, err
-	}
-	for _, p := range result.Stacks {
-		s.logChange("stack pushed", scope{tenant: sc.tenant, stack: p.Stack}, zap.Int("version", p.Version), zap.Bool("changed", p.Changed))
-	}
-	return result, nil
-}
-
-func (s *server) activate(ctx context.Context, sc scope, req stackRequest) (route.Stack, error) {
-	stack, err := s.Router.Activate(ctx, sc.target(), req.Version)
-	if err == nil {
-		s.logChange("stack activated", sc, zap.Int("version", stack.Version))
-	}
-	return stack, err
-}
-
-func (s *server) deactivate(ctx context.Context, sc scope, _ stackRequest) (route.Stack, error) {
-	stack, err := s.Router.Deactivate(ctx, sc.target())
-	if err == nil {
-		s.logChange("stack deactivated", sc)
-	}
-	return stack, err
-}
-
-func (s *server) versions(ctx context.Context, sc scope, _ none) ([]route.Version, error) {
-	versions, err := s.Router.Versions(ctx, sc.target())
-	return list(versions), err
-}
-
-func (s *server) pull(ctx context.Context, sc scope, _ none) (route.Source, error) {
-	return s.Router.Pull(ctx, sc.target(), sc.version)
-}
-
-func (s *server) hostnames(ctx context.Context, sc scope, _ none) ([]route.Hostname, error) {
-	hostnames, err := s.Router.Hostnames(ctx, sc.filter())
-	return list(hostnames), err
-}
-
-func (s *server) addHostname(ctx context.Context, sc scope, req hostnameRequest) (route.Hostname, error) {
-	h, err := s.Router.AddHostname(ctx, route.Hostname{Name: req.Name, Tenant: sc.tenant, Stack: sc.stack, Verified: req.Verified})
-	if err == nil {
-		s.logChange("hostname added", sc, zap.String("host", h.Name), zap.Bool("verified", h.Verified))
-	}
-	return h, err
-}
-
-func (s *server) removeHostname(ctx context.Context, sc scope, req hostnameRequest) (none, error) {
-	err := s.Router.RemoveHostname(ctx, sc.tenant, req.Name)
-	if err == nil {
-		s.logChange("hostname removed", sc, zap.String("host", req.Name))
-	}
-	return none{}, err
-}
-
 func (s *server) logChange(msg string, sc scope, fields ...zap.Field) {
-	who := []zap.Field{zap.String("tenant", sc.tenant)}
+	who := []zap.Field{zap.Stringer("by", sc.caller), zap.String("tenant", sc.tenant)}
 	if sc.stack != "" {
 		who = append(who, zap.String("stack", sc.stack))
 	}

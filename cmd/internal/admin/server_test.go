@@ -38,6 +38,9 @@ func TestBadRequests(t *testing.T) {
 	}{
 		{"too long by its header", push.path, strings.NewReader("{}"), maxRequestBytes + 1, http.StatusRequestEntityTooLarge},
 		{"too long in fact", push.path, io.MultiReader(strings.NewReader(`{"`), endless{}), -1, http.StatusRequestEntityTooLarge},
+		{"too many values", push.path, strings.NewReader(`{"stacks":[` + strings.Repeat("{},", maxRequestCommas+1) + "{}]}"), -1, http.StatusRequestEntityTooLarge},
+		{"too long for a change", setEntry.path, strings.NewReader("{}"), maxChangeBytes + 1, http.StatusRequestEntityTooLarge},
+		{"unknown route", "/v1/stacks", strings.NewReader("{}"), -1, http.StatusNotFound},
 		{"not JSON", push.path, strings.NewReader("stacks"), -1, http.StatusBadRequest},
 		{"unknown field", activate.path + "?stack=a", strings.NewReader(`{"to":1}`), -1, http.StatusBadRequest},
 		{"unknown stack", activate.path + "?stack=a", strings.NewReader("{}"), -1, http.StatusNotFound},

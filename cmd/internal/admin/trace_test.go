@@ -50,7 +50,7 @@ func newTraced(t *testing.T) *traced {
 
 	ln := make(pipes)
 	f := &traced{T: t, server: NewServer(ServerOptions{Router: router, Logger: zap.NewNop()}), client: NewClient(ClientOptions{})}
-	f.client.http.Transport.(*http.Transport).DialContext = ln.dial
+	f.client.transport.DialContext = ln.dial
 	go func() { _ = f.server.Serve(ln) }()
 	t.Cleanup(func() { _ = f.server.Close() })
 
@@ -110,9 +110,9 @@ func TestATraceOutlastsTimeoutsAndCountsMissedRuns(t *testing.T) {
 
 func TestAStalledWatcherIsDropped(t *testing.T) {
 	for name, wait := range map[string]func(*traced){
-		"in time": func(*traced) { time.Sleep(traceWriteTimeout + time.Second) },
+		"in time": func(*traced) { time.Sleep(streamWriteTimeout + time.Second) },
 		"at shutdown": func(f *traced) {
-			ctx, cancel := context.WithTimeout(f.Context(), 3*traceGrace)
+			ctx, cancel := context.WithTimeout(f.Context(), 3*streamGrace)
 			defer cancel()
 			if err := f.server.Shutdown(ctx); err != nil {
 				f.Errorf("shutdown: %v", err)

@@ -1,0 +1,87 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/route"
+)
+
+func (s *server) push(ctx context.Context, sc scope, req pushRequest) (route.PushResult, error) {
+	for _, source := range req.Stacks {
+		if err := sc.caller.mayName(source.Name); err != nil {
+			return route.PushResult{}, err
+		}
+	}
+	result, err := s.Router.Push(ctx, sc.tenant, req.Stacks)
+	if err != nil {
+		return result, err
+	}
+	for _, p := range result.Stacks {
+		sc.stack = p.Stack
+		s.logChange("stack pushed", sc, zap.Int("version", p.Version), zap.Bool("changed", p.Changed))
+	}
+	return result, nil
+}
+
+func (s *server) activate(ctx context.Context, sc scope, req stackRequest) (route.Stack, error) {
+	stack, err := s.Router.Activate(ctx, sc.target(), req.Version)
+	if err == nil {
+		s.logChange("stack activated", sc, zap.Int("version", stack.Version))
+	}
+	return stack, err
+}
+
+func (s *server) deactivate(ctx context.Context, sc scope, _ stackRequest) (route.Stack, error) {
+	stack, err := s.Router.Deactivate(ctx, sc.target())
+	if err == nil {
+		s.logChange("stack deactivated", sc)
+	}
+	return stack, err
+}
+
+func (s *server) versions(ctx context.Context, sc scope, _ none) ([]route.Version, error) {
+	versions, err := s.Router.Versions(ctx, sc.target())
+	return list(versions), err
+}
+
+func (s *server) pull(ctx context.Context, sc scope, _ none) (route.Source, error) {
+	return s.Router.Pull(ctx, sc.target(), sc.version)
+}
+
+func (s *server) hostnames(ctx context.Context, sc scope, _ none) ([]route.Hostname, error) {
+	hostnames, err := s.Router.Hostnames(ctx, sc.filter())
+	return list(hostnames), err
+}
+
+func (s *server) addHostname(ctx context.Context, sc scope, req hostnameRequest) (route.Hostname, error) {
+	bind := s.Router.ClaimHostname
+	if sc.caller.operator {
+		bind = s.Router.AddHostname
+	} else if req.Verified {
+		return route.Hostname{}, refuse(http.StatusForbidden, "only the operator can vouch for a name; add it without --verified, and prove it by DNS")
+	}
+	h, err := bind(ctx, route.Hostname{Name: req.Name, Tenant: sc.tenant, Stack: sc.stack, Verified: req.Verified})
+	if err == nil {
+		s.logChange("hostname added", sc, zap.String("host", h.Name), zap.Bool("verified", h.Verified))
+	}
+	return h, err
+}
+
+func (s *server) verifyHostname(ctx context.Context, sc scope, req hostnameRequest) (route.Hostname, error) {
+	h, err := s.Router.VerifyHostname(ctx, sc.tenant, req.Name)
+	if err == nil {
+		s.logChange("hostname verified", sc, zap.String("host", h.Name))
+	}
+	return h, err
+}
+
+func (s *server) removeHostname(ctx context.Context, sc scope, req hostnameRequest) (none, error) {
+	err := s.Router.RemoveHostname(ctx, sc.tenant, req.Name)
+	if err == nil {
+		s.logChange("hostname removed", sc, zap.String("host", req.Name))
+	}
+	return none{}, err
+}

@@ -1,0 +1,147 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+	"net/http/pprof"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/listener"
+	"github.com/txco/txco/route"
+)
+
+// The running node: its connections, and whether it takes more.
+var (
+	listConns = endpoint[none, []listener.ConnInfo]{"GET", "/v1/conns", tenantsToo}
+	killConn  = endpoint[idRequest, none]{"POST", "/v1/conns/kill", tenantsToo}
+	setDrain  = endpoint[drainRequest, Drain]{"POST", "/v1/drain", operatorOnly}
+)
+
+type idRequest struct {
+	ID string `json:"id"`
+}
+
+type drainRequest struct {
+	Resume bool `json:"resume,omitempty"`
+}
+
+// Drain is whether a node turns new connections away, and how many it has open.
+type Drain struct {
+	Draining bool `json:"draining"`
+	Conns    int  `json:"conns"`
+}
+
+// Conns lists the tenant's open connections. For an operator who names no tenant,
+// it lists them all.
+func (c *Client) Conns(ctx context.Context) ([]listener.ConnInfo, error) {
+	return call(ctx, c, listConns, scope{}, none{})
+}
+
+// Kill ends one of the connections that Conns lists.
+func (c *Client) Kill(ctx context.Context, id string) error {
+	_, err := call(ctx, c, killConn, scope{}, idRequest{ID: id})
+	return err
+}
+
+// Drain has the node turn new connections away, or with resume take them again.
+func (c *Client) Drain(ctx context.Context, resume bool) (Drain, error) {
+	return call(ctx, c, setDrain, scope{}, drainRequest{Resume: resume})
+}
+
+func (s *server) status(ctx context.Context, sc scope, _ none) (Status, error) {
+	stacks, err := s.Router.Stacks(ctx, sc.filter())
+	if err != nil {
+		return Status{}, err
+	}
+	status := Status{Draining: s.Head.Draining(), Stacks: list(stacks)}
+	for _, info := range s.Head.Listeners() {
+		status.Listeners = append(status.Listeners, Listener{Info: info, Route: s.Ingress[info.Name]})
+	}
+	if !sc.caller.operator {
+		status.Tenant, status.Listeners = sc.tenant, list(s.asSeenBy(sc.tenant, status.Listeners))
+		return status, nil
+	}
+	status.Node = s.Node
+	if sc.tenant != AllTenants {
+		// The boot stack belongs to no tenant, and bears on them all.
+		all, err := s.Router.Stacks(ctx, "")
+		if err != nil {
+			return Status{}, err
+		}
+		status.Stacks = list(append(slices.DeleteFunc(all, func(s route.Stack) bool { return s.Tenant != "" }), stacks...))
+	}
+	return status, nil
+}
+
+// asSeenBy returns the listeners that lead to a tenant, by ingress or by hostname,
+// with that tenant's routes and connections alone.
+func (s *server) asSeenBy(tenant string, listeners []Listener) (seen []Listener) {
+	open := map[string]int{}
+	for _, c := range s.connsOf(tenant) {
+		open[c.Listener]++
+	}
+	for _, l := range listeners {
+		if l.Conns = open[l.Name]; l.Route.Tenant != tenant {
+			l.Route = route.Target{}
+		}
+		if l.Route.Tenant == tenant || l.TLS || l.Proxy || l.Conns > 0 {
+			seen = append(seen, l)
+		}
+	}
+	return seen
+}
+
+// connsOf returns a tenant's connections, or with no tenant all.
+func (s *server) connsOf(tenant string) []listener.ConnInfo {
+	return slices.DeleteFunc(s.Head.Conns(), func(c listener.ConnInfo) bool { return tenant != "" && c.Tenant != tenant })
+}
+
+// connFilter is filter for connections, of which the operator sees all by default.
+func (sc scope) connFilter() string {
+	if sc.caller.operator && sc.implied {
+		return ""
+	}
+	return sc.filter()
+}
+
+func (s *server) conns(ctx context.Context, sc scope, _ none) ([]listener.ConnInfo, error) {
+	if _, err := s.Router.Stacks(ctx, sc.filter()); err != nil { // as for an unknown tenant
+		return nil, err
+	}
+	return list(s.connsOf(sc.connFilter())), nil
+}
+
+func (s *server) kill(_ context.Context, sc scope, req idRequest) (none, error) {
+	if !s.Head.Kill(req.ID, sc.connFilter()) {
+		return none{}, refuse(http.StatusNotFound, "there is no open connection %.40q; txco conns lists those there are", req.ID)
+	}
+	s.Logger.Info("connection killed", zap.Stringer("by", sc.caller), zap.String("conn", req.ID))
+	return none{}, nil
+}
+
+func (s *server) drain(_ context.Context, _ scope, req drainRequest) (Drain, error) {
+	s.Head.SetDraining(!req.Resume)
+	d := Drain{Draining: s.Head.Draining()}
+	if req.Resume && d.Draining {
+		return d, refuse(http.StatusConflict, "the daemon is shutting down, and cannot resume; start it again")
+	}
+	for _, l := range s.Head.Listeners() {
+		d.Conns += l.Conns
+	}
+	s.Logger.Info("drain set", zap.Bool("draining", d.Draining), zap.Int("conns", d.Conns))
+	return d, nil
+}
+
+// withProfiles serves Go's profiles beside api. They show every tenant's data.
+func withProfiles(api http.Handler) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/", api)
+	mux.HandleFunc("/debug/pprof/", pprof.Index)
+	mux.HandleFunc("/debug/pprof/cmdline", pprof.Cmdline)
+	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
+	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	return mux
+}

@@ -1,0 +1,151 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/route"
+)
+
+// Tenants, their terms and their tokens.
+var (
+	listTenants   = endpoint[none, []route.Tenant]{"GET", "/v1/tenants", operatorOnly}
+	createTenant  = endpoint[none, route.Tenant]{"POST", "/v1/tenants/create", operatorOnly}
+	suspendTenant = endpoint[suspension, route.Tenant]{"POST", "/v1/tenants/suspend", operatorOnly}
+	resumeTenant  = endpoint[none, route.Tenant]{"POST", "/v1/tenants/resume", operatorOnly}
+	limitTenant   = endpoint[Limits, route.Tenant]{"POST", "/v1/tenants/limits", operatorOnly}
+	listTokens    = endpoint[none, []route.Token]{"GET", "/v1/tokens", operatorOnly}
+	createToken   = endpoint[none, route.Token]{"POST", "/v1/tokens/create", operatorOnly}
+	revokeTokens  = endpoint[revocation, []route.Token]{"POST", "/v1/tokens/revoke", operatorOnly}
+)
+
+type suspension struct {
+	Status int    `json:"status,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// Limits is a change to a tenant's limits. A nil field keeps its value.
+type Limits struct {
+	Rate     *float64 `json:"rate,omitempty"`
+	Burst    *int     `json:"burst,omitempty"`
+	MaxConns *int     `json:"max_conns,omitempty"`
+}
+
+type revocation struct {
+	ID  string `json:"id,omitempty"`
+	All bool   `json:"all,omitempty"`
+}
+
+// Tenants lists every tenant.
+func (c *Client) Tenants(ctx context.Context) ([]route.Tenant, error) {
+	return call(ctx, c, listTenants, scope{}, none{})
+}
+
+// CreateTenant creates the client's tenant.
+func (c *Client) CreateTenant(ctx context.Context) (route.Tenant, error) {
+	return call(ctx, c, createTenant, scope{}, none{})
+}
+
+// Suspend denies the tenant's events. A zero status or reason is the usual one.
+func (c *Client) Suspend(ctx context.Context, status int, reason string) (route.Tenant, error) {
+	return call(ctx, c, suspendTenant, scope{}, suspension{Status: status, Reason: reason})
+}
+
+// Resume ends the tenant's suspension.
+func (c *Client) Resume(ctx context.Context) (route.Tenant, error) {
+	return call(ctx, c, resumeTenant, scope{}, none{})
+}
+
+// Limit changes the tenant's limits.
+func (c *Client) Limit(ctx context.Context, change Limits) (route.Tenant, error) {
+	return call(ctx, c, limitTenant, scope{}, change)
+}
+
+// Tokens lists the tenant's tokens, without their secrets.
+func (c *Client) Tokens(ctx context.Context) ([]route.Token, error) {
+	return call(ctx, c, listTokens, scope{}, none{})
+}
+
+// CreateToken gives the tenant one more token.
+func (c *Client) CreateToken(ctx context.Context) (route.Token, error) {
+	return call(ctx, c, createToken, scope{}, none{})
+}
+
+// RevokeTokens revokes one of the tenant's tokens, or with no id all of them.
+func (c *Client) RevokeTokens(ctx context.Context, id string) ([]route.Token, error) {
+	return call(ctx, c, revokeTokens, scope{}, revocation{ID: id, All: id == ""})
+}
+
+func (s *server) tenants(ctx context.Context, _ scope, _ none) ([]route.Tenant, error) {
+	return s.Router.Tenants(ctx)
+}
+
+func (s *server) createTenant(ctx context.Context, sc scope, _ none) (route.Tenant, error) {
+	err := s.Router.CreateTenant(ctx, sc.tenant)
+	if err == nil {
+		s.logChange("tenant created", sc)
+	}
+	return route.Tenant{Slug: sc.tenant}, err
+}
+
+func (s *server) suspend(ctx context.Context, sc scope, req suspension) (route.Tenant, error) {
+	t, err := s.Router.UpdateTenant(ctx, sc.tenant, func(t *route.Tenant) { t.Suspended, t.Status, t.Reason = true, req.Status, req.Reason })
+	if err == nil {
+		s.logChange("tenant suspended", sc)
+	}
+	return t, err
+}
+
+func (s *server) resume(ctx context.Context, sc scope, _ none) (route.Tenant, error) {
+	t, err := s.Router.UpdateTenant(ctx, sc.tenant, func(t *route.Tenant) { t.Suspended, t.Status, t.Reason = false, 0, "" })
+	if err == nil {
+		s.logChange("tenant resumed", sc)
+	}
+	return t, err
+}
+
+func (s *server) limit(ctx context.Context, sc scope, req Limits) (route.Tenant, error) {
+	t, err := s.Router.UpdateTenant(ctx, sc.tenant, func(t *route.Tenant) {
+		assign(&t.Rate, req.Rate)
+		assign(&t.Burst, req.Burst)
+		assign(&t.MaxConns, req.MaxConns)
+	})
+	if err == nil && req != (Limits{}) {
+		s.logChange("tenant limited", sc, zap.Float64("rate", t.Rate), zap.Int("burst", t.Burst), zap.Int("max_conns", t.MaxConns))
+	}
+	return t, err
+}
+
+func assign[T any](field, given *T) {
+	if given != nil {
+		*field = *given
+	}
+}
+
+func (s *server) tokens(ctx context.Context, sc scope, _ none) ([]route.Token, error) {
+	return s.Router.Tokens(ctx, sc.filter())
+}
+
+func (s *server) createToken(ctx context.Context, sc scope, _ none) (route.Token, error) {
+	token, err := s.Router.NewToken(ctx, sc.tenant)
+	if err == nil {
+		s.logChange("token created", sc, zap.String("id", token.ID))
+	}
+	return token, err
+}
+
+func (s *server) revokeTokens(ctx context.Context, sc scope, req revocation) ([]route.Token, error) {
+	if req.All == (req.ID != "") {
+		return nil, refuse(http.StatusBadRequest, `give either a token's "id" or "all": true`)
+	}
+	revoked, err := s.Router.RevokeTokens(ctx, sc.tenant, req.ID)
+	if err != nil {
+		return nil, err
+	}
+	for _, token := range revoked {
+		s.logChange("token revoked", sc, zap.String("id", token.ID))
+	}
+	return revoked, nil
+}

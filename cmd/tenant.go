@@ -1,0 +1,267 @@
+package cmd
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/txco/txco/cmd/internal/admin"
+	"github.com/txco/txco/cmd/internal/plain"
+	"github.com/txco/txco/route"
+)
+
+func newTenant(g *globals) *cobra.Command {
+	c := &cobra.Command{
+		Use:   "tenant",
+		Short: "Create tenants, limit or suspend them, and give them tokens",
+		Long: `A tenant owns stacks, hostnames, kv and secrets, which no other can reach.
+A change to its terms holds from its next event, on open connections too.`,
+		Example: `  txco tenant create acme
+  txco tenant limits acme --rate 50/s --max-conns 100
+  txco tenant token acme > acme.token`,
+		Args: subcommand,
+		RunE: func(*cobra.Command, []string) error {
+			return usagef("missing command: create, list, suspend, resume, limits or token")
+		},
+	}
+	c.AddCommand(newTenantCreate(g), newTenantList(g), newTenantSuspend(g), newTenantResume(g), newTenantLimits(g), newTenantToken(g))
+	return c
+}
+
+// onTenant is remote for a command whose first argument is the tenant.
+func onTenant(g *globals, c *cobra.Command, run remoteRun) *cobra.Command {
+	return remoteNode(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
+		return run(c, client.For(args[0]), args)
+	})
+}
+
+func newTenantCreate(g *globals) *cobra.Command {
+	return onTenant(g, &cobra.Command{
+		Use:   "create SLUG",
+		Short: "Create a tenant, with no limits",
+		Example: `  txco tenant create acme
+  txco push fleet/_tcp --tenant acme`,
+	}, func(c *cobra.Command, client *admin.Client, _ []string) error {
+		t, err := client.CreateTenant(c.Context())
+		if err != nil {
+			return err
+		}
+		say(c, "created %s; `txco tenant token %[1]s` gives it a token", t.Slug)
+		return nil
+	})
+}
+
+func newTenantList(g *globals) *cobra.Command {
+	c := &cobra.Command{
+		Use:   "list",
+		Short: "List tenants and their terms",
+		Example: `  txco tenant list
+  txco tenant list --json`,
+	}
+	asJSON := jsonFlag(c)
+	return remoteNode(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
+		tenants, err := client.Tenants(c.Context())
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(c, tenants)
+		}
+		return printTenants(c, tenants...)
+	})
+}
+
+func printTenants(c *cobra.Command, tenants ...route.Tenant) error {
+	limit := func(n int) string { return choose(n == 0, "", strconv.Itoa(n)) }
+	return printTable(c, "TENANT STATE RATE BURST MAX-CONNS", tenants, func(t route.Tenant) []string {
+		return []string{t.Slug, choose(t.Suspended, "suspended ("+denial(t)+")", "active"), formatRate(t.Rate), limit(t.Burst), limit(t.MaxConns)}
+	})
+}
+
+// denial is the line that a suspended tenant's clients get.
+func denial(t route.Tenant) string {
+	return fmt.Sprintf("%d %s", cmp.Or(t.Status, http.StatusForbidden), cmp.Or(t.Reason, "suspended"))
+}
+
+func newTenantSuspend(g *globals) *cobra.Command {
+	c := &cobra.Command{
+		Use:   "suspend SLUG",
+		Short: "Refuse a tenant's connections",
+		Long: `Answer a tenant's new connections, and its open ones at their next event, with
+a status and a reason, and close them. Its data is kept, and its tokens still work.`,
+		Example: `  txco tenant suspend acme
+  txco tenant suspend acme --status 402 --reason payment_required`,
+	}
+	status := c.Flags().Int("status", http.StatusForbidden, "the `status` that clients get, from 400 to 599")
+	reason := c.Flags().String("reason", "suspended", "the `text` that follows the status")
+	return onTenant(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
+		t, err := client.Suspend(c.Context(), *status, *reason)
+		if err != nil {
+			return err
+		}
+		say(c, "%s is suspended; its clients get %q", t.Slug, denial(t))
+		return nil
+	})
+}
+
+func newTenantResume(g *globals) *cobra.Command {
+	return onTenant(g, &cobra.Command{
+		Use:     "resume SLUG",
+		Short:   "End a tenant's suspension",
+		Example: "  txco tenant resume acme",
+	}, func(c *cobra.Command, client *admin.Client, _ []string) error {
+		t, err := client.Resume(c.Context())
+		if err != nil {
+			return err
+		}
+		say(c, "%s is active", t.Slug)
+		return nil
+	})
+}
+
+func newTenantLimits(g *globals) *cobra.Command {
+	c := &cobra.Command{
+		Use:   "limits SLUG",
+		Short: "Set or show a tenant's limits",
+		Long:  "Set a tenant's limits, and show them. A flag that is left out keeps its value.",
+		Example: `  txco tenant limits acme --rate 50/s --burst 200 --max-conns 100
+
+  # Lift the rate limit alone
+  txco tenant limits acme --rate 0`,
+	}
+	var rate float64
+	f := c.Flags()
+	parsedVar(f, &rate, parseRate, "rate", "", "`rate` of events over all its connections, such as 50/s or 600/m; 0 is no limit")
+	burst := f.Int("burst", 0, "`events` that may come at once; 0 is a second's worth")
+	maxConns := f.Int("max-conns", 0, "open `connections`; 0 leaves it to the daemon's --tcp-max-conns-per-tenant")
+	asJSON := jsonFlag(c)
+	return onTenant(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
+		t, err := client.Limit(c.Context(), admin.Limits{
+			Rate: ifGiven(c, "rate", &rate), Burst: ifGiven(c, "burst", burst), MaxConns: ifGiven(c, "max-conns", maxConns),
+		})
+		if err != nil {
+			return err
+		}
+		if *burst > 0 && t.Rate == 0 {
+			remark(c, "note: a burst limits nothing until there is a --rate")
+		}
+		if *asJSON {
+			return printJSON(c, t)
+		}
+		return printTenants(c, t)
+	})
+}
+
+// ifGiven returns value if the flag was given, else nil.
+func ifGiven[T any](c *cobra.Command, flag string, value *T) *T {
+	if !c.Flags().Changed(flag) {
+		return nil
+	}
+	return value
+}
+
+var (
+	ratePattern = regexp.MustCompile(`^(\d{1,9}(?:\.\d{1,9})?)/([smh])$`)
+	rateSeconds = map[string]float64{"s": 1, "m": 60, "h": 3600}
+)
+
+// parseRate returns a rate in events a second.
+func parseRate(text string) (float64, error) {
+	if text == "0" {
+		return 0, nil
+	}
+	m := ratePattern.FindStringSubmatch(strings.ToLower(text))
+	if m == nil {
+		return 0, fmt.Errorf("%q is not a rate; give one such as 50/s, 600/m or 1000/h, or 0 for no limit", text)
+	}
+	events, err := strconv.ParseFloat(m[1], 64)
+	return events / rateSeconds[m[2]], err
+}
+
+// formatRate writes a rate in the shortest unit that makes it whole, and none as "".
+func formatRate(perSecond float64) string {
+	if perSecond == 0 {
+		return ""
+	}
+	for _, unit := range []string{"s", "m", "h"} {
+		if events := perSecond * rateSeconds[unit]; events >= 0.5 && math.Abs(events-math.Round(events)) < 1e-6 {
+			return fmt.Sprintf("%.0f/%s", events, unit)
+		}
+	}
+	return strconv.FormatFloat(perSecond, 'f', -1, 32) + "/s"
+}
+
+func newTenantToken(g *globals) *cobra.Command {
+	c := &cobra.Command{
+		Use:   "token SLUG [ID]",
+		Short: "Give a tenant a token, or list or revoke its tokens",
+		Long: `Print a new token, with which the tenant manages its own things through --target.
+It is shown this once: the daemon keeps only a hash. Earlier tokens stay valid.`,
+		Example: `  (umask 077; txco tenant token acme > acme.token)
+  txco tenant token acme --list
+
+  # Revoke one, or all
+  txco tenant token acme --revoke k3vq7x2mfa
+  txco tenant token acme --revoke`,
+	}
+	list := c.Flags().Bool("list", false, "list the tenant's tokens")
+	revoke := c.Flags().Bool("revoke", false, "revoke the token with this ID, or with no ID all the tenant's")
+	asJSON := jsonFlag(c)
+	return onTenant(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
+		id := strings.Join(args[1:], "")
+		switch {
+		case *list && *revoke:
+			return usagef("give --list or --revoke, not both")
+		case len(args) > 1 && !*revoke:
+			return usagef("an ID goes with --revoke")
+		case len(args) > 1 && id == "": // an unset shell variable must not revoke them all
+			return usagef("the ID is empty; give one, or leave it out to revoke every token")
+		case *revoke:
+			return revokeTokens(c, client, id, *asJSON)
+		case *list:
+			return listTokens(c, client, *asJSON)
+		}
+		token, err := client.CreateToken(c.Context())
+		if err != nil {
+			return err
+		}
+		remark(c, "note: this is token %s of %s, and it is not shown again", token.ID, token.Tenant)
+		if *asJSON {
+			return printJSON(c, token)
+		}
+		_, err = fmt.Fprintln(c.OutOrStdout(), plain.Line(token.Secret))
+		return err
+	})
+}
+
+func listTokens(c *cobra.Command, client *admin.Client, asJSON bool) error {
+	tokens, err := client.Tokens(c.Context())
+	switch {
+	case err != nil:
+		return err
+	case asJSON:
+		return printJSON(c, tokens)
+	case len(tokens) == 0:
+		say(c, "no tokens; make one with `txco tenant token SLUG`")
+		return nil
+	}
+	return printTable(c, "ID TENANT CREATED", tokens, func(t route.Token) []string { return []string{t.ID, t.Tenant, localTime(t.Created)} })
+}
+
+func revokeTokens(c *cobra.Command, client *admin.Client, id string, asJSON bool) error {
+	revoked, err := client.RevokeTokens(c.Context(), id)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return printJSON(c, revoked)
+	}
+	say(c, "revoked %s", plain.Count(len(revoked), "token"))
+	return nil
+}
