@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -13,6 +14,9 @@ import (
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/tlsmgr"
 )
+
+// letsEncrypt is the CA of an operator who names none.
+const letsEncrypt = "https://acme-v02.api.letsencrypt.org/directory"
 
 // ACMEOptions say where certificates are ordered. Without an Email, none are.
 type ACMEOptions struct {
@@ -72,7 +76,7 @@ func (o *Options) newManager(names certifier, log *zap.Logger) (*tlsmgr.Manager,
 	sources := tlsmgr.Options{Files: o.CertFiles, Logger: log}
 	if a := o.ACME; a.Email != "" {
 		sources.ACME = &tlsmgr.ACMEOptions{
-			Email: a.Email, CA: a.CA, CARootFile: a.CARootFile, HTTP: a.HTTPAddr != "",
+			Email: a.Email, CA: cmp.Or(a.CA, letsEncrypt), CARootFile: a.CARootFile, HTTP: a.HTTPAddr != "",
 			Dir:     filepath.Join(o.CertDir, "tls", "acme"),
 			Allowed: names.Certifiable, Names: names.CertifiableNames,
 		}

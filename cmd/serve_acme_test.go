@@ -1,0 +1,91 @@
+//go:build unix
+
+package cmd
+
+import (
+	"bufio"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"testing"
+
+	"github.com/letsencrypt/pebble/v2/ca"
+	"github.com/letsencrypt/pebble/v2/db"
+	"github.com/letsencrypt/pebble/v2/va"
+	"github.com/letsencrypt/pebble/v2/wfe"
+	"github.com/miekg/dns"
+)
+
+// loopbackDNS returns a DNS server, on TCP, that sends every name to 127.0.0.1.
+func (s *site) loopbackDNS() string {
+	return s.server(func(socket *net.TCPConn) {
+		conn := dns.Conn{Conn: socket}
+		query, err := conn.ReadMsg()
+		if err != nil {
+			return
+		}
+		reply := new(dns.Msg).SetReply(query)
+		if q := query.Question[0]; q.Qtype == dns.TypeA {
+			reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: q.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.IPv4(127, 0, 0, 1)}}
+		}
+		_ = conn.WriteMsg(reply)
+	})
+}
+
+// pebble returns a CA that validates at these addresses, and the root of what it issues.
+func (s *site) pebble(httpAddr, tlsAddr string) (http.Handler, *x509.CertPool) {
+	httpPort, _ := strconv.Atoi(portOf(httpAddr))
+	tlsPort, _ := strconv.Atoi(portOf(tlsAddr))
+	quiet, store := log.New(io.Discard, "", 0), db.NewMemoryStore()
+	authority := ca.New(quiet, store, "", "ecdsa", 0, 1, map[string]ca.Profile{"default": {}})
+	front := wfe.New(quiet, store, va.New(quiet, httpPort, tlsPort, false, s.loopbackDNS(), store), authority, []string{"ca.test"}, false, false, 0, 0)
+	roots := x509.NewCertPool()
+	roots.AddCert(authority.GetRootCert(0).Cert)
+	return front.Handler(), roots
+}
+
+func TestVerifiedHostnameGetsACertificate(t *testing.T) {
+	t.Setenv("PEBBLE_VA_NOSLEEP", "1")
+	t.Setenv("PEBBLE_WFE_NONCEREJECT", "0")
+	// The CA can reach only the port that each case names.
+	for _, port := range []string{"default", "admin", "acme"} {
+		t.Run(port, func(t *testing.T) {
+			s := newSite(t)
+			routes := http.NewServeMux()
+			authority := httptest.NewTLSServer(routes)
+			t.Cleanup(authority.Close)
+			s.write("root.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: authority.Certificate().Raw})))
+			s.write("token", operatorToken)
+			args := []string{
+				"serve", "--tcp-listen-addrs", "127.0.0.1:0;tls", "--metrics-addr", "127.0.0.1:0",
+				"--admin-addr", "127.0.0.1:0;tls", "--admin-token-file", "token",
+				"--acme-email", "ops@shop.test", "--acme-ca", authority.URL + wfe.DirectoryPath, "--acme-ca-root-file", "root.pem",
+			}
+			if port == "acme" {
+				args = append(args, "--acme-http-addr", "127.0.0.1:0")
+			}
+			p := s.start(args...)
+			api, roots := s.pebble(p.addrs[port], p.addrs[port])
+			routes.Handle("/", api)
+
+			s.pushShop("EMIT .host = @tcp.host")
+			s.run("hostnames", "add", "shop.test", "--stack", "shop", "--verified")
+			p.stderr.await("certificate obtained")
+			conn := tls.Client(s.dial(p.addrs["default"], "").conn, &tls.Config{ServerName: "shop.test", RootCAs: roots})
+			c := &client{site: s, conn: conn, r: bufio.NewReader(conn)}
+			c.ask("x", `{"host":"shop.test"}`)
+			expiry := conn.ConnectionState().PeerCertificates[0].NotAfter
+			p.awaitMetrics(fmt.Sprintf(`txco_certificate_expiry_timestamp_seconds{name="shop.test",source="acme"} %g`, float64(expiry.Unix())))
+			if code := p.stop(sigterm); code != 0 {
+				t.Errorf("exit code %d", code)
+			}
+		})
+	}
+}

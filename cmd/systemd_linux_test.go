@@ -1,0 +1,136 @@
+package cmd
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+// activated returns a command that is passed socket as systemd would pass it.
+func (s *site) activated(socket *os.File, name string, argv ...string) *exec.Cmd {
+	c := exec.Command("/bin/sh", append([]string{"-c", `LISTEN_PID=$$ exec "$@"`, "sh"}, argv...)...)
+	c.Dir, c.ExtraFiles = s.dir, []*os.File{socket}
+	c.Env = append(s.command().Env, "LISTEN_FDS=1", "LISTEN_FDNAMES="+name)
+	return c
+}
+
+func TestRestartRefusesNoConnection(t *testing.T) {
+	s := newSite(t)
+	socket, addr := s.heldSocket()
+	serve := func() *process {
+		p := s.launch(s.activated(socket, "main", "txco", "serve", "--tcp-listen-addrs", "systemd:main;idle=0", "--ingress-listeners", "default=shop/_tcp"))
+		p.awaitReady()
+		return p
+	}
+	old := serve()
+	s.pushShop("EMIT .v = 1")
+	first := s.dial(addr, "")
+	first.ask("x", `{"v":1}`)
+	s.must(old.cmd.Process.Signal(sigterm))
+	first.expectClose()
+
+	during := s.dial(addr, "")
+	if code := old.exitCode(); code != 0 || old.addrs["default"] != addr {
+		t.Errorf("exit code %d, and it listened on %s", code, old.addrs["default"])
+	}
+	between := s.dial(addr, "")
+	between.send("x\n")
+	serve()
+	during.ask("x", `{"v":1}`)
+	between.expect(`{"v":1}`)
+}
+
+func TestPassedSocketMustBeNamed(t *testing.T) {
+	s := newSite(t)
+	socket, addr := s.heldSocket()
+	s.finish(s.activated(socket, "main", "txco", "serve", "--tcp-listen-addrs", addr), "").failed("write systemd:main")
+	s.finish(s.activated(socket, "ahp", "txco", "ahp", "serve", "--listen", addr), "").failed("write systemd:ahp")
+}
+
+func TestSystemdSocketActivate(t *testing.T) {
+	activate := program(t, "systemd-socket-activate")
+	// start returns the address, at whose first connection the daemon is started.
+	start := func(s *site, args ...string) (*process, string) {
+		socket, addr := s.heldSocket()
+		c := s.activated(socket, "", append([]string{activate, "--fdname=main", "-E", "TXCO_DATA_DIR", "txco"}, args...)...)
+		c.Env = append(c.Env, "SYSTEMD_LOG_LEVEL=err")
+		return s.launch(c), addr
+	}
+	t.Run("serve", func(t *testing.T) {
+		s := newSite(t)
+		p, addr := start(s, "serve", "--tcp-listen-addrs", "systemd:main", "--ingress-listeners", "default=shop/_tcp")
+		s.dial(addr, "").expectClose()
+		p.stderr.await(`"reason":"unrouted"`)
+		s.pushShop("EMIT .v = 1")
+		s.dial(addr, "").ask("x", `{"v":1}`)
+	})
+	t.Run("ahp", func(t *testing.T) {
+		s := newSite(t)
+		s.write("token", operatorToken)
+		_, addr := start(s, "ahp", "serve", "--listen", "systemd:main", "--token-file", "token")
+		s.ahpDial("hi", "ws://"+addr, s.server(echoBack), "--token-file", "token").printed("hi")
+	})
+}
+
+func TestNotifyAndWatchdog(t *testing.T) {
+	for _, args := range [][]string{serveShop(), {"ahp", "serve", "--listen", "127.0.0.1:0"}} {
+		t.Run(args[0], func(t *testing.T) {
+			s := newSite(t)
+			manager, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: "@txco-test-" + rand.Text()})
+			s.must(err)
+			defer manager.Close()
+			s.must(manager.SetDeadline(time.Now().Add(patience)))
+			next := func() string {
+				message := make([]byte, 64)
+				n, err := manager.Read(message)
+				s.must(err)
+				return string(message[:n])
+			}
+
+			c := s.command(args...)
+			c.Env = append(c.Env, "NOTIFY_SOCKET="+manager.LocalAddr().String(), "WATCHDOG_USEC=60000")
+			p := s.launch(c)
+			for _, want := range []string{"READY=1", "WATCHDOG=1", "WATCHDOG=1"} {
+				if got := next(); got != want {
+					t.Fatalf("got %q, want %q", got, want)
+				}
+			}
+			s.must(p.cmd.Process.Signal(sigterm))
+			for next() != "STOPPING=1" {
+				continue
+			}
+			if code := p.exitCode(); code != 0 {
+				t.Errorf("exit code %d", code)
+			}
+		})
+	}
+}
+
+func TestUnits(t *testing.T) {
+	analyze := program(t, "systemd-analyze")
+	s := newSite(t)
+	binary, err := exec.LookPath("txco")
+	s.must(err)
+	for _, unit := range []string{"txco", "txco-ahp"} {
+		service, socket := unit+".service", unit+".socket"
+		for _, name := range []string{service, socket} {
+			text, err := os.ReadFile(filepath.Join("../scripts/systemd", name))
+			s.must(err)
+			s.write(name, strings.ReplaceAll(string(text), "/usr/local/bin/txco", binary))
+		}
+		// A misspelt setting is only a warning, which names the unit.
+		if out, err := exec.Command(analyze, "verify", s.path(service), s.path(socket)).CombinedOutput(); err != nil || strings.Contains(string(out), unit) {
+			t.Errorf("systemd-analyze verify: %v\n%s", err, out)
+		}
+		const mostExposure = 20 // of 100
+		if out, err := exec.Command(analyze, "security", "--offline=true", fmt.Sprint("--threshold=", mostExposure), s.path(service)).CombinedOutput(); err != nil {
+			t.Errorf("systemd-analyze security: %v\n%s", err, out)
+		}
+	}
+}
