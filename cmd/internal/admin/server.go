@@ -60,10 +60,7 @@ func NewServer(o ServerOptions) *http.Server {
 // NewRemoteServer returns the API's server for a network address. Every request
 // needs a bearer token: the operator's, or one of a tenant.
 func NewRemoteServer(o ServerOptions, operatorToken string) *http.Server {
-	s := newServer(o, newGate(o, operatorToken).identify)
-	// Any stranger can fail a handshake. The level is a valid one, so there is no error.
-	s.http.ErrorLog, _ = zap.NewStdLogAt(o.Logger, zap.DebugLevel)
-	return s.http
+	return newServer(o, newGate(o, operatorToken).identify).http
 }
 
 func newServer(o ServerOptions, identify func(*http.Request) (caller, error)) *server {
