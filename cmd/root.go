@@ -72,7 +72,7 @@ func newRoot() *cobra.Command {
 	root.PersistentFlags().StringVar(&g.dataDir, "data-dir", datadir.Default(), "`directory` of the daemon's store and admin socket")
 
 	addGroup(root, "Run", newServe(g), newStatus(g), newTrace(g), newConns(g), newDrain(g), newBackup(g), newTenant(g))
-	addGroup(root, "Write rules", newDev(g), newLint())
+	addGroup(root, "Write rules", newInit(), newRun(), newTest(), newDev(g), newLint())
 	addGroup(root, "Deploy", newPush(g), newApply(g), newActivate(g), newDeactivate(g), newVersions(g), newPull(g), newHostnames(g), newKV(g), newSecrets(g))
 	addGroup(root, "Tunnel", newAHP(g))
 	root.AddCommand(newVersion(), newCompletion())

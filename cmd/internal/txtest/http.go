@@ -1,0 +1,94 @@
+package txtest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+)
+
+// response is what a respond line has HTTP ops get.
+type response struct {
+	method, url string
+	status      int
+	body        string
+	err         error
+}
+
+var failures = map[string]error{"refused": syscall.ECONNREFUSED, "timeout": context.DeadlineExceeded}
+
+func parseResponse(text string) (response, error) {
+	var r response
+	r.method, r.url, text = cutEndpoint(text)
+	outcome, body := cutWord(text)
+	r.status, _ = strconv.Atoi(outcome)
+	r.body, r.err = body, failures[strings.ToLower(outcome)]
+	if answers, fails := r.status >= 200 && r.status <= 599, r.err != nil && body == ""; r.url == "" || !answers && !fails {
+		return r, errors.New(`write respond METHOD URL, then a status and any body, or refused, or timeout, as in: respond POST https://example.com/orders 200 {"id":7}`)
+	}
+	return r, nil
+}
+
+// request is one that an op made.
+type request struct {
+	method, url string
+	header      http.Header
+	body        pattern
+	answered    bool
+}
+
+// services stands in for the network.
+type services struct {
+	mu        sync.Mutex
+	responses []response
+	requests  []request
+}
+
+func (s *services) add(r response) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.responses = append(s.responses, r)
+}
+
+func (s *services) RoundTrip(req *http.Request) (*http.Response, error) {
+	sent := cmp.Or[io.ReadCloser](req.Body, http.NoBody)
+	defer sent.Close()
+	body, err := io.ReadAll(sent)
+	if err != nil {
+		return nil, err
+	}
+	made := request{method: req.Method, url: req.URL.String(), header: req.Header, body: newPattern(string(body))}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer func() { s.requests = append(s.requests, made) }()
+	for _, r := range slices.Backward(s.responses) {
+		if made.answered = r.method == made.method && matchText(r.url, made.url); !made.answered {
+			continue
+		}
+		if r.err != nil {
+			return nil, r.err
+		}
+		return &http.Response{StatusCode: r.status, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(r.body)), Request: req}, nil
+	}
+	return nil, errors.New("no response is set")
+}
+
+// take returns the requests since the last call. They are sorted, since the ops
+// of a scope run in no fixed order.
+func (s *services) take() []request {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	taken := s.requests
+	s.requests = nil
+	slices.SortStableFunc(taken, func(a, b request) int {
+		return cmp.Or(cmp.Compare(a.url, b.url), cmp.Compare(a.method, b.method), cmp.Compare(a.body.text, b.body.text))
+	})
+	return taken
+}

@@ -1,0 +1,335 @@
+// Package txtest reads transcripts, plays them against rules, and brings them up to date.
+package txtest
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/txco/txco/cmd/internal/plain"
+	"github.com/txco/txco/cmd/internal/sandbox"
+	"github.com/txco/txco/route"
+)
+
+const byteOrderMark = "\ufeff"
+
+// Transcript is a parsed file.
+type Transcript struct {
+	name  string
+	lines []string // as they were saved, with their endings
+	steps []*step
+}
+
+// A step is a line that does something, and the lines that say what must come of it.
+type step struct {
+	line   int
+	action action
+
+	requests []*wantedRequest
+	replies  []wantedReply
+	silent   int // the line that says so, or 0
+	closed   int
+}
+
+type action interface {
+	do(p *player) error
+}
+
+type (
+	seedKV struct {
+		namespace, key string
+		value          json.RawMessage
+	}
+	seedSecret struct{ name, value string }
+	connect    struct {
+		name  string
+		facts sandbox.Facts
+		eol   string
+	}
+	use  struct{ name string }
+	send struct {
+		data string
+		raw  bool // whether to add no line ending
+	}
+	eof struct{}
+)
+
+type wantedReply struct {
+	line int
+	raw  bool
+	pattern
+}
+
+type wantedRequest struct {
+	line        int
+	method, url string
+	body        pattern // empty for any
+	headers     []wantedHeader
+}
+
+type wantedHeader struct {
+	line        int
+	name, value string
+}
+
+// Parse reads a transcript. Its errors start with name and a line number.
+func Parse(name string, text []byte) (*Transcript, error) {
+	p := parser{Transcript: &Transcript{name: name, lines: slices.Collect(strings.Lines(string(text)))}, conns: map[string]bool{}}
+	for n := 1; n <= len(p.lines); n++ {
+		if err := p.parseLine(n); err != nil {
+			return nil, p.errorAt(n, err)
+		}
+	}
+	return p.Transcript, nil
+}
+
+// text returns what line n says.
+func (t *Transcript) text(n int) string {
+	return strings.TrimSpace(strings.TrimPrefix(t.lines[n-1], byteOrderMark))
+}
+
+func (t *Transcript) errorAt(n int, err error) error {
+	return fmt.Errorf("%s:%d: %w", plain.Line(t.name), n, err)
+}
+
+type parser struct {
+	*Transcript
+	conns   map[string]bool // the names given so far; "" is any connection
+	open    *step           // what expectations belong to
+	request *wantedRequest  // what headers belong to
+}
+
+func (p *parser) parseLine(n int) error {
+	text := p.text(n)
+	switch {
+	case !utf8.ValidString(text):
+		return errors.New(`this is not UTF-8; save the file as UTF-8, and write raw bytes as >> "\xff"`)
+	case strings.Contains(text, "\r"):
+		return errors.New(`a carriage return is inside the line; end lines with LF or CRLF, and send one as >> "\r"`)
+	case text == "" || text[0] == '#':
+		return nil
+	}
+	verb, rest := cutVerb(text)
+	if verb != "header" {
+		p.request = nil
+	}
+	if rest != "" && (verb == "eof" || verb == "closed" || verb == "silent") {
+		return fmt.Errorf("%s stands alone; put a comment on a line of its own", verb)
+	}
+	switch verb {
+	case "<", "<<", "request", "header", "silent", "closed":
+		if p.open == nil {
+			return fmt.Errorf("%s must follow the connect, >, >> or eof that causes it", verb)
+		}
+		return p.parseExpectation(n, verb, rest)
+	}
+	do, err := p.parseAction(verb, rest)
+	s := &step{line: n, action: do}
+	if p.steps, p.open = append(p.steps, s), nil; !s.exchanges() {
+		return err
+	}
+	if p.open = s; !p.conns[""] {
+		return errors.New("there is no connection yet; add a line that says connect")
+	}
+	return err
+}
+
+// exchanges reports whether the step makes rules run.
+func (s *step) exchanges() bool {
+	switch s.action.(type) {
+	case connect, send, eof:
+		return true
+	}
+	return false
+}
+
+func cutVerb(text string) (verb, rest string) {
+	for _, arrow := range []string{">>", "<<", ">", "<"} {
+		if rest, ok := strings.CutPrefix(text, arrow); ok {
+			return arrow, strings.TrimSpace(rest)
+		}
+	}
+	verb, rest = cutWord(text)
+	return strings.ToLower(verb), rest
+}
+
+func cutWord(text string) (word, rest string) {
+	if i := strings.IndexFunc(text, unicode.IsSpace); i >= 0 {
+		return text[:i], strings.TrimSpace(text[i:])
+	}
+	return text, ""
+}
+
+func (p *parser) parseAction(verb, rest string) (action, error) {
+	switch verb {
+	case ">":
+		return send{data: rest}, nil
+	case ">>":
+		data, err := unquote(verb, rest)
+		return send{data: data, raw: true}, err
+	case "eof":
+		return eof{}, nil
+	case "connect":
+		c, err := parseConnect(rest)
+		if c.name != "" && p.conns[c.name] {
+			return nil, fmt.Errorf("there is a connection named %q already; go back to it with use, or choose another name", c.name)
+		}
+		p.conns[""], p.conns[c.name] = true, true
+		return c, err
+	case "use":
+		if rest == "" || !p.conns[rest] {
+			return nil, fmt.Errorf("no connection is named %q; name one as in: connect as=alice", rest)
+		}
+		return use{rest}, nil
+	case "kv":
+		return parseKV(rest)
+	case "secret":
+		name, value := cutWord(rest)
+		if value == "" {
+			return nil, errors.New("write secret NAME VALUE")
+		}
+		return seedSecret{name, value}, nil
+	case "respond":
+		return parseResponse(rest)
+	}
+	// The line is not quoted, since it may be a secret's.
+	return nil, errors.New("a line starts with #, connect, use, >, >>, eof, <, <<, silent, closed, kv, secret, respond, request or header")
+}
+
+func (p *parser) parseExpectation(n int, verb, rest string) (err error) {
+	s := p.open
+	switch verb {
+	case "<":
+		s.replies = append(s.replies, wantedReply{line: n, pattern: newPattern(rest)})
+	case "<<":
+		rest, err = unquote(verb, rest)
+		s.replies = append(s.replies, wantedReply{line: n, raw: true, pattern: pattern{text: rest}})
+	case "silent", "closed":
+		at := map[string]*int{"silent": &s.silent, "closed": &s.closed}[verb]
+		if *at != 0 {
+			return fmt.Errorf("line %d says %s already", *at, verb)
+		}
+		*at = n
+	case "request":
+		method, url, body := cutEndpoint(rest)
+		if url == "" {
+			return errors.New(`write request METHOD URL [BODY], as in: request POST https://example.com/orders {"qty":2}`)
+		}
+		p.request = &wantedRequest{line: n, method: method, url: url, body: newPattern(body)}
+		s.requests = append(s.requests, p.request)
+	case "header":
+		name, value, ok := strings.Cut(rest, ":")
+		if !ok || name == "" || p.request == nil {
+			return errors.New("write header NAME: VALUE, straight after its request")
+		}
+		p.request.headers = append(p.request.headers, wantedHeader{n, strings.TrimSpace(name), strings.TrimSpace(value)})
+	}
+	if s.silent != 0 && s.replies != nil {
+		return fmt.Errorf("line %d says silent, but line %d expects a reply; remove one", s.silent, s.replies[0].line)
+	}
+	return err
+}
+
+func unquote(verb, text string) (string, error) {
+	data, err := strconv.Unquote(text)
+	if err != nil || text[0] != '"' || data == "" {
+		return "", fmt.Errorf(`%s takes some bytes in double quotes, as in: %[1]s "\x00ping\r\n"`, verb)
+	}
+	return data, nil
+}
+
+// cutEndpoint reads METHOD URL. url is empty if that is not how text starts.
+func cutEndpoint(text string) (method, url, rest string) {
+	method, rest = cutWord(text)
+	url, rest = cutWord(rest)
+	if !strings.Contains(url, "://") && !strings.HasPrefix(url, wildcard) {
+		url = ""
+	}
+	return strings.ToUpper(method), url, rest
+}
+
+func parseKV(text string) (seedKV, error) {
+	name, value := cutWord(text)
+	if quoted, err := strconv.QuotedPrefix(text); err == nil && text[0] == '"' {
+		name, _ = strconv.Unquote(quoted)
+		value = strings.TrimSpace(text[len(quoted):])
+	}
+	slash := strings.LastIndexByte(name, '/')
+	seed := seedKV{namespace: name[:max(slash, 0)], key: name[slash+1:], value: json.RawMessage(value)}
+	switch {
+	case value == "":
+		return seed, errors.New("write kv [NAMESPACE/]KEY VALUE")
+	case json.Valid(seed.value):
+	case strings.ContainsAny(value[:1], `{["`):
+		return seed, errors.New("the value starts like JSON but is not; mend it, or quote it as a JSON string")
+	default:
+		seed.value = json.RawMessage(encode(value))
+	}
+	return seed, nil
+}
+
+// ParseFacts reads what may follow connect, less the options of a transcript's own.
+func ParseFacts(text string) (sandbox.Facts, error) {
+	c, err := parseConnect(text)
+	if err == nil && (c.name != "" || c.eol != "\n") {
+		err = errors.New("as and crlf are for transcripts only")
+	}
+	return c.facts, err
+}
+
+func parseConnect(text string) (c connect, err error) {
+	c = connect{facts: sandbox.DefaultFacts(), eol: "\n"}
+	f := &c.facts
+	for option := range strings.FieldsSeq(text) {
+		name, value, valued := strings.Cut(option, "=")
+		switch name = strings.ToLower(name); {
+		case name == "crlf" && !valued:
+			c.eol = "\r\n"
+		case name == "verified" && !valued:
+			f.Verified = true
+		case name == "tls" && (!valued || value == "1.2" || value == "1.3"):
+			f.TLS.Version = "TLS " + cmp.Or(value, "1.3")
+		case name == "as" && value != "":
+			c.name = value
+		case name == "sni" && value != "":
+			f.TLS.SNI = value
+		case name == "alpn" && value != "":
+			f.TLS.ALPN = value
+		case name == "client":
+			f.Client, err = parseAddr(value, f.Client.Port())
+		case name == "local":
+			f.Local, err = parseAddr(value, f.Local.Port())
+		default:
+			err = fmt.Errorf("%q is not one of client=ADDR, local=ADDR, tls, tls=1.2, sni=HOST, verified, alpn=NAME, crlf and as=NAME", option)
+		}
+		if err != nil {
+			return c, err
+		}
+	}
+	if f.TLS != (route.TLS{}) {
+		f.TLS.Enabled, f.TLS.Version = true, cmp.Or(f.TLS.Version, "TLS 1.3")
+	}
+	if f.Verified && f.TLS.SNI == "" {
+		return c, errors.New("verified needs a hostname; add sni=HOST")
+	}
+	return c, nil
+}
+
+func parseAddr(text string, port uint16) (netip.AddrPort, error) {
+	addr, err := netip.ParseAddr(text)
+	if err != nil {
+		both, err := netip.ParseAddrPort(text)
+		if err != nil {
+			return both, fmt.Errorf("%q is not an address such as 203.0.113.9 or [2001:db8::1]:4000", text)
+		}
+		addr, port = both.Addr(), both.Port()
+	}
+	return netip.AddrPortFrom(addr.Unmap().WithZone(""), port), nil
+}

@@ -1,0 +1,152 @@
+package txtest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/txco/txco/cmd/internal/plain"
+	"github.com/txco/txco/cmd/internal/sandbox"
+	"github.com/txco/txco/route"
+)
+
+// Result is how a transcript and the rules differ.
+type Result struct {
+	transcript *Transcript
+	failures   []failure
+}
+
+// failure is a step that did not go as written.
+type failure struct {
+	step   *step
+	edits  []edit
+	ended  error // why the connection failed, if it did
+	traces []route.Trace
+}
+
+// Passed reports whether every step went as written.
+func (r *Result) Passed() bool { return len(r.failures) == 0 }
+
+type player struct {
+	ctx      context.Context
+	box      *sandbox.Sandbox
+	services services
+	named    map[string]*client
+	current  *client
+	traces   []route.Trace
+}
+
+type client struct {
+	*sandbox.Conn
+	eol      string
+	received strings.Builder
+}
+
+// Play runs the transcript in a new sandbox, where no op reaches the network. An
+// error is what no change of expectations could mend. The Result is never nil, and
+// covers the steps before the error.
+func (t *Transcript) Play(ctx context.Context, o sandbox.Options) (_ *Result, err error) {
+	result := &Result{transcript: t}
+	if !slices.ContainsFunc(t.steps, (*step).exchanges) {
+		return result, t.errorAt(1, errors.New("this tests nothing; add a line that says connect"))
+	}
+	p := &player{ctx: ctx, named: map[string]*client{}}
+	o.Route.Transport = &p.services
+	o.Trace = func(trace route.Trace) { p.traces = append(p.traces, trace) }
+	if p.box, err = sandbox.Open(ctx, o); err != nil {
+		return result, err
+	}
+	defer func() { err = errors.Join(err, p.box.Close()) }()
+
+	for _, s := range t.steps {
+		err := s.action.do(p)
+		if err == nil && s.exchanges() {
+			err = p.check(s, result)
+		}
+		if err != nil {
+			return result, t.errorAt(s.line, err)
+		}
+	}
+	return result, nil
+}
+
+// Seed carries out the kv and secret lines alone.
+func (t *Transcript) Seed(ctx context.Context, box *sandbox.Sandbox) error {
+	for _, s := range t.steps {
+		switch s.action.(type) {
+		case seedKV, seedSecret:
+			if err := s.action.do(&player{ctx: ctx, box: box}); err != nil {
+				return t.errorAt(s.line, err)
+			}
+		}
+	}
+	return nil
+}
+
+// check notes how the outcome of the step just taken differs from what is written.
+func (p *player) check(s *step, result *Result) error {
+	got := outcome{requests: p.services.take(), received: p.current.received.String(), eol: p.current.eol}
+	f := failure{step: s, traces: p.traces}
+	got.closed, f.ended = p.current.Ended()
+	p.current.received.Reset()
+	p.traces = nil
+	for _, r := range got.requests {
+		if !r.answered {
+			return fmt.Errorf("an HTTP op has no response set; above this line, add one such as: respond %s %s 200 {}", r.method, plain.Line(r.url))
+		}
+	}
+	if f.edits = s.compare(got); f.edits != nil {
+		result.failures = append(result.failures, f)
+	}
+	return nil
+}
+
+func (a seedKV) do(p *player) error {
+	key := route.Key{Tenant: route.DefaultTenant, Namespace: cmp.Or(a.namespace, p.box.Stack()), Name: a.key}
+	return p.box.Router.SetEntry(p.ctx, key, a.value, 0)
+}
+
+func (a seedSecret) do(p *player) error {
+	return p.box.Router.SetSecret(p.ctx, route.Secret{Tenant: route.DefaultTenant, Name: a.name}, []byte(a.value))
+}
+
+func (r response) do(p *player) error {
+	p.services.add(r)
+	return nil
+}
+
+func (a connect) do(p *player) (err error) {
+	c := &client{eol: a.eol}
+	c.Conn, err = p.box.Connect(p.ctx, a.facts, &c.received)
+	p.current, p.named[a.name] = c, c
+	return err
+}
+
+func (a use) do(p *player) error {
+	p.current = p.named[a.name]
+	return nil
+}
+
+var errEnded = errors.New("the connection has closed, so this cannot be sent; connect again first")
+
+func (a send) do(p *player) error {
+	if ended, _ := p.current.Ended(); ended {
+		return errEnded
+	}
+	if !a.raw {
+		a.data += p.current.eol
+	}
+	p.current.Send([]byte(a.data))
+	return nil
+}
+
+func (eof) do(p *player) error {
+	if ended, _ := p.current.Ended(); ended {
+		return errEnded
+	}
+	p.current.CloseWrite()
+	return nil
+}

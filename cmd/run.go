@@ -1,0 +1,179 @@
+package cmd
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"go.uber.org/zap/zapcore"
+	"golang.org/x/term"
+
+	"github.com/txco/txco/cmd/internal/daemon"
+	"github.com/txco/txco/cmd/internal/logging"
+	"github.com/txco/txco/cmd/internal/plain"
+	"github.com/txco/txco/cmd/internal/sandbox"
+	"github.com/txco/txco/cmd/internal/traceview"
+	"github.com/txco/txco/cmd/internal/txtest"
+	"github.com/txco/txco/cmd/internal/workspace"
+	"github.com/txco/txco/route"
+)
+
+func newRun() *cobra.Command {
+	c := &cobra.Command{
+		Use:   "run STACK [DIR]",
+		Short: "Talk to a stack on stdin and stdout, with no daemon",
+		Long: `Be one connection to a stack in DIR/OPS: lines come from stdin, and replies go to
+stdout. It ends with stdin, or when the rules hang up. shop means shop/_tcp, if
+there is one.
+
+kv and secrets start empty, unless seeded, and nothing is kept. HTTP ops make real
+requests, and may also reach loopback. A file for --seed has lines such as:
+
+  kv devices/d7 {"token":"s3cr3t"}
+  secret API_KEY not-a-real-key`,
+		Example: `  # Type at ./OPS/shop/_tcp
+  txco run shop
+
+  # See why a line gets the reply that it does
+  echo ping | txco run shop --trace
+
+  # With kv and secrets, as a client from elsewhere
+  txco run tracker --seed local.seed --facts 'client=203.0.113.9 tls'`,
+		Args: operands,
+	}
+	f, facts := c.Flags(), sandbox.DefaultFacts()
+	f.SortFlags = false
+	trace := f.Bool("trace", false, "show on stderr which rules fired, why the others did not, and what each wrote")
+	seed := f.String("seed", "", "`file` whose kv and secret lines fill the store; a transcript will do")
+	parsedVar(f, &facts, txtest.ParseFacts, "facts", "", "the connection's `facts`: client=ADDR local=ADDR tls sni=HOST verified alpn=NAME")
+	n := sandboxFlags(f, "tcp-connect-resp-timeout", "tcp-resp-timeout", "egress-policy", "egress-allow-cidrs", "egress-deny-cidrs")
+
+	c.RunE = func(c *cobra.Command, args []string) error {
+		return n.withRules(c, dirArg(args[1:]), func(stacks []string, o sandbox.Options) (err error) {
+			if o.Stack = stackArg(args[0]); slices.Contains(stacks, o.Stack+"/_tcp") {
+				o.Stack += "/_tcp"
+			} else if !slices.Contains(stacks, o.Stack) {
+				return fmt.Errorf("there is no stack %q; the workspace has %s", o.Stack, plain.Line(strings.Join(stacks, ", ")))
+			}
+			o.Trace = func(t route.Trace) {
+				if *trace {
+					traceview.Write(c.ErrOrStderr(), t)
+					return
+				}
+				for _, note := range txtest.RuleFailures(t) {
+					remark(c, "note: %s", note)
+				}
+			}
+			box, err := sandbox.Open(c.Context(), o)
+			if err != nil {
+				return err
+			}
+			defer func() { err = errors.Join(err, box.Close()) }()
+			if *seed != "" {
+				seeds, err := txtest.Read(*seed)
+				if err == nil {
+					err = seeds.Seed(c.Context(), box)
+				}
+				if err != nil {
+					return fmt.Errorf("--seed: %w", err)
+				}
+			}
+			return converse(c, box, facts)
+		})
+	}
+	return c
+}
+
+// converse connects stdin and stdout to the sandbox.
+func converse(c *cobra.Command, box *sandbox.Sandbox, facts sandbox.Facts) error {
+	out := c.OutOrStdout()
+	if term.IsTerminal(int(os.Stdout.Fd())) {
+		out = screen{out}
+	}
+	if term.IsTerminal(int(os.Stdin.Fd())) {
+		remark(c, "talking to %s; Ctrl-D ends", box.Stack())
+	}
+	conn, err := box.Connect(c.Context(), facts, out)
+	if err != nil {
+		return err
+	}
+	buf, started, midLine := make([]byte, 64<<10), false, false
+	for {
+		if ended, err := conn.Ended(); err != nil {
+			return fmt.Errorf("the connection failed: %w", err)
+		} else if ended {
+			return nil
+		}
+		n, err := c.InOrStdin().Read(buf)
+		data := buf[:n]
+		if !started && box.SpeaksLines() {
+			data, started = bytes.TrimPrefix(data, []byte("\ufeff")), true
+		}
+		// One at a time, so that each reply comes before the next line's trace.
+		for line := range bytes.Lines(data) {
+			conn.Send(line)
+			midLine = !bytes.HasSuffix(line, []byte("\n"))
+		}
+		if errors.Is(err, io.EOF) {
+			if midLine && box.SpeaksLines() {
+				conn.Send([]byte("\n"))
+			}
+			conn.CloseWrite()
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// screen shows replies on a terminal, which must not act on them.
+type screen struct{ io.Writer }
+
+func (s screen) Write(p []byte) (int, error) {
+	_, err := io.WriteString(s.Writer, plain.Text(strings.ReplaceAll(string(p), "\r\n", "\n")))
+	return len(p), err
+}
+
+// sandboxFlags gives a command the daemon's budgets and limits, and the other
+// named flags of the daemon's. The rest keep their defaults.
+func sandboxFlags(f *pflag.FlagSet, others ...string) *nodeFlags {
+	n, all := new(nodeFlags), pflag.NewFlagSet("", pflag.ContinueOnError)
+	n.add(all, nodeDefaults{usageLog: logging.UsageOff, loopback: true})
+	for _, name := range append(others, "tcp-max-line-bytes", "op-scope-ttl-max", "max-fuel-per-request", "max-run-bytes", "op-payload-max") {
+		f.AddFlag(all.Lookup(name))
+	}
+	n.logs.Level, n.logs.Format = zapcore.WarnLevel, logging.Console
+	return n
+}
+
+// withRules checks a workspace, and calls use with its stacks and all that a
+// sandbox needs but Stack and Trace.
+func (n *nodeFlags) withRules(c *cobra.Command, dir string, use func(stacks []string, o sandbox.Options) error) (err error) {
+	if err := n.settle(); err != nil {
+		return err
+	}
+	tree, err := workspace.Scan(dir)
+	if err != nil {
+		return err
+	}
+	tree.ReportSkipped(c.ErrOrStderr(), "")
+	o := sandbox.Options{Route: n.node.Route, Listen: n.node.Listen}
+	if o.Sources, err = tree.Load(tree.Stacks()...); err != nil {
+		return err
+	}
+	if errs, _ := tree.Report(c.ErrOrStderr(), route.Lint(o.Sources, route.LintOptions{Handlers: daemon.Handlers()})); errs > 0 {
+		return fmt.Errorf("%s in the rules", plain.Count(errs, "error"))
+	}
+	logs, err := logging.Open(n.logs)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, logs.Close()) }()
+	o.Route.Logger, o.Route.Version = logs.Logger, strings.Trim(version(), "()")
+	return use(tree.Stacks(), o)
+}

@@ -1,0 +1,128 @@
+package cmd
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/txco/txco/cmd/internal/plain"
+	"github.com/txco/txco/cmd/internal/sandbox"
+	"github.com/txco/txco/cmd/internal/txtest"
+)
+
+// testFlags say which transcripts to play, and what to do about a difference.
+type testFlags struct {
+	only          string
+	update, trace bool
+}
+
+func newTest() *cobra.Command {
+	c := &cobra.Command{
+		Use:   "test [DIR]",
+		Short: "Play the transcripts kept beside the rules",
+		Long: `Play each .txtest file in DIR/OPS against the stack whose folder it is in, with an
+empty store and no network. Exits with 1 if any fails, or if there are none.
+
+Lines that set things up:
+  kv [NAMESPACE/]KEY VALUE
+  secret NAME VALUE
+  respond METHOD URL STATUS [BODY]   what HTTP ops get; or refused, or timeout
+
+Lines that act:
+  connect [OPTION...]   client=ADDR local=ADDR tls sni=HOST verified alpn=NAME crlf as=NAME
+  use NAME              go back to that connection
+  > TEXT                send a line
+  >> "BYTES\x00"        send exactly these bytes
+  eof                   finish sending
+
+Lines that follow an action, and list all that must come of it:
+  < TEXT                a line; JSON is compared as parsed, and <any> matches anything
+  << "BYTES\x00"        exactly these bytes
+  silent                no reply
+  closed                the connection ends
+  request METHOD URL [BODY]
+  header NAME: VALUE    of the request above`,
+		Example: `  # Play every transcript in ./OPS
+  txco test
+
+  # See the rules at work in the steps that fail
+  txco test --only login --trace
+
+  # Write what happens now into the transcripts
+  txco test --update`,
+		Args: operands,
+	}
+	var t testFlags
+	f := c.Flags()
+	f.SortFlags = false
+	f.StringVar(&t.only, "only", "", "play only the transcripts whose path holds this `text`")
+	f.BoolVar(&t.update, "update", false, "rewrite the expectations that fail, keeping comments and wildcards")
+	f.BoolVar(&t.trace, "trace", false, "show the runs of each step that fails")
+	n := sandboxFlags(f)
+	c.RunE = func(c *cobra.Command, args []string) error {
+		return n.withRules(c, dirArg(args), func(stacks []string, o sandbox.Options) error {
+			return t.playAll(c, dirArg(args), stacks, o)
+		})
+	}
+	return c
+}
+
+func (t testFlags) playAll(c *cobra.Command, dir string, stacks []string, o sandbox.Options) error {
+	files, err := txtest.Find(dir, stacks)
+	if err != nil {
+		return err
+	}
+	if len(files) == 0 {
+		example := filepath.Join(dir, "OPS", stacks[0], "hello"+txtest.Suffix)
+		return fmt.Errorf("there are no transcripts; write one such as %s, as `txco test --help` describes", plain.Line(example))
+	}
+	unwanted := func(f txtest.File) bool { return !strings.Contains(filepath.ToSlash(f.Path), filepath.ToSlash(t.only)) }
+	if files = slices.DeleteFunc(files, unwanted); len(files) == 0 {
+		return fmt.Errorf("--only: no transcript's path holds %q", t.only)
+	}
+	verdicts := map[string]int{}
+	for _, file := range files {
+		verdict, err := t.play(c, file, stacks, o)
+		if err != nil {
+			say(c, "%v", err)
+		}
+		say(c, "%-7s %s", verdict, file.Path)
+		verdicts[verdict]++
+	}
+	if verdicts[failed] > 0 {
+		return fmt.Errorf("%d of %s failed", verdicts[failed], plain.Count(len(files), "transcript"))
+	}
+	say(c, "%s passed%s", plain.Count(verdicts[passed], "transcript"), choose(t.update, fmt.Sprintf(", %d updated", verdicts[updated]), ""))
+	return nil
+}
+
+// What can become of a transcript.
+const (
+	passed  = "ok"
+	updated = "updated"
+	failed  = "FAIL"
+)
+
+func (t testFlags) play(c *cobra.Command, file txtest.File, stacks []string, o sandbox.Options) (verdict string, err error) {
+	if o.Stack = file.Stack; o.Stack == "" {
+		return failed, fmt.Errorf("%s is in no stack's folder; move it into that of %s", file.Path, strings.Join(stacks, " or "))
+	}
+	script, err := txtest.Read(file.Path)
+	if err != nil {
+		return failed, err
+	}
+	result, err := script.Play(c.Context(), o)
+	result.Report(c.OutOrStdout(), t.trace)
+	switch {
+	case err == nil && result.Passed():
+		return passed, nil
+	case err == nil && t.update:
+		if err = result.Save(); err == nil {
+			return updated, nil
+		}
+	}
+	return failed, err
+}
