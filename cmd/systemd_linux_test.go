@@ -15,8 +15,8 @@ import (
 // activated returns a command that is passed socket as systemd would pass it.
 func (s *site) activated(socket *os.File, name string, argv ...string) *exec.Cmd {
 	c := exec.Command("/bin/sh", append([]string{"-c", `LISTEN_PID=$$ exec "$@"`, "sh"}, argv...)...)
-	c.Dir, c.ExtraFiles = s.dir, []*os.File{socket}
-	c.Env = append(s.command().Env, "LISTEN_FDS=1", "LISTEN_FDNAMES="+name)
+	c.Dir, c.Env, c.ExtraFiles = s.dir, s.command().Env, []*os.File{socket}
+	c.Env = append(c.Env, "LISTEN_FDS=1", "LISTEN_FDNAMES="+name)
 	return c
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -73,6 +74,9 @@ func TestDrainIsNotDelayedByClients(t *testing.T) {
 		n := start(t, setup{options: options, rules: []string{bigReplyRule}})
 		n.enter("").send(strings.Repeat("big\n", 500)).expect("x") // and reads no more
 		n.awaitTracked(n.dial())                                   // says nothing, and never closes
+		for options == "" && n.server.Conns()[1].Tenant == "" {
+			runtime.Gosched() // with no handshake to hold it, it would be told 503 until it is routed
+		}
 		n.shutDown()
 		await(t, n.stopped) // well short of every timeout
 		n.closed(reasonShutdown)

@@ -80,6 +80,8 @@ func (h *HTTP) Serve(ctx, abort context.Context, log *zap.Logger) error {
 	if h.Server.Shutdown(grace) != nil {
 		_ = h.Server.Close()
 	}
-	<-served
+	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("listener %s: %w", h.Name, err)
+	}
 	return nil
 }
