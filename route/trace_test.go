@@ -62,6 +62,12 @@ func TestRedactAndOmit(t *testing.T) {
 	}
 }
 
+func TestALineWithNothingToRedactIsShown(t *testing.T) {
+	if got := traceOf(t, scopes(`WITH redact = "@client.json.token"`), `{"lat":1}`); got.Line != `{"lat":1}` {
+		t.Errorf("%+v", got)
+	}
+}
+
 func TestWatchersSeeOnlyTheirsAndHoldNothingUp(t *testing.T) {
 	n := open(t)
 	n.addTenant(route.Tenant{Slug: "acme"})

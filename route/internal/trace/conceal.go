@@ -61,8 +61,8 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, reply value.Val
 	if t.HasLine && len(hinted) > 0 {
 		t.concealLine(env.Query(jsonPath), hinted)
 	}
+	t.Line = shorten(t.Line)
 	mask := value.NewMask(t.texts)
-	t.Line = shorten(mask.Text(t.Line))
 	t.Reply = t.show(mask, reply)
 	for _, scope := range t.Scopes {
 		for i := range scope.Rules {
@@ -79,15 +79,17 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, reply value.Val
 }
 
 func (t *Run) concealLine(parsed value.Value, hinted []value.Path) {
-	t.texts = append(t.texts, strings.TrimRight(t.Line, "\r\n"), base64.StdEncoding.EncodeToString([]byte(t.Line)))
+	copies := []string{strings.TrimRight(t.Line, "\r\n"), base64.StdEncoding.EncodeToString([]byte(t.Line))}
 	t.Hidden = !parsed.Exists() || len(t.texts) > maxTexts
 	for _, path := range hinted {
 		t.note(parsed.At(path[len(path)-1:])) // a field tends to keep its name as it is copied
 		t.Hidden = t.Hidden || len(path) <= len(jsonPath) || !path.HasPrefix(jsonPath)
 	}
 	if t.Line = ""; !t.Hidden && parsed.Size() <= maxShownBytes {
-		t.Line = t.cover(value.Value{}.With(nil, jsonPath, parsed)).At(jsonPath).Text()
+		shown := t.cover(value.Value{}.With(nil, jsonPath, parsed)).At(jsonPath)
+		t.Line = value.NewMask(t.texts).Apply(nil, shown).Text()
 	}
+	t.texts = append(t.texts, copies...)
 }
 
 // cover applies the hints to a value that is shaped like the envelope.
