@@ -70,6 +70,8 @@ type Client struct {
 	stop    context.CancelCauseFunc
 	done    chan struct{}
 
+	undelivered error // Close's result, once done is closed
+
 	mu      sync.Mutex
 	current *clientLink   // nil while there is none
 	online  chan struct{} // closed while there is one
@@ -101,11 +103,12 @@ func NewClient(options ClientOptions) (c *Client, err error) {
 }
 
 // Close resets the connections that are in use, lets closed ones deliver their
-// last data within the linger time, and leaves the host.
+// last data within the linger time, and leaves the host. It fails if some of
+// that data may not have arrived.
 func (c *Client) Close() error {
 	c.stop(net.ErrClosed)
 	<-c.done
-	return nil
+	return c.undelivered
 }
 
 // Done is closed once the Client has been closed or has given up.
@@ -238,7 +241,7 @@ func (c *Client) connect() (connected bool, err error) {
 	}
 	c.options.Logger.Info("connected")
 	c.setLink(nil, link, nil)
-	link.attend(c.stopped, c.options.Open != nil)
+	c.undelivered = link.attend(c.stopped, c.options.Open != nil)
 	if err = <-ended; errors.Is(err, io.EOF) {
 		err = errHostLeft
 	}

@@ -129,7 +129,7 @@ func (l *clientLink) initialize(ctx context.Context, version string) error {
 
 // attend returns when the link closes, and shuts it down when ctx ends. A byte
 // stream has no pings of its own, so on one it sends the protocol's.
-func (l *clientLink) attend(ctx context.Context, ping bool) {
+func (l *clientLink) attend(ctx context.Context, ping bool) (undelivered error) {
 	var due <-chan time.Time
 	if ping {
 		tick := time.NewTicker(l.limits.Keepalive / 3)
@@ -141,24 +141,28 @@ func (l *clientLink) attend(ctx context.Context, ping bool) {
 		case <-due:
 			l.Send(wire.Request(l.nextID(), wire.Ping, channelParams{wire.Root}))
 		case <-ctx.Done():
-			l.leave()
-			return
+			return l.leave()
 		case <-l.Closing().Done():
-			return
+			return nil
 		}
 	}
 }
 
 // leave closes the link, but not while data is on its way: the answer to a ping
 // shows that all before it has arrived.
-func (l *clientLink) leave() {
+func (l *clientLink) leave() (undelivered error) {
 	cause := errors.New("the client was closed")
 	defer l.Close(cause)
-	ctx, cancel := context.WithDeadline(context.Background(), l.Drain(cause))
+	flightEnd, err := l.Drain(cause)
+	ctx, cancel := context.WithDeadline(context.Background(), flightEnd)
 	defer cancel()
-	if ctx.Err() == nil {
-		_ = l.call(ctx, wire.Ping, channelParams{wire.Root}, func(wire.Value) error { return nil })
+	if err == nil && ctx.Err() == nil {
+		err = l.call(ctx, wire.Ping, channelParams{wire.Root}, func(wire.Value) error { return nil })
 	}
+	if err != nil {
+		return fmt.Errorf("the last data may not have reached the host: %s", err.Error())
+	}
+	return nil
 }
 
 func (l *clientLink) dial(ctx context.Context, host string, port uint16) (*Conn, error) {

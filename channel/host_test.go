@@ -113,6 +113,20 @@ func (c rawClient) call(t *testing.T, method, params string) {
 	}
 }
 
+func TestSpoiltDataResetsItsChannel(t *testing.T) {
+	for _, spoilt := range []string{
+		`{"method":"tcp/data","params":{"channel":"ahp-tcp:/a","data":"QkJC"}}`,
+		`{"jsonrpc":"2.0","method":"tcp/data","params":{"channel":"ahp-tcp:/a","data":"Qk` + "\t" + `JC"}}`,
+	} {
+		c, l := newRawClient(t, Limits{}), listen(t, "127.0.0.1:0")
+		c.call(t, "createTcpConnection", fmt.Sprintf(`"ahp-tcp:/a","host":"127.0.0.1","port":%d`, l.Addr().(*net.TCPAddr).Port))
+		c.call(t, "subscribe", `"ahp-tcp:/a","flowControl":{"receive":{"windowBytes":4096,"maximumFrameBytes":4096}}`)
+		fmt.Fprintln(c, spoilt)
+		fmt.Fprintln(c, `{"jsonrpc":"2.0","method":"tcp/eof","params":{"channel":"ahp-tcp:/a"}}`)
+		wantReset(t, accept(t, l))
+	}
+}
+
 // The tests of memory measure the whole process, and so run alone.
 const testBufferBytes = 2 << 20
 

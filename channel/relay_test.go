@@ -161,6 +161,20 @@ func TestSaturatedLinkIsAlive(t *testing.T) {
 	}
 }
 
+func TestClientCloseReportsDataThatMayBeLost(t *testing.T) {
+	t.Parallel()
+	client, link := relayed(t, Limits{LingerTimeout: time.Second}, 0)
+	conn, far := ends(t, client)
+	check(t, far.CloseWrite())
+	wantAll(t, conn, nil)
+	link.frozen.Store(true)
+	_, err := conn.Write(noise(1000))
+	check(t, errors.Join(err, conn.Close()))
+	if client.Close() == nil {
+		t.Error("Close vouched for data that never left")
+	}
+}
+
 func TestClientCloseDeliversOverSlowLink(t *testing.T) {
 	t.Parallel()
 	client, _ := relayed(t, Limits{MaxFrameBytes: 16 << 10, WindowBytes: 2 << 20}, 80_000)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/channel/internal/pool"
+	"github.com/txco/txco/channel/internal/transport"
 )
 
 // A socket is read into a small buffer until that fills, and again once it has
@@ -19,6 +20,9 @@ const (
 	quietAfter    = time.Second
 )
 
+// unsentBytes keeps credit close to what a slow destination has really taken.
+const unsentBytes = 512 << 10
+
 // writeVerdict is the longest that an end of input is held back for a blocked write.
 const writeVerdict = 250 * time.Millisecond
 
@@ -26,6 +30,9 @@ const writeVerdict = 250 * time.Millisecond
 // have ended, and closes both. An end of input becomes a half-close. If either
 // side fails the other is reset, and the error says why.
 func (s *Stream) Join(conn net.Conn) error {
+	// Should this process die, the kernel then resets conn instead of ending it.
+	setLinger(conn, 0)
+	transport.KeepQueueShort(conn, unsentBytes)
 	cut := make(chan struct{})
 	context.AfterFunc(s.ended, func() {
 		defer close(cut)
@@ -45,6 +52,7 @@ func (s *Stream) Join(conn net.Conn) error {
 	if ending, _, _ := s.Summary(); ending.Reason != Finished {
 		return ending
 	}
+	setLinger(conn, -1)
 	return conn.Close()
 }
 
@@ -56,6 +64,7 @@ func (s *Stream) cut(conn net.Conn) {
 	switch {
 	case reason == Finished:
 	case reason == Disconnected && whole:
+		setLinger(conn, -1)
 		conn.Close() // a reset would discard what the kernel has yet to send
 	default:
 		Abort(conn)
@@ -139,8 +148,12 @@ func (s *Stream) fillFrom(conn net.Conn) error {
 
 // Abort closes conn so that its peer sees a reset, if conn can do that.
 func Abort(conn net.Conn) {
-	if tcp, ok := conn.(interface{ SetLinger(int) error }); ok {
-		_ = tcp.SetLinger(0)
-	}
+	setLinger(conn, 0)
 	conn.Close()
+}
+
+func setLinger(conn net.Conn, seconds int) {
+	if tcp, ok := conn.(interface{ SetLinger(int) error }); ok {
+		_ = tcp.SetLinger(seconds) // fails only once conn is closed
+	}
 }

@@ -61,7 +61,8 @@ type Link struct {
 	close     context.CancelCauseFunc
 
 	// The reader's.
-	pace *rate.Limiter
+	pace     *rate.Limiter
+	credited bool // whether the latest message moved a window on
 
 	mu           sync.Mutex
 	work         sync.Cond // the writer waits here
@@ -157,8 +158,13 @@ func (l *Link) readLoop() {
 			l.close(fmt.Errorf("the host sent a malformed message: %s", problem.Message))
 		case problem != nil:
 			l.Send(m.ID.Failure(problem))
+			if s := l.Stream(m.Channel); s != nil && m.ID == "" { // for the same reason
+				s.Reset(&Ending{Reason: Violation, Cause: problem})
+			}
 		case m.ID == "" && m.Method != "" && l.deliver(&m):
-			continue
+			if m.Method != wire.Credit || l.credited {
+				continue // a window paces these
+			}
 		default:
 			m.Payload.Release()
 			m.Payload = nil
@@ -176,6 +182,8 @@ func (l *Link) deliver(m *wire.Message) bool {
 	if s == nil {
 		return false
 	}
+	before := s.out.consumed
+	defer func() { l.credited = s.out.consumed > before }()
 	if err := s.receiveLocked(m); err != nil {
 		s.resetLocked(&Ending{Reason: Violation, Cause: err})
 	}

@@ -105,7 +105,7 @@ func (s *Stream) joinLocked(m *wire.Message) error {
 	case len(in.partial)+len(piece) > wire.MaxMessageBytes:
 		return fmt.Errorf("fragments that join to over %d bytes", wire.MaxMessageBytes)
 	case cost > s.link.budget.joining:
-		return errors.New("more fragments than the connection's buffer holds")
+		return errors.New("a fragmented message is over what the connection's buffer limit leaves for those, an eighth of it")
 	default:
 		s.link.budget.joining -= cost
 	}
@@ -206,7 +206,9 @@ func (s *Stream) consumeLocked(n int) {
 		n -= len(c.unread)
 		c.buffer.Release()
 		s.link.budget.joining += c.joined
-		s.releaseLocked(c.upTo)
+		if s.releaseLocked(c.upTo); s.linger != nil && !s.link.options.Client {
+			s.lingerLocked() // a destination that is slow is not stuck
+		}
 	}
 }
 

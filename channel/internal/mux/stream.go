@@ -221,24 +221,24 @@ func (s *Stream) settleLocked() {
 	}
 }
 
+// patience is how many linger times a client waits for credit while much of its
+// data is outstanding. Kernel buffers make a slow destination's progress come in lumps.
+const patience = 6
+
 // lingerLocked gives the stream the linger time, from now, to finish.
 func (s *Stream) lingerLocked() {
+	wait := s.link.options.Linger
+	if s.link.options.Client && s.out.sent-s.out.consumed > settledBytes {
+		wait *= patience
+	}
 	if s.linger != nil {
-		s.linger.Reset(s.link.options.Linger)
+		s.linger.Reset(wait)
 		return
 	}
-	s.linger = time.AfterFunc(s.link.options.Linger, func() {
-		s.link.mu.Lock()
-		defer s.link.mu.Unlock()
-		if !s.link.options.Client || !s.in.eof || !s.out.eofSent {
-			s.resetLocked(&Ending{Reason: Lingered})
-			return
-		}
-		// A host need not credit a window that is not full, so it may have it all.
-		s.detachLocked(true)
-		s.settleLocked()
-	})
+	s.linger = time.AfterFunc(wait, func() { s.Reset(&Ending{Reason: Lingered, Cause: errNotTaken}) })
 }
+
+var errNotTaken = errors.New("its last data was not taken within the linger time")
 
 // Close ends the sending direction after what has been written, and lets the
 // stream finish by itself. As with TCP, data that can no longer be read resets it.
@@ -267,8 +267,8 @@ func (s *Stream) Close() error {
 
 // Drain resets the streams that are still in use, and waits for closed ones to
 // send what they were given. Some of that may not have arrived yet, and is worth
-// waiting for until flightEnd.
-func (l *Link) Drain(cause error) (flightEnd time.Time) {
+// waiting for until flightEnd. The error is that of one that failed to deliver.
+func (l *Link) Drain(cause error) (flightEnd time.Time, lost error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var closed []*Stream
@@ -285,5 +285,10 @@ func (l *Link) Drain(cause error) (flightEnd time.Time) {
 			s.out.changed.Wait()
 		}
 	}
-	return l.flightEnd
+	for _, s := range closed {
+		if s.ending != nil && s.ending.Reason != Finished && s.out.consumed < s.out.dataEnd {
+			lost = s.ending
+		}
+	}
+	return l.flightEnd, lost
 }

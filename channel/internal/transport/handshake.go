@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -147,11 +148,18 @@ func Dial(ctx context.Context, target url.URL, options DialOptions) (Transport, 
 	if s := dialed.Load(); s != nil {
 		s.Close() // net/http would go on with a handshake that nobody waits for
 	}
+	proxied := ""
+	if proxy, _ := rounds.Proxy(&http.Request{URL: &url.URL{Scheme: strings.Replace(target.Scheme, "ws", "http", 1), Host: target.Host}}); proxy != nil {
+		proxied = ", through or from the proxy " + proxy.Host
+	}
 	if reply != nil && reply.StatusCode != http.StatusSwitchingProtocols {
-		return nil, &Refusal{reply.StatusCode, http.StatusText(reply.StatusCode)}
+		return nil, &Refusal{reply.StatusCode, http.StatusText(reply.StatusCode) + proxied}
 	}
 	if inURL, ok := errors.AsType[*url.Error](err); ok {
 		err = inURL.Err
 	}
-	return nil, err
+	if errors.Is(err, io.EOF) && target.Scheme == "ws" {
+		err = errors.New("the host hung up, as one that expects wss:// would")
+	}
+	return nil, fmt.Errorf("%w%s", err, proxied)
 }

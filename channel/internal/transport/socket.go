@@ -16,6 +16,8 @@ import (
 const (
 	readAheadBytes = 128 << 10
 	gatherBytes    = 64 << 10 // room to start a batch with
+	// unsentBytes is what the kernel may queue, which a small message cannot overtake.
+	unsentBytes = 128 << 10
 	// lastWords is how long Close waits to send a close frame or a TLS alert.
 	lastWords = 250 * time.Millisecond
 	// stalled is how long a write must have waited for its success to show that
@@ -44,7 +46,7 @@ type socket struct {
 }
 
 func newSocket(conn net.Conn) *socket {
-	keepQueueShort(conn)
+	KeepQueueShort(conn, unsentBytes)
 	return &socket{Conn: conn, stray: make(chan struct{}, 1)}
 }
 

@@ -4,4 +4,5 @@ package transport
 
 import "net"
 
-func keepQueueShort(net.Conn) {}
+// KeepQueueShort does nothing on this system.
+func KeepQueueShort(net.Conn, int) {}

@@ -9,12 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const unsentBytes = 128 << 10
-
-// keepQueueShort has the kernel hold little that is not yet in flight, since a
-// small message cannot overtake what is queued there. It is only a tuning, so
-// failure does not matter.
-func keepQueueShort(conn net.Conn) {
+// KeepQueueShort has the kernel hold little that is not yet in flight. It is only a
+// tuning, so failure does not matter.
+func KeepQueueShort(conn net.Conn, unsentBytes int) {
 	if c, ok := conn.(syscall.Conn); ok {
 		if raw, err := c.SyscallConn(); err == nil {
 			_ = raw.Control(func(fd uintptr) {

@@ -137,6 +137,10 @@ func decodePayload(encoded []byte, decode func(dst, src []byte) (int, error)) *p
 func decodeAny(text []byte) (m Message, err *Error) {
 	// gjson's own check would recurse without a bound.
 	if !utf8.Valid(text) || !json.Valid(text) {
+		// Data that is spoilt still spoils its channel, if that much can be made out.
+		if head := gjson.GetManyBytes(text[:min(len(text), 16<<10)], "method", "params.channel"); head[0].Str == Data || head[0].Str == Frame {
+			m.Channel = head[1].Str
+		}
 		return m, Errorf(ParseError, "the message is not JSON")
 	}
 	var version, id, method, failure gjson.Result

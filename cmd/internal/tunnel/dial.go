@@ -1,6 +1,7 @@
 package tunnel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +17,7 @@ func Dial(ctx context.Context, o RemoteOptions, destination string) error {
 	if err = joinStdio(host, destination); err != nil {
 		host.giveUp(err) // nothing is left to deliver
 	}
-	host.close()
+	err = cmp.Or(err, host.close())
 	if ctx.Err() != nil {
 		return errors.New("interrupted")
 	}

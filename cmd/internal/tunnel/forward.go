@@ -29,7 +29,7 @@ func Forward(ctx context.Context, o RemoteOptions, ports []Port) error {
 	if err != nil {
 		return err
 	}
-	defer host.close()
+	defer func() { _ = host.close() }() // its connections were reset, and have nothing to deliver
 
 	var loops sync.WaitGroup
 	for i, ln := range listeners {

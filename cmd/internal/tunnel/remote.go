@@ -160,14 +160,14 @@ func (r *remote) watch() {
 
 // close leaves the host, once that has all the data or alive has ended, and waits
 // for any child. No other call may be in progress.
-func (r *remote) close() {
-	client := r.current()
-	go client.Close() // if it is not waited for, the process is about to end
+func (r *remote) close() (undelivered error) {
+	closed := make(chan error, 1)
+	go func() { closed <- r.current().Close() }() // if it is not waited for, the process is about to end
 	select {
-	case <-client.Done():
+	case undelivered = <-closed:
 	case <-r.alive.Done():
 		select {
-		case <-client.Done():
+		case <-closed:
 		case <-time.After(partingTime):
 		}
 	}
@@ -175,6 +175,7 @@ func (r *remote) close() {
 		r.launcher.running.Wait()
 	}
 	r.giveUp(nil)
+	return undelivered
 }
 
 // advise adds to an error of the client what the user can change.
@@ -199,7 +200,7 @@ func (r *remote) advise(err error) error {
 	case errors.Is(err, channel.ErrDenied):
 		advice = "add the destination to the host's --allow"
 	case errors.Is(err, channel.ErrUnreachable):
-		advice = "check that the destination is listening, as seen from the host, whose log has the cause"
+		advice = "check that the destination is listening, as seen from the host, and that the host is below its --max-channels; its log has the cause"
 	case errors.Is(err, channel.ErrOffline) && r.launcher != nil:
 		advice = "check that the command of --exec runs `txco ahp serve --stdio` with its input attached"
 	case errors.Is(err, channel.ErrOffline):
