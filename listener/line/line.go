@@ -5,6 +5,7 @@ package line
 import (
 	"context"
 	"errors"
+	"runtime"
 	"time"
 
 	"go.uber.org/zap"
@@ -16,6 +17,10 @@ import (
 func init() {
 	tcp.RegisterHandler("line", func(pu *processor.Unit) tcp.Handler { return &handler{pu} })
 }
+
+// turn is how long a connection runs lines before it lets others go first. One
+// that always has input would otherwise keep its core for 10 ms at a time.
+const turn = 250 * time.Microsecond
 
 // errHangUp is the stack's verdict that the connection should close.
 var errHangUp = errors.New("the stack hung up")
@@ -29,8 +34,9 @@ type session struct {
 	rc      tcp.RoutedConn
 	lines   splitter
 	replies batch
-	onWait  func() // replies.flush, bound once
-	dropped int64  // lines over the limit
+	onWait  func()        // replies.flush, bound once
+	busy    time.Duration // spent in runs since the last turn was given up
+	dropped int64         // lines over the limit
 }
 
 func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
@@ -95,7 +101,12 @@ func (s *session) answer(ctx context.Context, line []byte) error {
 	} else {
 		s.replies.addJSON(res.Payload)
 	}
-	if s.replies.took(res.Duration); verdict.Get("action").String() == "close" {
+	s.replies.took(res.Duration)
+	if s.busy += res.Duration; s.busy >= turn {
+		s.busy = 0
+		runtime.Gosched()
+	}
+	if verdict.Get("action").String() == "close" {
 		return errHangUp
 	}
 	return s.replies.err

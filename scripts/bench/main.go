@@ -30,6 +30,7 @@ var groups = []struct {
 	{"idle", (*bench).idleConns},
 	{"connect", (*bench).connects},
 	{"kv", (*bench).kv},
+	{"flood", (*bench).flood},
 	{"tunnel", (*bench).tunnels},
 	{"distance", (*bench).distance},
 	{"channels", (*bench).idleChannels},

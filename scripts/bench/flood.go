@@ -1,0 +1,52 @@
+package main
+
+import (
+	"io"
+	"net"
+	"os"
+	"time"
+)
+
+// flood measures one tenant's round trip while another sends lines as fast as the
+// node will read them.
+func (b *bench) flood() {
+	b.pinSelf(loadCore)
+	flooded := freeAddr()
+	n := b.serve(serverCore, readingRules, "--tcp-listen-addrs", "flood="+flooded, "--ingress-listeners", "flood=noisy:t/_tcp")
+	b.control(n, "tenant", "create", "noisy")
+	b.apply(n, "t/_tcp", readingRules, "--tenant", "noisy")
+
+	var p99 [2]series
+	measure := func(i, flooders int) func() float64 {
+		return func() float64 {
+			conns, lines := make([]*net.TCPConn, flooders), newBatch(reading, 0, 1024).lines
+			for i := range conns {
+				conns[i] = dial(flooded).(*net.TCPConn)
+				check(conns[i].SetLinger(0))
+			}
+			var trips series
+			together(1+2*flooders, func(i int) {
+				switch {
+				case i < flooders:
+					for err := error(nil); err == nil; {
+						_, err = conns[i].Write(lines)
+					}
+				case i < 2*flooders:
+					_, _ = io.Copy(io.Discard, conns[i-flooders])
+				default:
+					for _, conn := range conns {
+						defer conn.Close()
+					}
+					time.Sleep(b.span / 5) // for the queues to fill
+					_, trips = load{1, 1, reading}.run(n.addr, b.span)
+				}
+			})
+			check(os.Truncate(n.log, 0))
+			p99[i] = append(p99[i], trips.quantile(0.99))
+			return trips.median()
+		}
+	}
+	r := b.alternate(measure(0, 16), measure(1, 0))
+	compare("A round trip while another tenant floods on 16 connections", " ms", r[0], "with no flood", r[1], target{})
+	compare("The same, p99", " ms", p99[0], "with no flood", p99[1], target{})
+}
