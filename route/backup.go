@@ -1,6 +1,7 @@
 package route
 
 import (
+	"strings"
 	"context"
 	"errors"
 	"io"
@@ -8,10 +9,22 @@ import (
 	"path/filepath"
 )
 
+const backupPrefix = ".backup-"
+
+// removeStaleBackups removes the copies that a killed process was making.
+func removeStaleBackups(dataDir string) {
+	entries, _ := os.ReadDir(dataDir)
+	for _, entry := range entries {
+		if entry.IsDir() && strings.HasPrefix(entry.Name(), backupPrefix) {
+			_ = os.RemoveAll(filepath.Join(dataDir, entry.Name())) // it only takes room
+		}
+	}
+}
+
 // Backup writes a consistent copy of the store, while serving goes on. The copy
 // is a SQLite database, in which secrets are still encrypted.
 func (r *Router) Backup(ctx context.Context, w io.Writer) (err error) {
-	dir, err := os.MkdirTemp(r.options.DataDir, "backup-")
+	dir, err := os.MkdirTemp(r.options.DataDir, backupPrefix)
 	if err != nil {
 		return err
 	}

@@ -129,6 +129,7 @@ func Open(ctx context.Context, options Options) (*Router, error) {
 	if r.store, err = store.Open(ctx, options.DataDir); err != nil {
 		return nil, err
 	}
+	removeStaleBackups(options.DataDir)
 	r.table.Store(new(table).fork(0))
 	if err = r.refresh(ctx, nil); err == nil {
 		err = r.startOps(ctx)
