@@ -1,12 +1,12 @@
 package route
 
 import (
-	"strings"
 	"context"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 const backupPrefix = ".backup-"

@@ -72,6 +72,8 @@ func TestHTTP(t *testing.T) {
 		{"text in a URL", `WITH method = "GET", url = &concat("URL/a?q=", @client.json) EXEC "URL"`, `"x HTTP/1.1\r\nEvil: é"`, `GET /a?q=x%20HTTP/1.1%0D%0AEvil:%20%C3%A9  [] `, `{}`},
 		{"text in a header", `WITH headers.X-Key = @client.json EXEC "URL"`, `"x\r\nEvil: 1"`, `none`,
 			`{"failed":"the header \"X-Key\" has a line break or another character that HTTP does not allow"}`},
+		{"into without quotes", `WITH into = ._answer EXEC "URL"`, ``, `none`, `{"failed":"into must be a path in quotes, such as \"._answer\""}`},
+		{"a secret in a list", `WITH body_path = "@client.json", secrets.body.k.secret = "K" EXEC "URL"`, `[1]`, `none`, `{"failed":"secrets.body needs a body that is an object"}`},
 		{"another scheme", `WITH url = "file:///x" EXEC "URL"`, ``, `none`, `{"failed":"the URL is not an http:// or https:// one"}`},
 		{"a missing secret", `WITH secrets.headers.X-Key.secret = "NOPE" EXEC "URL"`, ``, `none`, `{"failed":"there is no secret \"NOPE\": add it with txco secrets set"}`},
 	} {

@@ -79,7 +79,7 @@ func (r *Router) Entries(ctx context.Context, after Key) (EntryPage, error) {
 	if err != nil {
 		return EntryPage{}, err
 	}
-	items, more, err := r.ops.KV.List(ctx, key, kv.MaxPage)
+	items, more, err := r.ops.KV.List(ctx, key, kv.MaxPage, true)
 	page := EntryPage{Entries: mapped(items, entryOf)}
 	if more {
 		page.Next = items[len(items)-1].Name

@@ -53,12 +53,20 @@ func TestRedactAndOmit(t *testing.T) {
 			`"write":"pin [REDACTED]"`},
 		"deleted later": {scopes(`WITH redact = "pin", omit = "blob" EMIT .pin = @client.json.pin, .blob = @client.json.blob`, `EMIT .copy = .pin, @delete = "pin"`),
 			`"wrote":{"pin":"[REDACTED]"}`},
+		"the whole line":    {scopes(`WITH redact = "@client.body" EMIT .in = @client.json, .w = &fields(@client.text)`), `"line_hidden":true`},
 		"a rule that fails": {scopes(`WITH redact = "secret" EMIT .secret = &add(@client.json.pin, 1)`), `"line_hidden":true`},
 	} {
 		text := string(must(json.Marshal(traceOf(t, c.rules, line)))(t))
 		if strings.Contains(text, "hush") || strings.Contains(text, "eyJ1c2Vy") || !strings.Contains(text, c.shown) {
 			t.Errorf("%s: want %s, and nothing hushed, in %s", name, c.shown, text)
 		}
+	}
+}
+
+func TestRedactionIsOnePassOverEverySpelling(t *testing.T) {
+	got := traceOf(t, scopes(`WITH redact = "@client.json.t" EMIT .x = &to_json(@client.json.x)`), `{"t":["a&bc","REDA","CTED"],"x":"a&bc"}`)
+	if string(got.Result) != `{"x":"\"[REDACTED]\""}` {
+		t.Errorf("%s", got.Result)
 	}
 }
 

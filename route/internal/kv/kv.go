@@ -110,13 +110,13 @@ func (k *KV) Get(ctx context.Context, key store.Key) (store.Entry, error) {
 	return e.Live(time.Now().UnixMilli()), err
 }
 
-// List returns up to limit items that follow a key in its namespace, and whether
-// there are more.
-func (k *KV) List(ctx context.Context, after store.Key, limit int) (items []store.Item, more bool, err error) {
+// List returns up to limit items that follow a key in its namespace, with their
+// values or without, and whether there are more.
+func (k *KV) List(ctx context.Context, after store.Key, limit int, values bool) (items []store.Item, more bool, err error) {
 	if limit <= 0 || limit > MaxPage {
 		limit = MaxPage
 	}
-	items, err = k.store.Items(ctx, after, time.Now().UnixMilli(), limit+1)
+	items, err = k.store.Items(ctx, after, time.Now().UnixMilli(), limit+1, values)
 	return items[:min(len(items), limit)], len(items) > limit, err
 }
 

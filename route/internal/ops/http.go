@@ -10,7 +10,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"syscall"
@@ -62,6 +61,9 @@ func (o *Ops) startHTTP(f *txcl.Frame) (task Task, fuel int64, err error) {
 		return nil, 0, err
 	}
 	into, statusInto := pathOption(f, "into"), pathOption(f, "status_into")
+	if into == nil && f.Options.Get("into").Exists() { // or the server's answer could halt, jump and write
+		return nil, 0, errNotAPath("into")
+	}
 	return func(ctx context.Context, room *Allowance) (Outcome, error) {
 		secrets := map[string]string{}
 		for _, name := range r.secretNames() {
@@ -203,19 +205,14 @@ func explain(err error) error {
 
 // parseBody parses a response, and blots out any secret that the server sent back.
 func parseBody(b *value.Budget, text string, secrets map[string]string) (value.Value, error) {
-	if strings.TrimSpace(text) == "" {
+	if text = strings.TrimPrefix(text, "\ufeff"); strings.TrimSpace(text) == "" {
 		return value.NewObject(), nil
 	}
 	body, err := value.Parse(b, text)
 	if err != nil || len(secrets) == 0 {
 		return body, err
 	}
-	var spellings []string
-	for secret := range maps.Values(secrets) {
-		quoted := string(value.AppendString(nil, secret))
-		spellings = append(spellings, secret, formEscape(secret), url.QueryEscape(secret), quoted[1:len(quoted)-1])
-	}
-	return value.NewMask(spellings).Apply(b, body), nil
+	return value.NewMask(slices.Collect(maps.Values(secrets))).Apply(b, body), nil
 }
 
 // permitted returns an op's result less what an author could not have written.

@@ -112,7 +112,7 @@ func (o *Ops) get(f *txcl.Frame, key store.Key) kvWork {
 func (o *Ops) list(f *txcl.Frame, after store.Key) kvWork {
 	limit := int(min(f.Options.Get("limit").Numeric().Float(), kv.MaxPage))
 	return func(ctx context.Context) (value.Value, error) {
-		items, more, err := o.KV.List(ctx, after, limit)
+		items, more, err := o.KV.List(ctx, after, limit, false)
 		keys, next := make([]value.Value, len(items)), value.NewString("")
 		for i, item := range items {
 			if keys[i] = value.NewString(item.Name); more {

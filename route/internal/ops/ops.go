@@ -130,6 +130,10 @@ func pathOption(f *txcl.Frame, name string) value.Path {
 	return envelope.ParsePath(option.Text())
 }
 
+func errNotAPath(option string) error {
+	return fmt.Errorf(`%s must be a path in quotes, such as "._answer"`, option)
+}
+
 func copyValue(f *txcl.Frame) (value.Value, error) {
 	from, to := pathOption(f, "from"), pathOption(f, "to")
 	if from == nil || to == nil {

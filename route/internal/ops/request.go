@@ -75,7 +75,10 @@ func (o *Ops) describe(f *txcl.Frame) (r *request, err error) {
 			return nil, err
 		}
 	}
-	if r.body.Exists() {
+	if r.body.Exists() && secrets.Get("body").Exists() {
+		if r.body.Kind() != value.Object {
+			return nil, errors.New("secrets.body needs a body that is an object")
+		}
 		err = r.useBodySecrets(secrets.Get("body"), nil)
 	}
 	return r, err
@@ -112,7 +115,9 @@ func (r *request) describeBody(f *txcl.Frame) error {
 	default:
 		return errors.New(`body_encoding must be "json", "urlencoded" or "form"`)
 	}
-	if path := pathOption(f, "body_path"); path == nil {
+	if path := pathOption(f, "body_path"); path == nil && f.Options.Get("body_path").Exists() {
+		return errNotAPath("body_path")
+	} else if path == nil {
 		r.body = f.Input()
 	} else if r.body = f.Lookup(path); !r.body.Exists() {
 		return errors.New("there is nothing at the path that body_path names")

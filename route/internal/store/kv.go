@@ -51,6 +51,7 @@ func (k Key) args() []any { return []any{k.Tenant, []byte(k.Namespace), []byte(k
 
 const (
 	selectItems = `SELECT tenant, namespace, name, value, expires FROM kv `
+	selectNames = `SELECT tenant, namespace, name, '', expires FROM kv `
 	whereKey    = `WHERE tenant = $1 AND namespace = $2 AND name = $3`
 )
 
@@ -63,15 +64,20 @@ func (r Reader) Entry(ctx context.Context, key Key) (Entry, error) {
 	return item.Entry, err
 }
 
-// Items returns the live items of a namespace whose names follow after.Name.
-func (r Reader) Items(ctx context.Context, after Key, now int64, limit int) ([]Item, error) {
-	return list[Item](ctx, r, selectItems+`WHERE tenant = $1 AND namespace = $2 AND name > $3 AND (expires = 0 OR expires > $4)
+// Items returns the live items of a namespace whose names follow after.Name,
+// with their values or without.
+func (r Reader) Items(ctx context.Context, after Key, now int64, limit int, values bool) ([]Item, error) {
+	query := selectNames
+	if values {
+		query = selectItems
+	}
+	return list[Item](ctx, r, query+`WHERE tenant = $1 AND namespace = $2 AND name > $3 AND (expires = 0 OR expires > $4)
 		ORDER BY name LIMIT $5`, after.Tenant, []byte(after.Namespace), append([]byte{}, after.Name...), now, limit)
 }
 
 // Expired returns items that have expired by now.
 func (r Reader) Expired(ctx context.Context, now int64, limit int) ([]Item, error) {
-	return list[Item](ctx, r, `SELECT tenant, namespace, name, '', expires FROM kv WHERE expires > 0 AND expires <= $1 LIMIT $2`, now, limit)
+	return list[Item](ctx, r, selectNames+`WHERE expires > 0 AND expires <= $1 LIMIT $2`, now, limit)
 }
 
 // Ledger is some keys' entries and their tenants' sizes, to be changed together.

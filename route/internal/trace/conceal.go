@@ -23,6 +23,7 @@ const (
 
 var (
 	jsonPath  = envelope.At("client.json")
+	linePaths = []value.Path{envelope.At("client.body"), envelope.At("client.text")}
 	writePath = envelope.At("tcp.res.write")
 )
 
@@ -46,9 +47,13 @@ func (t *Run) note(v value.Value) {
 	}
 	for _, m := range v.Members() {
 		t.note(m.Value)
+		t.note(value.NewString(m.Key))
 	}
-	if (v.IsNumber() || v.Kind() == value.String) && len(t.texts) <= maxTexts && !slices.Contains(t.texts, v.Text()) {
-		t.texts = append(t.texts, v.Text())
+	// No more of a text than this is ever shown.
+	if (v.IsNumber() || v.Kind() == value.String) && len(t.texts) <= maxTexts {
+		if s := v.Text()[:min(len(v.Text()), maxShownBytes)]; !slices.Contains(t.texts, s) {
+			t.texts = append(t.texts, s)
+		}
 	}
 }
 
@@ -79,17 +84,25 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, reply value.Val
 }
 
 func (t *Run) concealLine(parsed value.Value, hinted []value.Path) {
-	copies := []string{strings.TrimRight(t.Line, "\r\n"), base64.StdEncoding.EncodeToString([]byte(t.Line))}
-	t.Hidden = !parsed.Exists() || len(t.texts) > maxTexts
+	line := strings.TrimRight(t.Line, "\r\n")
+	t.Hidden = !parsed.Exists() || parsed.Size() > maxShownBytes || len(t.texts) > maxTexts
 	for _, path := range hinted {
+		if slices.ContainsFunc(linePaths, func(p value.Path) bool { return p.HasPrefix(path) }) { // all of it is meant
+			t.note(parsed)
+			for word := range strings.FieldsSeq(line[:min(len(line), 16*maxShownBytes)]) {
+				t.note(value.NewString(word))
+			}
+		}
 		t.note(parsed.At(path[len(path)-1:])) // a field tends to keep its name as it is copied
 		t.Hidden = t.Hidden || len(path) <= len(jsonPath) || !path.HasPrefix(jsonPath)
 	}
-	if t.Line = ""; !t.Hidden && parsed.Size() <= maxShownBytes {
+	encoded := base64.StdEncoding.EncodeToString([]byte(t.Line[:min(len(t.Line), maxShownBytes)]))
+	if t.Line = ""; !t.Hidden {
 		shown := t.cover(value.Value{}.With(nil, jsonPath, parsed)).At(jsonPath)
 		t.Line = value.NewMask(t.texts).Apply(nil, shown).Text()
 	}
-	t.texts = append(t.texts, copies...)
+	t.note(value.NewString(line))
+	t.note(value.NewString(encoded))
 }
 
 // cover applies the hints to a value that is shaped like the envelope.

@@ -96,6 +96,9 @@ func (c *compiler) notePrivate(tree *syntax.Rule) {
 
 func (c *compiler) noteHints(options []syntax.Assign) {
 	for _, option := range options {
+		if path, ok := option.Value.(*syntax.Path); ok && slices.Contains(quotedOptions, option.Target.Keys[0]) {
+			c.warnf(path.Pos, `this gives %s the value at that path; to name the path, put it in quotes: "%s"`, option.Target.Keys[0], envelope.FormatPath(path.Keys))
+		}
 		switch literal, ok := option.Value.(*syntax.Literal); {
 		case ok && option.Target.Keys[0] == "redact":
 			c.rule.Scope.Stack.Hints.Add(literal.Value, value.Value{})

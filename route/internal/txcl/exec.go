@@ -60,6 +60,8 @@ var httpOp = opSpec{op: OpHTTP, optional: []string{"method", "url", "headers", "
 
 var (
 	commonOptions = []string{"timeout", "redact", "omit"}
+	// quotedOptions name a path, and seldom mean the value at one.
+	quotedOptions = []string{"into", "status_into", "body_path", "redact", "omit"}
 	// targetOptions are the options that name a path to write to.
 	targetOptions = []string{"to", "into", "status_into"}
 )

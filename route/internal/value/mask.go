@@ -2,6 +2,7 @@ package value
 
 import (
 	"cmp"
+	"net/url"
 	"slices"
 	"strings"
 )
@@ -14,23 +15,28 @@ const Redacted = "[REDACTED]"
 const minMasked = 4
 
 // Mask blots certain texts out of values.
-type Mask struct{ texts []string }
+type Mask struct{ replacer *strings.Replacer }
 
-// NewMask returns a Mask for texts.
+// NewMask returns a Mask for texts, also as they are spelt in JSON and in URLs.
 func NewMask(texts []string) Mask {
-	texts = slices.DeleteFunc(slices.Clone(texts), func(s string) bool { return len(s) < minMasked })
-	// The longest first, since one may hold another.
-	slices.SortFunc(texts, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	return Mask{slices.Compact(texts)}
+	var spellings []string
+	for _, text := range texts {
+		if len(text) >= minMasked {
+			quoted, escaped := AppendString(nil, text), url.QueryEscape(text)
+			spellings = append(spellings, text, string(quoted[1:len(quoted)-1]), escaped, strings.ReplaceAll(escaped, "+", "%20"))
+		}
+	}
+	// The longest first, since one may begin with another.
+	slices.SortFunc(spellings, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	var pairs []string
+	for _, spelling := range slices.Compact(spellings) {
+		pairs = append(pairs, spelling, Redacted)
+	}
+	return Mask{strings.NewReplacer(pairs...)}
 }
 
-// Text returns s with the texts blotted out.
-func (m Mask) Text(s string) string {
-	for _, text := range m.texts {
-		s = strings.ReplaceAll(s, text, Redacted)
-	}
-	return s
-}
+// Text returns s with the texts blotted out, in one pass.
+func (m Mask) Text(s string) string { return m.replacer.Replace(s) }
 
 // Apply returns v with the texts blotted out of its keys, strings and numbers.
 func (m Mask) Apply(b *Budget, v Value) Value {
