@@ -51,6 +51,7 @@ func (n *nodeFlags) add(f *pflag.FlagSet, d nodeDefaults) {
 	f.Int64Var(&r.MaxRunBytes, "max-run-bytes", route.DefaultMaxRunBytes, "bytes of values that one run may build; 0 is no limit")
 
 	f.Int64Var(&r.MaxPayloadBytes, "op-payload-max", route.DefaultMaxPayloadBytes, "bytes of the response to an HTTP op")
+	f.Int64Var(&r.MaxRuleBytes, "max-rule-bytes-per-tenant", route.DefaultMaxRuleBytes, "bytes of one tenant's active rules; 0 is no limit")
 	f.Int64Var(&r.MaxKVBytes, "kv-max-bytes-per-tenant", route.DefaultMaxKVBytes, "bytes of one tenant's kv; 0 is no limit")
 	f.StringVar(&n.secretKeyFile, "secret-key-file", "", "`file` with the key that encrypts secrets, 32 bytes as base64 (default "+d.secretKey+")")
 	n.egress.Loopback = d.loopback

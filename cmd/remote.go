@@ -81,8 +81,12 @@ func (r *remoteFlags) bind(c *cobra.Command, run remoteRun) *cobra.Command {
 func (r *remoteFlags) options() (o admin.ClientOptions, err error) {
 	o = admin.ClientOptions{DataDir: r.dataDir, Tenant: choose(r.allTenants, admin.AllTenants, r.tenant)}
 	if r.target == "" {
-		if r.tokenFile != "" { // the socket would take its holder for the operator
+		// The socket would take a token's holder for the operator.
+		if r.tokenFile != "" {
 			return o, usagef("--token-file is for a remote daemon; name that with --target")
+		}
+		if os.Getenv(remoteTokenEnv) != "" {
+			return o, usagef("%s is for a remote daemon; name that with --target, or unset it", remoteTokenEnv)
 		}
 		return o, nil
 	}

@@ -91,6 +91,13 @@ func (r *Router) Push(ctx context.Context, tenant string, sources []Source) (Pus
 		}
 		compiled[Target{tenant, stack.Name}.owned()] = stack
 	}
+	weights := map[Target]int64{}
+	for target, stack := range compiled {
+		weights[target] = stack.Bytes
+	}
+	if err := r.checkRoom(tenant, weights); err != nil {
+		return PushResult{}, err
+	}
 	result := PushResult{Stacks: make([]Pushed, len(stacks)), Warnings: diagnostics}
 	err := r.update(ctx, compiled, func(tx *store.Tx) (err error) {
 		err = requireTenant(ctx, tx.Reader, tenant)
@@ -103,6 +110,21 @@ func (r *Router) Push(ctx context.Context, tenant string, sources []Source) (Pus
 		return PushResult{}, err
 	}
 	return result, nil
+}
+
+// checkRoom refuses to grow a tenant past its cap by making stacks of these sizes
+// active. Requests that race may each pass.
+func (r *Router) checkRoom(tenant string, weights map[Target]int64) error {
+	t, growth := r.table.Load(), int64(0)
+	for target, weight := range weights {
+		if target.Tenant == tenant {
+			growth += weight - t.weight(target)
+		}
+	}
+	if most, total := r.options.MaxRuleBytes, t.weights.Get(tenant)+growth; most > 0 && growth > 0 && total > most {
+		return refuse(ErrConflict, "the tenant's active rules would come to %d bytes, over --max-rule-bytes-per-tenant of %d: deactivate a stack first", total, most)
+	}
+	return nil
 }
 
 func push(ctx context.Context, tx *store.Tx, t Target, stack *txcl.Stack, files []File) (Pushed, error) {
@@ -135,6 +157,13 @@ func push(ctx context.Context, tx *store.Tx, t Target, stack *txcl.Stack, files 
 // Activate opens a stack to connections at the given version, or with version 0
 // at its current one.
 func (r *Router) Activate(ctx context.Context, t Target, version int) (Stack, error) {
+	source, err := r.Pull(ctx, t, version)
+	if err == nil {
+		err = r.checkRoom(t.Tenant, map[Target]int64{t.owned(): txcl.Weigh(source.files())})
+	}
+	if err != nil {
+		return Stack{}, err
+	}
 	return r.setActive(ctx, t, true, version)
 }
 

@@ -89,6 +89,9 @@ func (r *Router) Entries(ctx context.Context, after Key) (EntryPage, error) {
 
 // SetEntry has a key hold a JSON value for ttl, or for ever if that is 0.
 func (r *Router) SetEntry(ctx context.Context, k Key, text json.RawMessage, ttl time.Duration) error {
+	if ttl < 0 {
+		return refuse(ErrInvalid, "the ttl is negative: give a positive one, or 0 for none")
+	}
 	v, err := value.Parse(nil, string(text))
 	if err != nil {
 		return refuse(ErrInvalid, "the value: %v", err)

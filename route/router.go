@@ -42,8 +42,9 @@ const (
 	DefaultMaxRunBytes = 64 << 20
 )
 
-// The usual limits of ops.
+// The usual limits of ops and tenants.
 const (
+	DefaultMaxRuleBytes    = 32 << 20
 	DefaultMaxPayloadBytes = 4 << 20
 	DefaultMaxKVBytes      = 256 << 20
 )
@@ -76,6 +77,8 @@ type Options struct {
 	// MaxConnsPerTenant caps each tenant that has no cap of its own. Zero is none.
 	MaxConnsPerTenant int
 
+	// MaxRuleBytes caps the text of each tenant's active stacks. Zero is no cap.
+	MaxRuleBytes int64
 	// MaxKVBytes caps each tenant's kv. Zero is no cap.
 	MaxKVBytes int64
 	// MaxPayloadBytes caps the response to an HTTP op. Zero is DefaultMaxPayloadBytes.
@@ -192,11 +195,7 @@ func (r *Router) refresh(ctx context.Context, compiled map[Target]*txcl.Stack) e
 	}
 	for _, d := range changes.Stacks {
 		target := Target{d.Tenant, d.Name}
-		if stack := r.load(d, compiled[target]); stack != nil {
-			next.stacks.Set(target, stack)
-		} else {
-			next.stacks.Delete(target)
-		}
+		next.deploy(target, r.load(d, compiled[target]))
 	}
 	r.table.Store(next)
 	close(old.replaced)

@@ -127,11 +127,15 @@ func compileAll(sources []Source, handlers []string) (stacks []*txcl.Stack, diag
 	return stacks, diagnostics
 }
 
+func (s Source) files() []txcl.File {
+	return mapped(s.Files, func(f File) txcl.File { return txcl.File(f) })
+}
+
 func (s Source) compile(handlers []string) (*txcl.Stack, []Diagnostic) {
 	if err := txcl.CheckStackName(s.Name); err != nil {
 		return nil, []Diagnostic{{Stack: s.Name, Message: err.Error()}}
 	}
-	stack, found := txcl.Compile(s.Name, mapped(s.Files, func(f File) txcl.File { return txcl.File(f) }), handlers)
+	stack, found := txcl.Compile(s.Name, s.files(), handlers)
 	return stack, mapped(found, func(d txcl.Diagnostic) Diagnostic {
 		return Diagnostic{s.Name, d.Path, d.Line, d.Column, d.Warning, d.Message, d.Text, d.Caret}
 	})

@@ -42,14 +42,34 @@ type table struct {
 	stacks   cowmap.Map[Target, *txcl.Stack] // the active ones
 	hosts    cowmap.Map[string, Target]      // the verified ones, each to the parent of its inlets
 	tenants  cowmap.Map[string, *tenant]
+	weights  cowmap.Map[string, int64] // of each tenant's active stacks
 }
 
 func (t *table) fork(revision int64) *table {
-	return &table{revision, make(chan struct{}), t.stacks.Fork(), t.hosts.Fork(), t.tenants.Fork()}
+	return &table{revision, make(chan struct{}), t.stacks.Fork(), t.hosts.Fork(), t.tenants.Fork(), t.weights.Fork()}
 }
 
 // Stack returns an active stack, or nil.
 func (t *table) Stack(tenant, name string) *txcl.Stack { return t.stacks.Get(Target{tenant, name}) }
+
+// weight returns the size of an active stack, or 0.
+func (t *table) weight(target Target) int64 {
+	if stack := t.stacks.Get(target); stack != nil {
+		return stack.Bytes
+	}
+	return 0
+}
+
+// deploy makes a stack active, or with nil inactive.
+func (t *table) deploy(target Target, stack *txcl.Stack) {
+	others := t.weights.Get(target.Tenant) - t.weight(target)
+	if stack == nil {
+		t.stacks.Delete(target)
+	} else {
+		t.stacks.Set(target, stack)
+	}
+	t.weights.Set(target.Tenant, others+t.weight(target))
+}
 
 func (t *table) bind(h store.Hostname) {
 	switch {

@@ -82,3 +82,16 @@ func TestAPushIsBounded(t *testing.T) {
 		}
 	}
 }
+
+func TestATenantsActiveRulesAreBounded(t *testing.T) {
+	n := open(t, func(o *route.Options) { o.MaxRuleBytes = 1000 })
+	n.addTenant(route.Tenant{Slug: "acme"})
+	large := strings.Repeat("#", 600)
+	n.push(files{"a/1/a.txcl": large})
+	n.push(files{"a/1/a.txcl": large + "#"})
+	n.pushAs("acme", files{"b/1/a.txcl": large})
+	wantError(n.Push(t.Context(), "default", files{"b/1/a.txcl": large}.sources("")))(t, route.ErrConflict)
+	must(n.Deactivate(t.Context(), own("a")))(t)
+	n.push(files{"b/1/a.txcl": large})
+	wantError(n.Activate(t.Context(), own("a"), 0))(t, route.ErrConflict)
+}

@@ -226,6 +226,15 @@ func TestFilesComeBeforeACME(t *testing.T) {
 	w.served("a.shop.test")
 }
 
+func TestAnExpiredFileGivesWayToACME(t *testing.T) {
+	w := newWorld(t, quarter)
+	n := w.node(t.TempDir(), false, writePair(t, t.TempDir(), mintUntil(t, time.Now().Add(-time.Minute), "a.shop.test")))
+	n.verify("a.shop.test")
+	run(t, n.Manager)
+	n.await(obtained, 1)
+	w.served("a.shop.test")
+}
+
 type countingStorage struct {
 	certmagic.Storage
 	loads atomic.Int32

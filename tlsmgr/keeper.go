@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -140,7 +141,7 @@ func (k *keeper) run(ctx context.Context) {
 		names, changed := k.names()
 		next := make(map[string]*keptName, len(names))
 		for _, name := range names {
-			if next[name] != nil || len(k.files.covering(name)) > 0 {
+			if next[name] != nil || slices.ContainsFunc(k.files.covering(name), func(c *tls.Certificate) bool { return !expired(c) }) {
 				continue
 			}
 			if next[name] = k.kept[name]; next[name] == nil {
@@ -158,6 +159,7 @@ func (k *keeper) run(ctx context.Context) {
 			return
 		case <-changed:
 		case <-k.files.changed:
+		case <-time.After(time.Minute): // a file may have expired
 		}
 	}
 }

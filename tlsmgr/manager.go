@@ -91,7 +91,8 @@ func (m *Manager) Run(ctx context.Context) {
 }
 
 // GetCertificate suits the field of that name in tls.Config. It returns a file
-// that covers the name, else the name's ACME certificate, else the first file.
+// that covers the name, unless that has expired and the name has an ACME
+// certificate; else the latter; else the first file.
 // It never places an order.
 //
 // With ACME, a hello whose only protocol is acme-tls/1 gets the answer to a
@@ -102,13 +103,14 @@ func (m *Manager) GetCertificate(hello *tls.ClientHelloInfo) (*tls.Certificate, 
 	if m.keeper != nil && slices.Equal(hello.SupportedProtos, []string{acmez.ACMETLS1Protocol}) {
 		return m.keeper.challenges.certificate(name)
 	}
-	if cert := m.files.match(name, hello); cert != nil {
-		return cert, nil
-	}
-	if m.keeper != nil {
+	file := m.files.match(name, hello)
+	if m.keeper != nil && (file == nil || expired(file)) {
 		if cert := m.keeper.certificate(name); cert != nil {
 			return cert, nil
 		}
+	}
+	if file != nil {
+		return file, nil
 	}
 	if cert := m.files.first(); cert != nil {
 		return cert, nil

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -85,7 +86,17 @@ func (sc scope) encode() string {
 	}.Encode()
 }
 
-func parseScope(query url.Values, c caller) (sc scope, err error) {
+// parseScope is strict, or a slip of the operator's would act on the default tenant.
+func parseScope(rawQuery string, c caller) (sc scope, err error) {
+	query, err := url.ParseQuery(rawQuery)
+	if err != nil {
+		return sc, refuse(http.StatusBadRequest, "the query is malformed: %.100v", err)
+	}
+	for name := range query {
+		if !slices.Contains([]string{"tenant", "stack", "version", "namespace", "key"}, name) {
+			return sc, refuse(http.StatusBadRequest, "the query has %.40q: it takes tenant, stack, version, namespace and key", name)
+		}
+	}
 	sc = scope{
 		tenant: cmp.Or(query.Get("tenant"), c.tenant, route.DefaultTenant), stack: query.Get("stack"),
 		namespace: query.Get("namespace"), key: query.Get("key"),

@@ -165,7 +165,7 @@ func (s *server) dispatch(w http.ResponseWriter, r *http.Request, c caller) erro
 	if !ok {
 		return refuse(http.StatusNotFound, "the daemon has no route %.10s %.80q; check the URL, and use the txco version that it runs", r.Method, r.URL.Path)
 	}
-	sc, err := parseScope(r.URL.Query(), c)
+	sc, err := parseScope(r.URL.RawQuery, c)
 	if err != nil {
 		return err
 	}
@@ -199,7 +199,9 @@ func (e endpoint[In, Out]) decode(w http.ResponseWriter, r *http.Request) (in In
 	if err == nil && len(body) > 0 {
 		dec := json.NewDecoder(bytes.NewReader(body))
 		dec.DisallowUnknownFields()
-		err = dec.Decode(&in)
+		if err = dec.Decode(&in); err == nil && !json.Valid(body) {
+			err = errors.New("there is more after its JSON value")
+		}
 	}
 	if err != nil {
 		return in, refuse(http.StatusBadRequest, "the daemon cannot read the request: %.200v; use the txco version that it runs", err)

@@ -40,6 +40,8 @@ type Stack struct {
 	Hints  Hints
 	// Digest identifies the content, however its files were saved.
 	Digest string
+	// Bytes is what it counts against its tenant: see Weigh.
+	Bytes int64
 	// RegexSteps is the compiled size of its regexes.
 	RegexSteps int
 }
@@ -88,9 +90,20 @@ func Compile(name string, files []File, handlers []string) (*Stack, []Diagnostic
 		return nil, b.diagnostics
 	}
 	stack.Digest = hex.EncodeToString(digest.Sum(nil))
+	stack.Bytes = Weigh(files)
 	b.link()
 	b.warnOfLoops()
 	return stack, b.diagnostics
+}
+
+// Weigh returns the size of files, with an allowance for each. The memory of a
+// compiled stack grows in step with that.
+func Weigh(files []File) (bytes int64) {
+	const perFile = 128
+	for _, f := range files {
+		bytes += int64(perFile + len(f.Text))
+	}
+	return bytes
 }
 
 type builder struct {

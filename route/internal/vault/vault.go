@@ -15,7 +15,7 @@ import (
 // KeyBytes is the length of a key.
 const KeyBytes = 32
 
-var errWrongKey = errors.New("the stored secrets were encrypted under another key: give that key's file with --secret-key-file")
+var errWrongKey = errors.New("the stored secrets were encrypted under another key, whose file is missing or has been replaced: restore it, or name it with --secret-key-file")
 
 // Vault seals and opens secrets with AES-256-GCM.
 type Vault struct {
