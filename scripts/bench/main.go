@@ -32,6 +32,7 @@ var groups = []struct {
 	{"kv", (*bench).kv},
 	{"flood", (*bench).flood},
 	{"tunnel", (*bench).tunnels},
+	{"forward", (*bench).forward},
 	{"distance", (*bench).distance},
 	{"channels", (*bench).idleChannels},
 }

@@ -20,6 +20,11 @@ const (
 	echo     = 'e'
 )
 
+var ways = []struct {
+	name string
+	task byte
+}{{"down", download}, {"up", upload}}
+
 var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 	noise      = make([]byte, 256<<10)
@@ -158,10 +163,7 @@ func (b *bench) tunnels() {
 	if ssh := b.sshd(); ssh != nil {
 		plainSSH, fastSSH = ssh(far), ssh(far, "-c", "aes128-gcm@openssh.com")
 	}
-	for _, way := range []struct {
-		name string
-		task byte
-	}{{"down", download}, {"up", upload}} {
+	for _, way := range ways {
 		r := b.alternate(b.throughput(wss, way.task), b.throughput(plainSSH, way.task), b.throughput(ws, way.task), b.throughput(fastSSH, way.task))
 		compare("wss://, "+way.name, " MB/s", r[0], "ssh -L, default cipher", r[1], target{atLeast: 1.25})
 		compare("ws://, "+way.name, " MB/s", r[2], "ssh -L, aes128-gcm", r[3], target{atLeast: 1.1})
@@ -169,6 +171,21 @@ func (b *bench) tunnels() {
 	r := b.alternate(b.beside(wss), b.beside(plainSSH), b.beside(ws), b.beside(fastSSH))
 	compare("wss://, round trip beside a download", " ms", r[0], "ssh -L, default cipher", r[1], target{atMost: 1})
 	compare("ws://, round trip beside a download", " ms", r[2], "ssh -L, aes128-gcm", r[3], target{atMost: 1})
+}
+
+func (b *bench) forward() {
+	b.pinSelf(bothCores)
+	far, ours, theirs := b.farEnd(b.span), freeAddr(), ""
+	n := b.serve(bothCores, readingRules, "--egress-allow-cidrs", far,
+		"--tcp-listen-addrs", "relay="+ours+";handler=forward", "--ingress-listeners", "relay=t/_forward")
+	b.apply(n, "t/_forward", map[string]string{"100/open": `EMIT @forward.res.to = "` + far + `"`})
+	if peer := b.haproxy(bothCores, "", "option splice-request\n\toption splice-response\n\tserver far "+far); peer != nil {
+		theirs = peer.addr
+	}
+	for _, way := range ways {
+		r := b.alternate(b.throughput(ours, way.task), b.throughput(theirs, way.task))
+		compare("The forward handler, "+way.name, " MB/s", r[0], "HAProxy, splicing", r[1], target{atLeast: 0.9})
+	}
 }
 
 func (b *bench) distance() {
