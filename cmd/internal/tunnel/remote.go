@@ -123,7 +123,7 @@ func (r *remote) renew(failed *channel.Client) bool {
 	if err != nil {
 		return false
 	}
-	failed.Close()
+	_ = failed.Close() // it was refused, and so has nothing to deliver
 	r.client = next
 	return true
 }
