@@ -52,6 +52,10 @@ type ClientOptions struct {
 	// Read and Write return, and may happen more than once.
 	Open func(context.Context) (io.ReadWriteCloser, error)
 
+	// Persist has the Client go on trying even after a refusal, for a daemon whose host
+	// may be mended meanwhile.
+	Persist bool
+
 	Limits Limits
 	// Version is told to the host.
 	Version string
@@ -199,7 +203,7 @@ func (c *Client) keepConnected() {
 	for backoff := minBackoff; ; backoff = min(2*backoff, maxBackoff) {
 		start := time.Now()
 		connected, err := c.connect()
-		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, ErrUnauthorized) || errors.Is(err, ErrIncompatible) {
+		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); !c.options.Persist && (untrusted || errors.Is(err, ErrUnauthorized) || errors.Is(err, ErrIncompatible)) {
 			c.stop(err)
 		}
 		if c.Err() != nil {

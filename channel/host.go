@@ -34,6 +34,8 @@ type HostOptions struct {
 	// Allow lists the destinations, as host[:port[-port]] separated by commas. A host
 	// is localhost, a name, an address or a network. The default is localhost.
 	Allow []string
+	// Gate, if not nil, decides in place of Token and Allow.
+	Gate Gate
 	// TLS, if not nil, has ServeConn begin with a TLS handshake.
 	TLS    *tls.Config
 	Limits Limits
@@ -44,10 +46,30 @@ type HostOptions struct {
 	Observer HostObserver
 }
 
+// Gate decides who may connect to a Host, and makes their connections.
+type Gate interface {
+	// Admit judges the token of an upgrade request, which is "" if it has none.
+	Admit(token string) bool
+	// Dial is called for each channel, several at once. An error that matches
+	// ErrDenied is a refusal. The client is not told the error's text.
+	Dial(ctx context.Context, host string, port uint16) (net.Conn, error)
+}
+
+// fixedGate is the Gate of one token and one allow list.
+type fixedGate struct {
+	policy.List
+	token string
+}
+
+// Admit compares digests, so that not even the length shows in the time taken.
+func (g fixedGate) Admit(presented string) bool {
+	got, want := sha256.Sum256([]byte(presented)), sha256.Sum256([]byte(g.token))
+	return g.token != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
+}
+
 // Host serves TCP channels to any number of clients at once.
 type Host struct {
 	options    HostOptions
-	allow      policy.List
 	handshakes chan struct{}
 }
 
@@ -69,7 +91,10 @@ func NewHost(options HostOptions) (*Host, error) {
 	if options.Observer == nil {
 		options.Observer = unobserved{}
 	}
-	return &Host{options, allow, make(chan struct{}, maxHandshakes)}, nil
+	if options.Gate == nil {
+		options.Gate = fixedGate{allow, options.Token}
+	}
+	return &Host{options, make(chan struct{}, maxHandshakes)}, nil
 }
 
 // ServeConn serves one WebSocket client, from its upgrade request until it
@@ -120,22 +145,18 @@ func (h *Host) admit(r *http.Request) *transport.Refusal {
 			return &transport.Refusal{Status: http.StatusForbidden, Reason: "this Origin is not in the host's --allow-origin"}
 		}
 	}
-	if h.options.Token == "" || !slices.ContainsFunc(presentedTokens(r), h.isToken) {
+	if !h.options.Gate.Admit(presentedToken(r)) {
 		return &transport.Refusal{Status: http.StatusUnauthorized, Reason: "wrong or missing token: send it as ?tkn= or as a bearer token"}
 	}
 	return nil
 }
 
-func presentedTokens(r *http.Request) []string {
-	var tokens []string
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		tokens = append(tokens, strings.TrimSpace(token))
+// presentedToken prefers the protocol's own place for it, since a proxy on the way
+// may use the header for credentials of its own.
+func presentedToken(r *http.Request) string {
+	scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if token := r.URL.Query().Get("tkn"); token != "" || !strings.EqualFold(scheme, "Bearer") {
+		return token
 	}
-	return append(tokens, r.URL.Query().Get("tkn"))
-}
-
-// isToken compares digests, so that not even the length shows in the time taken.
-func (h *Host) isToken(presented string) bool {
-	got, want := sha256.Sum256([]byte(presented)), sha256.Sum256([]byte(h.options.Token))
-	return subtle.ConstantTimeCompare(got[:], want[:]) == 1
+	return strings.TrimSpace(bearer)
 }

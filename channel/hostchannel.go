@@ -119,13 +119,13 @@ func (s *session) serveChannel(c *hostChannel, id wire.ID) {
 func (s *session) dial(c *hostChannel, id wire.ID) net.Conn {
 	ctx, cancel := context.WithTimeout(c.stream.Ended(), s.host.options.Limits.ConnectTimeout)
 	defer cancel()
-	conn, err := s.host.allow.Dial(ctx, c.host, c.port)
+	conn, err := s.host.options.Gate.Dial(ctx, c.host, c.port)
 	if err == nil {
 		return conn
 	}
 	// The system's own words are for the log: they describe the host's network.
 	reason, answer := reasonUnreachable, wire.Errorf(wire.OpenFailed, "could not connect to %s", c.destination())
-	if errors.Is(err, policy.ErrDenied) {
+	if errors.Is(err, policy.ErrDenied) || errors.Is(err, ErrDenied) {
 		reason, answer = reasonDenied, wire.Errorf(wire.PermissionDenied, "%s is not in the host's allow list", c.destination())
 	}
 	c.stream.Drop(&mux.Ending{Reason: reason, Cause: err}, id.Failure(answer))

@@ -66,7 +66,7 @@ func (c *conn) open(refusal error) error {
 	if err = refusal; err == nil {
 		err = c.connect(observed)
 	}
-	if denied, ok := errors.AsType[*tcp.DeniedError](err); ok {
+	if denied, ok := errors.AsType[*tcp.DeniedError](err); ok && !c.listener.spec.Passthrough {
 		_ = c.say([]byte(denied.Error() + "\n")) // the denial is the reason, heard or not
 	}
 	return err
@@ -74,18 +74,23 @@ func (c *conn) open(refusal error) error {
 
 // identify learns who the client is, and returns the stream that follows.
 func (c *conn) identify() (net.Conn, route.TLS, error) {
-	switch l := c.listener; {
-	case l.tls != nil:
-		return handshake(l.server.ctx, c.stream.socket, l.tls)
-	case len(l.spec.Proxy) > 0:
-		report, err := readEdgeReport(c.stream.socket)
-		if err != nil {
-			return nil, route.TLS{}, err
-		}
-		c.stream.client, c.stream.local = report.client, report.local
-		return c.stream.socket, report.tls, nil
+	l, socket := c.listener, c.stream.socket
+	if l.tls != nil {
+		return handshake(l.server.ctx, socket, l.tls)
 	}
-	return c.stream.socket, route.TLS{}, nil
+	var observed route.TLS
+	if len(l.spec.Proxy) > 0 {
+		report, err := readEdgeReport(socket)
+		if err != nil {
+			return nil, observed, err
+		}
+		c.stream.client, c.stream.local, observed = report.client, report.local, report.tls
+	}
+	var err error
+	if l.spec.Passthrough {
+		c.stream.replay, observed, err = peekHello(socket)
+	}
+	return socket, observed, err
 }
 
 // connect routes the connection, runs its connect event and acts on the verdict.
@@ -168,25 +173,34 @@ func (c *conn) routed() *tcp.RoutedConn {
 		AddFuel:  c.stream.meter.add,
 		Receive:  c.stream.receive,
 		Annotate: c.annotate,
+		TLS:      c.tls,
+		Reset:    c.stream.reset,
+		Sustain:  c.sustain,
+		Relay:    c.relay,
 	}
 }
 
+func (c *conn) tls() tcp.TLS {
+	seen := c.session.Load().TLS()
+	return tcp.TLS{Enabled: seen.Enabled, SNI: seen.SNI, ALPN: seen.ALPN, Version: seen.Version}
+}
+
 func (c *conn) emit(ctx context.Context, ev tcp.Event) (processor.Result, error) {
+	res, err := c.run(ctx, route.Event{Body: ev.Body, Facts: ev.Facts, OnWait: ev.OnWait})
+	if err != nil {
+		c.stream.stopReading(err)
+	}
+	return res, err
+}
+
+func (c *conn) run(ctx context.Context, ev route.Event) (processor.Result, error) {
 	if c.stream.ended.Load() {
 		return processor.Result{}, net.ErrClosed
 	}
-	res, err := c.session.Load().Run(ctx, route.Event{
-		Source:  c.listener.source,
-		Body:    ev.Body,
-		Facts:   ev.Facts,
-		Timeout: c.listener.server.opts.RespTimeout,
-		OnWait:  ev.OnWait,
-	})
+	ev.Source, ev.Timeout = c.listener.source, c.listener.server.opts.RespTimeout
+	res, err := c.session.Load().Run(ctx, ev)
 	if c.stream.observer != nil {
 		c.observeRun(&res)
-	}
-	if err != nil {
-		c.stream.stopReading(err)
 	}
 	return res, err
 }

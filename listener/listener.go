@@ -58,7 +58,7 @@ func (s *Server) bind(spec Spec) (*listener, error) {
 	if spec.Idle != nil {
 		limits.IdleTimeout = *spec.Idle
 	}
-	l.handler = tcp.Handlers()[spec.Handler](&processor.Unit{Logger: l.log, Limits: limits})
+	l.handler = tcp.Handlers()[spec.Handler](&processor.Unit{Logger: l.log, Limits: limits, Dial: s.opts.Dial})
 
 	var err error
 	if l.tls, err = tlsConfig(spec, &s.opts); err != nil {
@@ -125,7 +125,7 @@ func (l *listener) accept(socket *net.TCPConn) {
 		c.turnAway(errUntrusted)
 		return
 	}
-	if l.tls != nil || len(l.spec.Proxy) > 0 {
+	if l.tls != nil || len(l.spec.Proxy) > 0 || l.spec.Passthrough {
 		// Set before the roster knows of c, so as not to undo a shutdown's deadline.
 		_ = socket.SetDeadline(deadline(l.server.opts.HandshakeTimeout))
 	}

@@ -31,8 +31,10 @@ func (m *meter) add(n int64) {
 	}
 }
 
+func (m *meter) bytes() int64 { return m.in.Load() + m.out.Load() }
+
 func (m *meter) total() int64 {
-	bytes := m.in.Load() + m.out.Load()
+	bytes := m.bytes()
 	return m.charged.Load() + bytes/mib*fuelPerMiB + bytes%mib*fuelPerMiB/mib
 }
 

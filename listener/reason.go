@@ -79,6 +79,10 @@ func explain(err error, client trouble, cancelled bool) (reason, error) {
 		return reasonChallenge, nil
 	case is(errHandshake):
 		return reasonHandshake, err
+	case is(errIdle):
+		return reasonIdle, nil
+	case is(errBroken):
+		return reasonReset, err
 	case client.eof() != nil && (is(io.EOF) || is(io.ErrUnexpectedEOF)):
 		return reasonEOF, nil
 	case is(client.read) && is(os.ErrDeadlineExceeded):

@@ -15,6 +15,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/egress"
+	"github.com/txco/txco/route/processor"
 )
 
 const (
@@ -40,6 +42,8 @@ type Options struct {
 	Specs  []Spec
 	Router *route.Router
 	Logger *zap.Logger // nil logs nothing
+	// Dial is what handlers connect with. Nil refuses every destination.
+	Dial func(context.Context, processor.Destination) (net.Conn, error)
 	// Observer may be nil.
 	Observer Observer
 	// Activated returns the socket for the address systemd:NAME, which the Server
@@ -91,6 +95,9 @@ func Listen(opts Options) (*Server, error) {
 	}
 	opts.Logger = cmp.Or(opts.Logger, zap.NewNop())
 	opts.MaxLineBytes = cmp.Or(opts.MaxLineBytes, defaultMaxLineBytes)
+	if opts.Dial == nil {
+		opts.Dial = func(context.Context, processor.Destination) (net.Conn, error) { return nil, egress.ErrDenied }
+	}
 	s := &Server{opts: opts}
 	s.roster.init(opts.MaxConns)
 	s.ctx, s.cancel = context.WithCancel(context.Background())

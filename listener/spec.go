@@ -42,6 +42,8 @@ type Spec struct {
 	// ClientCA, if not empty, is a PEM file of authorities. A client must show a
 	// certificate that one of them signed.
 	ClientCA string
+	// Passthrough reads the SNI from the ClientHello and leaves the stream encrypted.
+	Passthrough bool
 	// Proxy, if not empty, lists the only networks that may connect. They must
 	// send a PROXY protocol v2 header.
 	Proxy []netip.Prefix
@@ -124,11 +126,12 @@ func checkAddr(addr string) error {
 
 func (s *Spec) setOption(key, value string, hasValue bool) error {
 	switch key {
-	case "tls", "self-signed":
+	case "tls", "self-signed", "passthrough":
 		if hasValue {
 			return fmt.Errorf("the option %s takes no value: write ;%[1]s or leave it out", key)
 		}
-		s.TLS, s.SelfSigned = true, s.SelfSigned || key == "self-signed"
+		s.Passthrough = s.Passthrough || key == "passthrough"
+		s.TLS, s.SelfSigned = s.TLS || key != "passthrough", s.SelfSigned || key == "self-signed"
 	case "alpn":
 		s.ALPN = strings.Split(value, "|")
 	case "client-ca":
@@ -156,7 +159,7 @@ func (s *Spec) setOption(key, value string, hasValue bool) error {
 	case "":
 		return errors.New(`an option is empty: remove the stray ";" or the space after it`)
 	default:
-		return fmt.Errorf("unknown option %q: the options are tls, self-signed, alpn=, client-ca=, proxy=, handler= and idle=", key)
+		return fmt.Errorf("unknown option %q: the options are tls, self-signed, alpn=, client-ca=, passthrough, proxy=, handler= and idle=", key)
 	}
 	return nil
 }
@@ -196,6 +199,12 @@ func (s Spec) Validate() error {
 func (s Spec) check() error {
 	if s.TLS && len(s.Proxy) > 0 {
 		return errors.New(";proxy= does not combine with ;tls or ;self-signed: end TLS either here or at the edge")
+	}
+	if s.Passthrough && s.TLS {
+		return errors.New(";passthrough does not combine with ;tls or ;self-signed: end TLS either here or at the backend")
+	}
+	if s.Passthrough && (s.Handler == defaultHandler || s.Handler == "echo" || s.Handler == "ahp") {
+		return fmt.Errorf(";passthrough leaves the stream encrypted, which %s cannot read: add ;handler=forward", s.Handler)
 	}
 	if !s.TLS && (len(s.ALPN) > 0 || s.ClientCA != "") {
 		return errors.New(";alpn= and ;client-ca= need TLS to end here: add ;tls or ;self-signed")

@@ -28,7 +28,10 @@ type stream struct {
 	observer      WorkObserver // may be nil
 
 	// The reader's.
-	next func() ([]byte, error) // how receive reads; chosen on first use
+	next   func() ([]byte, error) // how receive reads; chosen on first use
+	replay []byte                 // read ahead by the head, and still to be delivered
+
+	long atomic.Pointer[sustained] // nil outside Sustain
 
 	// Set under mu, which orders them with the deadlines that they imply.
 	stopped  atomic.Pointer[error] // why reads fail
@@ -68,6 +71,9 @@ func (s *stream) Read(p []byte) (int, error) {
 	if why := s.stopped.Load(); why != nil {
 		return 0, *why
 	}
+	if len(s.replay) > 0 {
+		return copy(p, s.replayed(len(p))), nil
+	}
 	n, err := s.conn.Read(p)
 	s.received(n)
 	if err != nil {
@@ -80,6 +86,9 @@ func (s *stream) receive() ([]byte, error) {
 	if why := s.stopped.Load(); why != nil {
 		return nil, *why
 	}
+	if len(s.replay) > 0 {
+		return s.replayed(len(s.replay)), nil
+	}
 	if s.next == nil {
 		s.next = newReceiver(s.conn)
 	}
@@ -91,11 +100,28 @@ func (s *stream) receive() ([]byte, error) {
 	return data, nil
 }
 
+// replayed takes up to n bytes of what the head has read ahead.
+func (s *stream) replayed(n int) []byte {
+	data := s.replay[:min(n, len(s.replay))]
+	if s.replay = s.replay[len(data):]; len(s.replay) == 0 {
+		s.replay = nil
+	}
+	s.received(len(data))
+	return data
+}
+
 func (s *stream) received(n int) {
-	s.meter.in.Add(int64(n))
-	if s.observer != nil {
+	if s.meter.in.Add(int64(n)); s.observer != nil {
 		s.observer.Received(n)
 	}
+	s.moved()
+}
+
+func (s *stream) sent(n int) {
+	if s.meter.out.Add(int64(n)); s.observer != nil {
+		s.observer.Sent(n)
+	}
+	s.moved()
 }
 
 // readFailed returns what to tell the reader: if the head cut the read short,
@@ -116,10 +142,7 @@ func (s *stream) Write(p []byte) (int, error) {
 		_ = s.socket.SetWriteDeadline(time.Now().Add(drainGrace))
 	}
 	n, err := s.conn.Write(p)
-	s.meter.out.Add(int64(n))
-	if s.observer != nil {
-		s.observer.Sent(n)
-	}
+	s.sent(n)
 	if err != nil {
 		s.mu.Lock()
 		s.writeErr = err
@@ -174,9 +197,20 @@ func (s *stream) stopReading(why error) {
 
 func (s *stream) stopReadingLocked(why error) {
 	if s.stopped.CompareAndSwap(nil, &why) {
-		_ = s.socket.SetReadDeadline(longAgo)
+		s.interrupt(why)
 	}
 }
+
+// interrupt ends a blocked read, and the work of a sustained stream.
+func (s *stream) interrupt(why error) {
+	if long := s.long.Load(); long != nil {
+		long.cancel(why)
+	}
+	_ = s.socket.SetReadDeadline(longAgo)
+}
+
+// reset closes the socket so that the client sees an error.
+func (s *stream) reset() { abort(s.socket) }
 
 // drain stops reading and hurries writing. A handshake gets a moment to finish,
 // so that its client can be told why it is refused.
@@ -202,11 +236,10 @@ func (s *stream) kill() bool {
 		return false
 	}
 	s.stopped.Store(&errKilled) // over any earlier reason, which has not sufficed
-	_ = s.socket.SetReadDeadline(longAgo)
+	s.interrupt(errKilled)
 	time.AfterFunc(killGrace, func() {
 		if !s.ended.Swap(true) {
-			_ = s.socket.SetLinger(0)
-			_ = s.socket.Close()
+			s.reset()
 		}
 	})
 	return true

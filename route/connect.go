@@ -84,7 +84,7 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 	}
 
 	s := r.newSession(t, &c, route)
-	out := s.run(ctx, &req)
+	out := s.run(ctx, &req, true)
 	if out.Err = connectError(out); out.Err != nil {
 		out.Data = value.Value{}
 	}

@@ -31,6 +31,8 @@ type Event struct {
 	// OnWait, if not nil, is called on the caller's goroutine before the run waits
 	// for anything.
 	OnWait func()
+	// Billing marks an event whose purpose is to carry fuel. No rate limit applies.
+	Billing bool
 }
 
 // Session is a connection pinned to its route. It is safe for concurrent use.
@@ -71,6 +73,29 @@ func (s *Session) Target() Target { return s.route.Target }
 // Host returns the canonical hostname that the client asked for, or "".
 func (s *Session) Host() string { return s.facts.Host }
 
+// TLS returns what Connect was told.
+func (s *Session) TLS() TLS {
+	return TLS{s.facts.TLS, s.facts.SNI, s.facts.ALPN, s.facts.Version, s.facts.Certificate}
+}
+
+// CarryLimit returns the most of a Meter's fuel that one run takes: half a budget,
+// so that no run arrives exhausted.
+func (s *Session) CarryLimit() int64 { return cmp.Or(s.router.options.MaxFuel, math.MaxInt64) / 2 }
+
+// Check returns ErrRerouted if the route has fallen, a *processor.DeniedError if the
+// tenant is suspended, and otherwise nil. It runs and bills nothing.
+func (s *Session) Check() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pinLocked(s.router.table.Load()); s.stack == nil {
+		return ErrRerouted
+	}
+	if denial := s.tenant.admit(true, false); denial != nil {
+		return denial
+	}
+	return nil
+}
+
 // Close frees the connection's slot and writes its usage lines.
 func (s *Session) Close() {
 	s.mu.Lock()
@@ -97,7 +122,7 @@ func (s *Session) Run(ctx context.Context, e Event) (processor.Result, error) {
 			return processor.Result{}, fmt.Errorf("the event's facts are not JSON: %w", err)
 		}
 	}
-	out := s.run(ctx, &req)
+	out := s.run(ctx, &req, !e.Billing)
 	return resultOf(&out), out.Err
 }
 
@@ -105,23 +130,24 @@ func resultOf(out *engine.Outcome) processor.Result {
 	return processor.Result{Payload: processor.Payload(out.Data), Status: string(out.Status), Fuel: out.Fuel, Duration: out.Duration}
 }
 
-// pinLocked looks the route up in a newer table. One that has fallen stays so.
+// pinLocked looks the route up, if the table is newer. One that has fallen stays so.
 func (s *Session) pinLocked(t *table) {
+	if t.revision <= s.revision {
+		return
+	}
 	s.revision, s.stack, s.tenant = t.revision, t.stacks.Get(s.route.Target), t.tenants.Get(s.route.Tenant)
 	if s.stack == nil || s.route.watched && t.hosts.Get(s.facts.Host) != s.route.binding {
 		s.stack, s.revision = nil, math.MaxInt64
 	}
 }
 
-func (s *Session) run(ctx context.Context, req *engine.Request) (out engine.Outcome) {
+func (s *Session) run(ctx context.Context, req *engine.Request, rated bool) (out engine.Outcome) {
 	if out.Err = ctx.Err(); out.Err != nil {
 		return out
 	}
 	t := s.router.table.Load()
 	s.mu.Lock()
-	if t.revision > s.revision {
-		s.pinLocked(t)
-	}
+	s.pinLocked(t)
 	s.seq++
 	req.Conn, req.Seq, req.State, req.Stack, req.Stacks = &s.facts, s.seq, s.state, s.stack, t
 	tenant, counted := s.tenant, s.counted
@@ -131,11 +157,10 @@ func (s *Session) run(ctx context.Context, req *engine.Request) (out engine.Outc
 	}
 
 	if s.meter != nil {
-		// Half a budget at most, so that no run arrives exhausted.
-		req.Fuel += s.meter.Carry(cmp.Or(s.router.options.MaxFuel, math.MaxInt64) / 2)
+		req.Fuel += s.meter.Carry(s.CarryLimit())
 	}
 	audience := s.router.watchers.audience(s.route.Target, req)
-	if denial := tenant.admit(counted); denial != nil {
+	if denial := tenant.admit(counted, rated); denial != nil {
 		out = engine.Outcome{Status: engine.Denied, Fuel: req.Fuel, Err: denial}
 	} else if out = s.router.engine.Run(ctx, req); !s.remember(out.Data.At(stateVerdictPath)) {
 		out.Status = engine.Failed

@@ -140,13 +140,13 @@ func (t *tenant) connect(defaultCap int) bool {
 func (t *tenant) disconnect() { t.conns.Add(-1) }
 
 // admit returns why an event is turned away, or nil.
-func (t *tenant) admit(hasSlot bool) *processor.DeniedError {
+func (t *tenant) admit(hasSlot, rated bool) *processor.DeniedError {
 	switch {
 	case t.Suspended:
 		return &processor.DeniedError{Status: cmp.Or(t.Status, 403), Reason: cmp.Or(t.Reason, "suspended")}
 	case !hasSlot:
 		return &processor.DeniedError{Status: 503, Reason: "too many connections"}
-	case t.limiter != nil && !t.limiter.Allow():
+	case rated && t.limiter != nil && !t.limiter.Allow():
 		return &processor.DeniedError{Status: 429, Reason: "rate_limited"}
 	}
 	return nil

@@ -59,6 +59,35 @@ type RoutedConn struct {
 
 	// Annotate adds fields to the log line written when the connection closes.
 	Annotate func(fields ...zap.Field)
+
+	// TLS returns what is known of the client's handshake.
+	TLS func() TLS
+
+	// Reset closes the connection so that the client sees an error, not an end.
+	Reset func()
+
+	// Sustain runs work, for a protocol that streams for long with no events of its
+	// own. Meanwhile the head bills the connection's fuel with events whose
+	// @NAME.phase is "tick", and when work returns it bills the rest.
+	//
+	// work's context ends when the connection must: at shutdown, on an error from
+	// Emit, or, with a Reset, when its route falls, its tenant is suspended or
+	// nothing moves for the listener's ;idle= (by default an hour). Sustain then
+	// returns why, and otherwise what work did. Calls must not overlap.
+	Sustain func(ctx context.Context, work func(context.Context) error) error
+
+	// Relay carries bytes both ways between Conn and far, until both directions have
+	// ended, and closes far. It passes on a half-close, for which far needs a
+	// CloseWrite() error method. If either side fails or ctx ends, it resets both. It
+	// returns the bytes from the client and to it. Call it within Sustain.
+	Relay func(ctx context.Context, far net.Conn) (in, out int64, err error)
+}
+
+// TLS describes a client's handshake: with the head, with a trusted edge or, on a
+// ;passthrough listener, with whoever is to answer it. What is not known is empty.
+type TLS struct {
+	Enabled            bool
+	SNI, ALPN, Version string
 }
 
 // Event is what a handler asks its stack about.

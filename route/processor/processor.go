@@ -3,7 +3,9 @@
 package processor
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"time"
 
 	"go.uber.org/zap"
@@ -16,6 +18,20 @@ type Unit struct {
 	Logger *zap.Logger
 	// Limits are the operator's limits for this listener.
 	Limits Limits
+	// Dial connects under the egress policy. Every dial that a tenant can steer must
+	// go through it. The result has a CloseWrite() error method.
+	Dial func(ctx context.Context, to Destination) (net.Conn, error)
+}
+
+// Destination is where a handler wants a connection to, on a tenant's behalf.
+type Destination struct {
+	// Tenant is the connection's, from RoutedConn.
+	Tenant string
+	// Address is host:port.
+	Address string
+	// Via, if not empty, names the operator's AHP upstream that is to make the
+	// connection. That host then judges the address, not the egress policy.
+	Via string
 }
 
 // Limits are the bounds that a handler is expected to keep.

@@ -24,6 +24,7 @@ const (
 var (
 	jsonPath  = envelope.At("client.json")
 	linePaths = []value.Path{envelope.At("client.body"), envelope.At("client.text")}
+	tokenPath = envelope.At("ahp.token") // always redacted
 	writePath = envelope.At("tcp.res.write")
 )
 
@@ -60,6 +61,9 @@ func (t *Run) note(v value.Value) {
 // Conceal ends the record, and leaves in it only what may be shown.
 func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, reply value.Value) {
 	t.heed(stack)
+	if env.Query(tokenPath).Exists() {
+		t.hints.Redact = append(t.hints.Redact, tokenPath)
+	}
 	facts, hinted := env.Facts, t.hints.All()
 	t.Line, t.HasLine = facts.Line(), len(facts.Body) > 0
 	t.collect(env.Query)
@@ -73,6 +77,9 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, reply value.Val
 		for i := range scope.Rules {
 			r := &scope.Rules[i]
 			r.Wrote, r.Err = t.show(mask, r.Wrote), mask.Text(r.Err)
+			if r.Miss.Reads(tokenPath) { // it may name the right token
+				r.Miss.Test = "a test of " + envelope.FormatPath(tokenPath)
+			}
 			if len(hinted) > 0 {
 				r.Miss.Found = nil
 			}

@@ -37,7 +37,11 @@ func (c *compiler) when(node syntax.Cond) {
 type Miss struct {
 	Test  string         // the part of its WHEN that is false
 	Found []value.Member // what the paths in that part held
+	reads []value.Path
 }
+
+// Reads reports whether the test reads path.
+func (m Miss) Reads(path value.Path) bool { return containsPath(m.reads, path) }
 
 // maxFound bounds Miss.Found.
 const maxFound = 4
@@ -53,7 +57,7 @@ func (r *Rule) Explain(env *envelope.Envelope) (miss Miss) {
 				miss.Found = append(miss.Found, value.Member{Key: envelope.FormatPath(path), Value: env.Query(path)})
 			}
 		}
-		miss.Test = t.text
+		miss.Test, miss.reads = t.text, t.reads
 		break
 	}
 	return miss

@@ -1,0 +1,138 @@
+package listener
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+)
+
+// A relay waits for input with a small buffer. When that fills it moves data in
+// bulk, which takes a large buffer or a pipe, until the next moment to count it.
+const (
+	idleRelayBytes = 2 << 10
+	bulkBytes      = 4 << 20
+	maxBulkTime    = time.Second
+)
+
+var errBroken = errors.New("the relay broke")
+
+// flow is one direction of a relay.
+type flow struct {
+	from, to net.Conn
+	// bulk moves up to bulkBytes, and fewer only at the end or with an error.
+	bulk     func() (int64, error)
+	bulkTime time.Duration
+}
+
+// relay is RoutedConn.Relay.
+func (c *conn) relay(ctx context.Context, far net.Conn) (in, out int64, _ error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	aborted := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(aborted)
+		c.stream.reset()
+		abort(far)
+	})
+	inward, outward := c.flows(far)
+	carry := func(f flow) int64 {
+		n, err := f.run()
+		if err != nil {
+			fail(fmt.Errorf("%w: %w", errBroken, err))
+		}
+		return n
+	}
+	var other sync.WaitGroup
+	other.Go(func() { in = carry(inward) })
+	out = carry(outward)
+	other.Wait()
+	if !stop() {
+		<-aborted
+		return in, out, context.Cause(ctx)
+	}
+	return in, out, far.Close()
+}
+
+func (c *conn) flows(far net.Conn) (inward, outward flow) {
+	near, bulkTime := &c.stream, maxBulkTime
+	if idle := c.listener.streamIdle(); idle > 0 {
+		bulkTime = min(bulkTime, idle/4)
+	}
+	inward = flow{near, far, func() (int64, error) { return copyBulk(far, near) }, bulkTime}
+	outward = flow{far, near, func() (int64, error) { return copyBulk(near, far) }, bulkTime}
+
+	// Between plain sockets the kernel splices, out of the stream's sight.
+	if _, plain := far.(*net.TCPConn); plain && c.listener.tls == nil {
+		inward.bulk = func() (int64, error) {
+			if len(near.replay) > 0 {
+				return 0, nil
+			}
+			n, err := copyBulk(far, near.socket)
+			near.received(int(n))
+			return n, err
+		}
+		outward.bulk = func() (int64, error) {
+			n, err := copyBulk(near.socket, far)
+			near.sent(int(n))
+			return n, err
+		}
+	}
+	return inward, outward
+}
+
+func copyBulk(to, from net.Conn) (int64, error) { return io.Copy(to, io.LimitReader(from, bulkBytes)) }
+
+// run copies until the input ends, and passes that on as a half-close.
+func (f flow) run() (total int64, _ error) {
+	buffer := make([]byte, idleRelayBytes)
+	for {
+		n, readErr := f.from.Read(buffer)
+		if n > 0 {
+			if _, err := f.to.Write(buffer[:n]); err != nil {
+				return total, err
+			}
+		}
+		total += int64(n)
+		if half, ok := f.to.(interface{ CloseWrite() error }); ok && errors.Is(readErr, io.EOF) {
+			return total, half.CloseWrite()
+		} else if readErr != nil {
+			return total, readErr
+		}
+		if n < len(buffer) {
+			continue
+		}
+
+		var err error
+		_ = f.from.SetReadDeadline(time.Now().Add(f.bulkTime)) // on a closed socket, the read will say so
+		for moved := int64(bulkBytes); moved == bulkBytes && err == nil; total += moved {
+			moved, err = f.bulk()
+		}
+		// Our own deadline costs no data, but one on the write would.
+		if err != nil && (!errors.Is(err, os.ErrDeadlineExceeded) || f.interrupted()) {
+			return total, err
+		}
+		_ = f.from.SetReadDeadline(time.Time{})
+	}
+}
+
+// interrupted reports whether the head has set deadlines of its own.
+func (f flow) interrupted() bool {
+	near, ok := f.to.(*stream)
+	return ok && near.draining.Load()
+}
+
+// abort closes conn so that its peer does not take what it has for complete.
+func abort(conn net.Conn) {
+	switch conn := conn.(type) {
+	case interface{ SetLinger(int) error }:
+		_ = conn.SetLinger(0)
+	case interface{ Reset() }:
+		conn.Reset()
+	}
+	_ = conn.Close()
+}
