@@ -55,9 +55,9 @@ func (n *nodeFlags) add(f *pflag.FlagSet, d nodeDefaults) {
 	f.Int64Var(&r.MaxKVBytes, "kv-max-bytes-per-tenant", route.DefaultMaxKVBytes, "bytes of one tenant's kv; 0 is no limit")
 	f.StringVar(&n.secretKeyFile, "secret-key-file", "", "`file` with the key that encrypts secrets, 32 bytes as base64 (default "+d.secretKey+")")
 	n.egress.Loopback = d.loopback
-	parsedVar(f, &n.egress.Open, parseEgressPolicy, "egress-policy", "private", "`policy` for where ops connect: private refuses addresses that are not public, open does not")
-	f.StringArrayVar(&n.egress.Allow, "egress-allow-cidrs", nil, "`networks` that ops may also reach, each [TENANT=]CIDR[:PORT]; repeatable")
-	f.StringArrayVar(&n.egress.Deny, "egress-deny-cidrs", nil, "`networks` that ops may never reach, each [TENANT=]CIDR[:PORT]; repeatable")
+	parsedVar(f, &n.egress.Open, parseEgressPolicy, "egress-policy", "private", "`policy` for where ops and relays connect: private refuses addresses that are not public, open does not")
+	f.StringArrayVar(&n.egress.Allow, "egress-allow-cidrs", nil, "`networks` that ops and relays may also reach, each [TENANT=]CIDR[:PORT]; repeatable")
+	f.StringArrayVar(&n.egress.Deny, "egress-deny-cidrs", nil, "`networks` that ops and relays may never reach, each [TENANT=]CIDR[:PORT]; repeatable")
 
 	addLogFlags(f, &n.logs, "info")
 	f.StringVar(&n.logs.Usage, "usage-log", d.usageLog, "`file` to append usage lines to, or off; empty is stderr")

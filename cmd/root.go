@@ -13,7 +13,9 @@ import (
 	"github.com/txco/txco/cmd/internal/plain"
 
 	// The handlers that every build has.
+	_ "github.com/txco/txco/listener/ahp"
 	_ "github.com/txco/txco/listener/echo"
+	_ "github.com/txco/txco/listener/forward"
 	_ "github.com/txco/txco/listener/line"
 )
 

@@ -14,6 +14,7 @@ import (
 	"github.com/txco/txco/cmd/internal/endpoint"
 	"github.com/txco/txco/cmd/internal/ingress"
 	"github.com/txco/txco/cmd/internal/logging"
+	"github.com/txco/txco/cmd/internal/upstream"
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/tlsmgr"
 )
@@ -22,6 +23,7 @@ import (
 type serveFlags struct {
 	nodeFlags
 	addrs, routes  []string
+	upstreams      []string
 	ingressFile    string
 	adminTokenFile string
 	certs          certFlags
@@ -59,6 +61,7 @@ An address is HOST:PORT, or systemd:NAME for a socket that systemd passes.`,
 	f.StringArrayVar(&s.addrs, "tcp-listen-addrs", []string{":5050"}, "`listeners`, each [NAME=]ADDR[;OPTION]...; repeatable")
 	f.StringArrayVar(&s.routes, "ingress-listeners", nil, "`routes`, each LISTENER=[TENANT:]STACK; repeatable, and wins over the file")
 	f.StringVar(&s.ingressFile, "ingress-config", "", "YAML `file` of routes, under ingress.tcp.listeners")
+	f.StringArrayVar(&s.upstreams, "ahp-upstreams", nil, "AHP `hosts` for @forward.res.via, each NAME=URL;token-file=F;tenants=A|B[;ca-file=F]; repeatable")
 	f.BoolVar(&s.check, "check", false, "check the flags and the files that they name, and exit")
 
 	s.certs.add(f)
@@ -111,6 +114,9 @@ func (s *serveFlags) settleServe(f *pflag.FlagSet) (err error) {
 	o := &s.node
 	if o.Listen.Specs, err = listener.ParseSpecs(s.addrs); err != nil {
 		return usagef("--tcp-listen-addrs: %w", err)
+	}
+	if o.Upstreams, err = upstream.Parse(entries(s.upstreams)); err != nil {
+		return usagef("--ahp-upstreams: %w", err)
 	}
 	if o.CertFiles, err = s.certs.pairs(f); err != nil {
 		return err

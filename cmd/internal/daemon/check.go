@@ -12,6 +12,7 @@ import (
 	"github.com/txco/txco/cmd/internal/endpoint"
 	"github.com/txco/txco/cmd/internal/logging"
 	"github.com/txco/txco/cmd/internal/systemd"
+	"github.com/txco/txco/cmd/internal/upstream"
 )
 
 // Check returns what Run would find wrong with the options and the files that
@@ -32,6 +33,9 @@ func Check(dataDir string, o Options) error {
 		if err := o.Admin.checkExposure(addr); err != nil {
 			return err
 		}
+	}
+	if err := upstream.Check(o.Upstreams); err != nil {
+		return fmt.Errorf("--ahp-upstreams: %w", err)
 	}
 	o.CertDir = dataDir
 	if err := o.checkCertificates(); err != nil {

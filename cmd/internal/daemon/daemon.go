@@ -24,10 +24,12 @@ import (
 	"github.com/txco/txco/cmd/internal/logging"
 	"github.com/txco/txco/cmd/internal/metrics"
 	"github.com/txco/txco/cmd/internal/systemd"
+	"github.com/txco/txco/cmd/internal/upstream"
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/egress"
+	"github.com/txco/txco/route/processor"
 	"github.com/txco/txco/tlsmgr"
 )
 
@@ -47,8 +49,9 @@ type Options struct {
 	ACME        ACMEOptions
 	Admin       AdminOptions
 	MetricsAddr string // "" is no metrics
+	Upstreams   []upstream.Spec
 
-	// Start fills in the loggers, handlers, version, router and certificates of these two.
+	// Start fills in the loggers, handlers, version, router, dialer and certificates of these two.
 	Route  route.Options
 	Listen listener.Options
 }
@@ -67,6 +70,8 @@ type Node struct {
 	logger *zap.Logger
 	head   *listener.Server
 	certs  *tlsmgr.Manager // nil if there is no source of certificates
+
+	upstreams upstream.Set
 
 	// Any of these may be nil.
 	adminSocket, adminPort, metricsPort, acmePort *endpoint.HTTP
@@ -96,6 +101,16 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	}
 	if err := n.bindHTTP(&o); err != nil {
 		return nil, err
+	}
+
+	if n.upstreams, err = upstream.Open(o.Upstreams, o.Version, n.logger); err != nil {
+		return nil, fmt.Errorf("--ahp-upstreams: %w", err)
+	}
+	o.Listen.Dial = func(ctx context.Context, to processor.Destination) (net.Conn, error) {
+		if to.Via != "" {
+			return n.upstreams.Dial(ctx, to)
+		}
+		return o.Route.Egress.Dial(ctx, to.Tenant, to.Address)
 	}
 
 	var counts *metrics.Registry
@@ -232,7 +247,7 @@ func (n *Node) Serve(ctx, abort context.Context) error {
 	return g.Wait()
 }
 
-// Close releases the sockets, flushes the usage lines and closes the store.
+// Close releases the sockets and upstreams, flushes the usage lines and closes the store.
 func (n *Node) Close() error {
 	// Serve has closed the sockets already, unless it never ran.
 	if n.head != nil {
@@ -241,6 +256,7 @@ func (n *Node) Close() error {
 	for _, h := range n.http() {
 		_ = h.Socket.Close()
 	}
+	n.upstreams.Close()
 	if n.Router == nil {
 		return nil
 	}

@@ -73,8 +73,8 @@ func connect(ctx context.Context, o RemoteOptions) (_ *remote, err error) {
 func (r *remote) useURL(o RemoteOptions) (err error) {
 	if o.CAFile != "" {
 		r.options.TLS = new(tls.Config)
-		if r.options.TLS.RootCAs, err = readRoots(o.CAFile); err != nil {
-			return err
+		if r.options.TLS.RootCAs, err = ReadRoots(o.CAFile); err != nil {
+			return fmt.Errorf("--ca-file: %w", err)
 		}
 	}
 	switch r.token, err = givenToken(o.TokenFile); {

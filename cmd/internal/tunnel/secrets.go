@@ -41,6 +41,12 @@ func givenToken(file string) (token, error) {
 	return token{}, nil
 }
 
+// ReadToken returns the token in a file.
+func ReadToken(file string) (string, error) {
+	t, err := readToken(file)
+	return t.value, err
+}
+
 func readToken(file string) (token, error) {
 	text, err := keyfile.Read(file)
 	if err != nil {
@@ -71,14 +77,15 @@ func mintedToken(dataDir string) (token, error) {
 	return readToken(file)
 }
 
-func readRoots(file string) (*x509.CertPool, error) {
+// ReadRoots returns the certificates in a PEM file.
+func ReadRoots(file string) (*x509.CertPool, error) {
 	text, err := keyfile.Read(file)
 	if err != nil {
-		return nil, fmt.Errorf("--ca-file: %w", err)
+		return nil, err
 	}
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(text) {
-		return nil, fmt.Errorf("--ca-file: %s holds no PEM certificate", file)
+		return nil, fmt.Errorf("%s holds no PEM certificate", file)
 	}
 	return roots, nil
 }

@@ -1,0 +1,78 @@
+// Package upstream keeps a node's connections to the AHP hosts that its operator
+// has named, and lets the listed tenants dial through them.
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/channel"
+	"github.com/txco/txco/route/processor"
+)
+
+// partingTime is how long Close waits for hosts to take the last data.
+const partingTime = 2 * time.Second
+
+// Set is a node's upstreams, by name. It is safe for concurrent use.
+type Set map[string]upstream
+
+type upstream struct {
+	client  *channel.Client
+	tenants []string
+}
+
+// Open starts to connect to every upstream, and waits for none. The caller must
+// Close the Set.
+func Open(specs []Spec, version string, log *zap.Logger) (_ Set, err error) {
+	set := Set{}
+	defer func() {
+		if err != nil {
+			set.Close()
+		}
+	}()
+	for _, spec := range specs {
+		o, err := spec.clientOptions()
+		if err != nil {
+			return nil, err
+		}
+		o.Version, o.Logger = version, log.With(zap.String("upstream", spec.Name))
+		client, err := channel.NewClient(o)
+		if err != nil {
+			return nil, fmt.Errorf("upstream %q: %w", spec.Name, err)
+		}
+		set[spec.Name] = upstream{client, spec.Tenants}
+	}
+	return set, nil
+}
+
+// Dial connects through the upstream to.Via. A tenant cannot tell one that is
+// closed to it from one that does not exist.
+func (s Set) Dial(ctx context.Context, to processor.Destination) (net.Conn, error) {
+	u := s[to.Via]
+	if !slices.Contains(u.tenants, to.Tenant) {
+		return nil, fmt.Errorf("--ahp-upstreams has no upstream %.64q for this tenant", to.Via)
+	}
+	return u.client.DialContext(ctx, "tcp", to.Address)
+}
+
+// Close leaves every host. One that does not answer must not hold up the node's
+// exit, so its client is left to run out its linger time.
+func (s Set) Close() {
+	closed := make(chan error, len(s))
+	for _, u := range s {
+		go func() { closed <- u.client.Close() }()
+	}
+	late := time.After(partingTime)
+	for range s {
+		select {
+		case <-closed:
+		case <-late:
+			return
+		}
+	}
+}
