@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"path"
 	"sync/atomic"
 
@@ -15,6 +16,8 @@ import (
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/processor"
 )
+
+var errNoSockets = errors.New("`txco run` and `txco test` relay no connections; try this stack with `txco serve`")
 
 // Conn is the client's end of a connection. Each method returns once the handler
 // has ended or is waiting for more, by which time its replies are written.
@@ -27,6 +30,9 @@ type Conn struct {
 
 // Connect opens a connection whose greeting and replies go to out.
 func (s *Sandbox) Connect(ctx context.Context, facts Facts, out io.Writer) (*Conn, error) {
+	if s.handler == "forward" || s.handler == "ahp" {
+		return nil, fmt.Errorf("%s decides on relays, which `txco run` and `txco test` do not make; push it to `txco serve` with a ;handler=%s listener, and watch it with `txco trace`", s.Stack(), s.handler)
+	}
 	if facts.Verified {
 		stack, inlet := path.Split(s.Stack())
 		if stack == "" || inlet != "_"+s.source {
@@ -109,10 +115,18 @@ func (s *Sandbox) serve(ctx context.Context, id string, st *stream) error {
 		return err
 	}
 
-	unit := &processor.Unit{Logger: log, Limits: processor.Limits{RespTimeout: limits.RespTimeout, MaxLineBytes: limits.MaxLineBytes}}
+	unit := &processor.Unit{
+		Logger: log, Limits: processor.Limits{RespTimeout: limits.RespTimeout, MaxLineBytes: limits.MaxLineBytes},
+		Dial: func(context.Context, processor.Destination) (net.Conn, error) { return nil, errNoSockets },
+	}
 	return tcp.Handlers()[s.handler](unit).ServeConn(ctx, tcp.RoutedConn{
 		Conn: st, ID: id, Tenant: session.Target().Tenant, Stack: session.Target().Stack, Host: session.Host(),
 		Receive: st.receive, AddFuel: fuel.add, Annotate: func(...zap.Field) {},
+		TLS: st.handshake, Reset: st.reset, Sustain: st.sustain,
+		Relay: func(_ context.Context, far net.Conn) (in, out int64, err error) {
+			st.reset()
+			return 0, 0, errors.Join(errNoSockets, far.Close())
+		},
 		Emit: func(ctx context.Context, ev tcp.Event) (processor.Result, error) {
 			defer s.reportTraces()
 			res, err := session.Run(ctx, route.Event{Source: s.source, Body: ev.Body, Facts: ev.Facts, Timeout: limits.RespTimeout, OnWait: ev.OnWait})

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net"
 	"time"
+
+	"github.com/txco/txco/listener/tcp"
 )
 
 // stream is the handler's end of a connection. It has no clock, so deadlines never pass.
@@ -60,6 +62,16 @@ func (s *stream) Close() error {
 	s.stop(net.ErrClosed)
 	return nil
 }
+
+func (s *stream) reset() { s.stop(net.ErrClosed) }
+
+func (s *stream) handshake() tcp.TLS {
+	seen := s.facts.TLS
+	return tcp.TLS{Enabled: seen.Enabled, SNI: seen.SNI, ALPN: seen.ALPN, Version: seen.Version}
+}
+
+// sustain runs no ticks, since bytes are free here.
+func (*stream) sustain(ctx context.Context, work func(context.Context) error) error { return work(ctx) }
 
 func (s *stream) LocalAddr() net.Addr            { return net.TCPAddrFromAddrPort(s.facts.Local) }
 func (s *stream) RemoteAddr() net.Addr           { return net.TCPAddrFromAddrPort(s.facts.Client) }
