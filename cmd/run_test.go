@@ -25,7 +25,10 @@ func TestExamples(t *testing.T) {
 		if out := s.run("lint", dir); !strings.HasSuffix(out, " 0 warnings\n") {
 			t.Error(out)
 		}
-		s.run("test", dir)
+		// Relays take no transcripts, and have tests of their own.
+		if name := filepath.Base(dir); name != "preview" && name != "bastion" {
+			s.run("test", dir)
+		}
 	}
 }
 
