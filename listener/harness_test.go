@@ -21,7 +21,9 @@ import (
 	"go.uber.org/zap/zapcore"
 	"go.uber.org/zap/zaptest/observer"
 
+	_ "github.com/txco/txco/listener/ahp"
 	_ "github.com/txco/txco/listener/echo"
+	_ "github.com/txco/txco/listener/forward"
 	_ "github.com/txco/txco/listener/line"
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
@@ -101,7 +103,7 @@ func start(t testing.TB, s setup) *node {
 		HandshakeTimeout: 2 * patience, DrainTimeout: 2 * patience,
 	}
 	routing := route.Options{
-		Logger: logger, UsageLog: &n.usageLog, Handlers: []string{"echo", "custom"},
+		Logger: logger, UsageLog: &n.usageLog, Handlers: []string{"echo", "custom", "forward", "ahp"},
 		Listeners: map[string]route.Target{defaultName: shop("_tcp")},
 		MaxHops:   route.DefaultMaxHops, MaxFuel: route.DefaultMaxFuel, MaxRunBytes: route.DefaultMaxRunBytes,
 	}

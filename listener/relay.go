@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -19,11 +20,39 @@ const (
 	maxBulkTime    = time.Second
 )
 
-var errBroken = errors.New("the relay broke")
+var (
+	errBroken    = errors.New("the relay broke")
+	errPeerReset = errors.New("connection reset by peer")
+)
+
+// side is one of a relay's two connections.
+type side struct {
+	net.Conn
+	socket *net.TCPConn // under Conn, or nil
+	shut   atomic.Bool  // every write has succeeded, and there will be no more
+}
+
+// resetOnClose sets whether closing the socket resets it, even if it is the
+// kernel that closes it for a process that has died.
+func (s *side) resetOnClose(reset bool) {
+	linger := -1
+	if reset {
+		linger = 0
+	}
+	if s.socket != nil {
+		_ = s.socket.SetLinger(linger) // fails only if it is closed
+	}
+}
+
+// wasReset tells a reset from an end. The kernel reports a reset only once, so if
+// a write has had the error, a read gets EOF.
+func (s *side) wasReset() bool {
+	return s.socket != nil && disconnected(s.socket) && !s.shut.Load()
+}
 
 // flow is one direction of a relay.
 type flow struct {
-	from, to net.Conn
+	from, to *side
 	// bulk moves up to bulkBytes, and fewer only at the end or with an error.
 	bulk     func() (int64, error)
 	bulkTime time.Duration
@@ -33,13 +62,18 @@ type flow struct {
 func (c *conn) relay(ctx context.Context, far net.Conn) (in, out int64, _ error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
+	inward, outward := c.flows(far)
+	sides := []*side{inward.from, inward.to}
+	for _, s := range sides {
+		s.resetOnClose(true)
+		_ = s.SetDeadline(time.Time{}) // a write that timed out would be taken for the end of a bulk
+	}
 	aborted := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		defer close(aborted)
 		c.stream.reset()
 		abort(far)
 	})
-	inward, outward := c.flows(far)
 	carry := func(f flow) int64 {
 		n, err := f.run()
 		if err != nil {
@@ -55,6 +89,9 @@ func (c *conn) relay(ctx context.Context, far net.Conn) (in, out int64, _ error)
 		<-aborted
 		return in, out, context.Cause(ctx)
 	}
+	for _, s := range sides {
+		s.resetOnClose(false)
+	}
 	return in, out, far.Close()
 }
 
@@ -63,11 +100,13 @@ func (c *conn) flows(far net.Conn) (inward, outward flow) {
 	if idle := c.listener.streamIdle(); idle > 0 {
 		bulkTime = min(bulkTime, idle/4)
 	}
-	inward = flow{near, far, func() (int64, error) { return copyBulk(far, near) }, bulkTime}
-	outward = flow{far, near, func() (int64, error) { return copyBulk(near, far) }, bulkTime}
+	farSocket, _ := far.(*net.TCPConn)
+	client, destination := &side{Conn: near, socket: near.socket}, &side{Conn: far, socket: farSocket}
+	inward = flow{client, destination, func() (int64, error) { return copyBulk(far, near) }, bulkTime}
+	outward = flow{destination, client, func() (int64, error) { return copyBulk(near, far) }, bulkTime}
 
 	// Between plain sockets the kernel splices, out of the stream's sight.
-	if _, plain := far.(*net.TCPConn); plain && c.listener.tls == nil {
+	if farSocket != nil && c.listener.tls == nil {
 		inward.bulk = func() (int64, error) {
 			if len(near.replay) > 0 {
 				return 0, nil
@@ -98,8 +137,8 @@ func (f flow) run() (total int64, _ error) {
 			}
 		}
 		total += int64(n)
-		if half, ok := f.to.(interface{ CloseWrite() error }); ok && errors.Is(readErr, io.EOF) {
-			return total, half.CloseWrite()
+		if errors.Is(readErr, io.EOF) {
+			return total, f.finish()
 		} else if readErr != nil {
 			return total, readErr
 		}
@@ -120,9 +159,22 @@ func (f flow) run() (total int64, _ error) {
 	}
 }
 
+// finish passes on the end of the input, if that is what it was.
+func (f flow) finish() error {
+	if f.from.wasReset() {
+		return errPeerReset
+	}
+	half, ok := f.to.Conn.(interface{ CloseWrite() error })
+	if !ok {
+		return fmt.Errorf("a %T cannot be half-closed", f.to.Conn)
+	}
+	f.to.shut.Store(true)
+	return half.CloseWrite()
+}
+
 // interrupted reports whether the head has set deadlines of its own.
 func (f flow) interrupted() bool {
-	near, ok := f.to.(*stream)
+	near, ok := f.to.Conn.(*stream)
 	return ok && near.draining.Load()
 }
 

@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"strconv"
 
@@ -53,7 +52,7 @@ func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 	if c.refused {
 		return &tcp.DeniedError{Status: 401, Reason: "unauthorized"}
 	}
-	return cmp.Or(err, io.EOF)
+	return err
 }
 
 // ask runs an event, and returns its verdict.
@@ -68,8 +67,11 @@ func (c *client) ask(facts map[string]any) (processor.Payload, error) {
 func (c *client) Admit(token string) bool {
 	c.token = token
 	verdict, err := c.ask(map[string]any{"phase": "upgrade"})
-	c.refused = err == nil && !verdict.Get("allow").Bool()
-	return verdict.Get("allow").Bool()
+	if err != nil {
+		return false
+	}
+	c.refused = !verdict.Get("allow").Bool()
+	return !c.refused
 }
 
 func (c *client) Dial(ctx context.Context, host string, port uint16) (net.Conn, error) {
