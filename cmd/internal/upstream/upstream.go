@@ -24,6 +24,7 @@ type Set map[string]upstream
 type upstream struct {
 	client  *channel.Client
 	tenants []string
+	log     *zap.Logger
 }
 
 // Open starts to connect to every upstream, and waits for none. The caller must
@@ -45,7 +46,7 @@ func Open(specs []Spec, version string, log *zap.Logger) (_ Set, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("upstream %q: %w", spec.Name, err)
 		}
-		set[spec.Name] = upstream{client, spec.Tenants}
+		set[spec.Name] = upstream{client, spec.Tenants, o.Logger}
 	}
 	return set, nil
 }
@@ -63,9 +64,14 @@ func (s Set) Dial(ctx context.Context, to processor.Destination) (net.Conn, erro
 // Close leaves every host. One that does not answer must not hold up the node's
 // exit, so its client is left to run out its linger time.
 func (s Set) Close() {
-	closed := make(chan error, len(s))
+	closed := make(chan struct{}, len(s))
 	for _, u := range s {
-		go func() { closed <- u.client.Close() }()
+		go func() {
+			if err := u.client.Close(); err != nil {
+				u.log.Warn("left the host with data undelivered", zap.Error(err))
+			}
+			closed <- struct{}{}
+		}()
 	}
 	late := time.After(partingTime)
 	for range s {
