@@ -71,6 +71,7 @@ type Link struct {
 	controlBytes int
 	turns        []*Stream // the streams with something to send, in order
 	budget       budget
+	chat         chat
 	live         int // the streams that have not ended, detached ones too
 	// flightEnd is when data that detached streams left uncredited has had its linger time.
 	flightEnd time.Time
@@ -194,14 +195,14 @@ func (l *Link) deliver(m *wire.Message) bool {
 func (l *Link) writeLoop() {
 	defer l.transport.Close()
 	for gathered := 0; ; {
-		message, open := l.next(gathered == 0)
+		message, batch, open := l.next(gathered == 0)
 		var err error
 		if message != nil {
 			gathered += len(message.B)
 			err = l.transport.Write(message.B)
 			message.Release()
 		}
-		if err == nil && (message == nil || gathered >= batchBytes) {
+		if err == nil && (message == nil || gathered >= batch) {
 			gathered, err = 0, l.transport.Flush()
 		}
 		if err != nil {
@@ -214,8 +215,8 @@ func (l *Link) writeLoop() {
 }
 
 // next returns the message to send now, or nil if there is none and the writer
-// is not to wait, or the Link has closed.
-func (l *Link) next(wait bool) (message *pool.Buffer, open bool) {
+// is not to wait, or the Link has closed. Batch is how much to gather.
+func (l *Link) next(wait bool) (message *pool.Buffer, batch int, open bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for {
@@ -223,17 +224,17 @@ func (l *Link) next(wait bool) (message *pool.Buffer, open bool) {
 		case len(l.control) > 0:
 			text := shift(&l.control)
 			l.controlBytes -= len(text)
-			return &pool.Buffer{B: text}, true
+			return &pool.Buffer{B: text}, l.batchLocked(), true
 		case l.closing.Err() != nil:
-			return nil, false
+			return nil, 0, false
 		case len(l.turns) > 0:
 			if message := shift(&l.turns).takeTurnLocked(); message != nil {
-				return message, true
+				return message, l.batchLocked(), true
 			}
 		case wait:
 			l.work.Wait()
 		default:
-			return nil, true
+			return nil, 0, true
 		}
 	}
 }

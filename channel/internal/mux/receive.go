@@ -144,6 +144,7 @@ func (s *Stream) acceptLocked(m *wire.Message, joined int64) error {
 		s.resetLocked(&Ending{Reason: Aborted})
 	default:
 		s.link.budget.joining -= joined
+		s.noteLocked(len(m.Payload.B))
 		in.payload += int64(len(m.Payload.B))
 		in.enqueue(chunk{buffer: m.Payload, unread: m.Payload.B, joined: joined})
 		m.Payload = nil

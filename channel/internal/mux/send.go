@@ -54,7 +54,8 @@ func (s *Stream) takeTurnLocked() (message *pool.Buffer) {
 	case out.snapshots > 0 || out.cutting != nil:
 		message = s.countLocked(s.nextSnapshotLocked())
 	case len(out.pending) > 0:
-		n := min(len(out.pending), s.channel.Payload(out.limits.Frame))
+		n := s.portionLocked(min(len(out.pending), s.channel.Payload(out.limits.Frame)))
+		s.noteLocked(n)
 		var size int64
 		message, size = s.channel.Data(out.pending[:n])
 		out.pending, out.payload, out.sent = out.pending[n:], out.payload+int64(n), out.sent+size
@@ -155,5 +156,5 @@ func (s *Stream) awaitRoom() (int, error) {
 	if size > message {
 		size -= size % message
 	}
-	return size, nil
+	return s.portionLocked(size), nil
 }

@@ -70,6 +70,7 @@ type Stream struct {
 	started  bool
 	detached bool
 	closed   bool // by Close
+	small    bool // whether its latest data was
 	ending   *Ending
 	linger   *time.Timer
 	in       inbound
