@@ -167,7 +167,7 @@ func (r *remote) close() (undelivered error) {
 	case undelivered = <-closed:
 	case <-r.alive.Done():
 		select {
-		case <-closed:
+		case undelivered = <-closed:
 		case <-time.After(partingTime):
 		}
 	}
