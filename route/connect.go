@@ -84,7 +84,8 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 	}
 
 	s := r.newSession(t, &c, route)
-	out := s.run(ctx, &req, true)
+	var out engine.Outcome
+	s.run(ctx, &req, true, &out)
 	if out.Err = connectError(out); out.Err != nil {
 		out.Data = value.Value{}
 	}
@@ -125,7 +126,8 @@ func (r *Router) runBoot(ctx context.Context, t *table, boot *txcl.Stack, c *Con
 	req.Conn, req.Seq, req.Stack, req.Stacks = new(envelope.Conn), 1, boot, t
 	c.describe(req.Conn)
 	audience := r.watchers.audience(bootTarget, &req)
-	out := r.engine.Run(ctx, &req)
+	var out engine.Outcome
+	r.engine.Run(ctx, &req, &out)
 	if out.Failure.Exists() {
 		// Nothing else shows it, and the rule may have been one that refuses.
 		r.bootWarnings.Do(func() {

@@ -122,7 +122,8 @@ func (s *Session) Run(ctx context.Context, e Event) (processor.Result, error) {
 			return processor.Result{}, fmt.Errorf("the event's facts are not JSON: %w", err)
 		}
 	}
-	out := s.run(ctx, &req, !e.Billing)
+	var out engine.Outcome
+	s.run(ctx, &req, !e.Billing, &out)
 	return resultOf(&out), out.Err
 }
 
@@ -141,9 +142,9 @@ func (s *Session) pinLocked(t *table) {
 	}
 }
 
-func (s *Session) run(ctx context.Context, req *engine.Request, rated bool) (out engine.Outcome) {
+func (s *Session) run(ctx context.Context, req *engine.Request, rated bool, out *engine.Outcome) {
 	if out.Err = ctx.Err(); out.Err != nil {
-		return out
+		return
 	}
 	t := s.router.table.Load()
 	s.mu.Lock()
@@ -153,7 +154,8 @@ func (s *Session) run(ctx context.Context, req *engine.Request, rated bool) (out
 	tenant, counted := s.tenant, s.counted
 	s.mu.Unlock()
 	if req.Stack == nil {
-		return engine.Outcome{Err: ErrRerouted}
+		out.Err = ErrRerouted
+		return
 	}
 
 	if s.meter != nil {
@@ -161,8 +163,8 @@ func (s *Session) run(ctx context.Context, req *engine.Request, rated bool) (out
 	}
 	audience := s.router.watchers.audience(s.route.Target, req)
 	if denial := tenant.admit(counted, rated); denial != nil {
-		out = engine.Outcome{Status: engine.Denied, Fuel: req.Fuel, Err: denial}
-	} else if out = s.router.engine.Run(ctx, req); !s.remember(out.Data.At(stateVerdictPath)) {
+		out.Status, out.Fuel, out.Err = engine.Denied, req.Fuel, denial
+	} else if s.router.engine.Run(ctx, req, out); !s.remember(out.Data.At(stateVerdictPath)) {
 		out.Status = engine.Failed
 	}
 	s.account.Add(&usage.Record{
@@ -170,9 +172,8 @@ func (s *Session) run(ctx context.Context, req *engine.Request, rated bool) (out
 		Status: string(out.Status), Fuel: out.Fuel, Duration: out.Duration,
 	})
 	if audience != nil {
-		publish(audience, s.route.Target, req, &out)
+		publish(audience, s.route.Target, req, out)
 	}
-	return out
 }
 
 const maxStateBytes = 64 << 10

@@ -69,13 +69,13 @@ type Outcome struct {
 
 var runs = sync.Pool{New: func() any { return newRun() }}
 
-// Run runs one event on the caller's goroutine. Nothing in the Outcome refers to
-// memory that another run will use.
-func (e *Engine) Run(ctx context.Context, req *Request) (out Outcome) {
+// Run runs one event on the caller's goroutine, and fills in the empty out, where
+// nothing refers to memory that another run will use.
+func (e *Engine) Run(ctx context.Context, req *Request, out *Outcome) {
 	r := runs.Get().(*run)
 	defer func() {
 		if cause := recover(); cause != nil {
-			out = Outcome{Status: Failed, Fuel: r.fuel, Err: fmt.Errorf("the run panicked: %v\n%s", cause, debug.Stack())}
+			*out = Outcome{Status: Failed, Fuel: r.fuel, Err: fmt.Errorf("the run panicked: %v\n%s", cause, debug.Stack())}
 			if req.Trace != nil {
 				*req.Trace = trace.Run{} // it was never concealed
 			}
@@ -87,7 +87,7 @@ func (e *Engine) Run(ctx context.Context, req *Request) (out Outcome) {
 	r.begin(ctx, e, req)
 	data, exhausted := r.visit(req.Stack)
 
-	out = Outcome{Status: OK, Fuel: r.fuel, Duration: req.Started.Age()}
+	out.Status, out.Fuel, out.Duration = OK, r.fuel, req.Started.Age()
 	switch err := r.budget.Err(); {
 	case req.Timeout > 0 && out.Duration >= req.Timeout:
 		out.Status, out.Err = TimedOut, ErrTimeout
@@ -104,5 +104,4 @@ func (e *Engine) Run(ctx context.Context, req *Request) (out Outcome) {
 		r.budget, r.line = value.NewBudget(e.MaxBytes, nil), nil
 		req.Trace.Conceal(&r.env, req.Stack, out.Data)
 	}
-	return out
 }

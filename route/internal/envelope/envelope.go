@@ -43,7 +43,7 @@ func (e *Envelope) Read(ref *Ref) value.Value {
 	if !e.Facts.Budget.Work(len(e.Facts.Body)) {
 		return value.Value{}
 	}
-	written := e.Data.At(ref.path)
+	written := e.Data.Get(ref.path[0]).At(ref.path[1:])
 	if ref.fact == nil {
 		return written
 	}

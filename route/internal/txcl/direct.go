@@ -21,6 +21,7 @@ type field struct {
 	below value.Path
 	value expression
 	known value.Value // the whole member, if it is constant
+	place int         // among the fields, in order of key
 }
 
 // directFields returns nil unless every assignment is to a writable path of
@@ -38,6 +39,13 @@ func directFields(emit []assignment) (fields []field) {
 		}
 		fields, paths = append(fields, f), append(paths, a.path)
 	}
+	for i := range fields {
+		for j, other := range fields {
+			if other.key < fields[i].key || other.key == fields[i].key && j < i {
+				fields[i].place++
+			}
+		}
+	}
 	return fields
 }
 
@@ -50,23 +58,30 @@ func (r *Rule) Direct() bool { return r.direct != nil }
 func (r *Rule) Apply(f *Frame, env *envelope.Envelope) (err error) {
 	f.env = env
 	b := env.Facts.Budget
+	if len(f.members) < len(r.direct) {
+		f.members = make([]value.Member, maxDirect)
+	}
 	// Every value is worked out before any is written.
-	for i := 0; i < len(r.direct) && err == nil; i++ {
+	members := f.members[:len(r.direct)]
+	for i := range r.direct {
 		field := &r.direct[i]
 		v := field.known
 		if !v.Exists() {
-			if v, err = field.value(f); err == nil && len(field.below) > 0 {
+			if v, err = field.value(f); err != nil {
+				break
+			}
+			if len(field.below) > 0 {
 				v = value.Nest(b, field.below, v)
 			}
 		}
-		f.args = append(f.args, v)
+		members[field.place] = value.Member{Key: field.key, Value: v}
 	}
-	for i := range f.args {
+	for i := range members {
 		if err == nil {
-			env.Data.MergeMember(b, r.direct[i].key, f.args[i])
+			env.Data.MergeMember(b, members[i].Key, members[i].Value)
 		}
-		f.args[i] = value.Value{}
+		members[i].Value = value.Value{}
 	}
-	f.env, f.args = nil, f.args[:0]
+	f.env = nil
 	return err
 }

@@ -100,27 +100,33 @@ func invoke(name string, fn function, args []operand) expression {
 	return func(f *Frame) (result value.Value, err error) {
 		base, size := len(f.args), 0
 		for i := range args {
-			if result = args[i].known; !result.Exists() {
-				if result, err = args[i].eval(f); err != nil {
-					break
+			arg := &args[i]
+			if result = arg.known; !result.Exists() {
+				if result, err = arg.eval(f); err != nil {
+					f.dropArgs(base)
+					return result, err
 				}
 			}
 			f.args = append(f.args, result)
 			size += result.Size()
 		}
 		facts := f.env.Facts
-		if err == nil && facts.Budget.Work(size) {
+		if facts.Budget.Work(size) {
 			result, err = fn.apply(name, facts, f.args[base:])
 			facts.Budget.Holds(result)
 		}
-		for i := base; i < len(f.args); i++ {
-			f.args[i] = value.Value{}
-		}
-		if f.args = f.args[:base]; err == nil {
+		if f.dropArgs(base); err == nil {
 			err = facts.Budget.Err()
 		}
 		return result, err
 	}
+}
+
+func (f *Frame) dropArgs(base int) {
+	for i := base; i < len(f.args); i++ { // too few for clear to pay
+		f.args[i] = value.Value{}
+	}
+	f.args = f.args[:base]
 }
 
 func choose(cond, then, otherwise expression) expression {

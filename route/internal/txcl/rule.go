@@ -61,10 +61,11 @@ type Frame struct {
 	Output  value.Draft // what the rule contributes
 	TTL     value.Value // what the rule emitted to @ttl
 
-	env    *envelope.Envelope // the run's envelope, or view once the rule has written to it
-	view   envelope.Envelope
-	picked []value.Value
-	args   []value.Value // a stack, shared by nested calls
+	env     *envelope.Envelope // the run's envelope, or view once the rule has written to it
+	view    envelope.Envelope
+	picked  []value.Value
+	args    []value.Value  // a stack, shared by nested calls
+	members []value.Member // what a direct rule is about to write
 
 	// While a scope is matched. Its rules tend to test the same path.
 	tested     *envelope.Ref

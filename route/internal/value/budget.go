@@ -91,7 +91,8 @@ func (b *Budget) Poll() {
 // Holds reports whether v, written out in full, fits the budget. Shared parts
 // make a value cheap to build however large it is.
 func (b *Budget) Holds(v Value) bool {
-	if n := v.node; b != nil && n != nil && n.kind != parsed && n.size+len(v.text) < b.small && n.depth <= maxBuiltDepth {
+	// For a parsed container, this counts the whole text that it lies in.
+	if n := v.node; b != nil && n != nil && n.size+len(v.text) < b.small && n.depth <= maxBuiltDepth {
 		return b.err == nil
 	}
 	return b.holdsLarge(v)

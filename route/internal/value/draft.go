@@ -35,37 +35,29 @@ func (d *Draft) Value() Value { return objectOf(d.members) }
 
 // Shared returns the object less the keys that start with "_", other than keep.
 func (d *Draft) Shared(keep string) Value {
-	shared := func(key string) bool { return key == "" || key[0] != '_' || key == keep }
-	count := 0
+	// Being sorted, those keys are together.
+	from, to, kept := 0, 0, d.members[:0]
 	for i := range d.members {
-		if shared(d.members[i].Key) {
-			count++
+		if key := d.members[i].Key; key == "" || key[0] < '_' {
+			from, to = i+1, i+1
+		} else if key[0] > '_' {
+			break
+		} else if to++; key == keep {
+			kept = d.members[i:to]
 		}
 	}
-	n := allocObject(count)
-	for i := range d.members {
-		if shared(d.members[i].Key) {
-			n.members = append(n.members, d.members[i])
-		}
-	}
+	n := allocObject(len(d.members) - (to - from) + len(kept))
+	n.add(d.members[:from])
+	n.add(kept)
+	n.add(d.members[to:])
 	return n.seal()
 }
 
 // Get returns the member named key.
-func (d *Draft) Get(key string) Value {
-	if v := lookup(d.members, key); v != nil {
-		return *v
-	}
-	return Value{}
-}
+func (d *Draft) Get(key string) Value { return lookup(d.members, key) }
 
 // At returns the value at path, which must not be empty.
-func (d *Draft) At(path Path) Value {
-	if v := lookup(d.members, path[0]); v != nil {
-		return v.At(path[1:])
-	}
-	return Value{}
-}
+func (d *Draft) At(path Path) Value { return d.Get(path[0]).At(path[1:]) }
 
 // slot returns the place of key's value, adding it as missing if need be.
 func (d *Draft) slot(key string) *Value {
@@ -121,11 +113,23 @@ func (d *Draft) Merge(b *Budget, other *Draft) {
 	}
 }
 
-// MergeMember is Merge for an object of one member.
+// MergeMember is Merge for an object of one member. It is quickest for keys that
+// come in order.
 func (d *Draft) MergeMember(b *Budget, key string, x Value) {
+	if last := len(d.members) - 1; last < 0 || initial(d.members[last].Key) < initial(key) {
+		d.members = append(d.members, Member{key, x})
+		return
+	}
 	v := d.slot(key)
 	if v.Exists() {
 		x = b.held(Merge(b, *v, x))
 	}
 	*v = x
+}
+
+func initial(key string) byte {
+	if key == "" {
+		return 0
+	}
+	return key[0]
 }

@@ -17,8 +17,8 @@ var errTooDeep = fmt.Errorf("JSON nests deeper than %d", MaxDepth)
 type Document struct {
 	node      node
 	tape      []token
-	unescaped string    // each string that has escapes, decoded, after four bytes of length
-	room      [32]token // the tape of a typical line
+	unescaped string             // each string that has escapes, decoded, after four bytes of length
+	room      [shortTokens]token // the tape of a typical line
 }
 
 // Parse reads strict JSON text. It checks the text and notes where each value
@@ -32,8 +32,24 @@ func (doc *Document) Reset() { doc.tape, doc.unescaped = nil, "" }
 
 // Parse is the function Parse, into a Document that is new or Reset.
 func (doc *Document) Parse(b *Budget, src string) (Value, error) {
+	tokens, depth := scanShort(src, &doc.room)
+	if doc.tape = doc.room[:tokens]; tokens == 0 {
+		var err error
+		if depth, err = doc.scanAny(src); err != nil {
+			return Value{}, err
+		}
+	}
+	doc.node.kind, doc.node.onTape, doc.node.depth, doc.node.doc = parsed, true, depth, doc
+	if !b.Take(len(doc.tape)*tokenBytes + len(doc.unescaped)) {
+		return Value{}, b.Err()
+	}
+	return Value{text: src, node: &doc.node}.valueAt(0), nil
+}
+
+// scanAny makes the tape of any text, and returns how deep the text nests.
+func (doc *Document) scanAny(src string) (depth int32, err error) {
 	if len(src) >= tokenFlag/2 {
-		return Value{}, errors.New("JSON text is 1 GiB or more")
+		return 0, errors.New("JSON text is 1 GiB or more")
 	}
 	tape := doc.room[:]
 	found := scan([]byte(src), tape)
@@ -45,21 +61,14 @@ func (doc *Document) Parse(b *Budget, src string) (Value, error) {
 	}
 	switch {
 	case found.problem == tooDeep:
-		return Value{}, errTooDeep
+		return 0, errTooDeep
 	case found.problem != none:
-		return Value{}, notJSON(src, found.end)
+		return 0, notJSON(src, found.end)
 	}
-	doc.tape = tape[:found.end]
-	doc.node.kind, doc.node.onTape, doc.node.depth, doc.node.doc = parsed, true, found.deepest, doc
-	if found.unusual {
-		if err := doc.settle(src); err != nil {
-			return Value{}, err
-		}
+	if doc.tape = tape[:found.end]; found.unusual {
+		err = doc.settle(src)
 	}
-	if !b.Take(len(doc.tape)*tokenBytes + len(doc.unescaped)) {
-		return Value{}, b.Err()
-	}
-	return Value{text: src, node: &doc.node}.valueAt(0), nil
+	return found.deepest, err
 }
 
 func notJSON(src string, i int) error {

@@ -60,9 +60,7 @@ func (v Value) Get(key string) Value {
 	switch n := v.node; {
 	case n == nil:
 	case n.kind == Object:
-		if found := lookup(n.members, key); found != nil {
-			return *found
-		}
+		return lookup(n.members, key)
 	case n.kind == parsed && v.bits&1 != 0:
 		return v.parsedMember(key)
 	case n.kind >= Array:

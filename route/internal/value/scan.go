@@ -33,22 +33,17 @@ func scan(src []byte, tape []token) (found scanned) {
 	)
 	for {
 		var c byte
-		ended := false
-		if isKey {
-			i, n, ended = scanPlainMembers(src, tape, i, n)
-		}
 		if n+1 >= len(tape) {
 			return scanned{problem: tapeFull}
 		}
 		i, c = skipSpace(src, i)
 		start := i
 		switch {
-		case ended:
 		case c == '"':
 			var escaped uint32
 			for i++; ; {
 				if i+8 <= len(src) {
-					skipped := plainBytes(binary.LittleEndian.Uint64(src[i:]))
+					skipped := bits.TrailingZeros64(stringStops(binary.LittleEndian.Uint64(src[i:]))) / 8
 					if i += skipped; skipped == 8 {
 						continue
 					}
@@ -134,69 +129,6 @@ func scan(src []byte, tape []token) (found scanned) {
 	}
 }
 
-// scanPlainMembers is scan's fast lane, for the members that most lines consist
-// of: no escapes, and a string or a number without an exponent. It has so little
-// state that all of it stays in registers.
-//
-// It starts at a key. It stops either at a key that it leaves to scan, or, with
-// ended set, after a value that no comma follows and whose token is tape[n].
-func scanPlainMembers(src []byte, tape []token, i, n int) (_, _ int, ended bool) {
-	for ; uint(n+1) < uint(len(tape)); n += 2 {
-		if peek(src, i) == ' ' {
-			i++
-		}
-		if peek(src, i) != '"' {
-			break
-		}
-		start := skipPlain(src, i+1)
-		if peek(src, start) != '"' || peek(src, start+1) != ':' {
-			break
-		}
-		tape[n] = token{uint32(i), uint32(start + 1)}
-		if start += 2; peek(src, start) == ' ' {
-			start++
-		}
-		end := start + 1
-		if c := peek(src, start); c == '"' {
-			if end = skipPlain(src, end); peek(src, end) != '"' {
-				break
-			}
-			end++
-		} else {
-			if c != '0' {
-				end = skipDigits(src, start)
-			}
-			if peek(src, end) == '.' {
-				end = skipDigits(src, end+1)
-			}
-			if uint(end-start) > maxSafeDigits || peek(src, end)|0x20 == 'e' {
-				break
-			}
-		}
-		tape[n+1] = token{uint32(start), uint32(end)}
-		if peek(src, end) != ',' {
-			return end, n + 1, true
-		}
-		i = end + 1
-	}
-	return i, n, false
-}
-
-// skipPlain finds the next quote, backslash or control byte.
-func skipPlain(src []byte, i int) int {
-	for uint(i) < uint(len(src)) && plain[src[i]] {
-		i++
-	}
-	return i
-}
-
-var plain = func() (set [256]bool) {
-	for c := ' '; c < 256; c++ {
-		set[c] = c != '"' && c != '\\'
-	}
-	return set
-}()
-
 // maxSafeDigits is a length below which no number without an exponent overflows.
 const maxSafeDigits = 300
 
@@ -218,11 +150,12 @@ func skipSpace(src []byte, i int) (int, byte) {
 	return i, 0
 }
 
-// plainBytes counts a word's bytes before the first quote, backslash or control byte.
-func plainBytes(word uint64) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	// Each subtraction sets the high bit of the first byte that it is looking for.
-	return bits.TrailingZeros64(((word^ones*'"'-ones)|(word^ones*'\\'-ones)|(word-ones*' '))&^word&highs) / 8
+const ones = 0x0101010101010101
+
+// stringStops has its lowest set bit in a word's first quote, backslash or control
+// byte. Flipping one bit moves the quote to just above the control bytes.
+func stringStops(word uint64) uint64 {
+	return ((word ^ ones*2 - ones*0x21) | (word ^ ones*'\\' - ones)) &^ word & (ones * 0x80)
 }
 
 // skipDigits returns the complement of start if no digit is there.

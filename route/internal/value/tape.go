@@ -72,39 +72,42 @@ func (v Value) stringAt(i uint32) string {
 
 // parsedMember gives the last duplicate, and so must look at every key.
 func (v Value) parsedMember(key string) Value {
-	first, end := v.children()
-	found := end
-	if key != "" && v.node.doc.unescaped == "" {
-		if found = lastAlike(v.text, v.node.doc.tape[:end], first, key); found == end {
+	doc, self := v.node.doc, uint32(v.bits>>1)
+	tape := doc.tape[:doc.tape[self].end]
+	if key != "" && doc.unescaped == "" {
+		alike := lastAlike(v.text, tape, uint(self)+1, uint32(len(key)+2), key[0], key[len(key)-1])
+		if alike == 0 {
 			return Value{}
 		}
-	}
-	if found == end || v.stringAt(found) != key {
-		found = end
-		for i := first; i < end; i = v.skip(i + 1) {
-			if v.stringAt(i) == key {
-				found = i
-			}
+		if k := tape[alike]; v.text[k.start+1:k.end-1] == key {
+			return v.valueAt(uint32(alike + 1))
 		}
 	}
-	if found == end {
+	var found uint32
+	for i := self + 1; int(i) < len(tape); i = v.skip(i + 1) {
+		if v.stringAt(i) == key {
+			found = i
+		}
+	}
+	if found == 0 {
 		return Value{}
 	}
 	return v.valueAt(found + 1)
 }
 
-// lastAlike returns the last key from i on that has key's length, first byte and
-// last byte, or the tape's length. It is nearly always key itself, and finding it
-// takes no call.
-func lastAlike(src string, tape []token, i uint32, key string) uint32 {
-	found, quoted, first, last := uint32(len(tape)), uint32(len(key)+2), key[0], key[len(key)-1]
-	for int(i)+1 < len(tape) {
-		k, value := tape[i], tape[int(i)+1]
+// lastAlike returns the last key from i on that has this length, with its quotes,
+// and this first and last byte, or 0. It is nearly always the one that is wanted. On
+// its own, the loop keeps everything in registers.
+//
+//go:noinline
+func lastAlike(src string, tape []token, i uint, quoted uint32, first, last byte) (found uint) {
+	for i+1 < uint(len(tape)) {
+		k, value := &tape[i], &tape[i+1]
 		if k.end-k.start == quoted && src[k.start+1] == first && src[k.end-2] == last {
 			found = i
 		}
 		if i += 2; value.start >= tokenFlag {
-			i = value.end
+			i = uint(value.end)
 		}
 	}
 	return found

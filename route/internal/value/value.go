@@ -152,6 +152,13 @@ func allocObject(size int) *node {
 	return &node{members: make([]Member, 0, size)}
 }
 
+// add appends members. For the usual few, a loop is quicker than a call to copy.
+func (n *node) add(members []Member) {
+	for i := range members {
+		n.members = append(n.members, members[i])
+	}
+}
+
 // seal finishes an object whose members are in place.
 func (n *node) seal() Value {
 	n.kind, n.depth = Object, 1
@@ -212,20 +219,20 @@ func find(members []Member, key string) (int, bool) {
 // fewMembers is up to how many it is quicker to try each than to search.
 const fewMembers = 12
 
-// lookup returns the place of key's value among sorted members, or nil.
-func lookup(members []Member, key string) *Value {
+// lookup returns key's value among sorted members.
+func lookup(members []Member, key string) Value {
 	if len(members) > fewMembers {
 		if i, ok := find(members, key); ok {
-			return &members[i].Value
+			return members[i].Value
 		}
-		return nil
+		return Value{}
 	}
 	for i := range members {
-		if members[i].Key == key {
-			return &members[i].Value
+		if m := &members[i]; m.Key == key {
+			return m.Value
 		}
 	}
-	return nil
+	return Value{}
 }
 
 // compareKeys is strings.Compare, without the call when the first byte decides.

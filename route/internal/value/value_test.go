@@ -7,6 +7,7 @@ import (
 	"math/big"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -26,6 +27,7 @@ func FuzzJSON(f *testing.F) {
 		if got, want := AppendString(nil, text), marshal(t, text); !bytes.Equal(got, want) {
 			t.Fatalf("string: got %s, want %s", got, want)
 		}
+		checkShort(t, text)
 		var want any
 		wantErr := json.Unmarshal([]byte(text), &want)
 		v, err := Parse(nil, text)
@@ -52,6 +54,46 @@ func FuzzJSON(f *testing.F) {
 			}
 		}
 	})
+}
+
+// checkShort holds the scanner of short texts to the general one.
+func checkShort(t *testing.T, text string) (accepted bool) {
+	var short, general Document
+	tokens, depth := scanShort(text, &short.room)
+	if tokens == 0 {
+		return false
+	}
+	wantDepth, err := general.scanAny(text)
+	if err != nil || depth != wantDepth || !slices.Equal(short.room[:tokens], general.tape) {
+		t.Fatalf("%q: got %v at depth %d, want %v at %d (%v)", text, short.room[:tokens], depth, general.tape, wantDepth, err)
+	}
+	return true
+}
+
+func TestShortTextsScanAsAnyOther(t *testing.T) {
+	random := rand.New(rand.NewPCG(7, 8))
+	const line = `{"id":-1010, "on": true,"t":[[],{},0.25,null,false],"name":"a longer é string","o":{"p":0}}` + "\r\n"
+	if !checkShort(t, line) {
+		t.Fatal("a plain line was left to the general scanner")
+	}
+	for range 100000 {
+		text := []byte(line)
+		for range 1 + random.IntN(3) {
+			at, from := random.IntN(len(text)), random.IntN(len(line))
+			piece := []byte(line[from:min(from+random.IntN(4), len(line))])
+			if random.IntN(4) == 0 {
+				piece = []byte{byte(random.Uint32())}
+			}
+			text = slices.Replace(text, at, min(at+random.IntN(4), len(text)), piece...)
+		}
+		checkShort(t, string(text))
+	}
+	for size := range 2 * shortBytes {
+		checkShort(t, `"`+strings.Repeat("x", size)+`"`)
+		checkShort(t, strings.Repeat("9", size))
+		checkShort(t, "["+strings.Repeat(`{"":1},`, size)+"1]")
+		checkShort(t, strings.Repeat("[", size)+strings.Repeat("]", size))
+	}
 }
 
 func marshal(t *testing.T, x any) []byte {
