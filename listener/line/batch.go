@@ -24,11 +24,11 @@ var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // batch gathers replies so that pipelined lines share a write.
 type batch struct {
-	conn    net.Conn
-	timeout time.Duration // for one write; 0 is none
-	buf     *[]byte       // from buffers; nil while nothing is queued
-	held    time.Duration // spent on the runs whose replies are queued
-	err     error         // the first failed write; nothing is sent after it
+	conn     net.Conn
+	deadline deadline      // for one write
+	buf      *[]byte       // from buffers; nil while nothing is queued
+	held     time.Duration // spent on the runs whose replies are queued
+	err      error         // the first failed write; nothing is sent after it
 }
 
 func (b *batch) addJSON(p processor.Payload) {
@@ -75,8 +75,8 @@ func (b *batch) flush() {
 		return
 	}
 	if len(*b.buf) > 0 && b.err == nil {
-		if b.timeout > 0 {
-			_ = b.conn.SetWriteDeadline(time.Now().Add(b.timeout)) // on a closed socket, the write will say so
+		if t, due := b.deadline.renew(); due {
+			_ = b.conn.SetWriteDeadline(t) // on a closed socket, the write will say so
 		}
 		_, b.err = b.conn.Write(*b.buf)
 	}

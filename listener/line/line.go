@@ -34,6 +34,7 @@ type session struct {
 	rc      tcp.RoutedConn
 	lines   splitter
 	replies batch
+	idle    deadline
 	onWait  func()        // replies.flush, bound once
 	busy    time.Duration // spent in runs since the last turn was given up
 	dropped int64         // lines over the limit
@@ -55,7 +56,8 @@ func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 func (h *handler) newSession(rc *tcp.RoutedConn) *session {
 	s := &session{unit: h.unit, rc: *rc}
 	s.lines.limit = h.unit.Limits.MaxLineBytes
-	s.replies.conn, s.replies.timeout = rc.Conn, h.unit.Limits.RespTimeout
+	s.replies.conn, s.replies.deadline.timeout = rc.Conn, h.unit.Limits.RespTimeout
+	s.idle.timeout = h.unit.Limits.IdleTimeout
 	s.onWait = s.replies.flush
 	s.awaitLine()
 	return s
@@ -63,8 +65,8 @@ func (h *handler) newSession(rc *tcp.RoutedConn) *session {
 
 // awaitLine starts the idle timeout.
 func (s *session) awaitLine() {
-	if idle := s.unit.Limits.IdleTimeout; idle > 0 {
-		_ = s.rc.Conn.SetReadDeadline(time.Now().Add(idle)) // on a closed socket, the read will say so
+	if t, due := s.idle.renew(); due {
+		_ = s.rc.Conn.SetReadDeadline(t) // on a closed socket, the read will say so
 	}
 }
 

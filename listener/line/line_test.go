@@ -95,7 +95,7 @@ func TestALineCostsNoAllocationOrDeadline(t *testing.T) {
 	if allocs := testing.AllocsPerRun(5, func() { conn = serve(t, read) }); allocs > lines/100 {
 		t.Errorf("%v allocations for %d lines", allocs, lines)
 	}
-	if conn.deadlines != 3 { // two waits and one write
+	if conn.deadlines < 2 || conn.deadlines > 3 { // one write and two waits, which may share one
 		t.Errorf("%d deadlines were set", conn.deadlines)
 	}
 }
