@@ -41,10 +41,10 @@ func (s *site) heldSocket() (socket *os.File, addr string) {
 	return socket, ln.Addr().String()
 }
 
-// manualsEdge returns the manual's configuration of HAProxy, with each old text replaced by a new.
-func (s *site) manualsEdge(oldNew ...string) string {
+// manualsHAProxy returns the configuration on a page of the manual, with each old text replaced by a new.
+func (s *site) manualsHAProxy(name string, oldNew ...string) string {
 	s.Helper()
-	page, err := os.ReadFile("../docs/listeners.md")
+	page, err := os.ReadFile("../docs/" + name)
 	s.must(err)
 	_, config, _ := strings.Cut(string(page), "```haproxy\n")
 	config, _, _ = strings.Cut(config, "```")
@@ -72,7 +72,7 @@ func TestFactsAreTheSameThroughHAProxy(t *testing.T) {
 	s.must(err)
 	s.write("edge.pem", string(cert)+string(key))
 	socket, edgeAddr := s.heldSocket()
-	s.write("haproxy.cfg", s.manualsEdge(
+	s.write("haproxy.cfg", s.manualsHAProxy("listeners.md",
 		"bind :6697", "bind fd@3",
 		"/etc/haproxy/certs/", s.path("edge.pem"),
 		"10.0.0.7:16697", p.addrs["edge"],

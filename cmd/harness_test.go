@@ -34,6 +34,8 @@ func TestMain(m *testing.M) {
 			}
 		}
 		_ = os.Setenv("GORACE", "atexit_sleep_ms=0")
+		_ = os.Setenv("PEBBLE_VA_NOSLEEP", "1")
+		_ = os.Setenv("PEBBLE_WFE_NONCEREJECT", "0")
 	}
 	testscript.Main(m, map[string]func(){"txco": Execute})
 }

@@ -27,6 +27,7 @@ type serveFlags struct {
 	ingressFile    string
 	adminTokenFile string
 	certs          certFlags
+	store          storeFlags
 	check          bool
 }
 
@@ -52,7 +53,10 @@ An address is HOST:PORT, or systemd:NAME for a socket that systemd passes.`,
   txco serve --tcp-listen-addrs ':443;tls' --acme-email ops@example.com
 
   # Route by the hostname that a TLS edge reports
-  txco serve --tcp-listen-addrs 'edge=:16697;proxy=172.16.0.0/12'`,
+  txco serve --tcp-listen-addrs 'edge=:16697;proxy=172.16.0.0/12'
+
+  # Be one node of a fleet
+  txco serve --store postgres://txco@db.internal/txco --store-password-file db.password --secret-key-file fleet.key`,
 		Args: operands,
 		RunE: func(c *cobra.Command, _ []string) error { return s.serve(c, g.dataDir) },
 	}
@@ -63,6 +67,8 @@ An address is HOST:PORT, or systemd:NAME for a socket that systemd passes.`,
 	f.StringVar(&s.ingressFile, "ingress-config", "", "YAML `file` of routes, under ingress.tcp.listeners")
 	f.StringArrayVar(&s.upstreams, "ahp-upstreams", nil, "AHP `hosts` for @forward.res.via, each NAME=URL;token-file=F;tenants=A|B[;ca-file=F]; repeatable")
 	f.BoolVar(&s.check, "check", false, "check the flags and the files that they name, and exit")
+
+	s.store.add(f, "`URL` of a fleet's PostgreSQL database, as postgres://USER@HOST/NAME (default SQLite, in the data directory)")
 
 	s.certs.add(f)
 	f.StringVar(&o.ACME.Email, "acme-email", "", "order certificates for verified hostnames under this `address`, agreeing to the CA's terms")
@@ -117,6 +123,9 @@ func (s *serveFlags) settleServe(f *pflag.FlagSet) (err error) {
 	}
 	if o.Upstreams, err = upstream.Parse(entries(s.upstreams)); err != nil {
 		return usagef("--ahp-upstreams: %w", err)
+	}
+	if o.Route.Postgres, err = s.store.postgres(f); err != nil {
+		return err
 	}
 	if o.CertFiles, err = s.certs.pairs(f); err != nil {
 		return err

@@ -51,23 +51,26 @@ func (s *site) pebble(httpAddr, tlsAddr string) (http.Handler, *x509.CertPool) {
 	return front.Handler(), roots
 }
 
+// authority returns the routes of a server for a CA, and the flags that order from it.
+func (s *site) authority() (*http.ServeMux, []string) {
+	routes := http.NewServeMux()
+	server := httptest.NewTLSServer(routes)
+	s.Cleanup(server.Close)
+	s.write("root.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	return routes, []string{"--acme-email", "ops@shop.test", "--acme-ca", server.URL + wfe.DirectoryPath, "--acme-ca-root-file", "root.pem"}
+}
+
 func TestVerifiedHostnameGetsACertificate(t *testing.T) {
-	t.Setenv("PEBBLE_VA_NOSLEEP", "1")
-	t.Setenv("PEBBLE_WFE_NONCEREJECT", "0")
 	// The CA can reach only the port that each case names.
 	for _, port := range []string{"default", "admin", "acme"} {
 		t.Run(port, func(t *testing.T) {
 			s := newSite(t)
-			routes := http.NewServeMux()
-			authority := httptest.NewTLSServer(routes)
-			t.Cleanup(authority.Close)
-			s.write("root.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: authority.Certificate().Raw})))
+			routes, flags := s.authority()
 			s.write("token", operatorToken)
-			args := []string{
+			args := append([]string{
 				"serve", "--tcp-listen-addrs", "127.0.0.1:0;tls", "--metrics-addr", "127.0.0.1:0",
 				"--admin-addr", "127.0.0.1:0;tls", "--admin-token-file", "token",
-				"--acme-email", "ops@shop.test", "--acme-ca", authority.URL + wfe.DirectoryPath, "--acme-ca-root-file", "root.pem",
-			}
+			}, flags...)
 			if port == "acme" {
 				args = append(args, "--acme-http-addr", "127.0.0.1:0")
 			}

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/txco/txco/route/internal/store"
 )
 
 const backupPrefix = ".backup-"
@@ -29,11 +31,10 @@ func (r *Router) Backup(ctx context.Context, w io.Writer) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	name := filepath.Join(dir, "txco.db")
-	if err := r.store.CopyTo(ctx, name); err != nil {
+	if err := r.store.Backup(ctx, dir); err != nil {
 		return err
 	}
-	f, err := os.Open(name)
+	f, err := os.Open(filepath.Join(dir, store.FileName))
 	if err != nil {
 		return err
 	}

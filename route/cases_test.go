@@ -22,6 +22,9 @@ func TestCases(t *testing.T) {
 			Refused    bool
 		}
 		check(t, json.Unmarshal([]byte(line), &c))
+		if postgres != nil && !strings.Contains(line, "txco://kv/") {
+			continue
+		}
 		bothWays(t, c.Name, func(t *testing.T, n *node) {
 			_, err := n.Push(t.Context(), route.DefaultTenant, c.Files.sources("t/"))
 			if _, refused := errors.AsType[*route.RulesError](err); refused && c.Refused {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/txco/txco/route/internal/engine"
+	"github.com/txco/txco/route/internal/store"
+	"github.com/txco/txco/route/internal/vault"
 )
 
 // Why a connection or an event was not served.
@@ -21,6 +23,13 @@ var (
 	ErrNotFound = errors.New("not found")
 	ErrInvalid  = errors.New("invalid")
 	ErrConflict = errors.New("conflict")
+)
+
+var (
+	// ErrUnavailable reports that the store cannot be reached or written for now.
+	ErrUnavailable = store.ErrUnavailable
+	// ErrWrongKey reports that the store's secrets are under another key than the one given.
+	ErrWrongKey = vault.ErrWrongKey
 )
 
 type refusal struct {

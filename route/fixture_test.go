@@ -4,18 +4,69 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
+	"fmt"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/scripts/pgtest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// postgres holds every node's store during the second pass over the tests.
+var postgres *pgtest.Server
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(onBothStores{m}) }
+
+type onBothStores struct{ *testing.M }
+
+func (m onBothStores) Run() int {
+	code := m.M.Run()
+	if code != 0 || !pgtest.Wanted() || flag.Lookup("test.fuzz").Value.String() != "" {
+		return code
+	}
+	fmt.Println("again, on PostgreSQL")
+	var err error
+	if postgres, err = pgtest.New(); err == nil {
+		code, err = m.M.Run(), postgres.Close()
+	}
+	if err != nil {
+		fmt.Println(err)
+		return 1
+	}
+	return code
+}
+
+// schemas holds the URL that stands in for each data directory.
+var schemas sync.Map
+
+// storeFor returns the database that stands in for a directory, or for memory.
+func storeFor(t testing.TB, dir string) *route.Postgres {
+	if _, own := os.Stat(filepath.Join(dir, "txco.db")); postgres == nil || own == nil {
+		return nil
+	}
+	url := any(postgres.NewSchema(t))
+	if dir != "" {
+		url, _ = schemas.LoadOrStore(dir, url)
+	}
+	return &route.Postgres{URL: url.(string), Password: pgtest.Password}
+}
+
+// withFakeClock runs a test on synctest's clock, which a socket would hold still.
+func withFakeClock(t *testing.T, test func(*testing.T)) {
+	if postgres != nil {
+		t.Skip("PostgreSQL keeps real time")
+	}
+	synctest.Test(t, test)
+}
 
 // files maps a path below OPS/ to its text.
 type files map[string]string
@@ -58,6 +109,9 @@ func open(t testing.TB, adjust ...func(*route.Options)) *node {
 	}
 	for _, f := range adjust {
 		f(&options)
+	}
+	if options.Postgres == nil {
+		options.Postgres = storeFor(t, options.DataDir)
 	}
 	n.Router = must(route.Open(t.Context(), options))(t)
 	n.close = sync.OnceFunc(func() { check(t, n.Close()) })

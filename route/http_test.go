@@ -3,12 +3,11 @@ package route_test
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -191,11 +190,12 @@ func TestSecrets(t *testing.T) {
 	if list := must(n.Secrets(t.Context(), "default"))(t); len(list) != 3 {
 		t.Errorf("%+v", list)
 	}
-	n.close()
-	if file := must(os.ReadFile(filepath.Join(dir, "txco.db")))(t); bytes.Contains(file, []byte("hush")) {
+	var file bytes.Buffer
+	check(t, n.Backup(t.Context(), &file))
+	if n.close(); bytes.Contains(file.Bytes(), []byte("hush")) {
 		t.Error("the store holds a secret in the clear")
 	}
-	if _, err := route.Open(t.Context(), route.Options{DataDir: dir, SecretKey: make([]byte, 32)}); err == nil || !strings.Contains(err.Error(), "another key") {
+	if _, err := route.Open(t.Context(), route.Options{DataDir: dir, Postgres: storeFor(t, dir), SecretKey: make([]byte, 32)}); !errors.Is(err, route.ErrWrongKey) {
 		t.Errorf("with the wrong key: %v", err)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/txco/txco/route"
@@ -46,6 +45,10 @@ func TestKV(t *testing.T) {
 	c.expect(`{"list":""}`, `{"v":{"count":2,"keys":["B","a"],"next":"a"}}`)
 	c.expect(`{"list":"a"}`, `{"v":{"count":1,"keys":["b"],"next":""}}`)
 
+	c.expect(`{"set":"\u00e9","v":"\u0000 `+"\xff"+` \ud800"}`, `{}`) // none of which PostgreSQL takes as text
+	c.expect(`{"get":"é"}`, `{"v":"\u0000 `+"\ufffd \ufffd"+`"}`)
+	c.expect(`{"delete":"é"}`, `{}`)
+
 	theirs := n.connect(sni("theirs.localhost"))
 	theirs.expect(`{"get":"b"}`, `{}`)
 	theirs.expect(`{"delete":"b"}`, `{}`)
@@ -65,7 +68,7 @@ func TestKV(t *testing.T) {
 }
 
 func TestKVExpiryFreesTheCap(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	withFakeClock(t, func(t *testing.T) {
 		n := open(t, func(o *route.Options) { o.MaxKVBytes = 1000 })
 		n.push(kvRules("t"))
 		c := n.connect()

@@ -4,7 +4,7 @@
 // The data path, Router.Connect and Session.Run, reads an immutable table through
 // one atomic pointer and never touches the store. Every other method of Router
 // is the control path: a change is checked, committed and swapped into the table
-// before the method returns.
+// before the method returns. The other Routers of a fleet follow within a second.
 package route
 
 import (
@@ -27,7 +27,6 @@ import (
 	"github.com/txco/txco/route/internal/kv"
 	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/store"
-	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/usage"
 	"github.com/txco/txco/route/internal/vault"
 )
@@ -54,6 +53,8 @@ type Options struct {
 	// DataDir is the existing directory that holds the store. If it is empty, the
 	// store lives in memory and is lost on Close.
 	DataDir string
+	// Postgres, if not nil, holds the store instead, and makes this Router one of a fleet.
+	Postgres *Postgres
 	// Logger may be nil.
 	Logger *zap.Logger
 	// UsageLog, if not nil, receives the usage lines as JSON, whole lines at a time.
@@ -108,7 +109,10 @@ type Router struct {
 	bootWarnings rate.Sometimes
 
 	table     atomic.Pointer[table]
-	refreshMu sync.Mutex // held while the next table is built
+	refreshMu sync.Mutex                // held while the next table is built
+	current   atomic.Pointer[time.Time] // when the table was last known to match the store
+
+	stopFollowing func()
 }
 
 // Open opens the store and loads all that is active. The caller must Close the
@@ -129,11 +133,11 @@ func Open(ctx context.Context, options Options) (*Router, error) {
 		r.logger = zap.NewNop()
 	}
 	var err error
-	if r.store, err = store.Open(ctx, options.DataDir); err != nil {
+	if r.store, err = openStore(ctx, options.DataDir, options.Postgres, r.logger); err != nil {
 		return nil, err
 	}
 	removeStaleBackups(options.DataDir)
-	r.table.Store(new(table).fork(0))
+	r.table.Store(new(table).fork(store.Position{}))
 	if err = r.refresh(ctx, nil); err == nil {
 		err = r.startOps(ctx)
 	}
@@ -141,6 +145,7 @@ func Open(ctx context.Context, options Options) (*Router, error) {
 		return nil, errors.Join(err, r.store.Close())
 	}
 	r.usage = usage.Open(usage.Options{Writer: options.UsageLog, Logger: options.UsageLogger, Errors: r.logger})
+	r.stopFollowing = r.follow()
 	return r, nil
 }
 
@@ -161,60 +166,9 @@ func (r *Router) startOps(ctx context.Context) (err error) {
 
 // Close writes the last usage lines and closes the store.
 func (r *Router) Close() error {
+	r.stopFollowing()
 	r.usage.Close()
 	r.ops.Close()
 	r.ops.KV.Close()
 	return r.store.Close()
-}
-
-// update commits a change and makes it live. Compiled holds stacks that the
-// caller has compiled already.
-func (r *Router) update(ctx context.Context, compiled map[Target]*txcl.Stack, change func(*store.Tx) error) error {
-	if err := r.store.Update(ctx, change); err != nil {
-		return err
-	}
-	// What is committed must go live even if the caller has left.
-	return r.refresh(context.WithoutCancel(ctx), compiled)
-}
-
-// refresh swaps in a table with whatever the store has that this one lacks.
-func (r *Router) refresh(ctx context.Context, compiled map[Target]*txcl.Stack) error {
-	r.refreshMu.Lock()
-	defer r.refreshMu.Unlock()
-	old := r.table.Load()
-	changes, err := r.store.Changes(ctx, old.revision)
-	if err != nil {
-		return fmt.Errorf("read the store: %w", err)
-	}
-	next := old.fork(changes.Revision)
-	for _, t := range changes.Tenants {
-		next.tenants.Set(t.Slug, newTenant(Tenant(t), old.tenants.Get(t.Slug)))
-	}
-	for _, h := range changes.Hostnames {
-		next.bind(h)
-	}
-	for _, d := range changes.Stacks {
-		target := Target{d.Tenant, d.Name}
-		next.deploy(target, r.load(d, compiled[target]))
-	}
-	r.table.Store(next)
-	close(old.replaced)
-	return nil
-}
-
-// load returns the stack to serve for a deployment, or nil for none.
-func (r *Router) load(d store.Deployment, compiled *txcl.Stack) *txcl.Stack {
-	if !d.Active {
-		return nil
-	}
-	if compiled != nil && compiled.Digest == d.Digest {
-		return compiled
-	}
-	stack, diagnostics := sourceOf(d.Name, d.Files).compile(r.options.Handlers)
-	if stack == nil {
-		// One stack must not keep the others from being served.
-		r.logger.Error("a stored stack does not compile and is not served",
-			zap.String("tenant", d.Tenant), zap.String("stack", d.Name), zap.Error(&RulesError{diagnostics}))
-	}
-	return stack
 }

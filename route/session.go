@@ -44,14 +44,14 @@ type Session struct {
 	meter   Meter
 	account usage.Account
 
-	mu       sync.Mutex
-	revision int64       // of the table that stack and tenant come from
-	stack    *txcl.Stack // nil once the route has fallen
-	tenant   *tenant
-	counted  bool // whether the connection holds one of its tenant's slots
-	seq      uint64
-	state    value.Value
-	warned   bool // of a state over its limit
+	mu      sync.Mutex
+	serial  int64       // of the table that stack and tenant come from
+	stack   *txcl.Stack // nil once the route has fallen
+	tenant  *tenant
+	counted bool // whether the connection holds one of its tenant's slots
+	seq     uint64
+	state   value.Value
+	warned  bool // of a state over its limit
 }
 
 func (r *Router) newSession(t *table, c *Conn, route choice) *Session {
@@ -103,7 +103,7 @@ func (s *Session) Close() {
 		s.tenant.disconnect()
 		s.counted = false
 	}
-	s.stack, s.revision = nil, math.MaxInt64
+	s.stack, s.serial = nil, math.MaxInt64
 	s.mu.Unlock()
 	s.account.Flush()
 }
@@ -133,12 +133,12 @@ func resultOf(out *engine.Outcome) processor.Result {
 
 // pinLocked looks the route up, if the table is newer. One that has fallen stays so.
 func (s *Session) pinLocked(t *table) {
-	if t.revision <= s.revision {
+	if t.serial <= s.serial {
 		return
 	}
-	s.revision, s.stack, s.tenant = t.revision, t.stacks.Get(s.route.Target), t.tenants.Get(s.route.Tenant)
+	s.serial, s.stack, s.tenant = t.serial, t.stacks.Get(s.route.Target), t.tenants.Get(s.route.Tenant)
 	if s.stack == nil || s.route.watched && t.hosts.Get(s.facts.Host) != s.route.binding {
-		s.stack, s.revision = nil, math.MaxInt64
+		s.stack, s.serial = nil, math.MaxInt64
 	}
 }
 

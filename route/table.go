@@ -35,9 +35,10 @@ func (t Target) owned() Target {
 	return t
 }
 
-// table is the routing state at one revision. It never changes once published.
+// table is the routing state at one position. It never changes once published.
 type table struct {
-	revision int64
+	serial   int64 // counts this Router's tables; a revision can fall when the store is restored
+	position store.Position
 	replaced chan struct{}                   // closed once a newer table is published
 	stacks   cowmap.Map[Target, *txcl.Stack] // the active ones
 	hosts    cowmap.Map[string, Target]      // the verified ones, each to the parent of its inlets
@@ -45,8 +46,8 @@ type table struct {
 	weights  cowmap.Map[string, int64] // of each tenant's active stacks
 }
 
-func (t *table) fork(revision int64) *table {
-	return &table{revision, make(chan struct{}), t.stacks.Fork(), t.hosts.Fork(), t.tenants.Fork(), t.weights.Fork()}
+func (t *table) fork(position store.Position) *table {
+	return &table{t.serial + 1, position, make(chan struct{}), t.stacks.Fork(), t.hosts.Fork(), t.tenants.Fork(), t.weights.Fork()}
 }
 
 // Stack returns an active stack, or nil.

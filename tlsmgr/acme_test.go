@@ -162,6 +162,22 @@ func TestManagersThatShareStorageOrderOnce(t *testing.T) {
 	w.wantOrders(1)
 }
 
+func TestAManagerThatFailedTakesWhatAnotherObtained(t *testing.T) {
+	w := newWorld(t, quarter)
+	dir := t.TempDir()
+	unlucky, other := w.node(dir, false), w.node(dir, false)
+	unlucky.keeper.firstRetry, unlucky.keeper.lookEvery = time.Hour, 10*time.Millisecond
+	w.caDown.Store(true)
+	unlucky.verify("shop.test")
+	run(t, unlucky.Manager)
+	unlucky.await(failed, 1)
+	w.caDown.Store(false)
+	other.verify("shop.test")
+	run(t, other.Manager)
+	unlucky.until("a certificate", func() bool { return len(unlucky.Expiries()) == 1 })
+	w.wantOrders(1)
+}
+
 func TestAFailedOrderSaysWhyAndWaits(t *testing.T) {
 	w := newWorld(t, quarter)
 	n := w.node(t.TempDir(), true)

@@ -22,6 +22,8 @@ const (
 	// The wait after a failure doubles, to stay within a CA's rate limits.
 	firstRetry = time.Minute
 	lastRetry  = 6 * time.Hour
+	// lookEvery is how often storage is read meanwhile.
+	lookEvery = 10 * time.Second
 
 	// recheckInterval bounds a wait for renewal, since timers stand still while
 	// a machine is suspended.
@@ -46,6 +48,7 @@ type keeper struct {
 	challenges *challenges
 	log        *zap.Logger
 	firstRetry time.Duration
+	lookEvery  time.Duration
 	orders     chan struct{} // a semaphore
 	loaded     chan struct{} // closed once the stored certificates are served
 
@@ -60,9 +63,13 @@ type keptName struct {
 	stop context.CancelFunc
 }
 
-func newKeeper(o ACMEOptions, storage certmagic.Storage, files *files, log *zap.Logger) (*keeper, error) {
-	if o.Dir == "" || o.Allowed == nil || o.Names == nil {
-		return nil, errors.New("ACME options need Dir, Allowed and Names")
+func newKeeper(o ACMEOptions, files *files, log *zap.Logger) (*keeper, error) {
+	if o.Dir == "" && o.Storage == nil || o.Allowed == nil || o.Names == nil {
+		return nil, errors.New("ACME options need Dir or Storage, Allowed and Names")
+	}
+	storage := o.Storage
+	if storage == nil {
+		storage = newDirStorage(o.Dir)
 	}
 	challenges := &challenges{storage: storage, allowed: o.Allowed}
 	issuer, err := newIssuer(o, storage, challenges)
@@ -78,6 +85,7 @@ func newKeeper(o ACMEOptions, storage certmagic.Storage, files *files, log *zap.
 		challenges: challenges,
 		log:        log,
 		firstRetry: firstRetry,
+		lookEvery:  lookEvery,
 		orders:     make(chan struct{}, maxOrders),
 		loaded:     make(chan struct{}),
 	}, nil
@@ -183,18 +191,33 @@ func (k *keeper) keep(ctx context.Context, magic *certmagic.Config, n *keptName)
 		if ctx.Err() != nil {
 			return
 		}
-		var wait time.Duration
-		if err != nil {
-			wait, retry = retry, min(2*retry, lastRetry)
-			k.log.Warn("certificate order failed", zap.String("hostname", n.name), zap.Stringer("retry_in", wait), zap.Error(err))
-		} else {
-			wait, retry = min(time.Until(renewalTime(n.cert.Load())), recheckInterval), k.firstRetry
+		if err == nil {
+			retry = k.firstRetry
+			sleep(ctx, min(time.Until(renewalTime(n.cert.Load())), recheckInterval))
+			continue
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(wait):
-		}
+		k.log.Warn("certificate order failed", zap.String("hostname", n.name), zap.Stringer("retry_in", retry), zap.Error(err))
+		k.backOff(ctx, n, retry)
+		retry = min(2*retry, lastRetry)
+	}
+}
+
+// backOff waits, but not once another process has stored a current certificate.
+func (k *keeper) backOff(ctx context.Context, n *keptName, wait time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	for sleep(ctx, k.lookEvery) && k.load(ctx, n) != nil {
+		continue
+	}
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
 	}
 }
 

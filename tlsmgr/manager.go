@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/caddyserver/certmagic"
 	"github.com/mholt/acmez/v3"
 	"go.uber.org/zap"
 )
@@ -32,6 +33,9 @@ type ACMEOptions struct {
 	CARootFile string
 	// Dir keeps accounts, keys and certificates. It is created when first needed.
 	Dir string
+	// Storage, if not nil, keeps them instead, with challenges and locks. Managers
+	// that share one order each certificate once, and any of them answers the CA.
+	Storage certmagic.Storage
 	// HTTP says that someone serves HTTPHandler, so HTTP-01 is tried before TLS-ALPN-01.
 	HTTP bool
 
@@ -72,7 +76,7 @@ func New(o Options) (*Manager, error) {
 	}
 	m := &Manager{files: files}
 	if o.ACME != nil {
-		if m.keeper, err = newKeeper(*o.ACME, newDirStorage(o.ACME.Dir), files, o.Logger); err != nil {
+		if m.keeper, err = newKeeper(*o.ACME, files, o.Logger); err != nil {
 			return nil, err
 		}
 	}

@@ -236,6 +236,8 @@ func (s *server) fail(w http.ResponseWriter, r *http.Request, c caller, err erro
 		status = http.StatusBadRequest
 	case errors.Is(err, route.ErrConflict):
 		status = http.StatusConflict
+	case errors.Is(err, route.ErrUnavailable):
+		status = http.StatusServiceUnavailable
 	default:
 		if r.Context().Err() == nil {
 			s.Logger.Error("admin request failed", zap.String("path", r.URL.Path), zap.Error(err))

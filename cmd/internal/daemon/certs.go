@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/caddyserver/certmagic"
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/cmd/internal/endpoint"
@@ -24,10 +25,11 @@ type ACMEOptions struct {
 	HTTPAddr              string // for HTTP-01; "" leaves only TLS-ALPN-01
 }
 
-// certifier says which names certificates may be ordered for.
+// certifier says which names certificates may be ordered for, and where a fleet keeps them.
 type certifier interface {
 	Certifiable(name string) bool
 	CertifiableNames() (names []string, changed <-chan struct{})
+	CertificateStorage() certmagic.Storage
 }
 
 // noNames stands in for a router that is not open.
@@ -35,6 +37,7 @@ type noNames struct{}
 
 func (noNames) Certifiable(string) bool                       { return false }
 func (noNames) CertifiableNames() ([]string, <-chan struct{}) { return nil, nil }
+func (noNames) CertificateStorage() certmagic.Storage         { return nil }
 
 func (o *Options) hasCertificates() bool { return len(o.CertFiles) > 0 || o.ACME.Email != "" }
 
@@ -77,12 +80,14 @@ func (o *Options) newManager(names certifier, log *zap.Logger) (*tlsmgr.Manager,
 	if a := o.ACME; a.Email != "" {
 		sources.ACME = &tlsmgr.ACMEOptions{
 			Email: a.Email, CA: cmp.Or(a.CA, letsEncrypt), CARootFile: a.CARootFile, HTTP: a.HTTPAddr != "",
-			Dir:     filepath.Join(o.CertDir, "tls", "acme"),
+			Dir: acmeDir(o.CertDir), Storage: names.CertificateStorage(),
 			Allowed: names.Certifiable, Names: names.CertifiableNames,
 		}
 	}
 	return tlsmgr.New(sources)
 }
+
+func acmeDir(dataDir string) string { return filepath.Join(dataDir, "tls", "acme") }
 
 // loadCertificates gives the listeners their certificates.
 func (n *Node) loadCertificates(o *Options) (err error) {

@@ -117,6 +117,7 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	if n.metricsPort != nil {
 		counts = metrics.New(o.Version)
 		counts.Certificates(n.certs, o.Listen.SelfSigned)
+		counts.Store(n.Router.Staleness)
 		o.Listen.Observer = counts.Head()
 	}
 	// The listeners come last, because they log that they are bound.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/txco/txco/cmd/internal/datadir"
 	"github.com/txco/txco/cmd/internal/systemd"
+	"github.com/txco/txco/route"
 )
 
 // Run is the life of a daemon that keeps everything in dataDir, its secret key
@@ -41,7 +42,7 @@ func Run(ctx, abort context.Context, dataDir string, o Options) (err error) {
 	// A signal during the boot is a request to stop, not a failure to start.
 	node, err := Start(context.WithoutCancel(ctx), o)
 	if err != nil {
-		if minted { // It has sealed nothing, and could be taken for a key that was lost.
+		if minted && errors.Is(err, route.ErrWrongKey) { // It has sealed nothing, and could be taken for a key that was lost.
 			err = errors.Join(err, os.Remove(keyFile))
 		}
 		return err

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -61,6 +62,12 @@ func (r *Registry) Certificates(manager *tlsmgr.Manager, selfSigned *tls.Certifi
 			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(e.NotAfter.Unix()), e.Name, e.Source)
 		}
 	}))
+}
+
+// Store reports how far behind its store a node may be.
+func (r *Registry) Store(staleness func() time.Duration) {
+	r.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "txco_store_staleness_seconds", Help: "Time since the node was known to have every change of its fleet."},
+		func() float64 { return staleness().Seconds() })
 }
 
 // Handler serves /metrics and /healthz. It may be called once.

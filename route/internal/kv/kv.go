@@ -169,7 +169,7 @@ func (k *KV) commit(batch []*write) {
 	})
 	for _, w := range batch {
 		if err != nil {
-			w.err = fmt.Errorf("the store failed: %w", err)
+			w.err = err
 		}
 		close(w.done)
 	}
@@ -198,7 +198,7 @@ func (k *KV) sweepLoop() {
 	for {
 		select {
 		case <-tick.C:
-			if err := k.sweep(k.open); err != nil && k.open.Err() == nil {
+			if err := k.sweep(k.open); err != nil && k.open.Err() == nil && !errors.Is(err, store.ErrUnavailable) {
 				k.logger.Warn("cannot sweep expired kv entries", zap.Error(err))
 			}
 		case <-k.open.Done():

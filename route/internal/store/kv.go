@@ -2,12 +2,10 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 )
 
 // Key names one kv entry.
@@ -53,6 +51,8 @@ const (
 	selectItems = `SELECT tenant, namespace, name, value, expires FROM kv `
 	selectNames = `SELECT tenant, namespace, name, '', expires FROM kv `
 	whereKey    = `WHERE tenant = $1 AND namespace = $2 AND name = $3`
+	// Without the inner SELECT, SQLite would scan the table.
+	whereKeys = `WHERE (tenant, namespace, name) IN (SELECT * FROM (%s) wanted)`
 )
 
 // Entry returns what a key holds, expired or not.
@@ -102,8 +102,7 @@ func (t *tenantSize) columns() []any { return []any{&t.tenant, &t.bytes} }
 // UpdateKV reads the keys, lets change work on them in memory, and commits the
 // difference. That takes the same few statements for any number of keys.
 func (s *Store) UpdateKV(ctx context.Context, keys []Key, change func(Ledger)) error {
-	return s.transact(ctx, func(tx *sql.Tx) error {
-		t := &Tx{Reader: Reader{tx}, tx: tx}
+	return s.transact(ctx, func(t *Tx) error {
 		before, err := t.openLedger(ctx, keys)
 		if err != nil {
 			return err
@@ -116,7 +115,7 @@ func (s *Store) UpdateKV(ctx context.Context, keys []Key, change func(Ledger)) e
 
 func (t *Tx) openLedger(ctx context.Context, keys []Key) (Ledger, error) {
 	l := Ledger{make(map[Key]Entry, len(keys)), map[string]int64{}}
-	var tenants, wanted rows
+	tenants, wanted := t.values(), t.values()
 	for _, key := range keys {
 		if _, seen := l.Entries[key]; !seen {
 			l.Entries[key], l.Sizes[key.Tenant] = Entry{}, 0
@@ -127,7 +126,7 @@ func (t *Tx) openLedger(ctx context.Context, keys []Key) (Ledger, error) {
 	for _, tenant := range slices.Sorted(maps.Keys(l.Sizes)) {
 		tenants.add(tenant)
 	}
-	sizes, err := list[tenantSize](ctx, t.Reader, `INSERT INTO kv_sizes (tenant) VALUES `+tenants.String()+`
+	sizes, err := list[tenantSize](ctx, t.Reader, `INSERT INTO kv_sizes (tenant) `+tenants.String()+`
 		ON CONFLICT (tenant) DO UPDATE SET bytes = kv_sizes.bytes RETURNING tenant, bytes`, tenants.args...)
 	if err != nil {
 		return l, err
@@ -135,8 +134,7 @@ func (t *Tx) openLedger(ctx context.Context, keys []Key) (Ledger, error) {
 	for _, size := range sizes {
 		l.Sizes[size.tenant] = size.bytes
 	}
-	items, err := list[Item](ctx, t.Reader, selectItems+`JOIN (VALUES `+wanted.String()+`) wanted
-		ON tenant = wanted.column1 AND namespace = wanted.column2 AND name = wanted.column3`, wanted.args...)
+	items, err := list[Item](ctx, t.Reader, selectItems+fmt.Sprintf(whereKeys, wanted), wanted.args...)
 	for _, item := range items {
 		l.Entries[item.Key] = item.Entry
 	}
@@ -144,16 +142,14 @@ func (t *Tx) openLedger(ctx context.Context, keys []Key) (Ledger, error) {
 }
 
 func (t *Tx) saveLedger(ctx context.Context, before, after Ledger) error {
-	var saved, sizes rows
+	saved, removed, sizes := t.values(), t.values(), t.values()
 	for key, e := range after.Entries {
 		switch {
 		case e == before.Entries[key]:
 		case e.Value != "":
 			saved.add(append(key.args(), e.Value, e.Expires)...)
 		default:
-			if err := t.exec(ctx, `DELETE FROM kv `+whereKey, key.args()...); err != nil {
-				return err
-			}
+			removed.add(key.args()...)
 		}
 	}
 	for tenant, size := range after.Sizes {
@@ -161,32 +157,12 @@ func (t *Tx) saveLedger(ctx context.Context, before, after Ledger) error {
 			sizes.add(tenant, size)
 		}
 	}
-	if err := t.upsert(ctx, "kv", saved, `(tenant, namespace, name) DO UPDATE SET value = excluded.value, expires = excluded.expires`); err != nil {
+	if err := t.execValues(ctx, `DELETE FROM kv `+whereKeys, removed); err != nil {
 		return err
 	}
-	return t.upsert(ctx, "kv_sizes", sizes, `(tenant) DO UPDATE SET bytes = excluded.bytes`)
-}
-
-func (t *Tx) upsert(ctx context.Context, table string, r rows, conflict string) error {
-	if len(r.args) == 0 {
-		return nil
+	if err := t.execValues(ctx, `INSERT INTO kv %s
+		ON CONFLICT (tenant, namespace, name) DO UPDATE SET value = excluded.value, expires = excluded.expires`, saved); err != nil {
+		return err
 	}
-	return t.exec(ctx, `INSERT INTO `+table+` VALUES `+r.String()+` ON CONFLICT `+conflict, r.args...)
+	return t.execValues(ctx, `INSERT INTO kv_sizes %s ON CONFLICT (tenant) DO UPDATE SET bytes = excluded.bytes`, sizes)
 }
-
-// rows is a VALUES list and its arguments.
-type rows struct {
-	text []byte
-	args []any
-}
-
-func (r *rows) add(values ...any) {
-	before := ",("
-	for _, v := range values {
-		r.args = append(r.args, v)
-		r.text, before = fmt.Appendf(r.text, "%s$%d", before, len(r.args)), ","
-	}
-	r.text = append(r.text, ')')
-}
-
-func (r *rows) String() string { return strings.TrimPrefix(string(r.text), ",") }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 )
 
@@ -95,26 +94,45 @@ CREATE TABLE tokens (
 	hash    BYTEA NOT NULL,
 	created BIGINT NOT NULL
 );
+`, `
+CREATE TABLE history (
+	revision BIGINT PRIMARY KEY,
+	stamp    BIGINT NOT NULL
+);
+INSERT INTO history SELECT revision, 0 FROM routing;
+
+CREATE TABLE files (
+	name    TEXT PRIMARY KEY,
+	sealed  BYTEA NOT NULL,
+	updated BIGINT NOT NULL
+);
 `}
+
+// firstRevision is that of a new store.
+const firstRevision = 1
 
 // migrate brings the schema up to date in one transaction.
 func (s *Store) migrate(ctx context.Context, steps []string) error {
-	return s.transact(ctx, func(tx *sql.Tx) error {
-		if _, err := tx.ExecContext(ctx, `CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY)`); err != nil {
+	return s.transact(ctx, func(t *Tx) error {
+		if err := t.dialect.lockSchema(ctx, t); err != nil {
 			return err
 		}
-		var version int
-		if err := tx.QueryRowContext(ctx, `SELECT COALESCE(MAX(version), 0) FROM migrations`).Scan(&version); err != nil {
+		if err := t.exec(ctx, `CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY)`); err != nil {
 			return err
 		}
-		if version > len(steps) {
+		version, err := t.number(ctx, `SELECT COALESCE(MAX(version), 0) FROM migrations`)
+		if err != nil {
+			return err
+		}
+		if version > int64(len(steps)) {
 			return fmt.Errorf("its schema is version %d, and this txco knows up to %d: upgrade txco", version, len(steps))
 		}
-		for ; version < len(steps); version++ {
-			if _, err := tx.ExecContext(ctx, steps[version]); err != nil {
-				return fmt.Errorf("migrate to schema version %d: %w", version+1, err)
+		for _, step := range steps[version:] {
+			version++
+			if err := t.exec(ctx, t.dialect.schema(step)); err != nil {
+				return fmt.Errorf("migrate to schema version %d: %w", version, err)
 			}
-			if _, err := tx.ExecContext(ctx, `INSERT INTO migrations VALUES ($1)`, version+1); err != nil {
+			if err := t.exec(ctx, `INSERT INTO migrations VALUES ($1)`, version); err != nil {
 				return err
 			}
 		}

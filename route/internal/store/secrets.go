@@ -29,9 +29,8 @@ func (r Reader) Secrets(ctx context.Context, tenant string) ([]Secret, error) {
 }
 
 // CountSecrets returns how many secrets a tenant has.
-func (t *Tx) CountSecrets(ctx context.Context, tenant string) (n int, err error) {
-	err = t.tx.QueryRowContext(ctx, `SELECT COUNT(*) FROM secrets WHERE tenant = $1`, tenant).Scan(&n)
-	return n, err
+func (t *Tx) CountSecrets(ctx context.Context, tenant string) (int64, error) {
+	return t.number(ctx, `SELECT COUNT(*) FROM secrets WHERE tenant = $1`, tenant)
 }
 
 // SaveSecret creates or replaces a secret.

@@ -100,7 +100,7 @@ func (r Reader) Versions(ctx context.Context, tenant, stack string) ([]Version, 
 
 // Version returns one version of a stack.
 func (r Reader) Version(ctx context.Context, tenant, stack string, number int) (Version, error) {
-	return one[Version](ctx, r, selectVersions+`AND number = $3`, tenant, stack, number)
+	return one[Version](ctx, r, selectVersions+`AND number = CAST($3 AS BIGINT)`, tenant, stack, number)
 }
 
 // LatestVersion returns the version that was pushed last.

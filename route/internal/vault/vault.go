@@ -1,5 +1,5 @@
-// Package vault owns the sealing of secrets, so that the store and its backups
-// hold none in the clear.
+// Package vault owns the sealing of secrets and of a fleet's certificates, so
+// that the store and its backups hold none in the clear.
 package vault
 
 import (
@@ -8,6 +8,7 @@ import (
 	"crypto/cipher"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/txco/txco/route/internal/store"
 )
@@ -15,7 +16,11 @@ import (
 // KeyBytes is the length of a key.
 const KeyBytes = 32
 
-var errWrongKey = errors.New("the stored secrets were encrypted under another key, whose file is missing or has been replaced: restore it, or name it with --secret-key-file")
+// ErrWrongKey reports a key other than the store's.
+var ErrWrongKey = errors.New("the store's secrets are encrypted under another key")
+
+// witnessName is the file whose only use is to open under one key.
+const witnessName = "witness"
 
 // Vault seals and opens secrets with AES-256-GCM.
 type Vault struct {
@@ -36,6 +41,9 @@ func Open(ctx context.Context, s *store.Store, key []byte) (*Vault, error) {
 	if v.aead, err = cipher.NewGCMWithRandomNonce(block); err != nil {
 		return nil, err
 	}
+	if s.Shared() {
+		return v, v.agreeOnKey(ctx)
+	}
 	sample, err := s.AnySecret(ctx)
 	if err == nil {
 		_, err = v.open(sample)
@@ -45,6 +53,38 @@ func Open(ctx context.Context, s *store.Store, key []byte) (*Vault, error) {
 	}
 	return v, nil
 }
+
+// agreeOnKey lets the first node of a fleet fix the key. Otherwise nodes with
+// different keys would all start, and each fail on what the others sealed.
+func (v *Vault) agreeOnKey(ctx context.Context) error {
+	witness, err := v.store.ClaimFile(ctx, v.Witness())
+	if err != nil {
+		return err
+	}
+	if _, err := v.OpenFile(witness); err != nil {
+		return fmt.Errorf("%w: a fleet's nodes share one, so copy secret.key from the first node's data directory, or name that file with --secret-key-file", ErrWrongKey)
+	}
+	return nil
+}
+
+// Witness returns the file that ties a shared store to this key.
+func (v *Vault) Witness() store.SealedFile { return v.SealFile(witnessName, nil) }
+
+// SealFile returns a file that opens only under that name.
+func (v *Vault) SealFile(name string, plain []byte) store.SealedFile {
+	return store.SealedFile{Name: name, Sealed: v.aead.Seal(nil, nil, plain, fileOwner(name)), Updated: time.Now().UnixMilli()}
+}
+
+// OpenFile returns what a file holds.
+func (v *Vault) OpenFile(f store.SealedFile) ([]byte, error) {
+	plain, err := v.aead.Open(nil, nil, f.Sealed, fileOwner(f.Name))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.Name, ErrWrongKey)
+	}
+	return plain, nil
+}
+
+func fileOwner(name string) []byte { return []byte("file " + name) }
 
 // owner ties a sealed value to its row, so that it opens in no other.
 func owner(s store.Secret) []byte { return fmt.Appendf(nil, "%q %q %q", s.Tenant, s.Stack, s.Name) }
@@ -58,7 +98,7 @@ func (v *Vault) Seal(s store.Secret, plain []byte) store.Secret {
 func (v *Vault) open(s store.Secret) (string, error) {
 	plain, err := v.aead.Open(nil, nil, s.Sealed, owner(s))
 	if err != nil {
-		return "", errWrongKey
+		return "", fmt.Errorf("%w, whose file is missing or has been replaced: restore it, or name it with --secret-key-file", ErrWrongKey)
 	}
 	return string(plain), nil
 }

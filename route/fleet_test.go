@@ -1,0 +1,269 @@
+package route_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/txco/txco/route"
+	"github.com/txco/txco/scripts/pgtest"
+)
+
+// newFleet returns the URL of an empty database.
+func newFleet(t *testing.T) string {
+	if postgres == nil {
+		t.Skip("a fleet needs PostgreSQL")
+	}
+	t.Parallel()
+	return postgres.NewSchema(t)
+}
+
+func join(t *testing.T, url string) *node {
+	return open(t, func(o *route.Options) {
+		o.Postgres, o.SecretKey = &route.Postgres{URL: url, Password: pgtest.Password}, testKey
+	})
+}
+
+// until waits for something that another node, or the database, brings about.
+func until(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("never saw %s", what)
+		}
+	}
+}
+
+func (n *node) awaitReply(line, want string) {
+	n.t.Helper()
+	until(n.t.(*testing.T), want, func() bool {
+		c, err := n.tryConnect()
+		if err != nil {
+			return false
+		}
+		defer c.Close()
+		got, _ := c.try(line)
+		return got == want
+	})
+}
+
+// wire is the way to PostgreSQL, which a test can disturb.
+type wire struct {
+	url        string
+	frozen     atomic.Bool // nothing passes, and nothing is closed
+	cutCommits atomic.Bool // a commit arrives, and its answer does not
+	kvQueries  atomic.Int64
+}
+
+func newWire(t *testing.T, to string) *wire {
+	ln := must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	server := must(url.Parse(to))(t).Host
+	// Unprepared statements show their text each time.
+	w := &wire{url: strings.Replace(to, server, ln.Addr().String(), 1) + "&default_query_exec_mode=describe_exec"}
+	var wg sync.WaitGroup
+	t.Cleanup(func() { _ = ln.Close(); wg.Wait() })
+	wg.Go(func() {
+		for near, err := ln.Accept(); err == nil; near, err = ln.Accept() {
+			far, err := net.Dial("tcp", server)
+			if err != nil {
+				t.Error(err, near.Close())
+				continue
+			}
+			context.AfterFunc(t.Context(), func() { _ = near.Close() })
+			wg.Go(func() { w.carry(far, near) })
+			wg.Go(func() { w.carry(near, far) })
+		}
+	})
+	return w
+}
+
+func (w *wire) carry(to, from net.Conn) {
+	defer to.Close()
+	buf := make([]byte, 64<<10)
+	for n, err := from.Read(buf); err == nil; n, err = from.Read(buf) {
+		if w.cutCommits.Load() && bytes.Contains(buf[:n], []byte("COMMIT\x00")) {
+			return
+		}
+		w.kvQueries.Add(int64(bytes.Count(buf[:n], []byte("FROM kv WHERE tenant"))))
+		if !w.frozen.Load() {
+			_, _ = to.Write(buf[:n]) // the other direction notices a failure
+		}
+	}
+}
+
+func TestEveryNodeFollowsAChange(t *testing.T) {
+	url := newFleet(t)
+	a, b := join(t, url), join(t, url)
+	a.push(scopes(`EMIT .v = 1`))
+	b.awaitReply("x", `{"v":1}`)
+	b.push(scopes(`EMIT .v = 2`))
+	a.awaitReply("x", `{"v":2}`)
+	must(a.AddHostname(t.Context(), route.Hostname{Name: "shop.test", Tenant: "default", Stack: "t", Verified: true}))(t)
+	until(t, "the hostname", func() bool { return b.Certifiable("shop.test") })
+
+	c := b.connect()
+	must(a.Deactivate(t.Context(), own("t")))(t)
+	until(t, "the route fall", func() bool { return errors.Is(c.Check(), route.ErrRerouted) })
+
+	// A change that nobody announced, and then a restore to before every change.
+	pgtest.Exec(t, url, `UPDATE routing SET revision = 100; INSERT INTO history VALUES (100, 1); UPDATE stacks SET active = TRUE, revision = 100`)
+	b.awaitReply("x", `{"v":2}`)
+	c = b.connect()
+	pgtest.Exec(t, url, `UPDATE routing SET revision = 1; DELETE FROM history WHERE revision > 1; DELETE FROM stacks; DELETE FROM hostnames`)
+	until(t, "the restore", func() bool { return errors.Is(c.Check(), route.ErrRerouted) && !b.Certifiable("shop.test") })
+}
+
+func TestKVIsAtomicAcrossNodes(t *testing.T) {
+	url := newFleet(t)
+	first := join(t, url)
+	first.push(kvRules("t"))
+	first.connect().expect(`{"set":"turn","v":0}`, `{}`)
+	const nodes, conns, each = 3, 4, 25
+	var replies sync.Map
+	var swaps atomic.Int64
+	var wg sync.WaitGroup
+	for range nodes {
+		n := join(t, url)
+		for range conns {
+			c := n.connect()
+			wg.Go(func() {
+				for i := range each {
+					reply, err := c.try(`{"incr":"n"}`)
+					if _, twice := replies.LoadOrStore(reply, true); twice || err != nil {
+						t.Errorf("%s, %v", reply, err)
+					}
+					if reply, _ = c.try(fmt.Sprintf(`{"cas":"turn","was":%d,"v":%d}`, i, i+1)); strings.Contains(reply, `"swapped":true`) {
+						swaps.Add(1)
+					}
+				}
+			})
+		}
+	}
+	wg.Wait()
+	first.connect().expect(`{"get":"n"}`, fmt.Sprintf(`{"v":%d}`, nodes*conns*each))
+	if swaps.Load() != each {
+		t.Errorf("%d swaps in %d turns", swaps.Load(), each)
+	}
+}
+
+func TestASilentDatabase(t *testing.T) {
+	url := newFleet(t)
+	w := newWire(t, url)
+	n, other := join(t, w.url), join(t, url)
+	rules := kvRules("t")
+	rules["t/1/ping.txcl"] = `WHEN @client.text == "ping" EMIT .v = 1`
+	n.push(rules)
+	c := n.connect()
+	c.expect(`{"incr":"n"}`, `{"v":1}`)
+	c.expect("ping", `{"v":1}`)
+	if c.expect(`{"get":"n"}`, `{"v":1}`); w.kvQueries.Load() != 1 {
+		t.Errorf("%d reads of kv for one get", w.kvQueries.Load())
+	}
+
+	w.frozen.Store(true)
+	const failed = `{"failed":"the store is unavailable: PostgreSQL cannot be reached, and nothing was changed; try again when it is back"}`
+	c.expect(`{"incr":"n"}`, failed) // and not the op's own timeout
+	c.expect(`{"get":"n"}`, failed)
+	n.connect().expect("ping", `{"v":1}`)
+	wantError(n.Push(t.Context(), "default", scopes(`EMIT .v = 2`).sources("")))(t, route.ErrUnavailable)
+	if n.Staleness() < 2*time.Second {
+		t.Errorf("stale for only %v", n.Staleness())
+	}
+	rules["t/1/ping.txcl"] = `WHEN @client.text == "ping" EMIT .v = 3`
+	other.push(rules)
+
+	w.frozen.Store(false)
+	n.awaitReply("ping", `{"v":3}`)
+	c.expect(`{"incr":"n"}`, `{"v":2}`)
+	until(t, "a fresh table", func() bool { return n.Staleness() < time.Second })
+}
+
+func TestACommitWithNoAnswerIsNotRepeated(t *testing.T) {
+	w := newWire(t, newFleet(t))
+	n := join(t, w.url)
+	n.push(kvRules("t"))
+	c := n.connect()
+	w.cutCommits.Store(true)
+	if reply := must(c.try(`{"incr":"n"}`))(t); !strings.Contains(reply, "may or may not have been made") {
+		t.Error(reply)
+	}
+	w.cutCommits.Store(false)
+	c.expect(`{"get":"n"}`, `{"v":1}`)
+}
+
+func TestAFleetHasOneKey(t *testing.T) {
+	url := newFleet(t)
+	join(t, url) // with no secret stored
+	wantError(route.Open(t.Context(), route.Options{
+		Postgres: &route.Postgres{URL: url, Password: pgtest.Password}, SecretKey: bytes.Repeat([]byte{9}, 32),
+	}))(t, route.ErrWrongKey)
+}
+
+func TestCertificateStorage(t *testing.T) {
+	url, ctx := newFleet(t), t.Context()
+	n := join(t, url)
+	a, b := n.CertificateStorage(), join(t, url).CertificateStorage()
+	for _, key := range []string{"certs/a/key", "certs/a/crt", "certs/b", "certs.old", "certs0"} {
+		check(t, a.Store(ctx, key, []byte("private "+key)))
+	}
+	if got := must(b.Load(ctx, "certs/b"))(t); string(got) != "private certs/b" || must(b.Stat(ctx, "certs/b"))(t).Size != 15 || must(b.Stat(ctx, "certs"))(t).IsTerminal {
+		t.Errorf("%q", got)
+	}
+	for recursive, want := range map[bool][]string{false: {"certs/a", "certs/b"}, true: {"certs/a", "certs/a/crt", "certs/a/key", "certs/b"}} {
+		if got := must(b.List(ctx, "certs", recursive))(t); !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	var backup bytes.Buffer
+	if check(t, n.Backup(ctx, &backup)); bytes.Contains(backup.Bytes(), []byte("private")) {
+		t.Error("the store holds a key in the clear")
+	}
+	check(t, b.Delete(ctx, "certs"))
+	wantError(a.Load(ctx, "certs/a/key"))(t, fs.ErrNotExist)
+	if a.Exists(ctx, "certs") || !a.Exists(ctx, "certs0") || !a.Exists(ctx, "certs.old") {
+		t.Error("Delete took too little or too much")
+	}
+
+	check(t, a.Lock(ctx, t.Name()))
+	brief, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+	defer cancel()
+	wantError(0, b.Lock(brief, t.Name()))(t, context.DeadlineExceeded)
+	check(t, a.Unlock(ctx, t.Name()))
+	check(t, b.Lock(ctx, t.Name()))
+	check(t, b.Unlock(ctx, t.Name()))
+}
+
+func TestImport(t *testing.T) {
+	url, dir := newFleet(t), t.TempDir()
+	single := &node{t: t, Router: must(route.Open(t.Context(), route.Options{DataDir: dir, SecretKey: testKey}))(t)}
+	single.push(scopes(`EMIT .v = 1`))
+	check(t, single.SetSecret(t.Context(), route.Secret{Tenant: "default", Name: "A"}, []byte("hush")))
+	check(t, single.Close())
+
+	early := join(t, url)
+	o := route.ImportOptions{
+		DataDir: dir, SecretKey: make([]byte, 32), Postgres: route.Postgres{URL: url, Password: pgtest.Password},
+		Certificates: fstest.MapFS{"accounts/a.key": {Data: []byte("key")}, "locks/a.lock": {}},
+	}
+	wantError(route.Import(t.Context(), o))(t, route.ErrWrongKey)
+	o.SecretKey = testKey
+	if got := must(route.Import(t.Context(), o))(t); got != (route.Imported{Tenants: 1, Stacks: 1, Versions: 1, Secrets: 1, CertificateFiles: 1}) {
+		t.Errorf("%+v", got)
+	}
+	wantError(route.Import(t.Context(), o))(t, route.ErrConflict)
+	early.awaitReply("x", `{"v":1}`)
+	if key := must(join(t, url).CertificateStorage().Load(t.Context(), "accounts/a.key"))(t); string(key) != "key" {
+		t.Errorf("%q", key)
+	}
+}

@@ -1,0 +1,191 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+)
+
+// The connections of one process, besides one for Changes and one that listens.
+const (
+	postgresWriters = 4
+	postgresReaders = 8
+)
+
+// postgresSettings hold for every connection, unless the URL sets them.
+var postgresSettings = map[string]string{
+	"application_name": "txco",
+	"client_encoding":  "UTF8",
+	// A statement must see what the last holder of a lock committed.
+	"default_transaction_isolation": "read committed",
+	// A node that freezes or vanishes must not keep its locks from the others.
+	"idle_in_transaction_session_timeout": "5s",
+	"tcp_keepalives_idle":                 "30",
+	"tcp_keepalives_interval":             "10",
+	"tcp_keepalives_count":                "3",
+}
+
+var (
+	errUnreachable    = fmt.Errorf("%w: PostgreSQL cannot be reached, and nothing was changed; try again when it is back", ErrUnavailable)
+	errUnknownOutcome = fmt.Errorf("%w: PostgreSQL was lost during a commit, so the change may or may not have been made; look before you repeat it", ErrUnavailable)
+)
+
+// ParsePostgres checks a database's URL. The password, if not empty, wins over
+// the URL's and the environment's.
+func ParsePostgres(url, password string) (*pgx.ConnConfig, error) {
+	if !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") {
+		return nil, errors.New("want a URL such as postgres://txco@db.internal/txco")
+	}
+	config, err := pgx.ParseConfig(url)
+	if err != nil {
+		return nil, err
+	}
+	if password != "" {
+		config.Password = password
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = answerTimeout // for each of the URL's hosts
+	}
+	for name, value := range postgresSettings {
+		if _, set := config.RuntimeParams[name]; !set {
+			config.RuntimeParams[name] = value
+		}
+	}
+	return config, nil
+}
+
+// OpenPostgres opens a store that other processes may share, creating or
+// migrating its tables as needed.
+func OpenPostgres(ctx context.Context, config *pgx.ConnConfig, logger *zap.Logger) (*Store, error) {
+	p := &postgres{config: config, logger: logger, complaints: rate.Sometimes{Interval: 10 * time.Second}}
+	s := &Store{
+		writers: limit(stdlib.OpenDB(*config), postgresWriters),
+		readers: limit(stdlib.OpenDB(*config), postgresReaders),
+		routing: limit(stdlib.OpenDB(*config), 1),
+	}
+	s.Reader = Reader{s.readers, p}
+	err := p.monitor.start(ctx, config, s.dropIdle)
+	if err != nil {
+		err = fmt.Errorf("%w\ncheck that it is running, and the URL and the password", err)
+	} else {
+		err = s.migrate(ctx, migrations)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open the store in PostgreSQL: %w", err), s.Close())
+	}
+	return s, nil
+}
+
+// dropIdle closes the pooled connections, which went the way of one that was lost.
+func (s *Store) dropIdle() {
+	for _, db := range []*sql.DB{s.writers, s.readers, s.routing} {
+		db.SetMaxIdleConns(0)
+		db.SetMaxIdleConns(db.Stats().MaxOpenConnections)
+	}
+}
+
+// Announcements returns a channel that receives when another process may have
+// changed the routing state. It is nil for a store that is not shared.
+func (s *Store) Announcements() <-chan struct{} {
+	if p, ok := s.dialect.(*postgres); ok {
+		return p.announced
+	}
+	return nil
+}
+
+// Shared reports whether other processes may use the store too.
+func (s *Store) Shared() bool { return s.Announcements() != nil }
+
+// Lock waits for a lock among the processes of a shared store. The lock has a
+// connection to itself, so that it ends with its holder.
+func (s *Store) Lock(ctx context.Context, name string) (unlock func(), err error) {
+	p := s.dialect.(*postgres)
+	ctx, release := p.guard(ctx)
+	defer release()
+	conn, err := pgx.ConnectConfig(ctx, p.config)
+	if err != nil {
+		return nil, p.explain(ctx, err, false)
+	}
+	if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock($1)`, lockID(name)); err != nil {
+		hangUp(conn)
+		return nil, p.explain(ctx, err, false)
+	}
+	return func() { hangUp(conn) }, nil
+}
+
+func lockID(name string) int64 {
+	h := fnv.New64a()
+	_, _ = io.WriteString(h, "txco "+name) // never fails
+	return int64(h.Sum64())
+}
+
+// postgres is the dialect of a store that a fleet shares.
+type postgres struct {
+	monitor
+	config     *pgx.ConnConfig
+	logger     *zap.Logger
+	complaints rate.Sometimes
+}
+
+// Text sorts by its bytes, as it does in SQLite, whatever the database's locale.
+func (*postgres) schema(ddl string) string {
+	return strings.ReplaceAll(ddl, " TEXT", ` TEXT COLLATE "C"`)
+}
+
+func (*postgres) bytes() string { return "::bytea" }
+
+func (*postgres) lockSchema(ctx context.Context, t *Tx) error {
+	return t.exec(ctx, `SELECT pg_advisory_xact_lock($1)`, lockID("schema"))
+}
+
+func (*postgres) announce(ctx context.Context, t *Tx) error { return t.exec(ctx, `NOTIFY `+topic) }
+
+// SQLSTATE codes.
+const (
+	notText  = "22021"
+	readOnly = "25006" // a primary has become a replica
+)
+
+func (p *postgres) explain(ctx context.Context, err error, committing bool) error {
+	answer, answered := errors.AsType[*pgconn.PgError](err)
+	switch {
+	case err == nil || errors.Is(err, ErrUnavailable) && !committing:
+		return err
+	case answered && answer.Code == notText:
+		return ErrNotFound // no row's key has a NUL or broken UTF-8
+	case answered && answer.SeverityUnlocalized == "ERROR" && answer.Code != readOnly:
+		return err
+	case errors.Is(context.Cause(ctx), errSilent):
+		err = errSilent
+	case ctx.Err() != nil && !committing:
+		return ctx.Err()
+	case !answered && !committing && !disconnected(err):
+		return err
+	}
+	p.complaints.Do(func() { p.logger.Warn("store unreachable", zap.Error(err)) })
+	if committing {
+		return errUnknownOutcome
+	}
+	return errUnreachable
+}
+
+func disconnected(err error) bool {
+	_, dialling := errors.AsType[*pgconn.ConnectError](err)
+	_, network := errors.AsType[net.Error](err)
+	ends := []error{io.EOF, io.ErrUnexpectedEOF, driver.ErrBadConn, pgconn.ErrConnClosed, sql.ErrTxDone}
+	return dialling || network || slices.ContainsFunc(ends, func(end error) bool { return errors.Is(err, end) })
+}

@@ -1,0 +1,179 @@
+// Package pgtest runs a throwaway PostgreSQL server on loopback, for tests.
+package pgtest
+
+import (
+	"bufio"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	mathrand "math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Password is that of the user in every URL.
+const Password = "a pass:word@/"
+
+// binDir returns the folder of the server's programs, or "".
+func binDir() string {
+	if initdb, err := exec.LookPath("initdb"); err == nil {
+		return filepath.Dir(initdb)
+	}
+	if debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(debian) > 0 {
+		return filepath.Dir(debian[len(debian)-1])
+	}
+	return ""
+}
+
+// Wanted reports whether tests that need a server are to run: where one is
+// installed, and always under CI=true.
+func Wanted() bool { return binDir() != "" || os.Getenv("CI") == "true" }
+
+// Server is a server and its files.
+type Server struct {
+	dir, addr string
+	running   *exec.Cmd // nil while stopped
+	logEnded  chan struct{}
+}
+
+// New starts a server. The caller must Close it.
+func New() (_ *Server, err error) {
+	if binDir() == "" {
+		return nil, errors.New("PostgreSQL is not installed")
+	}
+	s := &Server{addr: freeAddr()}
+	// Not a test's own folder, which another user could not enter.
+	if s.dir, err = os.MkdirTemp("", "txco-pg-"); err != nil {
+		return nil, err
+	}
+	if err = s.create(); err == nil {
+		err = s.Start()
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// For starts a server for one test, or skips the test if none is Wanted.
+func For(t testing.TB) *Server {
+	t.Helper()
+	if !Wanted() {
+		t.Skip("PostgreSQL is not installed")
+	}
+	s, err := New()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := s.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return s
+}
+
+// freeAddr picks a port below those that the system hands out, so that it stays
+// free while the server is stopped.
+func freeAddr() string {
+	for {
+		addr := fmt.Sprint("127.0.0.1:", 20000+mathrand.IntN(10000))
+		if ln, err := net.Listen("tcp", addr); err == nil && ln.Close() == nil {
+			return addr
+		}
+	}
+}
+
+func (s *Server) command(program string, args ...string) *exec.Cmd {
+	c := exec.Command(filepath.Join(binDir(), program), append(args, "-D", filepath.Join(s.dir, "data"))...)
+	c.Dir, c.SysProcAttr = s.dir, unprivileged()
+	return c
+}
+
+func (s *Server) create() error {
+	if err := errors.Join(os.WriteFile(filepath.Join(s.dir, "password"), []byte(Password), 0o644), handOver(s.dir)); err != nil {
+		return err
+	}
+	out, err := s.command("initdb", "--no-sync", "--username=txco", "--auth=scram-sha-256", "--pwfile=password", "--encoding=UTF8", "--locale=C").CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("initdb: %w\n%s", err, out)
+	}
+	return nil
+}
+
+// Start starts a stopped server, and returns once it takes connections.
+func (s *Server) Start() error {
+	host, port, _ := net.SplitHostPort(s.addr)
+	// Only the server ever crashes, not its machine, so no commit needs fsync.
+	c := s.command("postgres", "-h", host, "-p", port, "-k", "", "-c", "fsync=off", "-c", "max_connections=200")
+	log, err := c.StderrPipe()
+	if err == nil {
+		err = c.Start()
+	}
+	if err != nil {
+		return err
+	}
+	var said strings.Builder
+	for lines := bufio.NewScanner(log); lines.Scan(); fmt.Fprintln(&said, lines.Text()) {
+		if strings.Contains(lines.Text(), "ready to accept connections") {
+			s.running, s.logEnded = c, make(chan struct{})
+			go func() {
+				defer close(s.logEnded)
+				_, _ = io.Copy(io.Discard, log)
+			}()
+			return nil
+		}
+	}
+	return fmt.Errorf("postgres: %w\n%s", c.Wait(), &said)
+}
+
+// Stop ends the server as a crash would, with no goodbye and no checkpoint.
+func (s *Server) Stop() error {
+	if s.running == nil {
+		return nil
+	}
+	err := s.command("pg_ctl", "stop", "--mode=immediate", "--no-wait").Run()
+	if err == nil {
+		<-s.logEnded
+		err, s.running = s.running.Wait(), nil
+	}
+	return err
+}
+
+// Close stops the server and removes its files.
+func (s *Server) Close() error { return errors.Join(s.Stop(), os.RemoveAll(s.dir)) }
+
+// NewSchema returns the URL, without the Password, of a new and empty schema.
+func (s *Server) NewSchema(t testing.TB) string {
+	t.Helper()
+	schema := "s" + strings.ToLower(rand.Text())
+	url := "postgres://txco@" + s.addr + "/postgres?sslmode=disable&search_path=" + schema
+	Exec(t, url, "CREATE SCHEMA "+schema)
+	return url
+}
+
+// Exec runs statements in the schema of a URL from NewSchema.
+func Exec(t testing.TB, url, statements string) {
+	t.Helper()
+	config, err := pgx.ParseConfig(url)
+	if err != nil {
+		t.Fatal(err)
+	}
+	config.Password = Password
+	conn, err := pgx.ConnectConfig(t.Context(), config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close(context.Background())
+	if _, err := conn.Exec(t.Context(), statements); err != nil {
+		t.Fatal(err)
+	}
+}

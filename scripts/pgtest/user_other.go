@@ -1,0 +1,8 @@
+//go:build !unix
+
+package pgtest
+
+import "syscall"
+
+func unprivileged() *syscall.SysProcAttr { return nil }
+func handOver(string) error              { return nil }
