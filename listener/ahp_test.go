@@ -55,7 +55,8 @@ func TestAHPChannels(t *testing.T) {
 	b, forbidden := newBackend(t), newBackend(t)
 	n := startAHP(t, b.addr, admitRule,
 		`WHEN @ahp.phase == "open" && @ahp.token == "hush-right" EMIT @ahp.res.allow = true, .copy = &concat("is ", @ahp.token)`,
-		`WHEN @ahp.host == "localhost" && @ahp.port == `+strings.TrimPrefix(forbidden.addr, "127.0.0.1:")+` EMIT @ahp.res.to = "`+b.addr+`"`)
+		`WHEN @ahp.host == "localhost" && @ahp.port == `+strings.TrimPrefix(forbidden.addr, "127.0.0.1:")+` EMIT @ahp.res.to = "`+b.addr+`"`,
+		`WHEN @ahp.port == 1 EMIT @ahp.res.to = @ahp.token`)
 	traces, stop := n.router.Watch(route.WatchOptions{})
 	defer stop()
 	expectDialError(t, n.tunnel("hush-wrong"), b.addr, channel.ErrUnauthorized)
@@ -63,6 +64,7 @@ func TestAHPChannels(t *testing.T) {
 
 	tunnel, data := n.tunnel("hush-right"), noise(mib)
 	expectDialError(t, tunnel, forbidden.addr, channel.ErrDenied)
+	expectDialError(t, tunnel, "127.0.0.1:1", channel.ErrUnreachable)
 	for _, address := range []string{b.addr, strings.Replace(forbidden.addr, "127.0.0.1", "localhost", 1)} {
 		conn := must(tunnel.Dial(t.Context(), address))
 		far := b.accept()

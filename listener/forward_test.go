@@ -69,7 +69,7 @@ func TestForwardWithoutAVerdictCloses(t *testing.T) {
 		n := startRelay(t, options)
 		n.decide(`.nothing = 1`)
 		n.enter("").send("unread").expectLast("")
-		n.closed(reasonClosed)
+		n.closed(reasonClosed).want(t, fields{"note": "the stack did not set @forward.res.to"})
 	})
 }
 

@@ -136,11 +136,16 @@ func (s *stream) readFailed(err error) error {
 	return err
 }
 
-func (s *stream) Write(p []byte) (int, error) {
+// renewGrace gives each write during shutdown its own time, since a slow run's
+// reply starts late.
+func (s *stream) renewGrace() {
 	if s.draining.Load() {
-		// Each write has its own grace, since a slow run's reply starts late.
 		_ = s.socket.SetWriteDeadline(time.Now().Add(drainGrace))
 	}
+}
+
+func (s *stream) Write(p []byte) (int, error) {
+	s.renewGrace()
 	n, err := s.conn.Write(p)
 	s.sent(n)
 	if err != nil {
@@ -153,15 +158,25 @@ func (s *stream) Write(p []byte) (int, error) {
 
 // CloseWrite tells the client that nothing more will be sent.
 func (s *stream) CloseWrite() error {
-	if conn, ok := s.conn.(*tls.Conn); ok {
-		if err := conn.CloseWrite(); err != nil {
-			return err
-		}
+	conn, ok := s.conn.(*tls.Conn)
+	if !ok {
+		return s.socket.CloseWrite()
 	}
-	return s.socket.CloseWrite()
+	s.renewGrace()
+	err := conn.CloseWrite()
+	if err == nil {
+		_ = s.socket.CloseWrite() // the client may have taken the alert for the end, and left
+	}
+	return err
 }
 
-func (s *stream) Close() error         { return s.conn.Close() }
+func (s *stream) Close() error {
+	if _, ok := s.conn.(*tls.Conn); ok {
+		_ = s.socket.SetWriteDeadline(time.Now().Add(lingerTimeout)) // for the alert
+	}
+	return s.conn.Close()
+}
+
 func (s *stream) LocalAddr() net.Addr  { return net.TCPAddrFromAddrPort(s.local) }
 func (s *stream) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(s.client) }
 
@@ -272,10 +287,7 @@ func (s *stream) hangUp(t trouble) {
 	if s.conn == nil {
 		return
 	}
-	// A deadline would not do: crypto/tls sets its own, of five seconds.
-	timer := time.AfterFunc(lingerTimeout, func() { _ = s.socket.Close() })
-	defer timer.Stop()
+	_ = s.socket.SetDeadline(time.Now().Add(lingerTimeout))
 	_ = s.CloseWrite() // the handler may have done so
-	_ = s.socket.SetReadDeadline(time.Time{})
 	_, _ = io.Copy(io.Discard, s.socket)
 }

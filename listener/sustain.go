@@ -37,6 +37,10 @@ func (s *stream) moved() {
 	}
 }
 
+// progress grows while anything moves. The meter alone stands still for as long as
+// a slow client takes to empty the kernel's buffers.
+func (s *stream) progress() int64 { return s.meter.bytes() + delivered(s.socket) }
+
 func (l *listener) streamIdle() time.Duration {
 	if l.spec.Idle != nil {
 		return *l.spec.Idle
@@ -80,7 +84,7 @@ func (c *conn) watch(ctx, live context.Context, long *sustained) error {
 	look, tick := time.NewTicker(period), time.NewTicker(tickEvery)
 	defer look.Stop()
 	defer tick.Stop()
-	bytes, moved := c.stream.meter.bytes(), time.Now()
+	bytes, moved := c.stream.progress(), time.Now()
 	for {
 		var err error
 		select {
@@ -91,7 +95,7 @@ func (c *conn) watch(ctx, live context.Context, long *sustained) error {
 		case <-tick.C:
 			err = c.bill(ctx, min(max(c.stream.meter.owed(), 1), long.carryLimit))
 		case now := <-look.C:
-			if latest := c.stream.meter.bytes(); latest != bytes {
+			if latest := c.stream.progress(); latest != bytes {
 				bytes, moved = latest, now
 			} else if idle > 0 && now.Sub(moved) >= idle {
 				return errIdle

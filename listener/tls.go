@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -75,9 +76,15 @@ func readClientCAs(file string) (*x509.CertPool, error) {
 	return pool, nil
 }
 
+// underTLS keeps crypto/tls from setting write deadlines. It would give its closing
+// alert five seconds, and so fail a complete reply that the client is slow to take.
+type underTLS struct{ net.Conn }
+
+func (underTLS) SetWriteDeadline(time.Time) error { return nil }
+
 // handshake ends TLS on socket, within the deadline that it already has.
 func handshake(ctx context.Context, socket net.Conn, config *tls.Config) (net.Conn, route.TLS, error) {
-	conn := tls.Server(socket, config)
+	conn := tls.Server(underTLS{socket}, config)
 	if err := conn.HandshakeContext(ctx); peerLeft(err) {
 		return nil, route.TLS{}, errProbe
 	} else if err != nil {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"strings"
 
 	"go.uber.org/zap"
 
@@ -84,7 +85,12 @@ func (c *client) Dial(ctx context.Context, host string, port uint16) (net.Conn, 
 	}
 	address := cmp.Or(verdict.Get("to").String(), net.JoinHostPort(host, strconv.Itoa(int(port))))
 	conn, err := c.unit.Dial(ctx, processor.Destination{Tenant: c.rc.Tenant, Address: address})
-	if errors.Is(err, egress.ErrDenied) {
+	denied := errors.Is(err, egress.ErrDenied)
+	if err != nil && c.token != "" && strings.Contains(err.Error(), c.token) {
+		// The error is logged, and a rule may have made the address from the token.
+		err = errors.New(strings.ReplaceAll(err.Error(), c.token, "[REDACTED]"))
+	}
+	if denied {
 		err = fmt.Errorf("%w: %w", channel.ErrDenied, err)
 	}
 	return conn, err

@@ -11,6 +11,8 @@ import (
 	"os"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route/processor"
 )
@@ -36,6 +38,7 @@ func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 	}
 	verdict := res.Payload.Get("@forward.res")
 	if len(verdict.Get("to").List()) == 0 {
+		rc.Annotate(zap.String("note", "the stack did not set @forward.res.to"))
 		return nil
 	}
 

@@ -198,13 +198,13 @@ func (r *remote) advise(err error) error {
 	case errors.Is(err, channel.ErrIncompatible):
 		advice = "use a host that offers TCP channels, such as `txco ahp serve`"
 	case errors.Is(err, channel.ErrDenied):
-		advice = "add the destination to the host's --allow"
+		advice = "add the destination to the host's --allow, or on a ;handler=ahp listener to its stack's rules and egress policy"
 	case errors.Is(err, channel.ErrUnreachable):
 		advice = "check that the destination is listening, as seen from the host, and that the host is below its --max-channels; its log has the cause"
 	case errors.Is(err, channel.ErrOffline) && r.launcher != nil:
 		advice = "check that the command of --exec runs `txco ahp serve --stdio` with its input attached"
 	case errors.Is(err, channel.ErrOffline):
-		advice = "check the URL, and that the host is running"
+		advice = "check the URL, and that the host is running; if it answers with something other than HTTP, its log says why"
 	default:
 		return err
 	}

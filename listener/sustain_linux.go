@@ -1,0 +1,20 @@
+package listener
+
+import (
+	"net"
+
+	"golang.org/x/sys/unix"
+)
+
+// delivered returns how many bytes have crossed the network on a socket, both
+// ways together, or 0 if it is closed.
+func delivered(socket *net.TCPConn) (n int64) {
+	if raw, err := socket.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+				n = int64(info.Bytes_acked + info.Bytes_received)
+			}
+		})
+	}
+	return n
+}

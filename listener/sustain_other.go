@@ -1,0 +1,7 @@
+//go:build !linux
+
+package listener
+
+import "net"
+
+func delivered(*net.TCPConn) int64 { return 0 }
