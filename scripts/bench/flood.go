@@ -48,5 +48,5 @@ func (b *bench) flood() {
 	}
 	r := b.alternate(measure(0, 16), measure(1, 0))
 	compare("A round trip while another tenant floods on 16 connections", " ms", r[0], "with no flood", r[1], target{})
-	compare("The same, p99", " ms", p99[0], "with no flood", p99[1], target{})
+	compare("The same, p99", " ms", p99[0][1:], "with no flood", p99[1][1:], target{})
 }

@@ -138,7 +138,7 @@ func (b *bench) longLines() {
 	}
 	r := b.alternate(measure(0, 10e6), measure(1, 1e6))
 	compare("A 10 MB line: time", " ms", r[0], "a 1 MB line", r[1], target{atMost: 12})
-	compare("A 10 MB line: peak memory", " MiB", memory[0], "a 1 MB line", memory[1], target{atMost: 12})
+	compare("A 10 MB line: peak memory", " MiB", memory[0][1:], "a 1 MB line", memory[1][1:], target{atMost: 12})
 }
 
 // each returns how much resident memory a server gains for each of many

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"fmt"
 	"io"
@@ -89,7 +90,29 @@ func (b *bench) rate(s *server, l load, p99 *series) func() float64 {
 		if p99 != nil {
 			*p99 = append(*p99, trips.quantile(0.99))
 		}
+		if s.logsUsage {
+			s.awaitUsage(len(trips) * l.inFlight)
+		}
 		check(os.Truncate(s.log, 0)) // or writing it to disk would slow the next round, whoever's it is
 		return rate
+	}
+}
+
+// awaitUsage fails unless the log comes to hold a usage line for each event.
+func (s *server) awaitUsage(events int) {
+	log := must(os.Open(s.log))
+	defer log.Close()
+	lines, found, whole := bufio.NewReaderSize(log, 1<<20), 0, true
+	for deadline := time.Now().Add(10 * time.Second); found < events; {
+		line, err := lines.ReadSlice('\n')
+		if !whole || bytes.Contains(line, []byte(`"usage"`)) {
+			found += bytes.Count(line, []byte("\n"))
+		}
+		if whole = err == nil; !whole {
+			if time.Now().After(deadline) {
+				check(fmt.Errorf("%d events left %d usage lines", events, found))
+			}
+			time.Sleep(10 * time.Millisecond)
+		}
 	}
 }

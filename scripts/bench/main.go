@@ -14,15 +14,19 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
 
-// groups each start what they need, add rows to the table, and stop it again.
-var groups = []struct {
+// group starts what it needs, and adds rows to the table.
+type group struct {
 	name string
 	run  func(*bench)
-}{
+}
+
+var groups = []group{
 	{"lines", (*bench).lines},
 	{"text", (*bench).textLines},
 	{"scale", (*bench).scale},
@@ -62,6 +66,13 @@ func (b *bench) run(only string) (err error) {
 	// Any failure spoils the figures, so it unwinds to here.
 	defer catch(&err)
 	chosen := must(regexp.Compile(only))
+	if !slices.ContainsFunc(groups, func(g group) bool { return chosen.MatchString(g.name) }) {
+		var names []string
+		for _, g := range groups {
+			names = append(names, g.name)
+		}
+		return fmt.Errorf("-only matches none of the groups: %s", strings.Join(names, ", "))
+	}
 	b.dir = must(os.MkdirTemp("", "txco-bench-"))
 	defer os.RemoveAll(b.dir)
 	defer b.stopAll()

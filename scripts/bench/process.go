@@ -83,6 +83,8 @@ type server struct {
 	addr string
 	pid  int
 	log  string
+
+	logsUsage bool
 }
 
 // start runs a program on the given cores, with its output going to a file, and
@@ -101,7 +103,7 @@ func (b *bench) start(cores, addr string, command ...string) *server {
 	for deadline := time.Now().Add(10 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		if conn, err := net.Dial("tcp", addr); err == nil {
 			conn.Close()
-			return &server{addr, cmd.Process.Pid, log.Name()}
+			return &server{addr: addr, pid: cmd.Process.Pid, log: log.Name()}
 		}
 	}
 	panic(failure{fmt.Errorf("%v does not listen:\n%s", command, must(os.ReadFile(log.Name())))})
@@ -174,6 +176,7 @@ func (b *bench) serve(cores string, rules map[string]string, flags ...string) *n
 		b.txco, "serve", "--data-dir", n.dataDir, "--ingress-listeners", "plain=t/_tcp",
 		"--tcp-listen-addrs", "tls=" + n.tlsAddr + ";self-signed,plain=" + addr,
 	}, flags)...)
+	n.logsUsage = true
 	b.apply(n, "t/_tcp", rules)
 	b.control(n, "hostnames", "add", "t.localhost", "--stack", "t")
 	return n

@@ -33,20 +33,24 @@ var (
 	errCorrupt = errors.New("the tunnel changed the stream")
 )
 
-// pour writes noise for a while.
+// pour writes noise for a while, and then how many blocks of it there were.
 func pour(conn net.Conn, span time.Duration) {
-	for start := time.Now(); time.Since(start) < span; {
+	var blocks int64
+	for start := time.Now(); time.Since(start) < span; blocks++ {
 		if _, err := conn.Write(noise); err != nil {
 			return
 		}
 	}
+	_ = binary.Write(conn, binary.BigEndian, blocks) // without it, drink fails
 }
 
-// drink reads to the end, and returns the bytes read, or 0 unless they were noise.
+// drink reads to the end, and returns the bytes read, or 0 unless they were all
+// that pour wrote.
 func drink(conn net.Conn) int64 {
 	sum := crc32.New(castagnoli)
 	n, err := io.CopyBuffer(sum, struct{ io.Reader }{conn}, make([]byte, len(noise)))
-	if err != nil || sum.Sum32() != noiseSum(n/int64(len(noise))) {
+	blocks := n / int64(len(noise))
+	if err != nil || sum.Sum32() != crc32.Update(noiseSum(blocks), castagnoli, binary.BigEndian.AppendUint64(nil, uint64(blocks))) {
 		return 0
 	}
 	return n
@@ -179,7 +183,7 @@ func (b *bench) forward() {
 	n := b.serve(bothCores, readingRules, "--egress-allow-cidrs", far,
 		"--tcp-listen-addrs", "relay="+ours+";handler=forward", "--ingress-listeners", "relay=t/_forward")
 	b.apply(n, "t/_forward", map[string]string{"100/open": `EMIT @forward.res.to = "` + far + `"`})
-	if peer := b.haproxy(bothCores, "", "option splice-request\n\toption splice-response\n\tserver far "+far); peer != nil {
+	if peer := b.haproxy(bothCores, "tune.pipesize 1048576", "option splice-request\n\toption splice-response\n\tserver far "+far); peer != nil {
 		theirs = peer.addr
 	}
 	for _, way := range ways {
