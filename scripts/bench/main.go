@@ -18,6 +18,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/txco/txco/scripts/internal/rig"
 )
 
 // group starts what it needs, and adds rows to the table.
@@ -79,7 +81,7 @@ func (b *bench) run(only string) (err error) {
 
 	if b.txco == "" {
 		b.txco = b.path("txco")
-		b.command("env", "CGO_ENABLED=0", "go", "build", "-o", b.txco, "github.com/txco/txco")
+		check(rig.Build(ctx, b.txco, rig.Mode{Static: true}))
 	}
 	fmt.Println("| Workload | txco | Compared with | Theirs | Ratio | Target |\n|---|--:|---|--:|--:|---|")
 	for _, group := range groups {

@@ -7,15 +7,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
-	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/txco/txco/scripts/internal/rig"
 )
 
 // The cores that a process may be pinned to.
@@ -34,7 +33,6 @@ type bench struct {
 
 	names   int
 	cleanup []func()
-	serving sync.WaitGroup
 }
 
 func (b *bench) path(name string) string { return filepath.Join(b.dir, name) }
@@ -45,8 +43,7 @@ func (b *bench) newPath(kind string) string {
 }
 
 func write(name, text string) string {
-	check(os.MkdirAll(filepath.Dir(name), 0o700))
-	check(os.WriteFile(name, []byte(text), 0o600))
+	check(rig.Write(name, text))
 	return name
 }
 
@@ -61,9 +58,7 @@ func installed(name string) string {
 }
 
 func (b *bench) command(name string, args ...string) {
-	if out, err := exec.CommandContext(b.ctx, name, args...).CombinedOutput(); err != nil {
-		check(fmt.Errorf("%s %v: %w\n%s", name, args, err, out))
-	}
+	must(rig.Run(exec.CommandContext(b.ctx, name, args...)))
 }
 
 // pinSelf moves the load generator.
@@ -80,8 +75,8 @@ func freeAddr() string {
 
 // server is a process that listens.
 type server struct {
+	*rig.Process
 	addr string
-	pid  int
 	log  string
 
 	logsUsage bool
@@ -94,16 +89,15 @@ func (b *bench) start(cores, addr string, command ...string) *server {
 	defer log.Close()
 	cmd := exec.CommandContext(b.ctx, "taskset", slices.Concat([]string{"-c", cores}, command)...)
 	cmd.Stdout, cmd.Stderr = log, log
-	check(cmd.Start())
+	process := must(rig.Start(cmd))
 	b.cleanup = append(b.cleanup, func() {
-		_ = cmd.Process.Signal(syscall.SIGKILL)
-		_ = cmd.Wait()
+		process.Stop(os.Kill, 0)
 		os.Remove(log.Name())
 	})
 	for deadline := time.Now().Add(10 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		if conn, err := net.Dial("tcp", addr); err == nil {
 			conn.Close()
-			return &server{addr: addr, pid: cmd.Process.Pid, log: log.Name()}
+			return &server{Process: process, addr: addr, log: log.Name()}
 		}
 	}
 	panic(failure{fmt.Errorf("%v does not listen:\n%s", command, must(os.ReadFile(log.Name())))})
@@ -111,23 +105,10 @@ func (b *bench) start(cores, addr string, command ...string) *server {
 
 // listen serves each connection to a new address in this process.
 func (b *bench) listen(serve func(*net.TCPConn)) string {
-	ln := must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
-	ctx, cancel := context.WithCancel(b.ctx)
-	b.cleanup = append(b.cleanup, cancel, func() { ln.Close() })
-	b.serving.Go(func() {
-		for {
-			conn, err := ln.AcceptTCP()
-			if err != nil {
-				return
-			}
-			b.serving.Go(func() {
-				defer conn.Close()
-				defer context.AfterFunc(ctx, func() { conn.Close() })()
-				serve(conn)
-			})
-		}
-	})
-	return ln.Addr().String()
+	addr, stop, err := rig.Listen(serve)
+	check(err)
+	b.cleanup = append(b.cleanup, stop)
+	return addr
 }
 
 func (b *bench) stopAll() {
@@ -135,14 +116,9 @@ func (b *bench) stopAll() {
 		stop()
 	}
 	b.cleanup = nil
-	b.serving.Wait()
 }
 
-// memory returns a field of the process's status, such as VmRSS, in KiB.
-func (s *server) memory(field string) float64 {
-	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", s.pid)))
-	return must(strconv.ParseFloat(string(regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(status)[1]), 64))
-}
+func (s *server) memory(field string) float64 { return must(s.Memory(field)) }
 
 // together runs n functions at once, and fails if one does.
 func together(n int, work func(i int)) {

@@ -1,0 +1,155 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// What a process may keep once it has been used.
+const (
+	heapSlack    = 2 << 20  // metrics' series, and tables that are built on first use
+	offHeapSlack = 32 << 20 // SQLite's caches, and the runtime's own tables
+	storeFiles   = 11       // a pool of five connections with two each, and their index
+)
+
+// holdings is what a process holds. Without metrics, only its descriptors are known.
+type holdings struct {
+	goroutines, descriptors int
+	heap, offHeap           float64 // bytes
+	open                    float64 // connections and channels, by its own count
+	collections             float64
+}
+
+func (h holdings) String() string {
+	if h.goroutines == 0 {
+		return fmt.Sprintf("%d descriptors", h.descriptors)
+	}
+	return fmt.Sprintf("%d goroutines, %d descriptors, %.1f MiB of heap and %.1f outside it, %.0f open",
+		h.goroutines, h.descriptors, h.heap/(1<<20), h.offHeap/(1<<20), h.open)
+}
+
+var scraper = &http.Client{Timeout: patience, Transport: &http.Transport{DisableCompression: true}}
+
+// scrape returns the process's metrics, each summed over its labels.
+func (p *process) scrape(ctx context.Context) (map[string]float64, error) {
+	body, err := get(ctx, scraper, "http://"+p.addrs["metrics"]+"/metrics")
+	metrics := map[string]float64{}
+	for line := range strings.Lines(body) {
+		if n, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' ')+1:]), 64); err == nil {
+			metrics[line[:strings.IndexAny(line, "{ ")]] += n
+		}
+	}
+	return metrics, err
+}
+
+func get(ctx context.Context, client *http.Client, url string) (string, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("%s: %s", url, resp.Status)
+	}
+	body, err := io.ReadAll(resp.Body)
+	return string(body), err
+}
+
+// measure reads what the process holds. Each scrape makes garbage, so measuring over
+// and over also makes it collect, which empties its pools.
+func (p *process) measure(ctx context.Context) (h holdings, err error) {
+	if p.addrs["metrics"] != "" {
+		m, err := p.scrape(ctx)
+		if err != nil {
+			return h, err
+		}
+		resident, err := p.Memory("RssAnon")
+		if err != nil {
+			return h, err
+		}
+		h = holdings{
+			goroutines: int(m["go_goroutines"]), heap: m["go_memstats_heap_alloc_bytes"], collections: m["go_gc_duration_seconds_count"],
+			offHeap: max(resident*1024-m["go_memstats_heap_sys_bytes"]+m["go_memstats_heap_released_bytes"], 0),
+			open:    m["txco_connections_open"] + m["txco_ahp_clients_open"] + m["txco_ahp_channels_open"],
+		}
+	}
+	dir := fmt.Sprintf("/proc/%d/fd", p.PID())
+	files, err := os.ReadDir(dir)
+	store := 0
+	for _, file := range files {
+		if target, _ := os.Readlink(filepath.Join(dir, file.Name())); strings.Contains(target, "/txco.db") {
+			store++
+		}
+	}
+	h.descriptors = len(files) - min(store, storeFiles)
+	return h, err
+}
+
+// baseline returns what the process holds just after collecting its garbage.
+func (p *process) baseline(ctx context.Context) (holdings, error) {
+	first, err := p.measure(ctx)
+	now := first
+	for err == nil && p.addrs["metrics"] != "" && now.collections < first.collections+3 {
+		now, err = p.measure(ctx)
+	}
+	return now, err
+}
+
+// excess names what h has more of than before.
+func (h holdings) excess(before holdings, race bool) (names []string) {
+	for name, over := range map[string]bool{
+		"goroutines":  h.goroutines > before.goroutines,
+		"descriptors": h.descriptors > before.descriptors,
+		"open gauges": h.open != before.open,
+		// The race detector never returns its own memory.
+		"memory": h.heap > before.heap+heapSlack || !race && h.offHeap > before.offHeap+offHeapSlack,
+	} {
+		if over {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (s *soak) awaitBaseline(ctx context.Context, p *process, before holdings) error {
+	for end := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
+		now, err := p.baseline(ctx)
+		if err != nil {
+			return err
+		}
+		excess := now.excess(before, s.build.Race)
+		if len(excess) > 0 && time.Now().Before(end) {
+			continue
+		}
+		s.say("%-9s  before: %v\n%-9s  after:  %v", p.name, before, "", now)
+		for _, name := range excess {
+			s.violate(name, "the %s did not return to its baseline", p.name)
+		}
+		if p == s.node && now.goroutines > before.goroutines {
+			return s.showGoroutines(ctx)
+		}
+		return nil
+	}
+}
+
+func (s *soak) showGoroutines(ctx context.Context) error {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", s.node.addrs["admin"])
+	}
+	client := &http.Client{Timeout: patience, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
+	profile, err := get(ctx, client, "http://txco/debug/pprof/goroutine?debug=1")
+	s.say("%.8000s", profile)
+	return err
+}

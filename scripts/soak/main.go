@@ -1,0 +1,118 @@
+// Soak keeps the real txco binary busy on loopback with good and bad clients while
+// its stacks change, and checks every answer, the bill, and that nothing is left
+// behind. It prints what it counted, and exits with 1 if anything was wrong.
+//
+//	go run ./scripts/soak                        # ten minutes
+//	go run ./scripts/soak -race -duration 1m -seed 7
+//
+// It needs Linux.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/txco/txco/scripts/internal/rig"
+)
+
+// patience bounds each wait; only a failure uses it up.
+const patience = time.Minute
+
+type options struct {
+	duration time.Duration
+	seed     uint64
+	build    rig.Mode
+}
+
+// timeout is what txco allows a client that stalls. A short soak cannot wait long
+// for it, and a long one is more likely to meet a pause of the machine's.
+func (o options) timeout() time.Duration {
+	return min(max(o.duration/40, 5*time.Second), 15*time.Second)
+}
+
+type soak struct {
+	options
+	tally
+	site
+	ledger    *ledger
+	visits    atomic.Uint32 // numbers them
+	transfers sync.Map      // *transfer by key, for the backend to find
+	cleanup   []func()
+}
+
+func main() {
+	var o options
+	flag.DurationVar(&o.duration, "duration", 10*time.Minute, "how long clients keep coming")
+	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e9), "decides what each client does; a new one by default")
+	flag.BoolVar(&o.build.Race, "race", false, "build txco with the race detector")
+	flag.Parse()
+	if flag.NArg() > 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	o.build.Static = !o.build.Race
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, o, os.Stdout)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "soak:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, o options, out io.Writer) (err error) {
+	if runtime.GOOS != "linux" {
+		return errors.New("this needs Linux, for /proc and for the whole of 127.0.0.0/8")
+	}
+	fmt.Fprintf(out, "soak -duration %v -seed %d -race=%t\n", o.duration, o.seed, o.build.Race)
+	s := &soak{options: o, tally: tally{out: out}}
+	s.ledger = newLedger(&s.tally)
+	if s.dir, err = os.MkdirTemp("", "txco-soak-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(s.dir)
+	s.txco = filepath.Join(s.dir, "txco")
+	if err := rig.Build(ctx, s.txco, o.build); err != nil {
+		return err
+	}
+
+	err = s.exercise(ctx)
+	for _, stop := range slices.Backward(s.cleanup) {
+		stop()
+	}
+	return errors.Join(err, s.report())
+}
+
+func (s *soak) exercise(ctx context.Context) error {
+	if err := s.open(ctx); err != nil {
+		return err
+	}
+	processes := []*process{s.node, s.host, s.forwarder}
+	before := make([]holdings, len(processes))
+	for i, p := range processes {
+		var err error
+		if before[i], err = p.baseline(ctx); err != nil {
+			return err
+		}
+	}
+	s.traffic(ctx)
+	for i, p := range processes {
+		if err := s.awaitBaseline(ctx, p, before[i]); err != nil {
+			return err
+		}
+	}
+	return s.audit(ctx)
+}

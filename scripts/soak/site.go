@@ -1,0 +1,120 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/txco/txco/scripts/internal/rig"
+)
+
+const (
+	token        = "only-for-the-soak-on-loopback"
+	anyPort      = "127.0.0.1:0"
+	maxLineBytes = 64 << 10
+)
+
+// site is the processes under test, and the servers behind them.
+type site struct {
+	dir, txco             string
+	node, host, forwarder *process
+	backend, tlsBackend   string
+	tenants               []*tenant
+	roots                 *x509.CertPool
+	certificate           atomic.Pointer[tls.Certificate] // the node's, which tlsBackend serves too
+}
+
+func (s *site) dataDir() string { return filepath.Join(s.dir, "data") }
+
+// open starts everything, and deploys the first rules.
+func (s *soak) open(ctx context.Context) (err error) {
+	s.tenants = []*tenant{{slug: "steady"}, {slug: "flicker", flickers: true}, {slug: "counter", counts: true}}
+	if err := s.openBackends(); err != nil {
+		return err
+	}
+	if err := rig.Write(filepath.Join(s.dir, "token"), token); err != nil {
+		return err
+	}
+	timeout, ignore := s.timeout().String(), func(*logLine) {}
+	if s.host, err = s.start(ctx, "host", []string{"ready"}, ignore,
+		"ahp", "serve", "--listen", anyPort, "--metrics-addr", anyPort, "--allow", s.backend, "--connect-timeout", timeout,
+	); err != nil {
+		return err
+	}
+	hostURL := "ws://" + s.host.addrs["ahp"]
+	if s.forwarder, err = s.start(ctx, "forwarder", []string{"ready", "connected"}, ignore,
+		"ahp", "forward", hostURL, "-L", "0:"+s.backend, "-D", "0", "--connect-timeout", timeout,
+	); err != nil {
+		return err
+	}
+	if s.node, err = s.start(ctx, "node", []string{"ready", "connected"}, s.ledger.hear, s.nodeArgs(hostURL)...); err != nil {
+		return err
+	}
+	certificate, err := tls.LoadX509KeyPair(filepath.Join(s.dataDir(), "tls", "self-signed.pem"), filepath.Join(s.dataDir(), "tls", "self-signed.key"))
+	if err != nil {
+		return err
+	}
+	s.certificate.Store(&certificate)
+	s.roots = x509.NewCertPool()
+	s.roots.AddCert(certificate.Leaf)
+	for _, t := range s.tenants {
+		if err := s.enrol(ctx, t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *soak) openBackends() (err error) {
+	var stop func()
+	if s.backend, stop, err = rig.Listen(func(socket *net.TCPConn) { s.serveTransfer(&link{Conn: socket, socket: socket}) }); err != nil {
+		return err
+	}
+	s.cleanup = append(s.cleanup, stop)
+	config := &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.certificate.Load(), nil }}
+	if s.tlsBackend, stop, err = rig.Listen(func(socket *net.TCPConn) {
+		s.serveTransfer(&link{Conn: tls.Server(socket, config), socket: socket})
+	}); err != nil {
+		return err
+	}
+	s.cleanup = append(s.cleanup, stop)
+	return nil
+}
+
+func (s *soak) nodeArgs(hostURL string) []string {
+	var slugs []string
+	for _, t := range s.tenants {
+		slugs = append(slugs, t.slug)
+	}
+	timeout := s.timeout().String()
+	args := []string{
+		"serve", "--metrics-addr", anyPort,
+		"--log-level", "debug", // so that probes get a close line too
+		"--egress-allow-cidrs", s.backend + "," + s.tlsBackend,
+		"--ahp-upstreams", "host=" + hostURL + ";token-file=token;tenants=" + strings.Join(slugs, "|"),
+		"--tcp-max-line-bytes", strconv.Itoa(maxLineBytes), "--tcp-conn-fuel", strconv.Itoa(connectFuel),
+		"--max-fuel-per-request", "400", // so that a few MiB are too much for one run to carry
+		"--tcp-handshake-timeout", timeout, "--tcp-connect-resp-timeout", timeout,
+		"--tcp-resp-timeout", timeout, "--tcp-max-idle-timeout", timeout,
+	}
+	for _, d := range doors {
+		if d.owner != byNode {
+			continue
+		}
+		for i, t := range s.tenants {
+			if i == 0 || d.front == plain {
+				args = append(args, "--tcp-listen-addrs", fmt.Sprintf("%s=%s;handler=%s%s", d.listener(t), anyPort, d.handler, d.front))
+			}
+			if d.front == plain {
+				args = append(args, "--ingress-listeners", fmt.Sprintf("%s=%s:%s", d.listener(t), t.slug, inlets[d.handler]))
+			}
+		}
+	}
+	return args
+}

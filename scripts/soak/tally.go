@@ -1,0 +1,67 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+)
+
+// maxShown is how many violations of one check are printed.
+const maxShown = 5
+
+// tally is what a soak has counted, and what it has found wrong.
+type tally struct {
+	mu         sync.Mutex
+	out        io.Writer
+	counts     map[string]int64
+	violations map[string]int64 // by check
+}
+
+func add(counts *map[string]int64, name string, n int64) int64 {
+	if *counts == nil {
+		*counts = map[string]int64{}
+	}
+	(*counts)[name] += n
+	return (*counts)[name]
+}
+
+func (t *tally) count(what string, n int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	add(&t.counts, what, n)
+}
+
+func (t *tally) counted(what string) int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.counts[what]
+}
+
+func (t *tally) say(format string, args ...any) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	fmt.Fprintf(t.out, format+"\n", args...)
+}
+
+func (t *tally) violate(check, format string, args ...any) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if add(&t.violations, check, 1) <= maxShown {
+		fmt.Fprintf(t.out, "VIOLATION of %s: %s\n", check, fmt.Sprintf(format, args...))
+	}
+}
+
+// report prints the counts, and fails if there was a violation.
+func (t *tally) report() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, what := range slices.Sorted(maps.Keys(t.counts)) {
+		fmt.Fprintf(t.out, "%14d  %s\n", t.counts[what], what)
+	}
+	if len(t.violations) > 0 {
+		return fmt.Errorf("violations, by check: %v", t.violations)
+	}
+	return nil
+}
