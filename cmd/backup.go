@@ -65,7 +65,7 @@ func saveBackup(ctx context.Context, client *admin.Client, file string) (int64, 
 	dir := filepath.Dir(file)
 	draft, err := os.CreateTemp(dir, ".txco-backup-")
 	if err != nil {
-		return 0, fmt.Errorf("cannot write in %s: %w", dir, errors.Unwrap(err))
+		return 0, fmt.Errorf("cannot write in %s: %w; name a file in a folder that exists and can be written", dir, errors.Unwrap(err))
 	}
 	defer os.Remove(draft.Name())
 	size, err := client.Backup(ctx, draft)

@@ -17,8 +17,9 @@ import (
 
 func newPush(g *globals) *cobra.Command {
 	return remote(g, &cobra.Command{
-		Use:   "push STACK [DIR]",
-		Short: "Deploy one stack",
+		Use:        "push STACK [DIR]",
+		Short:      "Deploy one stack",
+		SuggestFor: []string{"deploy"},
 		Long: `Deploy the rules in DIR/OPS/STACK and leave the stack active.
 
 They are live, on open connections too, when the command returns. Rules with

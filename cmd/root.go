@@ -36,6 +36,9 @@ func Execute() {
 		fmt.Fprintf(os.Stderr, "see `%s --help`\n", c.CommandPath())
 		os.Exit(exitUsage)
 	}
+	if fix := advice(err); fix != "" {
+		fmt.Fprintln(os.Stderr, plain.Line(fix))
+	}
 	os.Exit(exitFailure)
 }
 
@@ -109,7 +112,7 @@ func subcommand(c *cobra.Command, args []string) error {
 		return nil
 	}
 	c.SuggestionsMinimumDistance = 2
-	if near := c.SuggestionsFor(args[0]); near != nil {
+	if near := c.SuggestionsFor(args[0]); len(near) > 0 {
 		return usagef("unknown command %q; did you mean %s?", args[0], strings.Join(near, " or "))
 	}
 	return usagef("unknown command %q", args[0])

@@ -12,8 +12,9 @@ import (
 
 func newActivate(g *globals) *cobra.Command {
 	c := &cobra.Command{
-		Use:   "activate STACK",
-		Short: "Put a stack back in service, or roll it back",
+		Use:        "activate STACK",
+		Short:      "Put a stack back in service, or roll it back",
+		SuggestFor: []string{"rollback"},
 		Example: `  # Undo a deactivation
   txco activate shop/_tcp
 

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -40,6 +41,7 @@ func newStatus(g *globals) *cobra.Command {
 		if err := printTable(c, "LISTENER ADDRESS HANDLER TRANSPORT CONNS INGRESS", status.Listeners, listenerRow); err != nil {
 			return err
 		}
+		defer noteDeadEnds(c, status)
 		say(c, "")
 		if len(status.Stacks) == 0 {
 			say(c, "no stacks; deploy one with `txco push STACK`")
@@ -47,6 +49,30 @@ func newStatus(g *globals) *cobra.Command {
 		}
 		return printTable(c, "TENANT STACK STATE VERSION RULES UPDATED", status.Stacks, stackRow)
 	})
+}
+
+// noteDeadEnds names the listeners whose connections find no stack. It judges only
+// by the stacks that status lists, and not at all if boot rules may route.
+func noteDeadEnds(c *cobra.Command, status admin.Status) {
+	active := map[route.Target]bool{}
+	for _, s := range status.Stacks {
+		if s.Active && s.Tenant == "" {
+			return
+		}
+		active[route.Target{Tenant: s.Tenant, Stack: s.Name}] = s.Active
+	}
+	flag := func(name string) string { return c.Flag(name).Value.String() }
+	tenant := cmp.Or(status.Tenant, flag("tenant"), route.DefaultTenant)
+	for _, l := range status.Listeners {
+		// A forward listener may be reading the hostname of TLS that it passes through.
+		byHostname := l.TLS || l.Proxy || l.Handler == "forward"
+		switch {
+		case l.Route.Stack == "" && !byHostname && status.Tenant == "" && !status.Throwaway:
+			remark(c, "note: listener %s has no route; start the daemon with --ingress-listeners %[1]s=STACK", l.Name)
+		case l.Route.Stack != "" && !active[l.Route] && (l.Route.Tenant == tenant || flag("all-tenants") == "true"):
+			remark(c, "note: listener %s leads to %s, which is not active; push or activate it, or correct the route", l.Name, l.Route.Stack)
+		}
+	}
 }
 
 func listenerRow(l admin.Listener) []string {

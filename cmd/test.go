@@ -1,7 +1,9 @@
 package cmd
 
 import (
+	"errors"
 	"fmt"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -76,12 +78,16 @@ func (t testFlags) playAll(c *cobra.Command, dir string, stacks []string, o sand
 		return err
 	}
 	if len(files) == 0 {
-		example := filepath.Join(dir, "OPS", stacks[0], "hello"+txtest.Suffix)
+		playable := slices.IndexFunc(stacks, func(s string) bool { return path.Base(s) != "_forward" && path.Base(s) != "_ahp" })
+		if playable < 0 {
+			return errors.New("there are no transcripts, and relays take none; push them to `txco serve`, and watch them with `txco trace`")
+		}
+		example := filepath.Join(dir, "OPS", stacks[playable], "hello"+txtest.Suffix)
 		return fmt.Errorf("there are no transcripts; write one such as %s, as `txco test --help` describes", plain.Line(example))
 	}
 	unwanted := func(f txtest.File) bool { return !strings.Contains(filepath.ToSlash(f.Path), filepath.ToSlash(t.only)) }
 	if files = slices.DeleteFunc(files, unwanted); len(files) == 0 {
-		return fmt.Errorf("--only: no transcript's path holds %q", t.only)
+		return fmt.Errorf("--only: no transcript's path holds %q; without --only, each path is printed", t.only)
 	}
 	verdicts := map[string]int{}
 	for _, file := range files {

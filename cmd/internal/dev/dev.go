@@ -240,6 +240,9 @@ func (s *server) apply(ctx context.Context) error {
 
 	if d := s.plan.directions(s.Options, s.stacks, hosts); d != s.directions {
 		s.directions = d
+		if s.Node.Dir != nil {
+			d += "\nIn another terminal, `txco trace` shows which rules fire, and why one fails."
+		}
 		s.say("%s\nWatching %s for changes. Ctrl-C stops.\n", d, plain.Line(s.Dir))
 	}
 	return nil

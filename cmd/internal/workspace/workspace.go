@@ -55,9 +55,20 @@ func scan(dir string) (*Tree, error) {
 		return t, err
 	}
 	if err != nil || !info.IsDir() {
-		return t, fmt.Errorf("there is no folder %s; name the directory that holds OPS, where a rule is a file such as OPS/shop/_tcp/100/greet.txcl", plain.Line(t.root))
+		return t, fmt.Errorf("there is no folder %s; %s", plain.Line(t.root), plain.Line(wayToRules(dir)))
 	}
 	return t, t.walk("", []fs.FileInfo{info})
+}
+
+// wayToRules says what to do about a dir that has no OPS folder.
+func wayToRules(dir string) string {
+	abs, _ := filepath.Abs(dir) // without it, only the general advice is left
+	for ; abs != filepath.Dir(abs); abs = filepath.Dir(abs) {
+		if info, err := os.Stat(abs); err == nil && info.IsDir() && filepath.Base(abs) == opsFolder {
+			return "name the directory that holds OPS, which is " + filepath.Dir(abs)
+		}
+	}
+	return "name the directory that holds OPS, or start one here with `txco init shop`"
 }
 
 // walk visits folder, a slash-separated path below OPS; open holds it and its ancestors.
