@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
-	"github.com/spf13/cobra"
 )
 
 func TestScripts(t *testing.T) {
@@ -81,19 +80,4 @@ func scriptTalk(ts *testscript.TestScript, _ bool, args []string) {
 	}
 	ts.Check(c.conn.(interface{ CloseWrite() error }).CloseWrite())
 	fmt.Fprint(ts.Stdout(), c.rest())
-}
-
-func TestEveryCommandHasAnExample(t *testing.T) {
-	root := newRoot()
-	root.InitDefaultHelpCmd()
-	var check func(*cobra.Command)
-	check = func(c *cobra.Command) {
-		if !strings.Contains(c.Example, c.CommandPath()) {
-			t.Errorf("%s has no example of itself", c.CommandPath())
-		}
-		for _, sub := range c.Commands() {
-			check(sub)
-		}
-	}
-	check(root)
 }

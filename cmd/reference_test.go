@@ -1,0 +1,135 @@
+package cmd
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+var rewrite = flag.Bool("rewrite", false, "write docs/flags.md from the commands")
+
+const rewriteCommand = "go test ./cmd -run TestFlagReference -rewrite"
+
+const referenceHead = "# Commands and flags\n\n" +
+	"<!-- Generated from the commands. To change it, change them and run: " + rewriteCommand + " -->\n\n" +
+	"`txco COMMAND --help` has examples. Every command takes [`--data-dir`](operations.md#the-data-directory), and every\n" +
+	"flag has [a twin in the environment](operations.md#the-environment). A flag that commands share is described once.\n" +
+	"A command marked † talks to a daemon, and takes the flags of [`txco status`](#txco-status) that say which:\n"
+
+var daemonFlags = []string{"--target", "--token-file", "--ca-file", "--allow-plain-http"}
+
+func TestFlagReferenceIsCurrent(t *testing.T) {
+	const file = "../docs/flags.md"
+	want := reference()
+	if *rewrite {
+		if err := os.WriteFile(file, []byte(want), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	got, err := os.ReadFile(file)
+	if err != nil || strings.ReplaceAll(string(got), "\r\n", "\n") != want {
+		t.Errorf("docs/flags.md is stale or missing; regenerate it with: %s", rewriteCommand)
+	}
+}
+
+// referencePage is docs/flags.md in the making.
+type referencePage struct {
+	strings.Builder
+	describedBy map[string]*cobra.Command // by a flag's row
+}
+
+func reference() string {
+	p := referencePage{describedBy: map[string]*cobra.Command{}}
+	p.WriteString(referenceHead + "`" + strings.Join(daemonFlags, "`, `") + "`.\n")
+	root := newRoot()
+	for _, group := range append(root.Groups(), &cobra.Group{Title: "Other"}) {
+		fmt.Fprintf(&p, "\n## %s\n", strings.TrimSuffix(group.Title, ":"))
+		commands := slices.Clone(root.Commands())
+		// These two have the flags that the others share.
+		for _, name := range []string{"status", "serve"} {
+			i := slices.IndexFunc(commands, func(c *cobra.Command) bool { return c.Name() == name })
+			first := commands[i]
+			commands = slices.Insert(slices.Delete(commands, i, i+1), 0, first)
+		}
+		for _, c := range commands {
+			if c.GroupID == group.ID {
+				p.command(c)
+			}
+		}
+	}
+	return p.String()
+}
+
+func (p *referencePage) command(c *cobra.Command) {
+	if !c.HasSubCommands() || c.HasAvailableLocalFlags() {
+		fmt.Fprintf(p, "\n### %s\n\n`%s`%s: %s.\n", c.CommandPath(), strings.TrimSuffix(c.UseLine(), " [flags]"), choose(isRemote(c), " †", ""), prose(c.Short))
+		p.flags(c)
+	}
+	for _, sub := range c.Commands() {
+		p.command(sub)
+	}
+}
+
+func isRemote(c *cobra.Command) bool { return c.Flag("target") != nil }
+
+func (p *referencePage) flags(c *cobra.Command) {
+	var rows []string
+	var owners []*cobra.Command
+	shared := map[*cobra.Command][]string{}
+	c.NonInheritedFlags().VisitAll(func(f *pflag.Flag) {
+		row := flagRow(f)
+		owner := p.describedBy[row]
+		if owner == nil {
+			p.describedBy[row], rows = c, append(rows, row)
+			return
+		}
+		if isRemote(c) && slices.Contains(daemonFlags, "--"+f.Name) {
+			return
+		}
+		if shared[owner] == nil {
+			owners = append(owners, owner)
+		}
+		shared[owner] = append(shared[owner], "`--"+f.Name+"`")
+	})
+	if rows != nil {
+		p.WriteString("\n| Flag | Default | Meaning |\n|---|---|---|\n" + strings.Join(rows, ""))
+	}
+	if owners != nil {
+		p.WriteString("\n")
+	}
+	for _, owner := range owners {
+		path := owner.CommandPath()
+		fmt.Fprintf(p, "As for [`%s`](#%s): %s.\n", path, strings.ReplaceAll(path, " ", "-"), strings.Join(shared[owner], ", "))
+	}
+}
+
+func flagRow(f *pflag.Flag) string {
+	value, usage := pflag.UnquoteUsage(f)
+	name := strings.TrimSpace("--" + f.Name + " " + strings.ToUpper(value))
+	if f.Shorthand != "" {
+		name = "-" + f.Shorthand + ", " + name
+	}
+	var initial string
+	if text := strings.Trim(f.DefValue, "[]"); text != "" && text != "false" && text != "0" {
+		initial = "`" + text + "`"
+	}
+	if before, words, ok := strings.Cut(usage, " (default "); ok {
+		usage, initial = before, prose(strings.TrimSuffix(words, ")"))
+	} else if f.DefValue == "0" {
+		initial = "`0`"
+	}
+	cell := func(text string) string { return strings.ReplaceAll(text, "|", `\|`) }
+	return fmt.Sprintf("| `%s` | %s | %s |\n", name, cell(initial), cell(prose(usage)))
+}
+
+// literal matches a word of a help text that Markdown could take for its own, less the punctuation after it.
+var literal = regexp.MustCompile(`\S*(?:--|[\[*$_@~]|://)(?:\S*[^\s,;.])?`)
+
+func prose(text string) string { return literal.ReplaceAllString(text, "`$0`") }
