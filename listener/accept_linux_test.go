@@ -20,7 +20,7 @@ func TestAcceptSurvivesRunningOutOfDescriptors(t *testing.T) {
 		return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: limit.Max})
 	}})
 	n.awaitLog("cannot accept", 0)
-	<-time.After(10 * minAcceptBackoff) // for several more failures
+	<-time.After(50 * time.Millisecond) // for several more failures
 	restore()
 
 	c.expect("hello\n")

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/txco/txco/listener/socket"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/tlsmgr"
 )
@@ -24,7 +25,7 @@ func TestListenBindsAllOrNone(t *testing.T) {
 	n := start(t, setup{name: "unmapped"})
 	fields(n.awaitLog("listening", 0).ContextMap()).want(t, fields{"listener": "unmapped", "addr": n.addr})
 
-	spare := must(listenTCP("127.0.0.1:0"))
+	spare := must(socket.Listen("127.0.0.1:0"))
 	free := spare.Addr().String()
 	check(t, spare.Close())
 	for entry, want := range map[string]string{
@@ -37,7 +38,7 @@ func TestListenBindsAllOrNone(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", entry, err, want)
 		}
 	}
-	check(t, must(listenTCP(free)).Close())
+	check(t, must(socket.Listen(free)).Close())
 	if lines := n.logs.FilterMessage("listening").Len(); lines != 1 {
 		t.Errorf("%d listeners were announced", lines)
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/txco/txco/listener/socket"
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
 )
@@ -96,7 +97,7 @@ func TestSetDrainingTurnsAwayOnlyNewConnections(t *testing.T) {
 }
 
 func TestActivatedSocketIsLetGoBeforeTheDrain(t *testing.T) {
-	held := must(listenTCP("127.0.0.1:0")) // as systemd holds it
+	held := must(socket.Listen("127.0.0.1:0")) // as systemd holds it
 	defer held.Close()
 	finish := make(chan struct{})
 	n := start(t, setup{

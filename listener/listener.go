@@ -12,16 +12,10 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/time/rate"
 
+	"github.com/txco/txco/listener/socket"
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route/processor"
-)
-
-const (
-	minAcceptBackoff = 5 * time.Millisecond
-	maxAcceptBackoff = time.Second
-	acceptLogEvery   = 30 * time.Second
 )
 
 // listener is one bound Spec.
@@ -77,46 +71,10 @@ func (s *Server) openSocket(address string) (*net.TCPListener, error) {
 		}
 		return s.opts.Activated(name)
 	}
-	return listenTCP(address)
+	return socket.Listen(address)
 }
 
-func listenTCP(address string) (*net.TCPListener, error) {
-	addr, err := net.ResolveTCPAddr("tcp", address)
-	if err != nil {
-		return nil, err
-	}
-	if addr.IP.To4() != nil {
-		return net.ListenTCP("tcp4", addr) // or 0.0.0.0 would open IPv6 too
-	}
-	return net.ListenTCP("tcp", addr)
-}
-
-// acceptLoop accepts until the socket is closed. Any other error passes, as a
-// shortage of descriptors does, so it waits and tries again.
-func (l *listener) acceptLoop() {
-	backoff := minAcceptBackoff
-	complain := rate.Sometimes{Interval: acceptLogEvery}
-	for {
-		socket, err := l.socket.AcceptTCP()
-		if err == nil {
-			backoff = minAcceptBackoff
-			l.accept(socket)
-			continue
-		}
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		complain.Do(func() {
-			l.log.Error("cannot accept; retrying. If descriptors ran out, raise ulimit -n or set --tcp-max-conns", zap.Error(err))
-		})
-		select {
-		case <-time.After(backoff):
-			backoff = min(2*backoff, maxAcceptBackoff)
-		case <-l.server.ctx.Done():
-			return
-		}
-	}
-}
+func (l *listener) acceptLoop() { socket.Accept(l.server.ctx, l.socket.AcceptTCP, l.log, l.accept) }
 
 // accept starts a connection's goroutine, or closes it. It waits on no peer.
 func (l *listener) accept(socket *net.TCPConn) {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/txco/txco/cmd/internal/systemd"
+	"github.com/txco/txco/listener/socket"
 )
 
 var plainName = regexp.MustCompile(`^[\pL\pM\pN_.-]{1,254}$`)
@@ -70,14 +71,7 @@ func Listen(address string) (*net.TCPListener, error) {
 	if name, activated := strings.CutPrefix(address, systemd.Prefix); activated {
 		return systemd.Socket(name)
 	}
-	addr, err := net.ResolveTCPAddr("tcp", address)
-	if err != nil {
-		return nil, err
-	}
-	if addr.IP.To4() != nil {
-		return net.ListenTCP("tcp4", addr) // or 0.0.0.0 would open IPv6 too
-	}
-	return net.ListenTCP("tcp", addr)
+	return socket.Listen(address)
 }
 
 // IsLoopback reports whether HOST:PORT can be reached from this machine alone.

@@ -5,51 +5,19 @@ package tunnel
 
 import (
 	"context"
-	"errors"
 	"net"
 	"sync"
-	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/time/rate"
-)
 
-const (
-	minAcceptBackoff = 5 * time.Millisecond
-	maxAcceptBackoff = time.Second
-	acceptLogEvery   = 30 * time.Second
+	"github.com/txco/txco/listener/socket"
 )
-
-type acceptor interface {
-	AcceptTCP() (*net.TCPConn, error)
-	Close() error
-}
 
 // accept gives each connection to handle, on a goroutine of its own, until ctx
 // ends. Then it closes ln and waits for the handlers, which must heed ctx too.
-func accept(ctx context.Context, ln acceptor, log *zap.Logger, handle func(*net.TCPConn)) {
+func accept(ctx context.Context, ln *net.TCPListener, log *zap.Logger, handle func(*net.TCPConn)) {
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
 	defer context.AfterFunc(ctx, func() { ln.Close() })()
-
-	complain := rate.Sometimes{Interval: acceptLogEvery}
-	for backoff := minAcceptBackoff; ; {
-		conn, err := ln.AcceptTCP()
-		if err == nil {
-			backoff = minAcceptBackoff
-			handlers.Go(func() { handle(conn) })
-			continue
-		}
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		// Any other error passes, as a shortage of descriptors does.
-		complain.Do(func() { log.Error("cannot accept; retrying. If descriptors ran out, raise ulimit -n", zap.Error(err)) })
-		select {
-		case <-time.After(backoff):
-			backoff = min(2*backoff, maxAcceptBackoff)
-		case <-ctx.Done():
-			return
-		}
-	}
+	socket.Accept(ctx, ln.AcceptTCP, log, func(conn *net.TCPConn) { handlers.Go(func() { handle(conn) }) })
 }

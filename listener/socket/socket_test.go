@@ -1,7 +1,6 @@
-package tunnel
+package socket
 
 import (
-	"context"
 	"net"
 	"slices"
 	"syscall"
@@ -29,15 +28,10 @@ func (l *flakyListener) AcceptTCP() (*net.TCPConn, error) {
 	return nil, syscall.EMFILE
 }
 
-func (*flakyListener) Close() error { return nil }
-
-func TestAcceptBacksOffAndWaitsForHandlers(t *testing.T) {
+func TestAcceptBacksOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ln, handled := &flakyListener{last: time.Now()}, false
-		accept(context.Background(), ln, zap.NewNop(), func(*net.TCPConn) {
-			time.Sleep(time.Hour)
-			handled = true
-		})
+		Accept(t.Context(), ln.AcceptTCP, zap.NewNop(), func(*net.TCPConn) { handled = true })
 		if want := []int64{0, 5, 10, 20, 40, 80, 160, 320, 640, 1000, 0, 5}; !slices.Equal(ln.waits, want) || !handled {
 			t.Errorf("waited %v, handled %v; want %v, true", ln.waits, handled, want)
 		}
