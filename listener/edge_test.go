@@ -2,12 +2,14 @@ package listener
 
 import (
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
 	"io"
 	"net"
 	"net/netip"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/txco/txco/route"
 )
@@ -144,4 +146,45 @@ func TestMappedPeerIsTrustedAsIPv4(t *testing.T) {
 	if peer.String() != "192.0.2.1:1" || !l.trusts(peer.Addr()) {
 		t.Errorf("%v is not trusted", peer)
 	}
+}
+
+func FuzzEdgeReport(f *testing.F) {
+	for _, header := range []string{edgeHeader("a.example"), checksummed(0), ipv4Header(sized("\x01", "irc") + sized("\x04", "")), signature + "\x20\x00\x00\x00"} {
+		f.Add(header[len(signature):proxyFixedLen-2], header[proxyFixedLen:])
+	}
+	f.Add("\x21\x21", strings.Repeat("\x20", 32)+ports+sized("\x20", sslFlags))
+	f.Fuzz(func(t *testing.T, kind, body string) {
+		header := sized(signature+kind, body)
+		in := strings.NewReader(header + "rest")
+		got, err := readEdgeReport(in)
+		if slowly, _ := readEdgeReport(iotest.OneByteReader(strings.NewReader(header + "rest"))); slowly != got {
+			t.Fatalf("saw %+v at once, but %+v byte by byte", got, slowly)
+		}
+		if err != nil && !errors.Is(err, errHandshake) && !errors.Is(err, errProbe) {
+			t.Fatalf("failed with %v", err)
+		}
+		if err != nil || len(kind) != 2 || len(body) > 0xffff {
+			return
+		}
+		size := map[string]int{"\x21\x11": 4, "\x21\x21": 16}[kind]
+		if size == 0 || in.Len() != len("rest") {
+			t.Fatalf("accepted %q, and left %d bytes", kind, in.Len())
+		}
+		end := func(i int) netip.AddrPort {
+			addr, _ := netip.AddrFromSlice([]byte(body[i*size:][:size]))
+			return netip.AddrPortFrom(addr.Unmap(), binary.BigEndian.Uint16([]byte(body[2*size+2*i:])))
+		}
+		want := edgeReport{end(0), end(1), got.tls}
+		want.tls.SNI, want.tls.ALPN = "", ""
+		for tlvs := body[2*size+4:]; tlvs != ""; {
+			value := tlvs[tlvHeadLen:][:binary.BigEndian.Uint16([]byte(tlvs[1:]))]
+			if field := map[byte]*string{1: &want.tls.ALPN, 2: &want.tls.SNI}[tlvs[0]]; field != nil && value != "" {
+				*field = value
+			}
+			tlvs = tlvs[tlvHeadLen+len(value):]
+		}
+		if got != want {
+			t.Fatalf("got %+v, want %+v", got, want)
+		}
+	})
 }

@@ -104,7 +104,7 @@ func TestPassthroughRefusesInSilence(t *testing.T) {
 
 func FuzzPeekHello(f *testing.F) {
 	hello := clientHello("shop.example")
-	for _, seed := range []string{"", "GET /", records(hello, mib), records(hello, 7) + "more", records(hello, mib)[:99]} {
+	for _, seed := range []string{"", "GET /", "shop.example", records(hello, mib), records(hello, 7) + "more", records(hello, mib)[:99]} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, wire []byte) {
@@ -122,6 +122,16 @@ func FuzzPeekHello(f *testing.F) {
 		_, slowly, _ := peekHello(script{in: iotest.OneByteReader(bytes.NewReader(wire)), out: out})
 		if slowly != seen {
 			t.Fatalf("saw %+v at once, but %+v byte by byte", seen, slowly)
+		}
+		if seen.Enabled != (err == nil) {
+			t.Fatalf("saw %+v, and %v", seen, err)
+		}
+		// Mutation seldom keeps the lengths in a hello right, so try the bytes as a name too.
+		if name := string(wire); len(name) < 256 && net.ParseIP(name) == nil && !strings.ContainsAny(name, "[%") && !strings.HasSuffix(name, ".") && name != "" {
+			sent := records(clientHello(name), 1+int(wire[0]))
+			if replay, seen, err := peekHello(script{in: strings.NewReader(sent), out: out}); err != nil || seen.SNI != name || string(replay) != sent {
+				t.Fatalf("a hello for %q gave %+v, %v", name, seen, err)
+			}
 		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -19,6 +20,9 @@ func formatSpec(s Spec) string {
 	}
 	if s.SelfSigned {
 		text += ";self-signed"
+	}
+	if s.Passthrough {
+		text += ";passthrough"
 	}
 	if s.ALPN != nil {
 		text += ";alpn=" + strings.Join(s.ALPN, "|")
@@ -37,20 +41,21 @@ func formatSpec(s Spec) string {
 }
 
 var goodSpecs = map[string]string{
-	"":                             "",
-	"a=systemd:web;tls":            "a=systemd:web;tls;handler=line",
-	":1;ALPN=mqtt|http/1.1;tls":    ":1;tls;alpn=mqtt|http/1.1;handler=line",
-	":1;tls;client-ca=/etc/CA.pem": ":1;tls;client-ca=/etc/CA.pem;handler=line",
-	":5050":                        ":5050;handler=line",
-	":1, :2\r\n\t[::1]:3,":         ":1;handler=line :2;handler=line [::1]:3;handler=line",
-	"localhost:0 localhost:0":      "localhost:0;handler=line localhost:0;handler=line",
-	"irc=:6697;tls,raw=:5050":      "irc=:6697;tls;handler=line raw=:5050;handler=line",
-	"echo=:7007;TLS;Handler=echo":  "echo=:7007;tls;handler=echo",
-	":1;Self-Signed;idle=0":        ":1;tls;self-signed;idle=0s;handler=line",
-	":1;self-signed;tls;idle=1m":   ":1;tls;self-signed;idle=1m0s;handler=line",
-	":1;proxy=10.1.2.3/8|fdaa::/8": ":1;proxy=10.0.0.0/8|fd00::/8;handler=line",
-	":1;proxy=::1|192.0.2.1":       ":1;proxy=::1/128|192.0.2.1/32;handler=line",
-	":1;proxy=::ffff:10.0.0.0/104": ":1;proxy=10.0.0.0/8;handler=line",
+	"":                               "",
+	"a=systemd:web;tls":              "a=systemd:web;tls;handler=line",
+	":1;ALPN=mqtt|http/1.1;tls":      ":1;tls;alpn=mqtt|http/1.1;handler=line",
+	":1;tls;client-ca=/etc/CA.pem":   ":1;tls;client-ca=/etc/CA.pem;handler=line",
+	":1;passthrough;handler=forward": ":1;passthrough;handler=forward",
+	":5050":                          ":5050;handler=line",
+	":1, :2\r\n\t[::1]:3,":           ":1;handler=line :2;handler=line [::1]:3;handler=line",
+	"localhost:0 localhost:0":        "localhost:0;handler=line localhost:0;handler=line",
+	"irc=:6697;tls,raw=:5050":        "irc=:6697;tls;handler=line raw=:5050;handler=line",
+	"echo=:7007;TLS;Handler=echo":    "echo=:7007;tls;handler=echo",
+	":1;Self-Signed;idle=0":          ":1;tls;self-signed;idle=0s;handler=line",
+	":1;self-signed;tls;idle=1m":     ":1;tls;self-signed;idle=1m0s;handler=line",
+	":1;proxy=10.1.2.3/8|fdaa::/8":   ":1;proxy=10.0.0.0/8|fd00::/8;handler=line",
+	":1;proxy=::1|192.0.2.1":         ":1;proxy=::1/128|192.0.2.1/32;handler=line",
+	":1;proxy=::ffff:10.0.0.0/104":   ":1;proxy=10.0.0.0/8;handler=line",
 }
 
 var badSpecs = map[string]string{
@@ -122,22 +127,20 @@ func FuzzParseSpecs(f *testing.F) {
 			return
 		}
 		var again []string
-		var secure, edges int
 		for _, spec := range specs {
 			again = append(again, formatSpec(spec))
-			edges += min(len(spec.Proxy), 1)
-			if spec.SelfSigned {
-				secure++
-			}
-			for _, network := range spec.Proxy {
-				if spec.TLS || network == (netip.Prefix{}) {
-					t.Errorf("accepted %+v", spec)
-				}
+			if spec.TLS && (spec.Passthrough || spec.Proxy != nil) || slices.Contains(spec.Proxy, netip.Prefix{}) {
+				t.Errorf("accepted %+v", spec)
 			}
 		}
-		lower := strings.ToLower(text)
-		if secure != strings.Count(lower, ";self-signed") || edges != strings.Count(lower, ";proxy") {
-			t.Errorf("an option was lost: %q", again)
+		if entries := strings.Fields(strings.ReplaceAll(text, ",", " ")); len(entries) != len(specs) {
+			t.Errorf("%d entries gave %q", len(entries), again)
+		}
+		given, kept := strings.ToLower(text), strings.ToLower(strings.Join(again, ","))
+		for _, option := range []string{";self-signed", ";proxy", ";passthrough", ";alpn", ";client-ca", ";idle", "|"} {
+			if strings.Count(given, option) != strings.Count(kept, option) {
+				t.Errorf("%s was lost or invented: %q", option, again)
+			}
 		}
 		if reparsed, err := ParseSpecs(again); err != nil || !reflect.DeepEqual(reparsed, specs) {
 			t.Errorf("%q reads back as %+v, %v", again, reparsed, err)

@@ -67,6 +67,13 @@ func FuzzParse(f *testing.F) {
 				one.Allows(host, netip.AddrPortFrom(netip.MustParseAddr("169.254.0.1"), e.low)) {
 				t.Fatalf("%q: the name %q admits the wrong addresses", text, host)
 			}
+			if inside := e.network.Addr(); inside.IsGlobalUnicast() && !inside.Is4In6() {
+				one := List{e}
+				if !one.Allows("", netip.AddrPortFrom(inside, e.high)) || one.Allows("", netip.AddrPortFrom(inside, e.high+1)) ||
+					one.Allows("", netip.AddrPortFrom(inside, e.low-1)) || one.Allows("", netip.AddrPortFrom(e.network.Masked().Addr().Prev(), e.low)) && !e.network.Masked().Addr().Prev().Is4In6() {
+					t.Fatalf("%q: %+v has the wrong bounds", text, e)
+				}
+			}
 			written := net.JoinHostPort(host, strconv.Itoa(int(e.low))+"-"+strconv.Itoa(int(e.high)))
 			if again, err := Parse([]string{written}); err != nil || len(again) != 1 || again[0] != e {
 				t.Fatalf("%q gave %+v, and %q gives %+v, %v", text, e, written, again, err)

@@ -113,7 +113,32 @@ func FuzzDecode(f *testing.F) {
 		case !json.Valid(m.ID.Failure(Errorf(InvalidRequest, "%s", m.Method))):
 			t.Fatalf("%q cannot be answered", text)
 		}
+		if problem == nil {
+			checkMembers(t, text, m)
+		}
+		if len(text) > 0 {
+			if back, _ := Decode(dataText("ahp-tcp:/a", text)); back.Payload == nil || !bytes.Equal(back.Payload.B, text) {
+				t.Fatalf("%q did not come back", text)
+			}
+		}
 	})
+}
+
+// checkMembers holds what a message says to what encoding/json finds in it.
+func checkMembers(t *testing.T, text []byte, m Message) {
+	if bytes.Contains(bytes.ToLower(text), []byte(`\ud`)) {
+		return // decoders differ over half a surrogate pair
+	}
+	var root, params map[string]json.RawMessage
+	var method, channel string
+	// A member of another type counts as absent.
+	_ = json.Unmarshal(text, &root)
+	_ = json.Unmarshal(root["params"], &params)
+	_ = json.Unmarshal(root["method"], &method)
+	_ = json.Unmarshal(params["channel"], &channel)
+	if m.Method != method || m.Channel != channel || m.ID != "" && string(m.ID) != string(root["id"]) {
+		t.Fatalf("%q gave %+v", text, m)
+	}
 }
 
 func TestMessagesKeepToTheFrameLimit(t *testing.T) {

@@ -1,6 +1,7 @@
 package ingress
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -86,4 +87,23 @@ func TestBadFlags(t *testing.T) {
 			t.Errorf("%q gave %v", value, routes)
 		}
 	}
+}
+
+// Whichever of the two forms takes a text, its routes are sound and the file can say the same.
+func FuzzRoutes(f *testing.F) {
+	f.Add(sample)
+	f.Add("a: &a {tenant: acme}\ningress: {tcp: {listeners: {iot: {<<: *a, stack: fleet/_tcp}}}}\n---\n")
+	f.Add("raw=acme:till/_tcp, new=shop/_echo")
+	f.Fuzz(func(t *testing.T, text string) {
+		byFile, _ := parse([]byte(text))
+		byFlag, _ := ParseFlag([]string{text})
+		for _, routes := range []Routes{byFile, byFlag} {
+			for name, target := range routes {
+				file := fmt.Sprintf("ingress: {tcp: {listeners: {raw: {tenant: %q, stack: %q}}}}", target.Tenant, target.Stack)
+				if again, err := parse([]byte(file)); target.Validate() != nil || err != nil || again["raw"] != target {
+					t.Fatalf("%q leads to %+v, which reads back as %v, %v", name, target, again, err)
+				}
+			}
+		}
+	})
 }

@@ -60,11 +60,17 @@ func TestParseSOCKS(t *testing.T) {
 	})
 }
 
+// FuzzParseLocal covers -D too, which is -L without a destination.
 func FuzzParseLocal(f *testing.F) {
 	for text := range localCases {
 		f.Add(text)
 	}
+	f.Add("[::1]:1080")
 	f.Fuzz(func(t *testing.T, text string) {
+		socks, socksErr := ParseSOCKS(text)
+		if local, err := ParseLocal(text + ":web:80"); (err == nil) != (socksErr == nil) || local.Addr != socks.Addr {
+			t.Fatalf("%q is %v, %v for -D, but %v, %v for -L", text, socks, socksErr, local, err)
+		}
 		port, err := ParseLocal(text)
 		if err != nil {
 			return

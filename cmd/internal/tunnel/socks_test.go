@@ -3,9 +3,13 @@ package tunnel
 import (
 	"bytes"
 	"io"
+	"net"
+	"net/netip"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/iotest"
+	"unicode"
 )
 
 const (
@@ -19,6 +23,7 @@ var socksCases = []struct{ name, sent, destination, answer string }{
 	{"IPv4", hello + "\x05\x01\x00\x01\x7f\x00\x00\x01\x00\x50", "127.0.0.1:80", welcome},
 	{"IPv6", hello + "\x05\x01\x00\x04" + strings.Repeat("\x00", 15) + "\x01\x00\x50", "[::1]:80", welcome},
 	{"IPv6 as a name", hello + "\x05\x01\x00\x03\x03::1\x00\x50", "[::1]:80", welcome},
+	{"IPv6 with a zone", hello + "\x05\x01\x00\x03\x0b[fe80::1%a]\x00\x50", "[fe80::1%a]:80", welcome},
 	{"SOCKS4", "\x04\x01\x00\x50\x7f\x00\x00\x01\x00", "", ""},
 	{"HTTP", "CONNECT db:80 HTTP/1.1\r\n\r\n", "", ""},
 	{"password only", "\x05\x01\x02", "", "\x05\xff"},
@@ -69,6 +74,24 @@ func FuzzReadSOCKS(f *testing.F) {
 		}
 		if again, err := ParseDestination(destination); err != nil || again != destination || answer != welcome {
 			t.Fatalf("destination %q reads back as %q, %v; answer %q", destination, again, err, answer)
+		}
+		request := sent[2+int(sent[1]) : taken]
+		host := request[4 : len(request)-2]
+		if request[3] == addressName {
+			host = host[1:]
+		} else {
+			addr, _ := netip.AddrFromSlice([]byte(host))
+			host = addr.String()
+		}
+		if strings.HasPrefix(host, "[") && strings.HasSuffix(host, "]") {
+			host = host[1 : len(host)-1]
+		}
+		port := int(request[len(request)-2])<<8 | int(request[len(request)-1])
+		if want := net.JoinHostPort(host, strconv.Itoa(port)); request[:2] != "\x05\x01" || destination != want {
+			t.Fatalf("%q gave %q, want %q", request, destination, want)
+		}
+		if strings.ContainsFunc(destination, func(r rune) bool { return unicode.IsControl(r) || unicode.IsSpace(r) }) {
+			t.Fatalf("accepted %q", destination)
 		}
 		if _, _, err := talkSOCKS(strings.NewReader(sent[:taken-1])); err == nil {
 			t.Fatal("read beyond the request")

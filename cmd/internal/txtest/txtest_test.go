@@ -1,6 +1,8 @@
 package txtest
 
 import (
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -208,6 +210,11 @@ func TestMistakes(t *testing.T) {
 	}
 }
 
+func sameStep(a, b *step) bool {
+	return reflect.DeepEqual(a.action, b.action) && len(a.requests) == len(b.requests) &&
+		slices.EqualFunc(a.replies, b.replies, func(a, b wantedReply) bool { return a.raw == b.raw && a.text == b.text })
+}
+
 // FuzzParse checks that how a transcript is saved makes no difference, and that
 // whatever a step receives, the update reads back and expects it.
 func FuzzParse(f *testing.F) {
@@ -215,13 +222,14 @@ func FuzzParse(f *testing.F) {
 		f.Add(text, "hi\n")
 	}
 	f.Add("connect\n< <any>\n<< \"a\\nb\"\n# c\n< {\"a\":[\"<any>\",1]}\nrequest GET <any>\nheader A: b\nclosed", "x\na\nb{\"a\":[2,2]}\n\xff\r\n")
+	f.Add("kv \"n/a b\" {}\nsecret S v\nrespond GET https://a.example/ 200 {}\nconnect as=a crlf tls=1.2 sni=a verified alpn=x client=[::1]:1\n>> \"\\x00\"\nsilent\nuse a\neof\n< {\"<any>\":1}", "{\"a\":1}\n")
 	f.Fuzz(func(t *testing.T, text, received string) {
 		script, err := Parse("t", []byte(text))
 		for name, save := range savings {
 			if strings.HasPrefix(text, byteOrderMark) {
 				break
 			}
-			if saved, savedErr := Parse("t", []byte(save(text))); (err == nil) != (savedErr == nil) || err == nil && len(saved.steps) != len(script.steps) {
+			if saved, savedErr := Parse("t", []byte(save(text))); (err == nil) != (savedErr == nil) || err == nil && !slices.EqualFunc(saved.steps, script.steps, sameStep) {
 				t.Fatalf("%s: got %v; want %v", name, savedErr, err)
 			}
 		}

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -36,4 +37,32 @@ func TestParse(t *testing.T) {
 			t.Errorf("%s: got %v; want %q", text, err, want)
 		}
 	}
+}
+
+// What parses is complete, holds no credential, and means the same when written out again.
+func FuzzParse(f *testing.F) {
+	f.Add("box=wss://Box.example:8765/x?a=b;Token-File=t;tenants=a|b;ca-file=c")
+	f.Add("b=ws://[fe80::1%25Eth0]:1;tenants=a;token-file=t")
+	f.Add("b=ws://me:pw@h?tkn=x;tenants=a;token-file=t")
+	f.Fuzz(func(t *testing.T, text string) {
+		specs, err := Parse([]string{text})
+		if err != nil {
+			return
+		}
+		s := specs[0]
+		if s.URL.User != nil || s.URL.Query().Has("tkn") || s.TokenFile == "" || len(s.Tenants) == 0 || slices.Contains(s.Tenants, "") {
+			t.Fatalf("accepted %+v", s)
+		}
+		written := s.Name + "=" + s.URL.String() + ";token-file=" + s.TokenFile + ";tenants=" + strings.Join(s.Tenants, "|")
+		if s.CAFile != "" {
+			written += ";ca-file=" + s.CAFile
+		}
+		again, err := Parse([]string{written})
+		if err != nil || again[0].URL.String() != s.URL.String() {
+			t.Fatalf("%q reads back as %+v, %v", written, again, err)
+		}
+		if again[0].URL = s.URL; !reflect.DeepEqual(again, specs) {
+			t.Fatalf("%q reads back as %+v", written, again)
+		}
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -48,12 +49,40 @@ func FuzzJSON(f *testing.F) {
 		if clone := v.Clone(); !Equal(v, clone) || !bytes.Equal(clone.AppendJSON(nil), encoded) {
 			t.Fatalf("the clone of %s differs", text)
 		}
-		for _, m := range v.Members() {
-			if !Equal(v.Get(m.Key), m.Value) {
-				t.Fatalf("Get(%q) of %s differs from Members", m.Key, text)
+		checkLookups(t, v, want)
+	})
+}
+
+// checkLookups reaches every part of a parsed text by key and by index, which
+// reads the tape without building anything.
+func checkLookups(t *testing.T, v Value, want any) {
+	size := -1
+	switch want := want.(type) {
+	case map[string]any:
+		size = len(want)
+		for key, member := range want {
+			checkLookups(t, v.Get(key), member)
+			if _, present := want[key+"x"]; v.Get(key+"x").Exists() != present {
+				t.Fatalf("%s is wrong about the key %q", v.Text(), key+"x")
 			}
 		}
-	})
+	case []any:
+		size = len(want)
+		for i, item := range want {
+			checkLookups(t, v.Get(strconv.Itoa(i)), item)
+		}
+		if v.Get(strconv.Itoa(size)).Exists() {
+			t.Fatalf("%s has an item past its end", v.Text())
+		}
+	default:
+		var got any
+		if err := json.Unmarshal(v.AppendJSON(nil), &got); err != nil || got != want || !v.Exists() {
+			t.Fatalf("found %s, want %v", v.AppendJSON(nil), want)
+		}
+	}
+	if size >= 0 && v.Len() != size {
+		t.Fatalf("%s has length %d, want %d", v.Text(), v.Len(), size)
+	}
 }
 
 // checkShort holds the scanner of short texts to the general one.
