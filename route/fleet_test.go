@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"net"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -204,10 +206,19 @@ func TestACommitWithNoAnswerIsNotRepeated(t *testing.T) {
 
 func TestAFleetHasOneKey(t *testing.T) {
 	url := newFleet(t)
-	join(t, url) // with no secret stored
+	n := join(t, url) // with no secret stored
 	wantError(route.Open(t.Context(), route.Options{
 		Postgres: &route.Postgres{URL: url, Password: pgtest.Password}, SecretKey: bytes.Repeat([]byte{9}, 32),
 	}))(t, route.ErrWrongKey)
+
+	// So has its backup, or an import would fix a key that opens none of its certificates.
+	var backup bytes.Buffer
+	check(t, n.Backup(t.Context(), &backup))
+	o := route.ImportOptions{DataDir: t.TempDir(), SecretKey: make([]byte, 32), Postgres: route.Postgres{URL: postgres.NewSchema(t), Password: pgtest.Password}}
+	check(t, os.WriteFile(filepath.Join(o.DataDir, "txco.db"), backup.Bytes(), 0o600))
+	wantError(route.Import(t.Context(), o))(t, route.ErrWrongKey)
+	o.SecretKey = testKey
+	must(route.Import(t.Context(), o))(t)
 }
 
 func TestCertificateStorage(t *testing.T) {

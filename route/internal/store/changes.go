@@ -2,7 +2,7 @@ package store
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"math/rand/v2"
 )
 
@@ -10,7 +10,7 @@ import (
 // reading only what has changed.
 const historyLength = 10000
 
-var errNoHistory = errors.New("the table routing or history has lost its rows: restore the store from a backup")
+var errIncomplete = fmt.Errorf("%w: its tables lack rows or foreign keys; let the restore finish, or restore it whole from a backup", ErrUnavailable)
 
 // Position is one state of the routing. The zero Position comes before the first.
 type Position struct {
@@ -37,6 +37,8 @@ func (s *Store) Update(ctx context.Context, change func(*Tx) error) error {
 func (t *Tx) advance(ctx context.Context) (err error) {
 	if t.revision, err = t.number(ctx, `UPDATE routing SET revision = revision + 1 RETURNING revision`); err != nil {
 		return err
+	} else if t.revision == 0 {
+		return errIncomplete
 	}
 	if err := t.exec(ctx, `INSERT INTO history VALUES ($1, $2)`, t.revision, rand.Int64()); err != nil {
 		return err
@@ -60,17 +62,20 @@ type Changes struct {
 // Changes returns what has changed since a Position, or everything if that
 // Position is not in the database's past.
 func (s *Store) Changes(ctx context.Context, since Position) (c Changes, err error) {
-	r := Reader{s.routing, s.dialect}
+	r := Reader{q: s.routing, dialect: s.dialect}
 	// The position comes first: a change that slips in after it is read twice, not missed.
 	ends, err := list[Position](ctx, r, `SELECT revision, stamp FROM history
 		WHERE revision IN ($1, (SELECT revision FROM routing)) ORDER BY revision`, since.Revision)
 	if err != nil {
 		return c, err
 	} else if len(ends) == 0 {
-		return c, errNoHistory
+		return c, errIncomplete
 	}
 	if c.Position = ends[len(ends)-1]; c.Position == since {
 		return c, nil
+	}
+	if err := r.dialect.checkRestored(ctx, r); err != nil {
+		return c, err
 	}
 	if c.Whole = ends[0] != since; c.Whole {
 		since = Position{}

@@ -32,12 +32,19 @@ func (s *Store) Fill(ctx context.Context, source *Store, files []SealedFile) (co
 		} else if keys > 0 || to.revision != firstRevision+1 {
 			return ErrNotEmpty
 		}
+		if err := to.dialect.unhurry(ctx, to); err != nil {
+			return err
+		}
 		for _, table := range slices.Backward(tables) {
 			if err := to.exec(ctx, `DELETE FROM `+table); err != nil {
 				return err
 			}
 		}
 		if err := source.snapshot(ctx, func(from *Tx) (err error) {
+			// Another node may have added tables since this one started.
+			if _, err := from.schemaVersion(ctx, len(migrations)); err != nil {
+				return err
+			}
 			for _, table := range tables {
 				if copied[table], err = to.copyTable(ctx, from, table); err != nil {
 					return fmt.Errorf("copy the table %s: %w", table, err)

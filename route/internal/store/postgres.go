@@ -77,12 +77,15 @@ func OpenPostgres(ctx context.Context, config *pgx.ConnConfig, logger *zap.Logge
 		readers: limit(stdlib.OpenDB(*config), postgresReaders),
 		routing: limit(stdlib.OpenDB(*config), 1),
 	}
-	s.Reader = Reader{s.readers, p}
+	s.Reader = Reader{s.readers, p, newFinisher(postgresReaders)}
 	err := p.monitor.start(ctx, config, s.dropIdle)
 	if err != nil {
 		err = fmt.Errorf("%w\ncheck that it is running, and the URL and the password", err)
 	} else {
 		err = s.migrate(ctx, migrations)
+	}
+	if answer, ok := errors.AsType[*pgconn.PgError](err); ok && answer.Code == forbidden {
+		err = fmt.Errorf("%w\nthe role %s must own the database and txco's tables in it", err, config.User)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the store in PostgreSQL: %w", err), s.Close())
@@ -146,7 +149,12 @@ func (*postgres) schema(ddl string) string {
 	return strings.ReplaceAll(ddl, " TEXT", ` TEXT COLLATE "C"`)
 }
 
-func (*postgres) bytes() string { return "::bytea" }
+func (*postgres) placeholder(text []byte, n int, isBytes bool) []byte {
+	if isBytes {
+		return fmt.Appendf(text, "$%d::bytea", n)
+	}
+	return fmt.Appendf(text, "$%d", n)
+}
 
 func (*postgres) lockSchema(ctx context.Context, t *Tx) error {
 	return t.exec(ctx, `SELECT pg_advisory_xact_lock($1)`, lockID("schema"))
@@ -154,10 +162,32 @@ func (*postgres) lockSchema(ctx context.Context, t *Tx) error {
 
 func (*postgres) announce(ctx context.Context, t *Tx) error { return t.exec(ctx, `NOTIFY `+topic) }
 
+// The server counts as idle the time in which its last rows, already sent, are copied.
+func (*postgres) unhurry(ctx context.Context, t *Tx) error {
+	return t.exec(ctx, `SET LOCAL idle_in_transaction_session_timeout = '10min'; SET LOCAL statement_timeout = 0`)
+}
+
+// A restore fills the tables one by one, so a position can arrive before its rows.
+// These two foreign keys come only after those of stacks, versions, hostnames and tenants.
+func (*postgres) checkRestored(ctx context.Context, r Reader) error {
+	keyed, err := r.number(ctx, `SELECT COUNT(DISTINCT conrelid) FROM pg_constraint
+		WHERE contype = 'f' AND conrelid IN (to_regclass('stacks'), to_regclass('hostnames'))`)
+	if err == nil && keyed < 2 {
+		return errIncomplete
+	}
+	return err
+}
+
+// passing holds the SQLSTATE classes and codes that are no fault of the statement's:
+// a deadlock, a lack of disk or memory, a lock or statement timeout, and a table
+// that a restore has dropped.
+var passing = []string{"40", "53", "55P03", "57014", "42P01"}
+
 // SQLSTATE codes.
 const (
-	notText  = "22021"
-	readOnly = "25006" // a primary has become a replica
+	forbidden = "42501"
+	notText   = "22021"
+	readOnly  = "25006" // a primary has become a replica
 )
 
 func (p *postgres) explain(ctx context.Context, err error, committing bool) error {
@@ -168,6 +198,9 @@ func (p *postgres) explain(ctx context.Context, err error, committing bool) erro
 	case answered && answer.Code == notText:
 		return ErrNotFound // no row's key has a NUL or broken UTF-8
 	case answered && answer.SeverityUnlocalized == "ERROR" && answer.Code != readOnly:
+		if slices.Contains(passing, answer.Code) || slices.Contains(passing, answer.Code[:min(2, len(answer.Code))]) {
+			return fmt.Errorf("%w: PostgreSQL says %q, and nothing was changed", ErrUnavailable, answer.Message)
+		}
 		return err
 	case errors.Is(context.Cause(ctx), errSilent):
 		err = errSilent

@@ -30,14 +30,16 @@ type row[T any] interface {
 	columns() []any
 }
 
-func list[T any, P row[T]](ctx context.Context, r Reader, query string, args ...any) (found []T, err error) {
-	if err = r.each(ctx, func(rows *sql.Rows) error {
-		found = append(found, *new(T))
-		return rows.Scan(P(&found[len(found)-1]).columns()...)
-	}, query, args...); err != nil {
-		return nil, err
-	}
-	return found, nil
+func list[T any, P row[T]](ctx context.Context, r Reader, query string, args ...any) ([]T, error) {
+	return finish(ctx, r.finisher, func(ctx context.Context) (found []T, err error) {
+		if err = r.each(ctx, func(rows *sql.Rows) error {
+			found = append(found, *new(T))
+			return rows.Scan(P(&found[len(found)-1]).columns()...)
+		}, query, args...); err != nil {
+			return nil, err
+		}
+		return found, nil
+	})
 }
 
 func one[T any, P row[T]](ctx context.Context, r Reader, query string, args ...any) (item T, err error) {
@@ -59,21 +61,19 @@ func (r Reader) number(ctx context.Context, query string, args ...any) (n int64,
 
 // values is a VALUES list and its arguments.
 type values struct {
-	bytes string // follows each placeholder for bytes
-	text  []byte
-	args  []any
+	dialect dialect
+	text    []byte
+	args    []any
 }
 
-func (t *Tx) values() *values { return &values{bytes: t.dialect.bytes()} }
+func (t *Tx) values() *values { return &values{dialect: t.dialect} }
 
 func (v *values) add(row ...any) {
 	before := ",("
 	for _, arg := range row {
 		v.args = append(v.args, arg)
-		v.text, before = fmt.Appendf(v.text, "%s$%d", before, len(v.args)), ","
-		if _, ok := arg.([]byte); ok {
-			v.text = append(v.text, v.bytes...)
-		}
+		_, isBytes := arg.([]byte)
+		v.text, before = v.dialect.placeholder(append(v.text, before...), len(v.args), isBytes), ","
 	}
 	v.text = append(v.text, ')')
 }

@@ -111,6 +111,15 @@ CREATE TABLE files (
 // firstRevision is that of a new store.
 const firstRevision = 1
 
+// schemaVersion returns the version of the schema, unless it is above known.
+func (t *Tx) schemaVersion(ctx context.Context, known int) (int64, error) {
+	version, err := t.number(ctx, `SELECT COALESCE(MAX(version), 0) FROM migrations`)
+	if version > int64(known) {
+		err = fmt.Errorf("the store's schema is version %d, and this txco knows up to %d: upgrade txco", version, known)
+	}
+	return version, err
+}
+
 // migrate brings the schema up to date in one transaction.
 func (s *Store) migrate(ctx context.Context, steps []string) error {
 	return s.transact(ctx, func(t *Tx) error {
@@ -120,12 +129,9 @@ func (s *Store) migrate(ctx context.Context, steps []string) error {
 		if err := t.exec(ctx, `CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY)`); err != nil {
 			return err
 		}
-		version, err := t.number(ctx, `SELECT COALESCE(MAX(version), 0) FROM migrations`)
+		version, err := t.schemaVersion(ctx, len(steps))
 		if err != nil {
 			return err
-		}
-		if version > int64(len(steps)) {
-			return fmt.Errorf("its schema is version %d, and this txco knows up to %d: upgrade txco", version, len(steps))
 		}
 		for _, step := range steps[version:] {
 			version++

@@ -47,7 +47,7 @@ func OpenSQLite(ctx context.Context, dir string) (*Store, error) {
 		}
 		limit(readers, sqliteReaders)
 	}
-	s := &Store{Reader: Reader{readers, sqlite{}}, writers: writers, readers: readers, routing: readers}
+	s := &Store{Reader: Reader{q: readers, dialect: sqlite{}}, writers: writers, readers: readers, routing: readers}
 	if err := s.migrate(ctx, migrations); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the store %s: %w", name, err), s.Close())
 	}
@@ -71,11 +71,15 @@ func createPrivate(name string) (string, error) {
 // sqlite is the dialect of a store that one process has to itself.
 type sqlite struct{}
 
-func (sqlite) schema(ddl string) string              { return ddl }
-func (sqlite) bytes() string                         { return "" }
-func (sqlite) lockSchema(context.Context, *Tx) error { return nil } // any transaction does
-func (sqlite) announce(context.Context, *Tx) error   { return nil }
-func (sqlite) close()                                {}
+func (sqlite) schema(ddl string) string                    { return ddl }
+func (sqlite) lockSchema(context.Context, *Tx) error       { return nil } // any transaction does
+func (sqlite) announce(context.Context, *Tx) error         { return nil }
+func (sqlite) unhurry(context.Context, *Tx) error          { return nil }
+func (sqlite) checkRestored(context.Context, Reader) error { return nil }
+func (sqlite) close()                                      {}
+
+// SQLite takes $1 for a name, and searches all the earlier ones for each.
+func (sqlite) placeholder(text []byte, _ int, _ bool) []byte { return append(text, '?') }
 
 func (sqlite) guard(ctx context.Context) (context.Context, func()) { return ctx, func() {} }
 

@@ -26,12 +26,16 @@ var (
 type dialect interface {
 	// schema rewrites a migration.
 	schema(ddl string) string
-	// bytes is what follows a placeholder for bytes whose type the query does not imply.
-	bytes() string
+	// placeholder appends the nth of a VALUES list, whose types the query does not imply.
+	placeholder(text []byte, n int, isBytes bool) []byte
 	// lockSchema keeps other processes from migrating until the transaction ends.
 	lockSchema(context.Context, *Tx) error
 	// announce tells other processes of a change, once the transaction commits.
 	announce(context.Context, *Tx) error
+	// unhurry lifts the time limits of a transaction that copies a whole store.
+	unhurry(context.Context, *Tx) error
+	// checkRestored fails while the routing's tables are being restored from a dump.
+	checkRestored(context.Context, Reader) error
 
 	// guard returns a context that also ends if the database stops answering.
 	guard(context.Context) (_ context.Context, release func())
@@ -50,6 +54,7 @@ type Store struct {
 
 // Close closes the database.
 func (s *Store) Close() error {
+	s.finisher.close()
 	s.dialect.close()
 	return errors.Join(s.routing.Close(), s.readers.Close(), s.writers.Close())
 }
@@ -65,7 +70,8 @@ type Reader struct {
 	q interface {
 		QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 	}
-	dialect dialect
+	dialect  dialect
+	finisher *finisher // nil if a read is to end with its context
 }
 
 // Tx is a transaction.
@@ -76,12 +82,17 @@ type Tx struct {
 }
 
 func (s *Store) transact(ctx context.Context, work func(*Tx) error) error {
-	return s.transactOn(ctx, s.writers, nil, work)
+	return s.transactOn(ctx, s.writers, &sql.TxOptions{}, work)
 }
 
 // snapshot lets work read the database as it is at one moment.
 func (s *Store) snapshot(ctx context.Context, work func(*Tx) error) error {
-	return s.transactOn(ctx, s.readers, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, work)
+	return s.transactOn(ctx, s.readers, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, func(t *Tx) error {
+		if err := t.dialect.unhurry(ctx, t); err != nil {
+			return err
+		}
+		return work(t)
+	})
 }
 
 func (s *Store) transactOn(ctx context.Context, db *sql.DB, options *sql.TxOptions, work func(*Tx) error) error {
@@ -92,7 +103,7 @@ func (s *Store) transactOn(ctx context.Context, db *sql.DB, options *sql.TxOptio
 		return s.dialect.explain(ctx, err, false)
 	}
 	defer func() { _ = tx.Rollback() }() // does nothing after a commit
-	if err := work(&Tx{Reader: Reader{tx, s.dialect}, tx: tx}); err != nil {
+	if err := work(&Tx{Reader: Reader{q: tx, dialect: s.dialect}, tx: tx}); err != nil || options.ReadOnly {
 		return err
 	}
 	return s.dialect.explain(ctx, tx.Commit(), true)

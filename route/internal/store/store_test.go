@@ -94,7 +94,7 @@ func TestSQLiteFindsKeysByItsIndex(t *testing.T) {
 		row, _, err := scanAny(rows)
 		fmt.Fprintln(&plan, row...)
 		return err
-	}, `EXPLAIN QUERY PLAN DELETE FROM kv `+fmt.Sprintf(whereKeys, `VALUES ($1, $2, $2), ($1, $2, $3)`), "t", []byte("a"), []byte("b")))
+	}, `EXPLAIN QUERY PLAN DELETE FROM kv `+fmt.Sprintf(whereKeys, `VALUES (?, ?, ?), (?, ?, ?)`), append(Key{"t", "a", "a"}.args(), Key{"t", "a", "b"}.args()...)...))
 	if !strings.Contains(plan.String(), "(tenant=? AND namespace=? AND name=?)") {
 		t.Error(&plan)
 	}
@@ -115,6 +115,9 @@ func TestMigrations(t *testing.T) {
 		check(t, err)
 		if _, err := db(); err == nil || !strings.Contains(err.Error(), "upgrade txco") {
 			t.Errorf("a newer schema: %v", err)
+		}
+		if _, err := inSQLite("").open(t).Fill(t.Context(), s, nil); err == nil || !strings.Contains(err.Error(), "upgrade txco") {
+			t.Errorf("a copy that would leave a table out: %v", err)
 		}
 	})
 }

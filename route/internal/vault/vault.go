@@ -48,10 +48,25 @@ func Open(ctx context.Context, s *store.Store, key []byte) (*Vault, error) {
 	if err == nil {
 		_, err = v.open(sample)
 	}
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return nil, err
+	if errors.Is(err, store.ErrNotFound) {
+		err = v.checkBackup(ctx)
 	}
-	return v, nil
+	return v, err
+}
+
+// checkBackup ties the backup of a fleet to its key, which it needs for its
+// certificates even if it has no secrets.
+func (v *Vault) checkBackup(ctx context.Context) error {
+	witness, err := v.store.SealedFile(ctx, witnessName)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if _, err := v.OpenFile(witness); err != nil {
+		return fmt.Errorf("%w: it is a fleet's backup, so name that fleet's key with --secret-key-file", ErrWrongKey)
+	}
+	return nil
 }
 
 // agreeOnKey lets the first node of a fleet fix the key. Otherwise nodes with

@@ -1,0 +1,94 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/txco/txco/scripts/pgtest"
+)
+
+func TestPostgreSQL(t *testing.T) {
+	t.Parallel()
+	server := pgtest.For(t)
+	for name, test := range map[string]func(t *testing.T, url string){
+		"a restore is not read until it is whole": testHalfRestored,
+		"a read outlives its caller":              testImpatientRead,
+		"a snapshot may be read slowly":           testSlowSnapshot,
+		"a role without rights is told the fix":   testForbidden,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, server.NewSchema(t))
+		})
+	}
+}
+
+// The steps are those of a dump: the tables, their rows, and then their keys.
+func testHalfRestored(t *testing.T, url string) {
+	s := inPostgres(t, url).open(t)
+	addTenant(t, s, "kept")
+	pgtest.Exec(t, url, `CREATE TABLE dump AS SELECT * FROM tenants`)
+	addTenant(t, s, "lost")
+	since := changes(t, s, Position{}).Position
+	for _, step := range []string{
+		`ALTER TABLE hostnames DROP CONSTRAINT hostnames_tenant_fkey; DELETE FROM tenants; DROP TABLE routing`,
+		`CREATE TABLE routing (revision BIGINT NOT NULL); DELETE FROM history WHERE revision > 2`,
+		`INSERT INTO routing VALUES (2)`,
+	} {
+		if strings.HasPrefix(step, "INSERT") {
+			if err := s.Update(t.Context(), func(*Tx) error { return nil }); !errors.Is(err, ErrUnavailable) {
+				t.Errorf("a change with no revision: %v", err)
+			}
+		}
+		pgtest.Exec(t, url, step)
+		if c, err := s.Changes(t.Context(), since); !errors.Is(err, ErrUnavailable) {
+			t.Errorf("after %s: %+v, %v", step, c, err)
+		}
+	}
+	pgtest.Exec(t, url, `INSERT INTO tenants SELECT * FROM dump; ALTER TABLE hostnames ADD FOREIGN KEY (tenant) REFERENCES tenants`)
+	if c := changes(t, s, since); !c.Whole || len(c.Tenants) != 2 {
+		t.Errorf("%+v", c)
+	}
+}
+
+type backend struct{ pid int64 }
+
+func (b *backend) columns() []any { return []any{&b.pid} }
+
+func testImpatientRead(t *testing.T, url string) {
+	s := inPostgres(t, url).open(t)
+	limit(s.readers, 1)
+	before, err := one[backend](t.Context(), s.Reader, `SELECT pg_backend_pid()`)
+	check(t, err)
+	unlock, err := s.Lock(t.Context(), t.Name())
+	check(t, err)
+	brief, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	_, err = one[backend](brief, s.Reader, `SELECT 0 FROM pg_advisory_xact_lock($1)`, lockID(t.Name()))
+	if unlock(); !errors.Is(err, context.DeadlineExceeded) {
+		t.Error(err)
+	}
+	if after, err := one[backend](t.Context(), s.Reader, `SELECT pg_backend_pid()`); after != before {
+		t.Errorf("the connection was replaced: %v, then %v, %v", before, after, err)
+	}
+}
+
+func testSlowSnapshot(t *testing.T, url string) {
+	s := inPostgres(t, url+"&idle_in_transaction_session_timeout=2s").open(t)
+	check(t, s.snapshot(t.Context(), func(tx *Tx) error {
+		time.Sleep(2200 * time.Millisecond)
+		_, err := tx.Tenants(t.Context())
+		return err
+	}))
+}
+
+func testForbidden(t *testing.T, url string) {
+	_, schema, _ := strings.Cut(url, "search_path=")
+	pgtest.Exec(t, url, `CREATE ROLE guest LOGIN PASSWORD '`+pgtest.Password+`'; GRANT USAGE ON SCHEMA `+schema+` TO guest`)
+	if _, err := inPostgres(t, strings.Replace(url, "txco@", "guest@", 1))(); err == nil || !strings.Contains(err.Error(), "guest must own") {
+		t.Error(err)
+	}
+}
