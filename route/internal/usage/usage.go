@@ -6,6 +6,7 @@
 package usage
 
 import (
+	"bytes"
 	"io"
 	"runtime"
 	"strconv"
@@ -42,6 +43,7 @@ type Log struct {
 	flusher sync.WaitGroup
 
 	writeMu  sync.Mutex
+	torn     []byte // the rest of a line that was written in part
 	complain rate.Sometimes
 }
 
@@ -94,12 +96,28 @@ func (l *Log) flushLocked(b *batch) {
 	if len(b.lines) == 0 {
 		return
 	}
-	l.writeMu.Lock()
-	_, err := l.options.Writer.Write(b.lines)
-	l.writeMu.Unlock()
+	err := l.write(b.lines)
 	if b.lines = b.lines[:0]; err != nil {
 		l.complain.Do(func() { l.options.Errors.Error("usage lines are being lost", zap.Error(err)) })
 	}
+}
+
+// write finishes a line that a full disk cut short before it begins another, so that
+// the log still parses once there is room.
+func (l *Log) write(lines []byte) error {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	if len(l.torn) > 0 {
+		n, err := l.options.Writer.Write(l.torn)
+		if l.torn = l.torn[n:]; err != nil {
+			return err
+		}
+	}
+	n, err := l.options.Writer.Write(lines)
+	if n > 0 && lines[n-1] != '\n' {
+		l.torn = bytes.Clone(lines[n : n+bytes.IndexByte(lines[n:], '\n')+1])
+	}
+	return err
 }
 
 // Account writes the lines of one connection.
