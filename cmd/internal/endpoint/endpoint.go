@@ -14,7 +14,11 @@ import (
 	"github.com/txco/txco/listener/socket"
 )
 
-var plainName = regexp.MustCompile(`^[\pL\pM\pN_.-]{1,254}$`)
+// The length is checked apart: as a count here, it would compile to megabytes.
+var nameLetters = regexp.MustCompile(`^[\pL\pM\pN_.-]+$`)
+
+// IsName reports whether s could name a host or a socket.
+func IsName(s string) bool { return len([]rune(s)) <= 254 && nameLetters.MatchString(s) }
 
 // Address is where to listen, and how. The zero Address is nowhere.
 type Address struct {
@@ -45,7 +49,7 @@ func ParseAddr(text string) (string, error) {
 		return "", fmt.Errorf("%q has an option, but this address takes none: write HOST:PORT", text)
 	}
 	if name, ok := strings.CutPrefix(text, systemd.Prefix); ok {
-		if !plainName.MatchString(name) {
+		if !IsName(name) {
 			return "", fmt.Errorf("%q is not a socket's name: write systemd:NAME, with the FileDescriptorName= of its unit", name)
 		}
 		return text, nil
@@ -57,7 +61,7 @@ func ParseAddr(text string) (string, error) {
 	if host == "*" {
 		host = ""
 	}
-	if _, err := netip.ParseAddr(host); err != nil && host != "" && !plainName.MatchString(host) {
+	if _, err := netip.ParseAddr(host); err != nil && host != "" && !IsName(host) {
 		return "", fmt.Errorf("%q is not a host: use a name or an IP address", host)
 	}
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {

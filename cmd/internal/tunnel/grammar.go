@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/txco/txco/cmd/internal/endpoint"
 )
 
 // A field is a name, a number, or anything in brackets.
@@ -18,7 +20,6 @@ var (
 	localForm    = regexp.MustCompile(`^(?:` + field + `:)?` + field + `:` + field + `:` + field + `$`)
 	socksForm    = regexp.MustCompile(`^(?:` + field + `:)?` + field + `$`)
 	hostPortForm = regexp.MustCompile(`^` + field + `:` + field + `$`)
-	hostName     = regexp.MustCompile(`^[\pL\pM\pN_.-]{1,254}$`)
 )
 
 // Port is a local port that leads through the host.
@@ -85,7 +86,7 @@ func destination(host, port string) (_ string, err error) {
 
 func parseHost(text string) (string, error) {
 	host := strings.Trim(text, "[]")
-	if _, err := netip.ParseAddr(host); err != nil && !hostName.MatchString(host) {
+	if _, err := netip.ParseAddr(host); err != nil && !endpoint.IsName(host) {
 		return "", fmt.Errorf("%q is not a host: use a name or an IP address", text)
 	}
 	return host, nil
