@@ -77,12 +77,13 @@ func readProxyHeader(r io.Reader) ([]byte, error) {
 }
 
 func parseProxyHeader(raw []byte) (edgeReport, error) {
+	// The rest of a LOCAL header means nothing, but the library would judge its family.
+	if proxyproto.ProtocolVersionAndCommand(raw[len(proxyproto.SIGV2)]) == proxyproto.LOCAL {
+		return edgeReport{}, errProbe
+	}
 	header, err := proxyproto.Read(bufio.NewReaderSize(bytes.NewReader(raw), proxyFixedLen))
 	if err != nil {
 		return edgeReport{}, err
-	}
-	if header.Command.IsLocal() {
-		return edgeReport{}, errProbe
 	}
 	client, local, ok := header.TCPAddrs()
 	if !ok {

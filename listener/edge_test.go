@@ -115,6 +115,7 @@ func TestLocalHeaderIsAProbe(t *testing.T) {
 	n := start(t, setup{options: doors["edge"]})
 	for _, header := range []string{
 		signature + "\x20\x00\x00\x00",
+		signature + "\x20\x10\x00\x00",
 		signature + "\x20\x11\x00\x54\x03\x00\x04\xbc\xe5\x95\x1f\x04\x00\x4a" + strings.Repeat("\x00", 74), // AWS NLB
 	} {
 		n.dial().send(header).expectLast("")

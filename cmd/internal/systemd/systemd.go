@@ -4,9 +4,11 @@ package systemd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -18,6 +20,9 @@ import (
 
 // Prefix begins the address of a socket that systemd passes.
 const Prefix = "systemd:"
+
+// stoppingTimeout is how long an exit waits for a manager that is not reading.
+const stoppingTimeout = time.Second
 
 // passed can be read from the environment only once.
 var passed = sync.OnceValue(activation.FilesWithNames)
@@ -32,6 +37,9 @@ func Socket(name string) (*net.TCPListener, error) {
 		return nil, fmt.Errorf("systemd passed %d sockets named %q\ngive each .socket unit one ListenStream= and a FileDescriptorName= of its own; a bare port serves IPv4 and IPv6", len(files), name)
 	}
 	defer files[0].Close()
+	if connected(files[0]) {
+		return nil, fmt.Errorf("the socket %q from systemd is one client's connection\nits unit needs Accept=no", name)
+	}
 	ln, err := net.FileListener(files[0])
 	if err != nil {
 		return nil, fmt.Errorf("the socket %q from systemd: %w\nits unit needs ListenStream= with a TCP port", name, err)
@@ -44,11 +52,26 @@ func Socket(name string) (*net.TCPListener, error) {
 	return socket, nil
 }
 
+// connected reports a socket that has a peer, which net.FileListener would take
+// for one that listens.
+func connected(file *os.File) bool {
+	conn, err := net.FileConn(file)
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	return conn.RemoteAddr() != nil
+}
+
 // CheckAllNamed refuses a passed socket that none of addrs names, since its
-// clients would wait for ever.
+// clients would wait for ever, and one that several name.
 func CheckAllNamed(addrs []string) error {
 	for _, name := range slices.Sorted(maps.Keys(passed())) {
-		if !slices.Contains(addrs, Prefix+name) {
+		first := slices.Index(addrs, Prefix+name)
+		if slices.Contains(addrs[first+1:], Prefix+name) {
+			return fmt.Errorf("two addresses name the socket %q from systemd\ngive each a .socket unit with a FileDescriptorName= of its own", name)
+		}
+		if first < 0 {
 			return fmt.Errorf("systemd passed the socket %q, but no address names it\nwrite systemd:%[1]s in place of HOST:PORT, or disable that .socket unit", name)
 		}
 	}
@@ -59,8 +82,8 @@ func CheckAllNamed(addrs []string) error {
 // is called, and then reports it stopping. It calls probe before each feeding,
 // so a daemon is restarted if that hangs.
 func Supervise(ctx context.Context, log *zap.Logger, probe func()) (stop func()) {
-	notify := func(state string) {
-		if _, err := daemon.SdNotify(false, state); err != nil {
+	notify := func(ctx context.Context, state string) {
+		if err := send(ctx, state); err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 			log.Warn("cannot notify systemd", zap.String("state", state), zap.Error(err))
 		}
 	}
@@ -74,14 +97,16 @@ func Supervise(ctx context.Context, log *zap.Logger, probe func()) (stop func())
 	ctx, cancel := context.WithCancel(ctx)
 	var wg sync.WaitGroup
 	wg.Go(func() {
-		notify(daemon.SdNotifyReady)
+		notify(ctx, daemon.SdNotifyReady)
 		for {
 			select {
 			case <-feed:
 				probe()
-				notify(daemon.SdNotifyWatchdog)
+				notify(ctx, daemon.SdNotifyWatchdog)
 			case <-ctx.Done():
-				notify(daemon.SdNotifyStopping)
+				last, cancel := context.WithTimeout(context.WithoutCancel(ctx), stoppingTimeout)
+				defer cancel()
+				notify(last, daemon.SdNotifyStopping)
 				return
 			}
 		}
@@ -90,4 +115,21 @@ func Supervise(ctx context.Context, log *zap.Logger, probe func()) (stop func())
 		cancel()
 		wg.Wait()
 	}
+}
+
+// send tells the manager of a state. It waits while the manager's queue is full,
+// as daemon.SdNotify does, but only until ctx ends.
+func send(ctx context.Context, state string) error {
+	path := os.Getenv("NOTIFY_SOCKET")
+	if path == "" {
+		return nil
+	}
+	conn, err := net.Dial("unixgram", path)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.SetWriteDeadline(time.Now()) })()
+	_, err = conn.Write([]byte(state))
+	return err
 }
