@@ -3,6 +3,7 @@ package tlsmgr
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -197,6 +198,33 @@ func TestAFailedOrderSaysWhyAndWaits(t *testing.T) {
 	}
 	stop()
 	w.wantOrders(2)
+}
+
+// outage is a storage whose first reads fail.
+type outage struct {
+	certmagic.Storage
+	left atomic.Int32
+}
+
+func (o *outage) Load(ctx context.Context, key string) ([]byte, error) {
+	if o.left.Add(-1) >= 0 {
+		return nil, errors.New("the database is down")
+	}
+	return o.Storage.Load(ctx, key)
+}
+
+func TestAnOutageOfStorageIsNoFailedOrder(t *testing.T) {
+	w := newWorld(t, quarter)
+	n := w.node(t.TempDir(), false)
+	storage := &outage{Storage: n.keeper.storage}
+	storage.left.Store(5)
+	n.keeper.storage, n.keeper.firstRetry, n.keeper.lookEvery = storage, time.Hour, time.Millisecond
+	n.verify("shop.test")
+	run(t, n.Manager)
+	n.await("certificate obtained", 1)
+	if n.logs.FilterMessage("certificate storage unreadable").Len() != 1 || n.logs.FilterMessage(failed).Len() != 0 {
+		t.Error(n.logs.All())
+	}
 }
 
 func TestRunAbandonsAnOrderWhenItsContextEnds(t *testing.T) {

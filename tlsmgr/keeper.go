@@ -185,12 +185,24 @@ func (k *keeper) replace(next map[string]*keptName) {
 
 // keep refreshes one name's certificate until ctx ends.
 func (k *keeper) keep(ctx context.Context, magic *certmagic.Config, n *keptName) {
-	retry := k.firstRetry
-	for {
-		err := k.refresh(ctx, magic, n)
+	for retry, warned := k.firstRetry, false; ; {
+		err := k.load(ctx, n)
+		unreadable := err != nil && !needsOrder(err)
+		if needsOrder(err) {
+			err = k.order(ctx, magic, n)
+		}
 		if ctx.Err() != nil {
 			return
 		}
+		if unreadable { // The CA has not been asked, so the wait need not grow.
+			if !warned {
+				k.log.Warn("certificate storage unreadable", zap.String("hostname", n.name), zap.Error(err))
+			}
+			warned = true
+			sleep(ctx, k.lookEvery)
+			continue
+		}
+		warned = false
 		if err == nil {
 			retry = k.firstRetry
 			sleep(ctx, min(time.Until(renewalTime(n.cert.Load())), recheckInterval))
@@ -221,13 +233,14 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// refresh leaves n with a certificate that is not due for renewal, ordering one
-// unless storage has it.
-func (k *keeper) refresh(ctx context.Context, magic *certmagic.Config, n *keptName) error {
-	err := k.load(ctx, n)
-	if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errDue) && !errors.Is(err, errDamaged) {
-		return err
-	}
+// needsOrder reports whether a new certificate would mend an error of load's.
+func needsOrder(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, errDue) || errors.Is(err, errDamaged)
+}
+
+// order leaves n with a certificate that is not due for renewal, which another
+// process may have ordered meanwhile.
+func (k *keeper) order(ctx context.Context, magic *certmagic.Config, n *keptName) (err error) {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
