@@ -14,8 +14,8 @@ import (
 
 // Postgres names the database that a fleet shares.
 type Postgres struct {
-	// URL is a postgres:// URL, with libpq's parameters. What it leaves out comes
-	// from libpq's environment variables and password file.
+	// URL is a postgres:// URL, with the parameters of libpq's that pgx knows. What
+	// it leaves out comes from libpq's environment variables and password file.
 	URL string
 	// Password, if not empty, wins over any other.
 	Password string

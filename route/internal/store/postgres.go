@@ -26,6 +26,10 @@ const (
 	postgresReaders = 8
 )
 
+// maxPrepared bounds the plans that the server keeps for one connection. Each size
+// of kv batch has its own, and pgx's default of 512 takes tens of megabytes.
+const maxPrepared = 64
+
 // postgresSettings hold for every connection, unless the URL sets them.
 var postgresSettings = map[string]string{
 	"application_name": "txco",
@@ -60,6 +64,7 @@ func ParsePostgres(url, password string) (*pgx.ConnConfig, error) {
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = answerTimeout // for each of the URL's hosts
 	}
+	config.StatementCacheCapacity = min(config.StatementCacheCapacity, maxPrepared)
 	for name, value := range postgresSettings {
 		if _, set := config.RuntimeParams[name]; !set {
 			config.RuntimeParams[name] = value

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -18,6 +19,7 @@ func TestPostgreSQL(t *testing.T) {
 		"a read outlives its caller":              testImpatientRead,
 		"a snapshot may be read slowly":           testSlowSnapshot,
 		"a role without rights is told the fix":   testForbidden,
+		"the server keeps few plans":              testFewPlans,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -83,6 +85,20 @@ func testSlowSnapshot(t *testing.T, url string) {
 		_, err := tx.Tenants(t.Context())
 		return err
 	}))
+}
+
+func testFewPlans(t *testing.T, url string) {
+	s := inPostgres(t, url).open(t)
+	limit(s.writers, 1)
+	var keys []Key
+	for i := range maxPrepared + 10 {
+		keys = append(keys, Key{"default", "n", strconv.Itoa(i)})
+		check(t, s.UpdateKV(t.Context(), keys, func(Ledger) {}))
+	}
+	// The one that has just been evicted goes with the next statement.
+	if plans, err := (Reader{q: s.writers, dialect: s.dialect}).number(t.Context(), `SELECT COUNT(*) FROM pg_prepared_statements`); err != nil || plans > maxPrepared+1 {
+		t.Error(plans, err)
+	}
 }
 
 func testForbidden(t *testing.T, url string) {
