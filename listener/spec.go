@@ -118,7 +118,11 @@ func checkAddr(addr string) error {
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 		return fmt.Errorf("%q is not a port: use a number from 0 to 65535", port)
 	}
-	if _, err := netip.ParseAddr(host); err != nil && host != "" && !plainWord.MatchString(host) {
+	name := host
+	if ip, err := netip.ParseAddr(host); err == nil {
+		name = ip.Zone() // netip takes any bytes for one
+	}
+	if name != "" && !plainWord.MatchString(name) {
 		return fmt.Errorf("%q is not a host: use an IP address or a name, or leave it out for every interface", host)
 	}
 	return nil

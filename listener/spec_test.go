@@ -71,6 +71,7 @@ var badSpecs = map[string]string{
 	":http":                             "not a port",
 	"tcp://x:1":                         "not an address",
 	"a/b:1":                             "not a host",
+	"[::1%a/b]:1":                       "not a host",
 	"=:1":                               "not a name",
 	"a=":                                "not an address",
 	"a=:1,a=:2":                         `"a=:2": the name "a" is used twice`,

@@ -199,7 +199,7 @@ func TestHostRefusals(t *testing.T) {
 	for _, port := range []any{0, -1, 65536, 65536 + echo, float64(echo) + 0.5, fmt.Sprint(echo), nil} {
 		create(destination(uri, port), -32602)
 	}
-	for _, host := range []any{"", "http://127.0.0.1", "127.0.0.1/x", 7, nil} {
+	for _, host := range []any{"", "http://127.0.0.1", "127.0.0.1/x", "::1%a/x\n", 7, nil} {
 		create(object{"channel": uri, "host": host, "port": echo}, -32602)
 	}
 	for _, other := range []string{"", root, "tcp:/a"} {

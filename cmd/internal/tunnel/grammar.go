@@ -85,8 +85,17 @@ func destination(host, port string) (_ string, err error) {
 }
 
 func parseHost(text string) (string, error) {
-	host := strings.Trim(text, "[]")
-	if _, err := netip.ParseAddr(host); err != nil && !endpoint.IsName(host) {
+	host := text
+	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
+		host = text[1 : len(text)-1]
+	}
+	name := host
+	if addr, err := netip.ParseAddr(host); err == nil {
+		if name = addr.Zone(); name == "" { // netip takes any bytes for a zone
+			return host, nil
+		}
+	}
+	if !endpoint.IsName(name) {
 		return "", fmt.Errorf("%q is not a host: use a name or an IP address", text)
 	}
 	return host, nil

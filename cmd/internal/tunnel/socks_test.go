@@ -33,6 +33,8 @@ var socksCases = []struct{ name, sent, destination, answer string }{
 	{"second version", hello + "\x04\x01\x00\x01", "", welcome + "\x05\x01" + unbound},
 	{"empty name", hello + "\x05\x01\x00\x03\x00\x00\x50", "", welcome + "\x05\x01" + unbound},
 	{"newline in name", hello + "\x05\x01\x00\x03\x02a\n\x00\x50", "", welcome + "\x05\x01" + unbound},
+	{"newline in zone", hello + "\x05\x01\x00\x03\x05::1%\n\x00\x50", "", welcome + "\x05\x01" + unbound},
+	{"half a bracket", hello + "\x05\x01\x00\x03\x03[db\x00\x50", "", welcome + "\x05\x01" + unbound},
 	{"port 0", hello + "\x05\x01\x00\x03\x02db\x00\x00", "", welcome + "\x05\x01" + unbound},
 	{"cut short", hello + "\x05\x01\x00\x03\x09db", "", welcome},
 }
