@@ -71,3 +71,14 @@ func TestHostLingerTimeout(t *testing.T) {
 		t.Errorf("no reset: %v", err)
 	}
 }
+
+func TestHostResetsAtAFullWindow(t *testing.T) {
+	t.Parallel()
+	s, far := newClient(t, channel.Limits{}).createHeld("ahp-tcp:/a")
+	s.subscribe(limits{3000, 1024})
+	_, _ = far.Write(noise(20000))
+	s.await("a full window", func() bool { return s.received >= 3000 })
+	_ = far.SetLinger(0)
+	far.Close()
+	s.awaitReset()
+}

@@ -26,6 +26,10 @@ const unsentBytes = 512 << 10
 // writeVerdict is the longest that an end of input is held back for a blocked write.
 const writeVerdict = 250 * time.Millisecond
 
+// watchEvery is how often a socket is asked whether it broke, while a full window
+// keeps it from being read.
+const watchEvery = 500 * time.Millisecond
+
 // Join carries bytes both ways between the stream and conn until both directions
 // have ended, and closes both. An end of input becomes a half-close. If either
 // side fails the other is reset, and the error says why.
@@ -33,6 +37,10 @@ func (s *Stream) Join(conn net.Conn) error {
 	// Should this process die, the kernel then resets conn instead of ending it.
 	setLinger(conn, 0)
 	transport.KeepQueueShort(conn, unsentBytes)
+	s.link.mu.Lock()
+	s.joined = conn
+	s.watchLocked()
+	s.link.mu.Unlock()
 	cut := make(chan struct{})
 	context.AfterFunc(s.ended, func() {
 		defer close(cut)
@@ -54,6 +62,28 @@ func (s *Stream) Join(conn net.Conn) error {
 	}
 	setLinger(conn, -1)
 	return conn.Close()
+}
+
+func (s *Stream) unreadLocked() bool {
+	return !s.out.hasRoom() && s.joined != nil && s.started && !s.out.eofWanted && !s.detached
+}
+
+// watchLocked has the stream reset if its socket breaks while the window is full.
+func (s *Stream) watchLocked() {
+	if s.watch != nil || !s.unreadLocked() {
+		return
+	}
+	s.watch = time.AfterFunc(watchEvery, func() {
+		s.link.mu.Lock()
+		defer s.link.mu.Unlock()
+		if s.watch = nil; !s.unreadLocked() {
+			return
+		}
+		if err := transport.Failure(s.joined); err != nil {
+			s.resetLocked(&Ending{Reason: Aborted, Cause: err})
+		}
+		s.watchLocked()
+	})
 }
 
 // cut closes conn for a stream that has ended, unless it did so in good order.

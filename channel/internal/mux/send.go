@@ -36,6 +36,7 @@ func (s *Stream) sendableLocked() bool {
 }
 
 func (s *Stream) scheduleLocked() {
+	s.watchLocked()
 	if !s.out.queued && s.sendableLocked() {
 		s.out.queued = true
 		s.link.turns = append(s.link.turns, s)

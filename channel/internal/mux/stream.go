@@ -73,6 +73,8 @@ type Stream struct {
 	small    bool // whether its latest data was
 	ending   *Ending
 	linger   *time.Timer
+	joined   net.Conn    // nil outside Join
+	watch    *time.Timer // not nil while it runs
 	in       inbound
 	out      outbound
 }
@@ -188,7 +190,7 @@ func (s *Stream) endLocked(ending *Ending) {
 	s.discardLocked()
 	s.link.budget.unclaimed += s.grant.claimed
 	s.link.live--
-	for _, timer := range []*time.Timer{s.linger, s.in.creditTimer} {
+	for _, timer := range []*time.Timer{s.linger, s.watch, s.in.creditTimer} {
 		if timer != nil {
 			timer.Stop()
 		}

@@ -58,11 +58,15 @@ func (s *socket) gather(silence time.Duration) {
 }
 
 func (s *socket) Read(p []byte) (int, error) {
-	var in io.Reader = s.Conn
-	if buffered := s.in.Load(); buffered != nil {
-		in = buffered
+	in := s.in.Load()
+	if in == nil {
+		return s.Conn.Read(p)
 	}
-	return in.Read(p)
+	n, err := in.Read(p)
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF // the library would take an EOF for the end of a message
+	}
+	return n, err
 }
 
 func (s *socket) Write(p []byte) (int, error) {

@@ -71,6 +71,8 @@ func (w *webSocket) Read() ([]byte, error) {
 	kind, r, err := w.conn.Reader(context.Background())
 	if err == nil && kind != websocket.MessageText {
 		const problem = "AHP messages go in text frames"
+		// The library discards the rest of the frame first, with no time limit.
+		defer time.AfterFunc(lastWords, w.Abort).Stop()
 		_ = w.conn.Close(websocket.StatusUnsupportedData, problem)
 		return nil, errors.New(problem)
 	}
@@ -79,7 +81,7 @@ func (w *webSocket) Read() ([]byte, error) {
 		b := w.message.B
 		var n int
 		n, err = r.Read(b[len(b):cap(b)])
-		if w.message.B = b[:len(b)+n]; err == io.EOF { //nolint:errorlint // a wrapped EOF is the socket's, not the message's
+		if w.message.B = b[:len(b)+n]; err == io.EOF { //nolint:errorlint // the message's end is never wrapped
 			return w.message.B, nil
 		}
 	}
