@@ -29,6 +29,7 @@ type claim struct {
 	least, most int64  // runs, if most is not 0
 	reason      string // why it closed; "" if that is uncertain
 	whole       bool   // each side read all that the other wrote
+	failed      bool   // a violation was printed, which the close line may explain
 }
 
 // bill is one connection's usage lines, and at last its close line.
@@ -134,6 +135,9 @@ func (l *ledger) match(key [3]byte) {
 	delete(l.visits, key)
 	delete(l.bills, key)
 	c, claim := b.closed, v.claim
+	if claim.failed {
+		l.say("the close line of %v: %+v", v, *c)
+	}
 	if claim.id != "" && claim.id != c.Conn || c.Tenant != "" && c.Tenant != v.tenant.slug {
 		l.violate("own connection", "%v was told that it is %q: %+v", v, claim.id, *c)
 	}

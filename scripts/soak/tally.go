@@ -45,12 +45,15 @@ func (t *tally) say(format string, args ...any) {
 	fmt.Fprintf(t.out, format+"\n", args...)
 }
 
-func (t *tally) violate(check, format string, args ...any) {
+// violate records a failed check, and reports whether it was printed.
+func (t *tally) violate(check, format string, args ...any) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if add(&t.violations, check, 1) <= maxShown {
+	shown := add(&t.violations, check, 1) <= maxShown
+	if shown {
 		fmt.Fprintf(t.out, "VIOLATION of %s: %s\n", check, fmt.Sprintf(format, args...))
 	}
+	return shown
 }
 
 // report prints the counts, and fails if there was a violation.

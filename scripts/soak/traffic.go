@@ -8,12 +8,17 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"sync"
 	"time"
 )
 
-// busyClients is how many clients that do not stall are at work at once.
-const busyClients = 8
+// The clients that do not stall: some play every role, and some keep to lines, which
+// would otherwise have little of the time.
+const (
+	busyClients = 8
+	lineClients = 2
+)
 
 // manner is one way for a client to behave.
 type manner struct {
@@ -144,11 +149,16 @@ func (s *soak) deal(rng *rand.Rand) []hand {
 		h := &hands[i%busyClients]
 		h.roles, h.least = append(h.roles, quick[pick]), h.least+1
 	}
+	quick = slices.DeleteFunc(quick, func(r role) bool { return r.door.handler != lines })
+	for range lineClients {
+		hands = append(hands, hand{roles: quick})
+	}
 	return hands
 }
 
 func (s *soak) play(r role, rng *rand.Rand) {
 	v := &visit{soak: s, role: r, number: s.visits.Add(1), rng: rng, began: r.tenant.phase()}
+	start := time.Now()
 	if err := v.dial(); err != nil {
 		s.violate("service", "%v: %v", v, err)
 		time.Sleep(100 * time.Millisecond) // a process has died: do not spin
@@ -172,7 +182,7 @@ func (s *soak) play(r role, rng *rand.Rand) {
 		s.count("door: "+r.door.name, 1)
 		s.count("manner: "+r.manner.name, 1)
 	case undisturbed || errors.Is(err, os.ErrDeadlineExceeded):
-		s.violate("service", "%v: %v", v, err)
+		v.claim.failed = s.violate("service", "%v, after %v: %v", v, time.Since(start).Round(time.Millisecond), err)
 	default:
 		s.count("visits cut short by a deactivation", 1)
 	}

@@ -49,6 +49,20 @@ func (p part) newHash() hash.Hash {
 	return h
 }
 
+// patient times each read and write, and not the whole of a transfer, which can take
+// minutes on a busy machine.
+type patient struct{ duplex }
+
+func (c patient) Read(p []byte) (int, error) {
+	_ = c.SetReadDeadline(time.Now().Add(patience)) // if it is closed, the read will say so
+	return c.duplex.Read(p)
+}
+
+func (c patient) Write(p []byte) (int, error) {
+	_ = c.SetWriteDeadline(time.Now().Add(patience))
+	return c.duplex.Write(p)
+}
+
 // streamManners are the ways in which a transfer can go.
 func streamManners(kind string, carry func(*visit, *transfer) error) []manner {
 	with := func(name string, slow bool, adjust func(*visit, *transfer)) manner {
@@ -89,6 +103,7 @@ func relayed(v *visit, t *transfer) error {
 // run is the client's end.
 func (t *transfer) run(conn duplex) error {
 	v := t.visit
+	conn = patient{conn}
 	v.transfers.Store(t.key, t)
 	defer v.transfers.Delete(t.key)
 	if err := binary.Write(conn, binary.BigEndian, t.key); err != nil {
@@ -124,7 +139,7 @@ func (s *soak) serveTransfer(conn duplex) {
 	}
 	t := found.(*transfer)
 	t.reached.Store(true)
-	if err = t.exchange(conn, t.server, t.client); errors.Is(err, os.ErrDeadlineExceeded) {
+	if err = t.exchange(patient{conn}, t.server, t.client); errors.Is(err, os.ErrDeadlineExceeded) {
 		s.violate("service", "%v: the backend was left waiting: %v", t.visit, err)
 	}
 	t.served <- err

@@ -34,6 +34,9 @@ func vanish(v *visit) error {
 func overTunnel(v *visit, transfers []*transfer) error {
 	ctx, lost := context.WithTimeout(context.Background(), patience)
 	defer lost()
+	if err := v.conn.SetDeadline(time.Time{}); err != nil { // each transfer has its own
+		return err
+	}
 	// A client dials for itself, so it is led to the visit's connection, once.
 	var used atomic.Bool
 	addr, stop, err := rig.Listen(func(near *net.TCPConn) {
@@ -45,7 +48,7 @@ func overTunnel(v *visit, transfers []*transfer) error {
 		return err
 	}
 	defer stop()
-	client, err := channel.NewClient(channel.ClientOptions{URL: "ws://" + addr, Token: token, Limits: channel.Limits{ConnectTimeout: patience}})
+	client, err := channel.NewClient(channel.ClientOptions{URL: "ws://" + addr, Token: token, Limits: channel.Limits{ConnectTimeout: patience, LingerTimeout: patience}})
 	if err != nil {
 		return err
 	}
@@ -57,7 +60,7 @@ func overTunnel(v *visit, transfers []*transfer) error {
 			conn, err := client.Dial(ctx, v.backend)
 			if err == nil {
 				defer conn.Close()
-				err = errors.Join(conn.SetDeadline(time.Now().Add(patience)), t.run(conn))
+				err = t.run(conn)
 			}
 			errs[i] = err
 		})
