@@ -65,6 +65,7 @@ type wire struct {
 	url        string
 	frozen     atomic.Bool // nothing passes, and nothing is closed
 	cutCommits atomic.Bool // a commit arrives, and its answer does not
+	loseCheck  atomic.Bool // the next check for changes vanishes, on a connection that stays open
 	kvQueries  atomic.Int64
 }
 
@@ -96,6 +97,9 @@ func (w *wire) carry(to, from net.Conn) {
 	for n, err := from.Read(buf); err == nil; n, err = from.Read(buf) {
 		if w.cutCommits.Load() && bytes.Contains(buf[:n], []byte("COMMIT\x00")) {
 			return
+		}
+		if bytes.Contains(buf[:n], []byte("stamp FROM history")) && w.loseCheck.Swap(false) {
+			continue
 		}
 		w.kvQueries.Add(int64(bytes.Count(buf[:n], []byte("FROM kv WHERE tenant"))))
 		if !w.frozen.Load() {
@@ -189,6 +193,16 @@ func TestASilentDatabase(t *testing.T) {
 	n.awaitReply("ping", `{"v":3}`)
 	c.expect(`{"incr":"n"}`, `{"v":2}`)
 	until(t, "a fresh table", func() bool { return n.Staleness() < time.Second })
+}
+
+func TestOneSilentConnectionIsReplaced(t *testing.T) {
+	url := newFleet(t)
+	w := newWire(t, url)
+	n, other := join(t, w.url), join(t, url)
+	w.loseCheck.Store(true)
+	until(t, "a check", func() bool { return !w.loseCheck.Load() })
+	other.push(scopes(`EMIT .v = 1`))
+	n.awaitReply("x", `{"v":1}`)
 }
 
 func TestACommitWithNoAnswerIsNotRepeated(t *testing.T) {

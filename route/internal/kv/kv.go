@@ -81,6 +81,7 @@ type write struct {
 type KV struct {
 	store    *store.Store
 	maxBytes int64
+	timeout  time.Duration // of one batch
 	logger   *zap.Logger
 	writes   chan *write
 	open     context.Context
@@ -91,7 +92,7 @@ type KV struct {
 // Open starts a KV that holds maxBytes for each tenant, or any amount if that is
 // 0. The caller must Close it.
 func Open(s *store.Store, maxBytes int64, logger *zap.Logger) *KV {
-	k := &KV{store: s, maxBytes: maxBytes, logger: logger, writes: make(chan *write, maxBatch)}
+	k := &KV{store: s, maxBytes: maxBytes, timeout: batchTimeout, logger: logger, writes: make(chan *write, maxBatch)}
 	k.open, k.close = context.WithCancel(context.Background())
 	k.workers.Go(k.commitLoop)
 	k.workers.Go(k.sweepLoop)
@@ -159,7 +160,7 @@ func (k *KV) commit(batch []*write) {
 	for i, w := range batch {
 		keys[i] = w.key
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), batchTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), k.timeout)
 	defer cancel()
 	err := k.store.UpdateKV(ctx, keys, func(ledger store.Ledger) {
 		now := time.Now().UnixMilli()
@@ -167,6 +168,9 @@ func (k *KV) commit(batch []*write) {
 			w.result, w.err = k.apply(ledger, w, now)
 		}
 	})
+	if errors.Is(err, context.DeadlineExceeded) { // a commit that is cut short has another error
+		err = fmt.Errorf("%w: it was busy or locked for %v, and nothing was changed; try again", store.ErrUnavailable, k.timeout)
+	}
 	for _, w := range batch {
 		if err != nil {
 			w.err = err

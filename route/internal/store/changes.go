@@ -64,8 +64,7 @@ type Changes struct {
 func (s *Store) Changes(ctx context.Context, since Position) (c Changes, err error) {
 	r := Reader{q: s.routing, dialect: s.dialect}
 	// The position comes first: a change that slips in after it is read twice, not missed.
-	ends, err := list[Position](ctx, r, `SELECT revision, stamp FROM history
-		WHERE revision IN ($1, (SELECT revision FROM routing)) ORDER BY revision`, since.Revision)
+	ends, err := s.ends(ctx, r, since)
 	if err != nil {
 		return c, err
 	} else if len(ends) == 0 {
@@ -88,4 +87,19 @@ func (s *Store) Changes(ctx context.Context, since Position) (c Changes, err err
 	}
 	c.Tenants, err = list[Tenant](ctx, r, selectTenants+`WHERE revision > $1`, since.Revision)
 	return c, err
+}
+
+// ends returns the Positions of since's revision and of the newest one.
+func (s *Store) ends(ctx context.Context, r Reader, since Position) ([]Position, error) {
+	const query = `SELECT revision, stamp FROM history WHERE revision IN ($1, (SELECT revision FROM routing)) ORDER BY revision`
+	// One connection can fall silent while the monitor's is well. Giving up on it
+	// closes it, and a new one gets the time to dial past dead hosts.
+	if s.Shared() && s.routing.Stats().Idle > 0 {
+		brief, cancel := context.WithTimeout(ctx, answerTimeout)
+		defer cancel()
+		if ends, err := list[Position](brief, r, query, since.Revision); brief.Err() == nil {
+			return ends, err
+		}
+	}
+	return list[Position](ctx, r, query, since.Revision)
 }

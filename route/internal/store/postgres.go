@@ -45,6 +45,7 @@ var postgresSettings = map[string]string{
 
 var (
 	errUnreachable    = fmt.Errorf("%w: PostgreSQL cannot be reached, and nothing was changed; try again when it is back", ErrUnavailable)
+	errReadOnly       = fmt.Errorf("%w: PostgreSQL is read-only, and nothing was changed; try again when it takes writes", ErrUnavailable)
 	errUnknownOutcome = fmt.Errorf("%w: PostgreSQL was lost during a commit, so the change may or may not have been made; look before you repeat it", ErrUnavailable)
 )
 
@@ -65,6 +66,11 @@ func ParsePostgres(url, password string) (*pgx.ConnConfig, error) {
 		config.ConnectTimeout = answerTimeout // for each of the URL's hosts
 	}
 	config.StatementCacheCapacity = min(config.StatementCacheCapacity, maxPrepared)
+	// A session may stay read-only for good, while a new one would reach the primary.
+	survives := config.OnPgError
+	config.OnPgError = func(conn *pgconn.PgConn, answer *pgconn.PgError) bool {
+		return answer.Code != readOnly && survives(conn, answer)
+	}
 	for name, value := range postgresSettings {
 		if _, set := config.RuntimeParams[name]; !set {
 			config.RuntimeParams[name] = value
@@ -202,7 +208,10 @@ func (p *postgres) explain(ctx context.Context, err error, committing bool) erro
 		return err
 	case answered && answer.Code == notText:
 		return ErrNotFound // no row's key has a NUL or broken UTF-8
-	case answered && answer.SeverityUnlocalized == "ERROR" && answer.Code != readOnly:
+	case answered && answer.Code == readOnly:
+		p.complain(err)
+		return errReadOnly
+	case answered && answer.SeverityUnlocalized == "ERROR":
 		if slices.Contains(passing, answer.Code) || slices.Contains(passing, answer.Code[:min(2, len(answer.Code))]) {
 			return fmt.Errorf("%w: PostgreSQL says %q, and nothing was changed", ErrUnavailable, answer.Message)
 		}
@@ -214,11 +223,15 @@ func (p *postgres) explain(ctx context.Context, err error, committing bool) erro
 	case !answered && !committing && !disconnected(err):
 		return err
 	}
-	p.complaints.Do(func() { p.logger.Warn("store unreachable", zap.Error(err)) })
+	p.complain(err)
 	if committing {
 		return errUnknownOutcome
 	}
 	return errUnreachable
+}
+
+func (p *postgres) complain(err error) {
+	p.complaints.Do(func() { p.logger.Warn("store unreachable", zap.Error(err)) })
 }
 
 func disconnected(err error) bool {

@@ -19,6 +19,7 @@ func TestPostgreSQL(t *testing.T) {
 		"a read outlives its caller":              testImpatientRead,
 		"a snapshot may be read slowly":           testSlowSnapshot,
 		"a role without rights is told the fix":   testForbidden,
+		"a read-only spell passes":                testReadOnlySpell,
 		"the server keeps few plans":              testFewPlans,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -107,4 +108,16 @@ func testForbidden(t *testing.T, url string) {
 	if _, err := inPostgres(t, strings.Replace(url, "txco@", "guest@", 1))(); err == nil || !strings.Contains(err.Error(), "guest must own") {
 		t.Error(err)
 	}
+}
+
+// A session keeps the setting that it began with, as it does its standby.
+func testReadOnlySpell(t *testing.T, url string) {
+	s := inPostgres(t, url).open(t)
+	limit(s.writers, 1)
+	_, err := s.writers.ExecContext(t.Context(), `SET default_transaction_read_only = on`)
+	check(t, err)
+	if err := s.Update(t.Context(), func(*Tx) error { return nil }); !errors.Is(err, errReadOnly) {
+		t.Error(err)
+	}
+	addTenant(t, s, "later")
 }

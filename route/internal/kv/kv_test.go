@@ -1,0 +1,28 @@
+package kv
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/route/internal/store"
+)
+
+func TestAWriteToALockedStoreSaysSo(t *testing.T) {
+	s, err := store.OpenSQLite(t.Context(), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	k := Open(s, 0, zap.NewNop())
+	defer k.Close()
+	k.timeout = 10 * time.Millisecond
+	if err := s.Update(t.Context(), func(*store.Tx) error { // holds the one writer
+		_, err := k.Write(t.Context(), store.Key{Tenant: "default", Namespace: "n", Name: "k"}, func(e store.Entry) (store.Entry, error) { return e, nil })
+		return err
+	}); !errors.Is(err, store.ErrUnavailable) {
+		t.Error(err)
+	}
+}
