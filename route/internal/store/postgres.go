@@ -89,7 +89,7 @@ func OpenPostgres(ctx context.Context, config *pgx.ConnConfig, logger *zap.Logge
 		routing: limit(stdlib.OpenDB(*config), 1),
 	}
 	s.Reader = Reader{s.readers, p, newFinisher(postgresReaders)}
-	err := p.monitor.start(ctx, config, s.dropIdle)
+	err := p.start(ctx, config, s.dropIdle)
 	if err != nil {
 		err = fmt.Errorf("%w\ncheck that it is running, and the URL and the password", err)
 	} else {
