@@ -1,13 +1,17 @@
 package daemon
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"go.uber.org/zap"
 
 	"github.com/txco/txco/cmd/internal/endpoint"
 	"github.com/txco/txco/cmd/internal/logging"
@@ -37,11 +41,24 @@ func Check(dataDir string, o Options) error {
 	if err := upstream.Check(o.Upstreams); err != nil {
 		return fmt.Errorf("--ahp-upstreams: %w", err)
 	}
+	o.warnOfDeadRoutes()
 	o.CertDir = dataDir
 	if err := o.checkCertificates(); err != nil {
 		return err
 	}
 	return checkDataDir(dataDir, o.Route.SecretKey == nil)
+}
+
+func (o *Options) warnOfDeadRoutes() {
+	var names []string
+	for _, spec := range o.Listen.Specs {
+		names = append(names, cmp.Or(spec.Name, "default"))
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Route.Listeners)) {
+		if !slices.Contains(names, name) {
+			o.Logs.Logger.Warn("ingress route for a listener that does not exist", zap.String("listener", name), zap.Strings("listeners", names))
+		}
+	}
 }
 
 func checkDataDir(dir string, needsKey bool) error {

@@ -128,7 +128,6 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	if err := n.reserve(o.Route.Egress); err != nil {
 		return nil, err
 	}
-	n.warnOfDeadRoutes(o.Route.Listeners)
 	n.equipHTTP(&o, counts)
 	return n, nil
 }
@@ -207,18 +206,6 @@ func (n *Node) reserve(policy *egress.Policy) error {
 		}
 	}
 	return nil
-}
-
-func (n *Node) warnOfDeadRoutes(routes map[string]route.Target) {
-	var names []string
-	for _, l := range n.Listeners() {
-		names = append(names, l.Name)
-	}
-	for _, name := range slices.Sorted(maps.Keys(routes)) {
-		if !slices.Contains(names, name) {
-			n.logger.Warn("ingress route for a listener that does not exist", zap.String("listener", name), zap.Strings("listeners", names))
-		}
-	}
 }
 
 // Listeners describes the listeners as they were bound.
