@@ -62,7 +62,7 @@ func TestHandshakeTimeout(t *testing.T) {
 		}})
 		older := n.enter("").expect("hello\n")
 		n.dial().expectSilence()
-		n.closed(reasonHandshake).mentions(t, "timeout")
+		n.closed(reasonHandshake).mentions(t, "--tcp-handshake-timeout")
 		older.send("a\n").expect("a\n") // it has outlived its own handshake deadline
 		n.enter("").expect("hello\n")   // the silent one's slot is back
 	})

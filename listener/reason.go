@@ -2,6 +2,7 @@ package listener
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 
@@ -77,6 +78,8 @@ func explain(err error, client trouble, cancelled bool) (reason, error) {
 		return reasonProbe, nil
 	case is(errChallenge):
 		return reasonChallenge, nil
+	case is(errHandshake) && is(os.ErrDeadlineExceeded):
+		return reasonHandshake, fmt.Errorf("%w; the peer must speak first, and finish within --tcp-handshake-timeout", err)
 	case is(errHandshake):
 		return reasonHandshake, err
 	case is(errIdle):

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/x509"
+	"fmt"
 	"net/netip"
 	"time"
 
@@ -68,7 +69,8 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 	t := r.table.Load()
 	req := engine.Request{Event: envelope.Event{Started: envelope.Now(), Source: "tcp", Connect: true}, Timeout: timeout}
 	host := canonicalHost(c.TLS.SNI)
-	route := r.detect(t, &c, host)
+	detected := r.detect(t, &c, host)
+	route := detected
 
 	var verdict processor.Result
 	if boot := t.stacks.Get(bootTarget); boot != nil {
@@ -80,7 +82,10 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 		route = route.amended(verdict.Payload, t.hosts.Get(host))
 	}
 	if t.stacks.Get(route.Target) == nil {
-		return nil, verdict, ErrUnrouted
+		if detected.Stack != "" || route.Stack != "" || verdict.Payload.Get("@tcp.res.action").String() == "close" {
+			return nil, verdict, fmt.Errorf("%w: _sys/boot refused it, or chose no active stack; txco trace _sys/boot shows why", ErrUnrouted)
+		}
+		return nil, verdict, r.undetected(t, &c, host)
 	}
 
 	s := r.newSession(t, &c, route)
@@ -110,6 +115,22 @@ func (r *Router) detect(t *table, c *Conn, host string) choice {
 		return choice{Target: target}
 	}
 	return choice{}
+}
+
+// undetected says what detect found missing. It names tenants, so it is for the
+// operator's log and not for the client.
+func (r *Router) undetected(t *table, c *Conn, host string) error {
+	const inactive = "%w: the %s leads to %s of tenant %s, which is not active; push or activate it"
+	binding, ingress := t.hosts.Get(host), r.options.Listeners[c.Listener]
+	switch {
+	case binding != Target{}:
+		return fmt.Errorf(inactive, ErrUnrouted, "hostname", binding.Stack+"/"+c.Inlet, binding.Tenant)
+	case ingress != Target{}:
+		return fmt.Errorf(inactive, ErrUnrouted, "listener", ingress.Stack, ingress.Tenant)
+	case host != "":
+		return fmt.Errorf("%w: the hostname is unknown or unverified; add or verify it with txco hostnames", ErrUnrouted)
+	}
+	return fmt.Errorf("%w: the client gave no hostname; have it send one by TLS, or give --ingress-listeners %s=STACK", ErrUnrouted, c.Listener)
 }
 
 var routePath = envelope.At("route")

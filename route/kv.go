@@ -67,7 +67,7 @@ func (r *Router) Entry(ctx context.Context, k Key) (Entry, error) {
 	}
 	e, err := r.ops.KV.Get(ctx, key)
 	if err == nil && e.Value == "" {
-		return Entry{}, refuse(ErrNotFound, "namespace %q has no key %q", k.Namespace, k.Name)
+		return Entry{}, refuse(ErrNotFound, "namespace %q has no key %q; txco kv list shows those it has, and --namespace names another", k.Namespace, k.Name)
 	}
 	return entryOf(store.Item{Key: key, Entry: e}), err
 }

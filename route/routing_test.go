@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"strings"
 	"testing"
 	"time"
 
@@ -52,6 +53,23 @@ func TestRouting(t *testing.T) {
 		n.connect(sni(name), func(c *route.Conn) { c.Listener = "default" }).expect("", at("default:t default false"))
 	}
 	wantError(n.tryConnect(sni("shop.localhost"), func(c *route.Conn) { c.Inlet = "_echo" }))(t, route.ErrUnrouted)
+}
+
+func TestNoRouteNamesItsFix(t *testing.T) {
+	n := open(t)
+	n.bind("shop.localhost", "shop")
+	says := func(want string, adjust ...func(*route.Conn)) {
+		t.Helper()
+		if _, err := n.tryConnect(adjust...); !errors.Is(err, route.ErrUnrouted) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q in it", err, want)
+		}
+	}
+	n.push(files{"_sys/boot/1/a.txcl": `WHEN @tcp.host == "banned" EMIT @tcp.res.action = "close"`})
+	says("listener leads to t of tenant default")
+	says("hostname leads to shop/_tcp of tenant default", sni("shop.localhost"))
+	says("txco hostnames", sni("unknown.localhost"))
+	says("--ingress-listeners tls=STACK", sni(""))
+	says("_sys/boot refused", sni("banned"))
 }
 
 func TestAPinFallsWithItsRoute(t *testing.T) {

@@ -111,6 +111,10 @@ func (s *Sandbox) serve(ctx context.Context, id string, st *stream) error {
 	} else if _, err := st.Write(greeting); err != nil {
 		return err
 	}
+	if errors.Is(err, route.ErrUnrouted) {
+		// The router's own advice is for a daemon.
+		return fmt.Errorf("%w: _sys/boot refused it, or chose no stack in the workspace; --trace shows why", route.ErrUnrouted)
+	}
 	if err != nil || verdict.Get("action").String() == "close" {
 		return err
 	}

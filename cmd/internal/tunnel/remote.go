@@ -204,7 +204,7 @@ func (r *remote) advise(err error) error {
 	case errors.Is(err, channel.ErrOffline) && r.launcher != nil:
 		advice = "check that the command of --exec runs `txco ahp serve --stdio` with its input attached"
 	case errors.Is(err, channel.ErrOffline):
-		advice = "check the URL, and that the host is running; if it answers with something other than HTTP, its log says why"
+		advice = "check the URL (wss:// if the host has TLS, else ws://), and that the host is running; if it hangs up or does not speak HTTP, its log says why"
 	default:
 		return err
 	}
