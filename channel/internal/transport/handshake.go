@@ -103,7 +103,7 @@ func (r *response) WriteHeader(status int) {
 }
 
 func (r *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	return r.conn, bufio.NewReadWriter(r.in, bufio.NewWriter(r.conn)), nil
+	return acceptedConn{r.conn}, bufio.NewReadWriter(r.in, bufio.NewWriter(r.conn)), nil
 }
 
 // DialOptions configures Dial.
@@ -138,7 +138,7 @@ func Dial(ctx context.Context, target url.URL, options DialOptions) (Transport, 
 		},
 	}
 	client := &http.Client{
-		Transport:     rounds,
+		Transport:     upgrader{rounds},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	ws, reply, err := websocket.Dial(ctx, target.String(), &websocket.DialOptions{HTTPClient: client, HTTPHeader: header}) //nolint:bodyclose // the library does

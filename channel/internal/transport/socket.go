@@ -3,7 +3,6 @@ package transport
 import (
 	"bufio"
 	"errors"
-	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -58,15 +57,10 @@ func (s *socket) gather(silence time.Duration) {
 }
 
 func (s *socket) Read(p []byte) (int, error) {
-	in := s.in.Load()
-	if in == nil {
-		return s.Conn.Read(p)
+	if in := s.in.Load(); in != nil {
+		return in.Read(p)
 	}
-	n, err := in.Read(p)
-	if errors.Is(err, io.EOF) {
-		err = io.ErrUnexpectedEOF // the library would take an EOF for the end of a message
-	}
-	return n, err
+	return s.Conn.Read(p)
 }
 
 func (s *socket) Write(p []byte) (int, error) {
