@@ -22,8 +22,9 @@ func newBackup(g *globals) *cobra.Command {
 		Long: `Save every tenant's stacks, hostnames, kv, tokens and encrypted secrets in FILE,
 a SQLite database with mode 0600. FILE is replaced only by a whole backup.
 
-The key of the secrets and the certificates are not in it. To restore, put FILE
-in a new data directory as txco.db, and the key beside it as secret.key.`,
+The key of the secrets is not in it, nor are certificates that are kept as files.
+To restore, put FILE in a new data directory as txco.db, and the key beside it
+as secret.key.`,
 		Example: `  txco backup /var/backups/txco.db
 
   # From another machine
@@ -40,7 +41,7 @@ in a new data directory as txco.db, and the key beside it as secret.key.`,
 			return err
 		}
 		say(c, "wrote %s (%d bytes)", file, size)
-		remark(c, "note: the secrets key (secret.key, or --secret-key-file) and the certificates are not in it; keep copies of them too")
+		remark(c, "note: the secrets key (secret.key, or --secret-key-file) and certificate files are not in it; keep copies of them too")
 		return nil
 	})
 }

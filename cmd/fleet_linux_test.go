@@ -205,6 +205,9 @@ func TestAFleetUnderLoad(t *testing.T) {
 		c := n.dial(n.addrs["direct"], "")
 		c.expect("hi")
 		c.ask("", `{"failed":null,"v":2}`)
+		if listed := n.run("conns"); !strings.Contains(listed, "direct") {
+			t.Errorf("with the database down, conns says %q", listed)
+		}
 		if before := n.staleness(); n.staleness() <= before {
 			t.Error("staleness does not rise")
 		}

@@ -107,10 +107,13 @@ func (sc scope) connFilter() string {
 }
 
 func (s *server) conns(ctx context.Context, sc scope, _ none) ([]listener.ConnInfo, error) {
-	if _, err := s.Router.Stacks(ctx, sc.filter()); err != nil { // as for an unknown tenant
-		return nil, err
+	tenant := sc.connFilter()
+	if tenant != "" { // the whole list needs no store, which may be down
+		if _, err := s.Router.Stacks(ctx, tenant); err != nil { // as for an unknown tenant
+			return nil, err
+		}
 	}
-	return list(s.connsOf(sc.connFilter())), nil
+	return list(s.connsOf(tenant)), nil
 }
 
 func (s *server) kill(_ context.Context, sc scope, req idRequest) (none, error) {
