@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -120,6 +121,9 @@ func Listen(opts Options) (*Server, error) {
 // they have ended. It fails only if a handler does not return when cancelled.
 // It may be called once.
 func (s *Server) Serve(ctx context.Context) error {
+	var shrinking sync.WaitGroup
+	defer shrinking.Wait()
+	shrinking.Go(func() { s.roster.stacks.run(s.ctx.Done()) })
 	for _, l := range s.listeners {
 		l.accepting.Go(l.acceptLoop)
 	}
