@@ -31,7 +31,7 @@ func TestPassedSockets(t *testing.T) {
 	check(t, err)
 	accepted, err := conn.File()
 	check(t, err)
-	defer func(real func() map[string][]*os.File) { passed = real }(passed)
+	defer func(saved func() map[string][]*os.File) { passed = saved }(passed)
 	passed = func() map[string][]*os.File {
 		return map[string][]*os.File{"main": {listening}, "connection": {accepted}}
 	}

@@ -154,7 +154,7 @@ func allocObject(size int) *node {
 
 // add appends members. For the usual few, a loop is quicker than a call to copy.
 func (n *node) add(members []Member) {
-	for i := range members {
+	for i := range members { //nolint:staticcheck // the loop is the point
 		n.members = append(n.members, members[i])
 	}
 }
