@@ -24,7 +24,6 @@ var (
 type roster struct {
 	maxOpen int           // 0 is no cap
 	changed chan struct{} // wakes the one waiter, Serve
-	stacks  stackShrinker
 
 	mu            sync.Mutex
 	open, leaving map[*conn]struct{}
@@ -35,7 +34,7 @@ type roster struct {
 
 func (r *roster) init(maxOpen int) {
 	r.maxOpen = maxOpen
-	r.changed, r.stacks.due = make(chan struct{}, 1), make(chan struct{}, 1)
+	r.changed = make(chan struct{}, 1)
 	r.open, r.leaving = map[*conn]struct{}{}, map[*conn]struct{}{}
 }
 
@@ -54,7 +53,6 @@ func (r *roster) add(c *conn) (tracked bool, refusal error) {
 	default:
 		r.open[c] = struct{}{}
 		c.listener.open.Add(1)
-		r.stacks.observe(len(r.open))
 		return true, nil
 	}
 	if len(r.leaving) >= maxLeaving {
@@ -87,13 +85,8 @@ func (r *roster) removeLocked(c *conn) {
 	}
 	delete(r.open, c)
 	delete(r.leaving, c)
-	notify(r.changed)
-}
-
-// notify wakes a channel's one reader, now or when it next looks.
-func notify(wake chan<- struct{}) {
 	select {
-	case wake <- struct{}{}:
+	case r.changed <- struct{}{}:
 	default:
 	}
 }

@@ -123,7 +123,7 @@ func Listen(opts Options) (*Server, error) {
 func (s *Server) Serve(ctx context.Context) error {
 	var shrinking sync.WaitGroup
 	defer shrinking.Wait()
-	shrinking.Go(func() { s.roster.stacks.run(s.ctx.Done()) })
+	shrinking.Go(func() { shrinkStacks(s.ctx) })
 	for _, l := range s.listeners {
 		l.accepting.Go(l.acceptLoop)
 	}

@@ -1,37 +1,44 @@
 package listener
 
-import "runtime"
+import (
+	"context"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
 
-// minSurge is how many more connections it takes to be worth a collection.
-const minSurge = 1000
+const (
+	shrinkInterval = 200 * time.Millisecond
+	minStackGrowth = 4 << 20 // bytes that are worth a collection
+	shrinkRest     = 50      // times the length of a collection, before the next
+)
 
-// stackShrinker returns the memory of connections that have gone idle. A run
-// doubles its goroutine's stack, and only a collection halves it again. The
-// collector is not paced by unused stack, so it lags behind a wave of clients.
+// shrinkStacks keeps idle connections small, until ctx ends. A run doubles its
+// goroutine's stack, and only a collection halves it again. Unused stack does not
+// pace the collector, so after a wave of clients the next could be minutes away.
 //
-// A collection is due each time the open connections pass their record by a
-// quarter. The record never falls, so no client can ask for more of them.
-type stackShrinker struct {
-	record int
-	due    chan struct{}
-}
-
-// observe is told the number of open connections, by one caller at a time.
-func (s *stackShrinker) observe(open int) {
-	if open >= s.record+max(minSurge, s.record/4) {
-		s.record = open
-		notify(s.due)
-	}
-}
-
-// run makes the collections until stop is closed.
-func (s *stackShrinker) run(stop <-chan struct{}) {
+// The rest after each collection holds them to 2% of the time, whatever clients do.
+func shrinkStacks(ctx context.Context) {
+	floor := stackBytes()
+	timer := time.NewTimer(shrinkInterval)
+	defer timer.Stop()
 	for {
 		select {
-		case <-s.due:
-			runtime.GC()
-		case <-stop:
+		case <-timer.C:
+		case <-ctx.Done():
 			return
 		}
+		start, size := time.Now(), stackBytes()
+		if floor = min(floor, size); size-floor >= max(minStackGrowth, floor/8) {
+			debug.FreeOSMemory()
+			floor = stackBytes()
+		}
+		timer.Reset(max(shrinkInterval, shrinkRest*time.Since(start)))
 	}
+}
+
+func stackBytes() uint64 {
+	sample := []metrics.Sample{{Name: "/memory/classes/heap/stacks:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
 }

@@ -1,23 +1,46 @@
 package listener
 
 import (
-	"slices"
+	"context"
+	"runtime/debug"
+	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
-func TestOnlyANewRecordOfConnectionsCostsACollection(t *testing.T) {
-	s := stackShrinker{due: make(chan struct{}, 1)}
-	var collected []int
-	for range 3 { // waves that come and go
-		for open := range 9000 {
-			s.observe(open)
-			if len(s.due) > 0 {
-				<-s.due
-				collected = append(collected, open)
-			}
+func TestStacksThatGrewShrinkOnceIdle(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // no collection but ours
+	debug.FreeOSMemory()
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		var all sync.WaitGroup
+		defer all.Wait()
+		defer cancel()
+		all.Go(func() { shrinkStacks(ctx) })
+		synctest.Wait()
+
+		before := stackBytes()
+		for range 500 {
+			all.Go(func() {
+				descend(500)
+				<-ctx.Done()
+			})
 		}
+		synctest.Wait()
+		grown := stackBytes()
+		time.Sleep(2 * shrinkInterval) // on the bubble's clock
+		if now := stackBytes(); now > before+(grown-before)*3/4 {
+			t.Errorf("stacks grew from %d to %d bytes, and still hold %d", before, grown, now)
+		}
+	})
+}
+
+// descend uses about 100 bytes of stack for each level.
+func descend(levels int) byte {
+	var frame [64]byte
+	if levels > 0 {
+		frame[levels%len(frame)] = descend(levels - 1)
 	}
-	if want := []int{1000, 2000, 3000, 4000, 5000, 6250, 7812}; !slices.Equal(collected, want) {
-		t.Errorf("collected at %v open connections, want %v", collected, want)
-	}
+	return frame[levels%7]
 }

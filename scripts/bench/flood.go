@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -23,6 +24,7 @@ func (b *bench) flood() {
 			for i := range conns {
 				conns[i] = dial(flooded).(*net.TCPConn)
 				check(conns[i].SetLinger(0))
+				newBatch(reading, 0, 64).roundTrip(conns[i])
 			}
 			var trips series
 			together(1+2*flooders, func(i int) {
@@ -32,7 +34,9 @@ func (b *bench) flood() {
 						_, err = conns[i].Write(lines)
 					}
 				case i < 2*flooders:
-					_, _ = io.Copy(io.Discard, conns[i-flooders])
+					if _, err := io.Copy(io.Discard, conns[i-flooders]); !errors.Is(err, net.ErrClosed) {
+						check(errors.Join(errors.New("the node ended a flooding connection"), err))
+					}
 				default:
 					for _, conn := range conns {
 						defer conn.Close()

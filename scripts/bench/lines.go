@@ -148,11 +148,15 @@ func each(s *server, addr string, count int, one *batch) float64 {
 	defer first.Close()
 	one.roundTrip(first)
 	before := s.memory("VmRSS")
-	for range count {
-		conn := dial(addr)
-		defer conn.Close()
+	conns := make([]net.Conn, count)
+	for i := range conns {
+		conns[i] = dial(addr)
+		defer conns[i].Close()
+	}
+	for _, conn := range conns {
 		one.roundTrip(conn)
 	}
+	time.Sleep(3 * time.Second) // for them to be idle
 	return (s.memory("VmRSS") - before) / float64(count)
 }
 

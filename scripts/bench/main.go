@@ -55,6 +55,10 @@ func main() {
 		servePeer(*peer, flag.Arg(0))
 		return
 	}
+	if b.rounds < 1 || b.span <= 0 {
+		fmt.Fprintln(os.Stderr, "bench: -rounds and -span must be above 0")
+		os.Exit(2)
+	}
 	if err := b.run(*only); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
