@@ -5,11 +5,13 @@ package cmd
 import (
 	"encoding/json"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/txco/txco/cmd/internal/admin"
 )
@@ -154,6 +156,25 @@ func TestDeepDataDirectory(t *testing.T) {
 	}
 }
 
+// startQuietly starts a daemon whose log does not say when it is ready, and
+// learns that as systemd would.
+func (s *site) startQuietly(args ...string) *process {
+	dir, err := os.MkdirTemp("", "txco") // a socket's path must be short
+	s.must(err)
+	s.Cleanup(func() { _ = os.RemoveAll(dir) })
+	manager, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: filepath.Join(dir, "notify")})
+	s.must(err)
+	s.Cleanup(func() { _ = manager.Close() })
+	s.must(manager.SetDeadline(time.Now().Add(patience)))
+
+	c := s.command(args...)
+	c.Env = append(c.Env, "NOTIFY_SOCKET="+manager.LocalAddr().String())
+	p := s.launch(c)
+	_, err = manager.Read(make([]byte, 64))
+	s.must(err)
+	return p
+}
+
 func TestUsageLines(t *testing.T) {
 	for _, c := range []struct {
 		flag           string
@@ -166,8 +187,7 @@ func TestUsageLines(t *testing.T) {
 	} {
 		t.Run(c.flag, func(t *testing.T) {
 			s := newSite(t)
-			// The one warning shows that the sockets are bound.
-			p := s.launch(s.command(serveShop("--log-level=warn", "--ingress-listeners=nowhere=a", c.flag)...))
+			p := s.startQuietly(serveShop("--log-level=warn", "--ingress-listeners=nowhere=a", c.flag)...)
 			p.stderr.await("listener that does not exist.*nowhere")
 			s.pushShop("EMIT .v = 1")
 			var status admin.Status

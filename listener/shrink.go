@@ -10,16 +10,17 @@ import (
 const (
 	shrinkInterval = 200 * time.Millisecond
 	minStackGrowth = 4 << 20 // bytes that are worth a collection
-	shrinkRest     = 50      // times the length of a collection, before the next
+	shrinkRest     = 25      // times the length of a collection, before the next
 )
 
 // shrinkStacks keeps idle connections small, until ctx ends. A run doubles its
 // goroutine's stack, and only a collection halves it again. Unused stack does not
 // pace the collector, so after a wave of clients the next could be minutes away.
 //
-// The rest after each collection holds them to 2% of the time, whatever clients do.
+// It collects once such a wave has passed. The rest that follows holds these
+// collections to 4% of the time, whatever clients do.
 func shrinkStacks(ctx context.Context) {
-	floor := stackBytes()
+	floor, last := stackBytes(), uint64(0)
 	timer := time.NewTimer(shrinkInterval)
 	defer timer.Stop()
 	for {
@@ -29,7 +30,9 @@ func shrinkStacks(ctx context.Context) {
 			return
 		}
 		start, size := time.Now(), stackBytes()
-		if floor = min(floor, size); size-floor >= max(minStackGrowth, floor/8) {
+		floor = min(floor, size)
+		grown, settled := size-floor >= max(minStackGrowth, floor/8), size <= last+last/100
+		if last = size; grown && settled {
 			debug.FreeOSMemory()
 			floor = stackBytes()
 		}

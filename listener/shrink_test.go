@@ -29,7 +29,7 @@ func TestStacksThatGrewShrinkOnceIdle(t *testing.T) {
 		}
 		synctest.Wait()
 		grown := stackBytes()
-		time.Sleep(2 * shrinkInterval) // on the bubble's clock
+		time.Sleep(3 * shrinkInterval) // on the bubble's clock
 		if now := stackBytes(); now > before+(grown-before)*3/4 {
 			t.Errorf("stacks grew from %d to %d bytes, and still hold %d", before, grown, now)
 		}

@@ -1,5 +1,5 @@
 // Bench runs the real txco binary beside its peers on loopback, in alternating
-// rounds, checks every answer, and prints a table of medians and ratios.
+// rounds, checks the answers, and prints a table of medians and ratios.
 //
 //	go run ./scripts/bench                 # everything, in about six minutes
 //	go run ./scripts/bench -only tunnel    # the groups that match
