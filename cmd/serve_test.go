@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -156,22 +157,30 @@ func TestDeepDataDirectory(t *testing.T) {
 	}
 }
 
-// startQuietly starts a daemon whose log does not say when it is ready, and
-// learns that as systemd would.
+// manage plays systemd for c, on the socket name. Each call of next waits for a state.
+func (s *site) manage(c *exec.Cmd, name string) (next func() string) {
+	manager, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: name})
+	s.must(err)
+	s.Cleanup(func() { _ = manager.Close() })
+	s.must(manager.SetDeadline(time.Now().Add(patience)))
+	c.Env = append(c.Env, "NOTIFY_SOCKET="+name)
+	return func() string {
+		message := make([]byte, 64)
+		n, err := manager.Read(message)
+		s.must(err)
+		return string(message[:n])
+	}
+}
+
+// startQuietly starts a daemon whose log does not say when it is ready.
 func (s *site) startQuietly(args ...string) *process {
 	dir, err := os.MkdirTemp("", "txco") // a socket's path must be short
 	s.must(err)
 	s.Cleanup(func() { _ = os.RemoveAll(dir) })
-	manager, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: filepath.Join(dir, "notify")})
-	s.must(err)
-	s.Cleanup(func() { _ = manager.Close() })
-	s.must(manager.SetDeadline(time.Now().Add(patience)))
-
 	c := s.command(args...)
-	c.Env = append(c.Env, "NOTIFY_SOCKET="+manager.LocalAddr().String())
+	next := s.manage(c, filepath.Join(dir, "notify"))
 	p := s.launch(c)
-	_, err = manager.Read(make([]byte, 64))
-	s.must(err)
+	next()
 	return p
 }
 

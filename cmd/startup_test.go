@@ -15,7 +15,7 @@ func TestPackagesStartLight(t *testing.T) {
 	c.Env = append(c.Env, "GODEBUG=inittrace=1")
 	out, err := c.CombinedOutput()
 	s.must(err)
-	inits := regexp.MustCompile(`init (github.com/txco/txco/(?:cmd|listener|route|tlsmgr)\S*) .* (\d+) bytes`).FindAllStringSubmatch(string(out), -1)
+	inits := regexp.MustCompile(`init (github.com/txco/txco/(?:channel|cmd|listener|route|tlsmgr)\S*) .* (\d+) bytes`).FindAllStringSubmatch(string(out), -1)
 	if inits == nil {
 		t.Fatalf("no package was traced:\n%s", out)
 	}

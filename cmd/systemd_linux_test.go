@@ -3,13 +3,11 @@ package cmd
 import (
 	"crypto/rand"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 )
 
 // activated returns a command that is passed socket as systemd would pass it.
@@ -82,19 +80,9 @@ func TestNotifyAndWatchdog(t *testing.T) {
 	for _, args := range [][]string{serveShop(), {"ahp", "serve", "--listen", "127.0.0.1:0"}} {
 		t.Run(args[0], func(t *testing.T) {
 			s := newSite(t)
-			manager, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: "@txco-test-" + rand.Text()})
-			s.must(err)
-			defer manager.Close()
-			s.must(manager.SetDeadline(time.Now().Add(patience)))
-			next := func() string {
-				message := make([]byte, 64)
-				n, err := manager.Read(message)
-				s.must(err)
-				return string(message[:n])
-			}
-
 			c := s.command(args...)
-			c.Env = append(c.Env, "NOTIFY_SOCKET="+manager.LocalAddr().String(), "WATCHDOG_USEC=60000")
+			c.Env = append(c.Env, "WATCHDOG_USEC=60000")
+			next := s.manage(c, "@txco-test-"+rand.Text())
 			p := s.launch(c)
 			for _, want := range []string{"READY=1", "WATCHDOG=1", "WATCHDOG=1"} {
 				if got := next(); got != want {

@@ -72,11 +72,11 @@ func (b *bench) run(only string) (err error) {
 	// Any failure spoils the figures, so it unwinds to here.
 	defer catch(&err)
 	chosen := must(regexp.Compile(only))
-	if !slices.ContainsFunc(groups, func(g group) bool { return chosen.MatchString(g.name) }) {
-		var names []string
-		for _, g := range groups {
-			names = append(names, g.name)
-		}
+	var names []string
+	for _, g := range groups {
+		names = append(names, g.name)
+	}
+	if !slices.ContainsFunc(names, chosen.MatchString) {
 		return fmt.Errorf("-only matches none of the groups: %s", strings.Join(names, ", "))
 	}
 	b.dir = must(os.MkdirTemp("", "txco-bench-"))

@@ -78,7 +78,7 @@ func run(ctx context.Context, o options, out io.Writer) (err error) {
 		return errors.New("this needs Linux, for /proc and for the whole of 127.0.0.0/8")
 	}
 	fmt.Fprintf(out, "soak -duration %v -seed %d -race=%t\n", o.duration, o.seed, o.build.Race)
-	s := &soak{options: o, tally: tally{out: out}}
+	s := &soak{options: o, tally: tally{out: out, counts: map[string]int64{}, violations: map[string]int64{}}}
 	s.ledger = newLedger(&s.tally)
 	if s.dir, err = os.MkdirTemp("", "txco-soak-"); err != nil {
 		return err

@@ -19,18 +19,10 @@ type tally struct {
 	violations map[string]int64 // by check
 }
 
-func add(counts *map[string]int64, name string, n int64) int64 {
-	if *counts == nil {
-		*counts = map[string]int64{}
-	}
-	(*counts)[name] += n
-	return (*counts)[name]
-}
-
 func (t *tally) count(what string, n int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	add(&t.counts, what, n)
+	t.counts[what] += n
 }
 
 func (t *tally) counted(what string) int64 {
@@ -49,7 +41,8 @@ func (t *tally) say(format string, args ...any) {
 func (t *tally) violate(check, format string, args ...any) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	shown := add(&t.violations, check, 1) <= maxShown
+	t.violations[check]++
+	shown := t.violations[check] <= maxShown
 	if shown {
 		fmt.Fprintf(t.out, "VIOLATION of %s: %s\n", check, fmt.Sprintf(format, args...))
 	}

@@ -73,7 +73,7 @@ type Stream struct {
 	small    bool // whether its latest data was
 	ending   *Ending
 	linger   *time.Timer
-	joined   net.Conn    // nil outside Join
+	joined   net.Conn    // nil before Join
 	watch    *time.Timer // not nil while it runs
 	in       inbound
 	out      outbound

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -52,7 +51,7 @@ func Check(dataDir string, o Options) error {
 func (o *Options) warnOfDeadRoutes() {
 	var names []string
 	for _, spec := range o.Listen.Specs {
-		names = append(names, cmp.Or(spec.Name, "default"))
+		names = append(names, spec.Name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.Route.Listeners)) {
 		if !slices.Contains(names, name) {

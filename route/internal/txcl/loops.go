@@ -100,8 +100,8 @@ func (b *builder) endless(jumper *Rule, steps *int) bool {
 	}
 	mutable := slices.ContainsFunc(reads, b.stack.Guard.Allows)
 	seen := map[*Scope]bool{}
-	for todo := []*Scope{jumper.Scope}; len(todo) > 0; todo = todo[1:] {
-		scope := todo[0]
+	for queue := []*Scope{jumper.Scope}; len(queue) > 0; queue = queue[1:] {
+		scope := queue[0]
 		if scope == nil {
 			return false
 		}
@@ -117,13 +117,13 @@ func (b *builder) endless(jumper *Rule, steps *int) bool {
 				return false
 			}
 			if e.jumps {
-				todo = append(todo, b.stack.From(e.target))
+				queue = append(queue, b.stack.From(e.target))
 				certain := (rule == jumper || rule.when == nil) && rule.Priority == scope.Rules[0].Priority
 				fallsThrough = fallsThrough && !certain
 			}
 		}
 		if fallsThrough {
-			todo = append(todo, scope.Next)
+			queue = append(queue, scope.Next)
 		}
 	}
 	return true
