@@ -48,6 +48,9 @@ func OpenSQLite(ctx context.Context, dir string) (*Store, error) {
 		limit(readers, sqliteReaders)
 	}
 	s := &Store{Reader: Reader{q: readers, dialect: sqlite{}}, writers: writers, readers: readers, routing: readers}
+	if dir != "" {
+		s.file = name
+	}
 	if err := s.migrate(ctx, migrations); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the store %s: %w", name, err), s.Close())
 	}

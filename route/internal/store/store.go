@@ -50,6 +50,7 @@ type Store struct {
 	Reader
 	writers, readers *sql.DB
 	routing          *sql.DB // for Changes, which must not queue behind rules' reads
+	file             string  // empty unless the store is a SQLite file
 }
 
 // Close closes the database.
