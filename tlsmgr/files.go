@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,8 +30,10 @@ type Pair struct{ CertFile, KeyFile string }
 type files struct {
 	log     *zap.Logger
 	current atomic.Pointer[fileSet]
-	changed chan struct{}  // holds a token after a reload
-	pairs   []*watchedPair // watch's
+	changed chan struct{} // holds a token after a reload
+
+	mu    sync.Mutex // held during a reload
+	pairs []*watchedPair
 }
 
 // fileSet is an immutable view of the certificates.
@@ -43,6 +46,7 @@ type watchedPair struct {
 	Pair
 	cert *tls.Certificate // the last that was good
 	seen fingerprint      // of the last reading, good or not
+	err  error            // what was wrong with that reading
 }
 
 type fingerprint struct {
@@ -58,7 +62,7 @@ func loadFiles(pairs []Pair, log *zap.Logger) (*files, error) {
 		}
 		p := &watchedPair{Pair: pair}
 		if _, err := p.load(); err != nil {
-			return nil, fmt.Errorf("certificate %s with key %s: %w", p.CertFile, p.KeyFile, err)
+			return nil, p.describe(err)
 		}
 		f.warnIfExpired(p)
 		f.pairs = append(f.pairs, p)
@@ -75,18 +79,26 @@ func (f *files) watch(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-tick.C:
-			f.reload()
+			_ = f.reload() // it has logged what is new
 		}
 	}
 }
 
-func (f *files) reload() {
+// reload logs each change once. It returns the fault of every pair that is
+// still broken, logged before or not.
+func (f *files) reload() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var faults []error
 	for _, p := range f.pairs {
-		switch loaded, err := p.load(); {
+		loaded, err := p.load()
+		switch {
 		case err != nil:
+			p.err = p.describe(err)
 			f.log.Warn("certificate not reloaded, keeping the old one",
 				zap.String("file", p.CertFile), zap.String("key_file", p.KeyFile), zap.Error(err))
 		case loaded:
+			p.err = nil
 			f.publish()
 			f.log.Info("certificate reloaded", zap.String("file", p.CertFile), zap.Time("not_after", p.cert.Leaf.NotAfter))
 			f.warnIfExpired(p)
@@ -95,7 +107,13 @@ func (f *files) reload() {
 			default:
 			}
 		}
+		faults = append(faults, p.err)
 	}
+	return errors.Join(faults...)
+}
+
+func (p *watchedPair) describe(err error) error {
+	return fmt.Errorf("certificate %s with key %s: %w", p.CertFile, p.KeyFile, err)
 }
 
 func (f *files) warnIfExpired(p *watchedPair) {

@@ -3,7 +3,6 @@ package tlsmgr
 import (
 	"context"
 	"crypto"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -29,6 +28,7 @@ type issuer struct {
 	key            string // names the CA in storage
 	email          string
 	client         *acme.Client
+	transport      *caTransport
 	storage        certmagic.Storage
 	solver         acmez.Solver
 	challengeTypes []string // in the order they are tried
@@ -42,24 +42,14 @@ func newIssuer(o ACMEOptions, storage certmagic.Storage, solver acmez.Solver) (*
 	if err != nil || ca.Scheme != "https" || ca.Host == "" {
 		return nil, fmt.Errorf("ACME CA %q: want the https URL of a directory; Let's Encrypt's is %s", o.CA, certmagic.LetsEncryptProductionCA)
 	}
-	var roots *x509.CertPool
-	if o.CARootFile != "" {
-		data, err := readPEM(o.CARootFile)
-		if err != nil {
-			return nil, fmt.Errorf("ACME CA roots: %w", err)
-		}
-		if roots = x509.NewCertPool(); !roots.AppendCertsFromPEM(data) {
-			return nil, fmt.Errorf("ACME CA roots: %s holds no PEM certificate", o.CARootFile)
-		}
+	transport := &caTransport{rootFile: o.CARootFile}
+	err = transport.reload()
+	if err != nil {
+		return nil, err
 	}
 	types := []string{acme.ChallengeTypeTLSALPN01}
 	if o.HTTP {
 		types = []string{acme.ChallengeTypeHTTP01, acme.ChallengeTypeTLSALPN01}
-	}
-	transport := &http.Transport{
-		Proxy:           http.ProxyFromEnvironment,
-		TLSClientConfig: &tls.Config{RootCAs: roots},
-		IdleConnTimeout: requestTimeout,
 	}
 	return &issuer{
 		key:   strings.NewReplacer(":", "-", "/", "-").Replace(ca.Host + strings.TrimRight(ca.Path, "/")),
@@ -69,6 +59,7 @@ func newIssuer(o ACMEOptions, storage certmagic.Storage, solver acmez.Solver) (*
 			UserAgent:  "txco",
 			HTTPClient: &http.Client{Transport: transport, Timeout: requestTimeout},
 		},
+		transport:      transport,
 		storage:        storage,
 		solver:         solver,
 		challengeTypes: types,

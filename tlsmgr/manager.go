@@ -94,6 +94,17 @@ func (m *Manager) Run(ctx context.Context) {
 	wg.Wait()
 }
 
+// Reload reads the certificate files and the ACME CA's root file again, without
+// waiting for Run to notice a change. A file that is broken leaves its old
+// setting in place and is named in the error; the others still apply.
+func (m *Manager) Reload() error {
+	err := m.files.reload()
+	if m.keeper != nil {
+		err = errors.Join(err, m.keeper.issuer.transport.reload())
+	}
+	return err
+}
+
 // GetCertificate suits the field of that name in tls.Config. It returns a file
 // that covers the name, unless that has expired and the name has an ACME
 // certificate; else the latter; else the first file.
