@@ -4,6 +4,7 @@ package metrics
 
 import (
 	"crypto/tls"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/tlsmgr"
 )
 
@@ -70,20 +72,49 @@ func (r *Registry) Store(staleness func() time.Duration) {
 		func() float64 { return staleness().Seconds() })
 }
 
-// Handler serves /metrics and /healthz. It may be called once.
-func (r *Registry) Handler(draining func() bool) http.Handler {
-	r.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "txco_draining", Help: "1 while new connections are turned away."}, func() float64 {
-		if draining() {
+// Reloads reports how the last reload went.
+func (r *Registry) Reloads(succeeded func() bool) {
+	r.flag("txco_last_reload_successful", "0 if the last reload left a setting as it was because its file is broken.", succeeded)
+}
+
+// DroppedLogLines reports how many log lines never reached stderr.
+func (r *Registry) DroppedLogLines(count func() uint64) {
+	r.factory.NewCounterFunc(prometheus.CounterOpts{Name: "txco_log_lines_dropped_total", Help: "Log lines dropped because stderr did not take them. Usage lines are not among them."},
+		func() float64 { return float64(count()) })
+}
+
+// flag adds a gauge that is 1 or 0.
+func (r *Registry) flag(name, help string, isSet func() bool) {
+	r.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 {
+		if isSet() {
 			return 1
 		}
 		return 0
 	})
+}
+
+// Handler serves /metrics and /healthz, which fails while the daemon drains or
+// one of the checks does. The checks must not block. It may be called once.
+func (r *Registry) Handler(draining func() bool, checks ...func() error) http.Handler {
+	health := func() (err error) {
+		for _, check := range checks {
+			err = errors.Join(err, check())
+		}
+		return err
+	}
+	r.flag("txco_draining", "1 while new connections are turned away.", draining)
+	r.flag("txco_healthy", "0 while /healthz fails for a cause other than draining.", func() bool { return health() == nil })
+
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(r.all, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
 	// For any method: HAProxy checks with OPTIONS.
 	mux.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) {
+		err := health()
 		if draining() {
-			http.Error(w, "draining", http.StatusServiceUnavailable)
+			err = errors.Join(errors.New("draining"), err)
+		}
+		if err != nil {
+			http.Error(w, plain.Text(err.Error()), http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = io.WriteString(w, "ok\n")

@@ -1,5 +1,5 @@
 // Package systemd is a daemon's side of its service manager: the sockets that it
-// is passed, readiness and the watchdog. Away from systemd, it does nothing.
+// is passed, readiness, reloads and the watchdog. Away from systemd, it does nothing.
 package systemd
 
 import (
@@ -82,11 +82,6 @@ func CheckAllNamed(addrs []string) error {
 // is called, and then reports it stopping. It calls probe before each feeding,
 // so a daemon is restarted if that hangs.
 func Supervise(ctx context.Context, log *zap.Logger, probe func()) (stop func()) {
-	notify := func(ctx context.Context, state string) {
-		if err := send(ctx, state); err != nil && !errors.Is(ctx.Err(), context.Canceled) {
-			log.Warn("cannot notify systemd", zap.String("state", state), zap.Error(err))
-		}
-	}
 	var feed <-chan time.Time
 	if timeout, err := daemon.SdWatchdogEnabled(false); err != nil {
 		log.Warn("cannot feed systemd's watchdog", zap.Error(err))
@@ -97,16 +92,16 @@ func Supervise(ctx context.Context, log *zap.Logger, probe func()) (stop func())
 	ctx, cancel := context.WithCancel(ctx)
 	var wg sync.WaitGroup
 	wg.Go(func() {
-		notify(ctx, daemon.SdNotifyReady)
+		notify(ctx, log, daemon.SdNotifyReady)
 		for {
 			select {
 			case <-feed:
 				probe()
-				notify(ctx, daemon.SdNotifyWatchdog)
+				notify(ctx, log, daemon.SdNotifyWatchdog)
 			case <-ctx.Done():
 				last, cancel := context.WithTimeout(context.WithoutCancel(ctx), stoppingTimeout)
 				defer cancel()
-				notify(last, daemon.SdNotifyStopping)
+				notify(last, log, daemon.SdNotifyStopping)
 				return
 			}
 		}
@@ -114,6 +109,14 @@ func Supervise(ctx context.Context, log *zap.Logger, probe func()) (stop func())
 	return func() {
 		cancel()
 		wg.Wait()
+	}
+}
+
+// notify sends a state and logs a failure, other than the cancelling of ctx.
+func notify(ctx context.Context, log *zap.Logger, state string) {
+	err := send(ctx, state)
+	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
+		log.Warn("cannot notify systemd", zap.String("state", state), zap.Error(err))
 	}
 }
 
