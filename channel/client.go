@@ -80,6 +80,8 @@ type Client struct {
 	current *clientLink   // nil while there is none
 	online  chan struct{} // closed while there is one
 	lastErr error
+	token   string // with tls, what the next handshake uses
+	tls     *tls.Config
 }
 
 // NewClient starts to connect, and returns without waiting. The caller must Close
@@ -91,7 +93,7 @@ func NewClient(options ClientOptions) (c *Client, err error) {
 	if options.Logger == nil {
 		options.Logger = zap.NewNop()
 	}
-	c = &Client{options: options, done: make(chan struct{}), online: make(chan struct{})}
+	c = &Client{options: options, token: options.Token, tls: options.TLS, done: make(chan struct{}), online: make(chan struct{})}
 	if options.Open == nil {
 		target, err := url.Parse(options.URL)
 		if err != nil || target.Scheme != "ws" && target.Scheme != "wss" || target.Host == "" {
@@ -113,6 +115,14 @@ func (c *Client) Close() error {
 	c.stop(net.ErrClosed)
 	<-c.done
 	return c.undelivered
+}
+
+// SetCredentials replaces ClientOptions.Token and ClientOptions.TLS for later
+// handshakes. The present connection and its channels stay.
+func (c *Client) SetCredentials(token string, config *tls.Config) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.token, c.tls = token, config
 }
 
 // Done is closed once the Client has been closed or has given up.
@@ -262,7 +272,10 @@ func (c *Client) open(ctx context.Context) (transport.Transport, error) {
 		}
 		return transport.Lines(stream, o.Limits.Keepalive), nil
 	}
-	t, err := transport.Dial(ctx, c.url, transport.DialOptions{Token: o.Token, TLS: o.TLS, Keepalive: o.Limits.Keepalive})
+	c.mu.Lock()
+	how := transport.DialOptions{Token: c.token, TLS: c.tls, Keepalive: o.Limits.Keepalive}
+	c.mu.Unlock()
+	t, err := transport.Dial(ctx, c.url, how)
 	if refusal, ok := errors.AsType[*transport.Refusal](err); ok {
 		switch refusal.Status {
 		case http.StatusUnauthorized, http.StatusForbidden:

@@ -4,7 +4,9 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"time"
@@ -22,9 +24,9 @@ const partingTime = 2 * time.Second
 type Set map[string]upstream
 
 type upstream struct {
-	client  *channel.Client
-	tenants []string
-	log     *zap.Logger
+	client *channel.Client
+	spec   Spec
+	log    *zap.Logger
 }
 
 // Open starts to connect to every upstream, and waits for none. The caller must
@@ -46,16 +48,33 @@ func Open(specs []Spec, version string, log *zap.Logger) (_ Set, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("upstream %q: %w", spec.Name, err)
 		}
-		set[spec.Name] = upstream{client, spec.Tenants, o.Logger}
+		set[spec.Name] = upstream{client, spec, o.Logger}
 	}
 	return set, nil
+}
+
+// Reload reads each upstream's token and CA files again, for its later handshakes.
+// No connection is dropped. An upstream with a broken file keeps what it had, and
+// the error names it.
+func (s Set) Reload() error {
+	var problems []error
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		u := s[name]
+		o, err := u.spec.clientOptions()
+		if err != nil {
+			problems = append(problems, err)
+			continue
+		}
+		u.client.SetCredentials(o.Token, o.TLS)
+	}
+	return errors.Join(problems...)
 }
 
 // Dial connects through the upstream to.Via. A tenant cannot tell one that is
 // closed to it from one that does not exist.
 func (s Set) Dial(ctx context.Context, to processor.Destination) (net.Conn, error) {
 	u := s[to.Via]
-	if !slices.Contains(u.tenants, to.Tenant) {
+	if !slices.Contains(u.spec.Tenants, to.Tenant) {
 		return nil, fmt.Errorf("--ahp-upstreams has no upstream %.64q for this tenant", to.Via)
 	}
 	return u.client.DialContext(ctx, "tcp", to.Address)
