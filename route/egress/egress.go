@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -34,7 +35,8 @@ type Options struct {
 // Policy is safe for concurrent use.
 type Policy struct {
 	open, loopback bool
-	allow, deny    []entry
+	fixed          lists
+	file           atomic.Pointer[lists] // nil if there is none
 
 	mu  sync.RWMutex
 	own []netip.AddrPort
@@ -47,7 +49,7 @@ func New(options Options) (*Policy, error) {
 	if err := errors.Join(allowErr, denyErr); err != nil {
 		return nil, err
 	}
-	return &Policy{open: options.Open, loopback: options.Loopback, allow: allow, deny: deny}, nil
+	return &Policy{open: options.Open, loopback: options.Loopback, fixed: lists{allow, deny}}, nil
 }
 
 // Reserve refuses, whatever else is allowed, an address that this node listens on.
@@ -65,17 +67,24 @@ func (p *Policy) Check(tenant string, to netip.AddrPort) error {
 		return (e.tenant == "" || e.tenant == tenant) && (e.port == 0 || e.port == to.Port()) &&
 			(e.network.Contains(addr) || e.network.Contains(translated(addr)))
 	}
+	file := p.file.Load()
 	switch {
 	case !addr.IsValid() || addr.IsUnspecified():
 		return fmt.Errorf("%w: the address is unspecified", ErrDenied)
 	case p.isOwn(addr, to.Port()):
 		return fmt.Errorf("%w: this node listens there", ErrDenied)
-	case slices.ContainsFunc(p.deny, listed):
+	case slices.ContainsFunc(p.fixed.deny, listed):
 		return fmt.Errorf("%w: the address is in --egress-deny-cidrs", ErrDenied)
-	case p.open, p.loopback && addr.IsLoopback(), isPublic(addr), slices.ContainsFunc(p.allow, listed):
+	case file != nil && slices.ContainsFunc(file.deny, listed):
+		return fmt.Errorf("%w: the address is denied in --egress-file", ErrDenied)
+	case p.open, p.loopback && addr.IsLoopback(), isPublic(addr), slices.ContainsFunc(p.fixed.allow, listed):
+		return nil
+	case file == nil:
+		return fmt.Errorf("%w: the address is not public, and not in --egress-allow-cidrs", ErrDenied)
+	case slices.ContainsFunc(file.allow, listed):
 		return nil
 	}
-	return fmt.Errorf("%w: the address is not public, and not in --egress-allow-cidrs", ErrDenied)
+	return fmt.Errorf("%w: the address is not public, and not in --egress-allow-cidrs or --egress-file", ErrDenied)
 }
 
 // Dial connects to host:port over TCP on a tenant's behalf.
@@ -109,41 +118,6 @@ func isLocal(addr netip.Addr) bool {
 
 func plain(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
 
-var (
-	nat64     = netip.MustParsePrefix("64:ff9b::/96")
-	sixToFour = netip.MustParsePrefix("2002::/16")
-
-	// notPublic is what net/netip takes for global unicast and is not.
-	notPublic = []netip.Prefix{
-		netip.MustParsePrefix("0.0.0.0/8"),
-		netip.MustParsePrefix("100.64.0.0/10"), // carrier-grade NAT
-		netip.MustParsePrefix("192.0.0.0/24"),
-		netip.MustParsePrefix("198.18.0.0/15"),
-		netip.MustParsePrefix("240.0.0.0/4"),
-		netip.MustParsePrefix("::/96"), // IPv4-compatible
-		netip.MustParsePrefix("64:ff9b:1::/48"),
-		netip.MustParsePrefix("fec0::/10"), // site-local
-	}
-)
-
-// translated returns the IPv4 address that a gateway would carry addr to, or
-// else addr.
-func translated(addr netip.Addr) netip.Addr {
-	switch bytes := addr.As16(); {
-	case nat64.Contains(addr):
-		return netip.AddrFrom4([4]byte(bytes[12:]))
-	case sixToFour.Contains(addr):
-		return netip.AddrFrom4([4]byte(bytes[2:6]))
-	}
-	return addr
-}
-
-func isPublic(addr netip.Addr) bool {
-	addr = translated(addr)
-	return addr.IsGlobalUnicast() && !addr.IsPrivate() &&
-		!slices.ContainsFunc(notPublic, func(n netip.Prefix) bool { return n.Contains(addr) })
-}
-
 type entry struct {
 	tenant  string // "" for all
 	network netip.Prefix
@@ -154,7 +128,7 @@ func parseEntries(values []string) (entries []entry, _ error) {
 	for text := range strings.FieldsSeq(strings.ReplaceAll(strings.Join(values, " "), ",", " ")) {
 		e, ok := parseEntry(text)
 		if !ok {
-			return nil, fmt.Errorf("egress entry %q: write [tenant=]CIDR[:port], such as 10.1.0.0/16, acme=10.1.2.3/32:5432 or fd00::/8:443", text)
+			return nil, fmt.Errorf("egress entry %.80q: write [tenant=]CIDR[:port], such as 10.1.0.0/16, acme=10.1.2.3/32:5432 or fd00::/8:443", text)
 		}
 		entries = append(entries, e)
 	}

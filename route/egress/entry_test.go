@@ -16,7 +16,7 @@ func FuzzParseEntries(f *testing.F) {
 		if err != nil {
 			return
 		}
-		for _, e := range p.deny {
+		for _, e := range p.fixed.deny {
 			written := strings.TrimPrefix(strings.TrimSuffix(fmt.Sprintf("%s=%s:%d", e.tenant, e.network, e.port), ":0"), "=")
 			if again, ok := parseEntry(written); !ok || again != e {
 				t.Fatalf("%q gave %+v, and %q gives %+v", text, e, written, again)
