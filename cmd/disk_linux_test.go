@@ -107,7 +107,7 @@ func (s *site) runOutOfRoom(advice string, fill, free func(*process)) {
 	s.refused(advice, "deactivate", "shop/_tcp")
 	s.refused(advice, "backup", "saved.db")
 	talk(200)
-	p.stderr.await("usage lines are being lost")
+	p.stderr.await("cannot write usage lines")
 	checkAll()
 
 	free(p)

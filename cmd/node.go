@@ -12,19 +12,20 @@ import (
 
 	"github.com/spf13/pflag"
 	"go.uber.org/zap/zapcore"
+	"golang.org/x/term"
 
 	"github.com/txco/txco/cmd/internal/daemon"
 	"github.com/txco/txco/cmd/internal/logging"
+	"github.com/txco/txco/cmd/internal/reload"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/egress"
 )
 
 // nodeFlags are the flags that serve and dev share.
 type nodeFlags struct {
-	node          daemon.Options
-	logs          logging.Options
-	egress        egress.Options
-	secretKeyFile string
+	node   daemon.Options
+	logs   logging.Options
+	egress egress.Options
 }
 
 // nodeDefaults are the defaults in which serve and dev differ.
@@ -53,14 +54,15 @@ func (n *nodeFlags) add(f *pflag.FlagSet, d nodeDefaults) {
 	f.Int64Var(&r.MaxPayloadBytes, "op-payload-max", route.DefaultMaxPayloadBytes, "bytes of the response to an HTTP op")
 	f.Int64Var(&r.MaxRuleBytes, "max-rule-bytes-per-tenant", route.DefaultMaxRuleBytes, "bytes of one tenant's active rules; 0 is no limit")
 	f.Int64Var(&r.MaxKVBytes, "kv-max-bytes-per-tenant", route.DefaultMaxKVBytes, "bytes of one tenant's kv; 0 is no limit")
-	f.StringVar(&n.secretKeyFile, "secret-key-file", "", "`file` with the key that encrypts secrets, 32 bytes as base64 (default "+d.secretKey+")")
+	f.StringVar(&n.node.Files.SecretKey, "secret-key-file", "", "`file` with the key that encrypts secrets, 32 bytes as base64 (default "+d.secretKey+")")
 	n.egress.Loopback = d.loopback
 	parsedVar(f, &n.egress.Open, parseEgressPolicy, "egress-policy", "private", "`policy` for where ops and relays connect: private refuses addresses that are not public, open does not")
 	f.StringArrayVar(&n.egress.Allow, "egress-allow-cidrs", nil, "`networks` that ops and relays may also reach, each [TENANT=]CIDR[:PORT]; repeatable")
 	f.StringArrayVar(&n.egress.Deny, "egress-deny-cidrs", nil, "`networks` that ops and relays may never reach, each [TENANT=]CIDR[:PORT]; repeatable")
+	f.StringVar(&n.node.Files.Egress, "egress-file", "", "`file` of more networks to allow or, on lines that begin with deny, to deny; read again at SIGHUP")
 
 	addLogFlags(f, &n.logs, "info")
-	f.StringVar(&n.logs.Usage, "usage-log", d.usageLog, "`file` to append usage lines to, or off; empty is stderr")
+	f.StringVar(&n.logs.Usage, "usage-log", d.usageLog, "`file` to append usage lines to, reopened at SIGHUP, or off; empty is stderr")
 }
 
 func addLogFlags(f *pflag.FlagSet, o *logging.Options, level string) {
@@ -93,8 +95,14 @@ func (n *nodeFlags) settle() (err error) {
 	if r.Egress, err = egress.New(n.egress); err != nil {
 		return usageError{err}
 	}
-	if n.secretKeyFile != "" {
-		if r.SecretKey, err = daemon.ReadSecretKey(n.secretKeyFile); err != nil {
+	if file := n.node.Files.Egress; file != "" {
+		err = daemon.LoadEgressFile(r.Egress, file)
+		if err != nil {
+			return fmt.Errorf("--egress-file: %w", err)
+		}
+	}
+	if n.node.Files.SecretKey != "" {
+		if r.SecretKey, err = daemon.ReadSecretKey(n.node.Files.SecretKey); err != nil {
 			return fmt.Errorf("--secret-key-file: %w", err)
 		}
 	}
@@ -105,6 +113,10 @@ func (n *nodeFlags) settle() (err error) {
 // run calls serve with the node's options, logs open. The first SIGINT or
 // SIGTERM ends stop, and the second ends abort.
 func (n *nodeFlags) run(serve func(stop, abort context.Context, o daemon.Options) error) (err error) {
+	// Unless the command has caught SIGHUP already, it still ends with its terminal.
+	if n.node.Reloads == nil && !hasTerminal() {
+		n.node.Reloads = reload.Catch()
+	}
 	if err := n.settle(); err != nil {
 		return err
 	}
@@ -120,12 +132,17 @@ func (n *nodeFlags) run(serve func(stop, abort context.Context, o daemon.Options
 	return serve(stop, abort, n.node)
 }
 
+func hasTerminal() bool {
+	isTerminal := func(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+	return isTerminal(os.Stdin) || isTerminal(os.Stdout) || isTerminal(os.Stderr)
+}
+
 // stuckAfter is longer than any orderly end of a node takes once it has drained.
 const stuckAfter = 4 * time.Second
 
 // exitIfStuck ends the process some time after ctx ends, unless it is cancelled.
-// Nothing else can interrupt a write to a log that nobody reads, and for that
-// reason nothing is printed.
+// Nothing else can interrupt a read or write of a disk that does not answer. It
+// prints nothing, since that could hang too.
 func exitIfStuck(ctx context.Context, after time.Duration) (cancel func()) {
 	done := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {

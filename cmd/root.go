@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -24,6 +25,8 @@ const (
 	exitUsage   = 2
 )
 
+const lastMessageTimeout = time.Second
+
 // Execute runs the command that the process's arguments name. If that fails it
 // prints why and exits: with 2 for wrong usage, else with 1.
 func Execute() {
@@ -31,15 +34,19 @@ func Execute() {
 	if err == nil {
 		return
 	}
-	fmt.Fprintln(os.Stderr, "txco:", plain.Text(err.Error()))
+	code, fix := exitFailure, advice(err)
 	if _, ok := errors.AsType[usageError](err); ok {
-		fmt.Fprintf(os.Stderr, "see `%s --help`\n", c.CommandPath())
-		os.Exit(exitUsage)
+		code, fix = exitUsage, fmt.Sprintf("see `%s --help`", c.CommandPath())
 	}
-	if fix := advice(err); fix != "" {
+	if c.Name() == "serve" || c.Name() == "dev" {
+		// A daemon must end even if nobody reads its stderr.
+		time.AfterFunc(lastMessageTimeout, func() { os.Exit(code) })
+	}
+	fmt.Fprintln(os.Stderr, "txco:", plain.Text(err.Error()))
+	if fix != "" {
 		fmt.Fprintln(os.Stderr, plain.Line(fix))
 	}
-	os.Exit(exitFailure)
+	os.Exit(code)
 }
 
 // usageError is a mistake in the command line or its environment twins.

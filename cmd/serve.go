@@ -14,6 +14,7 @@ import (
 	"github.com/txco/txco/cmd/internal/endpoint"
 	"github.com/txco/txco/cmd/internal/ingress"
 	"github.com/txco/txco/cmd/internal/logging"
+	"github.com/txco/txco/cmd/internal/reload"
 	"github.com/txco/txco/cmd/internal/upstream"
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/tlsmgr"
@@ -22,13 +23,11 @@ import (
 // serveFlags are nodeFlags and the flags that only serve has.
 type serveFlags struct {
 	nodeFlags
-	addrs, routes  []string
-	upstreams      []string
-	ingressFile    string
-	adminTokenFile string
-	certs          certFlags
-	store          storeFlags
-	check          bool
+	addrs, routes []string
+	upstreams     []string
+	certs         certFlags
+	store         storeFlags
+	check         bool
 }
 
 func newServe(g *globals) *cobra.Command {
@@ -40,7 +39,8 @@ func newServe(g *globals) *cobra.Command {
 
 A connection is routed by its verified hostname, else by its listener's ingress
 route; with neither it is closed. SIGTERM or SIGINT drains the open connections,
-and a second signal cuts that short.
+and a second signal cuts that short. SIGHUP reopens the usage log and reads again
+the files that flags name.
 
 An address is HOST:PORT, or systemd:NAME for a socket that systemd passes.`,
 		Example: `  # Send port 5050 to one stack
@@ -64,7 +64,7 @@ An address is HOST:PORT, or systemd:NAME for a socket that systemd passes.`,
 	f.SortFlags = false
 	f.StringArrayVar(&s.addrs, "tcp-listen-addrs", []string{":5050"}, "`listeners`, each [NAME=]ADDR[;OPTION]...; repeatable")
 	f.StringArrayVar(&s.routes, "ingress-listeners", nil, "`routes`, each LISTENER=[TENANT:]STACK; repeatable, and wins over the file")
-	f.StringVar(&s.ingressFile, "ingress-config", "", "YAML `file` of routes, under ingress.tcp.listeners")
+	f.StringVar(&o.Files.Ingress, "ingress-config", "", "YAML `file` of routes, under ingress.tcp.listeners")
 	f.StringArrayVar(&s.upstreams, "ahp-upstreams", nil, "AHP `hosts` for @forward.res.via, each NAME=URL;token-file=F;tenants=A|B[;ca-file=F]; repeatable")
 	f.BoolVar(&s.check, "check", false, "check the flags and the files that they name, and exit")
 
@@ -79,7 +79,7 @@ An address is HOST:PORT, or systemd:NAME for a socket that systemd passes.`,
 	f.BoolVar(&o.Route.AutoVerifyLocal, "dev-auto-verify-local-hostnames", true, "verify localhost, *.localhost and *.local.thanks.computer when added")
 
 	parsedVar(f, &o.Admin.Address, endpoint.Parse, "admin-addr", "", "`address` for remote control, as ADDR[;tls|;self-signed]")
-	f.StringVar(&s.adminTokenFile, "admin-token-file", "", "`file` with the operator's token for it (default $"+daemon.AdminTokenEnv+")")
+	f.StringVar(&o.Files.AdminToken, "admin-token-file", "", "`file` with the operator's token for it (default $"+daemon.AdminTokenEnv+")")
 	f.BoolVar(&o.Admin.AllowPlainHTTP, "admin-allow-plain-http", false, "let --admin-addr go without TLS beyond loopback")
 	addMetricsFlag(f, &o.MetricsAddr)
 
@@ -88,10 +88,12 @@ An address is HOST:PORT, or systemd:NAME for a socket that systemd passes.`,
 }
 
 func (s *serveFlags) serve(c *cobra.Command, dataDir string) error {
+	s.node.Reloads = reload.Catch()
 	byFlag, err := ingress.ParseFlag(s.routes)
 	if err != nil {
 		return usagef("--ingress-listeners: %w", err)
 	}
+	s.node.Files.IngressOverrides = byFlag
 	if err := s.settleServe(c.Flags()); err != nil {
 		return err
 	}
@@ -102,7 +104,7 @@ func (s *serveFlags) serve(c *cobra.Command, dataDir string) error {
 		s.logs.Usage = logging.UsageOff // or the file would be made
 	}
 	return s.run(func(stop, abort context.Context, o daemon.Options) (err error) {
-		if o.Route.Listeners, err = ingress.Load(s.ingressFile, byFlag, o.Logs.Logger); err != nil {
+		if o.Route.Listeners, err = ingress.Load(o.Files.Ingress, byFlag, o.Logs.Logger); err != nil {
 			return fmt.Errorf("--ingress-config: %w", err)
 		}
 		if !s.check {
@@ -137,10 +139,10 @@ func (s *serveFlags) settleServe(f *pflag.FlagSet) (err error) {
 		return usagef("--acme-ca, --acme-ca-root-file and --acme-http-addr need --acme-email, which turns ACME on")
 	case o.Admin.Addr == "":
 		return nil
-	case s.adminTokenFile == "" && os.Getenv(daemon.AdminTokenEnv) == "":
+	case o.Files.AdminToken == "" && os.Getenv(daemon.AdminTokenEnv) == "":
 		return usagef("--admin-addr needs the operator's token; give --admin-token-file, or set %s", daemon.AdminTokenEnv)
 	}
-	o.Admin.Token, err = daemon.ReadAdminToken(s.adminTokenFile)
+	o.Admin.Token, err = daemon.ReadAdminToken(o.Files.AdminToken)
 	return err
 }
 

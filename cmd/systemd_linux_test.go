@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -119,6 +120,38 @@ func TestUnits(t *testing.T) {
 		const mostExposure = 20 // of 100
 		if out, err := exec.Command(analyze, "security", "--offline=true", fmt.Sprint("--threshold=", mostExposure), s.path(service)).CombinedOutput(); err != nil {
 			t.Errorf("systemd-analyze security: %v\n%s", err, out)
+		}
+	}
+}
+
+func TestUnitsReloadAndRestart(t *testing.T) {
+	s := newSite(t)
+	for _, unit := range []string{"txco", "txco-ahp"} {
+		text, err := os.ReadFile("../scripts/systemd/" + unit + ".service")
+		s.must(err)
+		for pattern, want := range map[string]bool{
+			`ExecReload=.*kill -HUP`: true, `LimitCORE=0$`: true, `StartLimitIntervalSec=0$`: true,
+			`LogRateLimitIntervalSec=[1-9]`: true, `LogRateLimitBurst=[1-9]\d{6}`: true, `RestartPreventExitStatus=`: false,
+		} {
+			if regexp.MustCompile(`(?m)^`+pattern).Match(text) != want {
+				t.Errorf("%s: having %s should be %t", unit, pattern, want)
+			}
+		}
+	}
+}
+
+func TestSystemdHearsOfAReload(t *testing.T) {
+	s := newSite(t)
+	s.write("egress", "")
+	c := s.command(serveShop("--egress-file", "egress")...)
+	next := s.manage(c, "@txco-test-"+rand.Text())
+	p := s.launch(c)
+	next()
+	s.write("egress", "nonsense")
+	p.reloadRefusing("--egress-file")
+	for _, want := range []string{"RELOADING=1\nMONOTONIC_USEC=", "READY=1\nSTATUS=could not reload --egress-file"} {
+		if got := next(); !strings.HasPrefix(got, want) {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }

@@ -76,7 +76,7 @@ func (c *conn) open(refusal error) error {
 func (c *conn) identify() (net.Conn, route.TLS, error) {
 	l, socket := c.listener, c.stream.socket
 	if l.tls != nil {
-		return handshake(l.server.ctx, socket, l.tls)
+		return handshake(l.server.ctx, socket, l.tls.Load())
 	}
 	var observed route.TLS
 	if len(l.spec.Proxy) > 0 {

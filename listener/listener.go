@@ -24,7 +24,7 @@ type listener struct {
 	spec    Spec
 	socket  *net.TCPListener
 	log     *zap.Logger
-	tls     *tls.Config // nil unless TLS ends here
+	tls     *atomic.Pointer[tls.Config] // nil unless TLS ends here
 	handler tcp.Handler
 	source  string // the @src of the handler's events
 	inlet   string
@@ -54,9 +54,13 @@ func (s *Server) bind(spec Spec) (*listener, error) {
 	}
 	l.handler = tcp.Handlers()[spec.Handler](&processor.Unit{Logger: l.log, Limits: limits, Dial: s.opts.Dial})
 
-	var err error
-	if l.tls, err = tlsConfig(spec, &s.opts); err != nil {
+	config, err := tlsConfig(spec, &s.opts)
+	if err != nil {
 		return nil, err
+	}
+	if config != nil {
+		l.tls = new(atomic.Pointer[tls.Config])
+		l.tls.Store(config)
 	}
 	if l.socket, err = s.openSocket(spec.Addr); err != nil {
 		return nil, err

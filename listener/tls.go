@@ -1,9 +1,11 @@
 package listener
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"net"
@@ -44,6 +46,25 @@ func tlsConfig(spec Spec, opts *Options) (_ *tls.Config, err error) {
 	return config, err
 }
 
+// ReloadClientCAs reads each listener's ClientCA again, for the handshakes to come.
+// A listener whose file is broken keeps the authorities that it had.
+func (s *Server) ReloadClientCAs() error {
+	var errs []error
+	for _, l := range s.listeners {
+		if l.spec.ClientCA == "" {
+			continue
+		}
+		config, err := tlsConfig(l.spec, &s.opts)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("listener %q: %w", l.spec.Name, err))
+		} else if !config.ClientCAs.Equal(l.tls.Load().ClientCAs) {
+			// Its ticket keys are new too, so no session outlives the authority that admitted it.
+			l.tls.Store(config)
+		}
+	}
+	return errors.Join(errs...)
+}
+
 // answerChallenges gives a CA's hello settings of its own. It is asked for no
 // certificate, so it must get no ticket, and handshake lets it no further.
 func answerChallenges(config *tls.Config) {
@@ -73,7 +94,19 @@ func readClientCAs(file string) (*x509.CertPool, error) {
 	if !pool.AppendCertsFromPEM(text) {
 		return nil, fmt.Errorf(";client-ca: %s holds no PEM certificate; give that of the CA that signs the clients'", file)
 	}
+	if isCutShort(text) {
+		return nil, fmt.Errorf(";client-ca: a PEM block in %s is cut short or damaged; copy it again whole", file)
+	}
 	return pool, nil
+}
+
+// isCutShort reports a block that begins but does not decode, which package pem passes over.
+func isCutShort(text []byte) bool {
+	begun := bytes.Count(append([]byte("\n"), text...), []byte("\n-----BEGIN "))
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		begun--
+	}
+	return begun > 0
 }
 
 // underTLS keeps crypto/tls from setting write deadlines. It would give its closing

@@ -53,9 +53,10 @@ func (c *Conn) describe(facts *envelope.Conn) {
 // choice is a route, and what it rests on besides its stack being active.
 type choice struct {
 	Target
-	byHost  bool
-	watched bool   // whether the route falls when the hostname's binding changes
-	binding Target // as it was
+	byHost     bool
+	byListener bool   // whether the route falls when the listener's changes
+	watched    bool   // whether the route falls when the hostname's binding changes
+	binding    Target // as it was
 }
 
 // Connect routes a connection and runs its connect event, within timeout if that
@@ -111,8 +112,8 @@ func (r *Router) detect(t *table, c *Conn, host string) choice {
 			return choice{Target: inlet, byHost: true, watched: true, binding: binding}
 		}
 	}
-	if target := r.options.Listeners[c.Listener]; t.stacks.Get(target) != nil {
-		return choice{Target: target}
+	if target := r.ListenerRoute(c.Listener); t.stacks.Get(target) != nil {
+		return choice{Target: target, byListener: true}
 	}
 	return choice{}
 }
@@ -121,7 +122,7 @@ func (r *Router) detect(t *table, c *Conn, host string) choice {
 // operator's log and not for the client.
 func (r *Router) undetected(t *table, c *Conn, host string) error {
 	const inactive = "%w: the %s leads to %s of tenant %s, which is not active; push or activate it"
-	binding, ingress := t.hosts.Get(host), r.options.Listeners[c.Listener]
+	binding, ingress := t.hosts.Get(host), r.ListenerRoute(c.Listener)
 	switch {
 	case binding != Target{}:
 		return fmt.Errorf(inactive, ErrUnrouted, "hostname", binding.Stack+"/"+c.Inlet, binding.Tenant)

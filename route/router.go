@@ -11,7 +11,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -108,6 +107,7 @@ type Router struct {
 	watchers     watchers
 	bootWarnings rate.Sometimes
 
+	listeners atomic.Pointer[map[string]Target] // stored before the table that makes sessions look at it
 	table     atomic.Pointer[table]
 	refreshMu sync.Mutex                // held while the next table is built
 	current   atomic.Pointer[time.Time] // when the table was last known to match the store
@@ -118,11 +118,6 @@ type Router struct {
 // Open opens the store and loads all that is active. The caller must Close the
 // Router, after its Sessions.
 func Open(ctx context.Context, options Options) (*Router, error) {
-	for name, target := range options.Listeners {
-		if err := target.Validate(); err != nil {
-			return nil, fmt.Errorf("the route of listener %q: %w", name, err)
-		}
-	}
 	r := &Router{
 		options: options,
 		logger:  options.Logger,
@@ -132,7 +127,10 @@ func Open(ctx context.Context, options Options) (*Router, error) {
 	if r.logger == nil {
 		r.logger = zap.NewNop()
 	}
-	var err error
+	err := r.storeListeners(options.Listeners)
+	if err != nil {
+		return nil, err
+	}
 	if r.store, err = openStore(ctx, options.DataDir, options.Postgres, r.logger); err != nil {
 		return nil, err
 	}
@@ -167,8 +165,8 @@ func (r *Router) startOps(ctx context.Context) (err error) {
 // Close writes the last usage lines and closes the store.
 func (r *Router) Close() error {
 	r.stopFollowing()
-	r.usage.Close()
+	err := r.usage.Close()
 	r.ops.Close()
 	r.ops.KV.Close()
-	return r.store.Close()
+	return errors.Join(err, r.store.Close())
 }

@@ -137,13 +137,18 @@ func (s *Session) pinLocked(t *table) {
 		return
 	}
 	s.serial, s.stack, s.tenant = t.serial, t.stacks.Get(s.route.Target), t.tenants.Get(s.route.Tenant)
-	if s.stack == nil || s.route.watched && t.hosts.Get(s.facts.Host) != s.route.binding {
+	moved := s.route.byListener && s.router.ListenerRoute(s.facts.Listener) != s.route.Target
+	if s.stack == nil || moved || s.route.watched && t.hosts.Get(s.facts.Host) != s.route.binding {
 		s.stack, s.serial = nil, math.MaxInt64
 	}
 }
 
 func (s *Session) run(ctx context.Context, req *engine.Request, rated bool, out *engine.Outcome) {
 	if out.Err = ctx.Err(); out.Err != nil {
+		return
+	}
+	out.Err = s.router.awaitUsageLog(ctx, req)
+	if out.Err != nil {
 		return
 	}
 	t := s.router.table.Load()

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -64,17 +65,37 @@ func confine(a audience, sc scope) error {
 	return sc.caller.mayName(sc.namespace)
 }
 
+// OperatorToken is the token that admits the operator. It may be replaced while it is in use.
+type OperatorToken struct {
+	// hash is kept so that comparing does not give away the token's length.
+	hash atomic.Pointer[[sha256.Size]byte]
+}
+
+// NewOperatorToken returns an OperatorToken that holds token.
+func NewOperatorToken(token string) *OperatorToken {
+	t := new(OperatorToken)
+	t.Set(token)
+	return t
+}
+
+// Set replaces the token.
+func (t *OperatorToken) Set(token string) { t.hash.Store(new(sha256.Sum256([]byte(token)))) }
+
+func (t *OperatorToken) matches(token string) bool {
+	hash := sha256.Sum256([]byte(token))
+	return subtle.ConstantTimeCompare(hash[:], t.hash.Load()[:]) == 1
+}
+
 // gate tells who holds a request's token.
 type gate struct {
-	router *route.Router
-	logger *zap.Logger
-	// operator is a hash, so that comparing does not give away the token's length.
-	operator [sha256.Size]byte
+	router   *route.Router
+	logger   *zap.Logger
+	operator *OperatorToken
 	warnings rate.Sometimes
 }
 
-func newGate(o ServerOptions, operatorToken string) *gate {
-	return &gate{router: o.Router, logger: o.Logger, operator: sha256.Sum256([]byte(operatorToken)), warnings: rate.Sometimes{Interval: time.Second}}
+func newGate(o ServerOptions, operator *OperatorToken) *gate {
+	return &gate{router: o.Router, logger: o.Logger, operator: operator, warnings: rate.Sometimes{Interval: time.Second}}
 }
 
 func (g *gate) identify(r *http.Request) (caller, error) {
@@ -82,7 +103,7 @@ func (g *gate) identify(r *http.Request) (caller, error) {
 	if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
 		return caller{}, refuse(http.StatusUnauthorized, "a token is required; send it as Authorization: Bearer TOKEN")
 	}
-	if hash := sha256.Sum256([]byte(token)); subtle.ConstantTimeCompare(hash[:], g.operator[:]) == 1 {
+	if g.operator.matches(token) {
 		return caller{operator: true}, nil
 	}
 	tenant, err := g.router.Authenticate(r.Context(), token)

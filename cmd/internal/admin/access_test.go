@@ -92,8 +92,8 @@ func newShared(t *testing.T) *shared {
 		n.conns[c.Tenant] = c.ID
 	}
 
-	n.options = ServerOptions{Node: Node{Version: private, PID: 1, Started: time.Now()}, Router: router, Head: head, Ingress: ingress, Logger: zap.NewNop()}
-	n.url = n.serve(NewRemoteServer(n.options, operatorToken))
+	n.options = ServerOptions{Node: Node{Version: private, PID: 1, Started: time.Now()}, Router: router, Head: head, Logger: zap.NewNop()}
+	n.url = n.serve(NewRemoteServer(n.options, NewOperatorToken(operatorToken)))
 	return n
 }
 
@@ -310,7 +310,7 @@ func TestRefusalsDoNotWaitForTheBody(t *testing.T) {
 
 func TestAnEmptyOperatorTokenOpensNothing(t *testing.T) {
 	n := newShared(t)
-	n.url = n.serve(NewRemoteServer(n.options, ""))
+	n.url = n.serve(NewRemoteServer(n.options, NewOperatorToken("")))
 	if status, _ := n.ask("", "GET /v1/status", ""); status != http.StatusUnauthorized {
 		t.Errorf("got %d", status)
 	}

@@ -57,7 +57,7 @@ func (s *server) status(ctx context.Context, sc scope, _ none) (Status, error) {
 	}
 	status := Status{Draining: s.Head.Draining(), Stacks: list(stacks)}
 	for _, info := range s.Head.Listeners() {
-		status.Listeners = append(status.Listeners, Listener{Info: info, Route: s.Ingress[info.Name]})
+		status.Listeners = append(status.Listeners, Listener{Info: info, Route: s.Router.ListenerRoute(info.Name)})
 	}
 	if !sc.caller.operator {
 		status.Tenant, status.Listeners = sc.tenant, list(s.asSeenBy(sc.tenant, status.Listeners))

@@ -22,11 +22,10 @@ const maxRequestCommas = 1 << 20
 
 // ServerOptions hand the server what it controls and reports on.
 type ServerOptions struct {
-	Node    Node
-	Router  *route.Router
-	Head    *listener.Server
-	Ingress map[string]route.Target
-	Logger  *zap.Logger
+	Node   Node
+	Router *route.Router
+	Head   *listener.Server
+	Logger *zap.Logger
 }
 
 type server struct {
@@ -59,7 +58,7 @@ func NewServer(o ServerOptions) *http.Server {
 
 // NewRemoteServer returns the API's server for a network address. Every request
 // needs a bearer token: the operator's, or one of a tenant.
-func NewRemoteServer(o ServerOptions, operatorToken string) *http.Server {
+func NewRemoteServer(o ServerOptions, operatorToken *OperatorToken) *http.Server {
 	return newServer(o, newGate(o, operatorToken).identify).http
 }
 

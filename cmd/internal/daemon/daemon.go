@@ -23,6 +23,7 @@ import (
 	"github.com/txco/txco/cmd/internal/endpoint"
 	"github.com/txco/txco/cmd/internal/logging"
 	"github.com/txco/txco/cmd/internal/metrics"
+	"github.com/txco/txco/cmd/internal/reload"
 	"github.com/txco/txco/cmd/internal/systemd"
 	"github.com/txco/txco/cmd/internal/upstream"
 	"github.com/txco/txco/listener"
@@ -37,6 +38,10 @@ import (
 type Options struct {
 	Version string
 	Logs    *logging.Logs
+
+	// Reloads, if not nil, has the node reopen Logs and read its files again at SIGHUP.
+	Reloads *reload.Watcher
+	Files   Files
 
 	// Dir holds the admin socket; with none there is no socket.
 	Dir *datadir.Dir
@@ -71,7 +76,11 @@ type Node struct {
 	head   *listener.Server
 	certs  *tlsmgr.Manager // nil if there is no source of certificates
 
-	upstreams upstream.Set
+	upstreams  upstream.Set
+	adminToken *admin.OperatorToken
+
+	reloads *reload.Watcher // may be nil
+	steps   []reload.Step
 
 	// Any of these may be nil.
 	adminSocket, adminPort, metricsPort, acmePort *endpoint.HTTP
@@ -82,7 +91,7 @@ func Handlers() []string { return slices.Sorted(maps.Keys(tcp.Handlers())) }
 
 // Start loads and binds everything, or nothing. The caller must close the Node.
 func Start(ctx context.Context, o Options) (_ *Node, err error) {
-	n := &Node{logger: o.Logs.Logger}
+	n := &Node{logger: o.Logs.Logger, reloads: o.Reloads, adminToken: admin.NewOperatorToken(o.Admin.Token)}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, n.Close())
@@ -118,6 +127,10 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 		counts = metrics.New(o.Version)
 		counts.Certificates(n.certs, o.Listen.SelfSigned)
 		counts.Store(n.Router.Staleness)
+		counts.DroppedLogLines(o.Logs.Dropped)
+		if n.reloads != nil {
+			counts.Reloads(n.reloads.Succeeded)
+		}
 		o.Listen.Observer = counts.Head()
 	}
 	// The listeners come last, because they log that they are bound.
@@ -129,6 +142,7 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 		return nil, err
 	}
 	n.equipHTTP(&o, counts)
+	n.steps = n.reloadSteps(&o)
 	return n, nil
 }
 
@@ -162,21 +176,20 @@ func (n *Node) bindHTTP(o *Options) (err error) {
 // equipHTTP gives each of those sockets its server.
 func (n *Node) equipHTTP(o *Options, counts *metrics.Registry) {
 	api := admin.ServerOptions{
-		Node:    admin.Node{Version: o.Version, PID: os.Getpid(), Started: time.Now().UTC(), Throwaway: o.Throwaway},
-		Router:  n.Router,
-		Head:    n.head,
-		Ingress: o.Route.Listeners,
-		Logger:  n.logger,
+		Node:   admin.Node{Version: o.Version, PID: os.Getpid(), Started: time.Now().UTC(), Throwaway: o.Throwaway},
+		Router: n.Router,
+		Head:   n.head,
+		Logger: n.logger,
 	}
 	if n.adminSocket != nil {
 		n.adminSocket.Server = admin.NewServer(api)
 	}
 	if n.adminPort != nil {
-		n.adminPort.Server = admin.NewRemoteServer(api, o.Admin.Token)
+		n.adminPort.Server = admin.NewRemoteServer(api, n.adminToken)
 		n.adminPort.TLS = httpsConfig(o.Admin.Address, &o.Listen)
 	}
 	if n.metricsPort != nil {
-		n.metricsPort.Server = endpoint.NewServer(counts.Handler(n.head.Draining))
+		n.metricsPort.Server = endpoint.NewServer(counts.Handler(n.head.Draining, n.Router.Health, n.Router.UsageHealth))
 	}
 	if n.acmePort != nil {
 		n.acmePort.Server = endpoint.NewServer(n.certs.HTTPHandler())
@@ -232,6 +245,10 @@ func (n *Node) Serve(ctx, abort context.Context) error {
 		})
 	}
 	n.logger.Info("ready")
+	if n.reloads != nil {
+		stopReloading := n.reloads.Serve(ctx, n.logger, n.steps...)
+		defer stopReloading()
+	}
 	return g.Wait()
 }
 

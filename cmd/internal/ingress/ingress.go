@@ -61,12 +61,32 @@ func Load(file string, overrides Routes, log *zap.Logger) (Routes, error) {
 		// A misspelt "ingress" or "tcp" cannot be told from somebody else's key.
 		log.Warn("the ingress file has no routes under ingress.tcp.listeners", zap.String("file", file))
 	}
-	maps.Copy(routes, overrides)
-	return routes, nil
+	return overlay(routes, overrides), nil
 }
 
-// readFile reads the routes under ingress.tcp.listeners in a YAML file. The
-// rest of the file may belong to others, so only ingress.tcp is held to a schema.
+// Reload is Load for a node that has the current routes. A file that is empty, half
+// written or misspelt must not withdraw them: that takes "listeners: {}".
+func Reload(file string, overrides, current Routes) (Routes, error) {
+	routes, err := readFile(file)
+	if err != nil {
+		return nil, err
+	}
+	if routes == nil && len(current) > len(overrides) {
+		return nil, fmt.Errorf("%s has nothing under ingress.tcp.listeners; to withdraw every route, write listeners: {} there", file)
+	}
+	return overlay(routes, overrides), nil
+}
+
+func overlay(routes, overrides Routes) Routes {
+	all := Routes{}
+	maps.Copy(all, routes)
+	maps.Copy(all, overrides)
+	return all
+}
+
+// readFile reads the routes under ingress.tcp.listeners in a YAML file, or nil if
+// there is no mapping there. The rest of the file may belong to others, so only
+// ingress.tcp is held to a schema.
 func readFile(path string) (Routes, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -99,7 +119,7 @@ func parse(text []byte) (Routes, error) {
 	if err != nil {
 		return nil, err
 	}
-	routes := Routes{}
+	var routes Routes
 	for {
 		var document yaml.Node
 		if err := loader.Load(&document); errors.Is(err, io.EOF) {
@@ -108,39 +128,43 @@ func parse(text []byte) (Routes, error) {
 			return nil, err
 		}
 		for _, root := range document.Content {
-			if err := addRoutes(routes, root); err != nil {
+			routes, err = addRoutes(routes, root)
+			if err != nil {
 				return nil, err
 			}
 		}
 	}
 }
 
-func addRoutes(routes Routes, root *yaml.Node) error {
+func addRoutes(routes Routes, root *yaml.Node) (Routes, error) {
 	file, err := mapping(root, "the file")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	heads, err := mapping(file["ingress"], "ingress")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	tcp, err := mapping(heads["tcp"], "ingress.tcp", "listeners")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	listeners, err := mapping(tcp["listeners"], "ingress.tcp.listeners")
 	if err != nil {
-		return err
+		return nil, err
+	}
+	if routes == nil && listeners != nil {
+		routes = Routes{}
 	}
 	for _, name := range slices.Sorted(maps.Keys(listeners)) {
 		if _, ok := routes[name]; ok {
-			return errorAt(listeners[name], "listener %q is routed twice; keep one entry", name)
+			return nil, errorAt(listeners[name], "listener %q is routed twice; keep one entry", name)
 		}
 		if routes[name], err = target(listeners[name], name); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return routes, nil
 }
 
 func target(node *yaml.Node, listener string) (route.Target, error) {

@@ -1,4 +1,4 @@
-// Package keyfile reads and mints the small files that hold tokens, keys and certificates.
+// Package keyfile reads and mints the small files that hold tokens, keys, certificates and egress entries.
 package keyfile
 
 import (
@@ -25,7 +25,7 @@ func Read(file string) ([]byte, error) {
 	defer f.Close()
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxBytes+1))
 	if len(text) > maxBytes {
-		return nil, fmt.Errorf("%s is over %d bytes, too large for a token, a key or certificates", file, maxBytes)
+		return nil, fmt.Errorf("%s is over %d bytes, too large for a token, a key, certificates or a list of networks", file, maxBytes)
 	}
 	return text, err
 }

@@ -2,7 +2,7 @@
 package logging
 
 import (
-	"fmt"
+	"bytes"
 	"io"
 	"os"
 	"strings"
@@ -11,8 +11,6 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/term"
-
-	"github.com/txco/txco/cmd/internal/plain"
 )
 
 // The formats of a log.
@@ -31,47 +29,69 @@ type Options struct {
 	Usage  string // a file, UsageOff, or "" to write usage lines with the rest
 }
 
-// Logs are a daemon's outputs. Nothing is sampled or buffered here, so a line
-// that was logged has been written.
+// Logs are a daemon's outputs.
 type Logs struct {
+	// Logger never waits for stderr. It drops lines when the reader is far behind.
 	Logger *zap.Logger
 
-	// At most one of these is set. Neither depends on Options.Level.
+	// At most one of these is set. They wait for their reader and drop nothing, and
+	// neither depends on Options.Level.
 	UsageWriter io.Writer
 	UsageLogger *zap.Logger
 
-	usageFile *os.File
+	queue     *queue
+	usageFile *usageFile // may be nil
 }
 
-// Open starts logging to stderr.
-func Open(o Options) (*Logs, error) {
+// Open starts logging to stderr. The caller must Close the Logs.
+func Open(o Options) (_ *Logs, err error) {
 	console := o.Format == Console || o.Format == "" && term.IsTerminal(int(os.Stderr.Fd()))
-	l := &Logs{Logger: newLogger(console, o.Level)}
+	stderr := &stream{out: os.Stderr}
+	l := new(Logs)
 	switch {
 	case strings.EqualFold(o.Usage, UsageOff):
 	case o.Usage != "":
-		f, err := os.OpenFile(o.Usage, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+		l.usageFile, err = openUsageFile(o.Usage)
 		if err != nil {
-			return nil, fmt.Errorf("--usage-log: %w; name a file in a folder that exists and can be written, or %q", err, UsageOff)
+			return nil, err
 		}
-		l.usageFile, l.UsageWriter = f, f
+		l.UsageWriter = l.usageFile
 	case console:
-		l.UsageLogger = newLogger(true, zapcore.InfoLevel)
+		l.UsageLogger = newLogger(stderr, true, zapcore.InfoLevel)
 	default:
-		l.UsageWriter = os.Stderr
+		l.UsageWriter = stderr
 	}
+	l.queue = newQueue(stderr, func(dropped uint64) []byte {
+		var line bytes.Buffer
+		newLogger(&line, console, zapcore.WarnLevel).Warn("log lines were dropped: stderr did not take them", zap.Uint64("lines", dropped))
+		return line.Bytes()
+	})
+	l.Logger = newLogger(l.queue, console, o.Level)
 	return l, nil
 }
 
-// Close closes the usage file, if there is one.
-func (l *Logs) Close() error {
+// Dropped returns how many of Logger's lines have been dropped.
+func (l *Logs) Dropped() uint64 { return l.queue.dropped.Load() }
+
+// Reopen follows the usage file's name, if there is one, to a new file. If that
+// cannot be opened, the old one is kept.
+func (l *Logs) Reopen() error {
 	if l.usageFile == nil {
 		return nil
 	}
-	return l.usageFile.Close()
+	return l.usageFile.reopen()
 }
 
-func newLogger(console bool, level zapcore.Level) *zap.Logger {
+// Close gives stderr a short time to take the last lines, and closes the usage file.
+func (l *Logs) Close() error {
+	l.queue.close()
+	if l.usageFile == nil {
+		return nil
+	}
+	return l.usageFile.close()
+}
+
+func newLogger(out io.Writer, console bool, level zapcore.Level) *zap.Logger {
 	config := zapcore.EncoderConfig{
 		LevelKey:       "level",
 		TimeKey:        "ts",
@@ -80,11 +100,11 @@ func newLogger(console bool, level zapcore.Level) *zap.Logger {
 		EncodeTime:     encodeUTC,
 		EncodeDuration: zapcore.StringDurationEncoder,
 	}
-	core := zapcore.NewCore(zapcore.NewJSONEncoder(config), os.Stderr, level)
+	core := zapcore.NewCore(zapcore.NewJSONEncoder(config), zapcore.AddSync(out), level)
 	if console {
 		config.EncodeTime = zapcore.TimeEncoderOfLayout("15:04:05.000")
 		config.ConsoleSeparator = "  "
-		core = zapcore.NewCore(zapcore.NewConsoleEncoder(config), terminal{os.Stderr}, level)
+		core = zapcore.NewCore(zapcore.NewConsoleEncoder(config), zapcore.AddSync(terminal{out}), level)
 	}
 	// A failure to write to stderr has nowhere to be reported.
 	return zap.New(core, zap.ErrorOutput(zapcore.AddSync(io.Discard)))
@@ -92,15 +112,4 @@ func newLogger(console bool, level zapcore.Level) *zap.Logger {
 
 func encodeUTC(t time.Time, enc zapcore.PrimitiveArrayEncoder) {
 	enc.AppendString(t.UTC().Format("2006-01-02T15:04:05.000Z"))
-}
-
-// terminal escapes the control characters that zap lets through, since a
-// client chooses some of what is logged.
-type terminal struct{ zapcore.WriteSyncer }
-
-func (t terminal) Write(line []byte) (int, error) {
-	if _, err := io.WriteString(t.WriteSyncer, plain.Text(string(line))); err != nil {
-		return 0, err
-	}
-	return len(line), nil
 }

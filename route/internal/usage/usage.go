@@ -2,11 +2,14 @@
 //
 // A line through zap would cost more than the run that it bills. So the lines are
 // put together here, from parts encoded once for each connection, and written in
-// batches.
+// batches by one goroutine. None is dropped: while the reader is behind, runs wait.
 package usage
 
 import (
-	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
 	"io"
 	"runtime"
 	"strconv"
@@ -15,7 +18,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/time/rate"
 
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/value"
@@ -29,22 +31,21 @@ const (
 
 // Options says where lines go. With neither Writer nor Logger, they go nowhere.
 type Options struct {
-	Writer io.Writer   // receives batches of whole JSON lines
+	Writer io.Writer   // receives batches of whole JSON lines; what it fails to write is offered again, unless with io.ErrClosedPipe
 	Logger *zap.Logger // takes the lines instead of Writer, slowly
 	Errors *zap.Logger // hears of failed writes
 }
 
 // Log writes usage lines.
 type Log struct {
-	options Options
 	batches []batch // connections take turns, so that no lock is shared by all
 	turn    atomic.Uint32
-	stop    chan struct{}
-	flusher sync.WaitGroup
+	backlog backlog
 
-	writeMu  sync.Mutex
-	torn     []byte // the rest of a line that was written in part
-	complain rate.Sometimes
+	out    io.Writer
+	errors *zap.Logger
+	stop   chan struct{}
+	done   chan struct{} // closed when the writer has ended
 }
 
 type batch struct {
@@ -57,74 +58,109 @@ type batch struct {
 
 // Open starts a Log, which the caller must Close.
 func Open(options Options) *Log {
-	l := &Log{options: options, stop: make(chan struct{}), complain: rate.Sometimes{Interval: time.Minute}}
-	if options.Writer != nil && options.Logger == nil {
-		l.batches = make([]batch, 4*runtime.GOMAXPROCS(0))
-		l.flusher.Go(l.flushRegularly)
+	l := &Log{out: options.Writer, errors: cmp.Or(options.Errors, zap.NewNop()), stop: make(chan struct{}), done: make(chan struct{})}
+	l.backlog.wake = make(chan struct{}, 1)
+	if options.Logger != nil {
+		l.out = loggerWriter{options.Logger.Core(), options.Logger.Name()}
 	}
+	if l.out == nil {
+		close(l.done)
+		return l
+	}
+	l.batches = make([]batch, 4*runtime.GOMAXPROCS(0))
+	go l.writeLoop()
 	return l
 }
 
-// Close writes what is left.
-func (l *Log) Close() {
+// Close writes what is left, for as long as the reader takes it. Nothing can
+// interrupt a write that has stalled, so the writer is then left behind.
+func (l *Log) Close() error {
 	close(l.stop)
-	l.flusher.Wait()
-}
-
-func (l *Log) flushRegularly() {
 	tick := time.NewTicker(flushEvery)
 	defer tick.Stop()
-	for open := true; open; {
+	for waiting := true; waiting; {
 		select {
+		case <-l.done:
+			waiting = false
 		case <-tick.C:
+			waiting = !errors.Is(l.Health(), errStalled)
+		}
+	}
+	l.collect()
+	lost := l.backlog.lines()
+	if lost == 0 {
+		return nil
+	}
+	cause := cmp.Or(l.Health(), errStalled)
+	l.errors.Error("usage lines are being lost", zap.Int("lines", lost), zap.Error(cause))
+	return fmt.Errorf("up to %d usage lines were not written: %w", lost, cause)
+}
+
+// Health returns why lines are not being written, or nil.
+func (l *Log) Health() error { return l.backlog.health() }
+
+// Full reports whether runs must wait for the reader.
+func (l *Log) Full() bool { return l.backlog.full.Load() }
+
+// AwaitRoom waits until the Log is not Full, or ctx ends.
+func (l *Log) AwaitRoom(ctx context.Context) error {
+	return l.backlog.await(ctx, func() bool { return !l.Full() })
+}
+
+func (l *Log) writeLoop() {
+	defer close(l.done)
+	tick := time.NewTicker(flushEvery)
+	defer tick.Stop()
+	var failure error
+	for open := true; open; {
+		wake := l.backlog.wake
+		if failure != nil {
+			wake = nil // try again only at a tick
+		}
+		select {
+		case <-wake:
+		case <-tick.C:
+			l.collect()
 		case <-l.stop:
+			l.collect()
 			open = false
 		}
-		for i := range l.batches {
-			l.flush(&l.batches[i])
+		l.backlog.writeTo(l.out)
+		err := l.backlog.health()
+		if err != nil && failure == nil {
+			l.errors.Error("cannot write usage lines", zap.Error(err))
+		} else if err == nil && failure != nil {
+			l.errors.Info("usage lines are being written again")
 		}
+		failure = err
 	}
 }
 
-func (l *Log) flush(b *batch) {
+// collect moves every batch to the backlog.
+func (l *Log) collect() {
+	for i := range l.batches {
+		l.submit(&l.batches[i])
+	}
+}
+
+// submit moves a batch to the backlog, and returns the offset at which that then ends.
+func (l *Log) submit(b *batch) int64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	l.flushLocked(b)
+	return l.submitLocked(b)
 }
 
-func (l *Log) flushLocked(b *batch) {
-	if len(b.lines) == 0 {
-		return
-	}
-	err := l.write(b.lines)
-	if b.lines = b.lines[:0]; err != nil {
-		l.complain.Do(func() { l.options.Errors.Error("usage lines are being lost", zap.Error(err)) })
-	}
-}
-
-// write finishes a line that a full disk cut short before it begins another, so that
-// the log still parses once there is room.
-func (l *Log) write(lines []byte) error {
-	l.writeMu.Lock()
-	defer l.writeMu.Unlock()
-	if len(l.torn) > 0 {
-		n, err := l.options.Writer.Write(l.torn)
-		if l.torn = l.torn[n:]; err != nil {
-			return err
-		}
-	}
-	n, err := l.options.Writer.Write(lines)
-	if n > 0 && lines[n-1] != '\n' {
-		l.torn = bytes.Clone(lines[n : n+bytes.IndexByte(lines[n:], '\n')+1])
-	}
-	return err
+func (l *Log) submitLocked(b *batch) int64 {
+	end := l.backlog.add(b.lines)
+	b.lines = b.lines[:0]
+	return end
 }
 
 // Account writes the lines of one connection.
 type Account struct {
 	log   *Log
 	conn  *envelope.Conn
-	batch *batch // nil unless lines go to the Writer
+	batch *batch // nil if lines go nowhere
 
 	// Under batch.mu: the middle of the latest line, from after its run id up to its
 	// fuel, and what that says. It is seldom different for the next.
@@ -161,11 +197,10 @@ type Record struct {
 	Duration time.Duration
 }
 
-// Add bills one run.
+// Add bills one run. It never waits for the reader.
 func (a *Account) Add(r *Record) {
 	b := a.batch
 	if b == nil {
-		a.addSlowly(r)
 		return
 	}
 	b.mu.Lock()
@@ -182,28 +217,15 @@ func (a *Account) Add(r *Record) {
 	line = strconv.AppendInt(append(line, `,"duration_us":`...), r.Duration.Microseconds(), 10)
 	line = append(line, "}\n"...)
 	if b.lines = line; len(b.lines) >= batchBytes {
-		a.log.flushLocked(b)
+		a.log.submitLocked(b)
 	}
 	b.mu.Unlock()
 }
 
-func (a *Account) addSlowly(r *Record) {
-	if logger := a.log.options.Logger; logger != nil {
-		logger.Info("usage",
-			zap.ByteString("rid", envelope.AppendRunID(nil, a.conn.ID, r.Seq)),
-			zap.String("conn", a.conn.ID),
-			zap.String("tenant", a.conn.Tenant),
-			zap.String("stack", a.conn.Stack),
-			zap.String("src", r.Source),
-			zap.String("status", r.Status),
-			zap.Int64("fuel", r.Fuel),
-			zap.Int64("duration_us", r.Duration.Microseconds()))
-	}
-}
-
-// Flush writes the connection's lines now.
+// Flush writes the connection's lines now. If the reader is behind, it leaves
+// them in the backlog, so that the connection can close.
 func (a *Account) Flush() {
 	if a.batch != nil {
-		a.log.flush(a.batch)
+		a.log.backlog.awaitWritten(a.log.submit(a.batch))
 	}
 }

@@ -28,12 +28,13 @@ func TestALineIsWrittenSoonAndAsZapWould(t *testing.T) {
 			MessageKey: "msg", LevelKey: "level", EncodeLevel: zapcore.LowercaseLevelEncoder,
 			TimeKey: "ts", EncodeTime: func(t time.Time, e zapcore.PrimitiveArrayEncoder) { e.AppendString(t.UTC().Format(timeLayout)) },
 		})
-		start := time.Now()
+		ran := envelope.Now()
 		var got [2]map[string]any
 		for i, options := range []Options{{Logger: zap.New(zapcore.NewCore(encoder, zapcore.AddSync(out), zap.InfoLevel))}, {Writer: out}} {
+			start := time.Now()
 			log := Open(options)
 			account := log.Account(&envelope.Conn{ID: "ab", Tenant: "t", Stack: `s"`})
-			account.Add(&Record{Time: envelope.Now(), Seq: 7, Source: "tcp", Status: "ok", Fuel: 20, Duration: 3 * time.Microsecond})
+			account.Add(&Record{Time: ran, Seq: 7, Source: "tcp", Status: "ok", Fuel: 20, Duration: 3 * time.Microsecond})
 			line := <-out
 			if err := json.Unmarshal([]byte(line), &got[i]); err != nil || strings.Count(line, "\n") != 1 || time.Since(start) > 250*time.Millisecond {
 				t.Errorf("after %v: %q, %v", time.Since(start), line, err)
