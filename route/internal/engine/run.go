@@ -144,7 +144,7 @@ func (r *run) runScope(scope *txcl.Scope) {
 			r.setAfter(f)
 		}
 		f.Reset()
-		f.err, f.silent, f.waited = nil, false, 0
+		f.err, f.silent, f.waited, f.outcome.Status = nil, false, 0, 0
 	}
 	if r.trace != nil {
 		r.trace.Leave(&r.env, r.fuel)
@@ -211,6 +211,9 @@ func (r *run) merge(f *firing) {
 		if f.TTL.Exists() {
 			r.lowerHops(f.TTL)
 		}
+	}
+	if f.err != nil && f.outcome.Status != 0 {
+		r.facts.Error = r.facts.Error.With(nil, value.Path{"status"}, value.NewInt(int64(f.outcome.Status)))
 	}
 }
 

@@ -43,9 +43,9 @@ func (r *run) await(waiting []*firing) {
 	r.budget.Poll()
 	for _, f := range waiting {
 		if f.err == nil {
-			f.Result, f.err = f.outcome()
+			f.Result, f.err = f.outcome.Result()
 		}
-		f.task, f.outcome = nil, nil
+		f.task, f.outcome.Result = nil, nil
 		f.finish()
 	}
 }

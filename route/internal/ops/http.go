@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -22,9 +21,13 @@ import (
 )
 
 const (
-	maxRedirects = 10
-	secretFuel   = 100
-	dialTimeout  = 30 * time.Second // net/http lets a dial outlive its request
+	secretFuel  = 100
+	dialTimeout = 30 * time.Second // net/http lets a dial outlive its request
+
+	// An HTTP/2 connection that is silent for pingAfter is pinged, and is closed
+	// unless it answers within pingTimeout.
+	pingAfter   = 5 * time.Second
+	pingTimeout = 5 * time.Second
 )
 
 // transport returns the tenant's pool of connections. Each has its own, since a
@@ -43,6 +46,7 @@ func (o *Ops) transport(tenant string) http.RoundTripper {
 			},
 			ForceAttemptHTTP2: true, TLSHandshakeTimeout: dialTimeout, MaxResponseHeaderBytes: 64 << 10,
 			MaxIdleConns: 256, MaxIdleConnsPerHost: 128, IdleConnTimeout: time.Minute,
+			HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingTimeout},
 		})
 	}
 	return t.(*http.Transport)
@@ -69,12 +73,12 @@ func (o *Ops) startHTTP(f *txcl.Frame) (task Task, fuel int64, err error) {
 		for _, name := range r.secretNames() {
 			secret, err := o.Vault.Reveal(ctx, r.tenant, r.stack, name)
 			if err != nil {
-				return nil, err
+				return Outcome{}, err
 			}
 			secrets[name] = secret
 		}
 		status, text, err := o.exchange(ctx, r, secrets, room)
-		return func() (value.Value, error) {
+		result := func() (value.Value, error) {
 			b := f.Facts().Budget
 			body, err := parseBody(b, text, secrets)
 			switch {
@@ -88,81 +92,73 @@ func (o *Ops) startHTTP(f *txcl.Frame) (task Task, fuel int64, err error) {
 				body = permitted(f, body)
 			}
 			return value.Overlay(b, body, place(f, statusInto, value.NewInt(int64(status)))), nil
-		}, err
+		}
+		return Outcome{Result: result, Status: status}, err
 	}, secretFuel * int64(len(r.secretNames())), nil
 }
 
+// exchange sends the request and follows its redirects. Even with an error, the
+// status is that of the last response that arrived, or 0.
 func (o *Ops) exchange(ctx context.Context, r *request, secrets map[string]string, room *Allowance) (status int, text string, _ error) {
+	h, err := o.firstHop(r, secrets, room)
+	if err != nil {
+		return 0, "", err
+	}
+	for redirects := 0; ; redirects++ {
+		response, err := h.send(ctx, o.transport(r.tenant))
+		if err != nil {
+			return status, "", explain(err)
+		}
+		status = response.StatusCode
+		if !isRedirect(response) {
+			text, err = o.receive(response, room)
+			return status, text, err
+		}
+		discard(response)
+		if redirects == maxRedirects {
+			return status, "", errRedirects
+		}
+		h, err = r.follow(h, response, room)
+		if err != nil {
+			return status, "", err
+		}
+	}
+}
+
+// firstHop returns the request with its secrets filled in.
+func (o *Ops) firstHop(r *request, secrets map[string]string, room *Allowance) (hop, error) {
 	header, body := r.header.Clone(), r.body
 	for _, use := range r.secrets {
 		if text := use.before + secrets[use.name] + use.after; use.path != nil {
 			budget := value.NewBudget(int(o.MaxPayloadBytes)+body.Size()*memoryPerByte, nil)
 			if body = body.With(&budget, use.path, value.NewString(text)); budget.Err() != nil {
-				return 0, "", budget.Err()
+				return hop{}, budget.Err()
 			}
 		} else if err := setHeader(header, use.header, text); err != nil {
-			return 0, "", err
+			return hop{}, err
 		}
 	}
 	encoded, ok := r.encode(body, room)
 	if !ok {
-		return 0, "", value.ErrMemory
+		return hop{}, value.ErrMemory
 	}
-	req, err := http.NewRequestWithContext(ctx, r.method, r.url.String(), bytes.NewReader(encoded))
-	if err != nil {
-		return 0, "", explain(err)
-	}
-	req.Header, req.Host = header, header.Get("Host")
-	client := http.Client{Transport: o.transport(r.tenant), CheckRedirect: func(next *http.Request, via []*http.Request) error {
-		return r.redirect(next, via, room)
-	}}
-	response, err := client.Do(req)
-	if err != nil {
-		return 0, "", explain(err)
-	}
-	defer response.Body.Close()
+	return hop{method: r.method, url: r.url, header: header, body: encoded, trusted: true}, nil
+}
 
+func (o *Ops) receive(response *http.Response, room *Allowance) (string, error) {
+	defer response.Body.Close()
 	received := &cappedText{room: room, left: o.MaxPayloadBytes}
-	if _, err := io.Copy(received, response.Body); err != nil {
-		return 0, "", explain(err)
+	_, err := io.Copy(received, response.Body)
+	if err != nil {
+		return "", explain(err)
 	}
-	return response.StatusCode, received.text.String(), nil
+	return received.text.String(), nil
 }
 
 // memoryPerByte is the most memory that opening up a byte of JSON can take.
 const memoryPerByte = 16
 
-var (
-	errRedirects = fmt.Errorf("the server redirected more than %d times", maxRedirects)
-	errPayload   = errors.New("the response is over --op-payload-max")
-)
-
-// redirect takes the secrets out of a request that has left the first host, even
-// if it comes back.
-func (r *request) redirect(next *http.Request, via []*http.Request, room *Allowance) error {
-	if len(via) > maxRedirects {
-		return errRedirects
-	}
-	next.Header.Del("Referer")
-	elsewhere := func(hop *http.Request) bool {
-		return hop.URL.Scheme != r.url.Scheme || !strings.EqualFold(hop.URL.Host, r.url.Host)
-	}
-	if len(r.secrets) == 0 || !elsewhere(next) && !slices.ContainsFunc(via, elsewhere) {
-		return nil
-	}
-	for _, use := range r.secrets {
-		next.Header.Del(use.header)
-	}
-	if next.Body != nil && next.Body != http.NoBody {
-		clean, ok := r.encode(r.body, room)
-		if !ok {
-			return value.ErrMemory
-		}
-		next.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(clean)), nil }
-		next.Body, next.ContentLength = io.NopCloser(bytes.NewReader(clean)), int64(len(clean))
-	}
-	return nil
-}
+var errPayload = errors.New("the response is over --op-payload-max")
 
 type cappedText struct {
 	text strings.Builder
@@ -183,7 +179,7 @@ func (c *cappedText) Write(p []byte) (int, error) {
 // explain says what went wrong in words of our own. net/http's quote the URL and
 // what the server sent, and either may hold a secret.
 func explain(err error) error {
-	for _, known := range []error{context.DeadlineExceeded, context.Canceled, errRedirects, errPayload, value.ErrMemory} {
+	for _, known := range []error{context.DeadlineExceeded, context.Canceled, errPayload, value.ErrMemory} {
 		if errors.Is(err, known) {
 			return known
 		}

@@ -49,10 +49,11 @@ func (o *Ops) startKV(f *txcl.Frame) (Task, error) {
 	}
 	return func(ctx context.Context, _ *Allowance) (Outcome, error) {
 		v, err := work(ctx)
-		return func() (value.Value, error) {
+		result := func() (value.Value, error) {
 			f.Facts().Budget.Take(v.Size())
 			return place(f, into, v), nil
-		}, err
+		}
+		return Outcome{Result: result}, err
 	}, nil
 }
 

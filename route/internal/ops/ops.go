@@ -35,8 +35,13 @@ type Ops struct {
 // touches nothing of its run.
 type Task func(context.Context, *Allowance) (Outcome, error)
 
-// Outcome gives the result of a Task that succeeded, on the run's goroutine.
-type Outcome func() (value.Value, error)
+// Outcome is what a Task came to.
+type Outcome struct {
+	// Result gives the result of a Task that succeeded, on the run's goroutine.
+	Result func() (value.Value, error)
+	// Status is that of the last HTTP response, or 0. A Task that failed may have one.
+	Status int
+}
 
 // Start reads the options of a prepared rule whose op waits. It also returns the
 // fuel that the op costs beyond that of any EXEC.

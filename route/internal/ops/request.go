@@ -50,7 +50,8 @@ func (o *Ops) describe(f *txcl.Frame) (r *request, err error) {
 	if !f.Facts().Budget.Take(3*len(target) + f.Options.Get("headers").Size()) {
 		return nil, value.ErrMemory
 	}
-	if r.url, err = url.Parse(escapeUnsafe(target)); err != nil || r.url.Scheme != "http" && r.url.Scheme != "https" || r.url.Hostname() == "" {
+	r.url, err = url.Parse(escapeUnsafe(target))
+	if err != nil || !isHTTP(r.url) {
 		return nil, errors.New("the URL is not an http:// or https:// one")
 	}
 	if !httpguts.ValidHeaderFieldName(r.method) || r.method == http.MethodConnect {

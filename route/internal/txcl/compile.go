@@ -165,7 +165,7 @@ var (
 
 	verdictNames = []string{"halt", "goto", "delete", "telemetry", "tcp.res.write", "tcp.res.action", "tcp.res.state"}
 	fieldNames   = slices.Concat(verdictNames, strings.Fields(`src rid ttl fuel_used op step tenant stack ingress
-		hostname_verified error.rule error.message route.tenant route.stack client.ip client.body client.text
+		hostname_verified error.rule error.message error.status route.tenant route.stack client.ip client.body client.text
 		client.json tcp.listener tcp.inlet tcp.host tcp.phase tcp.state tcp.local.ip tcp.local.port tcp.remote.port
 		tcp.tls.enabled tcp.tls.sni tcp.tls.alpn tcp.tls.version tcp.tls.client.subject tcp.tls.client.sans
 		tcp.tls.client.fingerprint`))
