@@ -62,6 +62,7 @@ type world struct {
 
 	tlsFront, httpFront atomic.Pointer[Manager] // who answers on each port; nil is nobody
 	caDown              atomic.Bool
+	refuseOrders        atomic.Pointer[http.HandlerFunc] // answers them in the CA's place
 	requests, orders    atomic.Int32
 }
 
@@ -82,6 +83,10 @@ func newWorld(t *testing.T, lifetime time.Duration) *world {
 		}
 		if r.URL.Path == "/order-plz" {
 			w.orders.Add(1)
+			if refuse := w.refuseOrders.Load(); refuse != nil {
+				(*refuse)(rw, r)
+				return
+			}
 		}
 		api.ServeHTTP(rw, r)
 	}))

@@ -19,7 +19,10 @@ import (
 	"github.com/mholt/acmez/v3/acme"
 )
 
-const requestTimeout = 30 * time.Second
+const (
+	requestTimeout = 30 * time.Second
+	saveTimeout    = 5 * time.Second
+)
 
 // issuer places orders for certmagic. It stands in for certmagic.ACMEIssuer,
 // which binds ports 80 and 443 itself, keeps challenges in a global map and
@@ -68,9 +71,37 @@ func newIssuer(o ACMEOptions, storage certmagic.Storage, solver acmez.Solver) (*
 
 func (i *issuer) IssuerKey() string { return i.key }
 
-// Issue tries each kind of challenge in turn. If all fail, the error has the
-// CA's reason for each.
+// Issue orders a certificate, within what the name's past attempts allow. If they
+// put off this order or the next, the error is a *postponedError.
 func (i *issuer) Issue(ctx context.Context, csr *x509.CertificateRequest) (*certmagic.IssuedCertificate, error) {
+	past, err := loadAttempts(ctx, i.storage, i.key, strings.Join(csr.DNSNames, ","))
+	if err != nil {
+		return nil, err
+	}
+	if postponed := past.check(time.Now()); postponed != nil {
+		return nil, postponed
+	}
+	ctx, asked := watchRetryAfter(ctx)
+	cert, err := i.order(ctx, csr, past)
+	past.RetryAfter = asked.time()
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveTimeout)
+	defer cancel()
+	saveErr := past.save(ctx)
+	if err == nil { // A record that was not saved only counts one failure too many.
+		return cert, nil
+	}
+	err = errors.Join(err, saveErr)
+	if postponed := past.check(time.Now()); postponed != nil {
+		postponed.cause = err
+		return nil, postponed
+	}
+	return nil, err
+}
+
+// order tries each kind of challenge in turn. If all fail, the error has the
+// CA's reason for each.
+func (i *issuer) order(ctx context.Context, csr *x509.CertificateRequest, past *attempts) (*certmagic.IssuedCertificate, error) {
 	account, err := i.account(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("account: %w", err)
@@ -80,17 +111,23 @@ func (i *issuer) Issue(ctx context.Context, csr *x509.CertificateRequest) (*cert
 		return nil, err
 	}
 	var failures []error
-	for _, kind := range i.challengeTypes {
-		client := acmez.Client{Client: i.client, ChallengeSolvers: map[string]acmez.Solver{kind: i.solver}}
+	for _, kind := range past.inTurn(i.challengeTypes) {
+		before := len(past.Failures)
+		client := acmez.Client{Client: i.client, ChallengeSolvers: map[string]acmez.Solver{kind: countingSolver{i.solver, past}}}
 		chains, err := client.ObtainCertificate(ctx, order)
 		if err == nil && len(chains) == 0 {
 			err = errors.New("the CA sent no certificate")
 		}
 		if err == nil {
+			past.Failures = past.Failures[:before]
 			return &certmagic.IssuedCertificate{Certificate: chains[0].ChainPEM, Metadata: chains[0]}, nil
 		}
 		failures = append(failures, fmt.Errorf("%s: %w", kind, err))
-		if problem, ok := errors.AsType[acme.Problem](err); ctx.Err() != nil || ok && problem.Type == acme.ProblemTypeRateLimited {
+		if len(past.Failures) > before { // The CA counts from when it failed.
+			past.Failures[len(past.Failures)-1].Time = time.Now()
+		}
+		problem, _ := errors.AsType[acme.Problem](err)
+		if ctx.Err() != nil || problem.Type == acme.ProblemTypeRateLimited || past.check(time.Now()) != nil {
 			break
 		}
 	}

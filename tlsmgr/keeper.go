@@ -19,7 +19,7 @@ const (
 	maxOrders    = 4 // in progress at once
 	orderTimeout = 5 * time.Minute
 
-	// The wait after a failure doubles, to stay within a CA's rate limits.
+	// The wait after a failure doubles. The name's attempts may make it longer.
 	firstRetry = time.Minute
 	lastRetry  = 6 * time.Hour
 	// lookEvery is how often storage is read meanwhile.
@@ -208,8 +208,18 @@ func (k *keeper) keep(ctx context.Context, magic *certmagic.Config, n *keptName)
 			sleep(ctx, min(time.Until(renewalTime(n.cert.Load())), recheckInterval))
 			continue
 		}
-		k.log.Warn("certificate order failed", zap.String("hostname", n.name), zap.Stringer("retry_in", retry), zap.Error(err))
-		k.backOff(ctx, n, retry)
+		wait := retry
+		if postponed, ok := errors.AsType[*postponedError](err); ok {
+			left := time.Until(postponed.until).Truncate(time.Second) + time.Second
+			if postponed.cause == nil { // The CA has not been asked here either.
+				k.log.Info("certificate order postponed", zap.String("hostname", n.name), zap.Stringer("retry_in", left), zap.String("reason", postponed.reason))
+				k.backOff(ctx, n, left)
+				continue
+			}
+			wait = max(wait, left)
+		}
+		k.log.Warn("certificate order failed", zap.String("hostname", n.name), zap.Stringer("retry_in", wait), zap.Error(err))
+		k.backOff(ctx, n, wait)
 		retry = min(2*retry, lastRetry)
 	}
 }

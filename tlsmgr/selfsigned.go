@@ -21,6 +21,7 @@ import (
 const (
 	day = 24 * time.Hour
 
+	selfSignedName     = "txco development"
 	selfSignedLifetime = 365 * day
 	// renewBefore is the life that a stored certificate must have left to be reused.
 	renewBefore = 30 * day
@@ -28,14 +29,14 @@ const (
 
 // SelfSigned returns the development certificate of the data directory dir. It
 // covers the loopback addresses, localhost, *.localhost and
-// *.local.thanks.computer.
+// *.local.thanks.computer. Serve it through ByLocalName, since many clients
+// refuse *.localhost.
 //
 // The certificate is tls/self-signed.pem, for clients to trust, and its key is
 // tls/self-signed.key. A pair that is missing, damaged or about to expire is
 // replaced.
 func SelfSigned(dir string) (*tls.Certificate, error) {
-	certFile := filepath.Join(dir, "tls", "self-signed.pem")
-	keyFile := filepath.Join(dir, "tls", "self-signed.key")
+	certFile, keyFile := selfSignedFiles(dir)
 	cert, err := tls.LoadX509KeyPair(certFile, keyFile)
 	if now := time.Now(); err != nil || now.Before(cert.Leaf.NotBefore) || now.Add(renewBefore).After(cert.Leaf.NotAfter) {
 		// A pair that is merely someone else's to read is not ours to replace.
@@ -47,6 +48,10 @@ func SelfSigned(dir string) (*tls.Certificate, error) {
 		return nil, fmt.Errorf("self-signed certificate: %w", err)
 	}
 	return &cert, nil
+}
+
+func selfSignedFiles(dir string) (certFile, keyFile string) {
+	return filepath.Join(dir, "tls", "self-signed.pem"), filepath.Join(dir, "tls", "self-signed.key")
 }
 
 func mint(certFile, keyFile string) (tls.Certificate, error) {
@@ -66,24 +71,18 @@ func mint(certFile, keyFile string) (tls.Certificate, error) {
 	return tls.X509KeyPair(certPEM, keyPEM)
 }
 
-// newSelfSigned makes a certificate that is no CA, so trusting it trusts only
-// the names in it.
+// newSelfSigned makes the certificate, followed by the CA for local names.
+// Trusting both trusts only names and addresses that mean this machine.
 func newSelfSigned() (certPEM, keyPEM []byte, err error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, nil, err
 	}
 	now := time.Now()
-	template := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: "txco development"},
-		NotBefore:             now.Add(-time.Hour), // for a client whose clock is behind
-		NotAfter:              now.Add(selfSignedLifetime),
-		KeyUsage:              x509.KeyUsageDigitalSignature,
-		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-		BasicConstraintsValid: true,
-		DNSNames:              []string{"localhost", "*.localhost", "*.local.thanks.computer"},
-		IPAddresses:           []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
-	}
+	// It starts an hour ago, for a client whose clock is behind.
+	template := serverTemplate(now.Add(-time.Hour), now.Add(selfSignedLifetime), "localhost", "*.localhost", "*.local.thanks.computer")
+	template.Subject.CommonName = selfSignedName
+	template.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return nil, nil, err
@@ -92,8 +91,25 @@ func newSelfSigned() (certPEM, keyPEM []byte, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}),
-		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), nil
+	caPEM, err := newLocalCA(template, key)
+	if err != nil {
+		return nil, nil, err
+	}
+	certPEM = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})
+	return append(certPEM, caPEM...), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), nil
+}
+
+func serverTemplate(notBefore, notAfter time.Time, names ...string) *x509.Certificate {
+	return &x509.Certificate{
+		// Clients look for a trusted certificate by subject, so each kind has its own.
+		Subject:               pkix.Name{CommonName: "txco local name"},
+		NotBefore:             notBefore,
+		NotAfter:              notAfter,
+		KeyUsage:              x509.KeyUsageDigitalSignature,
+		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		BasicConstraintsValid: true,
+		DNSNames:              names,
+	}
 }
 
 // replaceFile writes a new file, since an old one would keep its permissions.
