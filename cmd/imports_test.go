@@ -19,14 +19,14 @@ var mayImport = map[string][]string{
 	"tlsmgr":  nil,
 	"scripts": {"channel"},
 
-	"listener":        {"route", "route/egress", "route/processor"},
+	"listener":        {"route", "route/egress", "route/errlog", "route/processor"},
 	"listener/socket": nil,
-	"listener/tcp":    {"route/processor"},
+	"listener/tcp":    {"route/errlog", "route/processor"},
 	// A handler of ours has what an outsider's would.
-	"listener/line":    {"listener/tcp", "route/processor"},
+	"listener/line":    {"listener/tcp", "route/errlog", "route/processor"},
 	"listener/echo":    {"listener/tcp", "route/processor"},
 	"listener/forward": {"listener/tcp", "route/processor"},
-	"listener/ahp":     {"listener/tcp", "route/processor", "route/egress", "channel"},
+	"listener/ahp":     {"listener/tcp", "route/errlog", "route/processor", "route/egress", "channel"},
 
 	"route":                nil,
 	"route/egress":         nil,

@@ -19,6 +19,7 @@ import (
 	"github.com/txco/txco/cmd/internal/reload"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/egress"
+	"github.com/txco/txco/route/errlog"
 )
 
 // nodeFlags are the flags that serve and dev share.
@@ -47,6 +48,7 @@ func (n *nodeFlags) add(f *pflag.FlagSet, d nodeDefaults) {
 	f.IntVar(&r.MaxConnsPerTenant, "tcp-max-conns-per-tenant", 0, "open connections of one tenant; 0 is no limit")
 	f.Int64Var(&l.ConnFuel, "tcp-conn-fuel", 100, "fuel charged for accepting a connection")
 	f.IntVar(&l.MaxLineBytes, "tcp-max-line-bytes", 10<<20, "longest line; a longer one is dropped")
+	f.IntVar(&r.MaxStateBytes, "tcp-max-state-bytes", route.DefaultMaxStateBytes, "largest @tcp.state of a connection, as JSON")
 	f.IntVar(&r.MaxHops, "op-scope-ttl-max", route.DefaultMaxHops, "scopes that one run may enter; 0 is no limit")
 	f.Int64Var(&r.MaxFuel, "max-fuel-per-request", route.DefaultMaxFuel, "fuel that one run may use; 0 is no limit")
 	f.Int64Var(&r.MaxRunBytes, "max-run-bytes", route.DefaultMaxRunBytes, "bytes of values that one run may build; 0 is no limit")
@@ -89,6 +91,8 @@ func (n *nodeFlags) settle() (err error) {
 	switch {
 	case n.node.Listen.MaxLineBytes == 0:
 		return usagef("--tcp-max-line-bytes: 0 would drop every line; give 1 or more")
+	case r.MaxStateBytes == 0:
+		return usagef("--tcp-max-state-bytes: 0 would refuse every state; give 1 or more")
 	case r.MaxPayloadBytes == 0:
 		return usagef("--op-payload-max: 0 would refuse every response; give 1 or more")
 	}
@@ -106,7 +110,7 @@ func (n *nodeFlags) settle() (err error) {
 			return fmt.Errorf("--secret-key-file: %w", err)
 		}
 	}
-	n.node.Version = version()
+	n.node.Version, r.Errors = version(), new(errlog.Log)
 	return nil
 }
 

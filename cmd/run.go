@@ -15,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/txco/txco/cmd/internal/daemon"
+	"github.com/txco/txco/cmd/internal/errview"
 	"github.com/txco/txco/cmd/internal/logging"
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/cmd/internal/sandbox"
@@ -22,6 +23,7 @@ import (
 	"github.com/txco/txco/cmd/internal/txtest"
 	"github.com/txco/txco/cmd/internal/workspace"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/errlog"
 )
 
 func newRun() *cobra.Command {
@@ -84,14 +86,14 @@ requests, and may also reach loopback. A file for --seed has lines such as:
 					return fmt.Errorf("--seed: %w", err)
 				}
 			}
-			return converse(c, box, facts)
+			return converse(c, box, facts, &errview.Tail{Log: o.Route.Errors})
 		})
 	}
 	return c
 }
 
 // converse connects stdin and stdout to the sandbox.
-func converse(c *cobra.Command, box *sandbox.Sandbox, facts sandbox.Facts) error {
+func converse(c *cobra.Command, box *sandbox.Sandbox, facts sandbox.Facts, errs *errview.Tail) error {
 	out := c.OutOrStdout()
 	if term.IsTerminal(int(os.Stdout.Fd())) {
 		out = screen{out}
@@ -103,7 +105,7 @@ func converse(c *cobra.Command, box *sandbox.Sandbox, facts sandbox.Facts) error
 	if err != nil {
 		return err
 	}
-	buf, started, midLine := make([]byte, 64<<10), false, false
+	buf, midLine := make([]byte, 64<<10), false
 	for {
 		if ended, err := conn.Ended(); err != nil {
 			return fmt.Errorf("the connection failed: %w", err)
@@ -111,22 +113,30 @@ func converse(c *cobra.Command, box *sandbox.Sandbox, facts sandbox.Facts) error
 			return nil
 		}
 		n, err := c.InOrStdin().Read(buf)
-		data := buf[:n]
-		if !started && box.SpeaksLines() {
-			data, started = bytes.TrimPrefix(data, []byte("\ufeff")), true
-		}
 		// One at a time, so that each reply comes before the next line's trace.
-		for line := range bytes.Lines(data) {
+		for line := range bytes.Lines(buf[:n]) {
 			conn.Send(line)
+			noteMisreads(c, errs)
 			midLine = !bytes.HasSuffix(line, []byte("\n"))
 		}
 		if errors.Is(err, io.EOF) {
 			if midLine && box.SpeaksLines() {
+				remark(c, "note: the last line has no newline, so a socket would not run it")
 				conn.Send([]byte("\n"))
+				noteMisreads(c, errs)
 			}
 			conn.CloseWrite()
 		} else if err != nil {
 			return err
+		}
+	}
+}
+
+// noteMisreads tells of the input that rules did not get as it was meant. Traces tell of the rest.
+func noteMisreads(c *cobra.Command, errs *errview.Tail) {
+	for _, e := range errs.Next() {
+		if e.Kind == errlog.JSON || e.Kind == errlog.Protocol {
+			remark(c, "note: %s", e.Cause)
 		}
 	}
 }
@@ -144,7 +154,7 @@ func (s screen) Write(p []byte) (int, error) {
 func sandboxFlags(f *pflag.FlagSet, others ...string) *nodeFlags {
 	n, all := new(nodeFlags), pflag.NewFlagSet("", pflag.ContinueOnError)
 	n.add(all, nodeDefaults{usageLog: logging.UsageOff, loopback: true})
-	for _, name := range append(others, "tcp-max-line-bytes", "op-scope-ttl-max", "max-fuel-per-request", "max-run-bytes", "op-payload-max") {
+	for _, name := range append(others, "tcp-max-line-bytes", "tcp-max-state-bytes", "op-scope-ttl-max", "max-fuel-per-request", "max-run-bytes", "op-payload-max") {
 		f.AddFlag(all.Lookup(name))
 	}
 	n.logs.Level, n.logs.Format = zapcore.WarnLevel, logging.Console

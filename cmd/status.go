@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/txco/txco/cmd/internal/admin"
+	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/route"
 )
 
@@ -36,6 +37,9 @@ func newStatus(g *globals) *cobra.Command {
 		}
 		if status.Draining {
 			say(c, "draining: new connections are turned away")
+		}
+		if status.Errors > 0 {
+			say(c, "%s; see `txco errors`", plain.Count(status.Errors, "recent error"))
 		}
 		say(c, "")
 		if err := printTable(c, "LISTENER ADDRESS HANDLER TRANSPORT CONNS INGRESS", status.Listeners, listenerRow); err != nil {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -122,7 +123,9 @@ func (c *conn) connect(observed route.TLS) error {
 	if err != nil {
 		return err
 	}
-	if err := c.greet(verdict); err != nil {
+	// A client that has sent its messages and left is served without its greeting.
+	err = c.greet(verdict)
+	if err != nil && !peerLeft(err) {
 		return err
 	}
 	if verdict.Get("action").String() == "close" {
@@ -134,9 +137,12 @@ func (c *conn) connect(observed route.TLS) error {
 func (c *conn) greet(verdict processor.Payload) error {
 	greeting, err := base64.StdEncoding.DecodeString(verdict.Get("write").String())
 	if err != nil {
+		const cause = "no greeting sent: @tcp.res.write is not base64; wrap the value in &b64encode(...)"
 		target := c.target()
-		c.listener.log.Warn("no greeting sent: @tcp.res.write is not base64; wrap the value in &b64encode(...)",
-			zap.String("conn", c.id), zap.String("tenant", target.Tenant), zap.String("stack", target.Stack))
+		c.listener.log.Warn(cause, zap.String("conn", c.id), zap.String("tenant", target.Tenant), zap.String("stack", target.Stack))
+		if session := c.session.Load(); session != nil {
+			session.Report(errlog.Verdict, cause, "")
+		}
 		return nil
 	}
 	if len(greeting) == 0 {
@@ -173,6 +179,7 @@ func (c *conn) routed() *tcp.RoutedConn {
 		AddFuel:  c.stream.meter.add,
 		Receive:  c.stream.receive,
 		Annotate: c.annotate,
+		Report:   c.session.Load().Report,
 		TLS:      c.tls,
 		Reset:    c.stream.reset,
 		Sustain:  c.sustain,
@@ -226,6 +233,7 @@ func (c *conn) finish() {
 	}
 	trouble := c.stream.end()
 	if session := c.session.Load(); session != nil {
+		c.noteUnread(session)
 		session.Close()
 	}
 	roster := &c.listener.server.roster
@@ -241,12 +249,13 @@ func (c *conn) turnAway(why error) {
 	_ = c.stream.socket.Close()
 }
 
-// report tells the observer and the log how the connection ended.
+// report tells the observer, the tenant and the log how the connection ended.
 func (c *conn) report(why reason, detail error) {
 	if observer := c.listener.server.opts.Observer; observer != nil {
 		denial, _ := errors.AsType[*tcp.DeniedError](detail)
 		observer.Closed(Closing{Listener: c.listener.spec.Name, Tenant: c.target().Tenant, Reason: string(why), Denial: denial})
 	}
+	c.reportEnd(why, detail)
 	c.logClose(why, detail)
 }
 

@@ -129,8 +129,8 @@ func TestClientThatNeverReads(t *testing.T) {
 		deaf := n.enter("").send(strings.Repeat("big\n", 500))
 		other := n.enter("").send("hi\n").expect("{}\n")
 		n.closed(reasonStalled)
-		if runs := len(n.usage()); runs > 100 {
-			t.Errorf("%d replies were made for a client that took none", runs)
+		if runs := len(n.usage()); runs < 500 {
+			t.Errorf("%d of 500 lines were run", runs)
 		}
 		other.send("hi\n").expect("{}\n")
 		if _, err := io.Copy(io.Discard, deaf.r); err == nil {
@@ -139,7 +139,7 @@ func TestClientThatNeverReads(t *testing.T) {
 	})
 }
 
-func TestIdleTimeoutBoundsAWholeLine(t *testing.T) {
+func TestATrickleIsIdle(t *testing.T) {
 	n := start(t, setup{options: ";idle=300ms"})
 	c := n.dial().expect("hello\n")
 	for tick := time.Tick(10 * time.Millisecond); n.logs.FilterMessage("connection closed").Len() == 0; <-tick {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/egress"
+	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -47,6 +48,8 @@ type Options struct {
 	Dial func(context.Context, processor.Destination) (net.Conn, error)
 	// Observer may be nil.
 	Observer Observer
+	// Errors, if not nil, is told of clients that fail before they have a route.
+	Errors *errlog.Log
 	// Activated returns the socket for the address systemd:NAME, which the Server
 	// then owns.
 	Activated func(name string) (*net.TCPListener, error)

@@ -18,3 +18,11 @@ func delivered(socket *net.TCPConn) (n int64) {
 	}
 	return n
 }
+
+// waiting returns how many bytes a socket has received that have not been read.
+func waiting(socket *net.TCPConn) (n int) {
+	if raw, err := socket.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { n, _ = unix.IoctlGetInt(int(fd), unix.SIOCINQ) })
+	}
+	return n
+}

@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl"
@@ -86,7 +87,12 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 		if detected.Stack != "" || route.Stack != "" || verdict.Payload.Get("@tcp.res.action").String() == "close" {
 			return nil, verdict, fmt.Errorf("%w: _sys/boot refused it, or chose no active stack; txco trace _sys/boot shows why", ErrUnrouted)
 		}
-		return nil, verdict, r.undetected(t, &c, host)
+		intended, err := r.undetected(t, &c, host)
+		r.options.Errors.Add(errlog.Report{
+			Tenant: intended.Tenant, Stack: intended.Stack, Conn: c.ID, Client: c.Client,
+			Kind: errlog.Refused, Cause: "a client was turned away: " + err.Error(),
+		})
+		return nil, verdict, err
 	}
 
 	s := r.newSession(t, &c, route)
@@ -118,20 +124,21 @@ func (r *Router) detect(t *table, c *Conn, host string) choice {
 	return choice{}
 }
 
-// undetected says what detect found missing. It names tenants, so it is for the
-// operator's log and not for the client.
-func (r *Router) undetected(t *table, c *Conn, host string) error {
+// undetected says what detect found missing, and which stack, if any, was meant. It
+// names tenants, so it is not for the client.
+func (r *Router) undetected(t *table, c *Conn, host string) (intended Target, _ error) {
 	const inactive = "%w: the %s leads to %s of tenant %s, which is not active; push or activate it"
 	binding, ingress := t.hosts.Get(host), r.ListenerRoute(c.Listener)
 	switch {
 	case binding != Target{}:
-		return fmt.Errorf(inactive, ErrUnrouted, "hostname", binding.Stack+"/"+c.Inlet, binding.Tenant)
+		inlet := Target{binding.Tenant, binding.Stack + "/" + c.Inlet}
+		return inlet, fmt.Errorf(inactive, ErrUnrouted, "hostname", inlet.Stack, inlet.Tenant)
 	case ingress != Target{}:
-		return fmt.Errorf(inactive, ErrUnrouted, "listener", ingress.Stack, ingress.Tenant)
+		return ingress, fmt.Errorf(inactive, ErrUnrouted, "listener", ingress.Stack, ingress.Tenant)
 	case host != "":
-		return fmt.Errorf("%w: the hostname is unknown or unverified; add or verify it with txco hostnames", ErrUnrouted)
+		return Target{}, fmt.Errorf("%w: the hostname is unknown or unverified; add or verify it with txco hostnames", ErrUnrouted)
 	}
-	return fmt.Errorf("%w: the client gave no hostname; have it send one by TLS, or give --ingress-listeners %s=STACK", ErrUnrouted, c.Listener)
+	return Target{}, fmt.Errorf("%w: the client gave no hostname; have it send one by TLS, or give --ingress-listeners %s=STACK", ErrUnrouted, c.Listener)
 }
 
 var routePath = envelope.At("route")
@@ -150,8 +157,9 @@ func (r *Router) runBoot(ctx context.Context, t *table, boot *txcl.Stack, c *Con
 	audience := r.watchers.audience(bootTarget, &req)
 	var out engine.Outcome
 	r.engine.Run(ctx, &req, &out)
+	r.reportRun(req.Conn, &out)
 	if out.Failure.Exists() {
-		// Nothing else shows it, and the rule may have been one that refuses.
+		// The rule may have been one that refuses.
 		r.bootWarnings.Do(func() {
 			r.logger.Warn("a boot rule failed, and routing went on without it", zap.String("conn", c.ID),
 				zap.String("rule", out.Failure.Get("rule").Text()), zap.String("error", out.Failure.Get("message").Text()))

@@ -176,7 +176,7 @@ func TestState(t *testing.T) {
 	other.expect(`{}`, `{"state":null}`)
 	c.expect(`{"o":{"b":2},"n":1}`, `{"state":{"o":{"a":1},"user":"ann"}}`)
 	c.expect(`{"user":null}`, `{"state":{"n":1,"o":{"b":2},"user":"ann"}}`)
-	c.expect(`{"n":2,"big":"`+strings.Repeat("x", 64<<10)+`"}`, `{"state":{"n":1,"o":{"b":2}}}`)
+	c.expect(`{"n":2,"big":"`+strings.Repeat("x", 64<<10)+`"}`, `{"error":{"message":"@tcp.res.state was refused, and the reply with it: a connection's state may be 65536 bytes of JSON; keep less, or raise --tcp-max-state-bytes"}}`)
 	c.expect(`{}`, `{"state":{"n":1,"o":{"b":2}}}`)
 	c.Close()
 	var statuses []string

@@ -56,6 +56,9 @@ func (r *Router) apply(old *table, changes store.Changes, compiled map[Target]*t
 	next := base.fork(changes.Position)
 	for _, t := range changes.Tenants {
 		next.tenants.Set(t.Slug, newTenant(Tenant(t), old.tenants.Get(t.Slug)))
+		if r.options.OnTenant != nil {
+			r.options.OnTenant(t.Slug)
+		}
 	}
 	for _, h := range changes.Hostnames {
 		next.bind(h)

@@ -22,6 +22,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/txco/txco/route/egress"
+	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/kv"
 	"github.com/txco/txco/route/internal/ops"
@@ -39,6 +40,9 @@ const (
 	DefaultMaxFuel     = 100000
 	DefaultMaxRunBytes = 64 << 20
 )
+
+// DefaultMaxStateBytes is the usual limit of a connection's state.
+const DefaultMaxStateBytes = 64 << 10
 
 // The usual limits of ops and tenants.
 const (
@@ -60,6 +64,10 @@ type Options struct {
 	UsageLog io.Writer
 	// UsageLogger, if not nil, takes the usage lines instead. It is far slower.
 	UsageLogger *zap.Logger
+	// Errors, if not nil, is told of what goes wrong for tenants.
+	Errors *errlog.Log
+	// OnTenant, if not nil, is called with each tenant's slug as the Router loads it.
+	OnTenant func(slug string)
 
 	// Handlers names the protocol handlers, whose verdicts rules may then write.
 	Handlers []string
@@ -74,6 +82,8 @@ type Options struct {
 	MaxHops     int
 	MaxFuel     int64
 	MaxRunBytes int64
+	// MaxStateBytes caps a connection's state, as JSON. Zero is DefaultMaxStateBytes.
+	MaxStateBytes int
 	// MaxConnsPerTenant caps each tenant that has no cap of its own. Zero is none.
 	MaxConnsPerTenant int
 

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"go.uber.org/zap"
-
+	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl"
@@ -44,6 +44,8 @@ type Session struct {
 	meter   Meter
 	account usage.Account
 
+	redacts atomic.Bool // whether any rule that it may have met redacts anything
+
 	mu      sync.Mutex
 	serial  int64       // of the table that stack and tenant come from
 	stack   *txcl.Stack // nil once the route has fallen
@@ -51,7 +53,7 @@ type Session struct {
 	counted bool // whether the connection holds one of its tenant's slots
 	seq     uint64
 	state   value.Value
-	warned  bool // of a state over its limit
+	spoken  bool // whether the client has sent a line
 }
 
 func (r *Router) newSession(t *table, c *Conn, route choice) *Session {
@@ -140,6 +142,8 @@ func (s *Session) pinLocked(t *table) {
 	moved := s.route.byListener && s.router.ListenerRoute(s.facts.Listener) != s.route.Target
 	if s.stack == nil || moved || s.route.watched && t.hosts.Get(s.facts.Host) != s.route.binding {
 		s.stack, s.serial = nil, math.MaxInt64
+	} else if s.stack.Redacts {
+		s.redacts.Store(true)
 	}
 }
 
@@ -156,6 +160,9 @@ func (s *Session) run(ctx context.Context, req *engine.Request, rated bool, out 
 	s.pinLocked(t)
 	s.seq++
 	req.Conn, req.Seq, req.State, req.Stack, req.Stacks = &s.facts, s.seq, s.state, s.stack, t
+	if req.Source == "tcp" && !req.Connect {
+		req.First, s.spoken = !s.spoken, true
+	}
 	tenant, counted := s.tenant, s.counted
 	s.mu.Unlock()
 	if req.Stack == nil {
@@ -169,8 +176,9 @@ func (s *Session) run(ctx context.Context, req *engine.Request, rated bool, out 
 	audience := s.router.watchers.audience(s.route.Target, req)
 	if denial := tenant.admit(counted, rated); denial != nil {
 		out.Status, out.Fuel, out.Err = engine.Denied, req.Fuel, denial
-	} else if s.router.engine.Run(ctx, req, out); !s.remember(out.Data.At(stateVerdictPath)) {
-		out.Status = engine.Failed
+	} else {
+		s.router.engine.Run(ctx, req, out)
+		s.settle(req, out)
 	}
 	s.account.Add(&usage.Record{
 		Time: req.Started, Seq: req.Seq, Source: req.Source,
@@ -181,36 +189,19 @@ func (s *Session) run(ctx context.Context, req *engine.Request, rated bool, out 
 	}
 }
 
-const maxStateBytes = 64 << 10
-
-var stateVerdictPath = envelope.At("tcp.res.state")
-
-// remember merges a run's changes into the connection's state, by top-level key.
-// It refuses them whole if the state would outgrow its limit.
-func (s *Session) remember(changes value.Value) bool {
-	if changes.Kind() != value.Object {
-		return true
+// settle keeps the state that a run has written, and reports what went wrong in it.
+func (s *Session) settle(req *engine.Request, out *engine.Outcome) {
+	if out.Redacts {
+		s.redacts.Store(true)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	// Size is an estimate, so it only screens out what is not worth encoding.
-	if changes.Size() <= 16*maxStateBytes {
-		members := append([]value.Member(nil), s.state.Members()...)
-		for _, m := range changes.Clone().Members() {
-			if m.Value.IsNull() {
-				m.Value = value.Value{}
-			}
-			members = append(members, m)
-		}
-		if next := value.NewObject(members...); len(next.AppendJSON(nil)) <= maxStateBytes {
-			s.state = next
-			return true
-		}
+	s.router.reportRun(&s.facts, out)
+	err := s.remember(out.Data.At(statePath))
+	if err == nil {
+		return
 	}
-	if !s.warned {
-		s.warned = true
-		s.router.logger.Warn("@tcp.res.state was dropped: a connection's state may be 64 KiB",
-			zap.String("conn", s.facts.ID), zap.String("tenant", s.route.Tenant), zap.String("stack", s.route.Stack))
+	s.router.report(&s.facts, errlog.Report{Kind: errlog.Verdict, Cause: err.Error()})
+	withdraw(out, req.Connect, err)
+	if req.Trace != nil {
+		req.Trace.Refusal, req.Trace.Reply = err.Error(), out.Data.Without(nil, value.Path{envelope.Reserved})
 	}
-	return false
 }

@@ -143,7 +143,7 @@ func publish(audience []*watcher, target Target, req *engine.Request, out *engin
 		Time: req.Started.Time().UTC(), RunID: string(envelope.AppendRunID(nil, req.Conn.ID, req.Seq)),
 		Conn: req.Conn.ID, Client: req.Conn.Client.String(), Target: target, Source: req.Source, Connect: req.Connect,
 		Line: strings.Clone(run.Line), LineHidden: run.Hidden, Truncated: run.Truncated, Result: rawJSON(run.Reply),
-		Status: string(out.Status), Fuel: out.Fuel, DurationUS: out.Duration.Microseconds(),
+		Status: string(out.Status), Error: run.Refusal, Fuel: out.Fuel, DurationUS: out.Duration.Microseconds(),
 		Scopes: mapped(run.Scopes, func(s trace.Scope) TraceScope { return TraceScope{s.Stage, s.Fuel, mapped(s.Rules, traceRule)} }),
 	}
 	if out.Err != nil {

@@ -26,8 +26,6 @@ const (
 	dialTimeout     = 10 * time.Second // for each
 )
 
-var errUnreachable = errors.New("no destination could be reached")
-
 type handler struct{ unit *processor.Unit }
 
 func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
@@ -71,15 +69,15 @@ func (h *handler) connect(ctx context.Context, rc tcp.RoutedConn, verdict proces
 	}
 	list := verdict.Get("to").List()
 	if len(list) > maxDestinations {
-		return nil, fmt.Errorf("%w: @forward.res.to may list %d, and lists %d", errUnreachable, maxDestinations, len(list))
+		return nil, fmt.Errorf("%w: @forward.res.to may list %d, and lists %d", tcp.ErrUnreachable, maxDestinations, len(list))
 	}
-	failure := errUnreachable
+	failure := tcp.ErrUnreachable
 	for _, to := range list {
 		far, err := h.dial(ctx, processor.Destination{Tenant: rc.Tenant, Address: to.String(), Via: verdict.Get("via").String()}, header)
 		if err == nil {
 			return far, nil
 		}
-		failure = fmt.Errorf("%w; %.100q: %.300s", failure, to.String(), err.Error())
+		failure = fmt.Errorf("%w; %.100q: %.300s", failure, to.String(), dialFailure(err))
 	}
 	return nil, failure
 }
@@ -100,6 +98,18 @@ func (h *handler) dial(ctx context.Context, to processor.Destination, header []b
 	return far, nil
 }
 
+// dialFailure says why a dial failed, less the addresses that net adds: the tenant is
+// shown it, and may not have known what a name resolves to.
+func dialFailure(err error) string {
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
+		return lookup.Err
+	}
+	if dial, ok := errors.AsType[*net.OpError](err); ok {
+		return dial.Err.Error()
+	}
+	return err.Error()
+}
+
 // reason is @forward.reason.
 func reason(err error) string {
 	_, denied := errors.AsType[*tcp.DeniedError](err)
@@ -108,7 +118,7 @@ func reason(err error) string {
 		return "eof"
 	case denied:
 		return "denied"
-	case errors.Is(err, errUnreachable):
+	case errors.Is(err, tcp.ErrUnreachable):
 		return "unreachable"
 	case errors.Is(err, tcp.ErrShutdown):
 		return "shutdown"

@@ -18,7 +18,7 @@ const (
 	maxPooled = 4 * batchSize
 )
 
-const notBase64 = `{"error":{"message":"@tcp.res.write is not base64: wrap the value in &b64encode(...)"}}`
+const notBase64 = "@tcp.res.write is not base64: wrap the value in &b64encode(...)"
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
@@ -39,13 +39,15 @@ func (b *batch) addLine(text string) {
 	b.commit(append(append(b.queued(), text...), '\n'))
 }
 
-func (b *batch) addBase64(encoded string) {
+// addBase64 reports whether it could decode the reply. If not, it queues an error.
+func (b *batch) addBase64(encoded string) bool {
 	buf, err := base64.StdEncoding.AppendDecode(b.queued(), []byte(encoded))
 	if err != nil {
-		b.addLine(notBase64)
-		return
+		b.addLine(`{"error":{"message":"` + notBase64 + `"}}`)
+		return false
 	}
 	b.commit(buf)
+	return true
 }
 
 // queued returns the replies so far, to be appended to and committed.

@@ -7,7 +7,7 @@ import "time"
 // and left there until that little has passed.
 type deadline struct {
 	timeout time.Duration // 0 is none
-	good    time.Duration // since epoch: until when the latest setting will do
+	good    time.Duration // since epoch: a timeout before the latest setting, and so until when that will do
 }
 
 const maxSlack = 10 * time.Millisecond
@@ -24,5 +24,22 @@ func (d *deadline) renew() (_ time.Time, due bool) {
 		return time.Time{}, false
 	}
 	d.good = now + min(d.timeout/100, maxSlack)
+	return epoch.Add(d.good).Add(d.timeout), true
+}
+
+// timePerByte is what each byte of an unfinished message adds to the idle timeout. A
+// message that arrives at 8 KiB/s or more is never idle, and a trickle soon is.
+const timePerByte = time.Second / (8 << 10)
+
+// extend returns the deadline that n more bytes have earned, which is at most a timeout away.
+func (d *deadline) extend(n int) (_ time.Time, due bool) {
+	if d.timeout <= 0 {
+		return time.Time{}, false
+	}
+	earned := min(d.good+time.Duration(n)*timePerByte, time.Since(epoch))
+	if earned <= d.good {
+		return time.Time{}, false
+	}
+	d.good = earned
 	return epoch.Add(d.good).Add(d.timeout), true
 }

@@ -8,9 +8,8 @@ import (
 	"runtime"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/txco/txco/listener/tcp"
+	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -38,11 +37,12 @@ type session struct {
 	onWait  func()        // replies.flush, bound once
 	busy    time.Duration // spent in runs since the last turn was given up
 	dropped int64         // lines over the limit
+	begun   bool          // whether the client has sent anything
 }
 
 func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 	s := h.newSession(&rc)
-	for {
+	for s.replies.err == nil {
 		data, err := s.rc.Receive()
 		if err == nil {
 			err = s.consume(ctx, data)
@@ -51,6 +51,34 @@ func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 			return s.end(err)
 		}
 	}
+	return s.end(s.runRest(ctx))
+}
+
+// After a failed write, input is taken for this long and up to this much: enough for
+// what the kernel already holds, and no more from a client that goes on sending.
+const (
+	restWait  = 100 * time.Millisecond
+	restBytes = 8 << 20
+)
+
+// runRest runs the lines that have reached the node from a client that cannot be answered.
+func (s *session) runRest(ctx context.Context) error {
+	wait, room := restWait, restBytes
+	for wait > 0 && room > 0 {
+		start := time.Now()
+		_ = s.rc.Conn.SetReadDeadline(start.Add(restWait)) // on a closed socket, the read will say so
+		data, err := s.rc.Receive()
+		if err != nil {
+			break
+		}
+		wait -= time.Since(start)
+		room -= len(data)
+		err = s.consume(ctx, data)
+		if err != nil {
+			return err
+		}
+	}
+	return s.replies.err
 }
 
 func (h *handler) newSession(rc *tcp.RoutedConn) *session {
@@ -70,22 +98,38 @@ func (s *session) awaitLine() {
 	}
 }
 
+// awaitRest extends the idle timeout for n more bytes of a line.
+func (s *session) awaitRest(n int) {
+	if t, due := s.idle.extend(n); due {
+		_ = s.rc.Conn.SetReadDeadline(t) // on a closed socket, the read will say so
+	}
+}
+
 // consume answers every line that data completes, and sends the replies.
 func (s *session) consume(ctx context.Context, data []byte) error {
-	line, data, ended := s.lines.cut(data)
-	if !ended {
-		return nil // the idle timeout runs on: part of a line does not restart it
+	if !s.begun {
+		s.begun = true
+		s.inspect(data)
 	}
-	for ; ended; line, data, ended = s.lines.cut(data) {
+	line, rest, ended := s.lines.cut(data)
+	if !ended {
+		s.awaitRest(len(data))
+		return nil
+	}
+	for ; ended; line, rest, ended = s.lines.cut(rest) {
 		if line == nil {
 			s.drop()
-		} else if err := s.answer(ctx, line); err != nil {
+			continue
+		}
+		err := s.answer(ctx, line)
+		if err != nil {
+			s.abandon(rest)
 			return err
 		}
 	}
 	s.replies.flush()
 	s.awaitLine()
-	return s.replies.err
+	return nil
 }
 
 // answer runs one line and queues its reply.
@@ -99,7 +143,10 @@ func (s *session) answer(ctx context.Context, line []byte) error {
 	}
 	verdict := res.Payload.Get("@tcp.res")
 	if write := verdict.Get("write"); write.Exists() {
-		s.replies.addBase64(write.String())
+		decoded := s.replies.addBase64(write.String())
+		if !decoded {
+			s.report(errlog.Verdict, notBase64, "")
+		}
 	} else {
 		s.replies.addJSON(res.Payload)
 	}
@@ -111,27 +158,13 @@ func (s *session) answer(ctx context.Context, line []byte) error {
 	if verdict.Get("action").String() == "close" {
 		return errHangUp
 	}
-	return s.replies.err
-}
-
-// drop notes a line over the limit. Only a connection's first is logged, so that
-// a client cannot fill the log.
-func (s *session) drop() {
-	if s.dropped++; s.dropped == 1 {
-		s.unit.Logger.Warn("dropped a line longer than --tcp-max-line-bytes",
-			zap.String("conn", s.rc.ID), zap.String("tenant", s.rc.Tenant), zap.Int("limit", s.lines.limit))
-	}
+	return nil
 }
 
 // end sends what is still queued and returns ServeConn's error.
 func (s *session) end(err error) error {
 	s.replies.flush()
-	if s.lines.partial > 0 {
-		s.rc.Annotate(zap.Int64("partial_line_bytes", s.lines.partial))
-	}
-	if s.dropped > 0 {
-		s.rc.Annotate(zap.Int64("dropped_lines", s.dropped))
-	}
+	s.noteLosses()
 	if errors.Is(err, errHangUp) {
 		return s.replies.err
 	}

@@ -8,6 +8,7 @@ type splitter struct {
 	limit   int    // on a line, its LF or CRLF not counted
 	partial int64  // bytes since the last newline
 	held    []byte // those bytes, unless they are already too many
+	last    byte   // the last of them
 }
 
 // cut takes data up to its first newline and returns the rest. If there was a
@@ -32,6 +33,9 @@ func (s *splitter) cut(data []byte) (line, rest []byte, ended bool) {
 
 func (s *splitter) hold(data []byte) {
 	const crlf = 2
+	if len(data) > 0 {
+		s.last = data[len(data)-1]
+	}
 	if s.partial += int64(len(data)); s.partial-crlf > int64(s.limit) {
 		s.held = nil
 		return

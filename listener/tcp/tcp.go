@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -21,7 +22,8 @@ type Handler interface {
 	// ServeConn speaks to one client. When it returns, the head closes the
 	// connection and logs the reason that the error stands for, so return read,
 	// write and Emit errors as they are or wrapped, and nil to hang up. A panic
-	// costs this connection alone. Goroutines that use rc must end first.
+	// costs this connection alone. Goroutines that use rc must end first. The tenant
+	// is shown the first line of any other error.
 	//
 	// At shutdown, reads fail with ErrShutdown while writes and Emit go on
 	// working. ctx is cancelled only when the drain timeout has passed.
@@ -59,6 +61,12 @@ type RoutedConn struct {
 
 	// Annotate adds fields to the log line written when the connection closes.
 	Annotate func(fields ...zap.Field)
+
+	// Report tells the tenant, in `txco errors`, of something lost or misread. The
+	// cause says what happened and what to change, and is the same for each repeat;
+	// detail is what varies, or "". Put a client's data only in double quotes, where it
+	// is blotted out if the stack redacts anything.
+	Report func(kind errlog.Kind, cause, detail string)
 
 	// TLS returns what is known of the client's handshake.
 	TLS func() TLS
@@ -108,3 +116,6 @@ type DeniedError = processor.DeniedError
 
 // ErrShutdown is what reads return once the node has begun to shut down.
 var ErrShutdown = errors.New("shutting down")
+
+// ErrUnreachable, wrapped in ServeConn's error, says that a relay reached nobody.
+var ErrUnreachable = errors.New("no destination could be reached")

@@ -215,6 +215,7 @@ func TestEveryRouteConfinesATenant(t *testing.T) {
 		"POST /v1/secrets/remove":   {body: `{"name":"own"}`, refused: map[string]int{`{"name":"private"}`: 404}},
 		"GET /v1/traces":            {},
 		"GET /v1/conns":             {},
+		"GET /v1/errors":            {},
 		"POST /v1/conns/kill":       {body: `{"id":"$acme"}`, refused: map[string]int{`{"id":"$zeta"}`: 404}},
 		"POST /v1/drain":            {operator: true},
 		"GET /v1/backup":            {operator: true},

@@ -144,6 +144,8 @@ type Status struct {
 	Draining  bool          `json:"draining"`
 	Listeners []Listener    `json:"listeners"`
 	Stacks    []route.Stack `json:"stacks"`
+	// Errors is how many entries the same caller would get from /v1/errors.
+	Errors int `json:"errors"`
 }
 
 // Listener is a listener and its ingress route, if it has one.

@@ -56,6 +56,7 @@ func (s *server) status(ctx context.Context, sc scope, _ none) (Status, error) {
 		return Status{}, err
 	}
 	status := Status{Draining: s.Head.Draining(), Stacks: list(stacks)}
+	status.Errors = len(s.Errors.Recent(sc.connFilter()))
 	for _, info := range s.Head.Listeners() {
 		status.Listeners = append(status.Listeners, Listener{Info: info, Route: s.Router.ListenerRoute(info.Name)})
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/errlog"
 )
 
 // maxRequestCommas is far above what the largest push has. Without it, a body of
@@ -25,6 +26,7 @@ type ServerOptions struct {
 	Node   Node
 	Router *route.Router
 	Head   *listener.Server
+	Errors *errlog.Log
 	Logger *zap.Logger
 }
 
@@ -106,6 +108,7 @@ func (s *server) addRoutes() {
 	handle(s, listSecrets, s.secrets)
 	handle(s, setSecret, s.setSecret)
 	handle(s, removeSecret, s.removeSecret)
+	handle(s, listErrors, s.errors)
 	handle(s, listConns, s.conns)
 	handle(s, killConn, s.kill)
 	handle(s, setDrain, s.drain)

@@ -49,10 +49,7 @@ func Check(dataDir string, o Options) error {
 }
 
 func (o *Options) warnOfDeadRoutes() {
-	var names []string
-	for _, spec := range o.Listen.Specs {
-		names = append(names, spec.Name)
-	}
+	names := o.listenerNames()
 	for _, name := range slices.Sorted(maps.Keys(o.Route.Listeners)) {
 		if !slices.Contains(names, name) {
 			o.Logs.Logger.Warn("ingress route for a listener that does not exist", zap.String("listener", name), zap.Strings("listeners", names))

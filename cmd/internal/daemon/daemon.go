@@ -102,6 +102,7 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	o.Route.Handlers = Handlers()
 	o.Route.Version = strings.Trim(o.Version, "()") // "(devel)" is no token in a User-Agent
 	o.Route.Egress = cmp.Or(o.Route.Egress, new(egress.Policy))
+	counts := o.startCounting()
 	if n.Router, err = route.Open(ctx, o.Route); err != nil {
 		return nil, err
 	}
@@ -122,19 +123,17 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 		return o.Route.Egress.Dial(ctx, to.Tenant, to.Address)
 	}
 
-	var counts *metrics.Registry
-	if n.metricsPort != nil {
-		counts = metrics.New(o.Version)
+	if counts != nil {
 		counts.Certificates(n.certs, o.Listen.SelfSigned)
 		counts.Store(n.Router.Staleness)
 		counts.DroppedLogLines(o.Logs.Dropped)
 		if n.reloads != nil {
 			counts.Reloads(n.reloads.Succeeded)
 		}
-		o.Listen.Observer = counts.Head()
 	}
 	// The listeners come last, because they log that they are bound.
 	o.Listen.Router, o.Listen.Logger, o.Listen.Activated = n.Router, n.logger, systemd.Socket
+	o.Listen.Errors = o.Route.Errors
 	if n.head, err = listener.Listen(o.Listen); err != nil {
 		return nil, err
 	}
@@ -144,6 +143,25 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	n.equipHTTP(&o, counts)
 	n.steps = n.reloadSteps(&o)
 	return n, nil
+}
+
+// startCounting hooks metrics into the router and the listeners. It returns nil if
+// there is no address to serve them on.
+func (o *Options) startCounting() *metrics.Registry {
+	if o.MetricsAddr == "" {
+		return nil
+	}
+	counts := metrics.New(o.Version)
+	head := counts.Head(o.listenerNames(), o.Route.Errors)
+	o.Listen.Observer, o.Route.OnTenant = head, head.Await
+	return counts
+}
+
+func (o *Options) listenerNames() (names []string) {
+	for _, spec := range o.Listen.Specs {
+		names = append(names, spec.Name)
+	}
+	return names
 }
 
 // bindHTTP opens every socket that is not a listener's.
@@ -179,6 +197,7 @@ func (n *Node) equipHTTP(o *Options, counts *metrics.Registry) {
 		Node:   admin.Node{Version: o.Version, PID: os.Getpid(), Started: time.Now().UTC(), Throwaway: o.Throwaway},
 		Router: n.Router,
 		Head:   n.head,
+		Errors: o.Route.Errors,
 		Logger: n.logger,
 	}
 	if n.adminSocket != nil {

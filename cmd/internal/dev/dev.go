@@ -13,11 +13,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/txco/txco/cmd/internal/daemon"
 	"github.com/txco/txco/cmd/internal/datadir"
+	"github.com/txco/txco/cmd/internal/errview"
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/cmd/internal/workspace"
 	"github.com/txco/txco/route"
@@ -33,7 +35,7 @@ type Options struct {
 
 	// Node gives the logs and the limits; Run fills in the rest.
 	Node daemon.Options
-	// Out takes what a person should read.
+	// Out takes what a person should read, from two goroutines.
 	Out io.Writer
 }
 
@@ -48,6 +50,7 @@ var errNewPlan = errors.New("the inlets changed")
 type server struct {
 	Options
 	watcher *workspace.Watcher
+	errors  errview.Tail // showErrors' own
 
 	stacks   []string       // the stacks of the last good reading, or of the first
 	sources  []route.Source // the rules of the last good reading
@@ -62,7 +65,7 @@ type server struct {
 
 // Run serves until ctx ends and then drains; the end of abort cuts the drain short.
 func Run(ctx, abort context.Context, o Options) error {
-	s := &server{Options: o, watcher: workspace.NewWatcher(o.Dir)}
+	s := &server{Options: o, watcher: workspace.NewWatcher(o.Dir), errors: errview.Tail{Log: o.Node.Route.Errors}}
 	defer s.watcher.Close()
 	tree, err := s.watcher.Scan()
 	if err != nil {
@@ -119,6 +122,10 @@ func (s *server) serve(ctx, abort context.Context) (err error) {
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return s.node.Serve(ctx, abort) })
 	g.Go(func() error { return s.follow(ctx) })
+	g.Go(func() error {
+		s.showErrors(ctx)
+		return nil
+	})
 	return g.Wait()
 }
 
@@ -146,6 +153,24 @@ func (s *server) start(ctx context.Context) (err error) {
 		*addrs[l.Name] = netip.MustParseAddrPort(l.Addr)
 	}
 	return nil
+}
+
+// errorsEvery is how often new errors are printed, and so how often a repeat can be.
+const errorsEvery = 250 * time.Millisecond
+
+// showErrors prints errors as they happen, until ctx ends.
+func (s *server) showErrors(ctx context.Context) {
+	ticker := time.NewTicker(errorsEvery)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+		}
+		for _, e := range s.errors.Next() {
+			errview.Write(s.Out, e)
+		}
+	}
 }
 
 // follow applies each good save until ctx ends or the plan must change.

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/txco/txco/listener"
+	"github.com/txco/txco/route/errlog"
 )
 
 const (
@@ -18,18 +19,24 @@ const (
 
 var (
 	statuses = [...]string{"ok", "error", "denied", "timeout", "exhausted"}
+	// Why a connection may be turned away before it has a tenant, and after.
+	nodeRefusals   = []string{"draining", "too_many_connections", "unrouted", "untrusted", "handshake"}
+	tenantRefusals = []string{"too_many_connections", "suspended", "rate_limited"}
 	// A run takes a microsecond if it only computes, and seconds if it waits on an op.
 	runBuckets = []float64{.00001, .0001, .001, .005, .025, .1, .25, 1, 2.5, 10}
 )
 
-// head counts what the listeners do.
-type head struct {
+// Head counts what the listeners do.
+type Head struct {
+	listeners []string
+
 	open                                         *prometheus.GaugeVec
 	routed, closed, refused, events, bytes, fuel *prometheus.CounterVec
 	runTime                                      *prometheus.HistogramVec
 
-	mu      sync.Mutex // taken as a connection is routed and as it closes
-	tenants map[string]bool
+	mu      sync.Mutex      // taken as a connection is routed and as it closes
+	tenants map[string]bool // those that have series of their own
+	awaited map[string]bool // those whose alerts' series were started at 0
 	work    map[labels]*work
 }
 
@@ -45,32 +52,99 @@ type work struct {
 	runTime               prometheus.Observer
 }
 
-// Head adds the metrics of listeners, and returns the observer that feeds them.
-func (r *Registry) Head() listener.Observer {
-	return &head{
-		open:    r.gauges("txco_connections_open", "Routed connections that are open.", "listener", "tenant"),
-		routed:  r.counters("txco_connections_total", "Connections routed.", "listener", "tenant"),
-		closed:  r.counters("txco_connections_closed_total", "Connections closed, routed or not, by the reason on the close line.", "listener", "tenant", "reason"),
-		refused: r.counters("txco_refusals_total", "Connections that were turned away.", "listener", "tenant", "reason"),
-		events:  r.counters("txco_events_total", "Runs, by the status on the usage line.", "listener", "tenant", "status"),
-		bytes:   r.counters("txco_bytes_total", "Bytes of routed connections, after decryption.", "listener", "tenant", "direction"),
-		fuel:    r.counters("txco_fuel_total", "Fuel billed on usage lines.", "listener", "tenant"),
+// Head adds the metrics of the named listeners and of their tenants' errors, and
+// returns the observer that feeds them.
+func (r *Registry) Head(listeners []string, errs *errlog.Log) *Head {
+	h := &Head{
+		listeners: listeners,
+		open:      r.gauges("txco_connections_open", "Routed connections that are open.", "listener", "tenant"),
+		routed:    r.counters("txco_connections_total", "Connections routed.", "listener", "tenant"),
+		closed:    r.counters("txco_connections_closed_total", "Connections closed, routed or not, by the reason on the close line.", "listener", "tenant", "reason"),
+		refused:   r.counters("txco_refusals_total", "Connections that were turned away.", "listener", "tenant", "reason"),
+		events:    r.counters("txco_events_total", "Runs, by the status on the usage line.", "listener", "tenant", "status"),
+		bytes:     r.counters("txco_bytes_total", "Bytes of routed connections, after decryption.", "listener", "tenant", "direction"),
+		fuel:      r.counters("txco_fuel_total", "Fuel billed on usage lines.", "listener", "tenant"),
 		runTime: r.factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "txco_run_duration_seconds", Help: "How long runs took.", Buckets: runBuckets,
 		}, []string{"listener", "tenant"}),
 		tenants: map[string]bool{},
+		awaited: map[string]bool{},
 		work:    map[labels]*work{},
+	}
+	h.startAtZeroLocked("")
+	desc := prometheus.NewDesc("txco_errors_total", "What txco errors shows, repeats included.", []string{"tenant", "kind"}, nil)
+	r.all.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		for tenant, totals := range h.byLabel(errs.Totals()) {
+			for _, kind := range errlog.Kinds() {
+				out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(totals[kind]), tenant, string(kind))
+			}
+		}
+	}))
+	return h
+}
+
+// Await starts at 0 the series that alerts watch, since a rate misses whatever a
+// series is born with.
+func (h *Head) Await(tenant string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.awaited) > maxTenants {
+		tenant = otherTenants
+	}
+	h.startAtZeroLocked(tenant)
+}
+
+func (h *Head) startAtZeroLocked(tenant string) {
+	if h.awaited[tenant] {
+		return
+	}
+	h.awaited[tenant] = true
+	for _, name := range h.listeners {
+		if tenant == "" {
+			for _, reason := range nodeRefusals {
+				h.refused.WithLabelValues(name, tenant, reason)
+			}
+			continue
+		}
+		for _, reason := range tenantRefusals {
+			h.refused.WithLabelValues(name, tenant, reason)
+		}
+		for _, status := range statuses {
+			h.events.WithLabelValues(name, tenant, status)
+		}
 	}
 }
 
-func (h *head) Routed(name, tenant string) listener.WorkObserver {
+// byLabel regroups tenants' totals under their labels, with none left out.
+func (h *Head) byLabel(totals map[string]map[errlog.Kind]int64) map[string]map[errlog.Kind]int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	grouped := map[string]map[errlog.Kind]int64{otherTenants: {}}
+	for tenant := range h.awaited {
+		grouped[tenant] = map[errlog.Kind]int64{}
+	}
+	for tenant, counts := range totals {
+		if !h.awaited[tenant] {
+			tenant = otherTenants
+		}
+		for kind, n := range counts {
+			grouped[tenant][kind] += n
+		}
+	}
+	if !h.awaited[otherTenants] {
+		delete(grouped, otherTenants)
+	}
+	return grouped
+}
+
+func (h *Head) Routed(name, tenant string) listener.WorkObserver {
 	w := h.workOf(name, tenant)
 	w.routed.Inc()
 	w.open.Inc()
 	return w
 }
 
-func (h *head) Closed(c listener.Closing) {
+func (h *Head) Closed(c listener.Closing) {
 	if c.Tenant != "" {
 		w := h.workOf(c.Listener, c.Tenant)
 		w.open.Dec()
@@ -99,7 +173,7 @@ func refusal(c listener.Closing) string {
 	return ""
 }
 
-func (h *head) workOf(name, tenant string) *work {
+func (h *Head) workOf(name, tenant string) *work {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if len(h.tenants) < maxTenants {
@@ -111,6 +185,7 @@ func (h *head) workOf(name, tenant string) *work {
 	if w := h.work[key]; w != nil {
 		return w
 	}
+	h.startAtZeroLocked(tenant)
 	w := &work{
 		labels:  key,
 		open:    h.open.WithLabelValues(name, tenant),

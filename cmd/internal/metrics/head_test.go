@@ -13,7 +13,7 @@ import (
 
 func TestTenantsPastTheBoundShareTheirSeries(t *testing.T) {
 	r := New("test")
-	head := r.Head()
+	head := r.Head([]string{"raw"}, nil)
 	for i := range maxTenants + 7 {
 		head.Routed("raw", fmt.Sprint("t", i))
 	}
@@ -35,7 +35,7 @@ func TestTenantsPastTheBoundShareTheirSeries(t *testing.T) {
 }
 
 func TestAnEventAllocatesNothing(t *testing.T) {
-	work := New("test").Head().Routed("raw", "acme")
+	work := New("test").Head([]string{"raw"}, nil).Routed("raw", "acme")
 	event := func() {
 		work.Received(10)
 		work.Ran("ok", 12, time.Microsecond)

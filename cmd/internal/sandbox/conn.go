@@ -125,7 +125,7 @@ func (s *Sandbox) serve(ctx context.Context, id string, st *stream) error {
 	}
 	return tcp.Handlers()[s.handler](unit).ServeConn(ctx, tcp.RoutedConn{
 		Conn: st, ID: id, Tenant: session.Target().Tenant, Stack: session.Target().Stack, Host: session.Host(),
-		Receive: st.receive, AddFuel: fuel.add, Annotate: func(...zap.Field) {},
+		Receive: st.receive, AddFuel: fuel.add, Annotate: func(...zap.Field) {}, Report: session.Report,
 		TLS: st.handshake, Reset: st.reset, Sustain: st.sustain,
 		Relay: func(_ context.Context, far net.Conn) (in, out int64, err error) {
 			st.reset()

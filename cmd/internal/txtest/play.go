@@ -101,6 +101,9 @@ func (p *player) check(s *step, result *Result) error {
 	if f.edits = s.compare(got); f.edits != nil {
 		result.failures = append(result.failures, f)
 	}
+	if i := slices.IndexFunc(f.traces, refused); i >= 0 {
+		return errors.New(f.traces[i].Error)
+	}
 	return nil
 }
 

@@ -65,7 +65,20 @@ type Outcome struct {
 	Duration time.Duration
 	Failure  value.Value // @error, as the run left it
 	Err      error       // set if the run has no reply: it timed out, was cancelled or panicked
+
+	Failures []Failure        // the first few
+	NotJSON  envelope.NotJSON // zero if the line was JSON, or no rule asked
+	Redacts  bool             // whether the run visited a stack that redacts anything
 }
+
+// Failure is one rule's failure.
+type Failure struct {
+	Rule, Message string
+	InOp          bool
+}
+
+// maxFailures bounds Outcome.Failures, since a rule may fail at every turn of a loop.
+const maxFailures = 16
 
 var runs = sync.Pool{New: func() any { return newRun() }}
 
@@ -88,6 +101,7 @@ func (e *Engine) Run(ctx context.Context, req *Request, out *Outcome) {
 	data, exhausted := r.visit(req.Stack)
 
 	out.Status, out.Fuel, out.Duration = OK, r.fuel, req.Started.Age()
+	out.Failures, out.NotJSON, out.Redacts = r.failures, r.facts.NotJSON(), r.redacts
 	switch err := r.budget.Err(); {
 	case req.Timeout > 0 && out.Duration >= req.Timeout:
 		out.Status, out.Err = TimedOut, ErrTimeout

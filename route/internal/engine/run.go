@@ -29,6 +29,8 @@ type run struct {
 	budget value.Budget
 	line   *value.Document // nil once something outside the run may refer to it
 	meter
+	failures []Failure
+	redacts  bool
 
 	// Scratch for the scope in hand.
 	fired   []*txcl.Rule
@@ -74,7 +76,7 @@ func (r *run) begin(ctx context.Context, e *Engine, req *Request) {
 
 func (r *run) reset() {
 	r.ctx, r.engine, r.stacks, r.onWait, r.trace = nil, nil, nil, nil, nil
-	r.facts = envelope.Facts{}
+	r.facts, r.failures, r.redacts = envelope.Facts{}, nil, false
 	r.env.Data.Reset()
 	r.meter.reset()
 	if r.line != nil {
@@ -96,6 +98,7 @@ func (r *run) visit(stack *txcl.Stack) (data value.Value, exhausted bool) {
 		if reply := r.enter(scope); reply.Exists() {
 			return reply, true
 		}
+		r.redacts = r.redacts || scope.Stack.Redacts
 		r.runScope(scope)
 	}
 	if data = r.env.Data.Shared(envelope.Reserved); data.OnTape() {
@@ -203,7 +206,7 @@ func (r *run) merge(f *firing) {
 	}
 	switch {
 	case f.silent:
-		r.noteFailure(f.Rule.ID, f.err)
+		r.noteFailure(f.Rule.ID, f.err, f.Rule.Op != txcl.NoOp)
 	case f.err != nil:
 		r.reportFailure(f.Rule, f.err)
 	default:
@@ -227,11 +230,14 @@ func (r *run) reportFailure(rule *txcl.Rule, err error) {
 }
 
 func (r *run) report(culprit string, err error) {
-	r.noteFailure(culprit, err)
+	r.noteFailure(culprit, err, false)
 	r.env.Data.Set(&r.budget, errorMessagePath, value.NewString(err.Error()))
 }
 
-func (r *run) noteFailure(culprit string, err error) {
+func (r *run) noteFailure(culprit string, err error, inOp bool) {
+	if len(r.failures) < maxFailures && r.budget.Err() == nil { // or else the budget is the cause
+		r.failures = append(r.failures, Failure{culprit, err.Error(), inOp})
+	}
 	r.facts.Error = value.NewObject(text("rule", culprit), text("message", err.Error()))
 }
 

@@ -17,6 +17,7 @@ type Event struct {
 	Source   string      // "tcp", or a handler's name
 	Connect  bool        // whether this is the connect run
 	Body     []byte      // borrowed for the run
+	First    bool        // whether Body is the start of the client's stream
 	Handler  value.Value // the handler's own facts, under Source
 	State    value.Value
 	Proposal value.Value // the route that detection found, for the boot stack
@@ -39,6 +40,7 @@ type Facts struct {
 	encoded   string
 	json      value.Value
 	jsonErr   error
+	notJSON   NotJSON
 	unstamped bool
 }
 
@@ -65,7 +67,7 @@ func trimLineEnd(line string) string {
 // ParseJSON parses s, remembering the result if s is the line, so that the line
 // is parsed once however many rules ask.
 func (f *Facts) ParseJSON(s string) (value.Value, error) {
-	if s != f.line && s != trimLineEnd(f.line) {
+	if line := strings.TrimPrefix(f.line, byteOrderMark); s != line && s != trimLineEnd(line) {
 		return value.Parse(f.Budget, s)
 	}
 	if s == "" {
@@ -163,13 +165,34 @@ func (f *Facts) text() value.Value {
 	if len(f.Body) == 0 {
 		return value.Value{}
 	}
-	return value.NewString(trimLineEnd(f.Line()))
+	text := trimLineEnd(f.Line())
+	if f.First {
+		text = strings.TrimPrefix(text, byteOrderMark)
+	}
+	return value.NewString(text)
 }
 
+const byteOrderMark = "\ufeff"
+
+// parsedLine is missing for a line that is not JSON. Any line may begin with a
+// byte-order mark, as one does where two files were joined.
 func (f *Facts) parsedLine() value.Value {
-	v, _ := f.ParseJSON(f.Line()) // a line that is not JSON is simply absent
+	line := strings.TrimPrefix(f.Line(), byteOrderMark)
+	v, err := f.ParseJSON(line)
+	if err != nil && f.Budget.Err() == nil {
+		f.notJSON = NotJSON{line, err}
+	}
 	return v
 }
+
+// NotJSON is a line that a rule read as @client.json, and why it found none.
+type NotJSON struct {
+	Text string
+	Err  error
+}
+
+// NotJSON is zero unless a rule has looked for JSON in vain.
+func (f *Facts) NotJSON() NotJSON { return f.notJSON }
 
 func (f *Facts) phase() value.Value {
 	switch {

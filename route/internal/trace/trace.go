@@ -20,6 +20,7 @@ type Run struct {
 	Scopes    []Scope
 	Truncated bool
 	Reply     value.Value // what the rules wrote, or the budget reply
+	Refusal   string      // why what they wrote was refused, if it was
 
 	rules  int
 	hints  txcl.Hints

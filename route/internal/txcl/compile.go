@@ -99,6 +99,9 @@ func (c *compiler) noteHints(options []syntax.Assign) {
 		if path, ok := option.Value.(*syntax.Path); ok && slices.Contains(quotedOptions, option.Target.Keys[0]) {
 			c.warnf(path.Pos, `this gives %s the value at that path; to name the path, put it in quotes: "%s"`, option.Target.Keys[0], envelope.FormatPath(path.Keys))
 		}
+		if name := option.Target.Keys[0]; name == "redact" || name == "omit" {
+			c.rule.Scope.Stack.Redacts = true
+		}
 		switch literal, ok := option.Value.(*syntax.Literal); {
 		case ok && option.Target.Keys[0] == "redact":
 			c.rule.Scope.Stack.Hints.Add(literal.Value, value.Value{})

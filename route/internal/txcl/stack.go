@@ -38,6 +38,8 @@ type Stack struct {
 	Guard  envelope.Guard
 	Rules  int
 	Hints  Hints
+	// Redacts reports whether any rule has the option redact or omit.
+	Redacts bool
 	// Digest identifies the content, however its files were saved.
 	Digest string
 	// Bytes is what it counts against its tenant: see Weigh.

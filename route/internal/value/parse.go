@@ -71,12 +71,20 @@ func (doc *Document) scanAny(src string) (depth int32, err error) {
 	return found.deepest, err
 }
 
-func notJSON(src string, i int) error {
-	if i >= len(src) {
-		return errors.New("JSON ends too soon")
-	}
-	return fmt.Errorf("not JSON at byte %d", i+1)
+// SyntaxError is where a text stops being JSON.
+type SyntaxError struct {
+	Offset int
+	atEnd  bool
 }
+
+func (e *SyntaxError) Error() string {
+	if e.atEnd {
+		return "JSON ends too soon"
+	}
+	return fmt.Sprintf("not JSON at byte %d", e.Offset+1)
+}
+
+func notJSON(src string, i int) error { return &SyntaxError{min(i, len(src)), i >= len(src)} }
 
 // settle does what scan leaves: it checks that numbers are finite, and decodes
 // the strings that have escapes, so that reading one again and again copies nothing.

@@ -1,0 +1,26 @@
+package admin
+
+import (
+	"context"
+
+	"github.com/txco/txco/route/errlog"
+)
+
+var listErrors = endpoint[none, []errlog.Entry]{"GET", "/v1/errors", tenantsToo}
+
+// Errors lists the tenant's recent errors. For an operator who names no tenant, it
+// lists them all.
+func (c *Client) Errors(ctx context.Context) ([]errlog.Entry, error) {
+	return call(ctx, c, listErrors, scope{}, none{})
+}
+
+func (s *server) errors(ctx context.Context, sc scope, _ none) ([]errlog.Entry, error) {
+	tenant := sc.connFilter()
+	entries := s.Errors.Recent(tenant)
+	if len(entries) == 0 && tenant != "" { // the slug may be mistyped
+		if _, err := s.Router.Stacks(ctx, tenant); err != nil {
+			return nil, err
+		}
+	}
+	return entries, nil
+}

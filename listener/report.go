@@ -1,0 +1,71 @@
+package listener
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/listener/tcp"
+	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/errlog"
+)
+
+// closeCauses explains to a tenant each abnormal end that needs no error's text.
+var closeCauses = map[reason]string{
+	reasonReset:    "the connection was reset, so replies may not have reached the client; a client should read them, or half-close, before it closes",
+	reasonStalled:  "the connection was closed because the client did not read its replies within --tcp-resp-timeout; if it never reads, set @tcp.res.write to an empty string",
+	reasonRerouted: "the connection was closed because its stack was deactivated or its hostname rebound; its last message was not run",
+	reasonTimeout:  "the connection was closed because a run passed its timeout; give its ops a shorter timeout, or raise --tcp-resp-timeout or --tcp-connect-resp-timeout",
+	reasonKilled:   "the connection was killed with txco conns kill",
+	reasonPanic:    "the connection was closed by a panic in its handler; the operator has the details in the log",
+}
+
+// reportEnd tells the tenant of an abnormal end, or the operator if there is no tenant.
+func (c *conn) reportEnd(why reason, detail error) {
+	session := c.session.Load()
+	if session == nil {
+		c.reportUnrouted(why, detail)
+		return
+	}
+	switch {
+	case why == reasonReset && c.stream.meter.in.Load() == 0: // how health checks leave
+	case closeCauses[why] != "":
+		session.Report(errlog.Closed, closeCauses[why], "")
+	case why == reasonDenied:
+		session.Report(errlog.Refused, fmt.Sprintf("a client was turned away with %v", detail), "")
+	case errors.Is(detail, tcp.ErrUnreachable):
+		session.Report(errlog.Unreachable, detail.Error(), "")
+	case why == reasonError:
+		firstLine, _, _ := strings.Cut(detail.Error(), "\n")
+		session.Report(errlog.Closed, "the connection was closed by an error", firstLine)
+	}
+}
+
+func (c *conn) reportUnrouted(why reason, detail error) {
+	report := errlog.Report{Kind: errlog.Refused, Conn: c.id, Client: c.stream.client}
+	switch why {
+	case reasonHandshake:
+		report.Kind, report.Detail = errlog.Protocol, detail.Error()
+		report.Cause = "a client of listener " + c.listener.spec.Name + " did not complete its TLS handshake or PROXY header; check that it speaks what the listener expects"
+	case reasonUntrusted, reasonDenied, reasonTimeout, reasonExhausted:
+		report.Cause = fmt.Sprintf("a client of listener %s was turned away: %v", c.listener.spec.Name, detail)
+	default: // the router reports a missing route itself
+		return
+	}
+	c.listener.server.opts.Errors.Add(report)
+}
+
+// alertBytes is the most that TLS's closing alert takes on the wire.
+const alertBytes = 31
+
+// noteUnread accounts for input that has reached the node and will never be read.
+func (c *conn) noteUnread(session *route.Session) {
+	n := waiting(c.stream.socket)
+	if n == 0 || c.listener.tls != nil && n <= alertBytes {
+		return
+	}
+	c.annotate(zap.Int("unread_bytes", n))
+	session.Report(errlog.Dropped, "input was never read, because the connection was closed first; the client must send it again", fmt.Sprintf("%d bytes", n))
+}

@@ -1,0 +1,217 @@
+// Package errlog keeps, in memory, what has lately gone wrong for each tenant. It is
+// how a tenant, who cannot read the node's log, learns of a loss or a failure.
+package errlog
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// maxEntries is how many different errors are kept for one tenant.
+	maxEntries = 100
+	// maxTextBytes bounds a cause, and a detail.
+	maxTextBytes = 1000
+)
+
+// Kind is a class of error. Metrics count by it.
+type Kind string
+
+// The kinds.
+const (
+	Rule        Kind = "rule"        // a function in a rule failed
+	Op          Kind = "op"          // a rule's op failed
+	Budget      Kind = "budget"      // a run used up its hops, fuel or memory
+	Verdict     Kind = "verdict"     // what the rules decided could not be done
+	JSON        Kind = "json"        // a message was nearly JSON
+	Protocol    Kind = "protocol"    // the client speaks something that the listener does not
+	Dropped     Kind = "dropped"     // input was received and never run
+	Unfinished  Kind = "unfinished"  // the connection ended in the middle of a message
+	Unreachable Kind = "unreachable" // a relay reached nobody
+	Refused     Kind = "refused"     // a client was turned away
+	Closed      Kind = "closed"      // a connection ended abnormally
+)
+
+// Kinds returns every Kind.
+func Kinds() []Kind {
+	return []Kind{Rule, Op, Budget, Verdict, JSON, Protocol, Dropped, Unfinished, Unreachable, Refused, Closed}
+}
+
+// Report is one occurrence of an error.
+type Report struct {
+	Tenant, Stack string // empty for a connection that has no route
+	Kind          Kind
+	Rule          string // the rule at fault, if there is one
+	// Cause says what happened and what to change. Reports that agree in it, and in
+	// the fields above, are repeats of one error.
+	Cause string
+	// Detail is what differs between repeats, such as a size. It may be empty.
+	Detail string
+	Conn   string
+	Client netip.AddrPort
+}
+
+// Entry is an error and its repeats. Time, Conn, Client and the detail in Cause are
+// those of the latest. No field holds a control character.
+type Entry struct {
+	Time   time.Time `json:"time"`
+	First  time.Time `json:"first"`
+	Count  int64     `json:"count"`
+	Tenant string    `json:"tenant"`
+	Stack  string    `json:"stack"`
+	Conn   string    `json:"conn"`
+	Client string    `json:"client"`
+	Kind   Kind      `json:"kind"`
+	Rule   string    `json:"rule,omitempty"`
+	Cause  string    `json:"cause"`
+}
+
+// Log is safe for concurrent use. The zero Log is empty, and a nil one keeps nothing.
+type Log struct {
+	tenants sync.Map // of *tenantLog, by slug
+}
+
+type tenantLog struct {
+	mu      sync.Mutex
+	records map[identity]*record
+	totals  map[Kind]int64
+}
+
+// identity is what repeats of one error share.
+type identity struct {
+	stack       string
+	kind        Kind
+	rule, cause string
+}
+
+type record struct {
+	latest      Report
+	first, last time.Time
+	count       int64
+}
+
+// Add notes an error. A repeat allocates nothing.
+func (l *Log) Add(r Report) {
+	if l == nil {
+		return
+	}
+	r.Cause, r.Detail = shorten(r.Cause), shorten(r.Detail)
+	id := identity{r.Stack, r.Kind, r.Rule, r.Cause}
+	t := l.tenant(r.Tenant)
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := time.Now()
+	known := t.records[id]
+	if known == nil {
+		t.makeRoomLocked()
+		known = &record{first: now}
+		t.records[id] = known
+	}
+	known.latest, known.last = r, now
+	known.count++
+	t.totals[r.Kind]++
+}
+
+func (l *Log) tenant(slug string) *tenantLog {
+	t, found := l.tenants.Load(slug)
+	if !found {
+		t, _ = l.tenants.LoadOrStore(slug, &tenantLog{records: map[identity]*record{}, totals: map[Kind]int64{}})
+	}
+	return t.(*tenantLog)
+}
+
+// makeRoomLocked forgets the error that has gone longest without a repeat.
+func (t *tenantLog) makeRoomLocked() {
+	if len(t.records) < maxEntries {
+		return
+	}
+	var oldest identity
+	var seen time.Time
+	for id, r := range t.records {
+		if seen.IsZero() || r.last.Before(seen) {
+			oldest, seen = id, r.last
+		}
+	}
+	delete(t.records, oldest)
+}
+
+// each calls visit for every tenant, under that tenant's lock.
+func (l *Log) each(visit func(slug string, t *tenantLog)) {
+	if l == nil {
+		return
+	}
+	for slug, t := range l.tenants.Range {
+		t := t.(*tenantLog)
+		t.mu.Lock()
+		visit(slug.(string), t)
+		t.mu.Unlock()
+	}
+}
+
+// Recent returns a tenant's errors, the latest last. With no tenant it returns
+// everyone's, and those of connections that had no route.
+func (l *Log) Recent(tenant string) []Entry {
+	var records []record
+	l.each(func(slug string, t *tenantLog) {
+		if tenant != "" && tenant != slug {
+			return
+		}
+		for _, r := range t.records {
+			records = append(records, *r)
+		}
+	})
+	slices.SortFunc(records, func(a, b record) int {
+		return cmp.Or(a.last.Compare(b.last), a.first.Compare(b.first))
+	})
+	entries := make([]Entry, len(records))
+	for i, r := range records {
+		entries[i] = r.entry()
+	}
+	return entries
+}
+
+// Totals returns, by tenant, how many errors of each kind there have ever been.
+func (l *Log) Totals() map[string]map[Kind]int64 {
+	totals := map[string]map[Kind]int64{}
+	l.each(func(slug string, t *tenantLog) { totals[slug] = maps.Clone(t.totals) })
+	return totals
+}
+
+func (r *record) entry() Entry {
+	latest := &r.latest
+	cause := latest.Cause
+	if latest.Detail != "" {
+		cause += " (" + latest.Detail + ")"
+	}
+	return Entry{
+		Time: r.last.UTC(), First: r.first.UTC(), Count: r.count,
+		Tenant: latest.Tenant, Stack: latest.Stack, Conn: latest.Conn, Client: latest.Client.String(),
+		Kind: latest.Kind, Rule: latest.Rule, Cause: escapeControls(cause),
+	}
+}
+
+func shorten(text string) string {
+	if len(text) <= maxTextBytes {
+		return text
+	}
+	return text[:maxTextBytes] + "…"
+}
+
+func escapeControls(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if strconv.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}

@@ -1,0 +1,114 @@
+package route
+
+import (
+	"errors"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/internal/engine"
+	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/value"
+)
+
+// Report tells the connection's tenant of an error. Reports with one cause count as
+// repeats, so what varies between them belongs in detail. Either may quote a value,
+// in double quotes: a stack that redacts anything is shown no such value.
+func (s *Session) Report(kind errlog.Kind, cause, detail string) {
+	if s.redacts.Load() {
+		cause, detail = conceal(cause), conceal(detail)
+	}
+	s.router.report(&s.facts, errlog.Report{Kind: kind, Cause: cause, Detail: detail})
+}
+
+func (r *Router) report(conn *envelope.Conn, report errlog.Report) {
+	report.Tenant, report.Stack = conn.Tenant, conn.Stack
+	report.Conn, report.Client = conn.ID, conn.Client
+	r.options.Errors.Add(report)
+}
+
+// reportRun reports all that went wrong in a run.
+func (r *Router) reportRun(conn *envelope.Conn, out *engine.Outcome) {
+	if out.NotJSON.Err != nil {
+		if cause, detail := explainJSON(out.NotJSON.Text, out.NotJSON.Err); cause != "" {
+			r.report(conn, errlog.Report{Kind: errlog.JSON, Cause: cause, Detail: detail})
+		}
+	}
+	for _, f := range out.Failures {
+		report := errlog.Report{Kind: errlog.Rule, Rule: f.Rule, Cause: f.Message}
+		if f.InOp {
+			report.Kind = errlog.Op
+		}
+		if out.Redacts {
+			report.Cause = conceal(f.Message)
+		}
+		r.report(conn, report)
+	}
+	if out.Status == engine.Exhausted {
+		cause := budgetCauses[out.Data.Get("code").Text()]
+		r.report(conn, errlog.Report{Kind: errlog.Budget, Cause: cause, Detail: "at " + out.Data.Get("last_stage").Text()})
+	}
+}
+
+// budgetCauses explains each code of a budget reply.
+var budgetCauses = map[string]string{
+	"txcl_scope_ttl_exhausted": "a run exhausted its budget of scopes (txcl_scope_ttl_exhausted); look for a @goto that loops, or raise --op-scope-ttl-max",
+	"txco_fuel_exhausted":      "a run exhausted its fuel (txco_fuel_exhausted); look for a @goto that loops, or raise --max-fuel-per-request",
+	"txco_memory_exhausted":    "a run exhausted its memory (txco_memory_exhausted); build smaller values, or raise --max-run-bytes",
+}
+
+// shownValue matches the ways in which a message can hold a run's data: in quotes,
+// or as a number too long to be a status.
+var shownValue = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\d{4,}`)
+
+// conceal blots out every value in a message. It cannot tell which of them came from
+// a redacted path.
+func conceal(message string) string {
+	if !strings.ContainsAny(message, `"0123456789`) {
+		return message
+	}
+	return shownValue.ReplaceAllLiteralString(message, value.Redacted)
+}
+
+// explainJSON says why a line that begins as an object or an array is not JSON,
+// without quoting it. For any other line the cause is empty.
+func explainJSON(line string, err error) (cause, detail string) {
+	const prefix = "a line is not valid JSON, so it has no @client.json: "
+	if start := strings.TrimLeft(line, " \t"); start == "" || start[0] != '{' && start[0] != '[' {
+		return "", ""
+	}
+	syntax, ok := errors.AsType[*value.SyntaxError](err)
+	if !ok {
+		return prefix + "txco cannot hold what it says", err.Error()
+	}
+	before, rest := strings.TrimRight(line[:syntax.Offset], " \t"), strings.TrimRight(line[syntax.Offset:], "\r\n")
+	switch {
+	case rest == "":
+		cause = prefix + "it ends too soon; send each value whole, on one line"
+	case hasAnyPrefix(rest, "NaN", "nan", "Inf", "inf", "None", "undefined"):
+		cause = prefix + "JSON has no NaN, Infinity, None or undefined; send null"
+	case strings.HasSuffix(before, "0") && rest[0] >= '0' && rest[0] <= '9':
+		cause = prefix + "a number has a leading zero; leave it out, or send a string"
+	case strings.HasSuffix(before, ",") && hasAnyPrefix(rest, "}", "]"):
+		cause = prefix + "a comma comes last in an object or array; leave it out"
+	case rest[0] < ' ':
+		cause = prefix + "it holds a raw control character, such as a NUL or a tab in a string; escape it or leave it out"
+	case rest[0] == '\'':
+		cause = prefix + "it uses single quotes; send double ones"
+	case strings.HasSuffix(before, "}") || strings.HasSuffix(before, "]"):
+		cause = prefix + "more follows a value; end each message with a newline and nothing else"
+	default:
+		cause = prefix + "check its quotes, commas and brackets"
+	}
+	return cause, "at byte " + strconv.Itoa(syntax.Offset+1)
+}
+
+func hasAnyPrefix(s string, prefixes ...string) bool {
+	for _, prefix := range prefixes {
+		if strings.HasPrefix(s, prefix) {
+			return true
+		}
+	}
+	return false
+}
