@@ -70,10 +70,7 @@ func (a *Allowance) Used() int { return int(a.used.Load()) }
 // Exceeded reports whether it is.
 func (a *Allowance) Exceeded() bool { return a.used.Load() > a.limit }
 
-const (
-	defaultTimeout = 5 * time.Second
-	maxTimeout     = 10 * time.Minute
-)
+const defaultTimeout = 5 * time.Second
 
 // Timeout returns how long the rule gives its op. Asking for too long is an
 // error, whatever the op.
@@ -81,15 +78,15 @@ func Timeout(f *txcl.Frame) (time.Duration, error) {
 	timeout := defaultTimeout
 	switch option := f.Options.Get("timeout"); {
 	case option.IsNumber():
-		timeout = time.Duration(max(0, min(option.Float()*float64(time.Millisecond), float64(2*maxTimeout))))
+		timeout = time.Duration(max(0, min(option.Float()*float64(time.Millisecond), float64(2*txcl.MaxTimeout))))
 	case option.Kind() == value.String:
 		if d, err := time.ParseDuration(option.Text()); err == nil {
 			timeout = d
 		}
 	}
 	switch {
-	case timeout > maxTimeout:
-		return 0, fmt.Errorf("the timeout may be %v at most", maxTimeout)
+	case timeout > txcl.MaxTimeout:
+		return 0, fmt.Errorf("the timeout may be %v at most", txcl.MaxTimeout)
 	case timeout <= 0:
 		return defaultTimeout, nil
 	}

@@ -49,6 +49,11 @@ func compileRule(r *Rule, path, src string) ([]Diagnostic, effects) {
 		r.direct = directFields(r.emit)
 	}
 
+	if len(c.errors) == 0 {
+		c.warnings = append(c.warnings, lint(tree, c.guard.Handlers)...)
+		c.warnings = c.warnings[:min(len(c.warnings), maxDiagnostics)]
+	}
+
 	var found []Diagnostic
 	for i, e := range slices.Concat(c.errors, c.warnings) {
 		d := diagnose(path, src, e.Pos, e.Message)
@@ -115,9 +120,6 @@ func (c *compiler) assignments(list []syntax.Assign, to func(*syntax.Path) desti
 	var compiled []assignment
 	for _, a := range list {
 		d, v := to(a.Target), c.operand(a.Value)
-		if _, err := b64decode(v.known.Text()); err != nil && slices.Equal(d.path, writePath) {
-			c.warnf(a.Value.Position(), `@tcp.res.write takes base64: write b64"text", or &b64encode(…)`)
-		}
 		compiled = append(compiled, assignment{d, v.eval, v.known})
 	}
 	return compiled
@@ -164,7 +166,6 @@ var (
 	ttlPath   = envelope.At("ttl")
 	bodyPath  = envelope.At("client.body")
 	statePath = envelope.At("tcp.state")
-	writePath = envelope.At("tcp.res.write")
 
 	verdictNames = []string{"halt", "goto", "delete", "telemetry", "tcp.res.write", "tcp.res.action", "tcp.res.state"}
 	fieldNames   = slices.Concat(verdictNames, strings.Fields(`src rid ttl fuel_used op step tenant stack ingress

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl/syntax"
@@ -32,6 +33,9 @@ const (
 
 // Waits reports whether the op waits for something outside the run.
 func (op Op) Waits() bool { return op >= OpKVGet }
+
+// MaxTimeout is the longest that a rule may give its op.
+const MaxTimeout = 10 * time.Minute
 
 // opSpec is what the compiler checks a call of an op against.
 type opSpec struct {

@@ -54,6 +54,7 @@ type Expr interface {
 type Literal struct {
 	Pos
 	Value value.Value
+	Text  string // as written, with its quotes and escapes
 }
 
 // Path is a place in the envelope, with "@" expanded.

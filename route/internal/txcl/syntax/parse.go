@@ -160,7 +160,7 @@ func (p *parser) literalOf(kind value.Kind, what string) *Literal {
 		p.expected(what, "")
 	}
 	t := p.advance()
-	return &Literal{t.Pos, t.value}
+	return &Literal{t.Pos, t.value, t.text}
 }
 
 func (p *parser) path() *Path {
@@ -286,7 +286,9 @@ func (p *parser) value() Expr {
 	case p.at("&"):
 		return p.call()
 	}
-	return &Literal{Pos: p.tok.Position(), Value: p.literal("a value")}
+	start := p.tok.Pos
+	v := p.literal("a value")
+	return &Literal{start, v, p.lexer.src[start:p.end]}
 }
 
 func (p *parser) literal(what string) value.Value {

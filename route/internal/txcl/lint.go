@@ -1,0 +1,154 @@
+package txcl
+
+import (
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/value"
+)
+
+// linter finds what is valid but cannot do what its author meant. It reads only
+// the syntax tree, and judges only what is written out there.
+type linter struct {
+	rule     *syntax.Rule
+	handlers []string
+	set      map[string]bool // the "@" fields that the rule sets in its own view
+	read     map[string]bool // the "@" fields that its values read
+	warnings []syntax.Error
+}
+
+// lint returns the warnings for a rule that has no error, whose regexes are
+// therefore known to be small enough to compile.
+func lint(rule *syntax.Rule, handlers []string) []syntax.Error {
+	l := &linter{rule: rule, handlers: handlers, set: map[string]bool{}, read: map[string]bool{}}
+	for test := range syntax.Tests(rule.When) {
+		l.test(test)
+	}
+	for _, a := range rule.Set {
+		l.set[fieldName(a.Target)] = true
+	}
+	written := slices.Concat(rule.Emit, slices.Concat(rule.SetAfter...))
+	for _, a := range slices.Concat(rule.Set, rule.With, written) {
+		l.expr(a.Value)
+	}
+	if rule.Select != nil {
+		for _, pick := range rule.Select.Picks {
+			l.expr(pick.Source)
+			l.expr(pick.Default)
+			if pick.Target != pick.Source {
+				written = append(written, syntax.Assign{Target: pick.Target, Value: pick.Source}, syntax.Assign{Target: pick.Target, Value: pick.Default})
+			}
+		}
+	}
+	for _, a := range written {
+		l.write(a.Target.Pos, fieldName(a.Target), a.Value)
+	}
+	l.privateVerdicts()
+	l.options()
+	return slices.Compact(l.warnings)
+}
+
+func (l *linter) warnf(at syntax.Expr, format string, args ...any) {
+	note(&l.warnings, at.Position(), format, args)
+}
+
+func (l *linter) test(t *syntax.Test) {
+	l.fact(t.Left)
+	pattern, _ := t.Right.(*syntax.Literal)
+	switch t.Op {
+	case "=~", "!~":
+		l.pattern(pattern)
+		l.matched(t.Left, pattern)
+	case "==", "!=":
+		l.compared(t.Left, t.Right)
+		l.expr(t.Right)
+	default:
+		l.expr(t.Right)
+	}
+}
+
+// expr checks a value, which may be nil, and all that is in it.
+func (l *linter) expr(e syntax.Expr) {
+	if len(l.warnings) == maxDiagnostics {
+		return
+	}
+	switch e := e.(type) {
+	case *syntax.Literal:
+		l.escapes(e)
+	case *syntax.Path:
+		l.read[fieldName(e)] = true
+		l.fact(e)
+	case *syntax.Call:
+		l.call(e)
+		for i, arg := range e.Args {
+			if pattern, ok := arg.(*syntax.Literal); ok && e.Name == "match" && i == 1 {
+				l.pattern(pattern)
+			} else {
+				l.expr(arg)
+			}
+		}
+	}
+}
+
+// outcomes yields e or, if e chooses among values, each that it may give.
+func outcomes(e syntax.Expr) iter.Seq[syntax.Expr] {
+	return func(yield func(syntax.Expr) bool) {
+		for queue := []syntax.Expr{e}; len(queue) > 0; queue = queue[1:] {
+			call, _ := queue[0].(*syntax.Call)
+			switch {
+			case call != nil && call.Name == "if" && len(call.Args) == 3:
+				queue = append(queue, call.Args[1:]...)
+			case call != nil && call.Name == "coalesce":
+				queue = append(queue, call.Args...)
+			case !yield(queue[0]):
+				return
+			}
+		}
+	}
+}
+
+// literals yields the outcomes of e that are written out, apart from null.
+func literals(e syntax.Expr) iter.Seq[*syntax.Literal] {
+	return func(yield func(*syntax.Literal) bool) {
+		for outcome := range outcomes(e) {
+			literal, ok := outcome.(*syntax.Literal)
+			if ok && !literal.Value.IsNull() && !yield(literal) {
+				return
+			}
+		}
+	}
+}
+
+// stringOf returns the text of e if e is a string literal.
+func stringOf(e syntax.Expr) (string, bool) {
+	literal, ok := e.(*syntax.Literal)
+	if !ok || literal.Value.Kind() != value.String {
+		return "", false
+	}
+	return literal.Value.Text(), true
+}
+
+// choices words the fix for a word that is not among the allowed ones.
+func choices(word string, allowed []string) string {
+	quoted := make([]string, len(allowed))
+	for i, s := range allowed {
+		quoted[i] = strconv.Quote(s)
+	}
+	// A longer word, such as "disconnect" beside "connect", is no slip of the hand.
+	if near := syntax.Closest(word, allowed); near != "" && len(word) <= len(near)+2 {
+		return "did you mean " + strconv.Quote(near) + "?"
+	}
+	return "use " + either(quoted)
+}
+
+// either joins words as "a, b or c".
+func either(words []string) string {
+	last := len(words) - 1
+	if last == 0 {
+		return words[0]
+	}
+	return strings.Join(words[:last], ", ") + " or " + words[last]
+}

@@ -1,0 +1,207 @@
+package txcl
+
+import (
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/value"
+)
+
+var (
+	// fieldValues lists all that some "@" fields can hold. For @src, see valuesOf.
+	fieldValues = map[string][]string{
+		"tcp.phase":       {"connect", "line"},
+		"tcp.tls.version": {"TLS 1.3", "TLS 1.2", "TLS 1.1", "TLS 1.0"},
+		"tcp.res.action":  {"close"},
+		"forward.phase":   {"open", "tick", "close"},
+		"forward.reason":  {"eof", "unreachable", "idle", "denied", "shutdown", "reset"},
+		"ahp.phase":       {"upgrade", "open", "tick"},
+		"echo.reason":     {"limit", "eof", "idle", "error"},
+	}
+	// handlerFacts and handlerVerdicts list the fields of the built-in handlers.
+	// Those of any other handler are not known here.
+	handlerFacts = map[string][]string{
+		"forward": {"phase", "bytes_in", "bytes_out", "reason", "res"},
+		"ahp":     {"phase", "token", "host", "port", "res"},
+		"echo":    {"bytes", "reason", "res"},
+	}
+	handlerVerdicts = map[string][]string{
+		"tcp":     {"write", "action", "state"},
+		"forward": {"to", "via", "proxy"},
+		"ahp":     {"allow", "to"},
+	}
+)
+
+// lineHandler is the one handler whose events are not named after it.
+const lineHandler = "line"
+
+// fieldName returns a path less its "@", or "" if it has none.
+func fieldName(p *syntax.Path) string {
+	if p.Keys[0] != envelope.Reserved {
+		return ""
+	}
+	return strings.Join(p.Keys[1:], ".")
+}
+
+// valuesOf returns nil for a field that can hold anything.
+func (l *linter) valuesOf(field string) []string {
+	if field != "src" && field != "tcp.inlet" {
+		return fieldValues[field]
+	}
+	var values []string
+	for _, name := range slices.Concat([]string{"tcp", "echo", "forward", "ahp"}, l.handlers) {
+		if name == lineHandler {
+			continue
+		}
+		if field == "tcp.inlet" {
+			name = "_" + name
+		}
+		if !slices.Contains(values, name) {
+			values = append(values, name)
+		}
+	}
+	return values
+}
+
+// fact checks a path that is read.
+func (l *linter) fact(p *syntax.Path) {
+	if len(p.Keys) < 3 || p.Keys[0] != envelope.Reserved || l.set[fieldName(p)] {
+		return
+	}
+	handler, name := p.Keys[1], p.Keys[2]
+	if known := handlerFacts[handler]; known != nil && !slices.Contains(known, name) {
+		l.warnf(p, "nothing sets @%s.%.40s; %s", handler, name, fieldChoices("@"+handler+".", name, known))
+	}
+}
+
+func fieldChoices(prefix, name string, known []string) string {
+	if near := syntax.Closest(name, known); near != "" {
+		return "did you mean " + prefix + near + "?"
+	}
+	return "after " + prefix + " comes " + either(known)
+}
+
+// compared checks a test for equality. Any field can be missing, and so equal "".
+func (l *linter) compared(left, right syntax.Expr) {
+	path, isPath := left.(*syntax.Path)
+	text, _ := stringOf(right)
+	if !isPath || text == "" || l.set[fieldName(path)] {
+		return
+	}
+	field := fieldName(path)
+	switch values := l.valuesOf(field); {
+	case values != nil && !slices.Contains(values, text):
+		l.warnf(right, "@%s is never %.40q; %s", field, text, choices(text, values))
+	case field == "tcp.host" && text != strings.ToLower(text):
+		l.warnf(right, "@tcp.host is in lower case; write %.80q", strings.ToLower(text))
+	case field == "client.text" && strings.HasSuffix(text, "\n"):
+		l.warnf(right, "@client.text has no line ending; write %.40q", strings.TrimRight(text, "\r\n"))
+	case field == "client.body" && isPlainText(right.(*syntax.Literal)):
+		l.warnf(right, "@client.body is base64, with its line ending; test @client.text instead")
+	}
+}
+
+// matched checks that a pattern can match a field whose values are known.
+func (l *linter) matched(left *syntax.Path, pattern *syntax.Literal) {
+	values := l.valuesOf(fieldName(left))
+	if values == nil {
+		return
+	}
+	re, err := regexp.Compile(pattern.Value.Text())
+	if err == nil && !re.MatchString("") && !slices.ContainsFunc(values, re.MatchString) {
+		l.warnf(pattern, "@%s never matches this; %s", fieldName(left), choices(strings.Trim(re.String(), "^$"), values))
+	}
+}
+
+// write checks what a rule gives an "@" field. The value may be nil.
+func (l *linter) write(at syntax.Pos, field string, v syntax.Expr) {
+	handler, below, _ := strings.Cut(field, ".res.")
+	name, _, nested := strings.Cut(below, ".")
+	switch known := handlerVerdicts[handler]; {
+	case known == nil || below == "":
+	case !slices.Contains(known, name):
+		l.warnf(at, "nothing reads @%s.res.%.40s; %s", handler, name, fieldChoices("@"+handler+".res.", name, known))
+		return
+	case nested && name != "state" && (handler != "forward" || name != "to"):
+		l.warnf(at, "@%s.res.%s has no fields; write to it directly", handler, name)
+		return
+	}
+	for outcome := range outcomes(v) {
+		literal, _ := outcome.(*syntax.Literal)
+		call, _ := outcome.(*syntax.Call)
+		switch {
+		case field == "tcp.res.write":
+			l.reply(outcome)
+		case literal != nil && !literal.Value.IsNull():
+			l.verdict(field, literal)
+		case call != nil && call.Name == "object" && strings.HasSuffix(field, ".res"):
+			l.writeMembers(field, call.Args)
+		}
+	}
+}
+
+func (l *linter) writeMembers(field string, args []syntax.Expr) {
+	for pair := range slices.Chunk(args, 2) {
+		if key, ok := stringOf(pair[0]); ok && len(pair) == 2 {
+			l.write(pair[0].Position(), field+"."+key, pair[1])
+		}
+	}
+}
+
+var falseWords = []string{"", "0", "f", "false"}
+
+func (l *linter) verdict(field string, literal *syntax.Literal) {
+	text := literal.Value.Text()
+	switch field {
+	case "tcp.res.action":
+		if text != "" && !slices.Contains(fieldValues[field], text) {
+			l.warnf(literal, "the action %.40q does nothing; %s", text, choices(text, fieldValues[field]))
+		}
+	case "halt", "ahp.res.allow", "forward.res.proxy":
+		if !literal.Value.Truth() && !slices.Contains(falseWords, strings.ToLower(text)) {
+			l.warnf(literal, "@%s takes %.40q as false; write true or false", field, text)
+		}
+	case "goto":
+		if _, _, ok := ParseJump(text); !ok && text != "" {
+			l.warnf(literal, `@goto takes a scope, such as 300, or a stage, such as "shop/300"`)
+		}
+	case "tcp.res", "forward.res", "ahp.res":
+		l.warnf(literal, "@%s takes fields; after @%[1]s. comes %s", field, either(handlerVerdicts[strings.TrimSuffix(field, ".res")]))
+	case "tcp.res.state":
+		l.warnf(literal, "@tcp.res.state takes keys; write @tcp.res.state.KEY = …")
+	case "forward.res.to", "ahp.res.to":
+		if !areDestinations(literal.Value, field == "forward.res.to") {
+			l.warnf(literal, `@%s takes "host:port", such as "10.1.0.5:5432" or "[2001:db8::5]:5432"`, field)
+		}
+	}
+}
+
+func areDestinations(v value.Value, mayList bool) bool {
+	if v.Kind() == value.Array && mayList {
+		return !slices.ContainsFunc(slices.Collect(v.Items()), func(item value.Value) bool { return !areDestinations(item, false) })
+	}
+	host, port, err := net.SplitHostPort(v.Text())
+	_, portErr := strconv.ParseUint(port, 10, 16)
+	return v.Text() == "" || err == nil && portErr == nil && host != ""
+}
+
+// privateVerdicts warns of a verdict that only the rule's own view gets, and
+// that nothing there uses.
+func (l *linter) privateVerdicts() {
+	if l.rule.Select != nil || l.rule.Exec != nil {
+		return
+	}
+	for _, a := range l.rule.Set {
+		field := fieldName(a.Target)
+		handler, _, isVerdict := strings.Cut(field, ".res.")
+		steers := field == "halt" || field == "goto" || field == "delete" || isVerdict && handlerVerdicts[handler] != nil
+		if steers && !l.read[field] && !l.read[handler+".res"] {
+			l.warnf(a.Target, "SET changes only this rule's view, so @%.60s has no effect; write EMIT", field)
+		}
+	}
+}

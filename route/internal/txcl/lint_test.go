@@ -1,0 +1,66 @@
+package txcl
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func diagnosticsOf(rule string) []Diagnostic {
+	_, found := Compile("t", []File{{Path: "1/a.txcl", Text: []byte(rule)}}, []string{"ahp", "echo", "forward", "frame", "line"})
+	return found
+}
+
+// TestLint takes each line of testdata/lint as a rule. One that ends in "### TEXT"
+// must get one warning, whose "COLUMN: MESSAGE" holds TEXT. Any other must get none.
+func TestLint(t *testing.T) {
+	files, err := filepath.Glob("testdata/lint/*.txt")
+	if err != nil || len(files) == 0 {
+		t.Fatalf("no cases: %v", err)
+	}
+	for _, file := range files {
+		data, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i, line := range strings.Split(string(data), "\n") {
+			rule, want, warns := strings.Cut(strings.TrimSpace(line), " ### ")
+			found := diagnosticsOf(rule)
+			right := len(found) == 0
+			if warns {
+				right = len(found) == 1 && found[0].Warning && strings.Contains(fmt.Sprintf("%d: %s", found[0].Column, found[0].Message), want)
+			}
+			if !right {
+				t.Errorf("%s:%d: %s\ngot %+v", file, i+1, line, found)
+			}
+		}
+	}
+}
+
+func TestTheExamplesGetNoWarning(t *testing.T) {
+	docs, rules := os.DirFS("../../../docs"), 0
+	err := fs.WalkDir(docs, ".", func(name string, _ fs.DirEntry, err error) error {
+		if err != nil || filepath.Ext(name) != ".txcl" {
+			return err
+		}
+		rules++
+		text, err := fs.ReadFile(docs, name)
+		if found := diagnosticsOf(string(text)); len(found) > 0 {
+			t.Errorf("%s: %+v", name, found)
+		}
+		return err
+	})
+	if err != nil || rules == 0 {
+		t.Fatalf("%d rules: %v", rules, err)
+	}
+}
+
+func TestWarningsAreBounded(t *testing.T) {
+	found := diagnosticsOf("EMIT " + strings.Repeat(`@tcp.res.wrte = 1, @hlat = 1, `, 1000))
+	if len(found) != maxDiagnostics {
+		t.Errorf("got %d", len(found))
+	}
+}

@@ -1,0 +1,111 @@
+package txcl
+
+import (
+	"encoding/base64"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/txco/txco/route/internal/txcl/syntax"
+)
+
+// Each of these also matches an escaped backslash, so as to step over it.
+var (
+	// foreignEscape matches what other languages read as one character. A letter
+	// that goes on as a word is more likely a Windows path.
+	foreignEscape = regexp.MustCompile(`\\(\\|x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|0[0-7]{0,2}|[1-3][0-7]{2}|'|[abefv][a-z]?)`)
+	highByte      = regexp.MustCompile(`\\(\\|x[89a-fA-F][[:xdigit:]]|[23][0-7]{2})`)
+)
+
+// firstMatch returns the first match that wanted accepts, or "".
+func firstMatch(re *regexp.Regexp, s string, wanted func(match string) bool) string {
+	for {
+		at := re.FindStringIndex(s)
+		if at == nil {
+			return ""
+		}
+		if match := s[at[0]:at[1]]; match != `\\` && wanted(match) {
+			return match
+		}
+		s = s[at[1]:]
+	}
+}
+
+func (l *linter) escapes(literal *syntax.Literal) {
+	mayBeJSON := strings.Contains(literal.Text, `\"`)
+	escape := firstMatch(foreignEscape, literal.Text, func(match string) bool {
+		isWord := len(match) == 3 && unicode.IsLetter(rune(match[1]))
+		return !isWord && (!mayBeJSON || !strings.ContainsAny(match[1:2], "ubf"))
+	})
+	fix := `for a byte, use &unhex("0b"), as in &b64encode(&concat(&unhex("0b"), "text"))`
+	switch {
+	case escape == "":
+		return
+	case escape[1] == 'x':
+		fix = strings.ReplaceAll(fix, "0b", escape[2:])
+	case escape[1] == 'u' || escape[1] == '\'':
+		fix = "write the character itself"
+	}
+	l.warnf(literal, `%s is no escape, so its backslash stays; %s, or write \\ for a backslash`, escape, fix)
+}
+
+func (l *linter) pattern(literal *syntax.Literal) {
+	escape := firstMatch(highByte, literal.Value.Text(), func(string) bool { return true })
+	if escape != "" {
+		l.warnf(literal, `%s matches a character in UTF-8, not that byte; for bytes, match the &hex of the text (EMIT it in an earlier scope for a WHEN), or write \x{…} for the character`, escape)
+	}
+}
+
+// notBase64 names functions and facts whose result is text or a structure.
+var notBase64 = []string{"&to_json", "&uuid", "&now", "&unhex", "&upper", "&lower", "&object", "&array", "@client.text", "@client.ip", "@error.message"}
+
+// reply checks a value for @tcp.res.write.
+func (l *linter) reply(e syntax.Expr) {
+	var wrong bool
+	switch e := e.(type) {
+	case *syntax.Literal:
+		wrong = isPlainText(e)
+	case *syntax.Path:
+		wrong = slices.Contains(notBase64, "@"+fieldName(e))
+	case *syntax.Call:
+		wrong = slices.Contains(notBase64, "&"+e.Name) || e.Name == "concat" && joinsPlainText(e.Args)
+	}
+	if wrong {
+		l.warnf(e, `@tcp.res.write takes base64: write b64"text", or &b64encode(…)`)
+	}
+}
+
+var (
+	outsideBase64 = regexp.MustCompile(`[^A-Za-z0-9+/=]`)
+	word          = regexp.MustCompile(`^[+/]?([A-Z]+|[a-z]+|([A-Z][a-z]{2,})+|[0-9])[0-9]*$`)
+)
+
+// joinsPlainText reports whether &concat cannot make base64 of these arguments.
+// Padding may only come last.
+func joinsPlainText(args []syntax.Expr) bool {
+	for i, arg := range args {
+		text, _ := stringOf(arg)
+		if outsideBase64.MatchString(text) || strings.Contains(text, "=") && i < len(args)-1 {
+			return true
+		}
+	}
+	return false
+}
+
+// isPlainText reports whether a literal that should be base64 is not, or is so by
+// chance: "PONG" decodes, but to nothing that anyone meant.
+func isPlainText(literal *syntax.Literal) bool {
+	text := literal.Value.Text()
+	if text == "" || strings.HasPrefix(literal.Text, `b64"`) {
+		return false
+	}
+	decoded, err := base64.StdEncoding.DecodeString(text)
+	if err != nil || len(decoded) == 0 {
+		return true
+	}
+	unreadable := slices.ContainsFunc(decoded, func(c byte) bool { return c > '~' || c < ' ' && !unicode.IsSpace(rune(c)) })
+	// Runs of small numbers, such as "AAAA" and "AQID", only look like words.
+	small := slices.Max(decoded) < ' '
+	return unreadable && !small && word.MatchString(strings.TrimRight(text, "\r\n"))
+}
