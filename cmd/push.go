@@ -81,6 +81,7 @@ func deploy(c *cobra.Command, client *admin.Client, tree *workspace.Tree, stacks
 		return err
 	}
 	tree.Report(c.ErrOrStderr(), result.Warnings)
+	sayTerms(c, result.Terms)
 	for _, p := range result.Stacks {
 		say(c, "%s: version %d is active (%s%s)", p.Stack, p.Version, plain.Count(p.Rules, "rule"), choose(p.Changed, "", ", unchanged"))
 	}

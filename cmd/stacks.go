@@ -30,6 +30,7 @@ func newActivate(g *globals) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		sayTerms(c, stack.Terms)
 		say(c, "%s: version %d is active (%s)", stack.Name, stack.Version, plain.Count(stack.Rules, "rule"))
 		return nil
 	})

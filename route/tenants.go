@@ -89,6 +89,18 @@ func (r *Router) Tenants(ctx context.Context) ([]Tenant, error) {
 	return mapped(tenants, func(t store.Tenant) Tenant { return Tenant(t) }), err
 }
 
+// Terms returns the terms on which this node admits a tenant's events now, with
+// Options.MaxConnsPerTenant where that applies. For no such tenant it is zero.
+func (r *Router) Terms(slug string) Tenant {
+	t := r.table.Load().tenants.Get(slug)
+	if t == nil {
+		return Tenant{}
+	}
+	terms := t.Tenant
+	terms.MaxConns = cmp.Or(terms.MaxConns, r.options.MaxConnsPerTenant)
+	return terms
+}
+
 func findTenant(ctx context.Context, db store.Reader, slug string) (Tenant, error) {
 	t, err := db.Tenant(ctx, slug)
 	if errors.Is(err, store.ErrNotFound) {

@@ -55,8 +55,8 @@ func (e endpoint[In, Out]) tooLarge() error {
 
 var (
 	getStatus      = endpoint[none, Status]{"GET", "/v1/status", tenantsToo}
-	push           = endpoint[pushRequest, route.PushResult]{"POST", "/v1/stacks/push", tenantsToo}
-	activate       = endpoint[stackRequest, route.Stack]{"POST", "/v1/stacks/activate", tenantsToo}
+	push           = endpoint[pushRequest, PushResult]{"POST", "/v1/stacks/push", tenantsToo}
+	activate       = endpoint[stackRequest, Activated]{"POST", "/v1/stacks/activate", tenantsToo}
 	deactivate     = endpoint[stackRequest, route.Stack]{"POST", "/v1/stacks/deactivate", tenantsToo}
 	listVersions   = endpoint[none, []route.Version]{"GET", "/v1/stacks/versions", tenantsToo}
 	pull           = endpoint[none, route.Source]{"GET", "/v1/stacks/pull", tenantsToo}
@@ -146,6 +146,8 @@ type Status struct {
 	Stacks    []route.Stack `json:"stacks"`
 	// Errors is how many entries the same caller would get from /v1/errors.
 	Errors int `json:"errors"`
+	// Terms are those of each tenant that was asked about.
+	Terms []route.Tenant `json:"terms"`
 }
 
 // Listener is a listener and its ingress route, if it has one.

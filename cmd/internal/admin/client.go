@@ -90,12 +90,12 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 }
 
 // Push deploys all of the stacks or none. Broken rules give a *route.RulesError.
-func (c *Client) Push(ctx context.Context, stacks []route.Source) (route.PushResult, error) {
+func (c *Client) Push(ctx context.Context, stacks []route.Source) (PushResult, error) {
 	return call(ctx, c, push, scope{}, pushRequest{Stacks: stacks})
 }
 
 // Activate makes a version of a stack live; 0 is its current one.
-func (c *Client) Activate(ctx context.Context, stack string, version int) (route.Stack, error) {
+func (c *Client) Activate(ctx context.Context, stack string, version int) (Activated, error) {
 	return call(ctx, c, activate, scope{stack: stack}, stackRequest{Version: version})
 }
 

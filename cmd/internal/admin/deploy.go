@@ -3,35 +3,53 @@ package admin
 import (
 	"context"
 	"net/http"
+	"strings"
 
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/route"
 )
 
-func (s *server) push(ctx context.Context, sc scope, req pushRequest) (route.PushResult, error) {
+// PushResult is what a push did, and the terms of the tenant whose stacks they are.
+// The boot stack has none.
+type PushResult struct {
+	route.PushResult
+	Terms route.Tenant `json:"terms,omitzero"`
+}
+
+// Activated is a stack that is now active, and the terms of its tenant.
+type Activated struct {
+	route.Stack
+	Terms route.Tenant `json:"terms,omitzero"`
+}
+
+func (s *server) push(ctx context.Context, sc scope, req pushRequest) (PushResult, error) {
 	for _, source := range req.Stacks {
 		if err := sc.caller.mayName(source.Name); err != nil {
-			return route.PushResult{}, err
+			return PushResult{}, err
 		}
 	}
-	result, err := s.Router.Push(ctx, sc.tenant, req.Stacks)
+	pushed, err := s.Router.Push(ctx, sc.tenant, req.Stacks)
 	if err != nil {
-		return result, err
+		return PushResult{}, err
 	}
+	result := PushResult{PushResult: pushed}
 	for _, p := range result.Stacks {
+		if !strings.HasPrefix(p.Stack, "_sys/") {
+			result.Terms = s.Router.Terms(sc.tenant)
+		}
 		sc.stack = p.Stack
 		s.logChange("stack pushed", sc, zap.Int("version", p.Version), zap.Bool("changed", p.Changed))
 	}
 	return result, nil
 }
 
-func (s *server) activate(ctx context.Context, sc scope, req stackRequest) (route.Stack, error) {
+func (s *server) activate(ctx context.Context, sc scope, req stackRequest) (Activated, error) {
 	stack, err := s.Router.Activate(ctx, sc.target(), req.Version)
 	if err == nil {
 		s.logChange("stack activated", sc, zap.Int("version", stack.Version))
 	}
-	return stack, err
+	return Activated{Stack: stack, Terms: s.Router.Terms(stack.Tenant)}, err
 }
 
 func (s *server) deactivate(ctx context.Context, sc scope, _ stackRequest) (route.Stack, error) {

@@ -57,6 +57,10 @@ func (s *server) status(ctx context.Context, sc scope, _ none) (Status, error) {
 	}
 	status := Status{Draining: s.Head.Draining(), Stacks: list(stacks)}
 	status.Errors = len(s.Errors.Recent(sc.connFilter()))
+	status.Terms, err = s.terms(ctx, sc)
+	if err != nil {
+		return Status{}, err
+	}
 	for _, info := range s.Head.Listeners() {
 		status.Listeners = append(status.Listeners, Listener{Info: info, Route: s.Router.ListenerRoute(info.Name)})
 	}

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
@@ -80,6 +81,18 @@ func (c *Client) RevokeTokens(ctx context.Context, id string) ([]route.Token, er
 
 func (s *server) tenants(ctx context.Context, _ scope, _ none) ([]route.Tenant, error) {
 	return s.Router.Tenants(ctx)
+}
+
+// terms returns those of each tenant in a scope.
+func (s *server) terms(ctx context.Context, sc scope) ([]route.Tenant, error) {
+	if sc.tenant != AllTenants {
+		return []route.Tenant{s.Router.Terms(sc.tenant)}, nil
+	}
+	tenants, err := s.Router.Tenants(ctx)
+	for i, t := range tenants {
+		tenants[i] = cmp.Or(s.Router.Terms(t.Slug), t) // another node may have only just created it
+	}
+	return tenants, err
 }
 
 func (s *server) createTenant(ctx context.Context, sc scope, _ none) (route.Tenant, error) {
