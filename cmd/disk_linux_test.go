@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -72,7 +73,7 @@ func TestFileSizeLimit(t *testing.T) {
 // runOutOfRoom checks a daemon before, while and after it can write nothing more.
 func (s *site) runOutOfRoom(advice string, fill, free func(*process)) {
 	usageLog := filepath.Join(s.dataDir, "usage.log")
-	args, series := serveShop("--usage-log", usageLog), newSeries()
+	args, series := serveShop("--usage-log", usageLog, "--metrics-addr", "127.0.0.1:0"), newSeries()
 	p := s.start(args...)
 	advanceAll := func() {
 		for _, w := range series {
@@ -109,8 +110,13 @@ func (s *site) runOutOfRoom(advice string, fill, free func(*process)) {
 	talk(200)
 	p.stderr.await("cannot write usage lines")
 	checkAll()
+	p.expectHealth(http.StatusServiceUnavailable)
+	if lines := p.logs("store failing"); len(lines) != 1 {
+		s.Errorf("the fault was logged %d times", len(lines))
+	}
 
 	free(p)
+	p.stderr.await("store recovered")
 	advanceAll()
 	talk(1)
 	checkAll()

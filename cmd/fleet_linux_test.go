@@ -317,3 +317,45 @@ func TestMovingIntoAFleet(t *testing.T) {
 	pgtest.Exec(t, f.store[1], `INSERT INTO migrations VALUES (1000)`)
 	f.refused("upgrade txco", serveShop(f.store...)...)
 }
+
+func TestANodeBootsBeforePostgreSQL(t *testing.T) {
+	f := newFleet(t)
+	f.must(f.db.Stop())
+	node := f.join("--tcp-listen-addrs", "127.0.0.1:0")
+	node.stderr.await(`"waiting for PostgreSQL".*refused`)
+	f.must(f.db.Start())
+	node.awaitReady()
+	node.run("tenant", "create", "acme")
+
+	// Waiting would mend none of these.
+	for old, mistake := range map[string]string{"/postgres?": "/none?", "txco@": "nobody@", "sslmode=disable": "sslmode=require"} {
+		f.refused("check the URL and the password", serveShop("--store", strings.Replace(f.store[1], old, mistake, 1), f.store[2], f.store[3])...)
+	}
+}
+
+func TestRotatingTheStoresPassword(t *testing.T) {
+	f := newFleet(t)
+	pgtest.Exec(t, f.store[1], `CREATE ROLE node SUPERUSER LOGIN PASSWORD 'first'`)
+	url := f.store[1]
+	f.store[1] = strings.Replace(url, "txco@", "node@", 1)
+	f.write("db.password", "first\n")
+	node := f.join("--tcp-listen-addrs", "127.0.0.1:0")
+	node.awaitReady()
+	reconnect := func(tenant string) {
+		f.must(f.db.Stop())
+		node.stderr.await("store lost")
+		f.must(f.db.Start())
+		node.stderr.await("store regained")
+		node.run("tenant", "create", tenant)
+	}
+
+	pgtest.Exec(t, url, `ALTER ROLE node PASSWORD 'second'`)
+	f.write("next.password", "second\n")
+	f.must(os.Rename(f.path("next.password"), f.path("db.password")))
+	reconnect("a")
+	f.write("db.password", "")
+	reconnect("b")
+	if lines := node.logs("cannot reread the store's credentials; keeping the old ones"); len(lines) != 1 {
+		t.Errorf("the empty file was logged %d times", len(lines))
+	}
+}

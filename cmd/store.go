@@ -38,18 +38,35 @@ func (s *storeFlags) postgres(f *pflag.FlagSet) (*route.Postgres, error) {
 	}
 	p := &route.Postgres{URL: s.url, Password: os.Getenv(storePasswordEnv)}
 	if s.passwordFile != "" {
-		text, err := keyfile.Read(s.passwordFile)
+		file := passwordFile(s.passwordFile)
+		password, err := file.Password()
 		if err != nil {
-			return nil, fmt.Errorf("--store-password-file: %w", err)
+			return nil, err
 		}
-		if p.Password = strings.TrimRight(string(text), "\r\n"); p.Password == "" {
-			return nil, fmt.Errorf("--store-password-file: %s is empty; put the password in it", s.passwordFile)
+		p.Password = password
+		if info, err := os.Stat(s.passwordFile); err == nil && info.Mode().IsRegular() { // a pipe can be read only once
+			p.PasswordSource = file
 		}
 	}
 	if err := p.Validate(); err != nil {
 		return nil, usagef("--store: %w", err)
 	}
 	return p, nil
+}
+
+// passwordFile is the name of a file that holds the database's password.
+type passwordFile string
+
+func (f passwordFile) Password() (string, error) {
+	text, err := keyfile.Read(string(f))
+	if err != nil {
+		return "", fmt.Errorf("--store-password-file: %w", err)
+	}
+	password := strings.TrimRight(string(text), "\r\n")
+	if password == "" {
+		return "", fmt.Errorf("--store-password-file: %s is empty; put the password in it", f)
+	}
+	return password, nil
 }
 
 func newImport(g *globals) *cobra.Command {

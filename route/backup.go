@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"go.uber.org/zap"
+
 	"github.com/txco/txco/route/internal/store"
 )
 
@@ -31,7 +33,11 @@ func (r *Router) Backup(ctx context.Context, w io.Writer) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	if err := r.store.Backup(ctx, dir); err != nil {
+	err = r.store.Backup(ctx, dir)
+	if errors.Is(err, ErrUnavailable) {
+		r.logger.Error("backup failed", zap.Error(err))
+	}
+	if err != nil {
 		return err
 	}
 	f, err := os.Open(filepath.Join(dir, store.FileName))

@@ -19,6 +19,14 @@ type Postgres struct {
 	URL string
 	// Password, if not empty, wins over any other.
 	Password string
+	// PasswordSource, if not nil, is asked before each new connection and wins over
+	// Password. When it fails, that is logged and the last password is used.
+	PasswordSource PasswordSource
+}
+
+// PasswordSource gives a password that may be rotated.
+type PasswordSource interface {
+	Password() (string, error)
 }
 
 // Validate returns what is wrong with the URL, or nil. It makes no connection.
@@ -29,13 +37,13 @@ func (p *Postgres) Validate() error {
 
 func openStore(ctx context.Context, dataDir string, p *Postgres, logger *zap.Logger) (*store.Store, error) {
 	if p == nil {
-		return store.OpenSQLite(ctx, dataDir)
+		return store.OpenSQLite(ctx, dataDir, logger)
 	}
-	config, err := store.ParsePostgres(p.URL, p.Password)
-	if err != nil {
-		return nil, err
+	database := store.Database{URL: p.URL, Password: p.Password}
+	if p.PasswordSource != nil {
+		database.CurrentPassword = p.PasswordSource.Password
 	}
-	return store.OpenPostgres(ctx, config, logger)
+	return store.OpenPostgres(ctx, database, logger)
 }
 
 // checkEvery is how often a node asks for changes that it may not have heard of.

@@ -34,10 +34,14 @@ type Imported struct {
 // Import copies a SQLite store into a database that has not been used, whole or
 // not at all. One that has been used gives an ErrConflict.
 func Import(ctx context.Context, o ImportOptions) (_ Imported, err error) {
-	if _, err := os.Stat(filepath.Join(o.DataDir, store.FileName)); err != nil {
+	info, err := os.Stat(filepath.Join(o.DataDir, store.FileName))
+	if err != nil {
 		return Imported{}, refuse(ErrNotFound, "there is no store to copy: %v", err)
 	}
-	source, err := store.OpenSQLite(ctx, o.DataDir)
+	if info.Size() == 0 {
+		return Imported{}, refuse(ErrNotFound, "there is no store to copy: %s is empty; restore it from a backup", store.FileName)
+	}
+	source, err := store.OpenSQLite(ctx, o.DataDir, zap.NewNop())
 	if err != nil {
 		return Imported{}, err
 	}

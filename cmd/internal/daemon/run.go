@@ -33,16 +33,30 @@ func Run(ctx, abort context.Context, dataDir string, o Options) (err error) {
 	defer dir.Close()
 
 	o.Dir, o.CertDir, o.Route.DataDir = dir, dir.Path, dir.Path
+	inFleet, keyAlone := o.Route.Postgres != nil, false
+	if !inFleet {
+		keyAlone, err = checkStoreBesideKey(dir.Path)
+		if err != nil {
+			return err
+		}
+	}
 	keyFile, minted := filepath.Join(dir.Path, secretKeyName), false
 	if o.Route.SecretKey == nil {
 		if o.Route.SecretKey, minted, err = ownSecretKey(keyFile); err != nil {
 			return err
 		}
 	}
-	// A signal during the boot is a request to stop, not a failure to start.
-	node, err := Start(context.WithoutCancel(ctx), o)
+	var node *Node
+	if inFleet {
+		node, err = startInFleet(ctx, o)
+	} else {
+		node, err = startAlone(ctx, o, keyAlone)
+	}
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
 	if err != nil {
-		if minted && errors.Is(err, route.ErrWrongKey) { // It has sealed nothing, and could be taken for a key that was lost.
+		if minted && (!inFleet || errors.Is(err, route.ErrWrongKey)) { // It has sealed nothing, and could be taken for a key that was lost.
 			err = errors.Join(err, os.Remove(keyFile))
 		}
 		return err

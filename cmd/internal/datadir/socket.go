@@ -54,19 +54,28 @@ func (d *Dir) Listen() (net.Listener, error) {
 	if err != nil {
 		return nil, errors.Join(err, ln.Close())
 	}
-	return &socket{Listener: ln, path: path}, nil
+	file, err := os.Lstat(path)
+	if err != nil {
+		return nil, errors.Join(err, ln.Close())
+	}
+	return &socket{Listener: ln, path: path, file: file}, nil
 }
 
 // socket is a listener that has moved since it was bound.
 type socket struct {
 	net.Listener
 	path string
+	file fs.FileInfo
 }
 
 func (s *socket) Addr() net.Addr { return &net.UnixAddr{Net: "unix", Name: s.path} }
 
 func (s *socket) Close() error {
-	if err := s.Listener.Close(); err != nil {
+	// If the directory has been replaced, the path may be another daemon's.
+	now, err := os.Lstat(s.path)
+	own := err == nil && os.SameFile(now, s.file)
+	err = s.Listener.Close()
+	if err != nil || !own {
 		return err
 	}
 	return os.Remove(s.path)

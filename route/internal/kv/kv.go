@@ -170,6 +170,7 @@ func (k *KV) commit(batch []*write) {
 	})
 	if errors.Is(err, context.DeadlineExceeded) { // a commit that is cut short has another error
 		err = fmt.Errorf("%w: it was busy or locked for %v, and nothing was changed; try again", store.ErrUnavailable, k.timeout)
+		k.logger.Error("kv writes timed out", zap.Int("writes", len(batch)), zap.Error(err))
 	}
 	for _, w := range batch {
 		if err != nil {

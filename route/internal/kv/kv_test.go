@@ -11,7 +11,7 @@ import (
 )
 
 func TestAWriteToALockedStoreSaysSo(t *testing.T) {
-	s, err := store.OpenSQLite(t.Context(), "")
+	s, err := store.OpenSQLite(t.Context(), "", zap.NewNop())
 	if err != nil {
 		t.Fatal(err)
 	}

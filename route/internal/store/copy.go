@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -8,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"go.uber.org/zap"
 )
 
 // tables is every table with data, each after those that it refers to.
@@ -115,9 +118,9 @@ func scanAny(rows *sql.Rows) (row []any, size int, err error) {
 func (s *Store) Backup(ctx context.Context, dir string) error {
 	if !s.Shared() { // SQLite has a faster way
 		_, err := s.readers.ExecContext(ctx, `VACUUM INTO $1`, filepath.Join(dir, FileName))
-		return s.dialect.explain(ctx, err, false)
+		return cmp.Or(storageFault(err), err) // no room for a copy is no fault of the store's
 	}
-	backup, err := OpenSQLite(ctx, dir)
+	backup, err := OpenSQLite(ctx, dir, zap.NewNop())
 	if err != nil {
 		return err
 	}

@@ -36,25 +36,25 @@ type monitor struct {
 }
 
 // start connects, and stays connected until close. It calls lost after losing a connection.
-func (m *monitor) start(ctx context.Context, config *pgx.ConnConfig, lost func()) error {
+func (m *monitor) start(ctx context.Context, d *dialer, lost func()) error {
 	m.announced = make(chan struct{}, 1)
 	m.answering, m.silence = context.WithCancel(context.Background())
 	var life context.Context
 	life, m.stop = context.WithCancel(context.Background())
-	conn, err := listen(ctx, config)
+	conn, err := listen(ctx, d)
 	if err == nil {
-		m.running.Go(func() { m.run(life, conn, config, lost) })
+		m.running.Go(func() { m.run(life, conn, d, lost) })
 	}
 	return err
 }
 
-func (m *monitor) close() {
+func (m *monitor) stopListening() {
 	m.stop()
 	m.running.Wait()
 }
 
-func listen(ctx context.Context, config *pgx.ConnConfig) (*pgx.Conn, error) {
-	conn, err := pgx.ConnectConfig(ctx, config)
+func listen(ctx context.Context, d *dialer) (*pgx.Conn, error) {
+	conn, err := d.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func hangUp(conn *pgx.Conn) {
 	_ = conn.Close(ctx) // the socket closes either way
 }
 
-func (m *monitor) run(ctx context.Context, conn *pgx.Conn, config *pgx.ConnConfig, lost func()) {
+func (m *monitor) run(ctx context.Context, conn *pgx.Conn, d *dialer, lost func()) {
 	for {
 		err := m.hear(ctx, conn)
 		hangUp(conn)
@@ -95,7 +95,7 @@ func (m *monitor) run(ctx context.Context, conn *pgx.Conn, config *pgx.ConnConfi
 				return
 			case <-time.After(redialAfter):
 			}
-			conn, err = listen(ctx, config)
+			conn, err = listen(ctx, d)
 		}
 		m.setSilent(false)
 		m.wake() // for what was missed

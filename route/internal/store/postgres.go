@@ -13,9 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/stdlib"
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 )
@@ -26,74 +24,32 @@ const (
 	postgresReaders = 8
 )
 
-// maxPrepared bounds the plans that the server keeps for one connection. Each size
-// of kv batch has its own, and pgx's default of 512 takes tens of megabytes.
-const maxPrepared = 64
-
-// postgresSettings hold for every connection, unless the URL sets them.
-var postgresSettings = map[string]string{
-	"application_name": "txco",
-	"client_encoding":  "UTF8",
-	// A statement must see what the last holder of a lock committed.
-	"default_transaction_isolation": "read committed",
-	// A node that freezes or vanishes must not keep its locks from the others.
-	"idle_in_transaction_session_timeout": "5s",
-	"tcp_keepalives_idle":                 "30",
-	"tcp_keepalives_interval":             "10",
-	"tcp_keepalives_count":                "3",
-}
-
 var (
 	errUnreachable    = fmt.Errorf("%w: PostgreSQL cannot be reached, and nothing was changed; try again when it is back", ErrUnavailable)
 	errReadOnly       = fmt.Errorf("%w: PostgreSQL is read-only, and nothing was changed; try again when it takes writes", ErrUnavailable)
 	errUnknownOutcome = fmt.Errorf("%w: PostgreSQL was lost during a commit, so the change may or may not have been made; look before you repeat it", ErrUnavailable)
 )
 
-// ParsePostgres checks a database's URL. The password, if not empty, wins over
-// the URL's and the environment's.
-func ParsePostgres(url, password string) (*pgx.ConnConfig, error) {
-	if !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") {
-		return nil, errors.New("want a URL such as postgres://txco@db.internal/txco")
-	}
-	config, err := pgx.ParseConfig(url)
+// OpenPostgres opens a store that other processes may share, creating or
+// migrating its tables as needed. A failure that waiting may mend is an ErrUnavailable.
+func OpenPostgres(ctx context.Context, database Database, logger *zap.Logger) (*Store, error) {
+	config, err := ParsePostgres(database.URL, database.Password)
 	if err != nil {
 		return nil, err
 	}
-	if password != "" {
-		config.Password = password
-	}
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = answerTimeout // for each of the URL's hosts
-	}
-	config.StatementCacheCapacity = min(config.StatementCacheCapacity, maxPrepared)
-	// A session may stay read-only for good, while a new one would reach the primary.
-	survives := config.OnPgError
-	config.OnPgError = func(conn *pgconn.PgConn, answer *pgconn.PgError) bool {
-		return answer.Code != readOnly && survives(conn, answer)
-	}
-	for name, value := range postgresSettings {
-		if _, set := config.RuntimeParams[name]; !set {
-			config.RuntimeParams[name] = value
-		}
-	}
-	return config, nil
-}
-
-// OpenPostgres opens a store that other processes may share, creating or
-// migrating its tables as needed.
-func OpenPostgres(ctx context.Context, config *pgx.ConnConfig, logger *zap.Logger) (*Store, error) {
-	p := &postgres{config: config, logger: logger, complaints: rate.Sometimes{Interval: 10 * time.Second}}
-	s := &Store{
-		writers: limit(stdlib.OpenDB(*config), postgresWriters),
-		readers: limit(stdlib.OpenDB(*config), postgresReaders),
-		routing: limit(stdlib.OpenDB(*config), 1),
-	}
+	d := &dialer{database: database, logger: logger, config: config}
+	// Until the store is open, a failure is the caller's to report.
+	p := &postgres{dialer: d, logger: zap.NewNop()}
+	s := &Store{writers: d.pool(postgresWriters), readers: d.pool(postgresReaders), routing: d.pool(1)}
 	s.Reader = Reader{s.readers, p, newFinisher(postgresReaders)}
-	err := p.start(ctx, config, s.dropIdle)
-	if err != nil {
-		err = fmt.Errorf("%w\ncheck that it is running, and the URL and the password", err)
-	} else {
-		err = s.migrate(ctx, migrations)
+	err = p.start(ctx, d, s.dropIdle) // pooled connections go the way of one that is lost
+	switch {
+	case err == nil:
+		err = s.migrateShared(ctx, logger)
+	case notReady(err):
+		err = fmt.Errorf("%w\ncheck that it is running, and the URL", notReadyError{err})
+	default:
+		err = fmt.Errorf("%w\ncheck the URL and the password", err)
 	}
 	if answer, ok := errors.AsType[*pgconn.PgError](err); ok && answer.Code == forbidden {
 		err = fmt.Errorf("%w\nthe role %s must own the database and txco's tables in it", err, config.User)
@@ -101,15 +57,24 @@ func OpenPostgres(ctx context.Context, config *pgx.ConnConfig, logger *zap.Logge
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the store in PostgreSQL: %w", err), s.Close())
 	}
+	p.logger = logger
+	p.outages = rate.Sometimes{Interval: complainEvery}
+	p.failures = rate.Sometimes{Interval: complainEvery}
 	return s, nil
 }
 
-// dropIdle closes the pooled connections, which went the way of one that was lost.
-func (s *Store) dropIdle() {
-	for _, db := range []*sql.DB{s.writers, s.readers, s.routing} {
-		db.SetMaxIdleConns(0)
-		db.SetMaxIdleConns(db.Stats().MaxOpenConnections)
+// migrateShared migrates, and logs if the database was empty: after a fleet's first
+// start, that means a wrong URL or a lost database.
+func (s *Store) migrateShared(ctx context.Context, logger *zap.Logger) error {
+	found, err := s.number(ctx, `SELECT COUNT(to_regclass('migrations'))`)
+	if err != nil {
+		return err
 	}
+	err = s.migrate(ctx, migrations)
+	if err == nil && found == 0 {
+		logger.Warn("the database was empty, so a new store was begun in it")
+	}
+	return err
 }
 
 // Announcements returns a channel that receives when another process may have
@@ -130,7 +95,7 @@ func (s *Store) Lock(ctx context.Context, name string) (unlock func(), err error
 	p := s.dialect.(*postgres)
 	ctx, release := p.guard(ctx)
 	defer release()
-	conn, err := pgx.ConnectConfig(ctx, p.config)
+	conn, err := p.dialer.connect(ctx)
 	if err != nil {
 		return nil, p.explain(ctx, err, false)
 	}
@@ -150,9 +115,19 @@ func lockID(name string) int64 {
 // postgres is the dialect of a store that a fleet shares.
 type postgres struct {
 	monitor
-	config     *pgx.ConnConfig
-	logger     *zap.Logger
-	complaints rate.Sometimes
+	dialer            *dialer
+	logger            *zap.Logger
+	outages, failures rate.Sometimes // of the log's lines
+}
+
+// complainEvery is how often a fault that lasts is logged.
+const complainEvery = 10 * time.Second
+
+func (*postgres) commit(tx *sql.Tx) error { return tx.Commit() }
+
+func (p *postgres) close(closePools func() error) error {
+	p.stopListening()
+	return closePools()
 }
 
 // Text sorts by its bytes, as it does in SQLite, whatever the database's locale.
@@ -212,6 +187,7 @@ func (p *postgres) explain(ctx context.Context, err error, committing bool) erro
 		p.complain(err)
 		return errReadOnly
 	case answered && answer.SeverityUnlocalized == "ERROR":
+		p.failures.Do(func() { p.logger.Error("store failing", zap.Error(err)) })
 		if slices.Contains(passing, answer.Code) || slices.Contains(passing, answer.Code[:min(2, len(answer.Code))]) {
 			return fmt.Errorf("%w: PostgreSQL says %q, and nothing was changed", ErrUnavailable, answer.Message)
 		}
@@ -231,7 +207,7 @@ func (p *postgres) explain(ctx context.Context, err error, committing bool) erro
 }
 
 func (p *postgres) complain(err error) {
-	p.complaints.Do(func() { p.logger.Warn("store unreachable", zap.Error(err)) })
+	p.outages.Do(func() { p.logger.Warn("store unreachable", zap.Error(err)) })
 }
 
 func disconnected(err error) bool {

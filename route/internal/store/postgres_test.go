@@ -31,7 +31,7 @@ func TestPostgreSQL(t *testing.T) {
 
 // The steps are those of a dump: the tables, their rows, and then their keys.
 func testHalfRestored(t *testing.T, url string) {
-	s := inPostgres(t, url).open(t)
+	s := inPostgres(url).open(t)
 	addTenant(t, s, "kept")
 	pgtest.Exec(t, url, `CREATE TABLE dump AS SELECT * FROM tenants`)
 	addTenant(t, s, "lost")
@@ -62,7 +62,7 @@ type backend struct{ pid int64 }
 func (b *backend) columns() []any { return []any{&b.pid} }
 
 func testImpatientRead(t *testing.T, url string) {
-	s := inPostgres(t, url).open(t)
+	s := inPostgres(url).open(t)
 	limit(s.readers, 1)
 	before, err := one[backend](t.Context(), s.Reader, `SELECT pg_backend_pid()`)
 	check(t, err)
@@ -80,7 +80,7 @@ func testImpatientRead(t *testing.T, url string) {
 }
 
 func testSlowSnapshot(t *testing.T, url string) {
-	s := inPostgres(t, url+"&idle_in_transaction_session_timeout=2s").open(t)
+	s := inPostgres(url + "&idle_in_transaction_session_timeout=2s").open(t)
 	check(t, s.snapshot(t.Context(), func(tx *Tx) error {
 		time.Sleep(2200 * time.Millisecond)
 		_, err := tx.Tenants(t.Context())
@@ -89,7 +89,7 @@ func testSlowSnapshot(t *testing.T, url string) {
 }
 
 func testFewPlans(t *testing.T, url string) {
-	s := inPostgres(t, url).open(t)
+	s := inPostgres(url).open(t)
 	limit(s.writers, 1)
 	var keys []Key
 	for i := range maxPrepared + 10 {
@@ -105,14 +105,14 @@ func testFewPlans(t *testing.T, url string) {
 func testForbidden(t *testing.T, url string) {
 	_, schema, _ := strings.Cut(url, "search_path=")
 	pgtest.Exec(t, url, `CREATE ROLE guest LOGIN PASSWORD '`+pgtest.Password+`'; GRANT USAGE ON SCHEMA `+schema+` TO guest`)
-	if _, err := inPostgres(t, strings.Replace(url, "txco@", "guest@", 1))(); err == nil || !strings.Contains(err.Error(), "guest must own") {
+	if _, err := inPostgres(strings.Replace(url, "txco@", "guest@", 1))(); err == nil || !strings.Contains(err.Error(), "guest must own") {
 		t.Error(err)
 	}
 }
 
 // A session keeps the setting that it began with, as it does its standby.
 func testReadOnlySpell(t *testing.T, url string) {
-	s := inPostgres(t, url).open(t)
+	s := inPostgres(url).open(t)
 	limit(s.writers, 1)
 	_, err := s.writers.ExecContext(t.Context(), `SET default_transaction_read_only = on`)
 	check(t, err)

@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"net/url"
@@ -10,12 +12,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	driver "modernc.org/sqlite"
+	"go.uber.org/zap"
+	engine "modernc.org/sqlite"
 	codes "modernc.org/sqlite/lib"
 )
-
-// FileName is what the SQLite store is called in its directory.
-const FileName = "txco.db"
 
 // sqlitePragmas go in the DSN, so that every pooled connection gets them. A
 // commit is on disk before it returns.
@@ -23,77 +23,135 @@ const sqlitePragmas = "?_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=jou
 
 const sqliteReaders = 4
 
-// OpenSQLite opens the store in dir, creating or migrating it as needed. With no
-// dir, the store lives in memory.
-func OpenSQLite(ctx context.Context, dir string) (*Store, error) {
-	name, dsn := "in memory", ":memory:"
-	if dir != "" {
-		var err error
-		if name, err = createPrivate(filepath.Join(dir, FileName)); err != nil {
-			return nil, fmt.Errorf("open the store: %w", err)
-		}
-		dsn = (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(name), "/")}).String()
+// OpenSQLite opens the store in dir, creating or migrating it as needed. It does not
+// create one where one has been lost. With no dir, the store lives in memory.
+func OpenSQLite(ctx context.Context, dir string, logger *zap.Logger) (*Store, error) {
+	if dir == "" {
+		return openInMemory(ctx)
 	}
-	writers, err := sql.Open("sqlite", dsn+sqlitePragmas)
+	name, err := filepath.Abs(filepath.Join(dir, FileName))
+	if err == nil {
+		err = ensureFile(ctx, name)
+	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("open the store: %w", err)
 	}
-	// SQLite has one writer, for which the readers of a file need not wait. A store
-	// in memory is one connection.
-	readers := limit(writers, 1)
-	if dir != "" {
-		if readers, err = sql.Open("sqlite", dsn+sqlitePragmas); err != nil {
-			return nil, errors.Join(err, writers.Close())
-		}
-		limit(readers, sqliteReaders)
+	file := sqliteConnector(fileURL(name) + sqlitePragmas + "&mode=rw")
+	h := newHealth(file, logger)
+	// SQLite has one writer, for which the readers of a file need not wait.
+	writers := limit(sql.OpenDB(guardedConnector{file, h}), 1)
+	readers := limit(sql.OpenDB(guardedConnector{file, h}), sqliteReaders)
+	s := &Store{Reader: Reader{q: readers, dialect: sqlite{h}}, writers: writers, readers: readers, routing: readers}
+	err = s.migrateFile(ctx, name)
+	if err == nil {
+		err = h.start(ctx, s, name)
 	}
-	s := &Store{Reader: Reader{q: readers, dialect: sqlite{}}, writers: writers, readers: readers, routing: readers}
-	if dir != "" {
-		s.file = name
-	}
-	if err := s.migrate(ctx, migrations); err != nil {
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the store %s: %w", name, err), s.Close())
+	}
+	// A disk with no room for this must not keep the store from serving.
+	if err := os.WriteFile(markerOf(name), nil, 0o600); err != nil && !wasCreated(name) {
+		logger.Warn("cannot mark the data directory as holding a store", zap.Error(err))
 	}
 	return s, nil
 }
 
-// createPrivate makes sure that the file exists, since SQLite would create it
-// for all to read, and returns its absolute path.
-func createPrivate(name string) (string, error) {
-	// Closing a file drops the process's locks on it, so an existing one is left alone.
-	f, err := os.OpenFile(name, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
-	if err == nil {
-		err = f.Close()
+func openInMemory(ctx context.Context) (*Store, error) {
+	db := limit(sql.OpenDB(sqliteConnector(":memory:"+sqlitePragmas)), 1) // each connection is a database
+	s := &Store{Reader: Reader{q: db, dialect: sqlite{}}, writers: db, readers: db, routing: db}
+	if err := s.migrate(ctx, migrations); err != nil {
+		return nil, errors.Join(fmt.Errorf("open the store in memory: %w", err), s.Close())
 	}
-	if err != nil && !errors.Is(err, os.ErrExist) {
-		return "", err
+	return s, nil
+}
+
+// migrateFile migrates, unless the tables have been lost, as they are with the
+// write-ahead log of a young store.
+func (s *Store) migrateFile(ctx context.Context, name string) error {
+	tables, err := s.number(ctx, `SELECT COUNT(*) FROM sqlite_schema`)
+	if err != nil {
+		return err
 	}
-	return filepath.Abs(name)
+	if tables == 0 && wasCreated(name) {
+		return lostError("it", "has no tables")
+	}
+	return s.migrate(ctx, migrations)
+}
+
+func fileURL(name string) string {
+	return (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(name), "/")}).String()
+}
+
+// sqliteConnector is a DSN.
+type sqliteConnector string
+
+func (sqliteConnector) Driver() driver.Driver { return new(engine.Driver) }
+
+func (c sqliteConnector) Connect(context.Context) (driver.Conn, error) {
+	return c.Driver().Open(string(c))
 }
 
 // sqlite is the dialect of a store that one process has to itself.
-type sqlite struct{}
+type sqlite struct {
+	health *health // nil in memory
+}
 
 func (sqlite) schema(ddl string) string                    { return ddl }
 func (sqlite) lockSchema(context.Context, *Tx) error       { return nil } // any transaction does
 func (sqlite) announce(context.Context, *Tx) error         { return nil }
 func (sqlite) unhurry(context.Context, *Tx) error          { return nil }
 func (sqlite) checkRestored(context.Context, Reader) error { return nil }
-func (sqlite) close()                                      {}
 
 // SQLite takes $1 for a name, and searches all the earlier ones for each.
 func (sqlite) placeholder(text []byte, _ int, _ bool) []byte { return append(text, '?') }
 
 func (sqlite) guard(ctx context.Context) (context.Context, func()) { return ctx, func() {} }
 
-func (sqlite) explain(_ context.Context, err error, _ bool) error {
-	if failure, ok := err.(*driver.Error); ok { //nolint:errorlint // one that is wrapped has been explained
-		switch failure.Code() & 0xff { // less the extended code
-		case codes.SQLITE_FULL:
-			return fmt.Errorf("%w: its disk is full; free some space in the data directory, and try again", ErrUnavailable)
-		case codes.SQLITE_IOERR:
-			return fmt.Errorf("%w: %w; check the disk of the data directory, and its free space", ErrUnavailable, err)
-		}
+func (s sqlite) commit(tx *sql.Tx) error {
+	if s.health == nil {
+		return tx.Commit()
 	}
-	return err
+	return s.health.commit(tx)
+}
+
+func (s sqlite) close(closePools func() error) error {
+	if s.health == nil {
+		return closePools()
+	}
+	s.health.stopWatching()
+	err := closePools()
+	return errors.Join(err, s.health.close())
+}
+
+func (s sqlite) explain(_ context.Context, err error, _ bool) error {
+	fault := storageFault(err)
+	if fault != nil && s.health != nil {
+		s.health.failed(fault)
+	}
+	return cmp.Or(fault, err)
+}
+
+// storageFault rewords an error of the driver's that is no fault of the statement's.
+// For any other it returns nil.
+func storageFault(err error) error {
+	failure, ok := err.(*engine.Error) //nolint:errorlint // one that is wrapped has been explained
+	if !ok {
+		return nil
+	}
+	if failure.Code() == codes.SQLITE_IOERR_SHORT_READ {
+		return errDamaged
+	}
+	switch failure.Code() & 0xff { // less the extended code
+	case codes.SQLITE_FULL:
+		return errFull
+	case codes.SQLITE_CORRUPT, codes.SQLITE_NOTADB:
+		return errDamaged
+	case codes.SQLITE_BUSY:
+		return errLocked
+	case codes.SQLITE_IOERR:
+		return fmt.Errorf("%w: %w; check the disk of the data directory, and its free space", ErrUnavailable, err)
+	case codes.SQLITE_READONLY, codes.SQLITE_CANTOPEN, codes.SQLITE_PERM:
+		return fmt.Errorf("%w: %w; check that the data directory can be written, and the limit on open files", ErrUnavailable, err)
+	}
+	return nil
 }

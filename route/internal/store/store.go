@@ -37,12 +37,14 @@ type dialect interface {
 	// checkRestored fails while the routing's tables are being restored from a dump.
 	checkRestored(context.Context, Reader) error
 
+	commit(*sql.Tx) error
 	// guard returns a context that also ends if the database stops answering.
 	guard(context.Context) (_ context.Context, release func())
 	// explain rewords an error of the driver's, met under a guarded context.
 	explain(ctx context.Context, err error, committing bool) error
 
-	close()
+	// close releases what the dialect holds, and calls closePools at the right moment.
+	close(closePools func() error) error
 }
 
 // Store is an open database.
@@ -50,14 +52,22 @@ type Store struct {
 	Reader
 	writers, readers *sql.DB
 	routing          *sql.DB // for Changes, which must not queue behind rules' reads
-	file             string  // empty unless the store is a SQLite file
 }
 
 // Close closes the database.
 func (s *Store) Close() error {
 	s.finisher.close()
-	s.dialect.close()
-	return errors.Join(s.routing.Close(), s.readers.Close(), s.writers.Close())
+	return s.dialect.close(func() error {
+		return errors.Join(s.routing.Close(), s.readers.Close(), s.writers.Close())
+	})
+}
+
+// dropIdle closes the pooled connections that are not in use.
+func (s *Store) dropIdle() {
+	for _, db := range []*sql.DB{s.writers, s.readers, s.routing} {
+		db.SetMaxIdleConns(0)
+		db.SetMaxIdleConns(db.Stats().MaxOpenConnections)
+	}
 }
 
 func limit(db *sql.DB, conns int) *sql.DB {
@@ -107,7 +117,7 @@ func (s *Store) transactOn(ctx context.Context, db *sql.DB, options *sql.TxOptio
 	if err := work(&Tx{Reader: Reader{q: tx, dialect: s.dialect}, tx: tx}); err != nil || options.ReadOnly {
 		return err
 	}
-	return s.dialect.explain(ctx, tx.Commit(), true)
+	return s.dialect.explain(ctx, s.dialect.commit(tx), true)
 }
 
 func (t *Tx) exec(ctx context.Context, query string, args ...any) error {

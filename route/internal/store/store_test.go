@@ -40,13 +40,13 @@ func (o opener) open(t *testing.T) *Store {
 }
 
 func inSQLite(dir string) opener {
-	return func() (*Store, error) { return OpenSQLite(context.Background(), dir) }
+	return func() (*Store, error) { return OpenSQLite(context.Background(), dir, zap.NewNop()) }
 }
 
-func inPostgres(t *testing.T, url string) opener {
-	config, err := ParsePostgres(url, pgtest.Password)
-	check(t, err)
-	return func() (*Store, error) { return OpenPostgres(context.Background(), config, zap.NewNop()) }
+func inPostgres(url string) opener {
+	return func() (*Store, error) {
+		return OpenPostgres(context.Background(), Database{URL: url, Password: pgtest.Password}, zap.NewNop())
+	}
 }
 
 // onBoth runs a test on each kind of database, of which fresh makes a new one.
@@ -55,7 +55,7 @@ func onBoth(t *testing.T, test func(t *testing.T, fresh func() opener)) {
 	t.Run("SQLite", func(t *testing.T) { test(t, func() opener { return inSQLite(t.TempDir()) }) })
 	t.Run("PostgreSQL", func(t *testing.T) {
 		server := pgtest.For(t)
-		test(t, func() opener { return inPostgres(t, server.NewSchema(t)) })
+		test(t, func() opener { return inPostgres(server.NewSchema(t)) })
 	})
 }
 
@@ -124,7 +124,7 @@ func TestMigrations(t *testing.T) {
 
 func TestProcessesThatStartTogetherMigrateOnce(t *testing.T) {
 	t.Parallel()
-	db := inPostgres(t, pgtest.For(t).NewSchema(t))
+	db := inPostgres(pgtest.For(t).NewSchema(t))
 	var wg sync.WaitGroup
 	for range 8 {
 		wg.Go(func() {
@@ -181,7 +181,7 @@ func TestAKeyThatIsNotTextIsNotFound(t *testing.T) {
 
 func TestAChangeIsAnnounced(t *testing.T) {
 	t.Parallel()
-	db := inPostgres(t, pgtest.For(t).NewSchema(t))
+	db := inPostgres(pgtest.For(t).NewSchema(t))
 	listener := db.open(t)
 	addTenant(t, db.open(t), "added")
 	<-listener.Announcements()

@@ -1,0 +1,163 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+	"go.uber.org/zap"
+)
+
+// maxPrepared bounds the plans that the server keeps for one connection. Each size
+// of kv batch has its own, and pgx's default of 512 takes tens of megabytes.
+const maxPrepared = 64
+
+// postgresSettings hold for every connection, unless the URL sets them.
+var postgresSettings = map[string]string{
+	"application_name": "txco",
+	"client_encoding":  "UTF8",
+	// A statement must see what the last holder of a lock committed.
+	"default_transaction_isolation": "read committed",
+	// A node that freezes or vanishes must not keep its locks from the others.
+	"idle_in_transaction_session_timeout": "5s",
+	"tcp_keepalives_idle":                 "30",
+	"tcp_keepalives_interval":             "10",
+	"tcp_keepalives_count":                "3",
+}
+
+// ParsePostgres checks a database's URL. The password, if not empty, wins over
+// the URL's and the environment's.
+func ParsePostgres(url, password string) (*pgx.ConnConfig, error) {
+	if !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") {
+		return nil, errors.New("want a URL such as postgres://txco@db.internal/txco")
+	}
+	config, err := pgx.ParseConfig(url)
+	if err != nil {
+		return nil, err
+	}
+	if password != "" {
+		config.Password = password
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = answerTimeout // for each of the URL's hosts
+	}
+	config.StatementCacheCapacity = min(config.StatementCacheCapacity, maxPrepared)
+	// A session may stay read-only for good, while a new one would reach the primary.
+	survives := config.OnPgError
+	config.OnPgError = func(conn *pgconn.PgConn, answer *pgconn.PgError) bool {
+		return answer.Code != readOnly && survives(conn, answer)
+	}
+	for name, value := range postgresSettings {
+		if _, set := config.RuntimeParams[name]; !set {
+			config.RuntimeParams[name] = value
+		}
+	}
+	return config, nil
+}
+
+// Database says how to reach PostgreSQL.
+type Database struct {
+	URL, Password string
+	// CurrentPassword, if not nil, is asked before each new connection.
+	CurrentPassword func() (string, error)
+}
+
+// dialer makes connections with the password and the certificates that their files
+// hold at that moment, so that either can be rotated without a restart.
+type dialer struct {
+	database Database
+	logger   *zap.Logger
+
+	mu      sync.Mutex
+	config  *pgx.ConnConfig // the last that could be read
+	failure string          // why the last reading failed, if it did
+}
+
+func (d *dialer) read() (_ *pgx.ConnConfig, err error) {
+	password := d.database.Password
+	if d.database.CurrentPassword != nil {
+		password, err = d.database.CurrentPassword()
+		if err != nil {
+			return nil, err
+		}
+	}
+	return ParsePostgres(d.database.URL, password)
+}
+
+func (d *dialer) currentConfig() *pgx.ConnConfig {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	config, err := d.read()
+	switch {
+	case err == nil:
+		config.Password = cmp.Or(config.Password, d.config.Password) // pgx passes over a broken .pgpass
+		d.config, d.failure = config, ""
+	case err.Error() != d.failure:
+		d.failure = err.Error()
+		d.logger.Error("cannot reread the store's credentials; keeping the old ones", zap.Error(err))
+	}
+	return d.config.Copy()
+}
+
+func (d *dialer) connect(ctx context.Context) (*pgx.Conn, error) {
+	return pgx.ConnectConfig(ctx, d.currentConfig())
+}
+
+func (d *dialer) pool(conns int) *sql.DB {
+	update := stdlib.OptionBeforeConnect(func(_ context.Context, config *pgx.ConnConfig) error {
+		*config = *d.currentConfig()
+		return nil
+	})
+	return limit(stdlib.OpenDB(*d.config, update), conns)
+}
+
+// notReadyError is a failure to connect that waiting may mend. It keeps its cause's text.
+type notReadyError struct{ error }
+
+func (e notReadyError) Unwrap() []error { return []error{e.error, ErrUnavailable} }
+
+// notReady reports whether a failure to connect may pass by itself. It holds an error
+// for each address that was tried; a server that turned the client down settles it.
+func notReady(err error) bool {
+	causes := causesOf(err)
+	return !slices.ContainsFunc(causes, turnedDown) && slices.ContainsFunc(causes, mayPass)
+}
+
+// causesOf returns err and all that it wraps.
+func causesOf(err error) []error {
+	if err == nil {
+		return nil
+	}
+	causes := append([]error{err}, causesOf(errors.Unwrap(err))...)
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, each := range joined.Unwrap() {
+			causes = append(causes, causesOf(each)...)
+		}
+	}
+	return causes
+}
+
+func turnedDown(err error) bool {
+	answer, ok := errors.AsType[*pgconn.PgError](err)
+	// The classes of a server that is out of connections or memory, or is starting or stopping.
+	return ok && !strings.HasPrefix(answer.Code, "53") && !strings.HasPrefix(answer.Code, "57")
+}
+
+func mayPass(err error) bool {
+	if network, ok := errors.AsType[*net.OpError](err); ok {
+		return slices.Contains([]string{"dial", "read", "write"}, network.Op) // not an alert of TLS
+	}
+	_, answered := errors.AsType[*pgconn.PgError](err)
+	_, lookup := errors.AsType[*net.DNSError](err) // a container has no name until it runs
+	ends := []error{context.DeadlineExceeded, io.EOF, io.ErrUnexpectedEOF, pgconn.ErrConnClosed, pgconn.ErrReadOnlyConnection, pgconn.ErrStandbyConnection}
+	return answered || lookup || slices.ContainsFunc(ends, func(end error) bool { return errors.Is(err, end) })
+}

@@ -1,0 +1,157 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+const (
+	// FileName is what the SQLite store is called in its directory.
+	FileName = "txco.db"
+	// markerName is an empty file which says that its directory has held a store.
+	markerName = "txco.created"
+
+	walSuffix = "-wal"
+
+	// From SQLite's file format.
+	headerBytes = 100
+	headerMagic = "SQLite format 3\x00"
+)
+
+// lostError refuses to begin a store where there has been one.
+func lostError(name, how string) error {
+	return fmt.Errorf("%s %s, but this directory has held a store\n"+
+		"restore a backup into a new data directory; or, to begin again with nothing, remove %s* and %s", name, how, FileName, markerName)
+}
+
+func markerOf(name string) string { return filepath.Join(filepath.Dir(name), markerName) }
+
+func wasCreated(name string) bool {
+	_, err := os.Lstat(markerOf(name))
+	return err == nil
+}
+
+// ensureFile creates the database, unless there is one or has been.
+func ensureFile(ctx context.Context, name string) error {
+	db, err := os.Stat(name)
+	missing := errors.Is(err, fs.ErrNotExist)
+	if err != nil && !missing {
+		return err
+	}
+	if !missing && db.Size() >= headerBytes {
+		return nil
+	}
+	// SQLite would delete the log, which may hold all that is left.
+	wal, err := os.Stat(name + walSuffix)
+	used := wasCreated(name) || err == nil && wal.Size() > 0
+	switch {
+	case missing && used:
+		return lostError(name, "is missing")
+	case used:
+		return lostError(name, "is empty")
+	case missing:
+		return createFile(ctx, name)
+	}
+	return nil
+}
+
+// createFile makes a database with no tables. It gets its name once it has a header,
+// so that no crash leaves an empty file, which would be taken for a lost store.
+func createFile(ctx context.Context, name string) error {
+	draft, err := os.CreateTemp(filepath.Dir(name), "."+FileName) // private, which SQLite's own would not be
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft.Name())
+	if err := draft.Close(); err != nil {
+		return err
+	}
+	db, err := sql.Open("sqlite", fileURL(draft.Name()))
+	if err != nil {
+		return err
+	}
+	_, err = db.ExecContext(ctx, `PRAGMA journal_mode = WAL`)
+	if err := errors.Join(err, db.Close()); err != nil {
+		return err
+	}
+	err = os.Link(draft.Name(), name) // which, unlike a rename, replaces nothing
+	if err == nil || errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return os.Rename(draft.Name(), name) // the file system has no links
+}
+
+// diskFiles are the database and the write-ahead log that a store has open.
+type diskFiles struct {
+	name            string
+	walName         string
+	db              *os.File
+	dbInfo, walInfo fs.FileInfo
+}
+
+func openDiskFiles(name string) (*diskFiles, error) {
+	target, err := filepath.EvalSymlinks(name) // which SQLite keeps the log beside
+	if err != nil {
+		return nil, err
+	}
+	f := &diskFiles{name: name, walName: target + walSuffix}
+	f.walInfo, err = os.Stat(f.walName)
+	if err != nil {
+		return nil, err
+	}
+	f.db, err = os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	f.dbInfo, err = f.db.Stat()
+	if err != nil {
+		return nil, errors.Join(err, f.db.Close())
+	}
+	return f, nil
+}
+
+// diskState is what shows that the files have been written to.
+type diskState struct {
+	dbBytes, walBytes int64
+	dbModified        time.Time
+}
+
+// stat fails if the names no longer lead to these files, or the database is empty.
+func (f *diskFiles) stat() (diskState, error) {
+	db, err := os.Stat(f.name)
+	if err != nil || !os.SameFile(db, f.dbInfo) {
+		return diskState{}, errGone
+	}
+	wal, err := os.Stat(f.walName)
+	if err != nil || !os.SameFile(wal, f.walInfo) {
+		return diskState{}, errGone
+	}
+	if db.Size() < headerBytes {
+		return diskState{}, errDamaged
+	}
+	return diskState{db.Size(), wal.Size(), db.ModTime()}, nil
+}
+
+// checkHeader fails unless the database begins as one does. One that has shrunk, as
+// by a VACUUM, must still have the pages that its header counts.
+func (f *diskFiles) checkHeader(size int64, shrunk bool) error {
+	var header [headerBytes]byte
+	_, err := f.db.ReadAt(header[:], 0)
+	if err != nil || !bytes.HasPrefix(header[:], []byte(headerMagic)) {
+		return errDamaged
+	}
+	pageBytes := int64(binary.BigEndian.Uint16(header[16:]))
+	pages := int64(binary.BigEndian.Uint32(header[28:]))
+	if shrunk && size < pages*pageBytes {
+		return errDamaged
+	}
+	return nil
+}
