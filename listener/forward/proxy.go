@@ -22,14 +22,15 @@ func proxyHeader(rc tcp.RoutedConn) ([]byte, error) {
 	if seen.ALPN != "" {
 		tlvs = append(tlvs, proxyproto.TLV{Type: proxyproto.PP2_TYPE_ALPN, Value: []byte(seen.ALPN)})
 	}
-	if seen.Enabled {
-		ssl := proxyproto.TLV{Type: proxyproto.PP2_TYPE_SSL, Value: []byte{tlvparse.PP2_BITFIELD_CLIENT_SSL, 0, 0, 0, 1}} // no certificate is vouched for
-		if seen.Version != "" {
-			version, err := proxyproto.JoinTLVs([]proxyproto.TLV{{Type: proxyproto.PP2_SUBTYPE_SSL_VERSION, Value: []byte(strings.Replace(seen.Version, "TLS ", "TLSv", 1))}})
-			if err != nil {
-				return nil, err
-			}
-			ssl.Value = append(ssl.Value, version...)
+	// An SSL TLV must name the version, which a passthrough listener never learns.
+	if seen.Enabled && seen.Version != "" {
+		ssl, err := tlvparse.PP2SSL{
+			Client: tlvparse.PP2_BITFIELD_CLIENT_SSL,
+			Verify: 1, // no certificate is vouched for
+			TLV:    []proxyproto.TLV{{Type: proxyproto.PP2_SUBTYPE_SSL_VERSION, Value: []byte(strings.Replace(seen.Version, "TLS ", "TLSv", 1))}},
+		}.Marshal()
+		if err != nil {
+			return nil, err
 		}
 		tlvs = append(tlvs, ssl)
 	}
