@@ -10,6 +10,15 @@ import (
 
 var hostBytes = prometheus.NewDesc("txco_ahp_bytes_total", "Bytes of data through channels; in is from clients.", []string{"direction"}, nil)
 
+// The reasons that a channel.HostObserver is given.
+var (
+	refusalReasons = []string{"token", "origin", "busy", "handshake"}
+	channelReasons = []string{
+		"eof", "denied", "unreachable", "limit", "reset", "unsubscribed", "aborted",
+		"protocol", "subscribe_timeout", "linger", "disconnected", "shutdown",
+	}
+)
+
 // host counts what an AHP host does.
 type host struct {
 	clients, channels prometheus.Gauge
@@ -33,6 +42,13 @@ func (r *Registry) Host() channel.HostObserver {
 		refused:   r.counters("txco_ahp_refusals_total", "Clients that were turned away.", "reason"),
 		closed:    r.counters("txco_ahp_channels_closed_total", "Channels closed or refused, by the reason in the log.", "reason"),
 		live:      map[*meter]struct{}{},
+	}
+	// A series that appears with its first event hides that event from rate().
+	for _, reason := range refusalReasons {
+		h.refused.WithLabelValues(reason)
+	}
+	for _, reason := range channelReasons {
+		h.closed.WithLabelValues(reason)
 	}
 	r.all.MustRegister(prometheus.CollectorFunc(h.collectBytes))
 	return h
