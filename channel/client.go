@@ -8,7 +8,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
-	"net/http"
 	"net/url"
 	"strconv"
 	"sync"
@@ -42,7 +41,9 @@ const (
 type ClientOptions struct {
 	// URL is the host's ws:// or wss:// address. HTTPS_PROXY applies to the latter,
 	// HTTP_PROXY to the former, and NO_PROXY to both.
-	URL   string
+	URL string
+	// Token is sent as a bearer, and as ?tkn= only to a host that refuses that
+	// without a Bearer challenge.
 	Token string
 	// TLS may be nil, to trust the system's roots.
 	TLS *tls.Config
@@ -55,6 +56,10 @@ type ClientOptions struct {
 	// Persist has the Client go on trying even after a refusal, for a daemon whose host
 	// may be mended meanwhile.
 	Persist bool
+	// OnFailure, if not nil, is told of each attempt that fails and each connection
+	// that is lost. If it changes the Client's credentials, the Client tries again
+	// even after a refusal. It must not call Close.
+	OnFailure func(error)
 
 	Limits Limits
 	// Version is told to the host.
@@ -74,14 +79,16 @@ type Client struct {
 	stop    context.CancelCauseFunc
 	done    chan struct{}
 
-	undelivered error // Close's result, once done is closed
+	// keepConnected's.
+	wasConnected bool
+	readsBearer  bool  // the host is known to take the token from the header
+	undelivered  error // Close's result, once done is closed
 
-	mu      sync.Mutex
-	current *clientLink   // nil while there is none
-	online  chan struct{} // closed while there is one
-	lastErr error
-	token   string // with tls, what the next handshake uses
-	tls     *tls.Config
+	mu          sync.Mutex
+	current     *clientLink   // nil while there is none
+	online      chan struct{} // closed while there is one
+	lastErr     error
+	credentials credentials // for the next handshake
 }
 
 // NewClient starts to connect, and returns without waiting. The caller must Close
@@ -93,11 +100,14 @@ func NewClient(options ClientOptions) (c *Client, err error) {
 	if options.Logger == nil {
 		options.Logger = zap.NewNop()
 	}
-	c = &Client{options: options, token: options.Token, tls: options.TLS, done: make(chan struct{}), online: make(chan struct{})}
+	c = &Client{options: options, credentials: credentials{options.Token, options.TLS}, done: make(chan struct{}), online: make(chan struct{})}
 	if options.Open == nil {
 		target, err := url.Parse(options.URL)
 		if err != nil || target.Scheme != "ws" && target.Scheme != "wss" || target.Host == "" {
 			return nil, errors.New("the host's URL must look like ws://host:8765 or wss://host:8765")
+		}
+		if target.User != nil && options.Token != "" {
+			return nil, errors.New("the host's URL has a user and password, which cannot be sent: the token takes their header\nremove them from the URL or, for a proxy that needs them, give the token only as ?tkn= in the URL")
 		}
 		c.url = *target
 	} else if options.URL != "" {
@@ -122,7 +132,13 @@ func (c *Client) Close() error {
 func (c *Client) SetCredentials(token string, config *tls.Config) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.token, c.tls = token, config
+	c.credentials = credentials{token, config}
+}
+
+func (c *Client) currentCredentials() credentials {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.credentials
 }
 
 // Done is closed once the Client has been closed or has given up.
@@ -211,9 +227,12 @@ func (c *Client) setLink(old, link *clientLink, err error) {
 func (c *Client) keepConnected() {
 	defer close(c.done)
 	for backoff := minBackoff; ; backoff = min(2*backoff, maxBackoff) {
-		start := time.Now()
-		connected, err := c.connect()
-		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); !c.options.Persist && (untrusted || errors.Is(err, ErrUnauthorized) || errors.Is(err, ErrIncompatible)) {
+		start, used := time.Now(), c.currentCredentials()
+		connected, err := c.connect(used)
+		if c.options.OnFailure != nil && c.Err() == nil {
+			c.options.OnFailure(err)
+		}
+		if !c.options.Persist && c.isFinal(err) && c.currentCredentials() == used {
 			c.stop(err)
 		}
 		if c.Err() != nil {
@@ -238,10 +257,10 @@ func (c *Client) keepConnected() {
 
 // connect makes one connection and holds it until it ends. It reports whether
 // the handshake succeeded.
-func (c *Client) connect() (connected bool, err error) {
+func (c *Client) connect(with credentials) (connected bool, err error) {
 	ctx, cancel := context.WithTimeout(c.stopped, c.options.Limits.ConnectTimeout)
 	defer cancel()
-	t, err := c.open(ctx)
+	t, err := c.open(ctx, with)
 	if err != nil {
 		return false, err
 	}
@@ -253,6 +272,7 @@ func (c *Client) connect() (connected bool, err error) {
 		<-ended //nolint:errcheck // it repeats err
 		return false, err
 	}
+	c.wasConnected = true
 	c.options.Logger.Info("connected")
 	c.setLink(nil, link, nil)
 	c.undelivered = link.attend(c.stopped, c.options.Open != nil)
@@ -263,26 +283,13 @@ func (c *Client) connect() (connected bool, err error) {
 	return true, err
 }
 
-func (c *Client) open(ctx context.Context) (transport.Transport, error) {
-	o := c.options
-	if o.Open != nil {
-		stream, err := o.Open(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return transport.Lines(stream, o.Limits.Keepalive), nil
+func (c *Client) open(ctx context.Context, with credentials) (transport.Transport, error) {
+	if c.options.Open == nil {
+		return c.upgrade(ctx, with)
 	}
-	c.mu.Lock()
-	how := transport.DialOptions{Token: c.token, TLS: c.tls, Keepalive: o.Limits.Keepalive}
-	c.mu.Unlock()
-	t, err := transport.Dial(ctx, c.url, how)
-	if refusal, ok := errors.AsType[*transport.Refusal](err); ok {
-		switch refusal.Status {
-		case http.StatusUnauthorized, http.StatusForbidden:
-			return nil, fmt.Errorf("%w (%w)", ErrUnauthorized, err)
-		default:
-			return nil, fmt.Errorf("the host answered with no WebSocket (%w): check the URL, and whether it should be wss://", err)
-		}
+	stream, err := c.options.Open(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return t, err
+	return transport.Lines(stream, c.options.Limits.Keepalive), nil
 }

@@ -2,16 +2,13 @@ package channel
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"net/http"
-	"slices"
-	"strings"
 	"syscall"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -19,10 +16,14 @@ import (
 	"github.com/txco/txco/channel/internal/transport"
 )
 
-// maxHandshakes bounds the connections that have yet to show a token.
-const maxHandshakes = 1024
+const (
+	// maxHandshakes bounds the connections that have yet to show a token.
+	maxHandshakes = 1024
+	// refusalTime is how long a client that must go has to take its refusal.
+	refusalTime = 250 * time.Millisecond
+)
 
-var errBusy = errors.New("too many handshakes in progress")
+var errBusy = &transport.Refusal{Status: http.StatusServiceUnavailable, Reason: "too many handshakes in progress"}
 
 // HostOptions configures a Host.
 type HostOptions struct {
@@ -46,30 +47,10 @@ type HostOptions struct {
 	Observer HostObserver
 }
 
-// Gate decides who may connect to a Host, and makes their connections.
-type Gate interface {
-	// Admit judges the token of an upgrade request, which is "" if it has none.
-	Admit(token string) bool
-	// Dial is called for each channel, several at once. An error that matches
-	// ErrDenied is a refusal. The client is not told the error's text.
-	Dial(ctx context.Context, host string, port uint16) (net.Conn, error)
-}
-
-// fixedGate is the Gate of one token and one allow list.
-type fixedGate struct {
-	policy.List
-	token string
-}
-
-// Admit compares digests, so that not even the length shows in the time taken.
-func (g fixedGate) Admit(presented string) bool {
-	got, want := sha256.Sum256([]byte(presented)), sha256.Sum256([]byte(g.token))
-	return g.token != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
-}
-
 // Host serves TCP channels to any number of clients at once.
 type Host struct {
 	options    HostOptions
+	fixed      *fixedGate // the Gate, unless the options gave one
 	handshakes chan struct{}
 }
 
@@ -91,19 +72,32 @@ func NewHost(options HostOptions) (*Host, error) {
 	if options.Observer == nil {
 		options.Observer = unobserved{}
 	}
+	fixed := &fixedGate{List: allow}
+	fixed.setTokens(options.Token)
 	if options.Gate == nil {
-		options.Gate = fixedGate{allow, options.Token}
+		options.Gate = fixed
 	}
-	return &Host{options, make(chan struct{}, maxHandshakes)}, nil
+	return &Host{options, fixed, make(chan struct{}, maxHandshakes)}, nil
 }
+
+// SetTokens replaces HostOptions.Token: from now on a client must present one of
+// these. Clients that are connected stay.
+func (h *Host) SetTokens(tokens ...string) { h.fixed.setTokens(tokens...) }
 
 // ServeConn serves one WebSocket client, from its upgrade request until it
 // leaves or ctx ends, and closes conn. It returns once the client's channels
 // have all ended. The error, which it has logged, is nil for an orderly end.
 func (h *Host) ServeConn(ctx context.Context, conn net.Conn) error {
+	return h.ServeConnWith(ctx, conn, ConnOptions{})
+}
+
+// ServeConnWith is ServeConn for a client that is judged and logged in its own
+// way. It counts towards the Host's limit on handshakes like any other.
+func (h *Host) ServeConnWith(ctx context.Context, conn net.Conn, options ConnOptions) error {
 	defer conn.Close()
-	logger := h.options.Logger.With(zap.Stringer("client", conn.RemoteAddr()))
-	t, err := h.upgrade(ctx, conn)
+	options = h.complete(options)
+	options.Logger = options.Logger.With(zap.Stringer("client", conn.RemoteAddr()))
+	t, err := h.upgrade(ctx, conn, options.Admit)
 	if err != nil {
 		level := zap.InfoLevel
 		if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || ctx.Err() != nil {
@@ -111,52 +105,44 @@ func (h *Host) ServeConn(ctx context.Context, conn net.Conn) error {
 		} else {
 			h.options.Observer.Refused(refusalReason(err))
 		}
-		logger.Log(level, "client refused", zap.Error(err))
+		options.Logger.Log(level, "client refused", zap.Error(err))
 		return err
 	}
-	return h.serve(ctx, t, logger)
+	return h.serve(ctx, t, options)
 }
 
 // ServeStream is ServeConn for a client at the other end of a byte stream, such
 // as standard input and output, with a message on each line and no token.
 // Closing the stream must make its Read and Write return.
 func (h *Host) ServeStream(ctx context.Context, stream io.ReadWriteCloser) error {
-	return h.serve(ctx, transport.Lines(stream, 0), h.options.Logger.With(zap.String("client", "stdio")))
+	options := h.complete(ConnOptions{Logger: h.options.Logger.With(zap.String("client", "stdio"))})
+	return h.serve(ctx, transport.Lines(stream, 0), options)
 }
 
-func (h *Host) upgrade(ctx context.Context, conn net.Conn) (transport.Transport, error) {
+func (h *Host) upgrade(ctx context.Context, conn net.Conn, admit func(token string) error) (transport.Transport, error) {
 	select {
 	case h.handshakes <- struct{}{}:
 		defer func() { <-h.handshakes }()
 	default:
+		if h.options.TLS == nil { // else answering would take the handshake that there is no room for
+			_ = conn.SetWriteDeadline(time.Now().Add(refusalTime))
+			errBusy.Send(conn)
+		}
 		return nil, errBusy
 	}
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	// What refuses a client may also end ctx, so the refusal gets time to be written.
+	finished := make(chan struct{})
+	defer close(finished)
+	defer context.AfterFunc(ctx, func() {
+		select {
+		case <-finished:
+		case <-time.After(refusalTime):
+			conn.Close()
+		}
+	})()
 	limits := h.options.Limits
 	return transport.Accept(conn, transport.AcceptOptions{
-		TLS: h.options.TLS, Timeout: limits.ConnectTimeout, Keepalive: limits.Keepalive, Admit: h.admit,
+		TLS: h.options.TLS, Timeout: limits.ConnectTimeout, Keepalive: limits.Keepalive,
+		Admit: func(r *http.Request) *transport.Refusal { return h.judge(r, admit) },
 	})
-}
-
-func (h *Host) admit(r *http.Request) *transport.Refusal {
-	for _, origin := range r.Header.Values("Origin") {
-		listed := func(allowed string) bool { return strings.EqualFold(strings.TrimSuffix(allowed, "/"), origin) }
-		if !slices.ContainsFunc(h.options.AllowOrigins, listed) {
-			return &transport.Refusal{Status: http.StatusForbidden, Reason: "this Origin is not in the host's --allow-origin"}
-		}
-	}
-	if !h.options.Gate.Admit(presentedToken(r)) {
-		return &transport.Refusal{Status: http.StatusUnauthorized, Reason: "wrong or missing token: send it as ?tkn= or as a bearer token"}
-	}
-	return nil
-}
-
-// presentedToken prefers the protocol's own place for it, since a proxy on the way
-// may use the header for credentials of its own.
-func presentedToken(r *http.Request) string {
-	scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if token := r.URL.Query().Get("tkn"); token != "" || !strings.EqualFold(scheme, "Bearer") {
-		return token
-	}
-	return strings.TrimSpace(bearer)
 }

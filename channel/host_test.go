@@ -70,7 +70,7 @@ func TestHandshakesAreBounded(t *testing.T) {
 				took <- time.Since(start)
 			}()
 		}
-		for want, n := time.Duration(0), 0; n <= maxHandshakes; want, n = DefaultLimits().ConnectTimeout, n+1 {
+		for want, n := refusalTime, 0; n <= maxHandshakes; want, n = DefaultLimits().ConnectTimeout, n+1 {
 			if got := <-took; got != want {
 				t.Errorf("connection %d ended after %v, want %v", n, got, want)
 			}

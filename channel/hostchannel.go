@@ -127,7 +127,7 @@ func (s *session) serveChannel(c *hostChannel, id wire.ID) {
 func (s *session) dial(c *hostChannel, id wire.ID) net.Conn {
 	ctx, cancel := context.WithTimeout(c.stream.Ended(), s.host.options.Limits.ConnectTimeout)
 	defer cancel()
-	conn, err := s.host.options.Gate.Dial(ctx, c.host, c.port)
+	conn, err := s.connect(ctx, c.host, c.port)
 	if err == nil {
 		return conn
 	}
@@ -135,6 +135,12 @@ func (s *session) dial(c *hostChannel, id wire.ID) net.Conn {
 	reason, answer := reasonUnreachable, wire.Errorf(wire.OpenFailed, "could not connect to %s", c.destination())
 	if errors.Is(err, policy.ErrDenied) || errors.Is(err, ErrDenied) {
 		reason, answer = reasonDenied, wire.Errorf(wire.PermissionDenied, "%s is not in the host's allow list", c.destination())
+	}
+	if unavailable, ok := errors.AsType[*UnavailableError](err); ok {
+		answer = wire.Errorf(wire.OpenFailed, "not available for now: %s", unavailable.Reason)
+		if unavailable.RateLimited {
+			reason = reasonChannelLimit
+		}
 	}
 	c.stream.Drop(&mux.Ending{Reason: reason, Cause: err}, id.Failure(answer))
 	return nil

@@ -34,7 +34,7 @@ func refusalReason(err error) string {
 		return "token"
 	case refused && refusal.Status == http.StatusForbidden:
 		return "origin"
-	case errors.Is(err, errBusy):
+	case refused && (refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusServiceUnavailable):
 		return "busy"
 	}
 	return "handshake"

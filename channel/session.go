@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -29,6 +30,7 @@ type session struct {
 	host    *Host
 	link    *mux.Link
 	logger  *zap.Logger
+	connect func(ctx context.Context, host string, port uint16) (net.Conn, error)
 	workers sync.WaitGroup // one for each channel
 
 	// The reader's.
@@ -38,8 +40,9 @@ type session struct {
 	channels map[*mux.Stream]*hostChannel // until each has let go of its destination
 }
 
-func (h *Host) serve(ctx context.Context, t transport.Transport, logger *zap.Logger) error {
-	s := &session{host: h, logger: logger, channels: map[*mux.Stream]*hostChannel{}}
+func (h *Host) serve(ctx context.Context, t transport.Transport, options ConnOptions) error {
+	logger := options.Logger
+	s := &session{host: h, logger: logger, connect: options.Dial, channels: map[*mux.Stream]*hostChannel{}}
 	s.link = mux.NewLink(t, h.options.Limits.link(false, s.handle))
 	defer context.AfterFunc(ctx, s.shutDown)()
 	disconnected := h.options.Observer.Connected()

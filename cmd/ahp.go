@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"go.uber.org/zap"
 
 	"github.com/txco/txco/channel"
 	"github.com/txco/txco/cmd/internal/logging"
@@ -57,7 +56,7 @@ func (a *ahpFlags) add(f *pflag.FlagSet, logLevel string) {
 }
 
 // run calls do with a log, and a context that ends at SIGINT or SIGTERM.
-func (a *ahpFlags) run(c *cobra.Command, do func(context.Context, *zap.Logger) error) (err error) {
+func (a *ahpFlags) run(c *cobra.Command, do func(context.Context, *logging.Logs) error) (err error) {
 	c.Flags().VisitAll(func(f *pflag.Flag) {
 		if text := f.Value.String(); numberForms[f.Value.Type()] != "" && (text == "0" || text == "0s") {
 			err = usagef("--%s cannot be turned off; give more than 0", f.Name)
@@ -74,7 +73,7 @@ func (a *ahpFlags) run(c *cobra.Command, do func(context.Context, *zap.Logger) e
 	stop, _, release := watchSignals()
 	defer release()
 
-	err = do(stop, logs.Logger)
+	err = do(stop, logs)
 	if _, ok := errors.AsType[tunnel.OptionError](err); ok {
 		return usageError{err}
 	}

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"go.uber.org/zap"
 
+	"github.com/txco/txco/cmd/internal/logging"
 	"github.com/txco/txco/cmd/internal/tunnel"
 )
 
@@ -14,7 +14,8 @@ const ahpClientHelp = `
 
 The host is at URL, ws:// or wss://, or is started by --exec. The token is that of
 --token-file, else TXCO_AHP_TOKEN, else, for a loopback URL, ahp.token in the data
-directory. HTTPS_PROXY applies to wss://, and HTTP_PROXY to ws://.`
+directory. Files are read again whenever the host is lost or refuses the client.
+HTTPS_PROXY applies to wss://, and HTTP_PROXY to ws://.`
 
 func newAHPForward(g *globals) *cobra.Command {
 	var (
@@ -136,8 +137,8 @@ func (a *ahpClientFlags) run(c *cobra.Command, g *globals, args []string, do fun
 	if err != nil {
 		return err
 	}
-	return a.shared.run(c, func(ctx context.Context, log *zap.Logger) error {
-		o.Logger = log
+	return a.shared.run(c, func(ctx context.Context, logs *logging.Logs) error {
+		o.Logger = logs.Logger
 		return do(ctx, o)
 	})
 }

@@ -4,10 +4,11 @@ import (
 	"context"
 
 	"github.com/spf13/cobra"
-	"go.uber.org/zap"
 
 	"github.com/txco/txco/channel"
 	"github.com/txco/txco/cmd/internal/endpoint"
+	"github.com/txco/txco/cmd/internal/logging"
+	"github.com/txco/txco/cmd/internal/reload"
 	"github.com/txco/txco/cmd/internal/tunnel"
 )
 
@@ -24,8 +25,10 @@ func newAHPServe(g *globals) *cobra.Command {
 		Short: "Run a host, which connects to destinations for its clients",
 		Long: `Run an AHP host in the foreground, logging to stderr.
 
-A client must show the token: that of --token-file, else TXCO_AHP_TOKEN, else one
-minted into ahp.token in the data directory. It reaches only what --allow lists.`,
+A client must show a token: any line of --token-file, else TXCO_AHP_TOKEN, else one
+minted into ahp.token in the data directory. It reaches only what --allow lists.
+
+SIGHUP reads the tokens and certificates again, and drops no connection.`,
 		Example: `  # Let clients on this machine reach its loopback ports
   txco ahp serve
 
@@ -45,8 +48,10 @@ minted into ahp.token in the data directory. It reaches only what --allow lists.
 			if err := checkAHPServe(c, o, stdio); err != nil {
 				return err
 			}
-			return a.run(c, func(ctx context.Context, log *zap.Logger) error {
-				if o.Host.Logger = log; stdio {
+			o.Reloads = reload.Catch() // with --stdio there is no file to read again
+			return a.run(c, func(ctx context.Context, logs *logging.Logs) error {
+				o.Host.Logger, o.DroppedLogLines = logs.Logger, logs.Dropped
+				if stdio {
 					return tunnel.ServeStdio(ctx, o.Host)
 				}
 				return tunnel.Serve(ctx, o)
@@ -57,7 +62,7 @@ minted into ahp.token in the data directory. It reaches only what --allow lists.
 	parsedVar(f, &o.Listen, endpoint.Parse, "listen", "127.0.0.1:8765", "`address` to listen on, as HOST:PORT or systemd:NAME, then [;tls|;self-signed]")
 	f.BoolVar(&stdio, "stdio", false, "serve one client on standard input and output instead")
 	certs.add(f)
-	f.StringVar(&o.TokenFile, "token-file", "", "`file` with the token that clients must show")
+	f.StringVar(&o.TokenFile, "token-file", "", "`file` with the tokens that clients may show, one on each line")
 	f.StringArrayVar(&allow, "allow", []string{"localhost"}, "`destinations`, each a name, address or network, then [:PORT[-PORT]]; repeatable")
 	f.StringArrayVar(&origins, "allow-origin", nil, "`origins` whose web pages may connect, such as https://ide.example; repeatable")
 	f.DurationVar(&a.limits.SubscribeTimeout, "subscribe-timeout", channel.DefaultLimits().SubscribeTimeout, "time for a client to start using a connection that it asked for")

@@ -67,10 +67,10 @@ func TestAHPGivenToken(t *testing.T) {
 
 func TestAHPOrigins(t *testing.T) {
 	s := newSite(t)
-	s.write("token", "t")
+	s.write("token", "s3cret")
 	_, url := s.host("--token-file", "token", "--allow-origin", "https://a.example,https://b.example", "--allow-origin", "https://c.example")
 	for origin, want := range map[string]int{"https://b.example": 101, "https://c.example": 101, "https://d.example": 403} {
-		conn, reply, err := websocket.Dial(t.Context(), url+"?tkn=t", &websocket.DialOptions{HTTPHeader: http.Header{"Origin": {origin}}}) //nolint:bodyclose // the library does
+		conn, reply, err := websocket.Dial(t.Context(), url+"?tkn=s3cret", &websocket.DialOptions{HTTPHeader: http.Header{"Origin": {origin}}}) //nolint:bodyclose // the library does
 		if err == nil {
 			_ = conn.CloseNow()
 		}
@@ -126,7 +126,7 @@ func TestAHPThroughHTTPSProxy(t *testing.T) {
 	}
 	dial("wss://box.localhost", "--token-file", filepath.Join(s.dataDir, "ahp.token")).printed("hi")
 	dial("wss://box.localhost").failed("no token was sent") // the minted one is for loopback URLs
-	dial("wss://not.covered.localhost").failed("a name that it covers")
+	dial("wss://not-covered.invalid").failed("a name that it covers")
 }
 
 func TestAHPServeEndsWithFrozenClients(t *testing.T) {

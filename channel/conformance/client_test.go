@@ -29,6 +29,10 @@ func startClient(t *testing.T) (accept func() host) {
 	conns := make(chan *websocket.Conn)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Other vendors' hosts look only here.
+		if !r.URL.Query().Has("tkn") {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
 		if got := r.URL.Query().Get("tkn"); got != token || r.URL.Path != "/path" {
 			t.Errorf("the client asked for %s", r.URL)
 		}

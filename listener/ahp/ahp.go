@@ -9,8 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 
 	"go.uber.org/zap"
 
@@ -21,15 +23,25 @@ import (
 )
 
 func init() {
-	tcp.RegisterHandler("ahp", func(pu *processor.Unit) tcp.Handler { return &handler{pu} })
+	tcp.RegisterHandler("ahp", func(pu *processor.Unit) tcp.Handler { return &handler{unit: pu, hosts: map[string]*channel.Host{}} })
 }
 
 // limits are below a host's own, since a node has many tenants' clients.
 var limits = channel.Limits{MaxChannels: 256, MaxBufferBytes: 128 << 20}
 
-type handler struct{ unit *processor.Unit }
+// errUndecided is a run that went wrong before it gave a verdict.
+var errUndecided = errors.New("a rule or an op failed, or a budget ran out, and @ahp.res.allow was not set")
 
-// client is one AHP connection, and its channel.Gate.
+type handler struct {
+	unit *processor.Unit
+
+	mu sync.Mutex
+	// hosts has one for each tenant, so that the clients of one cannot use up
+	// another's handshakes.
+	hosts map[string]*channel.Host
+}
+
+// client is one AHP connection.
 type client struct {
 	unit *processor.Unit
 	rc   tcp.RoutedConn
@@ -37,48 +49,74 @@ type client struct {
 	// that would end the connection.
 	ctx     context.Context
 	token   string
-	refused bool
+	refusal error // why the upgrade was refused, for the close line
 }
 
 func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
-	c := &client{unit: h.unit, rc: rc, ctx: ctx}
-	host, err := channel.NewHost(channel.HostOptions{
-		Gate: c, Limits: limits,
-		Logger: h.unit.Logger.With(zap.String("conn", rc.ID), zap.String("tenant", rc.Tenant)),
-	})
+	host, err := h.hostOf(rc.Tenant)
 	if err != nil {
 		return err
 	}
-	err = rc.Sustain(ctx, func(ctx context.Context) error { return host.ServeConn(ctx, rc.Conn) })
-	if c.refused {
-		return &tcp.DeniedError{Status: 401, Reason: "unauthorized"}
+	c := &client{unit: h.unit, rc: rc, ctx: ctx}
+	options := channel.ConnOptions{
+		Admit: c.admit, Dial: c.dial,
+		Logger: h.unit.Logger.With(zap.String("conn", rc.ID), zap.String("tenant", rc.Tenant)),
 	}
-	return err
+	err = rc.Sustain(ctx, func(ctx context.Context) error { return host.ServeConnWith(ctx, rc.Conn, options) })
+	return cmp.Or(c.refusal, err)
 }
 
-// ask runs an event, and returns its verdict.
+func (h *handler) hostOf(tenant string) (*channel.Host, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if host := h.hosts[tenant]; host != nil {
+		return host, nil
+	}
+	host, err := channel.NewHost(channel.HostOptions{Limits: limits})
+	h.hosts[tenant] = host
+	return host, err
+}
+
+// ask runs an event, and returns its verdict or why there is none.
 func (c *client) ask(facts map[string]any) (processor.Payload, error) {
 	if c.token != "" {
 		facts["token"] = c.token
 	}
 	res, err := c.rc.Emit(c.ctx, tcp.Event{Facts: facts})
-	return res.Payload.Get("@ahp.res"), err
+	verdict := res.Payload.Get("@ahp.res")
+	if err == nil && res.Status != "ok" && !verdict.Get("allow").Exists() {
+		err = errUndecided
+	}
+	return verdict, err
 }
 
-func (c *client) Admit(token string) bool {
+// unavailable is what a client is told of an event that had no verdict. The
+// stack's own errors are not for it to read.
+func unavailable(err error) error {
+	if denied, ok := errors.AsType[*tcp.DeniedError](err); ok {
+		return &channel.UnavailableError{RateLimited: denied.Status == http.StatusTooManyRequests, Reason: denied.Reason}
+	}
+	told := &channel.UnavailableError{Reason: "the stack gave no verdict; its tenant can see why with `txco errors`"}
+	return fmt.Errorf("%w: %w", told, err)
+}
+
+func (c *client) admit(token string) error {
 	c.token = token
 	verdict, err := c.ask(map[string]any{"phase": "upgrade"})
 	if err != nil {
-		return false
+		c.refusal = err
+		return unavailable(err)
 	}
-	c.refused = !verdict.Get("allow").Bool()
-	return !c.refused
+	if !verdict.Get("allow").Bool() {
+		c.refusal = &tcp.DeniedError{Status: http.StatusUnauthorized, Reason: "unauthorized"}
+	}
+	return c.refusal
 }
 
-func (c *client) Dial(ctx context.Context, host string, port uint16) (net.Conn, error) {
+func (c *client) dial(ctx context.Context, host string, port uint16) (net.Conn, error) {
 	verdict, err := c.ask(map[string]any{"phase": "open", "host": host, "port": int(port)})
 	if err != nil {
-		return nil, err
+		return nil, unavailable(err)
 	}
 	if !verdict.Get("allow").Bool() {
 		return nil, fmt.Errorf("%w: the stack did not set @ahp.res.allow", channel.ErrDenied)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"net/http"
 )
 
 // readUnending reads for the WebSocket library, which would take the end of its
@@ -21,20 +20,9 @@ type acceptedConn struct{ net.Conn }
 
 func (c acceptedConn) Read(p []byte) (int, error) { return readUnending(c.Conn, p) }
 
-type dialedConn struct{ io.ReadWriteCloser }
-
-func (c dialedConn) Read(p []byte) (int, error) { return readUnending(c.ReadWriteCloser, p) }
-
-// upgrader makes the body of a 101 response a dialedConn.
-type upgrader struct{ http.RoundTripper }
-
-func (u upgrader) RoundTrip(request *http.Request) (*http.Response, error) {
-	reply, err := u.RoundTripper.RoundTrip(request)
-	if err != nil {
-		return nil, err
-	}
-	if conn, ok := reply.Body.(io.ReadWriteCloser); ok {
-		reply.Body = dialedConn{conn}
-	}
-	return reply, nil
+type dialedConn struct {
+	in io.Reader
+	io.WriteCloser
 }
+
+func (c dialedConn) Read(p []byte) (int, error) { return readUnending(c.in, p) }

@@ -27,11 +27,23 @@ func Failure(conn net.Conn) (failure error) {
 	return failure
 }
 
+// controller lends its descriptor. So does a connection of txco's listener, which
+// is no syscall.Conn.
+type controller interface {
+	Control(use func(fd uintptr)) error
+}
+
 // control calls use with conn's descriptor, if it has one and is open.
 func control(conn net.Conn, use func(fd int)) {
+	lender, _ := conn.(controller)
 	if c, ok := conn.(syscall.Conn); ok {
-		if raw, err := c.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { use(int(fd)) })
+		raw, err := c.SyscallConn()
+		if err != nil {
+			return
 		}
+		lender = raw
+	}
+	if lender != nil {
+		_ = lender.Control(func(fd uintptr) { use(int(fd)) })
 	}
 }

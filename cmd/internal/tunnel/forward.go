@@ -2,7 +2,6 @@ package tunnel
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"sync"
 	"time"
@@ -10,21 +9,16 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/channel"
-	"github.com/txco/txco/cmd/internal/endpoint"
 )
 
 // Forward binds every port or none, and carries their connections through the
 // host until ctx ends. It fails if the host can never be used.
 func Forward(ctx context.Context, o RemoteOptions, ports []Port) error {
-	listeners := make([]*net.TCPListener, len(ports))
-	for i, port := range ports {
-		ln, err := endpoint.Listen(port.Addr)
-		if err != nil {
-			return fmt.Errorf("%w\nchoose another local address, or port 0 for any that is free", err)
-		}
-		defer ln.Close()
-		listeners[i] = ln
+	bound, err := bindPorts(ports, o.Logger)
+	if err != nil {
+		return err
 	}
+	defer closePorts(bound)
 	host, err := connect(ctx, o)
 	if err != nil {
 		return err
@@ -32,15 +26,21 @@ func Forward(ctx context.Context, o RemoteOptions, ports []Port) error {
 	defer func() { _ = host.close() }() // its connections were reset, and have nothing to deliver
 
 	var loops sync.WaitGroup
-	for i, ln := range listeners {
-		f := &forwarder{host: host, destination: ports[i].Destination, handshakeTimeout: o.Limits.ConnectTimeout}
+	for _, port := range bound {
+		f := &forwarder{host: host, destination: port.Destination, handshakeTimeout: o.Limits.ConnectTimeout}
 		name, handle, target := "forward", f.serveFixed, zap.String("destination", f.destination)
 		if f.destination == "" {
 			name, handle, target = "socks", f.serveSOCKS, zap.Skip()
 		}
 		f.log = o.Logger.With(zap.String("listener", name))
-		f.log.Info("listening", zap.Stringer("addr", ln.Addr()), target)
-		loops.Go(func() { accept(host.alive, ln, f.log, handle) })
+		ipv6 := zap.Skip()
+		if port.ipv6 != nil {
+			ipv6 = zap.Stringer("addr6", port.ipv6.Addr())
+		}
+		f.log.Info("listening", zap.Stringer("addr", port.socket.Addr()), ipv6, target)
+		for _, socket := range port.sockets() {
+			loops.Go(func() { accept(host.alive, socket, f.log, handle) })
+		}
 	}
 	o.Logger.Info("ready")
 	host.watch()

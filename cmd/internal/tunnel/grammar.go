@@ -26,6 +26,8 @@ var (
 type Port struct {
 	Addr        string // to listen on
 	Destination string // "" for SOCKS5, where each client names its own
+	// BothLoopbacks has it listen on the same port of ::1 as well.
+	BothLoopbacks bool
 }
 
 // ParseLocal reads the value of ssh's -L: [BIND:]PORT:HOST:HOSTPORT.
@@ -34,7 +36,8 @@ func ParseLocal(text string) (p Port, err error) {
 	if fields == nil {
 		return p, errors.New("write [BIND:]PORT:HOST:HOSTPORT, such as 3000:localhost:3000, with IPv6 addresses in brackets")
 	}
-	if p.Addr, err = localAddr(text, fields[1], fields[2]); err == nil {
+	p, err = localPort(text, fields[1], fields[2])
+	if err == nil {
 		p.Destination, err = destination(fields[3], fields[4])
 	}
 	return p, err
@@ -46,8 +49,7 @@ func ParseSOCKS(text string) (p Port, err error) {
 	if fields == nil {
 		return p, errors.New("write [BIND:]PORT, such as 1080 or [::1]:1080")
 	}
-	p.Addr, err = localAddr(text, fields[1], fields[2])
-	return p, err
+	return localPort(text, fields[1], fields[2])
 }
 
 // ParseDestination reads HOST:PORT.
@@ -59,12 +61,15 @@ func ParseDestination(text string) (string, error) {
 	return destination(fields[1], fields[2])
 }
 
-// localAddr follows ssh: no BIND is loopback, and an empty one is every interface.
-func localAddr(text, bind, port string) (string, error) {
+// localPort follows ssh: no BIND or localhost is both loopbacks, and an empty BIND
+// is every interface.
+func localPort(text, bind, port string) (p Port, err error) {
+	p.BothLoopbacks = strings.EqualFold(bind, "localhost")
 	if bind == "" && !strings.HasPrefix(text, ":") {
-		bind = "127.0.0.1"
+		bind, p.BothLoopbacks = "127.0.0.1", true
 	}
-	return bindAddr(bind, port)
+	p.Addr, err = bindAddr(bind, port)
+	return p, err
 }
 
 func bindAddr(host, port string) (_ string, err error) {

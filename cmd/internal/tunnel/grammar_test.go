@@ -75,7 +75,7 @@ func FuzzParseLocal(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again, err := ParseLocal(port.Addr + ":" + port.Destination); err != nil || again != port {
+		if again, err := ParseLocal(port.Addr + ":" + port.Destination); err != nil || again.Addr != port.Addr || again.Destination != port.Destination {
 			t.Fatalf("%q is %v, which reads back as %v, %v", text, port, again, err)
 		}
 		bind, _, err := net.SplitHostPort(port.Addr)

@@ -6,10 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io/fs"
-	"net/netip"
 	"net/url"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -18,8 +15,13 @@ import (
 	"github.com/txco/txco/channel"
 )
 
-// partingTime is how long a client that is stopped in a hurry has to tell its host.
-const partingTime = 250 * time.Millisecond
+const (
+	// partingTime is how long a client that is stopped in a hurry has to tell its host.
+	partingTime = 250 * time.Millisecond
+	// quietFailures is how many attempts, a fraction of a second's worth, may fail
+	// before a client that logs no warnings says why it is waiting.
+	quietFailures = 2
+)
 
 // RemoteOptions say how to reach a host: at URL, or else by running Exec.
 type RemoteOptions struct {
@@ -38,123 +40,83 @@ type RemoteOptions struct {
 // remote is the host as forward and dial use it.
 type remote struct {
 	// Fixed.
-	alive      context.Context // ends with the reason for giving up
-	giveUp     context.CancelCauseFunc
-	launcher   *launcher
-	mintedFile string // "" unless the minted token is the one to use
+	options  RemoteOptions
+	alive    context.Context // ends with the reason for giving up
+	giveUp   context.CancelCauseFunc
+	launcher *launcher
+	client   *channel.Client
 
-	mu      sync.Mutex
-	options channel.ClientOptions
-	token   token
-	client  *channel.Client
+	mu          sync.Mutex
+	credentials credentials
+	failures    int
 }
 
 // connect starts to connect. The caller must close the remote, which is prompt
 // once ctx has ended.
 func connect(ctx context.Context, o RemoteOptions) (_ *remote, err error) {
-	r := &remote{options: channel.ClientOptions{Limits: o.Limits, Version: o.Version, Logger: o.Logger}}
+	r := &remote{options: o}
+	how := channel.ClientOptions{Limits: o.Limits, Version: o.Version, Logger: o.Logger}
 	if o.URL != nil {
-		if err := r.useURL(o); err != nil {
+		r.credentials, err = readCredentials(o)
+		if err != nil {
 			return nil, err
 		}
+		how.URL, how.Token, how.TLS, how.OnFailure = o.URL.String(), r.credentials.token.value, r.credentials.tls, r.failed
 	}
 	r.alive, r.giveUp = context.WithCancelCause(ctx)
 	if o.URL == nil {
 		r.launcher = &launcher{line: o.Exec, log: o.Logger, linger: o.Limits.LingerTimeout, stopped: r.alive, giveUp: r.giveUp}
-		r.options.Open = r.launcher.open
+		how.Open = r.launcher.open
 	}
-	if r.client, err = channel.NewClient(r.options); err != nil {
+	r.mu.Lock() // failed may be called before NewClient returns
+	defer r.mu.Unlock()
+	r.client, err = channel.NewClient(how)
+	if err != nil {
 		r.giveUp(err)
 		return nil, OptionError{err}
 	}
 	return r, nil
 }
 
-func (r *remote) useURL(o RemoteOptions) (err error) {
-	if o.CAFile != "" {
-		r.options.TLS = new(tls.Config)
-		if r.options.TLS.RootCAs, err = ReadRoots(o.CAFile); err != nil {
-			return fmt.Errorf("--ca-file: %w", err)
-		}
-	}
-	switch r.token, err = givenToken(o.TokenFile); {
-	case err != nil || r.token != token{}:
-	case o.URL.Query().Has("tkn"):
-		r.token.source = "the URL"
-	case o.DataDir != "" && isLoopback(o.URL.Hostname()):
-		r.mintedFile = filepath.Join(o.DataDir, mintedName)
-		if r.token, err = readToken(r.mintedFile); errors.Is(err, fs.ErrNotExist) {
-			err = nil // the host has yet to start, or wants no token
-		}
-	}
-	r.options.URL, r.options.Token = o.URL.String(), r.token.value
-	return err
-}
-
-// isLoopback leaves out *.localhost, which DNS or a proxy may send anywhere.
-func isLoopback(host string) bool {
-	addr, _ := netip.ParseAddr(host)
-	return host == "localhost" || addr.IsLoopback()
-}
-
-func (r *remote) current() *channel.Client {
+// failed prepares the client's next attempt: its token may have been rotated or
+// minted meanwhile, or its CA replaced.
+func (r *remote) failed(cause error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.client
-}
-
-// renew reports whether a client that failed has a successor. It gets one if it
-// was refused, and the host has minted a token since it was made.
-func (r *remote) renew(failed *channel.Client) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.client != failed {
-		return true
+	log := r.options.Logger
+	r.failures++
+	if r.failures == quietFailures+1 && !log.Core().Enabled(zap.WarnLevel) {
+		log.Error("cannot connect to the host; still trying", zap.Error(cause))
 	}
-	if r.mintedFile == "" || !errors.Is(failed.Err(), channel.ErrUnauthorized) {
-		return false
-	}
-	minted, err := readToken(r.mintedFile)
-	if err != nil || minted == r.token {
-		return false
-	}
-	r.token, r.options.Token = minted, minted.value
-	next, err := channel.NewClient(r.options)
+	latest, err := readCredentials(r.options)
 	if err != nil {
-		return false
+		log.Warn("cannot reload; keeping the old setting", zap.Error(err))
+		return
 	}
-	_ = failed.Close() // it was refused, and so has nothing to deliver
-	r.client = next
-	return true
+	if !latest.equal(r.credentials) {
+		r.credentials = latest
+		r.client.SetCredentials(latest.token.value, latest.tls)
+	}
 }
 
 // dial opens a connection to destination.
 func (r *remote) dial(destination string) (*channel.Conn, error) {
-	for {
-		client := r.current()
-		conn, err := client.Dial(r.alive, destination)
-		switch {
-		case err == nil:
-			return conn, nil
-		case r.alive.Err() != nil:
-			return nil, context.Cause(r.alive)
-		case !r.renew(client):
-			return nil, r.advise(err)
-		}
+	conn, err := r.client.Dial(r.alive, destination)
+	switch {
+	case err == nil:
+		return conn, nil
+	case r.alive.Err() != nil:
+		return nil, context.Cause(r.alive)
 	}
+	return nil, r.advise(err)
 }
 
 // watch gives up when the client does, and returns once alive has ended.
 func (r *remote) watch() {
-	for r.alive.Err() == nil {
-		client := r.current()
-		select {
-		case <-client.Done():
-			if !r.renew(client) {
-				r.giveUp(r.advise(client.Err()))
-			}
-		case <-r.alive.Done():
-		}
+	select {
+	case <-r.client.Done():
+		r.giveUp(r.advise(r.client.Err()))
+	case <-r.alive.Done():
 	}
 }
 
@@ -162,7 +124,7 @@ func (r *remote) watch() {
 // for any child. No other call may be in progress.
 func (r *remote) close() (undelivered error) {
 	closed := make(chan error, 1)
-	go func() { closed <- r.current().Close() }() // if it is not waited for, the process is about to end
+	go func() { closed <- r.client.Close() }() // if it is not waited for, the process is about to end
 	select {
 	case undelivered = <-closed:
 	case <-r.alive.Done():
@@ -185,12 +147,15 @@ func (r *remote) advise(err error) error {
 	const giveToken = "give the host's token with --token-file or " + TokenEnv
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, misnamed := errors.AsType[x509.HostnameError](err)
+	source := r.credentials.token.source
 	var advice string
 	switch {
-	case errors.Is(err, channel.ErrUnauthorized) && r.token.source == "":
+	case errors.Is(err, channel.ErrUnauthorized) && source == "" && r.options.URL.User != nil:
+		advice = "no token was sent: the user and password in the URL are not one; remove them, and " + giveToken
+	case errors.Is(err, channel.ErrUnauthorized) && source == "":
 		advice = "no token was sent; " + giveToken
 	case errors.Is(err, channel.ErrUnauthorized):
-		advice = "the token came from " + r.token.source + "; " + giveToken
+		advice = "the token came from " + source + "; " + giveToken
 	case misnamed:
 		advice = "this client refused the host's certificate; put a name that it covers in the URL"
 	case untrusted:
@@ -200,11 +165,9 @@ func (r *remote) advise(err error) error {
 	case errors.Is(err, channel.ErrDenied):
 		advice = "add the destination to the host's --allow, or on a ;handler=ahp listener to its stack's rules and egress policy"
 	case errors.Is(err, channel.ErrUnreachable):
-		advice = "check that the destination is listening, as seen from the host, and that the host is below its --max-channels; its log has the cause"
+		advice = "unless the host gave another reason, check that the destination is listening, as seen from there; its log has the cause"
 	case errors.Is(err, channel.ErrOffline) && r.launcher != nil:
 		advice = "check that the command of --exec runs `txco ahp serve --stdio` with its input attached"
-	case errors.Is(err, channel.ErrOffline):
-		advice = "check the URL (wss:// if the host has TLS, else ws://), and that the host is running; if it hangs up or does not speak HTTP, its log says why"
 	default:
 		return err
 	}

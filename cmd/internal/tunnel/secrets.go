@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/txco/txco/cmd/internal/keyfile"
 )
@@ -19,6 +21,10 @@ const TokenEnv = "TXCO_AHP_TOKEN"
 const (
 	mintedName    = "ahp.token"
 	maxTokenBytes = 4 << 10
+	// A host refuses a token under minTokenChars, which could be found by trying
+	// them all, and warns of one under soundTokenChars.
+	minTokenChars   = 6
+	soundTokenChars = 16
 )
 
 var errNoDataDir = errors.New("no data directory is set; name one with --data-dir")
@@ -26,55 +32,117 @@ var errNoDataDir = errors.New("no data directory is set; name one with --data-di
 // token is a secret and where it came from. The zero token is none.
 type token struct{ value, source string }
 
-// givenToken returns the token in file, else the one in the environment, else none.
-func givenToken(file string) (token, error) {
+// tokens are those of one file or variable. The zero value is none.
+type tokens struct {
+	values []string
+	source string
+}
+
+// first is the one that a client shows.
+func (t tokens) first() token {
+	if len(t.values) == 0 {
+		return token{}
+	}
+	return token{t.values[0], t.source}
+}
+
+func (t tokens) anyShorterThan(chars int) bool {
+	return slices.ContainsFunc(t.values, func(value string) bool { return utf8.RuneCountInString(value) < chars })
+}
+
+// checkLength holds tokens to a host's minimum.
+func (t tokens) checkLength() error {
+	if t.anyShorterThan(minTokenChars) {
+		return fmt.Errorf("a token in %s is short enough to guess: it needs %d characters at least, and should have %d\nmake one with `openssl rand -hex 32`", t.source, minTokenChars, soundTokenChars)
+	}
+	return nil
+}
+
+// givenTokens returns the tokens in file, else those in the environment, else none.
+func givenTokens(file string) (tokens, error) {
 	if file != "" {
-		t, err := readToken(file)
+		t, err := readTokens(file)
 		if err != nil {
 			return t, fmt.Errorf("--token-file: %w", err)
 		}
 		return t, nil
 	}
 	if text := os.Getenv(TokenEnv); text != "" {
-		return parseToken(text, TokenEnv)
+		return parseTokens(text, TokenEnv)
 	}
-	return token{}, nil
+	return tokens{}, nil
 }
 
-// ReadToken returns the token in a file.
+// ReadToken returns the first token in a file.
 func ReadToken(file string) (string, error) {
 	t, err := readToken(file)
 	return t.value, err
 }
 
 func readToken(file string) (token, error) {
+	t, err := readTokens(file)
+	return t.first(), err
+}
+
+func readTokens(file string) (tokens, error) {
 	text, err := keyfile.Read(file)
 	if err != nil {
-		return token{}, err
+		return tokens{}, err
 	}
-	return parseToken(string(text), file)
+	return parseTokens(string(text), file)
 }
 
-func parseToken(text, source string) (token, error) {
-	switch text = strings.TrimSpace(text); {
-	case text == "":
-		return token{}, fmt.Errorf("%s is empty; put the token in it", source)
-	case len(text) > maxTokenBytes || strings.ContainsFunc(text, unicode.IsControl):
-		return token{}, fmt.Errorf("%s must hold only the token: one line of text, %d bytes at most", source, maxTokenBytes)
+// parseTokens reads a token from each line that is not blank.
+func parseTokens(text, source string) (tokens, error) {
+	t := tokens{source: source}
+	lines := strings.Split(text, "\n")
+	several := strings.Contains(strings.TrimSpace(text), "\n")
+	for i, line := range lines {
+		// Files that were joined may each have brought a byte-order mark.
+		line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
+		switch {
+		case line == "":
+			continue
+		case len(line) > maxTokenBytes || strings.ContainsFunc(line, unicode.IsControl):
+			return tokens{}, fmt.Errorf("line %d of %s is not a token: that is text, %d bytes at most", i+1, source, maxTokenBytes)
+		case several && (line[0] == '#' || strings.ContainsFunc(line, unicode.IsSpace)):
+			// A comment, or the heading of a PEM file, must not become a way in.
+			return tokens{}, fmt.Errorf("line %d of %s is not a token: write one on each line, with no spaces, labels or # comments", i+1, source)
+		}
+		t.values = append(t.values, line)
 	}
-	return token{text, source}, nil
+	if len(t.values) == 0 {
+		return tokens{}, fmt.Errorf("%s is empty; put the token in it", source)
+	}
+	// A list is a host's, whoever reads it. A lone token may be another vendor's.
+	if err := t.checkLength(); several && err != nil {
+		return tokens{}, err
+	}
+	return t, nil
 }
 
-// mintedToken returns the data directory's token, which it makes if there is none.
-func mintedToken(dataDir string) (token, error) {
+// mintedTokens returns the data directory's tokens, and makes one if there is none.
+func mintedTokens(dataDir string) (tokens, error) {
 	if dataDir == "" {
-		return token{}, errNoDataDir
+		return tokens{}, errNoDataDir
 	}
 	file := filepath.Join(dataDir, mintedName)
 	if _, err := keyfile.Mint(file, rand.Text()); err != nil {
-		return token{}, fmt.Errorf("cannot mint a token: %w\nname a directory that you can write with --data-dir, or give --token-file", err)
+		return tokens{}, fmt.Errorf("cannot mint a token: %w\nname a directory that you can write with --data-dir, or give --token-file", err)
 	}
-	return readToken(file)
+	return readTokens(file)
+}
+
+// hostTokens returns the tokens that a host accepts.
+func hostTokens(file, dataDir string) (tokens, error) {
+	t, err := givenTokens(file)
+	if err == nil && t.source == "" {
+		t, err = mintedTokens(dataDir)
+	}
+	if err != nil {
+		return tokens{}, err
+	}
+	return t, t.checkLength()
 }
 
 // ReadRoots returns the certificates in a PEM file.

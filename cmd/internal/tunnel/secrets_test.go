@@ -34,10 +34,11 @@ func TestHostsThatStartTogetherMintOneToken(t *testing.T) {
 	var hosts sync.WaitGroup
 	for i := range tokens {
 		hosts.Go(func() {
-			var err error
-			if tokens[i], err = mintedToken(dir); err != nil {
+			minted, err := mintedTokens(dir)
+			if err != nil {
 				t.Error(err)
 			}
+			tokens[i] = minted.first()
 		})
 	}
 	hosts.Wait()

@@ -14,6 +14,7 @@ import (
 	"github.com/txco/txco/channel"
 	"github.com/txco/txco/cmd/internal/endpoint"
 	"github.com/txco/txco/cmd/internal/metrics"
+	"github.com/txco/txco/cmd/internal/reload"
 	"github.com/txco/txco/cmd/internal/systemd"
 	"github.com/txco/txco/tlsmgr"
 )
@@ -23,7 +24,7 @@ type OptionError struct{ error }
 
 // ServeOptions describe a host that listens on a port.
 type ServeOptions struct {
-	// Host needs a Logger. Serve fills in its Token, TLS and Observer.
+	// Host needs a Logger. Serve gives it its tokens, TLS and Observer.
 	Host channel.HostOptions
 
 	Listen      endpoint.Address
@@ -31,6 +32,9 @@ type ServeOptions struct {
 	TokenFile   string        // "" is the environment's token, else the minted one
 	MetricsAddr string        // "" is no metrics
 	DataDir     string
+
+	Reloads         *reload.Watcher
+	DroppedLogLines func() uint64
 }
 
 // server is a host with all that it has loaded and bound.
@@ -79,6 +83,7 @@ func Serve(ctx context.Context, o ServeOptions) error {
 	}
 	s.log.Info("ready")
 	defer systemd.Supervise(ctx, s.log, func() {})()
+	defer o.Reloads.Serve(ctx, s.log, s.reloadSteps(o)...)()
 	accept(ctx, s.socket, log, func(conn *net.TCPConn) {
 		_ = s.host.ServeConn(ctx, conn) // it has logged the error
 	})
@@ -90,24 +95,43 @@ func (s *server) load(o ServeOptions) (err error) {
 	if o.Host.TLS, err = s.loadCertificates(o); err != nil {
 		return err
 	}
-	// The token exists before the port does, for a client that is waiting for both.
-	secret, err := givenToken(o.TokenFile)
-	if err == nil && secret == (token{}) {
-		secret, err = mintedToken(o.DataDir)
-	}
-	if err != nil {
-		return err
-	}
-	o.Host.Token, s.tokenFrom = secret.value, secret.source
 	if o.MetricsAddr != "" {
 		s.counts = metrics.New(o.Host.Version)
 		s.counts.Certificates(s.certs, s.selfSigned)
+		s.counts.DroppedLogLines(o.DroppedLogLines)
+		s.counts.Reloads(o.Reloads.Succeeded)
 		o.Host.Observer = s.counts.Host()
 	}
 	if s.host, err = channel.NewHost(o.Host); err != nil {
 		return OptionError{err}
 	}
-	return nil
+	// The token exists before the port does, for a client that is waiting for both.
+	s.tokenFrom, err = s.loadTokens(o)
+	return err
+}
+
+// loadTokens gives the host its tokens, and returns where they came from.
+func (s *server) loadTokens(o ServeOptions) (source string, err error) {
+	t, err := hostTokens(o.TokenFile, o.DataDir)
+	if err != nil {
+		return "", err
+	}
+	if t.anyShorterThan(soundTokenChars) {
+		s.log.Warn("a token is short enough to be guessed; replace it with one from `openssl rand -hex 32`", zap.String("token_from", t.source))
+	}
+	s.host.SetTokens(t.values...)
+	return t.source, nil
+}
+
+func (s *server) reloadSteps(o ServeOptions) []reload.Step {
+	steps := []reload.Step{{Flag: "--token-file", Apply: func() error {
+		_, err := s.loadTokens(o)
+		return err
+	}}}
+	if s.certs != nil {
+		steps = append(steps, reload.Step{Flag: "--tls-cert", Apply: s.certs.Reload})
+	}
+	return steps
 }
 
 func (s *server) loadCertificates(o ServeOptions) (_ *tls.Config, err error) {
@@ -125,7 +149,7 @@ func (s *server) loadCertificates(o ServeOptions) (_ *tls.Config, err error) {
 	if s.selfSigned, err = tlsmgr.SelfSigned(o.DataDir); err != nil {
 		return nil, err
 	}
-	return &tls.Config{Certificates: []tls.Certificate{*s.selfSigned}}, nil
+	return &tls.Config{GetCertificate: tlsmgr.ByLocalName(s.selfSigned)}, nil
 }
 
 func (s *server) bind(o ServeOptions) (err error) {

@@ -2,7 +2,6 @@ package transport
 
 import (
 	"bufio"
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -10,8 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/coder/websocket"
@@ -21,11 +18,30 @@ const maxHeaderBytes = 32 << 10
 
 // Refusal is an HTTP status in place of the upgrade.
 type Refusal struct {
-	Status int
-	Reason string
+	Status    int
+	Reason    string
+	Challenge string // the WWW-Authenticate header
+	Bare      bool   // it came as a listener's status line, not as HTTP
 }
 
-func (r *Refusal) Error() string { return fmt.Sprintf("HTTP %d: %s", r.Status, r.Reason) }
+func (r *Refusal) Error() string {
+	if r.Bare {
+		return fmt.Sprintf("%d %s", r.Status, r.Reason)
+	}
+	return fmt.Sprintf("HTTP %d: %s", r.Status, r.Reason)
+}
+
+// Send answers on conn, which the caller then closes.
+func (r *Refusal) Send(conn net.Conn) {
+	w := &response{conn: conn, header: http.Header{}}
+	if r.Challenge != "" {
+		w.header.Set("WWW-Authenticate", r.Challenge)
+	}
+	if r.Status == http.StatusTooManyRequests || r.Status == http.StatusServiceUnavailable {
+		w.header.Set("Retry-After", "1")
+	}
+	http.Error(w, r.Reason, r.Status)
+}
 
 // AcceptOptions configures Accept.
 type AcceptOptions struct {
@@ -49,6 +65,11 @@ func Accept(conn net.Conn, options AcceptOptions) (Transport, error) {
 	}
 	w.in = bufio.NewReader(io.LimitReader(w.conn, maxHeaderBytes))
 	request, err := http.ReadRequest(w.in)
+	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
+		refusal := &Refusal{Status: http.StatusBadRequest, Reason: "this port speaks TLS: write wss:// in the URL"}
+		refusal.Send(s)
+		return nil, refusal
+	}
 	if err != nil {
 		if !errors.Is(err, io.EOF) {
 			http.Error(w, "expected a WebSocket upgrade request", http.StatusBadRequest)
@@ -56,10 +77,7 @@ func Accept(conn net.Conn, options AcceptOptions) (Transport, error) {
 		return nil, withoutInput(err)
 	}
 	if refusal := options.Admit(request); refusal != nil {
-		if refusal.Status == http.StatusUnauthorized {
-			w.header.Set("WWW-Authenticate", "Bearer")
-		}
-		http.Error(w, refusal.Reason, refusal.Status)
+		refusal.Send(w.conn)
 		return nil, refusal
 	}
 	ws, err := websocket.Accept(w, request, &websocket.AcceptOptions{InsecureSkipVerify: true}) // Admit judged the Origin
@@ -104,62 +122,4 @@ func (r *response) WriteHeader(status int) {
 
 func (r *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	return acceptedConn{r.conn}, bufio.NewReadWriter(r.in, bufio.NewWriter(r.conn)), nil
-}
-
-// DialOptions configures Dial.
-type DialOptions struct {
-	Token     string
-	TLS       *tls.Config // nil for the defaults
-	Keepalive time.Duration
-}
-
-// Dial opens a WebSocket, through the proxy that the environment names, if any.
-// A host's refusal is a *Refusal. No error shows the token.
-func Dial(ctx context.Context, target url.URL, options DialOptions) (Transport, error) {
-	header := http.Header{}
-	if options.Token != "" {
-		// Hosts differ in which of the two they read.
-		header.Set("Authorization", "Bearer "+options.Token)
-		query := target.Query()
-		query.Set("tkn", options.Token)
-		target.RawQuery = query.Encode()
-	}
-	var dialed atomic.Pointer[socket]
-	rounds := &http.Transport{
-		Proxy:           http.ProxyFromEnvironment,
-		TLSClientConfig: options.TLS,
-		DialContext: func(_ context.Context, network, address string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(ctx, network, address)
-			if err != nil {
-				return nil, err
-			}
-			dialed.Store(newSocket(conn))
-			return dialed.Load(), nil
-		},
-	}
-	client := &http.Client{
-		Transport:     upgrader{rounds},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-	ws, reply, err := websocket.Dial(ctx, target.String(), &websocket.DialOptions{HTTPClient: client, HTTPHeader: header}) //nolint:bodyclose // the library does
-	if err == nil {
-		return newWebSocket(ws, dialed.Load(), options.Keepalive), nil
-	}
-	if s := dialed.Load(); s != nil {
-		s.Close() // net/http would go on with a handshake that nobody waits for
-	}
-	proxied := ""
-	if proxy, _ := rounds.Proxy(&http.Request{URL: &url.URL{Scheme: strings.Replace(target.Scheme, "ws", "http", 1), Host: target.Host}}); proxy != nil {
-		proxied = ", through or from the proxy " + proxy.Host
-	}
-	if reply != nil && reply.StatusCode != http.StatusSwitchingProtocols {
-		return nil, &Refusal{reply.StatusCode, http.StatusText(reply.StatusCode) + proxied}
-	}
-	if inURL, ok := errors.AsType[*url.Error](err); ok {
-		err = inURL.Err
-	}
-	if errors.Is(err, io.EOF) && target.Scheme == "ws" {
-		err = errors.New("the host hung up, as one that expects wss:// would")
-	}
-	return nil, fmt.Errorf("%w%s", err, proxied)
 }

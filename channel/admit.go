@@ -1,0 +1,125 @@
+package channel
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/channel/internal/policy"
+	"github.com/txco/txco/channel/internal/transport"
+)
+
+// Gate decides who may connect to a Host, and makes their connections.
+type Gate interface {
+	// Admit judges the token of an upgrade request, which is "" if it has none.
+	Admit(token string) bool
+	// Dial is called for each channel, several at once. An error that matches
+	// ErrDenied is a refusal. The client is not told the error's text, unless it is
+	// an *UnavailableError.
+	Dial(ctx context.Context, host string, port uint16) (net.Conn, error)
+}
+
+// ConnOptions take the place of a Host's Gate and Logger for one client. A nil
+// field leaves the Host's own in force.
+type ConnOptions struct {
+	// Admit is Gate.Admit with a reason. An *UnavailableError has the client try
+	// again, and any other error refuses its token.
+	Admit func(token string) error
+	// Dial is Gate.Dial.
+	Dial   func(ctx context.Context, host string, port uint16) (net.Conn, error)
+	Logger *zap.Logger
+}
+
+// UnavailableError turns a client or a channel away for now, through no fault of
+// its token or its destination.
+type UnavailableError struct {
+	// RateLimited makes the status of a refused upgrade 429 instead of 503.
+	RateLimited bool
+	// Reason is told to the client.
+	Reason string
+}
+
+func (e *UnavailableError) Error() string { return e.Reason }
+
+// fixedGate is the Gate of a list of tokens and an allow list.
+type fixedGate struct {
+	policy.List
+	digests atomic.Pointer[[][sha256.Size]byte]
+}
+
+func (g *fixedGate) setTokens(tokens ...string) {
+	var digests [][sha256.Size]byte
+	for _, token := range tokens {
+		if token != "" {
+			digests = append(digests, sha256.Sum256([]byte(token)))
+		}
+	}
+	g.digests.Store(&digests)
+}
+
+// Admit compares digests, so that not even the length shows in the time taken.
+func (g *fixedGate) Admit(presented string) bool {
+	got, matches := sha256.Sum256([]byte(presented)), 0
+	for _, want := range *g.digests.Load() {
+		matches |= subtle.ConstantTimeCompare(got[:], want[:])
+	}
+	return matches == 1
+}
+
+// complete fills in the Host's own Gate and Logger.
+func (h *Host) complete(o ConnOptions) ConnOptions {
+	if o.Admit == nil {
+		o.Admit = func(token string) error {
+			if !h.options.Gate.Admit(token) {
+				return ErrUnauthorized
+			}
+			return nil
+		}
+	}
+	if o.Dial == nil {
+		o.Dial = h.options.Gate.Dial
+	}
+	if o.Logger == nil {
+		o.Logger = h.options.Logger
+	}
+	return o
+}
+
+// judge returns why a request may not be upgraded, or nil.
+func (h *Host) judge(r *http.Request, admit func(token string) error) *transport.Refusal {
+	for _, origin := range r.Header.Values("Origin") {
+		listed := func(allowed string) bool { return strings.EqualFold(strings.TrimSuffix(allowed, "/"), origin) }
+		if !slices.ContainsFunc(h.options.AllowOrigins, listed) {
+			return &transport.Refusal{Status: http.StatusForbidden, Reason: "this Origin is not in the host's --allow-origin"}
+		}
+	}
+	err := admit(presentedToken(r))
+	unavailable, passing := errors.AsType[*UnavailableError](err)
+	switch {
+	case err == nil:
+		return nil
+	case passing && unavailable.RateLimited:
+		return &transport.Refusal{Status: http.StatusTooManyRequests, Reason: unavailable.Reason}
+	case passing:
+		return &transport.Refusal{Status: http.StatusServiceUnavailable, Reason: unavailable.Reason}
+	}
+	return &transport.Refusal{Status: http.StatusUnauthorized, Reason: "wrong or missing token", Challenge: "Bearer"}
+}
+
+// presentedToken prefers the protocol's own place for it, since a proxy on the way
+// may use the header for credentials of its own.
+func presentedToken(r *http.Request) string {
+	scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if token := r.URL.Query().Get("tkn"); token != "" || !strings.EqualFold(scheme, "Bearer") {
+		return token
+	}
+	return strings.TrimSpace(bearer)
+}

@@ -1,0 +1,174 @@
+package channel
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+// front stands before a host, as a proxy does, and notes how each request shows its token.
+type front struct {
+	url string
+
+	mu     sync.Mutex
+	shown  []string
+	answer func(*http.Request) string // "" passes the request on
+}
+
+func startFront(t *testing.T, answer func(*http.Request) string) *front {
+	f, host := &front{answer: answer}, newHost(t, HostOptions{})
+	f.url = "ws://" + serve(t, func(conn *net.TCPConn) {
+		defer conn.Close()
+		var read strings.Builder
+		r, err := http.ReadRequest(bufio.NewReader(io.TeeReader(conn, &read)))
+		if err != nil {
+			return
+		}
+		f.mu.Lock()
+		f.shown = append(f.shown, r.Header.Get("Authorization")+"?"+r.URL.RawQuery)
+		text := f.answer(r)
+		f.mu.Unlock()
+		if text != "" {
+			_, _ = io.WriteString(conn, text)
+			return
+		}
+		_ = host.ServeConn(t.Context(), replayed{conn, io.MultiReader(strings.NewReader(read.String()), conn)})
+	})
+	return f
+}
+
+func (f *front) requests() []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.shown)
+}
+
+type replayed struct {
+	net.Conn
+	in io.Reader
+}
+
+func (r replayed) Read(p []byte) (int, error) { return r.in.Read(p) }
+
+func refusal(status int, headers ...string) string {
+	return fmt.Sprintf("HTTP/1.1 %d No\r\n%s\r\n", status, strings.Join(append(headers, "Content-Length: 0\r\n"), "\r\n"))
+}
+
+func TestTokenStaysOutOfTheQuery(t *testing.T) {
+	t.Parallel()
+	const bearer, query = "Bearer secret?", "Bearer secret?tkn=secret"
+	for name, c := range map[string]struct {
+		withoutQuery string
+		want         []string
+		err          error
+	}{
+		"a host that reads the header": {"", []string{bearer}, nil},
+		"another vendor's 403":         {refusal(403), []string{bearer, query}, nil},
+		"another vendor's 401":         {refusal(401), []string{bearer, query}, nil},
+		"a challenge":                  {refusal(401, "WWW-Authenticate: Bearer"), []string{bearer}, ErrUnauthorized},
+		"a challenge among others":     {refusal(403, `WWW-Authenticate: Digest realm="a", bearer realm="b"`), []string{bearer}, ErrUnauthorized},
+		"a proxy's login":              {refusal(401, `WWW-Authenticate: Basic realm="a"`), []string{bearer}, ErrUnauthorized},
+	} {
+		f := startFront(t, func(r *http.Request) string {
+			if r.URL.Query().Has("tkn") {
+				return ""
+			}
+			return c.withoutQuery
+		})
+		_, err := startClient(t, ClientOptions{URL: f.url, Token: testToken}).Dial(t.Context(), serve(t, echo))
+		if got := f.requests(); !errors.Is(err, c.err) || !slices.Equal(got, c.want) {
+			t.Errorf("%s: got %v after %q, want %v after %q", name, err, got, c.err, c.want)
+		}
+	}
+}
+
+func TestPassingRefusalsAreExplainedAndRetried(t *testing.T) {
+	t.Parallel()
+	const text = "HTTP/1.1 503 No\r\nContent-Type: text/plain\r\n\r\n"
+	for _, c := range []struct{ answer, want string }{
+		{refusal(502), "a proxy in front of the host cannot reach it (HTTP 502"},
+		{refusal(429), "no client for now (HTTP 429"},
+		{refusal(404), "check the URL"},
+		{"HTTP/1.1 103 Early Hints\r\n\r\n" + refusal(503), "not available (HTTP 503"},
+		{text + "back soon\n", "(HTTP 503: back soon)"},
+		{text + "\x1b[2J", "(HTTP 503: Service Unavailable)"},
+		{text + "you sent secret", "(HTTP 503: Service Unavailable)"},
+		{"403 suspended\n", "no client for now (403 suspended)"},
+		{"Bearer secret\n", "not HTTP"},
+	} {
+		answers := []string{c.answer, ""}
+		f := startFront(t, func(*http.Request) (next string) {
+			next, answers = answers[0], answers[1:]
+			return next
+		})
+		failures := make(chan error, 1)
+		client := startClient(t, ClientOptions{URL: f.url, Token: testToken, OnFailure: func(err error) { failures <- err }})
+		wantEcho(t, dial(t, client, serve(t, echo)), noise(10))
+		client.Close()
+		got := (<-failures).Error() + fmt.Sprint(f.requests())
+		if !strings.Contains(got, c.want) || strings.Contains(got, "wss://") || strings.Contains(got, "tkn") {
+			t.Errorf("%q: got %s, want %q", c.answer, got, c.want)
+		}
+	}
+}
+
+func TestConnectedClientOutlivesAProxysRefusal(t *testing.T) {
+	t.Parallel()
+	answers := []string{"", refusal(403), refusal(401), "", refusal(401, "WWW-Authenticate: Bearer")}
+	f := startFront(t, func(*http.Request) (next string) {
+		next, answers = answers[0], answers[1:]
+		return next
+	})
+	client, destination := startClient(t, ClientOptions{URL: f.url, Token: testToken}), serve(t, echo)
+	for range 2 {
+		wantEcho(t, dial(t, client, destination), noise(10))
+		link, err := client.await(t.Context(), nil)
+		check(t, err)
+		link.Close(errors.New("cut by the test"))
+	}
+	<-client.Done()
+	if got := f.requests(); !errors.Is(client.Err(), ErrUnauthorized) || !slices.Equal(got, slices.Repeat([]string{"Bearer secret?"}, 5)) {
+		t.Errorf("ended with %v after %q", client.Err(), got)
+	}
+}
+
+func TestUnavailableCostsOnlyWhatWasAskedFor(t *testing.T) {
+	t.Parallel()
+	host, destination := newHost(t, HostOptions{}), serve(t, echo)
+	var upgrades atomic.Int32
+	options := ConnOptions{
+		Admit: func(string) error {
+			if upgrades.Add(1) == 1 {
+				return &UnavailableError{RateLimited: true, Reason: "slow down"}
+			}
+			return nil
+		},
+		Dial: func(ctx context.Context, _ string, port uint16) (net.Conn, error) {
+			if port == 1 {
+				return nil, fmt.Errorf("%w: private detail", &UnavailableError{Reason: "come back"})
+			}
+			return new(net.Dialer).DialContext(ctx, "tcp", destination)
+		},
+	}
+	address := serve(t, func(conn *net.TCPConn) { _ = host.ServeConnWith(t.Context(), conn, options) })
+	failures := make(chan error, 8)
+	client := startClient(t, ClientOptions{URL: "ws://" + address, OnFailure: func(err error) { failures <- err }})
+	conn := dial(t, client, "localhost:2")
+	if err := <-failures; !strings.Contains(err.Error(), "HTTP 429: slow down") {
+		t.Errorf("the upgrade failed with %v", err)
+	}
+	_, err := client.Dial(t.Context(), "localhost:1")
+	if !errors.Is(err, ErrUnreachable) || !strings.Contains(err.Error(), "come back") || strings.Contains(err.Error(), "private") {
+		t.Errorf("the channel failed with %v", err)
+	}
+	wantEcho(t, conn, noise(10))
+}
