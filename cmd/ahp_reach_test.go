@@ -125,3 +125,15 @@ func TestAHPForwardBindsBothLoopbacks(t *testing.T) {
 		t.Errorf("%d ports are on ::1, want all but the one that names 127.0.0.1", n)
 	}
 }
+
+func TestAHPHandlerTellsItsTenantOfADeadDestination(t *testing.T) {
+	s := newSite(t)
+	closed := s.closedPort()
+	s.write("OPS/gate/_ahp/100/allow.txcl", `EMIT @ahp.res.allow = true`)
+	p := s.start("serve", "--tcp-listen-addrs", "127.0.0.1:0;handler=ahp", "--ingress-listeners", "default=gate/_ahp", "--egress-allow-cidrs", closed)
+	s.run("push", "gate/_ahp")
+	s.ahpDial("", "ws://"+p.addrs["default"], closed).failed("could not open")
+	if shown := s.run("errors"); !strings.Contains(shown, "could not be opened") || !strings.Contains(shown, closed) {
+		t.Errorf("txco errors printed %q", shown)
+	}
+}

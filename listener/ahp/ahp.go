@@ -19,6 +19,7 @@ import (
 	"github.com/txco/txco/channel"
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route/egress"
+	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -127,6 +128,9 @@ func (c *client) dial(ctx context.Context, host string, port uint16) (net.Conn, 
 	if err != nil && c.token != "" && strings.Contains(err.Error(), c.token) {
 		// The error is logged, and a rule may have made the address from the token.
 		err = errors.New(strings.ReplaceAll(err.Error(), c.token, "[REDACTED]"))
+	}
+	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
+		c.rc.Report(errlog.Unreachable, "a channel that the stack allowed could not be opened; check its destination and the egress policy", fmt.Sprintf("%.300q", err))
 	}
 	if denied {
 		err = fmt.Errorf("%w: %w", channel.ErrDenied, err)
