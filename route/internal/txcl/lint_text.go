@@ -2,8 +2,10 @@ package txcl
 
 import (
 	"encoding/base64"
+	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -38,16 +40,27 @@ func (l *linter) escapes(literal *syntax.Literal) {
 		isWord := len(match) == 3 && unicode.IsLetter(rune(match[1]))
 		return !isWord && (!mayBeJSON || !strings.ContainsAny(match[1:2], "ubf"))
 	})
-	fix := `for a byte, use &unhex("0b"), as in &b64encode(&concat(&unhex("0b"), "text"))`
-	switch {
-	case escape == "":
+	if escape == "" {
 		return
-	case escape[1] == 'x':
-		fix = strings.ReplaceAll(fix, "0b", escape[2:])
-	case escape[1] == 'u' || escape[1] == '\'':
-		fix = "write the character itself"
+	}
+	fix := "write the character itself"
+	if escape[1] != 'u' && escape[1] != '\'' {
+		fix = fmt.Sprintf(`for the byte, use &unhex("%02x"), as in &b64encode(&concat(&unhex("%02[1]x"), "text"))`, byteOf(escape))
 	}
 	l.warnf(literal, `%s is no escape, so its backslash stays; %s, or write \\ for a backslash`, escape, fix)
+}
+
+// byteOf returns the byte that an escape stands for in C.
+func byteOf(escape string) byte {
+	if i := strings.IndexByte("abefv", escape[1]); i >= 0 {
+		return "\a\b\x1b\f\v"[i]
+	}
+	digits, base := escape[1:], 8
+	if escape[1] == 'x' {
+		digits, base = escape[2:], 16
+	}
+	n, _ := strconv.ParseUint(digits, base, 8)
+	return byte(n)
 }
 
 func (l *linter) pattern(literal *syntax.Literal) {
