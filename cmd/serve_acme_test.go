@@ -92,3 +92,21 @@ func TestVerifiedHostnameGetsACertificate(t *testing.T) {
 		})
 	}
 }
+
+func TestRestartsDoNotAddFailedValidations(t *testing.T) {
+	s := newSite(t)
+	routes, flags := s.authority()
+	stranger := httptest.NewServer(http.NotFoundHandler())
+	defer stranger.Close()
+	api, _ := s.pebble(stranger.Listener.Addr().String(), stranger.Listener.Addr().String())
+	routes.Handle("/", api)
+	args := append([]string{"serve", "--tcp-listen-addrs", "127.0.0.1:0;tls", "--acme-http-addr", "127.0.0.1:0"}, flags...)
+	for i, want := range []string{`"retry_in":"1m0s"`, "3 validations have failed", "certificate order postponed"} {
+		p := s.start(args...)
+		if i == 0 {
+			s.run("hostnames", "add", "shop.test", "--stack", "shop", "--verified")
+		}
+		p.stderr.await(want)
+		p.stop(sigterm)
+	}
+}
