@@ -41,6 +41,9 @@ func newStatus(g *globals) *cobra.Command {
 				sayTerms(c, t)
 			}
 		}
+		if status.StoreFault != "" {
+			say(c, "%s", status.StoreFault)
+		}
 		if status.Draining {
 			say(c, "draining: new connections are turned away")
 		}

@@ -38,9 +38,9 @@ func (s *site) startOnFilledStore() *process {
 	return s.start(args...)
 }
 
-// overwrite changes the bytes of a file in place. An offset below 0 is from its end.
-func (s *site) overwrite(name string, offset int64, text []byte) {
-	f, err := os.OpenFile(s.dataFile(name), os.O_WRONLY, 0)
+// overwrite changes bytes of the database in place. An offset below 0 is from its end.
+func (s *site) overwrite(offset int64, text []byte) {
+	f, err := os.OpenFile(s.dataFile("txco.db"), os.O_WRONLY, 0)
 	s.must(err)
 	defer f.Close()
 	info, err := f.Stat()
@@ -67,7 +67,7 @@ func TestAStoreThatFailsWhileServing(t *testing.T) {
 			whole, err := os.ReadFile(s.dataFile("txco.db"))
 			s.must(err)
 			harm(s)
-			return func() { s.overwrite("txco.db", 0, whole) }
+			return func() { s.overwrite(0, whole) }
 		}
 	}
 	for name, c := range map[string]struct {
@@ -85,8 +85,8 @@ func TestAStoreThatFailsWhileServing(t *testing.T) {
 		}, "deleted or replaced", true},
 		"the file is emptied": {inPlace(func(s *site) { s.must(os.Truncate(s.dataFile("txco.db"), 0)) }), "damaged", true},
 		"the file is cut":     {inPlace(func(s *site) { s.must(os.Truncate(s.dataFile("txco.db"), 8192)) }), "damaged", true},
-		"the header is lost":  {inPlace(func(s *site) { s.overwrite("txco.db", 0, garbage) }), "damaged", true},
-		"a page is lost":      {inPlace(func(s *site) { s.overwrite("txco.db", -8192, garbage) }), "damaged", false},
+		"the header is lost":  {inPlace(func(s *site) { s.overwrite(0, garbage) }), "damaged", true},
+		"a page is lost":      {inPlace(func(s *site) { s.overwrite(-8192, garbage) }), "damaged", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
@@ -120,6 +120,9 @@ func TestADeletedStoreCanStillBeBackedUp(t *testing.T) {
 	s.must(p.exchange("x", `{"n":1}`))
 	s.must(os.Remove(s.dataFile("txco.db")))
 	p.stderr.await("store failing")
+	if out := s.run("status"); !strings.Contains(out, "deleted or replaced") {
+		t.Errorf("status hides the fault:\n%s", out)
+	}
 	s.run("backup", "saved.db")
 	p.stop(sigterm)
 	s.must(os.RemoveAll(s.dataDir))
@@ -185,7 +188,7 @@ func TestALostStoreIsNotBegunAgain(t *testing.T) {
 		}, "txco.db is empty"},
 		"overwritten": {func(s *site) {
 			remove(s, "txco.db-wal")
-			s.overwrite("txco.db", 0, garbage)
+			s.overwrite(0, garbage)
 		}, "txco.db is damaged"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -203,7 +206,7 @@ func TestALostStoreIsNotBegunAgain(t *testing.T) {
 func TestDamageBetweenRunsIsFound(t *testing.T) {
 	s := newSite(t)
 	s.startOnFilledStore().stop(sigterm)
-	s.overwrite("txco.db", -8192, garbage)
+	s.overwrite(-8192, garbage)
 	p := s.start(serveShop("--metrics-addr", "127.0.0.1:0")...)
 	p.stderr.seen = 0 // it may be found before the daemon is ready
 	p.stderr.await("store failing.*damaged")

@@ -148,6 +148,8 @@ type Status struct {
 	Errors int `json:"errors"`
 	// Terms are those of each tenant that was asked about.
 	Terms []route.Tenant `json:"terms"`
+	// StoreFault is why the store cannot keep what it is given, if it cannot.
+	StoreFault string `json:"store_fault,omitempty"`
 }
 
 // Listener is a listener and its ingress route, if it has one.

@@ -61,6 +61,9 @@ func (s *server) status(ctx context.Context, sc scope, _ none) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
+	if fault := s.Router.Health(); fault != nil {
+		status.StoreFault = fault.Error()
+	}
 	for _, info := range s.Head.Listeners() {
 		status.Listeners = append(status.Listeners, Listener{Info: info, Route: s.Router.ListenerRoute(info.Name)})
 	}
