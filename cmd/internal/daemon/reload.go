@@ -38,6 +38,13 @@ func (n *Node) reloadSteps(o *Options) []reload.Step {
 	if n.adminPort != nil {
 		reread("--admin-token-file", o.Files.AdminToken, n.reloadAdminToken)
 	}
+	if p := o.Route.Postgres; p != nil && p.PasswordSource != nil {
+		// The store reads it for each connection; this tells of a broken file now.
+		steps = append(steps, reload.Step{Flag: "--store-password-file", Apply: func() error {
+			_, err := p.PasswordSource.Password()
+			return err
+		}})
+	}
 	if n.certs != nil {
 		steps = append(steps, reload.Step{Flag: "--tls-cert or --acme-ca-root-file", Apply: n.certs.Reload})
 	}
