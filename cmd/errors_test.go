@@ -143,7 +143,9 @@ func TestErrorsShowARelayThatReachedNobody(t *testing.T) {
 	p := s.start("serve", "--tcp-listen-addrs", "127.0.0.1:0;handler=forward", "--ingress-listeners", "default=shop/_forward", "--egress-allow-cidrs", "127.0.0.1")
 	s.write("OPS/shop/_forward/100/to.txcl", `EMIT @forward.res.to = "`+s.closedPort()+`"`)
 	s.run("push", "shop/_forward")
-	_, _ = s.dial(p.addrs["default"], "").r.ReadByte()
+	if conn, err := net.Dial("tcp", p.addrs["default"]); err == nil { // the reset may overtake the connect
+		defer conn.Close()
+	}
 	p.stderr.await("connection closed")
 	s.expectError(errlog.Unreachable, "refused")
 }
