@@ -29,6 +29,8 @@ func tlsConfig(spec Spec, opts *Options) (_ *tls.Config, err error) {
 	switch {
 	case !spec.TLS:
 		return nil, nil
+	case spec.SelfSigned && opts.GetSelfSigned != nil:
+		config.GetCertificate = opts.GetSelfSigned
 	case spec.SelfSigned && opts.SelfSigned == nil:
 		return nil, errors.New(";self-signed needs Options.SelfSigned")
 	case spec.SelfSigned:

@@ -95,6 +95,10 @@ func (n *Node) loadCertificates(o *Options) (err error) {
 		if o.Listen.SelfSigned, err = tlsmgr.SelfSigned(o.CertDir); err != nil {
 			return err
 		}
+		o.Listen.GetSelfSigned = tlsmgr.ByLocalName(o.Listen.SelfSigned)
+		if len(o.Listen.SelfSigned.Certificate) == 1 {
+			n.logger.Info("OpenSSL and curl will refuse tls/self-signed.pem for NAME.localhost; to mend that, delete it, restart, and have clients trust the new one")
+		}
 	}
 	if n.certs, err = o.newManager(n.Router, n.logger); n.certs != nil {
 		o.Listen.GetCertificate = n.certs.GetCertificate
@@ -108,7 +112,7 @@ func httpsConfig(a endpoint.Address, certs *listener.Options) *tls.Config {
 	case !a.TLS:
 		return nil
 	case a.SelfSigned:
-		return &tls.Config{Certificates: []tls.Certificate{*certs.SelfSigned}}
+		return &tls.Config{GetCertificate: certs.GetSelfSigned}
 	}
 	// net/http closes a connection that has agreed on a protocol it does not know,
 	// which is all that a TLS-ALPN-01 challenge needs.

@@ -23,6 +23,7 @@ import (
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/cmd/internal/workspace"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/tlsmgr"
 )
 
 // Options describe what to serve and where.
@@ -87,6 +88,14 @@ func Run(ctx, abort context.Context, o Options) error {
 			return err
 		}
 		defer os.RemoveAll(s.Node.CertDir)
+	}
+
+	added, err := tlsmgr.AddLocalCA(s.Node.CertDir)
+	if err != nil {
+		return err
+	}
+	if added {
+		s.say("tls/self-signed.pem in %s now vouches for each NAME.localhost; replace any copy that a client trusts", s.Node.CertDir)
 	}
 
 	store := filepath.Join(s.Node.CertDir, storeFolder)
