@@ -33,6 +33,24 @@ func TestAHPUpgradeOverTheRate(t *testing.T) {
 	n.saveTenant(route.Tenant{Rate: 0.001, Burst: 1}) // enough for the connect run alone
 	n.dial().send(upgradeRequest).expectHTTP(http.StatusTooManyRequests, "rate_limited")
 	n.closed(reasonDenied).mentions(t, "429")
+	n.dial().send(upgradeRequest).expectHTTP(http.StatusTooManyRequests, "rate_limited") // and now not for that
+	n.saveTenant(route.Tenant{Suspended: true})
+	n.dial().send(upgradeRequest).expectHTTP(http.StatusServiceUnavailable, "suspended")
+}
+
+func TestAHPChannelOverTheRate(t *testing.T) {
+	t.Parallel()
+	b := newBackend(t)
+	n := startAHP(t, b.addr, `EMIT @ahp.res.allow = true`)
+	n.saveTenant(route.Tenant{Rate: 0.001, Burst: 3}) // to connect, upgrade and open one
+	tunnel := n.tunnel("")
+	conn, far := must(tunnel.Dial(t.Context(), b.addr)), b.accept()
+	_, err := tunnel.Dial(t.Context(), b.addr)
+	if err == nil || !strings.Contains(err.Error(), "not available for now: rate_limited") {
+		t.Errorf("a second channel: %v", err)
+	}
+	must(io.WriteString(conn, "still open"))
+	far.expect("still open")
 }
 
 func TestAHPWhenAnOpFails(t *testing.T) {

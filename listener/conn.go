@@ -68,9 +68,17 @@ func (c *conn) open(refusal error) error {
 		err = c.connect(observed)
 	}
 	if denied, ok := errors.AsType[*tcp.DeniedError](err); ok && !c.listener.spec.Passthrough {
-		_ = c.say([]byte(denied.Error() + "\n")) // the denial is the reason, heard or not
+		_ = c.say(c.refusal(denied)) // the denial is the reason, heard or not
 	}
 	return err
+}
+
+// refusal words a denial in the handler's protocol, or else as a status line.
+func (c *conn) refusal(denied *tcp.DeniedError) []byte {
+	if handler, ok := c.listener.handler.(tcp.Refuser); ok {
+		return handler.Refusal(denied)
+	}
+	return []byte(denied.Error() + "\n")
 }
 
 // identify learns who the client is, and returns the stream that follows.
@@ -194,7 +202,7 @@ func (c *conn) tls() tcp.TLS {
 
 func (c *conn) emit(ctx context.Context, ev tcp.Event) (processor.Result, error) {
 	res, err := c.run(ctx, route.Event{Body: ev.Body, Facts: ev.Facts, OnWait: ev.OnWait})
-	if err != nil {
+	if err != nil && !ev.KeepOpen {
 		c.stream.stopReading(err)
 	}
 	return res, err

@@ -46,8 +46,7 @@ type handler struct {
 type client struct {
 	unit *processor.Unit
 	rc   tcp.RoutedConn
-	// ctx is for events: a channel that is abandoned must not cancel a run, since
-	// that would end the connection.
+	// ctx is for events: a run goes to its end even if its channel is abandoned.
 	ctx     context.Context
 	token   string
 	refusal error // why the upgrade was refused, for the close line
@@ -67,6 +66,18 @@ func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 	return cmp.Or(c.refusal, err)
 }
 
+// Refusal answers in HTTP. A suspension's own status could pass for a refused
+// token, so all but the rate limit are 503, which a client retries.
+func (h *handler) Refusal(denied *tcp.DeniedError) []byte {
+	status := http.StatusServiceUnavailable
+	if denied.Status == http.StatusTooManyRequests {
+		status = denied.Status
+	}
+	body := denied.Reason + "\n"
+	return fmt.Appendf(nil, "HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nRetry-After: 1\r\nConnection: close\r\n\r\n%s",
+		status, http.StatusText(status), len(body), body)
+}
+
 func (h *handler) hostOf(tenant string) (*channel.Host, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -83,7 +94,7 @@ func (c *client) ask(facts map[string]any) (processor.Payload, error) {
 	if c.token != "" {
 		facts["token"] = c.token
 	}
-	res, err := c.rc.Emit(c.ctx, tcp.Event{Facts: facts})
+	res, err := c.rc.Emit(c.ctx, tcp.Event{Facts: facts, KeepOpen: true})
 	verdict := res.Payload.Get("@ahp.res")
 	if err == nil && res.Status != "ok" && !verdict.Get("allow").Exists() {
 		err = errUndecided
@@ -116,6 +127,9 @@ func (c *client) admit(token string) error {
 
 func (c *client) dial(ctx context.Context, host string, port uint16) (net.Conn, error) {
 	verdict, err := c.ask(map[string]any{"phase": "open", "host": host, "port": int(port)})
+	if denied, ok := errors.AsType[*tcp.DeniedError](err); ok {
+		c.rc.Report(errlog.Refused, "a channel was turned away with "+denied.Error(), "")
+	}
 	if err != nil {
 		return nil, unavailable(err)
 	}

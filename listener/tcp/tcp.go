@@ -30,6 +30,12 @@ type Handler interface {
 	ServeConn(ctx context.Context, rc RoutedConn) error
 }
 
+// A Refuser is a Handler whose clients cannot read the head's status line.
+type Refuser interface {
+	// Refusal returns what to send a client that is turned away before ServeConn.
+	Refusal(*DeniedError) []byte
+}
+
 // RoutedConn is a connection that has been routed, admitted and greeted. It
 // holds only what the head observed or the router decided. A handler's tests
 // may fill one in themselves.
@@ -46,8 +52,9 @@ type RoutedConn struct {
 	Tenant, Stack, Host string
 
 	// Emit runs an event in the pinned stack, if that route still stands. It may
-	// be called from several goroutines. Any error ends the connection: reads
-	// fail with it from then on, and writes still work, for a last word.
+	// be called from several goroutines. Any error ends the connection, unless
+	// the event has KeepOpen: reads fail with it from then on, and writes still
+	// work, for a last word.
 	Emit func(ctx context.Context, ev Event) (processor.Result, error)
 
 	// AddFuel charges for work done outside a run. The next event carries it.
@@ -108,6 +115,9 @@ type Event struct {
 	// OnWait, if set, is called on Emit's goroutine before the run waits for
 	// anything. A handler that batches its replies flushes them there.
 	OnWait func()
+	// KeepOpen keeps an error from ending the connection, for an event about one of
+	// several things that the connection carries.
+	KeepOpen bool
 }
 
 // DeniedError is Emit's error when admission turns an event away. Whether and
