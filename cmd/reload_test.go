@@ -100,12 +100,12 @@ func TestReloadOfRoutes(t *testing.T) {
 	p.awaitMetrics("txco_last_reload_successful 1")
 	s.dial(p.addrs["b"], "").ask("x", `{"v":2}`)
 	a.ask("x", `{"v":1}`)
-	b.send("x\n")
-	b.expectClose()
+	b.ask("x", `{"v":1}`)
 
 	routes("")
 	p.reloadRefusing()
 	s.dial(p.addrs["a"], "").expectClose()
+	a.ask("x", `{"v":1}`)
 	c.ask("x", `{"v":1}`)
 }
 

@@ -54,10 +54,9 @@ func (c *Conn) describe(facts *envelope.Conn) {
 // choice is a route, and what it rests on besides its stack being active.
 type choice struct {
 	Target
-	byHost     bool
-	byListener bool   // whether the route falls when the listener's changes
-	watched    bool   // whether the route falls when the hostname's binding changes
-	binding    Target // as it was
+	byHost  bool
+	watched bool   // whether the route falls when the hostname's binding changes
+	binding Target // as it was
 }
 
 // Connect routes a connection and runs its connect event, within timeout if that
@@ -119,7 +118,7 @@ func (r *Router) detect(t *table, c *Conn, host string) choice {
 		}
 	}
 	if target := r.ListenerRoute(c.Listener); t.stacks.Get(target) != nil {
-		return choice{Target: target, byListener: true}
+		return choice{Target: target}
 	}
 	return choice{}
 }

@@ -9,23 +9,8 @@ import (
 func (r *Router) ListenerRoute(name string) Target { return (*r.listeners.Load())[name] }
 
 // SetListeners replaces Options.Listeners, or changes nothing if a route is invalid.
-// A connection that came by a route which is gone, or which now leads elsewhere,
-// ends at its next event, as when a hostname is bound anew. No other is affected.
+// Open connections keep the route that they have.
 func (r *Router) SetListeners(routes map[string]Target) error {
-	err := r.storeListeners(routes)
-	if err != nil {
-		return err
-	}
-	// Sessions look at their route again only when the table is new.
-	r.refreshMu.Lock()
-	defer r.refreshMu.Unlock()
-	old := r.table.Load()
-	r.table.Store(old.fork(old.position))
-	close(old.replaced)
-	return nil
-}
-
-func (r *Router) storeListeners(routes map[string]Target) error {
 	for name, target := range routes {
 		if err := target.Validate(); err != nil {
 			return fmt.Errorf("the route of listener %q: %w", name, err)

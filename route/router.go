@@ -117,7 +117,7 @@ type Router struct {
 	watchers     watchers
 	bootWarnings rate.Sometimes
 
-	listeners atomic.Pointer[map[string]Target] // stored before the table that makes sessions look at it
+	listeners atomic.Pointer[map[string]Target]
 	table     atomic.Pointer[table]
 	refreshMu sync.Mutex                // held while the next table is built
 	current   atomic.Pointer[time.Time] // when the table was last known to match the store
@@ -137,7 +137,7 @@ func Open(ctx context.Context, options Options) (*Router, error) {
 	if r.logger == nil {
 		r.logger = zap.NewNop()
 	}
-	err := r.storeListeners(options.Listeners)
+	err := r.SetListeners(options.Listeners)
 	if err != nil {
 		return nil, err
 	}

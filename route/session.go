@@ -139,8 +139,7 @@ func (s *Session) pinLocked(t *table) {
 		return
 	}
 	s.serial, s.stack, s.tenant = t.serial, t.stacks.Get(s.route.Target), t.tenants.Get(s.route.Tenant)
-	moved := s.route.byListener && s.router.ListenerRoute(s.facts.Listener) != s.route.Target
-	if s.stack == nil || moved || s.route.watched && t.hosts.Get(s.facts.Host) != s.route.binding {
+	if s.stack == nil || s.route.watched && t.hosts.Get(s.facts.Host) != s.route.binding {
 		s.stack, s.serial = nil, math.MaxInt64
 	} else if s.stack.Redacts {
 		s.redacts.Store(true)

@@ -137,6 +137,7 @@ func (h *Head) byLabel(totals map[string]map[errlog.Kind]int64) map[string]map[e
 	return grouped
 }
 
+// Routed counts a connection that has found its stack.
 func (h *Head) Routed(name, tenant string) listener.WorkObserver {
 	w := h.workOf(name, tenant)
 	w.routed.Inc()
@@ -144,6 +145,7 @@ func (h *Head) Routed(name, tenant string) listener.WorkObserver {
 	return w
 }
 
+// Closed counts a connection that has ended.
 func (h *Head) Closed(c listener.Closing) {
 	if c.Tenant != "" {
 		w := h.workOf(c.Listener, c.Tenant)

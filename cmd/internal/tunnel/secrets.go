@@ -23,7 +23,7 @@ const (
 	maxTokenBytes = 4 << 10
 	// A host refuses a token under minTokenChars, which could be found by trying
 	// them all, and warns of one under soundTokenChars.
-	minTokenChars   = 6
+	minTokenChars   = 3
 	soundTokenChars = 16
 )
 
