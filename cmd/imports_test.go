@@ -25,7 +25,7 @@ var mayImport = map[string][]string{
 	// A handler of ours has what an outsider's would.
 	"listener/line":    {"listener/tcp", "route/errlog", "route/processor"},
 	"listener/echo":    {"listener/tcp", "route/processor"},
-	"listener/forward": {"listener/tcp", "route/processor"},
+	"listener/forward": {"listener/tcp", "route/errlog", "route/processor"},
 	"listener/ahp":     {"listener/tcp", "route/errlog", "route/processor", "route/egress", "channel"},
 
 	"route":                nil,

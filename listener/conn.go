@@ -240,14 +240,18 @@ func (c *conn) finish() {
 		c.listener.log.Error("panic while serving a connection", zap.String("conn", c.id), zap.Error(c.err), zap.Stack("trace"))
 	}
 	trouble := c.stream.end()
+	unread := c.stream.countUnread()
+	if c.reportUnread(unread) {
+		c.annotate(zap.Int("unread_bytes", unread))
+	}
 	if session := c.session.Load(); session != nil {
-		c.noteUnread(session)
 		session.Close()
 	}
 	roster := &c.listener.server.roster
 	roster.vacate(c)
 	c.report(explain(cmp.Or(c.err, trouble.stopped, trouble.eof()), trouble, c.listener.server.ctx.Err() != nil))
-	c.stream.hangUp(trouble)
+	discarded := c.stream.hangUp(trouble)
+	c.reportUnread(int(discarded) - unread)
 	roster.remove(c)
 }
 

@@ -1,11 +1,13 @@
 package listener
 
 import (
+	"io"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/errlog"
 )
 
 func TestLinesAreRunThoughTheClientHasLeft(t *testing.T) {
@@ -70,4 +72,22 @@ func TestReplyIsWithheldIfItsStateIsRefused(t *testing.T) {
 	c = n.dial()
 	c.reply().mentions(t, "--tcp-max-state-bytes")
 	c.expectLast("")
+}
+
+func TestInputAfterTheClosingLineIsReported(t *testing.T) {
+	errs := new(errlog.Log)
+	n := start(t, setup{
+		rules: []string{`WHEN @client.text == "quit" EMIT @tcp.res.write = b64"bye\n", @tcp.res.action = "close"`},
+		tune:  func(_ *Options, o *route.Options) { o.Errors = errs },
+	})
+	c := n.dial().send("quit\n")
+	if rest := must(io.ReadAll(c.socket)); string(rest) != "bye\n" {
+		t.Fatalf("got %q", rest)
+	}
+	check(t, c.send("late\n").socket.Close())
+	n.shutDown()
+	await(t, n.stopped)
+	if got := errs.Recent(""); len(got) != 1 || !strings.Contains(got[0].Cause, "5 bytes") {
+		t.Errorf("got %+v", got)
+	}
 }

@@ -5,10 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"go.uber.org/zap"
-
 	"github.com/txco/txco/listener/tcp"
-	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/errlog"
 )
 
@@ -60,12 +57,16 @@ func (c *conn) reportUnrouted(why reason, detail error) {
 // alertBytes is the most that TLS's closing alert takes on the wire.
 const alertBytes = 31
 
-// noteUnread accounts for input that has reached the node and will never be read.
-func (c *conn) noteUnread(session *route.Session) {
-	n := waiting(c.stream.socket)
-	if n == 0 || c.listener.tls != nil && n <= alertBytes {
-		return
+// reportUnread tells the tenant of n bytes that have reached the node and will never
+// be read, and reports whether they count as input.
+func (c *conn) reportUnread(n int) bool {
+	session := c.session.Load()
+	_, refused := errors.AsType[*tcp.DeniedError](c.err)
+	if session == nil || n <= 0 || c.listener.tls != nil && n <= alertBytes {
+		return false
 	}
-	c.annotate(zap.Int("unread_bytes", n))
-	session.Report(errlog.Dropped, "input was never read, because the connection was closed first; the client must send it again", fmt.Sprintf("%d bytes", n))
+	if !refused || c.stream.meter.in.Load() > 0 { // or the refusal says it all
+		session.Report(errlog.Dropped, "input was never read, because the connection was closed first; the client must send it again", fmt.Sprintf("%d bytes", n))
+	}
+	return true
 }

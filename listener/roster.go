@@ -132,6 +132,7 @@ func (r *roster) abort() {
 	defer r.mu.Unlock()
 	r.aborted = true
 	for c := range r.open {
+		c.stream.countUnread()
 		_ = c.stream.socket.Close()
 	}
 	for c := range r.leaving {

@@ -38,6 +38,8 @@ type stream struct {
 	draining atomic.Bool
 	ended    atomic.Bool
 
+	unread atomic.Int32 // bytes that were waiting when the head closed the socket
+
 	mu                sync.Mutex
 	readErr, writeErr error // the latest of each
 }
@@ -225,7 +227,18 @@ func (s *stream) interrupt(why error) {
 }
 
 // reset closes the socket so that the client sees an error.
-func (s *stream) reset() { abort(s.socket) }
+func (s *stream) reset() {
+	s.countUnread()
+	abort(s.socket)
+}
+
+// countUnread returns the input that is waiting, or was when the socket was closed.
+func (s *stream) countUnread() int {
+	if n := waiting(s.socket); n > 0 {
+		s.unread.Store(int32(n))
+	}
+	return int(s.unread.Load())
+}
 
 // drain stops reading and hurries writing. A handshake gets a moment to finish,
 // so that its client can be told why it is refused.
@@ -277,17 +290,19 @@ func (s *stream) end() trouble {
 
 // hangUp closes an ended stream. Closing a socket that has unread input resets
 // it, which can cost the client the last reply, so hangUp half-closes first and
-// discards input until the client closes too or lingerTimeout has passed.
-func (s *stream) hangUp(t trouble) {
+// discards input until the client closes too or lingerTimeout has passed. It
+// returns how many bytes it discarded.
+func (s *stream) hangUp(t trouble) (discarded int64) {
 	defer func() { _ = s.socket.Close() }()
 	if t.write != nil {
 		_ = s.socket.SetLinger(0) // a reply was cut short: that must not pass for a clean end
-		return
+		return 0
 	}
 	if s.conn == nil {
-		return
+		return 0
 	}
 	_ = s.socket.SetDeadline(time.Now().Add(lingerTimeout))
 	_ = s.CloseWrite() // the handler may have done so
-	_, _ = io.Copy(io.Discard, s.socket)
+	discarded, _ = io.Copy(io.Discard, s.socket)
+	return discarded
 }

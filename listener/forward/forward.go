@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/listener/tcp"
+	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -37,6 +38,9 @@ func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 	verdict := res.Payload.Get("@forward.res")
 	if len(verdict.Get("to").List()) == 0 {
 		rc.Annotate(zap.String("note", "the stack did not set @forward.res.to"))
+		if rc.Report != nil {
+			rc.Report(errlog.Unreachable, "a connection was closed, because no rule set @forward.res.to", "")
+		}
 		return nil
 	}
 

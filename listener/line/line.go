@@ -38,6 +38,7 @@ type session struct {
 	busy    time.Duration // spent in runs since the last turn was given up
 	dropped int64         // lines over the limit
 	begun   bool          // whether the client has sent anything
+	foreign bool          // whether it has been reported to speak something else
 }
 
 func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {

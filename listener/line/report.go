@@ -15,6 +15,7 @@ var strangers = []struct{ opening, cause string }{
 	{"\r\n\r\n\x00\r\nQUIT\n", "a proxy sent a PROXY header that the listener does not expect; add ;proxy=NETWORK to the listener"},
 	{"PROXY TCP", "a proxy sent a version 1 PROXY header; have it send version 2, and add ;proxy=NETWORK to the listener"},
 	{"\xff\xfe", "a client sends UTF-16; have it send UTF-8"},
+	{"\xfe\xff", "a client sends UTF-16; have it send UTF-8"},
 }
 
 // terminators names the bytes that other protocols end a message with.
@@ -33,6 +34,7 @@ func (s *session) inspect(data []byte) {
 	for _, stranger := range strangers {
 		if bytes.HasPrefix(data, []byte(stranger.opening)) {
 			s.report(errlog.Protocol, stranger.cause, "")
+			s.foreign = true
 		}
 	}
 }
@@ -65,6 +67,9 @@ func (s *session) noteLosses() {
 		return
 	}
 	s.rc.Annotate(zap.Int64("partial_line_bytes", s.lines.partial))
+	if s.foreign {
+		return
+	}
 	ending := "with no newline"
 	if name := terminators[s.lines.last]; name != "" {
 		ending = "in " + name + " and not a newline"

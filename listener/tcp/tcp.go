@@ -127,5 +127,5 @@ type DeniedError = processor.DeniedError
 // ErrShutdown is what reads return once the node has begun to shut down.
 var ErrShutdown = errors.New("shutting down")
 
-// ErrUnreachable, wrapped in ServeConn's error, says that a relay reached nobody.
+// ErrUnreachable is wrapped in ServeConn's error to say that a relay reached nobody.
 var ErrUnreachable = errors.New("no destination could be reached")

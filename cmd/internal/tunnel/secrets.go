@@ -105,7 +105,7 @@ func parseTokens(text, source string) (tokens, error) {
 			continue
 		case len(line) > maxTokenBytes || strings.ContainsFunc(line, unicode.IsControl):
 			return tokens{}, fmt.Errorf("line %d of %s is not a token: that is text, %d bytes at most", i+1, source, maxTokenBytes)
-		case several && (line[0] == '#' || strings.ContainsFunc(line, unicode.IsSpace)):
+		case several && (line[0] == '#' || strings.ContainsFunc(line, unicode.IsSpace)), strings.HasPrefix(line, "# "):
 			// A comment, or the heading of a PEM file, must not become a way in.
 			return tokens{}, fmt.Errorf("line %d of %s is not a token: write one on each line, with no spaces, labels or # comments", i+1, source)
 		}

@@ -16,6 +16,7 @@ func TestReadToken(t *testing.T) {
 		"\xff\xfea\x00b\x00\r\x00\n\x00":     "ab",
 		"":                                   "",
 		"\ufeff\r\n":                         "",
+		"# revoked\n":                        "",
 		"abc\ndef\n":                         "",
 		strings.Repeat("a", maxTokenBytes+1): "",
 	} {
