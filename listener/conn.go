@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -23,16 +22,20 @@ import (
 // maxLoggedName is the longest that a real hostname can be.
 const maxLoggedName = 253
 
+// lineSource is the @src of the line handler's events.
+const lineSource = "tcp"
+
 // conn is one connection, from accept to its close line.
 type conn struct {
 	listener *listener
 	id       string
 	started  int64 // Unix nanoseconds: a third of a time.Time
 	stream   stream
+	abort    context.CancelCauseFunc // ends the runs in progress
+	aborted  context.Context
 
 	// Set by the connection's goroutine.
-	session atomic.Pointer[route.Session] // nil until routed
-	err     error                         // why it ends; a refusal is known from the start
+	err error // why it ends; a refusal is known from the start
 
 	notesMu sync.Mutex
 	notes   []zap.Field // for the close line
@@ -40,6 +43,7 @@ type conn struct {
 
 func newConn(l *listener, socket *net.TCPConn) *conn {
 	c := &conn{listener: l, id: fmt.Sprintf("%016x", rand.Uint64()), started: time.Now().UnixNano()}
+	c.aborted, c.abort = context.WithCancelCause(context.Background())
 	c.stream.socket = socket
 	c.stream.client = canonicalAddr(socket.RemoteAddr())
 	c.stream.local = canonicalAddr(socket.LocalAddr())
@@ -114,8 +118,9 @@ func (c *conn) connect(observed route.TLS) error {
 		Local:    c.stream.local,
 		TLS:      observed,
 		Meter:    &c.stream.meter,
+		Abort:    c.aborted,
 	}, opts.ConnectRespTimeout)
-	c.session.Store(session)
+	c.stream.session.Store(session)
 	if session != nil && opts.Observer != nil {
 		c.stream.observer = opts.Observer.Routed(l.spec.Name, session.Target().Tenant)
 		c.observeRun(&res)
@@ -148,7 +153,7 @@ func (c *conn) greet(verdict processor.Payload) error {
 		const cause = "no greeting sent: @tcp.res.write is not base64; wrap the value in &b64encode(...)"
 		target := c.target()
 		c.listener.log.Warn(cause, zap.String("conn", c.id), zap.String("tenant", target.Tenant), zap.String("stack", target.Stack))
-		if session := c.session.Load(); session != nil {
+		if session := c.session(); session != nil {
 			session.Report(errlog.Verdict, cause, "")
 		}
 		return nil
@@ -169,7 +174,7 @@ func (c *conn) say(text []byte) error {
 
 // target returns the route, which is zero if there is none.
 func (c *conn) target() route.Target {
-	if session := c.session.Load(); session != nil {
+	if session := c.session(); session != nil {
 		return session.Target()
 	}
 	return route.Target{}
@@ -177,26 +182,50 @@ func (c *conn) target() route.Target {
 
 func (c *conn) routed() *tcp.RoutedConn {
 	target := c.target()
-	return &tcp.RoutedConn{
+	rc := &tcp.RoutedConn{
 		Conn:     &c.stream,
 		ID:       c.id,
 		Tenant:   target.Tenant,
 		Stack:    target.Stack,
-		Host:     c.session.Load().Host(),
+		Host:     c.session().Host(),
 		Emit:     c.emit,
 		AddFuel:  c.stream.meter.add,
 		Receive:  c.stream.receive,
 		Annotate: c.annotate,
-		Report:   c.session.Load().Report,
+		Report:   c.session().Report,
 		TLS:      c.tls,
 		Reset:    c.stream.reset,
 		Sustain:  c.sustain,
 		Relay:    c.relay,
 	}
+	if c.listener.source == lineSource {
+		rc.Batch = c.batcher()
+	}
+	return rc
+}
+
+// batcher returns the connection's RoutedConn.Batch.
+func (c *conn) batcher() func(context.Context, func()) processor.Batch {
+	onRuns := runsObserver(c.stream.observer)
+	return func(ctx context.Context, onWait func()) processor.Batch {
+		return c.session().Batch(ctx, route.BatchOptions{Timeout: c.listener.server.opts.RespTimeout, OnWait: onWait, OnRuns: onRuns})
+	}
+}
+
+// session returns nil until the connection is routed.
+func (c *conn) session() *route.Session { return c.stream.session.Load() }
+
+// kill ends the connection and its runs. It reports false if that was done already.
+func (c *conn) kill() bool {
+	killed := c.stream.kill()
+	if killed {
+		c.abort(errKilled)
+	}
+	return killed
 }
 
 func (c *conn) tls() tcp.TLS {
-	seen := c.session.Load().TLS()
+	seen := c.session().TLS()
 	return tcp.TLS{Enabled: seen.Enabled, SNI: seen.SNI, ALPN: seen.ALPN, Version: seen.Version}
 }
 
@@ -213,7 +242,7 @@ func (c *conn) run(ctx context.Context, ev route.Event) (processor.Result, error
 		return processor.Result{}, net.ErrClosed
 	}
 	ev.Source, ev.Timeout = c.listener.source, c.listener.server.opts.RespTimeout
-	res, err := c.session.Load().Run(ctx, ev)
+	res, err := c.session().Run(ctx, ev)
 	if c.stream.observer != nil {
 		c.observeRun(&res)
 	}
@@ -244,7 +273,7 @@ func (c *conn) finish() {
 	if c.reportUnread(unread) {
 		c.annotate(zap.Int("unread_bytes", unread))
 	}
-	if session := c.session.Load(); session != nil {
+	if session := c.session(); session != nil {
 		session.Close()
 	}
 	roster := &c.listener.server.roster

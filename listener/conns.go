@@ -39,7 +39,7 @@ func (s *Server) Conns() []ConnInfo {
 func (s *Server) Kill(id, tenant string) bool {
 	for _, c := range s.roster.list() {
 		if c.id == id && (tenant == "" || tenant == c.target().Tenant) {
-			return c.stream.kill()
+			return c.kill()
 		}
 	}
 	return false
@@ -62,7 +62,7 @@ func (c *conn) info() ConnInfo {
 		BytesIn:  c.stream.meter.in.Load(),
 		BytesOut: c.stream.meter.out.Load(),
 	}
-	session := c.session.Load()
+	session := c.session()
 	if session == nil { // and so an edge's header may yet change stream.client
 		info.Client = canonicalAddr(c.stream.socket.RemoteAddr()).String()
 		return info

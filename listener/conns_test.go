@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -133,4 +134,17 @@ func TestActivatedSocketIsLetGoBeforeTheDrain(t *testing.T) {
 	must(io.WriteString(next, "next\n"))
 	check(t, next.Close())
 	late.expectLast("next\n")
+}
+
+func TestKillEndsTheRunInHand(t *testing.T) {
+	n := start(t, setup{rules: []string{greetRule, parrotRule, `WHEN @client.text == "spin" EMIT @goto = 300`}, tune: func(_ *Options, r *route.Options) {
+		r.MaxHops, r.MaxFuel, r.MaxRunBytes = 0, 0, 0
+	}})
+	c := n.dial().expect("hello\n").send("first\nspin\n")
+	for n.server.Conns()[0].BytesIn == 0 {
+		runtime.Gosched()
+	}
+	n.server.Kill(n.server.Conns()[0].ID, "")
+	n.closed(reasonKilled) // which follows the run
+	_, _ = io.Copy(io.Discard, c.r)
 }

@@ -40,7 +40,7 @@ func (s *Server) bind(spec Spec) (*listener, error) {
 	l := &listener{server: s, spec: spec, source: spec.Handler}
 	l.log = s.opts.Logger.With(zap.String("listener", spec.Name))
 	if spec.Handler == defaultHandler {
-		l.source = "tcp"
+		l.source = lineSource
 	}
 	l.inlet = "_" + l.source
 

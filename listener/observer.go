@@ -26,6 +26,27 @@ type WorkObserver interface {
 	Sent(n int)
 }
 
+// A BatchObserver is a WorkObserver that can count many runs at the cost of one.
+type BatchObserver interface {
+	// RanAlike stands for count calls of Ran.
+	RanAlike(count int, status string, fuel int64, took time.Duration)
+}
+
+// runsObserver returns a RanAlike for any observer, or nil for none.
+func runsObserver(observer WorkObserver) func(count int, status string, fuel int64, took time.Duration) {
+	switch observer := observer.(type) {
+	case nil:
+		return nil
+	case BatchObserver:
+		return observer.RanAlike
+	}
+	return func(count int, status string, fuel int64, took time.Duration) {
+		for range count {
+			observer.Ran(status, fuel, took)
+		}
+	}
+}
+
 // Closing is how a connection ended.
 type Closing struct {
 	Listener string

@@ -21,7 +21,7 @@ var closeCauses = map[reason]string{
 
 // reportEnd tells the tenant of an abnormal end, or the operator if there is no tenant.
 func (c *conn) reportEnd(why reason, detail error) {
-	session := c.session.Load()
+	session := c.session()
 	if session == nil {
 		c.reportUnrouted(why, detail)
 		return
@@ -60,7 +60,7 @@ const alertBytes = 31
 // reportUnread tells the tenant of n bytes that have reached the node and will never
 // be read, and reports whether they count as input.
 func (c *conn) reportUnread(n int) bool {
-	session := c.session.Load()
+	session := c.session()
 	_, refused := errors.AsType[*tcp.DeniedError](c.err)
 	if session == nil || n <= 0 || c.listener.tls != nil && n <= alertBytes {
 		return false

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/listener/tcp"
+	"github.com/txco/txco/route"
 )
 
 // longAgo is a deadline that fails a blocked call at once.
@@ -21,6 +22,8 @@ var longAgo = time.Unix(1, 0)
 type stream struct {
 	socket *net.TCPConn
 	meter  meter
+
+	session atomic.Pointer[route.Session] // nil until routed
 
 	// Fixed before a handler sees the stream.
 	client, local netip.AddrPort
@@ -113,14 +116,22 @@ func (s *stream) replayed(n int) []byte {
 }
 
 func (s *stream) received(n int) {
-	if s.meter.in.Add(int64(n)); s.observer != nil {
+	s.meter.in.Add(int64(n))
+	if session := s.session.Load(); session != nil {
+		session.Moved(n, 0)
+	}
+	if s.observer != nil {
 		s.observer.Received(n)
 	}
 	s.moved()
 }
 
 func (s *stream) sent(n int) {
-	if s.meter.out.Add(int64(n)); s.observer != nil {
+	s.meter.out.Add(int64(n))
+	if session := s.session.Load(); session != nil {
+		session.Moved(0, n)
+	}
+	if s.observer != nil {
 		s.observer.Sent(n)
 	}
 	s.moved()

@@ -51,7 +51,7 @@ func (l *listener) streamIdle() time.Duration {
 // sustain is RoutedConn.Sustain.
 func (c *conn) sustain(ctx context.Context, work func(context.Context) error) (err error) {
 	live, cancel := context.WithCancelCause(ctx)
-	long := &sustained{cancel, c.session.Load().CarryLimit(), make(chan struct{}, 1)}
+	long := &sustained{cancel, c.session().CarryLimit(), make(chan struct{}, 1)}
 	c.stream.long.Store(long)
 	if why := c.stream.stopped.Load(); why != nil {
 		cancel(*why)
@@ -100,7 +100,7 @@ func (c *conn) watch(ctx, live context.Context, long *sustained) error {
 			} else if idle > 0 && now.Sub(moved) >= idle {
 				return errIdle
 			}
-			err = c.session.Load().Check()
+			err = c.session().Check()
 		}
 		if err != nil {
 			return err

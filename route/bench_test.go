@@ -8,43 +8,48 @@ import (
 	"github.com/txco/txco/route"
 )
 
-// BenchmarkRun is one event with its usage line, and no socket.
+var workloads = map[string]struct {
+	rules       files
+	line, reply string
+}{
+	"json": {
+		files{
+			"t/100/parse.txcl": `WHEN @client.body != "" EMIT ._m = &json(&b64decode(@client.body))`,
+			"t/200/hot.txcl":   `WHEN ._m.temp > 30 EMIT .id = ._m.id, .alert = true`,
+			"t/200/ok.txcl":    `WHEN ._m.temp <= 30 EMIT .id = ._m.id, .alert = false`,
+		},
+		`{"id":1010,"device":"sensor-1010","temp":30.5,"hum":48,"site":"ams-3","tags":["roof","north"],"ts":1766682000}`, `{"alert":true,"id":1010}` + "\n",
+	},
+	"text": {
+		files{
+			"t/100/split.txcl": `WHEN @tcp.phase == "line" EMIT ._w = &fields(&upper(@client.text))`,
+			"t/200/ping.txcl":  `WHEN ._w.0 == "PING" EMIT @tcp.res.write = b64"+PONG"`,
+			"t/200/add.txcl":   `WHEN ._w.0 == "ADD" EMIT @tcp.res.write = &b64encode(&concat(":", &add(._w.1, ._w.2)))`,
+		},
+		`add 1000 17`, ":1017",
+	},
+}
+
+// BenchmarkRun is one of 64 pipelined lines, with its usage line and no socket.
 func BenchmarkRun(b *testing.B) {
-	for name, c := range map[string]struct {
-		rules             files
-		line, path, reply string
-	}{
-		"json": {
-			files{
-				"t/100/parse.txcl": `WHEN @client.body != "" EMIT ._m = &json(&b64decode(@client.body))`,
-				"t/200/hot.txcl":   `WHEN ._m.temp > 30 EMIT .id = ._m.id, .alert = true`,
-				"t/200/ok.txcl":    `WHEN ._m.temp <= 30 EMIT .id = ._m.id, .alert = false`,
-			},
-			`{"id":1010,"device":"sensor-1010","temp":30.5,"hum":48,"site":"ams-3","tags":["roof","north"],"ts":1766682000}`, "", `{"alert":true,"id":1010}`,
-		},
-		"text": {
-			files{
-				"t/100/split.txcl": `WHEN @tcp.phase == "line" EMIT ._w = &fields(&upper(@client.text))`,
-				"t/200/ping.txcl":  `WHEN ._w.0 == "PING" EMIT @tcp.res.write = b64"+PONG"`,
-				"t/200/add.txcl":   `WHEN ._w.0 == "ADD" EMIT @tcp.res.write = &b64encode(&concat(":", &add(._w.1, ._w.2)))`,
-			},
-			`add 1000 17`, "@tcp.res.write", `"OjEwMTc="`,
-		},
-	} {
+	for name, c := range workloads {
 		b.Run(name, func(b *testing.B) {
 			n := open(b, func(o *route.Options) { o.UsageLog = io.Discard })
 			n.push(c.rules)
 			conn, ctx := n.connect(), b.Context()
-			event := route.Event{Source: "tcp", Body: []byte(c.line + "\n"), Timeout: time.Minute}
+			line, options := []byte(c.line+"\n"), route.BatchOptions{Timeout: time.Minute}
 			var reply []byte
 			b.ReportAllocs()
-			for b.Loop() {
-				res, _ := conn.Run(ctx, event)
-				if c.path != "" {
-					res.Payload = res.Payload.Get(c.path)
+			runs := conn.Batch(ctx, options)
+			for i := 1; b.Loop(); i++ {
+				_, _ = runs.Run(line)
+				reply, _ = runs.AppendReply(reply[:0])
+				if i%64 == 0 {
+					runs.End()
+					runs = conn.Batch(ctx, options)
 				}
-				reply = res.Payload.AppendPublic(reply[:0])
 			}
+			runs.End()
 			if string(reply) != c.reply {
 				b.Fatal(string(reply))
 			}

@@ -13,7 +13,6 @@ import (
 	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/envelope"
-	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/value"
 	"github.com/txco/txco/route/processor"
 )
@@ -26,6 +25,9 @@ type Conn struct {
 	Client, Local netip.AddrPort
 	TLS           TLS
 	Meter         Meter // may be nil
+	// Abort, if not nil, ends the connection's runs when it is done, with its cause.
+	// Later events that have no Body are still run.
+	Abort context.Context
 }
 
 // TLS is what a handshake showed, ours or a trusted edge's.
@@ -68,21 +70,22 @@ type choice struct {
 // ErrTimeout; ErrExhausted; or another failure of the run.
 func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*Session, processor.Result, error) {
 	t := r.table.Load()
-	req := engine.Request{Event: envelope.Event{Started: envelope.Now(), Source: "tcp", Connect: true}, Timeout: timeout}
+	started := envelope.Now()
 	host := canonicalHost(c.TLS.SNI)
 	detected := r.detect(t, &c, host)
 	route := detected
 
 	var verdict processor.Result
 	if boot := t.stacks.Get(bootTarget); boot != nil {
-		out := r.runBoot(ctx, t, boot, &c, req, route)
-		if err := connectError(out); err != nil {
+		var err error
+		verdict, err = r.runBoot(engine.Request{Context: ctx, Abort: c.Abort, Stack: boot, Stacks: t, Timeout: timeout, Timed: true}, &c, route)
+		if err != nil {
 			return nil, processor.Result{}, err
 		}
-		verdict.Payload, req.Fuel = processor.Payload(out.Data), out.Fuel
 		route = route.amended(verdict.Payload, t.hosts.Get(host))
 	}
 	if t.stacks.Get(route.Target) == nil {
+		verdict = processor.Result{Payload: verdict.Payload} // with no tenant, nothing is billed
 		if detected.Stack != "" || route.Stack != "" || verdict.Payload.Get("@tcp.res.action").String() == "close" {
 			return nil, verdict, fmt.Errorf("%w: _sys/boot refused it, or chose no active stack; txco trace _sys/boot shows why", ErrUnrouted)
 		}
@@ -95,19 +98,17 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 	}
 
 	s := r.newSession(t, &c, route)
-	var out engine.Outcome
-	s.run(ctx, &req, true, &out)
-	if out.Err = connectError(out); out.Err != nil {
-		out.Data = value.Value{}
+	if timeout > 0 {
+		timeout = max(timeout-started.Age(), 1)
 	}
-	return s, resultOf(&out), out.Err
-}
-
-func connectError(out engine.Outcome) error {
-	if out.Status == engine.Exhausted {
-		return ErrExhausted
+	b := s.batch(ctx, BatchOptions{Timeout: timeout})
+	defer b.End()
+	b.m.Env.Connect = true
+	res, err := b.runAlone(nil, verdict.Fuel)
+	if b.m.Status == engine.Exhausted {
+		res.Payload, err = processor.Payload{}, ErrExhausted
 	}
-	return out.Err
+	return s, res, err
 }
 
 // detect proposes a route: by verified hostname, else by listener, else none.
@@ -142,32 +143,36 @@ func (r *Router) undetected(t *table, c *Conn, host string) (intended Target, _ 
 
 var routePath = envelope.At("route")
 
-func (r *Router) runBoot(ctx context.Context, t *table, boot *txcl.Stack, c *Conn, req engine.Request, proposed choice) engine.Outcome {
+func (r *Router) runBoot(req engine.Request, c *Conn, proposed choice) (processor.Result, error) {
+	m := r.engine.Machine()
+	defer m.Release()
+	m.Request, m.Env.Event = req, envelope.Event{Conn: new(envelope.Conn), Started: envelope.Now(), Seq: 1, Source: "tcp", Connect: true}
+	c.describe(m.Env.Conn)
 	tenant, stack := value.NewNull(), value.NewNull()
 	if proposed.Stack != "" {
 		tenant, stack = value.NewString(proposed.Tenant), value.NewString(proposed.Stack)
 	}
-	req.Proposal = value.NewObject(value.Member{Key: "tenant", Value: tenant}, value.Member{Key: "stack", Value: stack})
+	m.Env.Proposal = value.NewObject(value.Member{Key: "tenant", Value: tenant}, value.Member{Key: "stack", Value: stack})
 	if proposed.Stack != "" {
-		req.Data = req.Data.With(nil, routePath, req.Proposal)
+		m.Data = value.Heap.With(value.Value{}, routePath, m.Env.Proposal)
 	}
-	req.Conn, req.Seq, req.Stack, req.Stacks = new(envelope.Conn), 1, boot, t
-	c.describe(req.Conn)
-	audience := r.watchers.audience(bootTarget, &req)
-	var out engine.Outcome
-	r.engine.Run(ctx, &req, &out)
-	r.reportRun(req.Conn, &out)
-	if out.Failure.Exists() {
+	watching := r.watchers.attach(bootTarget, m)
+	m.Run(0)
+	r.reportRun(m)
+	if failure := m.Env.Failure(); m.Status == engine.Failed && m.Err == nil {
 		// The rule may have been one that refuses.
 		r.bootWarnings.Do(func() {
 			r.logger.Warn("a boot rule failed, and routing went on without it", zap.String("conn", c.ID),
-				zap.String("rule", out.Failure.Get("rule").Text()), zap.String("error", out.Failure.Get("message").Text()))
+				zap.String("rule", failure.Get("rule").Text()), zap.String("error", failure.Get("message").Text()))
 		})
 	}
-	if audience != nil {
-		publish(audience, bootTarget, &req, &out)
+	if watching != nil {
+		publish(watching, bootTarget, m, m.Env.Started.Age())
 	}
-	return out
+	if m.Status == engine.Exhausted {
+		return processor.Result{}, ErrExhausted
+	}
+	return processor.Result{Payload: processor.Payload(m.Payload()), Fuel: m.Fuel}, m.Err
 }
 
 // amended returns the route that the boot rules left.

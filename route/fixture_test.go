@@ -119,8 +119,7 @@ func open(t testing.TB, adjust ...func(*route.Options)) *node {
 	return n
 }
 
-// bothWays runs a test as it is, and again while tracing, which takes the engine
-// off its fast paths.
+// bothWays runs a test as it is, and again while tracing, which must change nothing.
 func bothWays(t *testing.T, name string, test func(*testing.T, *node)) {
 	t.Run(name, func(t *testing.T) { test(t, open(t)) })
 	t.Run(name+" traced", func(t *testing.T) {

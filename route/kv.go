@@ -92,7 +92,7 @@ func (r *Router) SetEntry(ctx context.Context, k Key, text json.RawMessage, ttl 
 	if ttl < 0 {
 		return refuse(ErrInvalid, "the ttl is negative: give a positive one, or 0 for none")
 	}
-	v, err := value.Parse(nil, string(text))
+	v, err := value.Heap.ParseStored(string(text))
 	if err != nil {
 		return refuse(ErrInvalid, "the value: %v", err)
 	}

@@ -46,7 +46,7 @@ func TestKV(t *testing.T) {
 	c.expect(`{"list":"a"}`, `{"v":{"count":1,"keys":["b"],"next":""}}`)
 
 	c.expect(`{"set":"\u00e9","v":"\u0000 `+"\xff"+` \ud800"}`, `{}`) // none of which PostgreSQL takes as text
-	c.expect(`{"get":"é"}`, `{"v":"\u0000 `+"\ufffd \ufffd"+`"}`)
+	c.expect(`{"get":"é"}`, `{"v":"\u0000 \ufffd `+"\ufffd"+`"}`)
 	c.expect(`{"delete":"é"}`, `{}`)
 
 	theirs := n.connect(sni("theirs.localhost"))
@@ -133,4 +133,17 @@ func BenchmarkIncr(b *testing.B) {
 			wg.Wait()
 		})
 	}
+}
+
+func TestBytesAndNumbersComeBackAsTheyWent(t *testing.T) {
+	dir := t.TempDir()
+	n := open(t, func(o *route.Options) { o.DataDir = dir })
+	n.push(scopes(
+		`WHEN @client.text != "get" WITH key = "k", value = &array(&unhex("ff00eda080"), @client.json, &object(&unhex("fe"), 1)) EXEC "txco://kv/set" EMIT @halt = true`,
+		`WITH key = "k" EXEC "txco://kv/get"`,
+		`EMIT .bytes = &hex(._kv.0), .numbers = ._kv.1, .key = &has(._kv.2, &unhex("fe"))`))
+	n.connect().expect(`[89440000000000000011,1700000000.123456789]`, `{}`)
+	n.close()
+	open(t, func(o *route.Options) { o.DataDir = dir }).connect().
+		expect("get", `{"bytes":"ff00eda080","key":true,"numbers":[89440000000000000011,1700000000.123456789]}`)
 }

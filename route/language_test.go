@@ -38,7 +38,7 @@ func TestLanguage(t *testing.T) {
 		{"large integers are exact", scopes(in, `WHEN ._i.id == 9007199254740992 EMIT .wrong = true ; EMIT .id = ._i.id, .next = &add(._i.id, 2), .long = ._i.long`),
 			`{"id":9007199254740993,"long":-123456789012345678901234567890}`, `{"id":9007199254740993,"long":-123456789012345678901234567890,"next":9007199254740995}`},
 		{"arithmetic leaves int64 without wrapping", scopes(`EMIT .a = &add(9223372036854775807, 1), .m = &mul(4294967296, 4294967296), .s = &sub(-9223372036854775807, 2)`),
-			``, `{"a":9223372036854776000,"m":18446744073709552000,"s":-9223372036854776000}`},
+			``, `{"a":9223372036854775808,"m":18446744073709551616,"s":-9223372036854775809}`},
 		{"copy cannot forge a fact", scopes(`SET .v = "x" WITH from = ".v", to = "@client.ip" EXEC "txco://copy" ; SET .v = 1 WITH from = "v", to = "_txc" EXEC "txco://copy"`, `EMIT .ip = @client.ip`),
 			``, `{"ip":"127.0.0.1"}`},
 		{"a line cannot set a fact", scopes(`EMIT ._txc = @client.json._txc, @tcp = @client.json._txc.tcp`, `EMIT .t = @tenant, .w = @tcp.res.write`),
@@ -251,4 +251,50 @@ func TestARegexOnALongLine(t *testing.T) {
 	n := open(t)
 	n.push(scopes(`WHEN @client.text =~ /^a+é(x{900})?$/ EMIT .m = &get(&match(@client.text, "(x{900})?(é)$"), "2")`))
 	n.connect().expect(strings.Repeat("a", 20000)+"é", `{"m":"é"}`)
+}
+
+func TestALineOfManyKeysCostsWhatIsRead(t *testing.T) {
+	var line, emits, want []string
+	for i := range 50000 {
+		line = append(line, fmt.Sprintf(`"f%d":%[1]d`, i))
+	}
+	for i := 10; i < 40; i++ {
+		emits, want = append(emits, fmt.Sprintf(".f%d = ._m.f%[1]d", i)), append(want, line[i])
+	}
+	bothWays(t, "30 of 50,000", func(_ *testing.T, n *node) {
+		n.push(scopes(`EMIT ._m = @client.json`, "EMIT "+strings.Join(emits, ", ")))
+		n.connect().expect("{"+strings.Join(line, ",")+"}", "{"+strings.Join(want, ",")+"}")
+	})
+}
+
+func TestQuickRunsAllocateNothing(t *testing.T) {
+	for name, w := range workloads {
+		n := open(t, func(o *route.Options) { o.UsageLog = nil })
+		n.push(w.rules)
+		runs := n.connect().Batch(t.Context(), route.BatchOptions{Timeout: time.Minute})
+		line, reply := []byte(w.line+"\n"), []byte(nil)
+		allocations := testing.AllocsPerRun(1000, func() {
+			_, _ = runs.Run(line)
+			reply, _ = runs.AppendReply(reply[:0])
+		})
+		runs.End()
+		if allocations > 0 || string(reply) != w.reply {
+			t.Errorf("%s: %v allocations for %q", name, allocations, reply)
+		}
+	}
+}
+
+func TestAStackMayNameMoreKeysThanThereAreSlots(t *testing.T) {
+	var writes, reads, want []string
+	for i := 100; i < 200; i++ {
+		writes = append(writes, fmt.Sprintf("._k%d.v = [%[1]d]", i))
+		reads, want = append(reads, fmt.Sprintf(".k%d = ._k%[1]d.v", i)), append(want, fmt.Sprintf(`"k%d":[%[1]d,%[1]d]`, i))
+	}
+	write := "EMIT " + strings.Join(writes, ", ")
+	bothWays(t, "200 keys", func(_ *testing.T, n *node) {
+		n.push(scopes(write+" ; "+write, "WHEN ._k199.v.1 == 199 EMIT "+strings.Join(reads, ", ")))
+		c := n.connect()
+		c.expect("x", "{"+strings.Join(want, ",")+"}")
+		c.expect("y", "{"+strings.Join(want, ",")+"}")
+	})
 }

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"bytes"
 	"errors"
 	"regexp"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -29,33 +31,22 @@ func (r *Router) report(conn *envelope.Conn, report errlog.Report) {
 }
 
 // reportRun reports all that went wrong in a run.
-func (r *Router) reportRun(conn *envelope.Conn, out *engine.Outcome) {
-	if out.NotJSON.Err != nil {
-		if cause, detail := explainJSON(out.NotJSON.Text, out.NotJSON.Err); cause != "" {
-			r.report(conn, errlog.Report{Kind: errlog.JSON, Cause: cause, Detail: detail})
+func (r *Router) reportRun(m *engine.Machine) {
+	if err := m.Env.NotJSON(); err != nil {
+		if cause, detail := explainJSON(m.Env.JSONText(), err); cause != "" {
+			r.report(m.Env.Conn, errlog.Report{Kind: errlog.JSON, Cause: cause, Detail: detail})
 		}
 	}
-	for _, f := range out.Failures {
-		report := errlog.Report{Kind: errlog.Rule, Rule: f.Rule, Cause: f.Message}
-		if f.InOp {
-			report.Kind = errlog.Op
+	for _, p := range m.Problems {
+		report := errlog.Report{Kind: p.Kind, Rule: p.Rule, Cause: p.Err.Error()}
+		if varying, ok := errors.AsType[*txcl.DataError](p.Err); ok {
+			report.Cause, report.Detail = varying.Cause, report.Cause
 		}
-		if out.Redacts {
-			report.Cause = conceal(f.Message)
+		if m.Redacts && report.Detail != "" && p.Kind != errlog.Budget {
+			report.Detail = value.Redacted
 		}
-		r.report(conn, report)
+		r.report(m.Env.Conn, report)
 	}
-	if out.Status == engine.Exhausted {
-		cause := budgetCauses[out.Data.Get("code").Text()]
-		r.report(conn, errlog.Report{Kind: errlog.Budget, Cause: cause, Detail: "at " + out.Data.Get("last_stage").Text()})
-	}
-}
-
-// budgetCauses explains each code of a budget reply.
-var budgetCauses = map[string]string{
-	"txcl_scope_ttl_exhausted": "a run exhausted its budget of scopes (txcl_scope_ttl_exhausted); look for a @goto that loops, or raise --op-scope-ttl-max",
-	"txco_fuel_exhausted":      "a run exhausted its fuel (txco_fuel_exhausted); look for a @goto that loops, or raise --max-fuel-per-request",
-	"txco_memory_exhausted":    "a run exhausted its memory (txco_memory_exhausted); build smaller values, or raise --max-run-bytes",
 }
 
 // shownValue matches the ways in which a message can hold a run's data: in quotes,
@@ -73,16 +64,18 @@ func conceal(message string) string {
 
 // explainJSON says why a line that begins as an object or an array is not JSON,
 // without quoting it. For any other line the cause is empty.
-func explainJSON(line string, err error) (cause, detail string) {
+func explainJSON(line []byte, err error) (cause, detail string) {
 	const prefix = "a line is not valid JSON, so it has no @client.json: "
-	if start := strings.TrimLeft(line, " \t"); start == "" || start[0] != '{' && start[0] != '[' {
+	if start := bytes.TrimLeft(line, " \t"); len(start) == 0 || start[0] != '{' && start[0] != '[' {
 		return "", ""
 	}
 	syntax, ok := errors.AsType[*value.SyntaxError](err)
 	if !ok {
 		return prefix + "txco cannot hold what it says", err.Error()
 	}
-	before, rest := strings.TrimRight(line[:syntax.Offset], " \t"), strings.TrimRight(line[syntax.Offset:], "\r\n")
+	const context = 16 // bytes, on each side
+	head, tail := bytes.TrimRight(line[:syntax.Offset], " \t"), bytes.TrimRight(line[syntax.Offset:], "\r\n")
+	before, rest := string(head[max(0, len(head)-context):]), string(tail[:min(len(tail), context)])
 	switch {
 	case rest == "":
 		cause = prefix + "it ends too soon; send each value whole, on one line"

@@ -112,6 +112,7 @@ type Router struct {
 	store   *store.Store
 	engine  engine.Engine
 	usage   *usage.Log
+	totals  *usage.Totals
 	ops     *ops.Ops
 
 	watchers     watchers
@@ -153,6 +154,7 @@ func Open(ctx context.Context, options Options) (*Router, error) {
 		return nil, errors.Join(err, r.store.Close())
 	}
 	r.usage = usage.Open(usage.Options{Writer: options.UsageLog, Logger: options.UsageLogger, Errors: r.logger})
+	r.totals = usage.OpenTotals(r.store, r.logger)
 	r.stopFollowing = r.follow()
 	return r, nil
 }
@@ -172,9 +174,10 @@ func (r *Router) startOps(ctx context.Context) (err error) {
 	return nil
 }
 
-// Close writes the last usage lines and closes the store.
+// Close writes the last usage totals and lines, and closes the store.
 func (r *Router) Close() error {
 	r.stopFollowing()
+	r.totals.Close()
 	err := r.usage.Close()
 	r.ops.Close()
 	r.ops.KV.Close()

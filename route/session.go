@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/txco/txco/route/errlog"
-	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/usage"
@@ -38,32 +36,37 @@ type Event struct {
 // Session is a connection pinned to its route. It is safe for concurrent use.
 type Session struct {
 	// Fixed.
-	router  *Router
-	facts   envelope.Conn
-	route   choice
-	meter   Meter
-	account usage.Account
+	router   *Router
+	facts    envelope.Conn
+	route    choice
+	meter    Meter
+	abort    context.Context // may be nil
+	account  usage.Account
+	counters *usage.Counters
 
-	redacts atomic.Bool // whether any rule that it may have met redacts anything
+	seq     atomic.Uint64               // of the latest run
+	state   atomic.Pointer[value.Value] // replaced under mu; nil until there is any
+	spoken  atomic.Bool                 // whether the client has sent a line
+	redacts atomic.Bool                 // whether any rule that it may have met redacts anything
 
 	mu      sync.Mutex
 	serial  int64       // of the table that stack and tenant come from
 	stack   *txcl.Stack // nil once the route has fallen
 	tenant  *tenant
 	counted bool // whether the connection holds one of its tenant's slots
-	seq     uint64
-	state   value.Value
-	spoken  bool // whether the client has sent a line
+	closed  bool
 }
 
 func (r *Router) newSession(t *table, c *Conn, route choice) *Session {
-	s := &Session{router: r, route: route, meter: c.Meter}
+	s := &Session{router: r, route: route, meter: c.Meter, abort: c.Abort}
 	c.describe(&s.facts)
 	s.facts.Tenant, s.facts.Stack, s.facts.Ingress = route.Tenant, route.Stack, c.Listener
 	if route.byHost {
 		s.facts.Ingress, s.facts.HostnameVerified = s.facts.Host, true
 	}
 	s.account = r.usage.Account(&s.facts)
+	s.counters = r.totals.Hold(route.Tenant, route.Stack)
+	s.counters.Connections.Add(1)
 	s.pinLocked(t)
 	s.counted = s.tenant.connect(r.options.MaxConnsPerTenant)
 	return s
@@ -98,6 +101,16 @@ func (s *Session) Check() error {
 	return nil
 }
 
+// Moved adds to the usage totals the bytes that came from the client, and went to it.
+func (s *Session) Moved(in, out int) {
+	if in > 0 {
+		s.counters.BytesIn.Add(int64(in))
+	}
+	if out > 0 {
+		s.counters.BytesOut.Add(int64(out))
+	}
+}
+
 // Close frees the connection's slot and writes its usage lines.
 func (s *Session) Close() {
 	s.mu.Lock()
@@ -105,7 +118,10 @@ func (s *Session) Close() {
 		s.tenant.disconnect()
 		s.counted = false
 	}
-	s.stack, s.serial = nil, math.MaxInt64
+	if !s.closed {
+		s.router.totals.Release(s.counters)
+	}
+	s.stack, s.serial, s.closed = nil, math.MaxInt64, true
 	s.mu.Unlock()
 	s.account.Flush()
 }
@@ -115,22 +131,20 @@ func (s *Session) Close() {
 // another failure of the run. Exhausting a budget is no error: the Result is the
 // budget reply.
 func (s *Session) Run(ctx context.Context, e Event) (processor.Result, error) {
-	var req engine.Request
-	req.Started, req.Source, req.Body = envelope.Now(), e.Source, e.Body
-	req.Timeout, req.OnWait = e.Timeout, e.OnWait
+	var facts value.Value
 	if e.Facts != nil {
 		var err error
-		if req.Handler, err = value.FromGo(e.Facts); err != nil {
+		if facts, err = value.FromGo(e.Facts); err != nil {
 			return processor.Result{}, fmt.Errorf("the event's facts are not JSON: %w", err)
 		}
 	}
-	var out engine.Outcome
-	s.run(ctx, &req, !e.Billing, &out)
-	return resultOf(&out), out.Err
-}
-
-func resultOf(out *engine.Outcome) processor.Result {
-	return processor.Result{Payload: processor.Payload(out.Data), Status: string(out.Status), Fuel: out.Fuel, Duration: out.Duration}
+	b := s.batch(ctx, BatchOptions{Timeout: e.Timeout, OnWait: e.OnWait})
+	defer b.End()
+	b.m.Env.Source, b.m.Env.Handler, b.unrated = e.Source, facts, e.Billing
+	if len(e.Body) == 0 && s.abort != nil && s.abort.Err() != nil {
+		b.m.Abort = nil // a connection's last events tell of its end, and bill it
+	}
+	return b.runAlone(e.Body, 0)
 }
 
 // pinLocked looks the route up, if the table is newer. One that has fallen stays so.
@@ -143,64 +157,5 @@ func (s *Session) pinLocked(t *table) {
 		s.stack, s.serial = nil, math.MaxInt64
 	} else if s.stack.Redacts {
 		s.redacts.Store(true)
-	}
-}
-
-func (s *Session) run(ctx context.Context, req *engine.Request, rated bool, out *engine.Outcome) {
-	if out.Err = ctx.Err(); out.Err != nil {
-		return
-	}
-	out.Err = s.router.awaitUsageLog(ctx, req)
-	if out.Err != nil {
-		return
-	}
-	t := s.router.table.Load()
-	s.mu.Lock()
-	s.pinLocked(t)
-	s.seq++
-	req.Conn, req.Seq, req.State, req.Stack, req.Stacks = &s.facts, s.seq, s.state, s.stack, t
-	if req.Source == "tcp" && !req.Connect {
-		req.First, s.spoken = !s.spoken, true
-	}
-	tenant, counted := s.tenant, s.counted
-	s.mu.Unlock()
-	if req.Stack == nil {
-		out.Err = ErrRerouted
-		return
-	}
-
-	if s.meter != nil {
-		req.Fuel += s.meter.Carry(s.CarryLimit())
-	}
-	audience := s.router.watchers.audience(s.route.Target, req)
-	if denial := tenant.admit(counted, rated); denial != nil {
-		out.Status, out.Fuel, out.Err = engine.Denied, req.Fuel, denial
-	} else {
-		s.router.engine.Run(ctx, req, out)
-		s.settle(req, out)
-	}
-	s.account.Add(&usage.Record{
-		Time: req.Started, Seq: req.Seq, Source: req.Source,
-		Status: string(out.Status), Fuel: out.Fuel, Duration: out.Duration,
-	})
-	if audience != nil {
-		publish(audience, s.route.Target, req, out)
-	}
-}
-
-// settle keeps the state that a run has written, and reports what went wrong in it.
-func (s *Session) settle(req *engine.Request, out *engine.Outcome) {
-	if out.Redacts {
-		s.redacts.Store(true)
-	}
-	s.router.reportRun(&s.facts, out)
-	err := s.remember(out.Data.At(statePath))
-	if err == nil {
-		return
-	}
-	s.router.report(&s.facts, errlog.Report{Kind: errlog.Verdict, Cause: err.Error()})
-	withdraw(out, req.Connect, err)
-	if req.Trace != nil {
-		req.Trace.Refusal, req.Trace.Reply = err.Error(), out.Data.Without(nil, value.Path{envelope.Reserved})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/txcl"
 )
 
@@ -135,7 +136,7 @@ func (s Source) compile(handlers []string) (*txcl.Stack, []Diagnostic) {
 	if err := txcl.CheckStackName(s.Name); err != nil {
 		return nil, []Diagnostic{{Stack: s.Name, Message: err.Error()}}
 	}
-	stack, found := txcl.Compile(s.Name, s.files(), handlers)
+	stack, found := txcl.Compile(s.Name, s.files(), txcl.Options{Handlers: handlers, Ops: ops.Specs})
 	return stack, mapped(found, func(d txcl.Diagnostic) Diagnostic {
 		return Diagnostic{s.Name, d.Path, d.Line, d.Column, d.Warning, d.Message, d.Text, d.Caret}
 	})

@@ -117,9 +117,11 @@ func (r *Router) Watch(options WatchOptions) (traces <-chan Trace, stop func()) 
 	}
 }
 
-// audience returns the watchers that want a run and have room for it, and readies
-// the request if there are any.
-func (ws *watchers) audience(t Target, req *engine.Request) (found []*watcher) {
+func (ws *watchers) any() bool { return ws.list.Load() != nil }
+
+// attach returns the watchers that want a run and have room for it, and gives the
+// Machine a trace if there are any.
+func (ws *watchers) attach(t Target, m *engine.Machine) (found []*watcher) {
 	list := ws.list.Load()
 	if list == nil {
 		return nil
@@ -131,25 +133,28 @@ func (ws *watchers) audience(t Target, req *engine.Request) (found []*watcher) {
 		case len(w.traces) == cap(w.traces):
 			w.missed.Add(1)
 		default:
-			found, req.Trace = append(found, w), new(trace.Run)
+			found, m.Trace = append(found, w), new(trace.Run)
 		}
 	}
 	return found
 }
 
-func publish(audience []*watcher, target Target, req *engine.Request, out *engine.Outcome) {
-	run := req.Trace
+// publish takes the trace of a run from its Machine.
+func publish(watching []*watcher, target Target, m *engine.Machine, took time.Duration) {
+	m.EndTrace()
+	run, event := m.Trace, &m.Env.Event
+	m.Trace = nil
 	t := Trace{
-		Time: req.Started.Time().UTC(), RunID: string(envelope.AppendRunID(nil, req.Conn.ID, req.Seq)),
-		Conn: req.Conn.ID, Client: req.Conn.Client.String(), Target: target, Source: req.Source, Connect: req.Connect,
+		Time: event.Started.Time().UTC(), RunID: string(envelope.AppendRunID(nil, event.Conn.ID, event.Seq)),
+		Conn: event.Conn.ID, Client: event.Conn.Client.String(), Target: target, Source: event.Source, Connect: event.Connect,
 		Line: strings.Clone(run.Line), LineHidden: run.Hidden, Truncated: run.Truncated, Result: rawJSON(run.Reply),
-		Status: string(out.Status), Error: run.Refusal, Fuel: out.Fuel, DurationUS: out.Duration.Microseconds(),
+		Status: m.Status.String(), Error: run.Refusal, Fuel: m.Fuel, DurationUS: took.Microseconds(),
 		Scopes: mapped(run.Scopes, func(s trace.Scope) TraceScope { return TraceScope{s.Stage, s.Fuel, mapped(s.Rules, traceRule)} }),
 	}
-	if out.Err != nil {
-		t.Error, _, _ = strings.Cut(out.Err.Error(), "\n")
+	if m.Err != nil {
+		t.Error, _, _ = strings.Cut(m.Err.Error(), "\n")
 	}
-	for _, w := range audience {
+	for _, w := range watching {
 		t.Missed = w.missed.Swap(0)
 		select {
 		case w.traces <- t:

@@ -3,6 +3,7 @@
 package line
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"runtime"
@@ -32,7 +33,7 @@ type session struct {
 	unit    *processor.Unit
 	rc      tcp.RoutedConn
 	lines   splitter
-	replies batch
+	replies replies
 	idle    deadline
 	onWait  func()        // replies.flush, bound once
 	busy    time.Duration // spent in runs since the last turn was given up
@@ -88,6 +89,9 @@ func (h *handler) newSession(rc *tcp.RoutedConn) *session {
 	s.replies.conn, s.replies.deadline.timeout = rc.Conn, h.unit.Limits.RespTimeout
 	s.idle.timeout = h.unit.Limits.IdleTimeout
 	s.onWait = s.replies.flush
+	if rc.Batch == nil {
+		s.rc.Batch = batchOver(rc.Emit)
+	}
 	s.awaitLine()
 	return s
 }
@@ -112,51 +116,72 @@ func (s *session) consume(ctx context.Context, data []byte) error {
 		s.begun = true
 		s.inspect(data)
 	}
-	line, rest, ended := s.lines.cut(data)
-	if !ended {
+	if bytes.IndexByte(data, '\n') < 0 {
+		s.lines.hold(data)
 		s.awaitRest(len(data))
 		return nil
 	}
-	for ; ended; line, rest, ended = s.lines.cut(rest) {
-		if line == nil {
-			s.drop()
-			continue
-		}
-		err := s.answer(ctx, line)
+	for len(data) > 0 {
+		var err error
+		data, err = s.runBatch(ctx, data)
 		if err != nil {
-			s.abandon(rest)
+			s.abandon(data)
 			return err
 		}
+		if len(data) == 0 || s.replies.due() {
+			s.replies.flush()
+		}
+		if s.busy >= turn {
+			s.busy = 0
+			runtime.Gosched()
+		}
 	}
-	s.replies.flush()
 	s.awaitLine()
 	return nil
 }
 
+// runBatch answers lines until the replies are due or the connection's turn is over,
+// and returns the rest of data. The runs are billed before any wait for the client.
+func (s *session) runBatch(ctx context.Context, data []byte) (rest []byte, err error) {
+	runs := s.rc.Batch(ctx, s.onWait)
+	defer runs.End()
+	for {
+		line, rest, ended := s.lines.cut(data)
+		switch {
+		case !ended:
+			return nil, nil
+		case line == nil:
+			s.drop()
+		default:
+			err = s.answer(runs, line)
+		}
+		if err != nil || len(rest) == 0 || s.busy >= turn || s.replies.due() {
+			return rest, err
+		}
+		data = rest
+	}
+}
+
+const notBase64 = "@tcp.res.write is not base64: wrap the value in &b64encode(...)"
+
 // answer runs one line and queues its reply.
-func (s *session) answer(ctx context.Context, line []byte) error {
-	res, err := s.rc.Emit(ctx, tcp.Event{Body: line, OnWait: s.onWait})
+func (s *session) answer(runs processor.Batch, line []byte) error {
+	verdict, err := runs.Run(line)
 	if err != nil {
 		if denied, ok := errors.AsType[*tcp.DeniedError](err); ok {
 			s.replies.addLine(denied.Error())
 		}
 		return err
 	}
-	verdict := res.Payload.Get("@tcp.res")
-	if write := verdict.Get("write"); write.Exists() {
-		decoded := s.replies.addBase64(write.String())
-		if !decoded {
-			s.report(errlog.Verdict, notBase64, "")
-		}
-	} else {
-		s.replies.addJSON(res.Payload)
+	queued, ok := runs.AppendReply(s.replies.queued())
+	s.replies.commit(queued)
+	if !ok {
+		s.replies.addLine(`{"error":{"message":"` + notBase64 + `"}}`)
+		s.report(errlog.Verdict, notBase64, "")
 	}
-	s.replies.took(res.Duration)
-	if s.busy += res.Duration; s.busy >= turn {
-		s.busy = 0
-		runtime.Gosched()
-	}
-	if verdict.Get("action").String() == "close" {
+	s.replies.held += verdict.Took
+	s.busy += verdict.Took
+	if verdict.Close {
 		return errHangUp
 	}
 	return nil

@@ -57,6 +57,10 @@ type RoutedConn struct {
 	// work, for a last word.
 	Emit func(ctx context.Context, ev Event) (processor.Result, error)
 
+	// Batch is a faster Emit for the handler "line", and is nil for any other. onWait
+	// is as in Event. Return the Batch's errors from ServeConn.
+	Batch func(ctx context.Context, onWait func()) processor.Batch
+
 	// AddFuel charges for work done outside a run. The next event carries it.
 	AddFuel func(n int64)
 

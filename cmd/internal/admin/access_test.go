@@ -216,6 +216,7 @@ func TestEveryRouteConfinesATenant(t *testing.T) {
 		"GET /v1/traces":            {},
 		"GET /v1/conns":             {},
 		"GET /v1/errors":            {},
+		"GET /v1/usage":             {},
 		"POST /v1/conns/kill":       {body: `{"id":"$acme"}`, refused: map[string]int{`{"id":"$zeta"}`: 404}},
 		"POST /v1/drain":            {operator: true},
 		"GET /v1/backup":            {operator: true},

@@ -71,8 +71,9 @@ type none struct{}
 // scope is a request's query: whose things it is about, and which.
 type scope struct {
 	tenant, stack  string
-	version        int    // of the stack; 0 is its current one
-	namespace, key string // in kv
+	version        int       // of the stack; 0 is its current one
+	namespace, key string    // in kv
+	since, until   time.Time // of usage; zero is no bound
 
 	// Known to the server alone.
 	caller  caller
@@ -80,10 +81,16 @@ type scope struct {
 }
 
 func (sc scope) encode() string {
-	return url.Values{
+	query := url.Values{
 		"tenant": {sc.tenant}, "stack": {sc.stack}, "version": {strconv.Itoa(sc.version)},
 		"namespace": {sc.namespace}, "key": {sc.key},
-	}.Encode()
+	}
+	for name, bound := range map[string]time.Time{"since": sc.since, "until": sc.until} {
+		if !bound.IsZero() {
+			query.Set(name, bound.Format(time.RFC3339))
+		}
+	}
+	return query.Encode()
 }
 
 // parseScope is strict, or a slip of the operator's would act on the default tenant.
@@ -93,8 +100,8 @@ func parseScope(rawQuery string, c caller) (sc scope, err error) {
 		return sc, refuse(http.StatusBadRequest, "the query is malformed: %.100v", err)
 	}
 	for name := range query {
-		if !slices.Contains([]string{"tenant", "stack", "version", "namespace", "key"}, name) {
-			return sc, refuse(http.StatusBadRequest, "the query has %.40q: it takes tenant, stack, version, namespace and key", name)
+		if !slices.Contains([]string{"tenant", "stack", "version", "namespace", "key", "since", "until"}, name) {
+			return sc, refuse(http.StatusBadRequest, "the query has %.40q: it takes tenant, stack, version, namespace, key, since and until", name)
 		}
 	}
 	sc = scope{
@@ -104,6 +111,11 @@ func parseScope(rawQuery string, c caller) (sc scope, err error) {
 	}
 	if sc.version, err = strconv.Atoi(cmp.Or(query.Get("version"), "0")); err != nil {
 		return sc, refuse(http.StatusBadRequest, "the version is not a whole number")
+	}
+	for name, bound := range map[string]*time.Time{"since": &sc.since, "until": &sc.until} {
+		if text := query.Get(name); text != "" && bound.UnmarshalText([]byte(text)) != nil {
+			return sc, refuse(http.StatusBadRequest, "%s is not a time such as 2026-01-31T00:00:00Z", name)
+		}
 	}
 	return sc, nil
 }

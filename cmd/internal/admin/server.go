@@ -109,6 +109,7 @@ func (s *server) addRoutes() {
 	handle(s, setSecret, s.setSecret)
 	handle(s, removeSecret, s.removeSecret)
 	handle(s, listErrors, s.errors)
+	handle(s, listUsage, s.usage)
 	handle(s, listConns, s.conns)
 	handle(s, killConn, s.kill)
 	handle(s, setDrain, s.drain)

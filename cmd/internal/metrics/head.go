@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,8 +24,6 @@ var (
 	// Why a connection may be turned away before it has a tenant, and after.
 	nodeRefusals   = []string{"draining", "too_many_connections", "unrouted", "untrusted", "handshake"}
 	tenantRefusals = []string{"too_many_connections", "suspended", "rate_limited"}
-	// A run takes a microsecond if it only computes, and seconds if it waits on an op.
-	runBuckets = []float64{.00001, .0001, .001, .005, .025, .1, .25, 1, 2.5, 10}
 )
 
 // Head counts what the listeners do.
@@ -32,7 +32,6 @@ type Head struct {
 
 	open                                         *prometheus.GaugeVec
 	routed, closed, refused, events, bytes, fuel *prometheus.CounterVec
-	runTime                                      *prometheus.HistogramVec
 
 	mu      sync.Mutex      // taken as a connection is routed and as it closes
 	tenants map[string]bool // those that have series of their own
@@ -49,7 +48,7 @@ type work struct {
 	open                  prometheus.Gauge
 	routed, in, out, fuel prometheus.Counter
 	events                [len(statuses)]prometheus.Counter
-	runTime               prometheus.Observer
+	runTime               histogram
 }
 
 // Head adds the metrics of the named listeners and of their tenants' errors, and
@@ -64,14 +63,12 @@ func (r *Registry) Head(listeners []string, errs *errlog.Log) *Head {
 		events:    r.counters("txco_events_total", "Runs, by the status on the usage line.", "listener", "tenant", "status"),
 		bytes:     r.counters("txco_bytes_total", "Bytes of routed connections, after decryption.", "listener", "tenant", "direction"),
 		fuel:      r.counters("txco_fuel_total", "Fuel billed on usage lines.", "listener", "tenant"),
-		runTime: r.factory.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "txco_run_duration_seconds", Help: "How long runs took.", Buckets: runBuckets,
-		}, []string{"listener", "tenant"}),
-		tenants: map[string]bool{},
-		awaited: map[string]bool{},
-		work:    map[labels]*work{},
+		tenants:   map[string]bool{},
+		awaited:   map[string]bool{},
+		work:      map[labels]*work{},
 	}
 	h.startAtZeroLocked("")
+	r.all.MustRegister(prometheus.CollectorFunc(h.collectRunTimes))
 	desc := prometheus.NewDesc("txco_errors_total", "What txco errors shows, repeats included.", []string{"tenant", "kind"}, nil)
 	r.all.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
 		for tenant, totals := range h.byLabel(errs.Totals()) {
@@ -189,13 +186,12 @@ func (h *Head) workOf(name, tenant string) *work {
 	}
 	h.startAtZeroLocked(tenant)
 	w := &work{
-		labels:  key,
-		open:    h.open.WithLabelValues(name, tenant),
-		routed:  h.routed.WithLabelValues(name, tenant),
-		in:      h.bytes.WithLabelValues(name, tenant, "in"),
-		out:     h.bytes.WithLabelValues(name, tenant, "out"),
-		fuel:    h.fuel.WithLabelValues(name, tenant),
-		runTime: h.runTime.WithLabelValues(name, tenant),
+		labels: key,
+		open:   h.open.WithLabelValues(name, tenant),
+		routed: h.routed.WithLabelValues(name, tenant),
+		in:     h.bytes.WithLabelValues(name, tenant, "in"),
+		out:    h.bytes.WithLabelValues(name, tenant, "out"),
+		fuel:   h.fuel.WithLabelValues(name, tenant),
 	}
 	for i, status := range statuses {
 		w.events[i] = h.events.WithLabelValues(name, tenant, status)
@@ -204,15 +200,25 @@ func (h *Head) workOf(name, tenant string) *work {
 	return w
 }
 
-func (w *work) Ran(status string, fuel int64, took time.Duration) {
-	for i := range statuses {
-		if statuses[i] == status {
-			w.events[i].Inc()
-			break
-		}
+var runTimes = prometheus.NewDesc("txco_run_duration_seconds", "How long runs took.", []string{"listener", "tenant"}, nil)
+
+func (h *Head) collectRunTimes(out chan<- prometheus.Metric) {
+	h.mu.Lock()
+	all := slices.Collect(maps.Values(h.work))
+	h.mu.Unlock()
+	for _, w := range all {
+		out <- w.runTime.metric(runTimes, w.listener, w.tenant)
 	}
-	w.fuel.Add(float64(fuel))
-	w.runTime.Observe(took.Seconds())
+}
+
+func (w *work) Ran(status string, fuel int64, took time.Duration) { w.RanAlike(1, status, fuel, took) }
+
+func (w *work) RanAlike(count int, status string, fuel int64, took time.Duration) {
+	if i := slices.Index(statuses[:], status); i >= 0 {
+		w.events[i].Add(float64(count))
+	}
+	w.fuel.Add(float64(int64(count) * fuel))
+	w.runTime.observe(count, took)
 }
 
 func (w *work) Received(n int) { w.in.Add(float64(n)) }

@@ -123,7 +123,7 @@ func (s *Sandbox) serve(ctx context.Context, id string, st *stream) error {
 		Logger: log, Limits: processor.Limits{RespTimeout: limits.RespTimeout, MaxLineBytes: limits.MaxLineBytes},
 		Dial: func(context.Context, processor.Destination) (net.Conn, error) { return nil, errNoSockets },
 	}
-	return tcp.Handlers()[s.handler](unit).ServeConn(ctx, tcp.RoutedConn{
+	rc := tcp.RoutedConn{
 		Conn: st, ID: id, Tenant: session.Target().Tenant, Stack: session.Target().Stack, Host: session.Host(),
 		Receive: st.receive, AddFuel: fuel.add, Annotate: func(...zap.Field) {}, Report: session.Report,
 		TLS: st.handshake, Reset: st.reset, Sustain: st.sustain,
@@ -139,7 +139,24 @@ func (s *Sandbox) serve(ctx context.Context, id string, st *stream) error {
 			}
 			return res, err
 		},
-	})
+	}
+	if s.handler == lineHandler {
+		rc.Batch = func(ctx context.Context, onWait func()) processor.Batch {
+			return tracedBatch{session.Batch(ctx, route.BatchOptions{Timeout: limits.RespTimeout, OnWait: onWait}), s}
+		}
+	}
+	return tcp.Handlers()[s.handler](unit).ServeConn(ctx, rc)
+}
+
+// tracedBatch reports each run's trace before its reply is sent.
+type tracedBatch struct {
+	processor.Batch
+	sandbox *Sandbox
+}
+
+func (b tracedBatch) Run(message []byte) (processor.Verdict, error) {
+	defer b.sandbox.reportTraces()
+	return b.Batch.Run(message)
 }
 
 // meter holds the fuel that a connection owes. Bytes are free here.

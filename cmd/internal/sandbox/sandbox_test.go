@@ -22,7 +22,7 @@ func init() {
 
 func (p prober) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 	for field, value := range reflect.ValueOf(rc).Fields() {
-		if value.Kind() == reflect.Func && value.IsNil() {
+		if value.Kind() == reflect.Func && value.IsNil() && field.Name != "Batch" { // which is for lines
 			return errors.New(field.Name + " is nil")
 		}
 	}

@@ -17,7 +17,7 @@ func TestReadToken(t *testing.T) {
 		"":                                   "",
 		"\ufeff\r\n":                         "",
 		"# revoked\n":                        "",
-		"abc\ndef\n":                         "",
+		"abc\ndef\n":                         "abc",
 		strings.Repeat("a", maxTokenBytes+1): "",
 	} {
 		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {

@@ -3,13 +3,16 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"runtime/debug"
 	"sync"
 	"time"
 
+	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/trace"
@@ -20,19 +23,24 @@ import (
 // ErrTimeout reports that a run outlasted its time.
 var ErrTimeout = errors.New("the rules took too long")
 
-// Status is how a run ended, as its usage line gives it.
-type Status string
+// Status is how a run ended.
+type Status uint8
 
-// The statuses.
+// The statuses. Zero is for an event that was not run at all.
 const (
-	OK        Status = "ok"
-	Failed    Status = "error" // a rule failed, or the run panicked
-	Denied    Status = "denied"
-	TimedOut  Status = "timeout"
-	Exhausted Status = "exhausted"
+	OK     Status = iota + 1
+	Failed        // a rule failed, or the run panicked
+	Denied
+	TimedOut
+	Exhausted
 )
 
-// Engine runs events. Zero lifts a limit.
+// String returns the word on a usage line.
+func (s Status) String() string {
+	return [...]string{"", "ok", "error", "denied", "timeout", "exhausted"}[s]
+}
+
+// Engine is what all runs share. Zero lifts a limit.
 type Engine struct {
 	MaxHops  int
 	MaxFuel  int64
@@ -45,77 +53,214 @@ type Stacks interface {
 	Stack(tenant, name string) *txcl.Stack
 }
 
-// Request is one event and where it is to run.
+// Host is told, on the run's goroutine, of a run that is not over in a moment.
+type Host interface {
+	// Lengthy is called at most once for a run, and may move Env.Started.
+	Lengthy()
+	// Waiting is called before each wait for ops.
+	Waiting()
+}
+
+// Request is where and how events are to run. It holds until it is changed.
 type Request struct {
-	envelope.Event
+	Context context.Context
+	Abort   context.Context // ends a run as Context does, with its cause; may be nil
 	Stack   *txcl.Stack
 	Stacks  Stacks
-	Data    value.Value // what the envelope starts with, besides its facts
-	Fuel    int64       // what the run starts out having used
 	Timeout time.Duration
-	OnWait  func()     // called before the run waits, if it is not nil
-	Trace   *trace.Run // filled in, if it is not nil
+	Host    Host        // may be nil
+	Timed   bool        // whether even a quick run is held to Timeout, which costs a look at the clock
+	Data    value.Value // what the envelope starts with, besides its facts
+	Trace   *trace.Run  // observes the run, if it is not nil
 }
 
-// Outcome is what a run came to.
+// Outcome is what a run came to, apart from what is in the envelope.
 type Outcome struct {
-	Data     value.Value // what the rules wrote, less their private keys; or the budget reply
 	Status   Status
 	Fuel     int64
-	Duration time.Duration
-	Failure  value.Value // @error, as the run left it
-	Err      error       // set if the run has no reply: it timed out, was cancelled or panicked
-
-	Failures []Failure        // the first few
-	NotJSON  envelope.NotJSON // zero if the line was JSON, or no rule asked
-	Redacts  bool             // whether the run visited a stack that redacts anything
+	Err      error // set if the run has no reply: it timed out, was cancelled or panicked
+	Waited   time.Duration
+	Problems []Problem // the first few
+	Redacts  bool      // whether the run visited a stack that redacts anything
 }
 
-// Failure is one rule's failure.
-type Failure struct {
-	Rule, Message string
-	InOp          bool
+// Problem is something that went wrong in a run, for its tenant to be told.
+type Problem struct {
+	Kind errlog.Kind
+	Rule string // may be empty
+	Err  error
 }
 
-// maxFailures bounds Outcome.Failures, since a rule may fail at every turn of a loop.
-const maxFailures = 16
+// maxProblems bounds Outcome.Problems, since a rule may fail at every turn of a loop.
+const maxProblems = 16
 
-var runs = sync.Pool{New: func() any { return newRun() }}
+// Machine runs events one after another, in the same memory. Fill in Request and
+// Env.Event, call Run, and read the outcome and the envelope's verdicts. Those last
+// until Reset, which must come before the next Run.
+type Machine struct {
+	Request
+	Outcome
+	Env envelope.Envelope
 
-// Run runs one event on the caller's goroutine, and fills in the empty out, where
-// nothing refers to memory that another run will use.
-func (e *Engine) Run(ctx context.Context, req *Request, out *Outcome) {
-	r := runs.Get().(*run)
-	defer func() {
-		if cause := recover(); cause != nil {
-			*out = Outcome{Status: Failed, Fuel: r.fuel, Err: fmt.Errorf("the run panicked: %v\n%s", cause, debug.Stack())}
-			if req.Trace != nil {
-				*req.Trace = trace.Run{} // it was never concealed
-			}
-			return // and r, in whatever state, is not used again
-		}
-		r.reset()
-		runs.Put(r)
-	}()
-	r.begin(ctx, e, req)
-	data, exhausted := r.visit(req.Stack)
+	engine *Engine
+	meter
+	running bool
+	lengthy bool // whether Host has been told
+	large   bool // whether it may refer to much memory
 
-	out.Status, out.Fuel, out.Duration = OK, r.fuel, req.Started.Age()
-	out.Failures, out.NotJSON, out.Redacts = r.failures, r.facts.NotJSON(), r.redacts
-	switch err := r.budget.Err(); {
-	case req.Timeout > 0 && out.Duration >= req.Timeout:
-		out.Status, out.Err = TimedOut, ErrTimeout
-	case exhausted:
-		out.Status, out.Data = Exhausted, data
-	case err != nil:
-		out.Status, out.Err = TimedOut, err
-	case r.facts.Error.Exists():
-		out.Status, out.Data, out.Failure = Failed, data, r.facts.Error
-	default:
-		out.Data = data
+	maxHops, maxFuel int64 // the engine's, as the meter counts them
+
+	visiting *txcl.Stack // whose layout the envelope has
+	matching txcl.Frame  // for testing WHENs
+
+	// The scope in hand.
+	firings  []*firing // of which the first fired are in use
+	fired    int
+	priority int64 // of those rules
+	plain    bool  // whether all that is left is to merge their outputs
+
+	traceBudget value.Budget
+	poll        func() error // m.check, bound once
+}
+
+var machines = sync.Pool{New: func() any {
+	m := new(Machine)
+	m.poll, m.matching.Env = m.check, &m.Env
+	m.Env.Reset()
+	return m
+}}
+
+// Machine returns a Machine, which the caller must Release.
+func (e *Engine) Machine() *Machine {
+	m := machines.Get().(*Machine)
+	m.engine, m.Env.Arena.Budget = e, value.NewBudget(e.MaxBytes, m.poll)
+	m.maxHops, m.maxFuel = int64(cmp.Or(max(e.MaxHops, 0), -1)), cmp.Or(max(e.MaxFuel, 0), math.MaxInt64)
+	return m
+}
+
+// Release ends the use of m.
+func (m *Machine) Release() {
+	m.Reset()
+	if !m.large {
+		m.Request, m.Env.Event, m.engine, m.visiting = Request{}, envelope.Event{}, nil, nil
+		machines.Put(m)
 	}
-	if req.Trace != nil {
-		r.budget, r.line = value.NewBudget(e.MaxBytes, nil), nil
-		req.Trace.Conceal(&r.env, req.Stack, out.Data)
+}
+
+// largeBytes is the most that a Machine may have handled and still be used again. What
+// it reuses is overwritten, not cleared, and so would keep that from the collector.
+const largeBytes = 64 << 10
+
+// Reset ends the life of the latest run's values.
+func (m *Machine) Reset() {
+	if len(m.Env.Body)+m.Env.Arena.Used() > largeBytes {
+		m.large = true
+	}
+	m.Env.Reset()
+	m.Env.Arena.Budget.Renew()
+	if m.Status != OK || m.lengthy || m.Problems != nil {
+		m.Outcome, m.lengthy = Outcome{}, false
+	}
+	m.Status = 0
+}
+
+// Run runs the event on the caller's goroutine, as one that has used fuel already.
+func (m *Machine) Run(fuel int64) {
+	defer func() {
+		if m.running {
+			m.contain(recover())
+		}
+	}()
+	m.running, m.Redacts = true, m.Stack.Redacts
+	m.Fuel, m.hops, m.hopsLeft, m.tracking = fuel, 0, m.maxHops, false
+	if m.Data.Exists() || m.Trace != nil {
+		m.visitStack(m.Stack)
+		m.Env.Replace(m.Data)
+		m.traceBudget = value.NewBudget(m.engine.MaxBytes, m.poll)
+	}
+	exhausted := m.visit()
+	m.running = false
+
+	switch {
+	case (m.lengthy || m.Timed) && m.timedOut():
+		m.Status, m.Err = TimedOut, ErrTimeout
+	case exhausted:
+		m.Status = Exhausted
+	case m.Env.Arena.Failed():
+		m.Status, m.Err = TimedOut, m.Env.Arena.Err()
+	case m.Env.Failure().Exists():
+		m.Status = Failed
+	default:
+		m.Status = OK
+	}
+}
+
+// contain makes a panic the failure of one run.
+func (m *Machine) contain(panicked any) {
+	m.Status, m.Err = Failed, fmt.Errorf("the run panicked: %v\n%s", panicked, debug.Stack())
+	m.running, m.large, m.firings, m.matching = false, true, nil, txcl.Frame{Env: &m.Env}
+	if m.Trace != nil {
+		*m.Trace = trace.Run{} // it may have missed what it must conceal
+	}
+}
+
+func (m *Machine) timedOut() bool { return m.Timeout > 0 && m.Env.Started.Age() >= m.Timeout }
+
+// check returns why the run must end, or nil.
+func (m *Machine) check() error {
+	if !m.running {
+		return nil
+	}
+	m.announce()
+	switch {
+	case m.timedOut():
+		return ErrTimeout
+	case m.Abort != nil && m.Abort.Err() != nil:
+		return context.Cause(m.Abort)
+	}
+	return m.Context.Err()
+}
+
+func (m *Machine) announce() {
+	if !m.lengthy && m.Host != nil {
+		m.Host.Lengthy()
+	}
+	m.lengthy = true
+}
+
+// Payload returns what the rules wrote, less their private keys, or else the budget
+// reply. Unlike the envelope's own values, it lasts for ever.
+func (m *Machine) Payload() (payload value.Value) {
+	if m.Err == nil {
+		m.aside(value.NewBudget(0, nil), func() { payload = m.Env.Shared().Keep() })
+	}
+	return payload
+}
+
+// aside does work that is not the rules', under a budget of its own, and returns what
+// is left of that. The run cannot tell that it was done.
+func (m *Machine) aside(budget value.Budget, work func()) value.Budget {
+	own, progress := m.Env.Arena.Budget, m.Env.Progress
+	m.Env.Arena.Budget = budget
+	work()
+	budget, m.Env.Arena.Budget, m.Env.Progress = m.Env.Arena.Budget, own, progress
+	return budget
+}
+
+// observe lets the trace look at the run.
+func (m *Machine) observe(look func(*trace.Run)) {
+	m.traceBudget = m.aside(m.traceBudget, func() {
+		look(m.Trace)
+		if m.Env.Arena.Err() != nil {
+			m.Trace.Blind()
+		}
+	})
+}
+
+// EndTrace leaves in the trace only what may be shown. Its values last until Reset.
+func (m *Machine) EndTrace() {
+	if m.Status != Denied {
+		m.large, m.traceBudget = true, value.NewBudget(m.engine.MaxBytes, nil)
+		m.observe(func(t *trace.Run) { t.Conceal(&m.Env, m.Stack, m.Err == nil) })
 	}
 }

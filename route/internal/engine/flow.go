@@ -3,82 +3,85 @@ package engine
 import (
 	"errors"
 	"slices"
+	"strconv"
 
+	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl"
+	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
 
-var (
-	deletePath = envelope.At("delete")
-	gotoPath   = envelope.At("goto")
+var errBadGoto = errors.New(`@goto takes a scope, such as 300, or a stage, such as "shop/300"`)
 
-	errBadGoto = errors.New(`@goto takes a scope, such as 300, or a stage, such as "shop/300"`)
-)
+// first returns the scope that a run starts at.
+func (m *Machine) first() *txcl.Scope { return m.Stack.Scopes[0] }
 
-// next applies @delete, @halt and @goto, in that order. It returns the scope to
-// enter, or nil at the end.
-func (r *run) next(scope *txcl.Scope) *txcl.Scope {
-	var target string
-	if control := r.env.Data.Get(envelope.Reserved); control.Exists() {
-		if doomed := control.Get("delete"); doomed.Exists() {
-			r.env.Delete(deletePath)
-			r.delete(scope.Stack.Guard, doomed)
-			control = r.env.Data.Get(envelope.Reserved)
-		}
-		if control.Get("halt").Truth() {
-			return nil
-		}
-		if jump := control.Get("goto"); jump.Exists() {
-			r.env.Delete(gotoPath)
-			target = jump.Text()
-		}
-	}
-	switch {
-	case r.budget.Err() != nil:
-		return nil
-	case target != "":
-		return r.jump(scope, target)
-	case scope.Next != nil:
+// following returns the scope after one that has not steered the run, or nil.
+func (m *Machine) following(scope *txcl.Scope) *txcl.Scope {
+	if scope.Next != nil || scope.Stack.Parent == "" {
 		return scope.Next
 	}
-	return r.land(nil, scope.Stack.Parent, scope.Number+1)
+	return m.fallBack(scope)
 }
 
-func (r *run) delete(guard envelope.Guard, doomed value.Value) {
+func (m *Machine) fallBack(scope *txcl.Scope) *txcl.Scope {
+	return m.land(nil, scope.Stack.Parent, scope.Number+1)
+}
+
+// steer applies @delete, @halt and @goto, in that order. It returns the scope to
+// enter, or nil at the end.
+func (m *Machine) steer(scope *txcl.Scope) *txcl.Scope {
+	if doomed := m.Env.Take(envelope.Delete); doomed.Exists() {
+		m.delete(scope.Stack.Guard, doomed)
+	}
+	if m.Env.Slot(envelope.Halt).Truth() {
+		return nil
+	}
+	if target := m.Env.Take(envelope.Goto); !target.IsNull() && !target.Is("") {
+		return m.jump(scope, target.Text())
+	}
+	return m.following(scope)
+}
+
+func (m *Machine) delete(guard envelope.Guard, doomed value.Value) {
 	list := doomed.Items()
 	if doomed.Kind() == value.String {
 		list = slices.Values([]value.Value{doomed})
 	}
 	for item := range list {
-		if item.Kind() != value.String || !r.budget.TakeItems(item.Len()/2) {
+		if item.Kind() != value.String || !m.Env.Arena.TakeItems(item.Len()/2) {
 			continue
 		}
 		if path := envelope.ParsePath(item.Text()); guard.Allows(path) {
-			r.env.Delete(path)
+			m.Env.Remove(path)
 		}
 	}
 }
 
-func (r *run) jump(scope *txcl.Scope, target string) *txcl.Scope {
-	r.jumped = true
-	switch name, number, ok := txcl.ParseJump(target); {
+func (m *Machine) jump(scope *txcl.Scope, target string) *txcl.Scope {
+	m.track()
+	switch name, number, ok := syntax.ParseJump(target); {
 	case !ok || len(name) > txcl.MaxStackName:
-		r.report(scope.Stage, errBadGoto)
+		m.report(scope.Stage, errBadGoto)
 		return nil
 	case name == "":
-		return r.land(scope.Stack, scope.Stack.Name, number)
+		return m.land(scope.Stack, scope.Stack.Name, number)
 	default:
-		return r.land(nil, name, number)
+		next := m.land(nil, name, number)
+		if next == nil && m.Stacks.Stack(m.Env.Conn.Tenant, name) == nil {
+			m.Note(Problem{errlog.Verdict, scope.Stage, txcl.WithData("a jump named a stack that is not active, so the run ended there", errors.New(strconv.Quote(name)))})
+		}
+		return next
 	}
 }
 
 // land returns the first scope at or above number in the named stack or, failing
 // that, in its parents. The caller passes the stack if it has it already.
-func (r *run) land(stack *txcl.Stack, name string, number int) *txcl.Scope {
+func (m *Machine) land(stack *txcl.Stack, name string, number int) *txcl.Scope {
 	for ; name != ""; stack, name = nil, txcl.Parent(name) {
 		if stack == nil {
-			stack = r.stacks.Stack(r.facts.Conn.Tenant, name)
+			stack = m.Stacks.Stack(m.Env.Conn.Tenant, name)
 		}
 		if stack != nil {
 			if scope := stack.From(number); scope != nil {

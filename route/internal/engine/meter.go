@@ -1,9 +1,10 @@
 package engine
 
 import (
-	"math"
+	"errors"
 	"slices"
 
+	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -15,79 +16,103 @@ const (
 	execFuel   = 25
 )
 
-const unlimitedHops = math.MaxInt64
-
 type transition struct{ from, to *txcl.Scope }
 
-// meter counts a run's hops and fuel.
+// meter counts a run's hops.
 type meter struct {
-	fuel     int64
 	hops     int64 // scopes entered
-	hopsLeft int64
-	current  *txcl.Scope
-	jumped   bool          // until then, no transition can repeat
-	made     []transition  // each distinct transition so far
-	latest   [3]transition // a ring, indexed by hops
+	hopsLeft int64 // negative for no limit
+
+	// Until a run jumps, no transition can repeat, and its way can be retraced.
+	tracking bool
+	made     []transition   // each distinct transition so far
+	latest   [4]*txcl.Scope // a ring, indexed by hops
 }
 
-func (m *meter) begin(maxHops int, fuel int64) {
-	m.fuel, m.hopsLeft = fuel, int64(maxHops)
-	if maxHops <= 0 {
-		m.hopsLeft = unlimitedHops
-	}
-}
-
-func (m *meter) reset() {
-	clear(m.made)
-	*m = meter{made: m.made[:0]}
-}
+// entered returns the scope of a recent hop, counted from 1.
+func (m *meter) entered(hop int64) *txcl.Scope { return m.latest[uint64(hop)%uint64(len(m.latest))] }
 
 func (m *meter) lowerHops(ttl value.Value) {
-	if n, ok := ttl.Number(); ok && n.Float() < float64(m.hopsLeft) {
-		m.hopsLeft = int64(max(n.Float(), 0))
+	const most = 1 << 62
+	if n, ok := ttl.Number(); ok && (m.hopsLeft < 0 || n.Float() < float64(m.hopsLeft)) {
+		m.hopsLeft = int64(min(max(n.Float(), 1), most))
 	}
 }
 
-// enter charges for a scope. It returns the budget reply if the run cannot pay.
-func (r *run) enter(scope *txcl.Scope) value.Value {
+// track retraces the hops so far, and has later ones noted.
+func (m *Machine) track() {
+	if m.tracking {
+		return
+	}
+	m.tracking, m.made = true, m.made[:0]
+	scope := m.first()
+	for hop := int64(1); hop <= m.hops; hop++ {
+		m.note(hop, scope)
+		scope = m.following(scope)
+	}
+}
+
+// note records a hop, and reports whether its transition has been made before.
+func (m *meter) note(hop int64, scope *txcl.Scope) (repeated bool) {
+	m.latest[uint64(hop)%uint64(len(m.latest))] = scope
+	if hop == 1 {
+		return false
+	}
+	step := transition{m.entered(hop - 1), scope}
+	if slices.Contains(m.made, step) {
+		return true
+	}
+	m.made = append(m.made, step)
+	return false
+}
+
+// enter charges for a scope, and reports whether the charge is settled.
+func (m *Machine) enter() bool {
 	// Rules read both figures as they stood before this entry.
-	r.facts.Fuel = r.fuel
-	if r.hopsLeft != unlimitedHops {
-		r.facts.TTL = value.NewInt(r.hopsLeft)
-		r.hopsLeft--
-	}
-	r.hops++
-	r.fuel += scopeFuel
-	if step := (transition{r.current, scope}); step.from != nil {
-		r.latest[r.hops%int64(len(r.latest))] = step
-		if r.jumped && slices.Contains(r.made, step) {
-			r.fuel += repeatFuel
-		} else {
-			r.made = append(r.made, step)
-		}
-	}
-	r.current = scope
-
-	switch maxFuel := r.engine.MaxFuel; {
-	case r.hopsLeft <= 0:
-		return r.exhausted("txcl_scope_ttl_exhausted", count("max_ttl", int64(r.engine.MaxHops)), count("consumed", r.hops))
-	case maxFuel > 0 && r.fuel > maxFuel:
-		return r.exhausted("txco_fuel_exhausted", count("max_fuel", maxFuel), count("fuel_used", r.fuel))
-	}
-	return value.Value{}
+	m.Env.Fuel, m.Env.TTL = m.Fuel, m.hopsLeft
+	m.Fuel += scopeFuel
+	m.hops++
+	m.hopsLeft--
+	return !m.tracking && m.hopsLeft != 0 && m.Fuel <= m.maxFuel
 }
 
-// exhausted builds a budget reply.
-func (m *meter) exhausted(code string, figures ...value.Member) value.Value {
-	var steps []value.Value
-	for i := range int64(len(m.latest)) {
-		if step := m.latest[(m.hops+1+i)%int64(len(m.latest))]; step.from != nil {
-			steps = append(steps, value.NewString(step.from.Stage+"->"+step.to.Stage))
-		}
+// settle finishes the charge for a scope, and reports whether the run could pay.
+func (m *Machine) settle(scope *txcl.Scope) bool {
+	if m.tracking && m.note(m.hops, scope) {
+		m.Fuel += repeatFuel
 	}
-	return value.NewObject(append(figures,
-		text("code", code),
-		text("last_stage", m.current.Stage),
+	switch {
+	case m.hopsLeft == 0:
+		m.exhaust(hopBudget, count("max_ttl", int64(m.engine.MaxHops)), count("consumed", m.hops))
+	case m.Fuel > m.maxFuel:
+		m.exhaust(fuelBudget, count("max_fuel", m.maxFuel), count("fuel_used", m.Fuel))
+	default:
+		return true
+	}
+	return false
+}
+
+// budget is the code in a budget's reply, and what its tenant is told.
+type budget struct{ code, cause string }
+
+var (
+	hopBudget    = budget{"txcl_scope_ttl_exhausted", "a run exhausted its budget of scopes (txcl_scope_ttl_exhausted); look for a @goto that loops, or raise --op-scope-ttl-max"}
+	fuelBudget   = budget{"txco_fuel_exhausted", "a run exhausted its fuel (txco_fuel_exhausted); look for a @goto that loops, or raise --max-fuel-per-request"}
+	memoryBudget = budget{"txco_memory_exhausted", "a run exhausted its memory (txco_memory_exhausted); build smaller values, or raise --max-run-bytes"}
+)
+
+// exhaust replaces the envelope with a budget reply.
+func (m *Machine) exhaust(b budget, figures ...value.Member) {
+	m.track()
+	var steps []value.Value
+	for hop := max(2, m.hops-2); hop <= m.hops; hop++ {
+		steps = append(steps, value.NewString(m.entered(hop-1).Stage+"->"+m.entered(hop).Stage))
+	}
+	stage := m.entered(m.hops).Stage
+	m.Env.Replace(value.NewObject(append(figures,
+		text("code", b.code),
+		text("last_stage", stage),
 		value.Member{Key: "last_transitions", Value: value.NewArray(steps...)},
-	)...)
+	)...))
+	m.Problems = append(m.Problems, Problem{Kind: errlog.Budget, Err: txcl.WithData(b.cause, errors.New("at "+stage))})
 }

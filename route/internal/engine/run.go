@@ -2,44 +2,16 @@ package engine
 
 import (
 	"cmp"
-	"context"
 	"errors"
+	"math"
 	"time"
 
-	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/trace"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/value"
 )
-
-// run is the working memory of one run. It is pooled, so reset must let go of
-// everything that belongs to the event.
-type run struct {
-	// Fixed for the run.
-	ctx     context.Context
-	engine  *Engine
-	stacks  Stacks
-	timeout time.Duration
-	onWait  func()
-	trace   *trace.Run
-
-	facts  envelope.Facts
-	env    envelope.Envelope
-	budget value.Budget
-	line   *value.Document // nil once something outside the run may refer to it
-	meter
-	failures []Failure
-	redacts  bool
-
-	// Scratch for the scope in hand.
-	fired   []*txcl.Rule
-	firings []*firing
-
-	// Method values, made once.
-	interrupted func() error
-	failed      func(*txcl.Rule, error)
-}
 
 // firing is one rule at work.
 type firing struct {
@@ -53,192 +25,209 @@ type firing struct {
 	timeout, waited time.Duration
 }
 
-func newRun() *run {
-	r := &run{firings: []*firing{{}}}
-	r.env.Facts = &r.facts
-	r.interrupted, r.failed = r.checkTime, r.reportFailure
-	return r
-}
+func (m *Machine) newFiring() *firing { return &firing{Frame: txcl.Frame{Env: &m.Env}} }
 
-func (r *run) begin(ctx context.Context, e *Engine, req *Request) {
-	r.ctx, r.engine, r.stacks, r.timeout = ctx, e, req.Stacks, req.Timeout
-	r.onWait, r.trace = req.OnWait, req.Trace
-	r.budget = value.NewBudget(e.MaxBytes, r.interrupted)
-	if r.line == nil {
-		r.line = new(value.Document)
-	}
-	r.facts.Event, r.facts.Budget, r.facts.Document = req.Event, &r.budget, r.line
-	r.meter.begin(e.MaxHops, req.Fuel)
-	if req.Data.Exists() {
-		r.env.Data.Load(req.Data.Members())
-	}
-}
-
-func (r *run) reset() {
-	r.ctx, r.engine, r.stacks, r.onWait, r.trace = nil, nil, nil, nil, nil
-	r.facts, r.failures, r.redacts = envelope.Facts{}, nil, false
-	r.env.Data.Reset()
-	r.meter.reset()
-	if r.line != nil {
-		r.line.Reset()
-	}
-}
-
-func (r *run) checkTime() error {
-	if r.timeout > 0 && r.facts.Started.Age() >= r.timeout {
-		return ErrTimeout
-	}
-	return r.ctx.Err()
-}
-
-// visit runs scope after scope. It returns what the rules wrote, or the budget
-// reply if it comes to that.
-func (r *run) visit(stack *txcl.Stack) (data value.Value, exhausted bool) {
-	for scope := r.land(stack, stack.Name, 0); scope != nil; scope = r.next(scope) {
-		if reply := r.enter(scope); reply.Exists() {
-			return reply, true
+// visit runs scope after scope. If a budget is exhausted, it leaves the budget reply in
+// the envelope.
+func (m *Machine) visit() (exhausted bool) {
+	for scope := m.first(); scope != nil && !m.Env.Arena.Failed(); {
+		if !m.enter() && !m.settle(scope) {
+			return true
 		}
-		r.redacts = r.redacts || scope.Stack.Redacts
-		r.runScope(scope)
+		if scope.Stack != m.visiting {
+			m.visitStack(scope.Stack)
+		}
+		m.runScope(scope)
+		if m.Env.Steered() {
+			scope = m.steer(scope)
+		} else {
+			scope = m.following(scope)
+		}
 	}
-	if data = r.env.Data.Shared(envelope.Reserved); data.OnTape() {
-		r.line = nil
+	if m.Env.Fits() && !m.Env.Arena.Failed() || !errors.Is(m.Env.Arena.Err(), value.ErrMemory) {
+		return false
 	}
-	if !r.budget.Holds(data) && errors.Is(r.budget.Err(), value.ErrMemory) {
-		return r.exhausted("txco_memory_exhausted", count("max_run_bytes", int64(r.engine.MaxBytes))), true
-	}
-	return data, false
+	m.exhaust(memoryBudget, count("max_run_bytes", int64(m.engine.MaxBytes)))
+	return true
 }
 
-// runScope fires the scope's matching rules, each on the envelope as it stood on
-// entry, and only then merges what they gave.
-func (r *run) runScope(scope *txcl.Scope) {
-	r.fired = scope.Match(&r.firings[0].Frame, &r.env, r.fired[:0])
-	if r.trace != nil {
-		r.trace.Enter(scope, &r.env, r.fired)
-	} else if len(r.fired) == 1 && r.fired[0].Direct() {
-		rule := r.fired[0]
-		r.fired[0] = nil
-		if err := rule.Apply(&r.firings[0].Frame, &r.env); err != nil {
-			r.reportFailure(rule, err)
+func (m *Machine) visitStack(stack *txcl.Stack) {
+	m.visiting, m.Redacts = stack, m.Redacts || stack.Redacts
+	m.Env.Use(&stack.Layout)
+}
+
+// ruleWork is what testing one rule counts as, besides what it reads.
+const ruleWork = 256
+
+// runScope fires the rules whose WHEN holds and that no other such rule outranks. Each
+// sees the envelope as it stood on entry, and only then is what they gave merged.
+func (m *Machine) runScope(scope *txcl.Scope) {
+	m.fired, m.plain = 0, m.Trace == nil
+	m.priority = math.MinInt64
+	for _, rule := range scope.Candidates(&m.matching) {
+		if rule.Priority < m.priority || !m.Env.Arena.Work(ruleWork) {
+			break
 		}
+		if rule.Holds(&m.matching) {
+			m.fire(rule)
+		}
+	}
+	if !m.plain {
+		m.conclude(scope, m.firings[:m.fired])
 		return
 	}
-	for len(r.firings) < len(r.fired) {
-		r.firings = append(r.firings, new(firing))
-	}
-	firings := r.firings[:len(r.fired)]
-	var waiting []*firing
-	for i, f := range firings {
-		f.Begin(&r.env, r.fired[i])
-		r.fired[i] = nil
-		if r.fire(f); f.task != nil {
-			waiting = append(waiting, f)
-		}
-	}
-	if waiting != nil {
-		r.await(waiting)
-	}
-	for _, f := range firings {
-		r.merge(f)
-	}
-	for _, f := range firings {
-		if f.Rule.Prepares {
-			r.setAfter(f)
-		}
-		f.Reset()
-		f.err, f.silent, f.waited, f.outcome.Status = nil, false, 0, 0
-	}
-	if r.trace != nil {
-		r.trace.Leave(&r.env, r.fuel)
+	for _, f := range m.firings[:m.fired] {
+		f.Merge()
 	}
 }
 
 // fire takes a rule as far as its output, or the task that it must wait for.
-func (r *run) fire(f *firing) {
-	if r.budget.Err() != nil {
+func (m *Machine) fire(rule *txcl.Rule) {
+	if m.fired == len(m.firings) {
+		m.firings = append(m.firings, m.newFiring())
+	}
+	f := m.firings[m.fired]
+	m.fired++
+	f.Rule, m.priority = rule, rule.Priority
+	if rule.Prepares {
+		m.plain = false
+		m.prepare(f)
+	} else if err := f.Finish(); err != nil {
+		m.plain, f.err = false, err
+	}
+}
+
+// conclude merges a scope in which there is more to do: an op to wait for, a failure to
+// report, or a trace to tell.
+func (m *Machine) conclude(scope *txcl.Scope, firings []*firing) {
+	if m.Trace != nil {
+		fired := make([]*txcl.Rule, len(firings))
+		for i, f := range firings {
+			fired[i] = f.Rule
+		}
+		m.observe(func(t *trace.Run) { t.Enter(scope, &m.Env, fired) })
+	}
+	m.await(firings)
+	for _, f := range firings {
+		m.merge(f)
+	}
+	m.setAfter(firings)
+	if m.Trace != nil {
+		m.observe(func(t *trace.Run) { t.Leave(&m.Env, m.Fuel) })
+	}
+}
+
+func (m *Machine) prepare(f *firing) {
+	f.err = cmp.Or(f.Prepare(), m.Env.Arena.Err())
+	if f.err != nil {
 		return
 	}
-	if f.Rule.Prepares {
-		if f.err = f.Rule.Prepare(&f.Frame); f.err != nil {
-			return
-		}
-		if f.err = r.exec(f); f.task != nil {
-			return
-		}
+	f.err = m.exec(f)
+	if f.task == nil {
+		f.finish()
 	}
-	f.finish()
 }
 
 // finish builds the output of a rule whose op, if any, is done.
 func (f *firing) finish() {
 	if f.silent = f.err != nil; !f.silent {
-		f.err = f.Rule.Finish(&f.Frame)
+		f.err = f.Finish()
 	}
 }
 
-func (r *run) exec(f *firing) (err error) {
-	if f.timeout, err = ops.Timeout(&f.Frame); err != nil || f.Rule.Op == txcl.NoOp {
+func (m *Machine) exec(f *firing) (err error) {
+	f.timeout, err = ops.Timeout(&f.Frame)
+	if err != nil || f.Rule.Op == nil {
 		return err
 	}
-	r.fuel += execFuel
-	if !f.Rule.Op.Waits() {
-		f.Result, err = ops.Call(&f.Frame)
-		return err
-	}
-	task, fuel, err := r.engine.Ops.Start(&f.Frame)
+	m.Fuel += execFuel
+	call, err := m.engine.Ops.Start(&f.Frame)
 	// Once the budget has failed, options may be junk: nothing must act on them.
-	if err = cmp.Or(r.budget.Err(), err); err == nil {
-		f.task, r.fuel = task, r.fuel+fuel
+	err = cmp.Or(m.Env.Arena.Err(), err)
+	if err != nil {
+		return err
 	}
-	return err
+	f.Result, f.task = call.Result, call.Task
+	m.Fuel += call.Fuel
+	if call.Warning != nil {
+		m.Note(Problem{errlog.Op, f.Rule.ID, call.Warning})
+	}
+	return nil
 }
 
-func (r *run) setAfter(f *firing) {
-	if f.Rule.SetAfter(&f.Frame, &r.env, r.failed); r.trace != nil {
-		r.trace.Amended(f.Rule, f.Output.Value(), nil)
+func (m *Machine) merge(f *firing) {
+	if m.Trace != nil {
+		m.observe(func(t *trace.Run) { t.Fired(&f.Frame, f.err, f.waited) })
+	}
+	if f.err != nil {
+		m.fail(f)
+		return
+	}
+	if f.Rule.Op != nil {
+		f.MergeResult()
+	}
+	f.Merge()
+	if f.Rule.Prepares {
+		m.lowerHops(f.TTL)
 	}
 }
 
-func (r *run) merge(f *firing) {
-	if r.trace != nil {
-		r.trace.Fired(&f.Frame, f.err, f.waited)
-	}
+// fail stands in for the output of a rule that has failed.
+func (m *Machine) fail(f *firing) {
 	switch {
-	case f.silent:
-		r.noteFailure(f.Rule.ID, f.err, f.Rule.Op != txcl.NoOp)
-	case f.err != nil:
-		r.reportFailure(f.Rule, f.err)
+	case !f.silent:
+		m.reportFailure(f.Rule, f.err)
+	case f.Rule.Op == nil:
+		m.setError(Problem{errlog.Rule, f.Rule.ID, f.err})
 	default:
-		r.env.Data.Merge(&r.budget, &f.Output)
-		if f.TTL.Exists() {
-			r.lowerHops(f.TTL)
-		}
+		m.setError(Problem{errlog.Op, f.Rule.ID, f.err})
 	}
-	if f.err != nil && f.outcome.Status != 0 {
-		r.facts.Error = r.facts.Error.With(nil, value.Path{"status"}, value.NewInt(int64(f.outcome.Status)))
+	if f.outcome.Status != 0 {
+		m.Env.Fail(value.Heap.With(m.Env.Failure(), value.Path{"status"}, value.NewInt(int64(f.outcome.Status))))
+	}
+}
+
+// setAfter ends the rules that do more than EMIT.
+func (m *Machine) setAfter(firings []*firing) {
+	for _, f := range firings {
+		f.err, f.silent, f.waited, f.outcome.Status = nil, false, 0, 0
+		if !f.Rule.Prepares {
+			continue
+		}
+		wrote := f.SetAfter(m.reportFailure)
+		if m.Trace != nil {
+			m.Trace.Amended(f.Rule, wrote, nil)
+		}
 	}
 }
 
 var errorMessagePath = value.Path{"error", "message"}
 
 // reportFailure shows a failure in the reply, as well as in @error.
-func (r *run) reportFailure(rule *txcl.Rule, err error) {
-	if r.report(rule.ID, err); r.trace != nil {
-		r.trace.Amended(rule, value.Value{}, err)
+func (m *Machine) reportFailure(rule *txcl.Rule, err error) {
+	m.report(rule.ID, err)
+	if m.Trace != nil {
+		m.Trace.Amended(rule, value.Value{}, err)
 	}
 }
 
-func (r *run) report(culprit string, err error) {
-	r.noteFailure(culprit, err, false)
-	r.env.Data.Set(&r.budget, errorMessagePath, value.NewString(err.Error()))
+func (m *Machine) report(culprit string, err error) {
+	m.setError(Problem{errlog.Rule, culprit, err})
+	m.Env.Set(errorMessagePath, value.NewString(err.Error()))
 }
 
-func (r *run) noteFailure(culprit string, err error, inOp bool) {
-	if len(r.failures) < maxFailures && r.budget.Err() == nil { // or else the budget is the cause
-		r.failures = append(r.failures, Failure{culprit, err.Error(), inOp})
+func (m *Machine) setError(p Problem) {
+	if m.Env.Arena.Err() == nil { // or else the budget is the cause
+		m.Note(p)
 	}
-	r.facts.Error = value.NewObject(text("rule", culprit), text("message", err.Error()))
+	m.Env.Fail(value.NewObject(text("message", p.Err.Error()), text("rule", p.Rule)))
+}
+
+// Note adds to the outcome's problems.
+func (m *Machine) Note(p Problem) {
+	if len(m.Problems) < maxProblems {
+		m.Problems = append(m.Problems, p)
+	}
 }
 
 func text(key, s string) value.Member {

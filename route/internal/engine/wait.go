@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/ops"
 )
 
@@ -17,18 +18,24 @@ const maxOverlap = 128
 
 // await lets the waiting ops of a scope overlap, and then finishes their rules.
 // The last one uses the run's own goroutine, so a single op starts none.
-func (r *run) await(waiting []*firing) {
-	r.line = nil // a task that times out may leave work behind
-	if r.onWait != nil {
-		r.onWait()
+func (m *Machine) await(firings []*firing) {
+	var waiting []*firing
+	for _, f := range firings {
+		if f.task != nil {
+			waiting = append(waiting, f)
+		}
 	}
-	ctx := r.ctx
-	if r.timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, r.timeout-r.facts.Started.Age())
-		defer cancel()
+	if waiting == nil {
+		return
 	}
-	room := ops.NewAllowance(r.budget.Left())
+	m.announce()
+	start := envelope.Now()
+	if m.Host != nil {
+		m.Host.Waiting()
+	}
+	ctx, cancel := m.waitContext()
+	defer cancel()
+	room := ops.NewAllowance(m.Env.Arena.Left())
 	var others errgroup.Group
 	others.SetLimit(maxOverlap - 1)
 	for _, f := range waiting[:len(waiting)-1] {
@@ -39,14 +46,33 @@ func (r *run) await(waiting []*firing) {
 		panic(panicked)
 	}
 
-	r.budget.Take(room.Used())
-	r.budget.Poll()
+	m.Waited += start.Age()
+	m.Env.Arena.Take(room.Used())
+	m.Env.Arena.Poll()
 	for _, f := range waiting {
 		if f.err == nil {
 			f.Result, f.err = f.outcome.Result()
 		}
 		f.task, f.outcome.Result = nil, nil
 		f.finish()
+	}
+}
+
+// waitContext returns a context that ends when the run must.
+func (m *Machine) waitContext() (ctx context.Context, cancel func()) {
+	var stop context.CancelFunc
+	if m.Timeout > 0 {
+		ctx, stop = context.WithTimeout(m.Context, m.Timeout-m.Env.Started.Age())
+	} else {
+		ctx, stop = context.WithCancel(m.Context)
+	}
+	if m.Abort == nil {
+		return ctx, stop
+	}
+	release := context.AfterFunc(m.Abort, stop)
+	return ctx, func() {
+		release()
+		stop()
 	}
 }
 

@@ -3,7 +3,7 @@ package envelope
 import "time"
 
 // Instant is a reading of the monotonic clock. Taking one costs half of what
-// time.Now does, and every run takes two.
+// time.Now does.
 type Instant time.Duration
 
 var epoch = time.Now()

@@ -6,13 +6,12 @@ import (
 	"encoding/hex"
 	"net/netip"
 	"slices"
-	"sync/atomic"
+	"strconv"
 
 	"github.com/txco/txco/route/internal/value"
 )
 
-// Conn holds the facts that stay the same for a connection's life. It must not
-// change once a run has read it.
+// Conn holds the facts that stay the same for a connection's life.
 type Conn struct {
 	ID              string
 	Listener, Inlet string
@@ -26,53 +25,57 @@ type Conn struct {
 	// The route. Tenant is empty until there is one.
 	Tenant, Stack, Ingress string
 	HostnameVerified       bool
-
-	tree atomic.Pointer[value.Value] // built when first read: most connections never need it
 }
 
-func (c *Conn) facts() value.Value {
-	if tree := c.tree.Load(); tree != nil {
-		return *tree
+// AppendRunID appends the id of a connection's seq'th run.
+func AppendRunID(dst []byte, connID string, seq uint64) []byte {
+	return strconv.AppendUint(append(append(dst, connID...), '-'), seq, 10)
+}
+
+// observed returns s, or missing if it is empty.
+func observed(s string) value.Value {
+	if s == "" {
+		return value.Value{}
 	}
-	tree := c.buildFacts()
-	c.tree.Store(&tree)
-	return tree
+	return value.NewString(s)
 }
 
-func (c *Conn) buildFacts() (tree value.Value) {
-	set := func(name string, v value.Value) {
-		if v.Exists() {
-			tree = tree.With(nil, value.SplitPath(name), v)
+func (e *Envelope) ip(addr netip.AddrPort) value.Value {
+	if !addr.IsValid() {
+		return value.Value{}
+	}
+	return e.Arena.String(addr.Addr().AppendTo(e.Arena.Buffer(64)))
+}
+
+func port(addr netip.AddrPort) value.Value {
+	if !addr.IsValid() {
+		return value.Value{}
+	}
+	return value.NewInt(int64(addr.Port()))
+}
+
+func (e *Envelope) hostnameVerified() value.Value {
+	if e.Conn.Tenant == "" {
+		return value.Value{}
+	}
+	return value.NewBool(e.Conn.HostnameVerified)
+}
+
+// certified makes a fact of the client's certificate, which is missing without one.
+func certified(get func(*x509.Certificate) value.Value) fact {
+	return func(e *Envelope) value.Value {
+		if cert := e.Conn.Certificate; cert != nil && e.Arena.Work(len(cert.Raw)) {
+			return get(cert)
 		}
+		return value.Value{}
 	}
-	if c.Client.IsValid() {
-		set("client.ip", value.NewString(c.Client.Addr().String()))
-		set("tcp.remote.port", value.NewInt(int64(c.Client.Port())))
-	}
-	if c.Local.IsValid() {
-		set("tcp.local.ip", value.NewString(c.Local.Addr().String()))
-		set("tcp.local.port", value.NewInt(int64(c.Local.Port())))
-	}
-	set("tcp.listener", observed(c.Listener))
-	set("tcp.inlet", observed(c.Inlet))
-	set("tcp.host", observed(c.Host))
-	set("tcp.tls.enabled", value.NewBool(c.TLS))
-	set("tcp.tls.sni", observed(c.SNI))
-	set("tcp.tls.alpn", observed(c.ALPN))
-	set("tcp.tls.version", observed(c.Version))
-	if cert := c.Certificate; cert != nil {
-		fingerprint := sha256.Sum256(cert.Raw)
-		set("tcp.tls.client.subject", value.NewString(cert.Subject.String()))
-		set("tcp.tls.client.sans", alternativeNames(cert))
-		set("tcp.tls.client.fingerprint", value.NewString(hex.EncodeToString(fingerprint[:])))
-	}
-	if c.Tenant != "" {
-		set("tenant", value.NewString(c.Tenant))
-		set("stack", value.NewString(c.Stack))
-		set("ingress", value.NewString(c.Ingress))
-		set("hostname_verified", value.NewBool(c.HostnameVerified))
-	}
-	return tree
+}
+
+func subject(cert *x509.Certificate) value.Value { return value.NewString(cert.Subject.String()) }
+
+func fingerprint(cert *x509.Certificate) value.Value {
+	sum := sha256.Sum256(cert.Raw)
+	return value.NewString(hex.EncodeToString(sum[:]))
 }
 
 func alternativeNames(cert *x509.Certificate) value.Value {

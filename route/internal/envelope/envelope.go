@@ -1,13 +1,14 @@
 // Package envelope owns what a rule can see and what it may write: the facts
-// under "@", the data that rules have written over them, and the guard that
-// keeps the two apart.
+// under "@", the data that rules have written, and the guard that keeps the two apart.
 //
-// Facts are never stored in the envelope. Each is computed if a rule reads it,
-// and what has been written is laid over the result.
+// To a rule the envelope is one object. Here it is numbered slots, one for each
+// top-level key that the stack names and one for each verdict, and an overflow object
+// for the keys that only turn up at run time. Facts are not stored at all: each is
+// computed if a rule reads it, and what has been written is laid over the result.
 package envelope
 
 import (
-	"strings"
+	"math/bits"
 
 	"github.com/txco/txco/route/internal/value"
 )
@@ -18,89 +19,265 @@ const Reserved = "_txc"
 // Timestamp is the top-level key of the time at which the run began.
 const Timestamp = "_ts"
 
-// Envelope is the data of a run, or one rule's private view of it.
+// Envelope is the data of a run, and is used again for the next. It must not be copied.
 type Envelope struct {
-	Data  value.Draft
-	Facts *Facts
+	Event
+	Progress
+	Arena value.Arena
+
+	layout   *Layout
+	filled   uint64                 // a bit for each slot that has been written
+	overflow map[string]value.Value // by top-level key
+	weight   int                    // of all that has been written, replaced or not
+	slots    [maxSlots]value.Value
 }
 
-// Ref is a path, resolved ahead of time to the fact that it reads, if any.
-type Ref struct {
-	path value.Path
-	fact func(*Facts) value.Value
-	rest value.Path // of path, below the fact
+// Reset ends a run, and with it the life of its values.
+func (e *Envelope) Reset() {
+	e.filled, e.weight = 0, 0
+	e.Arena.Reset()
+	e.scanned = false
+	if e.unusual {
+		e.overflow, e.Progress = nil, Progress{}
+	}
 }
 
-// NewRef resolves a path, which must not be empty.
-func NewRef(path value.Path) Ref {
-	fact, rest := factAt(path)
-	return Ref{path, fact, rest}
+// Use arranges the slots for a stack's rules, and keeps what has been written.
+func (e *Envelope) Use(layout *Layout) {
+	if e.layout != layout {
+		e.rearrange(layout)
+	}
 }
+
+func (e *Envelope) rearrange(layout *Layout) {
+	var written value.Value
+	if e.weight > 0 {
+		written = e.Object()
+	}
+	e.layout = layout
+	e.Replace(written)
+}
+
+// Replace leaves the envelope holding only the members of an object.
+func (e *Envelope) Replace(object value.Value) {
+	e.filled, e.weight, e.overflow = 0, 0, nil
+	for _, m := range object.Members() {
+		e.Store(m.Key, m.Value)
+	}
+}
+
+// Slot returns what has been written to a verdict's key.
+func (e *Envelope) Slot(key *Key) (v value.Value) {
+	if e.filled&key.bit != 0 {
+		v = e.slots[key.slot%maxSlots]
+	}
+	return v
+}
+
+// Steered reports whether @halt, @goto or @delete may have been written.
+func (e *Envelope) Steered() bool { return e.filled&steering != 0 }
+
+// Decided reports whether a verdict on the connection, other than its reply, may have been written.
+func (e *Envelope) Decided() bool { return e.filled&deciding != 0 }
+
+// Take empties a verdict's slot, and returns what it held.
+func (e *Envelope) Take(key *Key) value.Value {
+	v := e.Slot(key)
+	e.filled &^= key.bit
+	return v
+}
+
+// fill takes a value that exists.
+func (e *Envelope) fill(key *Key, v value.Value) {
+	e.slots[key.slot%maxSlots] = v
+	e.filled |= key.bit
+	e.weight += v.Weight()
+}
+
+// get returns what has been written to a key. For Rest, that is all under "@".
+func (e *Envelope) get(key *Key) value.Value {
+	if key.spilled {
+		return e.overflow[key.Path[0]]
+	}
+	v := e.Slot(key)
+	if key == Rest {
+		for _, verdict := range verdictKeys {
+			if e.filled&verdict.bit != 0 {
+				v = e.Arena.With(v, verdict.Path[1:], e.Slot(verdict))
+			}
+		}
+	}
+	return v
+}
+
+// set is the reverse of get.
+func (e *Envelope) set(key *Key, v value.Value) {
+	if key == Rest {
+		for _, verdict := range verdictKeys {
+			e.set(verdict, v.At(verdict.Path[1:]))
+			v = e.Arena.Without(v, verdict.Path[1:])
+		}
+	}
+	switch {
+	case key.spilled:
+		e.spill(key.Path[0], v)
+	case v.Exists():
+		e.fill(key, v)
+	default:
+		e.filled &^= key.bit
+	}
+}
+
+// spill writes to the overflow object.
+func (e *Envelope) spill(name string, v value.Value) {
+	if !v.Exists() {
+		delete(e.overflow, name)
+		return
+	}
+	if e.overflow == nil {
+		e.overflow, e.unusual = map[string]value.Value{}, true
+	}
+	e.overflow[name] = v
+	e.weight += v.Weight() + len(name)
+}
+
+// Merge merges each of values, which must exist, into what has been written to its key.
+func (e *Envelope) Merge(keys []*Key, values []value.Value) {
+	for i, v := range values[:len(keys)] {
+		if key := keys[i]; key.bit&^e.filled > restBit {
+			e.fill(key, v)
+		} else {
+			e.MergeOne(key, v)
+		}
+	}
+}
+
+// MergeOne is Merge for one key.
+func (e *Envelope) MergeOne(key *Key, v value.Value) { e.set(key, e.Arena.Merge(e.get(key), v)) }
 
 // Read returns the value that ref names.
 func (e *Envelope) Read(ref *Ref) value.Value {
-	// Finding a field may mean going through the whole line.
-	if !e.Facts.Budget.Work(len(e.Facts.Body)) {
-		return value.Value{}
+	v := e.Fact(ref)
+	if ref.key == nil {
+		return v
 	}
-	written := e.Data.Get(ref.path[0]).At(ref.path[1:])
-	if ref.fact == nil {
-		return written
-	}
-	return value.Overlay(e.Facts.Budget, ref.fact(e.Facts).At(ref.rest), written)
+	return e.Arena.Overlay(v, e.follow(e.get(ref.key), ref.inKey))
 }
 
-// Query reads a path that is known only at run time and may use "#".
-func (e *Envelope) Query(path value.Path) value.Value {
+// Fact is Read, less what has been written.
+func (e *Envelope) Fact(ref *Ref) value.Value {
+	if ref.fact == nil {
+		return value.Value{}
+	}
+	return e.follow(ref.fact(e), ref.inFact)
+}
+
+func (e *Envelope) follow(v value.Value, steps []value.Step) value.Value {
+	for i := range steps {
+		v = e.Arena.Follow(v, &steps[i])
+	}
+	return v
+}
+
+// The methods below take paths that are known only at run time.
+
+// Load returns what has been written to a top-level key.
+func (e *Envelope) Load(name string) value.Value {
+	if key, _ := e.layout.find(value.Path{name}); key != nil {
+		return e.get(key)
+	}
+	return e.overflow[name]
+}
+
+// Store replaces a top-level key's value, or with a missing one removes it.
+func (e *Envelope) Store(name string, v value.Value) {
+	if key, _ := e.layout.find(value.Path{name}); key != nil {
+		e.set(key, v)
+	} else {
+		e.spill(name, v)
+	}
+}
+
+// MergeObject merges each member of an object into the key of that name.
+func (e *Envelope) MergeObject(object value.Value) {
+	members := object.Members()
+	if !e.Arena.TakeItems(len(members)) {
+		return
+	}
+	for _, m := range members {
+		e.Store(m.Key, e.Arena.Merge(e.Load(m.Key), m.Value))
+	}
+}
+
+// Set writes v at a path.
+func (e *Envelope) Set(path value.Path, v value.Value) {
+	e.Store(path[0], e.Arena.With(e.Load(path[0]), path[1:], v))
+}
+
+// Remove removes what is at a writable path.
+func (e *Envelope) Remove(path value.Path) {
+	if len(path) == 1 && path[0] == Timestamp {
+		e.unstamped, e.unusual = true, true
+	}
+	e.Store(path[0], e.Arena.Without(e.Load(path[0]), path[1:]))
+}
+
+// Query reads a path that may use "#".
+func (e *Envelope) Query(path value.Path) value.Value { return e.QueryOver(e.Load(path[0]), path) }
+
+// QueryOver is Query as it would be if top had been written to the path's first key.
+func (e *Envelope) QueryOver(top value.Value, path value.Path) value.Value {
 	plain := 1
 	for plain < len(path) && path[plain] != "#" {
 		plain++
 	}
-	ref := NewRef(path[:plain])
-	return e.Read(&ref).Query(e.Facts.Budget, path[plain:])
+	var ref Ref
+	ref.setFact(path[:plain])
+	return e.Arena.Query(e.Arena.Overlay(e.Fact(&ref), e.Arena.Find(top, path[1:plain])), path[plain:])
 }
 
-// Whole returns the envelope as one object, facts included.
-func (e *Envelope) Whole() value.Value {
-	facts := value.NewObject(
-		value.Member{Key: Timestamp, Value: e.Facts.timestamp()},
-		value.Member{Key: Reserved, Value: e.Facts.all()},
-	)
-	if whole := value.Overlay(e.Facts.Budget, facts, e.Data.Value()); e.Facts.Budget.Holds(whole) {
-		return whole
-	}
-	return facts
+// Object returns all that has been written.
+func (e *Envelope) Object() value.Value { return e.object(func(string) bool { return true }) }
+
+// Shared is Object, less the private keys other than Reserved.
+func (e *Envelope) Shared() value.Value {
+	return e.object(func(name string) bool { return name == Reserved || !value.IsPrivate(name) })
 }
 
-// Delete removes what is at a writable path.
-func (e *Envelope) Delete(path value.Path) {
-	if len(path) == 1 && path[0] == Timestamp {
-		e.Facts.unstamped = true
+func (e *Envelope) object(wanted func(name string) bool) value.Value {
+	members := []value.Member{{Key: Reserved, Value: e.get(Rest)}}
+	for left := e.filled; left != 0; left &= left - 1 {
+		if key := e.layout.keys[bits.TrailingZeros64(left)]; key.Path[0] != Reserved && wanted(key.Path[0]) {
+			members = append(members, value.Member{Key: key.Path[0], Value: e.Slot(key)})
+		}
 	}
-	e.Data.Delete(e.Facts.Budget, path)
+	for name, v := range e.overflow {
+		if wanted(name) {
+			members = append(members, value.Member{Key: name, Value: v})
+		}
+	}
+	e.Arena.Work(len(members) * 64)
+	return value.NewObject(members...)
 }
 
-// ParsePath reads a path that was given as a string: ".a.b", "a.b" or "@a.b".
-// It returns nil if there is none.
-func ParsePath(s string) value.Path {
-	if rest, ok := strings.CutPrefix(s, "@"); ok {
-		return At(rest)
-	}
-	if s = strings.TrimPrefix(s, "."); s == "" {
-		return nil
-	}
-	return value.SplitPath(s)
-}
+// Fits reports whether what Shared returns fits the budget, and fails the budget if not.
+func (e *Envelope) Fits() bool { return e.Arena.Small(e.weight+e.layout.labelBytes) || e.holdsShared() }
 
-// At returns the path of the field that rules write as "@" and name.
-func At(name string) value.Path {
-	return append(value.Path{Reserved}, value.SplitPath(name)...)
-}
+func (e *Envelope) holdsShared() bool { return e.Arena.Holds(e.Shared()) }
 
-// FormatPath spells a path as a rule would.
-func FormatPath(path value.Path) string {
-	if len(path) > 1 && path[0] == Reserved {
-		return "@" + strings.Join(path[1:], ".")
+// AppendReply appends the public keys as a JSON object.
+func (e *Envelope) AppendReply(dst []byte) []byte {
+	if e.overflow != nil {
+		return e.Shared().AppendPublic(dst)
 	}
-	return "." + strings.Join(path, ".")
+	left, start := e.filled&e.layout.public, len(dst)
+	if left == 0 {
+		return append(dst, "{}"...)
+	}
+	for ; left != 0; left &= left - 1 {
+		slot := uint(bits.TrailingZeros64(left))
+		dst = e.slots[slot%maxSlots].AppendJSON(append(dst, e.layout.keys[slot].label...))
+	}
+	dst[start] = '{'
+	return append(dst, '}')
 }

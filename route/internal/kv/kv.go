@@ -50,12 +50,12 @@ func CheckName(what, s string) error {
 // not positive.
 func NewEntry(v value.Value, ttl float64) (e store.Entry, err error) {
 	if v.Size() <= 16*MaxValueBytes { // an estimate, to spare encoding what is far too large
-		e.Value = string(v.AppendJSON(nil))
+		e.Value = string(v.AppendStored(nil))
 	}
 	if e.Value == "" || len(e.Value) > MaxValueBytes {
 		return store.Entry{}, fmt.Errorf("a value may be %d bytes of JSON", MaxValueBytes)
 	}
-	if _, err := value.Parse(nil, e.Value); err != nil { // it would be too deep to read back
+	if _, err := value.Heap.ParseStored(e.Value); err != nil { // it would be too deep to read back
 		return store.Entry{}, err
 	}
 	if ttl > 0 {

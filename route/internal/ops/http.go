@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -10,7 +11,6 @@ import (
 	"net"
 	"net/http"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -59,16 +59,16 @@ func (o *Ops) Close() {
 	}
 }
 
-func (o *Ops) startHTTP(f *txcl.Frame) (task Task, fuel int64, err error) {
+func (o *Ops) startHTTP(f *txcl.Frame) (Call, error) {
 	r, err := o.describe(f)
 	if err != nil {
-		return nil, 0, err
+		return Call{}, err
 	}
 	into, statusInto := pathOption(f, "into"), pathOption(f, "status_into")
 	if into == nil && f.Options.Get("into").Exists() { // or the server's answer could halt, jump and write
-		return nil, 0, errNotAPath("into")
+		return Call{}, errNotAPath("into")
 	}
-	return func(ctx context.Context, room *Allowance) (Outcome, error) {
+	task := func(ctx context.Context, room *Allowance) (Outcome, error) {
 		secrets := map[string]string{}
 		for _, name := range r.secretNames() {
 			secret, err := o.Vault.Reveal(ctx, r.tenant, r.stack, name)
@@ -79,8 +79,8 @@ func (o *Ops) startHTTP(f *txcl.Frame) (task Task, fuel int64, err error) {
 		}
 		status, text, err := o.exchange(ctx, r, secrets, room)
 		result := func() (value.Value, error) {
-			b := f.Facts().Budget
-			body, err := parseBody(b, text, secrets)
+			a := &f.Env.Arena
+			body, err := parseBody(a, text, secrets)
 			switch {
 			case err != nil:
 				return body, fmt.Errorf("the response, with status %d, is not JSON", status)
@@ -91,23 +91,24 @@ func (o *Ops) startHTTP(f *txcl.Frame) (task Task, fuel int64, err error) {
 			default:
 				body = permitted(f, body)
 			}
-			return value.Overlay(b, body, place(f, statusInto, value.NewInt(int64(status)))), nil
+			return a.Overlay(body, place(f, statusInto, value.NewInt(int64(status)))), nil
 		}
 		return Outcome{Result: result, Status: status}, err
-	}, secretFuel * int64(len(r.secretNames())), nil
+	}
+	return Call{Task: task, Fuel: secretFuel * int64(len(r.secretNames()))}, nil
 }
 
 // exchange sends the request and follows its redirects. Even with an error, the
 // status is that of the last response that arrived, or 0.
-func (o *Ops) exchange(ctx context.Context, r *request, secrets map[string]string, room *Allowance) (status int, text string, _ error) {
+func (o *Ops) exchange(ctx context.Context, r *request, secrets map[string]string, room *Allowance) (status int, text []byte, _ error) {
 	h, err := o.firstHop(r, secrets, room)
 	if err != nil {
-		return 0, "", err
+		return 0, nil, err
 	}
 	for redirects := 0; ; redirects++ {
 		response, err := h.send(ctx, o.transport(r.tenant))
 		if err != nil {
-			return status, "", explain(err)
+			return status, nil, explain(err)
 		}
 		status = response.StatusCode
 		if !isRedirect(response) {
@@ -116,11 +117,11 @@ func (o *Ops) exchange(ctx context.Context, r *request, secrets map[string]strin
 		}
 		discard(response)
 		if redirects == maxRedirects {
-			return status, "", errRedirects
+			return status, nil, errRedirects
 		}
 		h, err = r.follow(h, response, room)
 		if err != nil {
-			return status, "", err
+			return status, nil, err
 		}
 	}
 }
@@ -130,9 +131,9 @@ func (o *Ops) firstHop(r *request, secrets map[string]string, room *Allowance) (
 	header, body := r.header.Clone(), r.body
 	for _, use := range r.secrets {
 		if text := use.before + secrets[use.name] + use.after; use.path != nil {
-			budget := value.NewBudget(int(o.MaxPayloadBytes)+body.Size()*memoryPerByte, nil)
-			if body = body.With(&budget, use.path, value.NewString(text)); budget.Err() != nil {
-				return hop{}, budget.Err()
+			a := value.NewArena(int(o.MaxPayloadBytes) + body.Size()*memoryPerByte)
+			if body = a.With(body, use.path, value.NewString(text)); a.Err() != nil {
+				return hop{}, a.Err()
 			}
 		} else if err := setHeader(header, use.header, text); err != nil {
 			return hop{}, err
@@ -145,14 +146,14 @@ func (o *Ops) firstHop(r *request, secrets map[string]string, room *Allowance) (
 	return hop{method: r.method, url: r.url, header: header, body: encoded, trusted: true}, nil
 }
 
-func (o *Ops) receive(response *http.Response, room *Allowance) (string, error) {
+func (o *Ops) receive(response *http.Response, room *Allowance) ([]byte, error) {
 	defer response.Body.Close()
 	received := &cappedText{room: room, left: o.MaxPayloadBytes}
 	_, err := io.Copy(received, response.Body)
 	if err != nil {
-		return "", explain(err)
+		return nil, explain(err)
 	}
-	return received.text.String(), nil
+	return received.text.Bytes(), nil
 }
 
 // memoryPerByte is the most memory that opening up a byte of JSON can take.
@@ -161,7 +162,7 @@ const memoryPerByte = 16
 var errPayload = errors.New("the response is over --op-payload-max")
 
 type cappedText struct {
-	text strings.Builder
+	text bytes.Buffer
 	room *Allowance
 	left int64
 }
@@ -200,25 +201,26 @@ func explain(err error) error {
 }
 
 // parseBody parses a response, and blots out any secret that the server sent back.
-func parseBody(b *value.Budget, text string, secrets map[string]string) (value.Value, error) {
-	if text = strings.TrimPrefix(text, "\ufeff"); strings.TrimSpace(text) == "" {
-		return value.NewObject(), nil
+func parseBody(a *value.Arena, text []byte, secrets map[string]string) (value.Value, error) {
+	text = bytes.TrimPrefix(text, []byte("\ufeff"))
+	if len(bytes.TrimSpace(text)) == 0 {
+		return emptyObject, nil
 	}
-	body, err := value.Parse(b, text)
+	body, err := a.Parse(text)
 	if err != nil || len(secrets) == 0 {
 		return body, err
 	}
-	return value.NewMask(slices.Collect(maps.Values(secrets))).Apply(b, body), nil
+	return value.NewMask(slices.Collect(maps.Values(secrets))).Apply(a, body), nil
 }
 
 // permitted returns an op's result less what an author could not have written.
 func permitted(f *txcl.Frame, result value.Value) value.Value {
-	b, reserved := f.Facts().Budget, result.Get(envelope.Reserved)
-	result = result.Without(b, value.Path{envelope.Reserved})
+	a, reserved := &f.Env.Arena, result.Get(envelope.Reserved)
+	result = a.Without(result, value.Path{envelope.Reserved})
 	for _, m := range reserved.Members() {
 		field := value.Path{envelope.Reserved, m.Key}
-		result = value.Overlay(b, result, place(f, field, m.Value))
-		result = value.Overlay(b, result, place(f, append(field, "res"), m.Value.Get("res")))
+		result = a.Overlay(result, place(f, field, m.Value))
+		result = a.Overlay(result, place(f, append(field, "res"), m.Value.Get("res")))
 	}
 	return result
 }

@@ -17,63 +17,64 @@ var defaultKVInto = value.Path{"_kv"}
 // kvWork is the part of a kv op that waits. It returns what goes at "into".
 type kvWork func(context.Context) (value.Value, error)
 
-func (o *Ops) startKV(f *txcl.Frame) (Task, error) {
-	key, err := keyOf(f)
-	if err != nil {
-		return nil, err
-	}
-	var work kvWork
-	switch f.Rule.Op {
-	case txcl.OpKVGet:
-		work = o.get(f, key)
-	case txcl.OpKVList:
-		work = o.list(f, key)
-	case txcl.OpKVDelete:
-		work = o.put(key, store.Entry{})
-	case txcl.OpKVIncr:
-		work, err = o.incr(f, key)
-	default:
-		var entry store.Entry
-		if entry, err = entryOf(f); f.Rule.Op == txcl.OpKVSet {
-			work = o.put(key, entry)
-		} else {
-			work = o.cas(f, key, entry)
+// kvOp reads the options of one kv op, given those that name its place.
+type kvOp func(*Ops, *txcl.Frame, store.Key) (kvWork, error)
+
+// keyed starts an op on the key that a rule names.
+func keyed(op kvOp) starter {
+	return spaced(func(o *Ops, f *txcl.Frame, key store.Key) (kvWork, error) {
+		key.Name = f.Options.Get("key").Text()
+		if err := kv.CheckName("key", key.Name); err != nil {
+			return nil, err
 		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	into := pathOption(f, "into")
-	if into == nil {
-		into = defaultKVInto
-	}
-	return func(ctx context.Context, _ *Allowance) (Outcome, error) {
-		v, err := work(ctx)
-		result := func() (value.Value, error) {
-			f.Facts().Budget.Take(v.Size())
-			return place(f, into, v), nil
-		}
-		return Outcome{Result: result}, err
-	}, nil
+		return op(o, f, key)
+	})
 }
 
-func keyOf(f *txcl.Frame) (store.Key, error) {
-	conn := f.Facts().Conn
+var errTTL = errors.New("a key was stored for ever, because its ttl is not a number of seconds, such as 3600")
+
+// spaced starts an op on the namespace that a rule names.
+func spaced(op kvOp) starter {
+	return func(o *Ops, f *txcl.Frame) (call Call, _ error) {
+		key, err := namespaceOf(f, f.Options)
+		if err != nil {
+			return call, err
+		}
+		work, err := op(o, f, key)
+		if err != nil {
+			return call, err
+		}
+		into := pathOption(f, "into")
+		if into == nil {
+			into = defaultKVInto
+		}
+		if ttl := f.Options.Get("ttl"); !ttl.IsNull() && !ttl.Is("") && f.Rule.Op.Takes("ttl") {
+			if _, ok := ttl.Number(); !ok {
+				call.Warning = errTTL
+			}
+		}
+		call.Task = func(ctx context.Context, _ *Allowance) (Outcome, error) {
+			v, err := work(ctx)
+			result := func() (value.Value, error) {
+				f.Env.Arena.Take(v.Size())
+				return place(f, into, v), nil
+			}
+			return Outcome{Result: result}, err
+		}
+		return call, nil
+	}
+}
+
+// namespaceOf returns a key with no name, in the namespace that options give.
+func namespaceOf(f *txcl.Frame, options value.Value) (store.Key, error) {
+	conn := f.Env.Conn
 	key := store.Key{Tenant: conn.Tenant, Namespace: cmp.Or(conn.Stack, txcl.BootStack)}
 	// The routed stack's name is a namespace even if it has a slash.
-	if option := f.Options.Get("namespace"); option.Exists() && option.Text() != key.Namespace {
+	if option := options.Get("namespace"); option.Exists() && option.Text() != key.Namespace {
 		key.Namespace = option.Text()
-		if err := kv.CheckName("namespace", key.Namespace); err != nil {
-			return key, err
-		}
+		return key, kv.CheckName("namespace", key.Namespace)
 	}
-	if f.Rule.Op == txcl.OpKVList {
-		after := f.Options.Get("after").Text()
-		key.Name = after[:min(len(after), kv.MaxNameBytes+1)]
-		return key, nil
-	}
-	key.Name = f.Options.Get("key").Text()
-	return key, kv.CheckName("key", key.Name)
+	return key, nil
 }
 
 func ttlOf(f *txcl.Frame) float64 { return f.Options.Get("ttl").Numeric().Float() }
@@ -89,17 +90,17 @@ func entryOf(f *txcl.Frame) (store.Entry, error) {
 		return store.Entry{}, errors.New("give the option value, or from")
 	}
 	entry, err := kv.NewEntry(v, ttlOf(f))
-	f.Facts().Budget.Take(len(entry.Value))
+	f.Env.Arena.Take(len(entry.Value))
 	return entry, err
 }
 
 // stored returns an entry's value, which is missing for an absent one.
 func stored(e store.Entry) value.Value {
-	v, _ := value.Parse(nil, e.Value)
+	v, _ := value.Heap.ParseStored(e.Value)
 	return v
 }
 
-func (o *Ops) get(f *txcl.Frame, key store.Key) kvWork {
+func (o *Ops) get(f *txcl.Frame, key store.Key) (kvWork, error) {
 	fallback := f.Options.Get("fallback")
 	return func(ctx context.Context) (value.Value, error) {
 		e, err := o.KV.Get(ctx, key)
@@ -107,10 +108,12 @@ func (o *Ops) get(f *txcl.Frame, key store.Key) kvWork {
 			return fallback, err
 		}
 		return stored(e), err
-	}
+	}, nil
 }
 
-func (o *Ops) list(f *txcl.Frame, after store.Key) kvWork {
+func (o *Ops) list(f *txcl.Frame, after store.Key) (kvWork, error) {
+	after.Name = f.Options.Get("after").Text()
+	after.Name = after.Name[:min(len(after.Name), kv.MaxNameBytes+1)]
 	limit := int(min(f.Options.Get("limit").Numeric().Float(), kv.MaxPage))
 	return func(ctx context.Context) (value.Value, error) {
 		items, more, err := o.KV.List(ctx, after, limit, false)
@@ -125,7 +128,16 @@ func (o *Ops) list(f *txcl.Frame, after store.Key) kvWork {
 			value.Member{Key: "count", Value: value.NewInt(int64(len(keys)))},
 			value.Member{Key: "next", Value: next},
 		), err
-	}
+	}, nil
+}
+
+func (o *Ops) set(f *txcl.Frame, key store.Key) (kvWork, error) {
+	entry, err := entryOf(f)
+	return o.put(key, entry), err
+}
+
+func (o *Ops) delete(_ *txcl.Frame, key store.Key) (kvWork, error) {
+	return o.put(key, store.Entry{}), nil
 }
 
 func (o *Ops) put(key store.Key, entry store.Entry) kvWork {
@@ -160,13 +172,18 @@ func (o *Ops) incr(f *txcl.Frame, key store.Key) (kvWork, error) {
 	}, nil
 }
 
-func (o *Ops) cas(f *txcl.Frame, key store.Key, entry store.Entry) kvWork {
+func (o *Ops) cas(f *txcl.Frame, key store.Key) (kvWork, error) {
+	entry, err := entryOf(f)
+	// The comparison may come after the run has ended, and every tenant's writes wait on it.
 	expected := f.Options.Get("expected")
+	possible := expected.Size() <= 16*kv.MaxValueBytes
+	if possible {
+		expected = expected.Keep()
+	}
 	return func(ctx context.Context) (value.Value, error) {
 		var swapped bool
 		e, err := o.KV.Write(ctx, key, func(old store.Entry) (store.Entry, error) {
-			// The size first, since every tenant's writes wait on this comparison.
-			if swapped = expected.Size() <= 16*kv.MaxValueBytes && value.Equal(stored(old), expected); swapped {
+			if swapped = possible && value.Equal(stored(old), expected); swapped {
 				return entry, nil
 			}
 			return old, nil
@@ -175,5 +192,5 @@ func (o *Ops) cas(f *txcl.Frame, key store.Key, entry store.Entry) kvWork {
 			return value.Value{}, err
 		}
 		return value.NewObject(value.Member{Key: "swapped", Value: value.NewBool(swapped)}, value.Member{Key: "current", Value: stored(e)}), nil
-	}
+	}, err
 }

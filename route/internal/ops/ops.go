@@ -3,7 +3,6 @@ package ops
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
@@ -15,6 +14,7 @@ import (
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/kv"
 	"github.com/txco/txco/route/internal/txcl"
+	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/value"
 	"github.com/txco/txco/route/internal/vault"
 )
@@ -31,8 +31,8 @@ type Ops struct {
 	transports sync.Map // of *http.Transport, by tenant
 }
 
-// Task is the part of an op that waits. It may run on any goroutine, and so
-// touches nothing of its run.
+// Task is the part of an op that waits. It may run on any goroutine, and so may read
+// its run's values, until it returns, but not use its Arena.
 type Task func(context.Context, *Allowance) (Outcome, error)
 
 // Outcome is what a Task came to.
@@ -43,15 +43,20 @@ type Outcome struct {
 	Status int
 }
 
-// Start reads the options of a prepared rule whose op waits. It also returns the
-// fuel that the op costs beyond that of any EXEC.
-func (o *Ops) Start(f *txcl.Frame) (task Task, fuel int64, err error) {
-	if f.Rule.Op == txcl.OpHTTP {
-		return o.startHTTP(f)
-	}
-	task, err = o.startKV(f)
-	return task, 0, err
+// Call is an op that has begun.
+type Call struct {
+	// Result is an object that holds only what an author may write, or missing.
+	Result value.Value
+	// Task is nil unless the op must wait for its result.
+	Task Task
+	// Fuel is what the op costs beyond that of any EXEC.
+	Fuel int64
+	// Warning tells of an option that the op has ignored.
+	Warning error
 }
+
+// Start begins the op of a prepared rule.
+func (o *Ops) Start(f *txcl.Frame) (Call, error) { return starters[f.Rule.Op.Name](o, f) }
 
 // Allowance is the memory that a scope's Tasks may take between them.
 type Allowance struct {
@@ -78,55 +83,49 @@ func Timeout(f *txcl.Frame) (time.Duration, error) {
 	timeout := defaultTimeout
 	switch option := f.Options.Get("timeout"); {
 	case option.IsNumber():
-		timeout = time.Duration(max(0, min(option.Float()*float64(time.Millisecond), float64(2*txcl.MaxTimeout))))
+		timeout = time.Duration(max(0, min(option.Float()*float64(time.Millisecond), float64(2*resolve.MaxTimeout))))
 	case option.Kind() == value.String:
 		if d, err := time.ParseDuration(option.Text()); err == nil {
 			timeout = d
 		}
 	}
 	switch {
-	case timeout > txcl.MaxTimeout:
-		return 0, fmt.Errorf("the timeout may be %v at most", txcl.MaxTimeout)
+	case timeout > resolve.MaxTimeout:
+		return 0, fmt.Errorf("the timeout may be %v at most", resolve.MaxTimeout)
 	case timeout <= 0:
 		return defaultTimeout, nil
 	}
 	return timeout, nil
 }
 
-var (
-	gotoPath  = envelope.At("goto")
-	haltPath  = envelope.At("halt")
-	routePath = envelope.At("route")
-)
+func noop(*Ops, *txcl.Frame) (Call, error) { return Call{}, nil }
 
-// Call runs a prepared rule's op, which does not wait. The result is an object
-// that holds only what an author may write, or missing for none.
-func Call(f *txcl.Frame) (value.Value, error) {
-	switch f.Rule.Op {
-	case txcl.OpJump:
-		return place(f, gotoPath, value.NewString(f.Rule.Target)), nil
-	case txcl.OpCopy:
-		return copyValue(f)
-	case txcl.OpDetectTenant:
-		return place(f, routePath, f.Facts().Proposal), nil
-	case txcl.OpRoute:
-		return place(f, haltPath, value.NewBool(true)), nil
-	}
-	return value.Value{}, nil
+func jump(_ *Ops, f *txcl.Frame) (Call, error) {
+	return Call{Result: place(f, envelope.Goto.Path, value.NewString(f.Rule.Target))}, nil
 }
+
+func detectTenant(_ *Ops, f *txcl.Frame) (Call, error) {
+	return Call{Result: place(f, envelope.At("route"), f.Env.Proposal)}, nil
+}
+
+func route(_ *Ops, f *txcl.Frame) (Call, error) {
+	return Call{Result: place(f, envelope.Halt.Path, value.NewBool(true))}, nil
+}
+
+var emptyObject = value.NewObject()
 
 // place returns a result with v at path, unless the guard drops the write.
 func place(f *txcl.Frame, path value.Path, v value.Value) value.Value {
 	if !v.Exists() || !f.Rule.Scope.Stack.Guard.Allows(path) {
 		return value.Value{}
 	}
-	return value.NewObject().With(f.Facts().Budget, path, v)
+	return f.Env.Arena.With(emptyObject, path, v)
 }
 
 // pathOption returns the path that an option names, or nil.
 func pathOption(f *txcl.Frame, name string) value.Path {
 	option := f.Options.Get(name)
-	if !f.Facts().Budget.TakeItems(option.Size() / 2) {
+	if !f.Env.Arena.TakeItems(option.Size() / 2) {
 		return nil
 	}
 	return envelope.ParsePath(option.Text())
@@ -136,26 +135,24 @@ func errNotAPath(option string) error {
 	return fmt.Errorf(`%s must be a path in quotes, such as "._answer"`, option)
 }
 
-func copyValue(f *txcl.Frame) (value.Value, error) {
+func copyValue(_ *Ops, f *txcl.Frame) (Call, error) {
 	from, to := pathOption(f, "from"), pathOption(f, "to")
 	if from == nil || to == nil {
-		return value.Value{}, errors.New("copy needs the options from and to")
+		return Call{}, errors.New("copy needs the options from and to")
 	}
 	v := f.Lookup(from)
-	if !v.Exists() || v.Kind() == value.String && v.Len() == 0 {
+	if !v.Exists() || v.Is("") {
 		v = value.NewString(f.Options.Get("fallback").Text())
 	}
 	switch f.Options.Get("encode").Text() {
 	case "":
 	case "base64":
-		data := []byte(v.Text())
-		if v.Kind() != value.String {
-			data = v.AppendJSON(data[:0])
+		if a := &f.Env.Arena; !v.IsString() {
+			v = a.String(v.AppendJSON(a.Buffer(0)))
 		}
-		f.Facts().Budget.Take(base64.StdEncoding.EncodedLen(len(data)))
-		v = value.NewString(base64.StdEncoding.EncodeToString(data))
+		v = v.Base64()
 	default:
-		return value.Value{}, errors.New(`copy can only encode as "base64"`)
+		return Call{}, errors.New(`copy can only encode as "base64"`)
 	}
-	return place(f, to, v), nil
+	return Call{Result: place(f, to, v)}, nil
 }

@@ -39,7 +39,7 @@ const maxSecretUses = 64
 
 func (o *Ops) describe(f *txcl.Frame) (r *request, err error) {
 	r = &request{
-		tenant: f.Facts().Conn.Tenant, stack: f.Rule.Scope.Stack.Name,
+		tenant: f.Env.Conn.Tenant, stack: f.Rule.Scope.Stack.Name,
 		method: strings.ToUpper(cmp.Or(f.Options.Get("method").Text(), http.MethodPost)),
 		header: http.Header{"User-Agent": {o.UserAgent}},
 	}
@@ -47,7 +47,7 @@ func (o *Ops) describe(f *txcl.Frame) (r *request, err error) {
 	if option := f.Options.Get("url"); option.Exists() {
 		target = option.Text()
 	}
-	if !f.Facts().Budget.Take(3*len(target) + f.Options.Get("headers").Size()) {
+	if !f.Env.Arena.Take(3*len(target) + f.Options.Get("headers").Size()) {
 		return nil, value.ErrMemory
 	}
 	r.url, err = url.Parse(escapeUnsafe(target))
@@ -100,7 +100,8 @@ func escapeUnsafe(s string) string {
 
 func setHeader(h http.Header, name, text string) error {
 	if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(text) {
-		return fmt.Errorf("the header %.60q has a line break or another character that HTTP does not allow", name)
+		const problem = " has a line break or another character that HTTP does not allow"
+		return txcl.WithData("a header"+problem, fmt.Errorf("the header %.60q"+problem, name))
 	}
 	h.Set(name, text)
 	return nil
@@ -126,7 +127,7 @@ func (r *request) describeBody(f *txcl.Frame) error {
 	if r.form && r.body.Kind() != value.Object {
 		return errors.New("a form needs an object")
 	}
-	if !f.Facts().Budget.Holds(r.body) {
+	if !f.Env.Arena.Holds(r.body) {
 		return value.ErrMemory
 	}
 	return nil

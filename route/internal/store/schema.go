@@ -106,6 +106,29 @@ CREATE TABLE files (
 	sealed  BYTEA NOT NULL,
 	updated BIGINT NOT NULL
 );
+`, `
+CREATE TABLE usage_totals (
+	tenant      TEXT NOT NULL,
+	hour        BIGINT NOT NULL,
+	stack       TEXT NOT NULL,
+	runs        BIGINT NOT NULL,
+	fuel        BIGINT NOT NULL,
+	denied      BIGINT NOT NULL,
+	denied_fuel BIGINT NOT NULL,
+	bytes_in    BIGINT NOT NULL,
+	bytes_out   BIGINT NOT NULL,
+	connections BIGINT NOT NULL,
+	cpu_us      BIGINT NOT NULL,
+	PRIMARY KEY (tenant, hour, stack)
+);
+CREATE INDEX usage_by_hour ON usage_totals (hour);
+
+-- The latest batch of totals that each process has added.
+CREATE TABLE usage_writers (
+	id      TEXT PRIMARY KEY,
+	batch   BIGINT NOT NULL,
+	updated BIGINT NOT NULL
+);
 `}
 
 // firstRevision is that of a new store.

@@ -231,6 +231,8 @@ func TestACopyIsWhole(t *testing.T) {
 			}
 		}))
 
+		check(t, source.AddUsage(ctx, UsageBatch{"node", 3, []UsageRow{{UsageKey{"acme", "s", 3600}, Usage{1, 2, 3, 4, 5, 6, 7, 8}}}}))
+
 		middle, dir := fresh().open(t), t.TempDir()
 		_, err := middle.Fill(ctx, source, nil)
 		check(t, err)

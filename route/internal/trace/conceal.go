@@ -52,23 +52,38 @@ func (t *Run) note(v value.Value) {
 	}
 	// No more of a text than this is ever shown.
 	if (v.IsNumber() || v.Kind() == value.String) && len(t.texts) <= maxTexts {
-		if s := v.Text()[:min(len(v.Text()), maxShownBytes)]; !slices.Contains(t.texts, s) {
+		text := v.Text()
+		if s := text[:min(len(text), maxShownBytes)]; !slices.Contains(t.texts, s) {
 			t.texts = append(t.texts, s)
 		}
 	}
 }
 
+// showsNothing reports whether there may be more to blot out than is known.
+func (t *Run) showsNothing() bool { return t.blind || len(t.texts) > maxTexts }
+
 // Conceal ends the record, and leaves in it only what may be shown.
-func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, reply value.Value) {
+func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 	t.heed(stack)
 	if env.Query(tokenPath).Exists() {
 		t.hints.Redact = append(t.hints.Redact, tokenPath)
 	}
-	facts, hinted := env.Facts, t.hints.All()
-	t.Line, t.HasLine = facts.Line(), len(facts.Body) > 0
+	hinted := t.hints.All()
+	t.Line, t.HasLine = string(env.Body[:min(len(env.Body), 16*maxShownBytes)]), len(env.Body) > 0
 	t.collect(env.Query)
+	var parsed, reply value.Value
 	if t.HasLine && len(hinted) > 0 {
-		t.concealLine(env.Query(jsonPath), hinted)
+		parsed = env.Query(jsonPath)
+	}
+	if replied {
+		reply = env.Shared()
+	}
+	if t.Refusal != "" {
+		reply = value.Heap.Without(reply, value.Path{envelope.Reserved})
+	}
+	t.blind = (t.blind || env.Arena.Err() != nil) && len(hinted) > 0
+	if t.HasLine && len(hinted) > 0 {
+		t.concealLine(parsed, hinted)
 	}
 	t.Line = shorten(t.Line)
 	mask := value.NewMask(t.texts)
@@ -92,11 +107,11 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, reply value.Val
 
 func (t *Run) concealLine(parsed value.Value, hinted []value.Path) {
 	line := strings.TrimRight(t.Line, "\r\n")
-	t.Hidden = !parsed.Exists() || parsed.Size() > maxShownBytes || len(t.texts) > maxTexts
+	t.Hidden = !parsed.Exists() || parsed.Size() > maxShownBytes || t.showsNothing()
 	for _, path := range hinted {
 		if slices.ContainsFunc(linePaths, func(p value.Path) bool { return p.HasPrefix(path) }) { // all of it is meant
 			t.note(parsed)
-			for word := range strings.FieldsSeq(line[:min(len(line), 16*maxShownBytes)]) {
+			for word := range strings.FieldsSeq(line) {
 				t.note(value.NewString(word))
 			}
 		}
@@ -105,8 +120,8 @@ func (t *Run) concealLine(parsed value.Value, hinted []value.Path) {
 	}
 	encoded := base64.StdEncoding.EncodeToString([]byte(t.Line[:min(len(t.Line), maxShownBytes)]))
 	if t.Line = ""; !t.Hidden {
-		shown := t.cover(value.Value{}.With(nil, jsonPath, parsed)).At(jsonPath)
-		t.Line = value.NewMask(t.texts).Apply(nil, shown).Text()
+		shown := t.cover(value.Heap.With(value.Value{}, jsonPath, parsed)).At(jsonPath)
+		t.Line = value.NewMask(t.texts).Apply(value.Heap, shown).Text()
 	}
 	t.note(value.NewString(line))
 	t.note(value.NewString(encoded))
@@ -116,11 +131,11 @@ func (t *Run) concealLine(parsed value.Value, hinted []value.Path) {
 func (t *Run) cover(v value.Value) value.Value {
 	for _, path := range t.hints.Redact {
 		if v.At(path).Exists() {
-			v = v.With(nil, path, value.NewString(value.Redacted))
+			v = value.Heap.With(v, path, value.NewString(value.Redacted))
 		}
 	}
 	for _, path := range t.hints.Omit {
-		v = v.Without(nil, path)
+		v = value.Heap.Without(v, path)
 	}
 	return v
 }
@@ -134,17 +149,17 @@ func (t *Run) show(mask value.Mask, v value.Value) value.Value {
 	members := slices.Clone(v.Members())
 	members = members[:min(len(members), maxTexts)]
 	for i := range members {
-		if members[i].Value = fit(members[i].Value); len(t.texts) > maxTexts {
+		if members[i].Value = fit(members[i].Value); t.showsNothing() {
 			members[i].Value = value.NewString(value.Redacted)
 		}
 	}
 	v = value.NewObject(members...)
 	if write := v.At(writePath); write.Kind() == value.String {
 		if decoded, err := base64.StdEncoding.DecodeString(write.Text()); err == nil {
-			v = v.With(nil, writePath, value.NewString(string(decoded)))
+			v = value.Heap.With(v, writePath, value.NewString(string(decoded)))
 		}
 	}
-	return mask.Apply(nil, t.cover(v))
+	return mask.Apply(value.Heap, t.cover(v))
 }
 
 func fit(v value.Value) value.Value {

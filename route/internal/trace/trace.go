@@ -23,6 +23,7 @@ type Run struct {
 	Refusal   string      // why what they wrote was refused, if it was
 
 	rules  int
+	blind  bool
 	hints  txcl.Hints
 	stacks []*txcl.Stack
 	texts  []string // found at the hinted paths
@@ -44,6 +45,9 @@ type Rule struct {
 	Err    string
 	Waited time.Duration
 }
+
+// Blind notes that the trace has run out of memory or time, and so has missed things.
+func (t *Run) Blind() { t.blind, t.Truncated = true, true }
 
 // Enter records a scope, and why each of its rules fires or does not.
 func (t *Run) Enter(scope *txcl.Scope, env *envelope.Envelope, fired []*txcl.Rule) {
@@ -67,12 +71,18 @@ func (t *Run) Enter(scope *txcl.Scope, env *envelope.Envelope, fired []*txcl.Rul
 
 // Fired records what a rule of the latest scope gave.
 func (t *Run) Fired(f *txcl.Frame, err error, waited time.Duration) {
-	t.hints.Add(f.Options.Get("redact"), f.Options.Get("omit"))
-	t.collect(f.Peek)
-	if r := t.find(f.Rule); r != nil && err != nil {
-		r.Err, r.Waited = err.Error(), waited
-	} else if r != nil {
-		r.Wrote, r.Waited = f.Output.Value(), waited
+	if f.Rule.Prepares {
+		t.hints.Add(f.Options.Get("redact"), f.Options.Get("omit"))
+		t.collect(f.Query)
+	}
+	var wrote value.Value
+	if err == nil {
+		wrote = f.Output()
+		t.collect(wrote.At)
+	}
+	if r := t.find(f.Rule); r != nil {
+		r.Wrote, r.Waited = wrote, waited
+		t.Amended(f.Rule, value.Value{}, err)
 	}
 }
 
@@ -81,7 +91,7 @@ func (t *Run) Amended(rule *txcl.Rule, wrote value.Value, err error) {
 	if r := t.find(rule); r != nil && err != nil {
 		r.Err = err.Error()
 	} else if r != nil {
-		r.Wrote = value.Overlay(nil, r.Wrote, wrote)
+		r.Wrote = value.Heap.Overlay(r.Wrote, wrote)
 	}
 }
 

@@ -2,62 +2,37 @@ package txcl
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
 
-// maxDiagnostics bounds the errors, and apart from them the warnings, of one file.
-const maxDiagnostics = 20
-
-// compiler turns the tree of one rule into closures.
+// compiler turns the resolved tree of one rule into closures.
 type compiler struct {
-	rule  *Rule
-	guard envelope.Guard
-	// private lists the "@" paths that the rule writes in its own view.
-	private          []value.Path
-	errors, warnings []syntax.Error
+	rule *Rule
+	syntax.Findings
+	afterOp bool         // whether paths are read from the op's result first
+	emitted map[int]bool // the outputs that have been written to
 }
 
-func compileRule(r *Rule, path, src string) ([]Diagnostic, effects) {
+// compileRule takes a rule through the stages: parse, resolve, compile and lint.
+func (b *builder) compileRule(r *Rule, path, src string) ([]Diagnostic, effects) {
 	tree, errs := syntax.Parse(src)
-	c := &compiler{rule: r, guard: r.Scope.Stack.Guard, errors: errs}
-	r.Priority = tree.Priority
-	if tree.When != nil {
-		c.when(tree.When)
-	}
-	c.notePrivate(tree)
-	r.set = c.assignments(tree.Set, c.destination)
-	r.options = c.assignments(tree.With, c.destination)
-	c.noteHints(tree.With)
-	if tree.Select != nil {
-		r.picks = c.picks(tree.Select.Picks)
-	}
-	if tree.Exec != nil {
-		c.exec(tree.Exec, tree.With)
-	}
-	r.emit = c.assignments(tree.Emit, c.emitted)
-	for _, clause := range tree.SetAfter {
-		r.setAfter = append(r.setAfter, c.assignments(clause, c.guarded))
-	}
-	r.Prepares = tree.Exec != nil || tree.Select != nil || len(tree.Set)+len(tree.With) > 0
-	if !r.Prepares {
-		r.direct = directFields(r.emit)
-	}
-
-	if len(c.errors) == 0 {
-		c.warnings = append(c.warnings, lint(tree, c.guard.Handlers)...)
-		c.warnings = c.warnings[:min(len(c.warnings), maxDiagnostics)]
+	resolved := b.names.Resolve(tree, r.Scope.Stage)
+	c := &compiler{rule: r, emitted: map[int]bool{}, Findings: resolved.Findings}
+	c.Errors = append(errs, c.Errors...)
+	r.Op, r.outputs, r.views = resolved.Op, resolved.Outputs, resolved.Views
+	c.compile(tree)
+	if len(c.Errors) == 0 {
+		lint(tree, r.Op, b.names.Guard.Handlers, &c.Findings)
 	}
 
 	var found []Diagnostic
-	for i, e := range slices.Concat(c.errors, c.warnings) {
+	for i, e := range slices.Concat(c.Errors, c.Warnings) {
 		d := diagnose(path, src, e.Pos, e.Message)
-		d.Warning = i >= len(c.errors)
+		d.Warning = i >= len(c.Errors)
 		found = append(found, d)
 	}
 	slices.SortStableFunc(found, func(a, b Diagnostic) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
@@ -69,140 +44,102 @@ func compileRule(r *Rule, path, src string) ([]Diagnostic, effects) {
 	return found, e
 }
 
-func note(list *[]syntax.Error, pos syntax.Pos, format string, args []any) {
-	if len(*list) < maxDiagnostics {
-		*list = append(*list, syntax.Error{Pos: pos, Message: fmt.Sprintf(format, args...)})
+func (c *compiler) compile(tree *syntax.Rule) {
+	r := c.rule
+	r.Priority = tree.Priority
+	r.Prepares = tree.Exec != nil || tree.Select != nil || len(tree.Set)+len(tree.With) > 0 ||
+		slices.ContainsFunc(tree.Emit, func(a syntax.Assign) bool { return slices.Equal(a.Target.Keys, resolve.TTL) })
+	r.Holds = func(*Frame) bool { return true }
+	if tree.When != nil {
+		c.when(tree.When)
 	}
-}
-
-func (c *compiler) errorf(pos syntax.Pos, format string, args ...any) {
-	note(&c.errors, pos, format, args)
-}
-
-func (c *compiler) warnf(pos syntax.Pos, format string, args ...any) {
-	note(&c.warnings, pos, format, args)
-}
-
-func (c *compiler) notePrivate(tree *syntax.Rule) {
-	add := func(p *syntax.Path) {
-		if !c.guard.Allows(p.Keys) {
-			c.private = append(c.private, p.Keys)
-		}
+	r.set, r.options = c.assignments(tree.Set), c.assignments(tree.With)
+	c.noteHints(tree.With)
+	for _, clause := range tree.SetAfter {
+		r.setAfter = append(r.setAfter, c.assignments(clause))
 	}
-	for _, a := range tree.Set {
-		add(a.Target)
-	}
-	if tree.Select != nil {
-		for _, p := range tree.Select.Picks {
-			add(p.Target)
-		}
-	}
-}
 
-func (c *compiler) noteHints(options []syntax.Assign) {
-	for _, option := range options {
-		if path, ok := option.Value.(*syntax.Path); ok && slices.Contains(quotedOptions, option.Target.Keys[0]) {
-			c.warnf(path.Pos, `this gives %s the value at that path; to name the path, put it in quotes: "%s"`, option.Target.Keys[0], envelope.FormatPath(path.Keys))
-		}
-		if name := option.Target.Keys[0]; name == "redact" || name == "omit" {
-			c.rule.Scope.Stack.Redacts = true
-		}
-		switch literal, ok := option.Value.(*syntax.Literal); {
-		case ok && option.Target.Keys[0] == "redact":
-			c.rule.Scope.Stack.Hints.Add(literal.Value, value.Value{})
-		case ok && option.Target.Keys[0] == "omit":
-			c.rule.Scope.Stack.Hints.Add(value.Value{}, literal.Value)
-		}
-	}
-}
-
-func (c *compiler) assignments(list []syntax.Assign, to func(*syntax.Path) destination) []assignment {
-	var compiled []assignment
-	for _, a := range list {
-		d, v := to(a.Target), c.operand(a.Value)
-		compiled = append(compiled, assignment{d, v.eval, v.known})
-	}
-	return compiled
-}
-
-func (c *compiler) picks(list []syntax.Pick) []pick {
-	var compiled []pick
-	for _, p := range list {
+	for i, p := range tree.Picks() {
 		fallback := constant(value.NewString(""))
 		if p.Default != nil {
 			fallback = c.operand(p.Default)
 		}
-		// A fact selected under its own name is for the op alone, and no mistake.
-		to := c.guarded
-		if p.Target == p.Source {
-			to = c.destination
-		}
-		compiled = append(compiled, pick{to(p.Target), c.ref(p.Source), fallback.eval})
+		r.picks = append(r.picks, pick{assignment{p.Target, fallback.eval}, c.read(p.Source)})
+		c.emit(p.Target, func(f *Frame) value.Value { return f.picked[i] })
+	}
+	if tree.Exec != nil {
+		r.Target, c.afterOp = tree.Exec.Value.Text(), true
+	}
+	for _, a := range tree.Emit {
+		c.emit(a.Target, c.operand(a.Value).eval)
+	}
+}
+
+func (c *compiler) assignments(list []syntax.Assign) (compiled []assignment) {
+	for _, a := range list {
+		compiled = append(compiled, assignment{a.Target, c.operand(a.Value).eval})
 	}
 	return compiled
 }
 
-func (c *compiler) destination(p *syntax.Path) destination {
-	return destination{path: p.Keys, ref: envelope.NewRef(p.Keys), writable: c.guard.Allows(p.Keys)}
-}
-
-// guarded is destination for a write that is meant to reach the envelope.
-func (c *compiler) guarded(p *syntax.Path) destination {
-	d := c.destination(p)
-	if !d.writable {
-		c.warnDropped(p.Pos, p.Keys)
+// emit adds a write to the rule's output. One that is dropped can still fail.
+func (c *compiler) emit(target *syntax.Path, eval expression) {
+	r, output := c.rule, target.Output-1
+	switch {
+	case slices.Equal(target.Keys, resolve.TTL):
+		r.emit = append(r.emit, emission{emitTTL(eval), len(r.outputs)})
+	case output < 0:
+		r.emit = append(r.emit, emission{eval, len(r.outputs)})
+	case len(target.InOutput) == 0:
+		r.emit = append(r.emit, emission{eval, output})
+	default:
+		r.emit = append(r.emit, emission{emitBelow(c.outputSoFar(output), target.InOutput, eval), output})
 	}
-	return d
+	c.emitted[output] = true
 }
 
-func (c *compiler) emitted(p *syntax.Path) destination {
-	if slices.Equal(p.Keys, ttlPath) {
-		return destination{path: p.Keys, ttl: true}
+// outputSoFar reads what the rule's op and its earlier writes have put in an output.
+func (c *compiler) outputSoFar(output int) reader {
+	switch path := c.rule.outputs[output].Path; {
+	case c.emitted[output]:
+		return func(f *Frame) value.Value { return f.output[output] }
+	case c.rule.Op != nil:
+		return func(f *Frame) value.Value { return f.Result.At(path) }
 	}
-	return c.guarded(p)
+	return func(*Frame) value.Value { return value.Value{} }
 }
 
-var (
-	ttlPath   = envelope.At("ttl")
-	bodyPath  = envelope.At("client.body")
-	statePath = envelope.At("tcp.state")
-
-	verdictNames = []string{"halt", "goto", "delete", "telemetry", "tcp.res.write", "tcp.res.action", "tcp.res.state"}
-	fieldNames   = slices.Concat(verdictNames, strings.Fields(`src rid ttl fuel_used op step tenant stack ingress
-		hostname_verified error.rule error.message error.status route.tenant route.stack client.ip client.body client.text
-		client.json tcp.listener tcp.inlet tcp.host tcp.phase tcp.state tcp.local.ip tcp.local.port tcp.remote.port
-		tcp.tls.enabled tcp.tls.sni tcp.tls.alpn tcp.tls.version tcp.tls.client.subject tcp.tls.client.sans
-		tcp.tls.client.fingerprint`))
-)
-
-func (c *compiler) warnDropped(pos syntax.Pos, path value.Path) {
-	hint := syntax.Suggest("@", strings.Join(path[1:], "."), verdictNames)
-	if path.HasPrefix(statePath) {
-		hint = "; write to @tcp.res.state to change it"
+func emitBelow(base reader, path value.Path, eval expression) expression {
+	return func(f *Frame) value.Value {
+		v := eval(f)
+		if !v.Exists() {
+			return v
+		}
+		return f.Env.Arena.With(base(f), path, v)
 	}
-	c.warnf(pos, "%s is read-only, so this write is dropped%s", envelope.FormatPath(path), hint)
 }
 
-// ref resolves a path that is read, and warns of an "@" field that looks misspelt.
-func (c *compiler) ref(p *syntax.Path) envelope.Ref {
-	if p.Keys[0] == envelope.Reserved && len(p.Keys) > 1 && len(c.warnings) < maxDiagnostics && !c.isField(p.Keys) {
-		for end := 2; end <= min(len(p.Keys), 4); end++ {
-			if hint := syntax.Suggest("@", strings.Join(p.Keys[1:end], "."), fieldNames); hint != "" && !c.isField(p.Keys[:end]) {
-				c.warnf(p.Pos, "nothing sets %s%s", envelope.FormatPath(p.Keys[:end]), hint)
-				break
-			}
+func emitTTL(eval expression) expression {
+	return func(f *Frame) value.Value {
+		f.TTL = eval(f)
+		return f.TTL
+	}
+}
+
+func (c *compiler) noteHints(options []syntax.Assign) {
+	stack := c.rule.Scope.Stack
+	for _, option := range options {
+		var paths value.Value
+		if literal, ok := option.Value.(*syntax.Literal); ok {
+			paths = literal.Value
+		}
+		switch option.Target.Keys[0] {
+		case "redact":
+			stack.Redacts = true
+			stack.Hints.Add(paths, value.Value{})
+		case "omit":
+			stack.Redacts = true
+			stack.Hints.Add(value.Value{}, paths)
 		}
 	}
-	return envelope.NewRef(p.Keys)
-}
-
-var fieldPaths = func() (paths []value.Path) {
-	for _, name := range fieldNames {
-		paths = append(paths, envelope.At(name))
-	}
-	return paths
-}()
-
-func (c *compiler) isField(path value.Path) bool {
-	return slices.Contains(c.guard.Handlers, path[1]) || related(fieldPaths, path) || related(c.private, path)
 }

@@ -30,7 +30,7 @@ func (c *compiler) when(node syntax.Cond) {
 		}
 		c.rule.terms, all = append(c.rule.terms, t), append(all, t.holds)
 	}
-	c.rule.when, c.rule.requires = junction(all, false), requirementOf(node)
+	c.rule.Holds, c.rule.requires = junction(all, false), requirementOf(node)
 }
 
 // Miss is why a rule did not fire. The zero Miss means that it was outranked.
@@ -49,7 +49,7 @@ const maxFound = 4
 // Explain returns why a rule that did not fire on env did not.
 func (r *Rule) Explain(env *envelope.Envelope) (miss Miss) {
 	for _, t := range r.terms {
-		if t.holds(&Frame{env: env}) {
+		if t.holds(&Frame{Env: env}) {
 			continue
 		}
 		for i, path := range t.reads {
@@ -65,14 +65,6 @@ func (r *Rule) Explain(env *envelope.Envelope) (miss Miss) {
 
 func containsPath(paths []value.Path, path value.Path) bool {
 	return slices.ContainsFunc(paths, func(p value.Path) bool { return slices.Equal(p, path) })
-}
-
-// Peek reads a path as the rule has it: in its output, or else in its view.
-func (f *Frame) Peek(path value.Path) value.Value {
-	if v := f.Output.At(path); v.Exists() {
-		return v
-	}
-	return f.env.Query(path)
 }
 
 // Hints are the paths that rules ask to have kept out of traces.

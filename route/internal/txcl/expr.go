@@ -3,9 +3,7 @@ package txcl
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl/syntax"
@@ -21,29 +19,50 @@ type operand struct {
 	known value.Value // what eval always gives, or missing
 }
 
-func constant(v value.Value) operand {
-	return operand{func(*Frame) (value.Value, error) { return v, nil }, v}
-}
+func constant(v value.Value) operand { return operand{func(*Frame) value.Value { return v }, v} }
 
 func (c *compiler) operand(node syntax.Expr) operand {
 	switch node := node.(type) {
 	case *syntax.Literal:
 		return constant(node.Value)
 	case *syntax.Path:
-		return operand{eval: c.read(node)}
+		if node.View == 0 && !c.afterOp {
+			return operand{eval: load(&node.Ref)}
+		}
+		read := c.read(node)
+		return operand{eval: func(f *Frame) value.Value { return read(f).OrNull() }}
 	}
 	return c.call(node.(*syntax.Call))
 }
 
-func (c *compiler) read(p *syntax.Path) expression {
-	ref, path := c.ref(p), p.Keys
-	return func(f *Frame) (value.Value, error) {
-		if f.Result.Exists() { // only during EMIT
-			if v := f.Result.At(path); v.Exists() {
-				return v, nil
+// load reads a path of the envelope, with a closure of its own for each usual shape.
+func load(ref *envelope.Ref) expression {
+	key, inKey := ref.InSlot()
+	fact, inFact := ref.InFact()
+	switch {
+	case key != nil && len(inKey) == 0:
+		return func(f *Frame) value.Value { return f.Env.Slot(key).OrNull() }
+	case key != nil && len(inKey) == 1:
+		step := &inKey[0]
+		return func(f *Frame) value.Value { return f.Env.Arena.Follow(f.Env.Slot(key), step).OrNull() }
+	case fact != nil && len(inFact) == 0:
+		return func(f *Frame) value.Value { return fact(f.Env).OrNull() }
+	case fact != nil && len(inFact) == 1:
+		step := &inFact[0]
+		return func(f *Frame) value.Value { return f.Env.Arena.Follow(fact(f.Env), step).OrNull() }
+	}
+	return func(f *Frame) value.Value { return f.Env.Read(ref).OrNull() }
+}
+
+func (c *compiler) read(p *syntax.Path) reader {
+	afterOp := c.afterOp
+	return func(f *Frame) value.Value {
+		if afterOp {
+			if v := f.Env.Arena.Find(f.Result, p.Keys); v.Exists() {
+				return v
 			}
 		}
-		return f.env.Read(&ref).OrNull(), nil
+		return f.readView(p)
 	}
 }
 
@@ -52,31 +71,28 @@ func (c *compiler) call(node *syntax.Call) operand {
 	for i, arg := range node.Args {
 		args[i] = c.operand(arg)
 	}
-	fn, ok := functions[node.Name]
-	if !ok {
-		c.errorf(node.Pos, "unknown function &%.64s%s", node.Name, syntax.Suggest("&", node.Name, slices.Sorted(maps.Keys(functions))))
+	fn, known := functions[node.Name]
+	if !known { // which the resolver has reported
 		return constant(value.NewNull())
 	}
+	fn.name = node.Name
 	if err := fn.checkCount(len(args)); err != nil {
-		c.warnf(node.Pos, "&%s: %v", node.Name, err)
-		return operand{eval: invoke(node.Name, fn.failing(err), args)}
+		c.Warnf(node.Pos, "&%s: %v", node.Name, err)
+		return operand{eval: fn.failing(err).invoke(args)}
 	}
 	switch node.Name {
 	case "if":
 		return operand{eval: choose(args[0].eval, args[1].eval, args[2].eval)}
 	case "match":
-		fn = c.bindPattern(fn, node.Args[1])
+		fn = *c.bindPattern(&fn, node.Args[1])
 	}
-	eval := invoke(node.Name, fn, args)
-	if strings.HasSuffix(node.Name, "b64decode") && c.isBody(node.Args[0]) {
-		return operand{eval: decodedBody(eval)}
-	}
+	eval := fn.invoke(args)
 	if !fn.varies && !slices.ContainsFunc(args, func(a operand) bool { return !a.known.Exists() }) {
 		return c.fold(node, eval)
 	}
 	for i, arg := range args {
 		if err := fn.checkArg(i, arg.known); err != nil && arg.known.Exists() {
-			c.warnf(node.Args[i].Position(), "&%s: %v", node.Name, err)
+			c.Warnf(node.Args[i].Position(), "&%s: %v", node.Name, err)
 		}
 	}
 	return operand{eval: eval}
@@ -84,56 +100,25 @@ func (c *compiler) call(node *syntax.Call) operand {
 
 // fold evaluates a call of constants now, once.
 func (c *compiler) fold(node *syntax.Call, eval expression) operand {
-	budget := value.NewBudget(maxFoldedBytes, nil)
-	v, err := eval(&Frame{env: &envelope.Envelope{Facts: &envelope.Facts{Budget: &budget}}})
-	if err == nil {
-		return constant(v)
-	}
-	if budget.Err() == nil {
-		c.warnf(node.Pos, "this always fails: %v", err)
+	f := &Frame{Env: new(envelope.Envelope)}
+	f.Env.Reset()
+	f.Env.Arena.Budget = value.NewBudget(maxFoldedBytes, nil)
+	v := eval(f)
+	switch {
+	case !f.Env.Arena.Holds(v) || f.Env.Arena.Err() != nil:
+	case v.Exists():
+		return constant(v.Keep())
+	default:
+		c.Warnf(node.Pos, "this always fails: %v", f.err)
 	}
 	return operand{eval: eval}
 }
 
-// invoke evaluates the arguments left to right, checks them, and calls fn.
-func invoke(name string, fn function, args []operand) expression {
-	return func(f *Frame) (result value.Value, err error) {
-		base, size := len(f.args), 0
-		for i := range args {
-			arg := &args[i]
-			if result = arg.known; !result.Exists() {
-				if result, err = arg.eval(f); err != nil {
-					f.dropArgs(base)
-					return result, err
-				}
-			}
-			f.args = append(f.args, result)
-			size += result.Size()
-		}
-		facts := f.env.Facts
-		if facts.Budget.Work(size) {
-			result, err = fn.apply(name, facts, f.args[base:])
-			facts.Budget.Holds(result)
-		}
-		if f.dropArgs(base); err == nil {
-			err = facts.Budget.Err()
-		}
-		return result, err
-	}
-}
-
-func (f *Frame) dropArgs(base int) {
-	for i := base; i < len(f.args); i++ { // too few for clear to pay
-		f.args[i] = value.Value{}
-	}
-	f.args = f.args[:base]
-}
-
 func choose(cond, then, otherwise expression) expression {
-	return func(f *Frame) (value.Value, error) {
-		switch v, err := cond(f); {
-		case err != nil:
-			return v, err
+	return func(f *Frame) value.Value {
+		switch v := cond(f); {
+		case !v.Exists():
+			return v
 		case v.Truth():
 			return then(f)
 		}
@@ -141,39 +126,17 @@ func choose(cond, then, otherwise expression) expression {
 	}
 }
 
-// isBody reports whether node reads @client.body as the client sent it.
-func (c *compiler) isBody(node syntax.Expr) bool {
-	p, ok := node.(*syntax.Path)
-	return ok && slices.Equal(p.Keys, bodyPath) && len(c.private) == 0
-}
-
-// decodedBody gives the line without encoding it first. With no line, the
-// call fails as it would have.
-func decodedBody(plain expression) expression {
-	return func(f *Frame) (value.Value, error) {
-		if line := f.Facts().Line(); line != "" {
-			return value.NewString(line), nil
-		}
-		return plain(f)
-	}
-}
-
-func (c *compiler) bindPattern(fn function, node syntax.Expr) function {
+func (c *compiler) bindPattern(fn *function, node syntax.Expr) *function {
 	pattern, ok := node.(*syntax.Literal)
-	if !ok || pattern.Value.Kind() != value.String {
+	if !ok || !pattern.Value.IsString() {
 		err := errors.New("the pattern must be a literal string")
-		c.warnf(node.Position(), "&match: %v", err)
+		c.Warnf(node.Position(), "&match: %v", err)
 		return fn.failing(err)
 	}
 	re := c.regex(pattern)
 	if re == nil {
 		return fn.failing(fmt.Errorf("bad regex %q", pattern.Value.Text()))
 	}
-	fn.call = func(facts *envelope.Facts, args []value.Value) (value.Value, error) {
-		if groups := re.groups(facts.Budget, args[0].Text()); groups != nil {
-			return stringArray(facts.Budget, slices.Values(groups)), nil
-		}
-		return value.NewNull(), nil
-	}
+	fn.binary = func(f *Frame, s, _ value.Value) value.Value { return re.groups(&f.Env.Arena, s.Bytes()) }
 	return fn
 }

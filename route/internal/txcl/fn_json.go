@@ -5,96 +5,108 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/value"
 )
 
-func parseJSON(facts *envelope.Facts, args []value.Value) (value.Value, error) {
-	return facts.ParseJSON(args[0].Text())
-}
-
-func toJSON(facts *envelope.Facts, args []value.Value) (value.Value, error) {
-	text := args[0].AppendJSON(nil)
-	facts.Budget.Take(len(text))
-	return value.NewString(string(text)), nil
-}
-
-// subject returns the value that &get, &has and &set work on: a string is JSON
-// text to them.
-func subject(facts *envelope.Facts, v value.Value) (value.Value, error) {
-	if v.Kind() == value.String {
-		return facts.ParseJSON(v.Text())
+func parseJSON(f *Frame, s value.Value) value.Value {
+	v, err := f.Env.ParseJSON(s.Bytes())
+	if err != nil {
+		return f.fail(WithData("a function was given text that is not JSON", err))
 	}
-	return v, nil
+	return v
 }
 
-func get(facts *envelope.Facts, args []value.Value) (value.Value, error) {
-	v, err := subject(facts, args[0])
-	if err != nil || !facts.Budget.TakeItems(args[1].Len()/2) {
-		return value.Value{}, err
+func toJSON(f *Frame, v value.Value) value.Value {
+	a := &f.Env.Arena
+	if !a.Holds(v) {
+		return value.Value{}
 	}
-	return v.Query(facts.Budget, value.SplitPath(args[1].Text())), nil
+	return a.String(v.AppendJSON(a.Buffer(v.Size())))
 }
 
-func has(facts *envelope.Facts, args []value.Value) (value.Value, error) {
-	v, err := get(facts, args)
-	return value.NewBool(v.Exists()), err
+// subject returns the value that &get, &has and &set work on, to which a string is
+// JSON text, and the path in it.
+func subject(f *Frame, v, path value.Value) (value.Value, value.Path) {
+	if v.IsString() {
+		v = parseJSON(f, v)
+	}
+	if !v.Exists() || !f.Env.Arena.TakeItems(path.Len()/2) {
+		return value.Value{}, nil
+	}
+	return v, value.SplitPath(path.Text())
 }
 
-func set(facts *envelope.Facts, args []value.Value) (value.Value, error) {
+func get(f *Frame, v, at value.Value) value.Value {
+	v, path := subject(f, v, at)
+	if !v.Exists() {
+		return v
+	}
+	return f.Env.Arena.Query(v, path).OrNull()
+}
+
+func has(f *Frame, v, at value.Value) value.Value {
+	v, path := subject(f, v, at)
+	if !v.Exists() {
+		return v
+	}
+	return value.NewBool(f.Env.Arena.Query(v, path).Exists())
+}
+
+func set(f *Frame, args []value.Value) value.Value {
 	if args[1].Len() == 0 {
-		return value.Value{}, errors.New("the path is empty")
+		return f.fail(errors.New("the path is empty"))
 	}
-	v, err := subject(facts, args[0])
-	if err != nil || !facts.Budget.TakeItems(args[1].Len()/2) {
-		return value.Value{}, err
-	}
-	if v.IsNull() {
+	v, path := subject(f, args[0], args[1])
+	switch {
+	case !v.Exists():
+		return v
+	case v.IsNull():
 		v = value.NewObject()
 	}
-	return v.With(facts.Budget, value.SplitPath(args[1].Text()), args[2]), nil
+	return f.Env.Arena.With(v, path, args[2])
 }
 
-func object(facts *envelope.Facts, args []value.Value) (value.Value, error) {
+func object(f *Frame, args []value.Value) value.Value {
 	if len(args)%2 != 0 {
-		return value.Value{}, fmt.Errorf("takes a value for every key, and %d arguments is odd", len(args))
+		return f.fail(fmt.Errorf("takes a value for every key, and %d arguments is odd", len(args)))
 	}
-	facts.Budget.TakeMembers(len(args) / 2)
-	members := make([]value.Member, 0, len(args)/2)
+	members, ok := f.Env.Arena.Fields(len(args) / 2)
+	if !ok {
+		return value.Value{}
+	}
 	for pair := range slices.Chunk(args, 2) {
-		if pair[0].Kind() != value.String {
-			return value.Value{}, fmt.Errorf("a key must be a string, not %s", describe(pair[0]))
+		if !pair[0].IsString() {
+			return f.fail(fmt.Errorf("a key must be a string, not %s", describe(pair[0])))
+		}
+		if !f.Env.Arena.Take(pair[0].Len()) {
+			return value.Value{}
 		}
 		members = append(members, value.Member{Key: pair[0].Text(), Value: pair[1]})
 	}
-	return value.NewObject(members...), nil
+	return f.Env.Arena.Object(members)
 }
 
-func array(facts *envelope.Facts, args []value.Value) (value.Value, error) {
-	facts.Budget.TakeItems(len(args))
-	return value.NewArray(args...), nil
+func array(f *Frame, args []value.Value) value.Value {
+	a := &f.Env.Arena
+	return a.Array(append(a.List(len(args)), args...))
 }
 
-func length(_ *envelope.Facts, args []value.Value) (value.Value, error) {
-	if v := args[0]; v.IsNumber() || v.Kind() == value.Bool {
-		return value.Value{}, fmt.Errorf("%s has no length", describe(v))
+func length(f *Frame, v value.Value) value.Value {
+	if v.IsNumber() || v.Kind() == value.Bool {
+		return f.fail(fmt.Errorf("%s has no length", describe(v)))
 	}
-	return value.NewInt(int64(args[0].Len())), nil
+	return value.NewInt(int64(v.Len()))
 }
 
-func typeOf(_ *envelope.Facts, args []value.Value) (value.Value, error) {
-	return value.NewString(args[0].Kind().String()), nil
-}
+func typeOf(_ *Frame, v value.Value) value.Value { return value.NewString(v.Kind().String()) }
 
-func eq(_ *envelope.Facts, args []value.Value) (value.Value, error) {
-	return value.NewBool(value.Equal(args[0], args[1])), nil
-}
+func eq(_ *Frame, x, y value.Value) value.Value { return value.NewBool(value.Equal(x, y)) }
 
-func coalesce(_ *envelope.Facts, args []value.Value) (value.Value, error) {
+func coalesce(_ *Frame, args []value.Value) value.Value {
 	for _, v := range args {
 		if !v.IsNull() {
-			return v, nil
+			return v
 		}
 	}
-	return value.NewNull(), nil
+	return value.NewNull()
 }

@@ -83,17 +83,6 @@ func place(path string) (scope int, name string, err error) {
 	return scope, name, nil
 }
 
-// ParseJump reads a jump's target: "300", or "stack/300". The stack is "" in
-// the first form.
-func ParseJump(target string) (stack string, scope int, ok bool) {
-	digits := target
-	if i := strings.LastIndexByte(target, '/'); i > 0 {
-		stack, digits = target[:i], target[i+1:]
-	}
-	n, err := strconv.ParseUint(digits, 10, 31)
-	return stack, int(n), err == nil || errors.Is(err, strconv.ErrRange)
-}
-
 // Parent returns the stack that name falls back to, or "". A part that starts
 // with "_" is never dropped.
 func Parent(name string) string {

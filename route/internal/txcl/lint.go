@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -14,16 +15,17 @@ import (
 // the syntax tree, and judges only what is written out there.
 type linter struct {
 	rule     *syntax.Rule
+	op       *resolve.Op // nil for none
 	handlers []string
 	set      map[string]bool // the "@" fields that the rule sets in its own view
 	read     map[string]bool // the "@" fields that its values read
-	warnings []syntax.Error
+	*syntax.Findings
 }
 
-// lint returns the warnings for a rule that has no error, whose regexes are
+// lint adds the warnings for a rule that has no error, whose regexes are
 // therefore known to be small enough to compile.
-func lint(rule *syntax.Rule, handlers []string) []syntax.Error {
-	l := &linter{rule: rule, handlers: handlers, set: map[string]bool{}, read: map[string]bool{}}
+func lint(rule *syntax.Rule, op *resolve.Op, handlers []string, findings *syntax.Findings) {
+	l := &linter{rule, op, handlers, map[string]bool{}, map[string]bool{}, findings}
 	for test := range syntax.Tests(rule.When) {
 		l.test(test)
 	}
@@ -34,13 +36,11 @@ func lint(rule *syntax.Rule, handlers []string) []syntax.Error {
 	for _, a := range slices.Concat(rule.Set, rule.With, written) {
 		l.expr(a.Value)
 	}
-	if rule.Select != nil {
-		for _, pick := range rule.Select.Picks {
-			l.expr(pick.Source)
-			l.expr(pick.Default)
-			if pick.Target != pick.Source {
-				written = append(written, syntax.Assign{Target: pick.Target, Value: pick.Source}, syntax.Assign{Target: pick.Target, Value: pick.Default})
-			}
+	for _, pick := range rule.Picks() {
+		l.expr(pick.Source)
+		l.expr(pick.Default)
+		if pick.Target != pick.Source {
+			written = append(written, syntax.Assign{Target: pick.Target, Value: pick.Source}, syntax.Assign{Target: pick.Target, Value: pick.Default})
 		}
 	}
 	for _, a := range written {
@@ -48,11 +48,10 @@ func lint(rule *syntax.Rule, handlers []string) []syntax.Error {
 	}
 	l.privateVerdicts()
 	l.options()
-	return slices.Compact(l.warnings)
 }
 
 func (l *linter) warnf(at syntax.Expr, format string, args ...any) {
-	note(&l.warnings, at.Position(), format, args)
+	l.Warnf(at.Position(), format, args...)
 }
 
 func (l *linter) test(t *syntax.Test) {
@@ -72,7 +71,7 @@ func (l *linter) test(t *syntax.Test) {
 
 // expr checks a value, which may be nil, and all that is in it.
 func (l *linter) expr(e syntax.Expr) {
-	if len(l.warnings) == maxDiagnostics {
+	if l.Full() {
 		return
 	}
 	switch e := e.(type) {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -76,21 +77,20 @@ func (l *linter) options() {
 	if l.rule.Exec == nil {
 		return
 	}
-	target := l.rule.Exec.Value.Text()
-	op, builtin := strings.CutPrefix(target, opScheme)
-	isHTTP := !builtin && strings.Contains(target, "://")
+	op, builtin := strings.CutPrefix(l.op.Name, resolve.Scheme)
+	isHTTP := l.op.Name == resolve.HTTP
 	for _, option := range l.rule.With {
 		name := strings.Join(option.Target.Keys, ".")
 		for literal := range literals(option.Value) {
 			switch {
 			case name == "timeout":
 				l.timeout(literal)
-			case slices.Contains(targetOptions, name):
+			case slices.Contains(resolve.TargetOptions, name):
 				l.target(literal)
 			case isHTTP:
 				l.httpOption(option.Target.Keys, literal)
-			case builtin:
-				l.builtinOption(op, name, literal)
+			case builtin && l.op.Takes(name):
+				l.builtinOption(name, literal)
 			}
 		}
 	}
@@ -128,16 +128,12 @@ func (l *linter) timeout(literal *syntax.Literal) {
 	switch {
 	case err != nil || timeout <= 0:
 		l.warnf(literal, `this timeout is ignored; give milliseconds, such as 2000, or a duration, such as "2s"`)
-	case timeout > MaxTimeout:
+	case timeout > resolve.MaxTimeout:
 		l.warnf(literal, `this op always fails: the timeout may be "10m" at most, and a number counts milliseconds`)
 	}
 }
 
-func (l *linter) builtinOption(op, name string, literal *syntax.Literal) {
-	spec := builtinOps[op]
-	if !slices.Contains(spec.required, name) && !slices.Contains(spec.optional, name) {
-		return
-	}
+func (l *linter) builtinOption(name string, literal *syntax.Literal) {
 	text := literal.Value.Text()
 	number, isNumber := literal.Value.Number()
 	_, isWhole := number.Whole()

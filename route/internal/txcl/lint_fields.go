@@ -12,30 +12,8 @@ import (
 	"github.com/txco/txco/route/internal/value"
 )
 
-var (
-	// fieldValues lists all that some "@" fields can hold. For @src, see valuesOf.
-	fieldValues = map[string][]string{
-		"tcp.phase":       {"connect", "line"},
-		"tcp.tls.version": {"TLS 1.3", "TLS 1.2", "TLS 1.1", "TLS 1.0"},
-		"tcp.res.action":  {"close"},
-		"forward.phase":   {"open", "tick", "close"},
-		"forward.reason":  {"eof", "unreachable", "idle", "denied", "shutdown", "reset"},
-		"ahp.phase":       {"upgrade", "open", "tick"},
-		"echo.reason":     {"limit", "eof", "idle", "error"},
-	}
-	// handlerFacts and handlerVerdicts list the fields of the built-in handlers.
-	// Those of any other handler are not known here.
-	handlerFacts = map[string][]string{
-		"forward": {"phase", "bytes_in", "bytes_out", "reason", "res"},
-		"ahp":     {"phase", "token", "host", "port", "res"},
-		"echo":    {"bytes", "reason", "res"},
-	}
-	handlerVerdicts = map[string][]string{
-		"tcp":     {"write", "action", "state"},
-		"forward": {"to", "via", "proxy"},
-		"ahp":     {"allow", "to"},
-	}
-)
+// builtinHandlers have their fields in envelope.Fields. Those of others are not known here.
+var builtinHandlers = []string{"echo", "forward", "ahp"}
 
 // lineHandler is the one handler whose events are not named after it.
 const lineHandler = "line"
@@ -51,10 +29,10 @@ func fieldName(p *syntax.Path) string {
 // valuesOf returns nil for a field that can hold anything.
 func (l *linter) valuesOf(field string) []string {
 	if field != "src" && field != "tcp.inlet" {
-		return fieldValues[field]
+		return envelope.FieldNamed(field).Values
 	}
 	var values []string
-	for _, name := range slices.Concat([]string{"tcp", "echo", "forward", "ahp"}, l.handlers) {
+	for _, name := range slices.Concat([]string{"tcp"}, builtinHandlers, l.handlers) {
 		if name == lineHandler {
 			continue
 		}
@@ -74,7 +52,7 @@ func (l *linter) fact(p *syntax.Path) {
 		return
 	}
 	handler, name := p.Keys[1], p.Keys[2]
-	if known := handlerFacts[handler]; known != nil && !slices.Contains(known, name) {
+	if known := envelope.Below(handler); slices.Contains(builtinHandlers, handler) && name != "res" && !slices.Contains(known, name) {
 		l.warnf(p, "nothing sets @%s.%.40s; %s", handler, name, fieldChoices("@"+handler+".", name, known))
 	}
 }
@@ -122,12 +100,12 @@ func (l *linter) matched(left *syntax.Path, pattern *syntax.Literal) {
 func (l *linter) write(at syntax.Pos, field string, v syntax.Expr) {
 	handler, below, _ := strings.Cut(field, ".res.")
 	name, _, nested := strings.Cut(below, ".")
-	switch known := handlerVerdicts[handler]; {
+	switch known := envelope.Below(handler + ".res"); {
 	case known == nil || below == "":
 	case !slices.Contains(known, name):
 		l.warnf(at, "nothing reads @%s.res.%.40s; %s", handler, name, fieldChoices("@"+handler+".res.", name, known))
 		return
-	case nested && name != "state" && (handler != "forward" || name != "to"):
+	case nested && !envelope.FieldNamed(handler+".res."+name).Open:
 		l.warnf(at, "@%s.res.%s has no fields; write to it directly", handler, name)
 		return
 	}
@@ -159,19 +137,19 @@ func (l *linter) verdict(field string, literal *syntax.Literal) {
 	text := literal.Value.Text()
 	switch field {
 	case "tcp.res.action":
-		if text != "" && !slices.Contains(fieldValues[field], text) {
-			l.warnf(literal, "the action %.40q does nothing; %s", text, choices(text, fieldValues[field]))
+		if actions := l.valuesOf(field); text != "" && !slices.Contains(actions, text) {
+			l.warnf(literal, "the action %.40q does nothing; %s", text, choices(text, actions))
 		}
 	case "halt", "ahp.res.allow", "forward.res.proxy":
 		if !literal.Value.Truth() && !slices.Contains(falseWords, strings.ToLower(text)) {
 			l.warnf(literal, "@%s takes %.40q as false; write true or false", field, text)
 		}
 	case "goto":
-		if _, _, ok := ParseJump(text); !ok && text != "" {
+		if _, _, ok := syntax.ParseJump(text); !ok && text != "" {
 			l.warnf(literal, `@goto takes a scope, such as 300, or a stage, such as "shop/300"`)
 		}
 	case "tcp.res", "forward.res", "ahp.res":
-		l.warnf(literal, "@%s takes fields; after @%[1]s. comes %s", field, either(handlerVerdicts[strings.TrimSuffix(field, ".res")]))
+		l.warnf(literal, "@%s takes fields; after @%[1]s. comes %s", field, either(envelope.Below(field)))
 	case "tcp.res.state":
 		l.warnf(literal, "@tcp.res.state takes keys; write @tcp.res.state.KEY = …")
 	case "forward.res.to", "ahp.res.to":
@@ -199,7 +177,7 @@ func (l *linter) privateVerdicts() {
 	for _, a := range l.rule.Set {
 		field := fieldName(a.Target)
 		handler, _, isVerdict := strings.Cut(field, ".res.")
-		steers := field == "halt" || field == "goto" || field == "delete" || isVerdict && handlerVerdicts[handler] != nil
+		steers := field == "halt" || field == "goto" || field == "delete" || isVerdict && envelope.Below(handler+".res") != nil
 		if steers && !l.read[field] && !l.read[handler+".res"] {
 			l.warnf(a.Target, "SET changes only this rule's view, so @%.60s has no effect; write EMIT", field)
 		}

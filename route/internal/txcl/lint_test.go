@@ -1,4 +1,4 @@
-package txcl
+package txcl_test
 
 import (
 	"fmt"
@@ -7,10 +7,16 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/txco/txco/route/internal/ops"
+	"github.com/txco/txco/route/internal/txcl"
+	"github.com/txco/txco/route/internal/txcl/syntax"
 )
 
-func diagnosticsOf(rule string) []Diagnostic {
-	_, found := Compile("t", []File{{Path: "1/a.txcl", Text: []byte(rule)}}, []string{"ahp", "echo", "forward", "frame", "line"})
+func diagnosticsOf(rule string) []txcl.Diagnostic {
+	_, found := txcl.Compile("t", []txcl.File{{Path: "1/a.txcl", Text: []byte(rule)}}, txcl.Options{
+		Handlers: []string{"ahp", "echo", "forward", "frame", "line"}, Ops: ops.Specs,
+	})
 	return found
 }
 
@@ -60,7 +66,7 @@ func TestTheExamplesGetNoWarning(t *testing.T) {
 
 func TestWarningsAreBounded(t *testing.T) {
 	found := diagnosticsOf("EMIT " + strings.Repeat(`@tcp.res.wrte = 1, @hlat = 1, `, 1000))
-	if len(found) != maxDiagnostics {
+	if len(found) != syntax.MaxFindings {
 		t.Errorf("got %d", len(found))
 	}
 }

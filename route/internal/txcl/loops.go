@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -25,37 +26,29 @@ var (
 	gotoPath   = envelope.At("goto")
 	deletePath = envelope.At("delete")
 
-	movingFacts = []value.Path{ttlPath, envelope.At("fuel_used"), envelope.At("error")}
+	movingFacts = []value.Path{resolve.TTL, envelope.At("fuel_used"), envelope.At("error")}
 )
-
-func related(paths []value.Path, path value.Path) bool {
-	return slices.ContainsFunc(paths, func(p value.Path) bool { return p.HasPrefix(path) || path.HasPrefix(p) })
-}
 
 // effectsOf also returns where the rule's jump is written.
 func (c *compiler) effectsOf(tree *syntax.Rule) (e effects, at syntax.Pos) {
 	jump := func(to syntax.Expr) {
 		literal, ok := to.(*syntax.Literal)
 		if e.jumps, at = false, to.Position(); ok {
-			stack, number, valid := ParseJump(literal.Value.Text())
+			stack, number, valid := syntax.ParseJump(literal.Value.Text())
 			e.jumps, e.target = valid && (stack == "" || stack == c.rule.Scope.Stack.Name), number
 		}
 		e.leaves = e.leaves || !e.jumps
 	}
-	switch c.rule.Op {
-	case NoOp, OpNoop, OpKVSet, OpKVDelete:
-	case OpJump:
+	switch op := c.rule.Op; {
+	case op == nil:
+	case op.Name == resolve.Jump:
 		jump(tree.Exec)
-	case OpHTTP, OpRoute:
-		e.leaves = true
 	default:
-		e.opaque = true
+		e.opaque, e.leaves = op.Reach == resolve.Data, op.Reach == resolve.Anything
 	}
 	assigns := slices.Concat(tree.Emit, slices.Concat(tree.SetAfter...))
-	if tree.Select != nil {
-		for _, p := range tree.Select.Picks {
-			assigns = append(assigns, syntax.Assign{Target: p.Target, Value: p.Source})
-		}
+	for _, p := range tree.Picks() {
+		assigns = append(assigns, syntax.Assign{Target: p.Target, Value: p.Source})
 	}
 	for _, a := range assigns {
 		switch path := a.Target.Keys; {
@@ -71,7 +64,7 @@ func (c *compiler) effectsOf(tree *syntax.Rule) (e effects, at syntax.Pos) {
 	}
 	for test := range syntax.Tests(tree.When) {
 		_, calls := test.Right.(*syntax.Call)
-		e.varies = e.varies || calls || related(movingFacts, test.Left.Keys)
+		e.varies = e.varies || calls || test.Left.Keys.Related(movingFacts)
 	}
 	return e, at
 }
@@ -112,13 +105,13 @@ func (b *builder) endless(jumper *Rule, steps *int) bool {
 		fallsThrough := true
 		for _, rule := range scope.Rules {
 			e := b.effects[rule]
-			changesWhen := e.opaque && mutable || slices.ContainsFunc(e.writes, func(p value.Path) bool { return related(reads, p) })
+			changesWhen := e.opaque && mutable || slices.ContainsFunc(e.writes, func(p value.Path) bool { return p.Related(reads) })
 			if *steps += 1 + len(e.writes)*len(reads); *steps > maxLoopSteps || e.leaves || changesWhen || rule == jumper && e.varies {
 				return false
 			}
 			if e.jumps {
 				queue = append(queue, b.stack.From(e.target))
-				certain := (rule == jumper || rule.when == nil) && rule.Priority == scope.Rules[0].Priority
+				certain := (rule == jumper || rule.terms == nil) && rule.Priority == scope.Rules[0].Priority
 				fallsThrough = fallsThrough && !certain
 			}
 		}

@@ -9,39 +9,37 @@ import (
 	"github.com/txco/txco/route/internal/value"
 )
 
-// ruleWork is what one rule counts as, besides what it reads.
-const ruleWork = 256
+var bodyPath = envelope.At("client.body")
 
-// Match appends the rules that fire on env, in order of name: those whose WHEN
-// holds and that no other such rule outranks. It borrows f.
-func (s *Scope) Match(f *Frame, env *envelope.Envelope, fired []*Rule) []*Rule {
-	f.env = env
-	candidates := s.others
-	if len(s.indexes) > 0 {
-		f.candidates = append(f.candidates[:0], s.others...)
-		for _, x := range s.indexes {
-			f.candidates = append(f.candidates, x.find(f)...)
-		}
-		candidates = f.candidates
-		slices.Sort(candidates)
+// Candidates returns the rules whose WHEN may hold, by priority and then name. They must
+// be tested on the same Frame.
+func (s *Scope) Candidates(f *Frame) []*Rule {
+	f.tested = nil
+	if s.indexes != nil {
+		return s.lookUp(f)
 	}
-	for _, i := range candidates {
-		r := s.Rules[i]
-		if len(fired) > 0 && r.Priority < fired[0].Priority || !env.Facts.Budget.Work(ruleWork) {
-			break
-		}
-		if r.when == nil || r.when(f) {
-			fired = append(fired, r)
-		}
-	}
-	f.env, f.tested, f.found = nil, nil, value.Value{}
-	return fired
+	return s.Rules
 }
 
+func (s *Scope) lookUp(f *Frame) []*Rule {
+	f.indexed, f.candidates = append(f.indexed[:0], s.others...), f.candidates[:0]
+	for _, x := range s.indexes {
+		f.indexed = append(f.indexed, x.find(f)...)
+	}
+	slices.Sort(f.indexed)
+	for _, i := range f.indexed {
+		f.candidates = append(f.candidates, s.Rules[i])
+	}
+	return f.candidates
+}
+
+// probe reads a path that a scope's rules test.
+type probe struct{ read expression }
+
 // test reads the left side of a test, unless the last one read the same.
-func (f *Frame) test(ref *envelope.Ref) value.Value {
-	if f.tested != ref {
-		f.tested, f.found = ref, f.env.Read(ref)
+func (f *Frame) test(p *probe) value.Value {
+	if f.tested != p {
+		f.tested, f.found = p, p.read(f)
 	}
 	return f.found
 }
@@ -95,29 +93,37 @@ const minIndexed = 4
 // index narrows many rules that test one path to those that might match. Their
 // WHENs are still tested, so it need only never leave one out.
 type index struct {
-	ref     *envelope.Ref
+	probe   *probe
 	numeric bool
-	rules   map[indexKey][]int
-}
-
-type indexKey struct {
-	text   string
-	number float64
-}
-
-func (x *index) key(v value.Value) indexKey {
-	if x.numeric {
-		return indexKey{number: v.Numeric().Float()}
-	}
-	return indexKey{text: v.Text()}
+	// The rules for each literal. Numbers that round to one float64 share theirs.
+	texts   map[string][]int
+	numbers map[float64][]int
 }
 
 func (x *index) find(f *Frame) []int {
-	v := f.test(x.ref)
-	if !f.budget().Work(v.Size()) {
+	switch v := f.test(x.probe); {
+	case !f.Env.Arena.Work(v.Size()):
 		return nil
+	case x.numeric:
+		return x.numbers[v.Numeric().Float()]
+	default:
+		return x.texts[string(f.Env.Arena.TextOf(v))]
 	}
-	return x.rules[x.key(v)]
+}
+
+// add must be called in the order of the rules.
+func (x *index) add(literal value.Value, rule int) {
+	with := func(rules []int) []int {
+		if len(rules) > 0 && rules[len(rules)-1] == rule {
+			return rules
+		}
+		return append(rules, rule)
+	}
+	if x.numeric {
+		x.numbers[literal.Float()] = with(x.numbers[literal.Float()])
+	} else {
+		x.texts[literal.Text()] = with(x.texts[literal.Text()])
+	}
 }
 
 func (s *Scope) buildIndexes() {
@@ -136,14 +142,11 @@ func (s *Scope) buildIndexes() {
 		}
 		x := indexes[need.column]
 		if x == nil {
-			x = &index{s.tested[need.path], need.numeric, map[indexKey][]int{}}
+			x = &index{s.tested[need.path], need.numeric, map[string][]int{}, map[float64][]int{}}
 			indexes[need.column], s.indexes = x, append(s.indexes, x)
 		}
 		for _, literal := range need.literals {
-			key := x.key(literal)
-			if rules := x.rules[key]; len(rules) == 0 || rules[len(rules)-1] != i {
-				x.rules[key] = append(rules, i)
-			}
+			x.add(literal, i)
 		}
 	}
 }

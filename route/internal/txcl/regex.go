@@ -1,6 +1,7 @@
 package txcl
 
 import (
+	"bytes"
 	"io"
 	"regexp"
 	resyntax "regexp/syntax"
@@ -31,14 +32,14 @@ func (c *compiler) regex(pattern *syntax.Literal) *regex {
 	if err == nil {
 		stack := c.rule.Scope.Stack
 		if r.steps = steps(tree); stack.RegexSteps+r.steps > maxRegexSteps {
-			c.errorf(pattern.Pos, "this stack's regexes are too large together: use fewer, or smaller repeat counts")
+			c.Errorf(pattern.Pos, "this stack's regexes are too large together: use fewer, or smaller repeat counts")
 			return nil
 		}
 		stack.RegexSteps += r.steps
 		r.re, err = regexp.Compile(pattern.Value.Text())
 	}
 	if err != nil {
-		c.errorf(pattern.Pos, "%.200s (the syntax is RE2)", strings.Replace(err.Error(), "error parsing regexp", "bad regex", 1))
+		c.Errorf(pattern.Pos, "%.200s (the syntax is RE2)", strings.Replace(err.Error(), "error parsing regexp", "bad regex", 1))
 		return nil
 	}
 	return &r
@@ -59,36 +60,42 @@ func steps(re *resyntax.Regexp) int {
 	return n
 }
 
-func (r *regex) matches(b *value.Budget, s string) bool {
+func (r *regex) matches(a *value.Arena, s []byte) bool {
 	if work := len(s) * r.steps; work <= uninterrupted {
-		return b.Work(work) && r.re.MatchString(s)
+		return a.Work(work) && r.re.Match(s)
 	}
-	return r.re.MatchReader(&meteredText{strings.NewReader(s), b, r.steps})
+	return r.re.MatchReader(&meteredText{bytes.NewReader(s), a, r.steps})
 }
 
-// groups returns the whole match and its groups, or nil.
-func (r *regex) groups(b *value.Budget, s string) (groups []string) {
+// groups returns the whole match and its groups, or null.
+func (r *regex) groups(a *value.Arena, s []byte) value.Value {
 	// Following many groups costs each step a copy of them all.
 	cost := r.steps * (1 + r.re.NumSubexp()/8)
-	if work := len(s) * cost; work <= uninterrupted && b.Work(work) {
-		return r.re.FindStringSubmatch(s)
+	var bounds []int
+	if work := len(s) * cost; work <= uninterrupted && a.Work(work) {
+		bounds = r.re.FindSubmatchIndex(s)
+	} else {
+		bounds = r.re.FindReaderSubmatchIndex(&meteredText{bytes.NewReader(s), a, cost})
 	}
-	bounds := r.re.FindReaderSubmatchIndex(&meteredText{strings.NewReader(s), b, cost})
+	if bounds == nil {
+		return value.NewNull()
+	}
+	groups := a.List(len(bounds) / 2)
 	for i := 0; i < len(bounds); i += 2 {
-		groups = append(groups, s[max(bounds[i], 0):max(bounds[i+1], 0)])
+		groups = append(groups, a.Borrow(s[max(bounds[i], 0):max(bounds[i+1], 0)]))
 	}
-	return groups
+	return a.Array(groups)
 }
 
 // meteredText ends early once the budget has failed.
 type meteredText struct {
-	text   *strings.Reader
-	budget *value.Budget
-	cost   int
+	text  *bytes.Reader
+	arena *value.Arena
+	cost  int
 }
 
 func (m *meteredText) ReadRune() (rune, int, error) {
-	if !m.budget.Work(m.cost) {
+	if !m.arena.Work(m.cost) {
 		return 0, 0, io.EOF
 	}
 	return m.text.ReadRune()

@@ -1,223 +1,261 @@
 package txcl
 
 import (
+	"slices"
+
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/txcl/resolve"
+	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
 
 // Rule is a compiled rule. The engine takes one that fires through Prepare, its
-// op if it has one, Finish and, once the scope is merged, SetAfter.
+// op if it has one, Finish, Merge and, once the whole scope is merged, SetAfter.
 type Rule struct {
 	Name     string
 	ID       string // "stack/name"
 	Scope    *Scope
 	Priority int64
-	Op       Op
-	Target   string // what EXEC names
-	Prepares bool   // whether it does more than EMIT
+	Op       *resolve.Op // nil if it has no EXEC
+	Target   string      // what EXEC names
+	Prepares bool        // whether it does more than EMIT to the envelope
 
-	when     condition // nil matches always
+	// Holds tests its WHEN.
+	Holds func(*Frame) bool
+
 	terms    []term
 	requires *requirement
 	set      []assignment
 	options  []assignment
 	picks    []pick
-	emit     []assignment
+	emit     []emission // SELECT's targets, then EMIT's
 	setAfter [][]assignment
-	direct   []field
+	outputs  []*envelope.Key
+	views    []string
 }
 
 type (
-	condition  func(*Frame) bool
-	expression func(*Frame) (value.Value, error) // never missing
+	condition = func(*Frame) bool
+	// An expression gives a missing value only if it fails, and then sets Frame.err.
+	expression func(*Frame) value.Value
+	// A reader gives what is at a path.
+	reader func(*Frame) value.Value
 )
 
-// destination is a path that a rule writes to.
-type destination struct {
-	path     value.Path
-	ref      envelope.Ref
-	writable bool // whether the write may reach the envelope
-	ttl      bool // whether it is @ttl
-}
-
 type assignment struct {
-	destination
-	value expression
-	known value.Value // what value always gives, or missing
+	target *syntax.Path
+	value  expression
 }
 
 type pick struct {
-	destination
-	source   envelope.Ref
-	fallback expression
+	assignment // whose value is the default
+	source     reader
 }
 
-// Frame is the working memory of one rule as it fires. It is reused from rule
-// to rule, and holds nothing after Reset.
+type emission struct {
+	value  expression // gives all that the output is to hold
+	output int
+}
+
+// Frame is the working memory of one rule as it fires, and is used again for others.
 type Frame struct {
+	Env     *envelope.Envelope // fixed
 	Rule    *Rule
-	Options value.Draft // what WITH gave
+	Options value.Value // what WITH gave
 	Result  value.Value // what the op gave, for Finish to start from
-	Output  value.Draft // what the rule contributes
 	TTL     value.Value // what the rule emitted to @ttl
 
-	env     *envelope.Envelope // the run's envelope, or view once the rule has written to it
-	view    envelope.Envelope
-	picked  []value.Value
-	args    []value.Value  // a stack, shared by nested calls
-	members []value.Member // what a direct rule is about to write
+	err    error         // why the latest expression failed
+	output []value.Value // for each of the rule's outputs
+	view   []value.Value // for each of its views: missing until it is written to
+	picked []value.Value
+	stack  []value.Value // of arguments, shared by nested calls
+	top    int           // how much of it is in use
 
 	// While a scope is matched. Its rules tend to test the same path.
-	tested     *envelope.Ref
+	tested     *probe
 	found      value.Value
-	candidates []int
+	indexed    []int
+	candidates []*Rule
 }
 
-// Begin readies f to read env on behalf of rule.
-func (f *Frame) Begin(env *envelope.Envelope, rule *Rule) { f.env, f.Rule = env, rule }
-
-// Reset lets go of all that f holds.
-func (f *Frame) Reset() {
-	f.Output.Reset()
-	if f.Rule.Prepares {
-		f.Options.Reset()
-		f.view.Data.Reset()
-		clear(f.picked)
-		f.picked, f.Result, f.view.Facts = f.picked[:0], value.Value{}, nil
-	}
-	f.Rule, f.env, f.TTL = nil, nil, value.Value{}
-}
-
-// Facts returns the facts of the run.
-func (f *Frame) Facts() *envelope.Facts { return f.env.Facts }
-
-func (f *Frame) budget() *value.Budget { return f.env.Facts.Budget }
-
-// detach gives the rule a view of its own to write to.
-func (f *Frame) detach() {
-	if f.env != &f.view {
-		f.view.Facts = f.env.Facts
-		f.view.Data.Load(f.env.Data.Members())
-		f.env = &f.view
-	}
-}
-
-var (
-	opPath   = envelope.At("op")
-	stepPath = envelope.At("step")
-	tsRef    = envelope.NewRef(value.Path{envelope.Timestamp})
-)
-
-// Input returns what the rule's op receives: the view, or what SELECT picked.
-func (f *Frame) Input() value.Value {
-	b := f.budget()
-	var input value.Value
-	if len(f.Rule.picks) == 0 {
-		input = f.env.Whole()
-	} else {
-		input = value.NewObject(value.Member{Key: envelope.Timestamp, Value: f.env.Read(&tsRef)})
-		for i, p := range f.Rule.picks {
-			input = input.With(b, p.path, f.picked[i])
-		}
-	}
-	return input.With(b, opPath, value.NewString(f.Rule.ID)).With(b, stepPath, value.NewInt(int64(f.Rule.Scope.Number)))
-}
-
-// Lookup reads one path of the op's input, mostly without building the rest.
-func (f *Frame) Lookup(path value.Path) value.Value {
-	if len(f.Rule.picks) > 0 || opPath.HasPrefix(path) || stepPath.HasPrefix(path) {
-		return f.Input().Query(f.budget(), path)
-	}
-	return f.env.Query(path)
+// fail makes an expression fail.
+func (f *Frame) fail(err error) value.Value {
+	f.err = err
+	return value.Value{}
 }
 
 // Prepare does what comes before the op: SET, WITH and SELECT.
-func (r *Rule) Prepare(f *Frame) error {
-	if err := f.fill(r.set, true); err != nil {
-		return err
-	}
-	for i := range r.options {
-		v, err := r.options[i].value(f)
-		if err != nil {
-			return err
+func (f *Frame) Prepare() error {
+	r, a := f.Rule, &f.Env.Arena
+	f.view = append(f.view[:0], make([]value.Value, len(r.views))...)
+	f.Options, f.Result, f.TTL, f.picked = value.Value{}, value.Value{}, value.Value{}, f.picked[:0]
+	for _, set := range r.set {
+		if !f.fill(set).Exists() && f.err != nil {
+			return f.err
 		}
-		f.Options.Set(f.budget(), r.options[i].path, v)
 	}
-	for i := range r.picks {
-		p := &r.picks[i]
-		v := f.env.Read(&p.source)
-		if !v.Exists() || v.Kind() == value.String && v.Len() == 0 {
-			var err error
-			if v, err = p.fallback(f); err != nil {
-				return err
-			}
+	for _, option := range r.options {
+		v := option.value(f)
+		if !v.Exists() {
+			return f.err
 		}
-		f.detach()
-		f.env.Data.Set(f.budget(), p.path, v)
+		f.Options = a.With(f.Options, option.target.Keys, v)
+	}
+	for _, p := range r.picks {
+		v := p.source(f)
+		if !v.Exists() || v.Is("") {
+			v = p.value(f)
+		}
+		if !v.Exists() {
+			return f.err
+		}
+		f.shadow(p.target, v)
 		f.picked = append(f.picked, v)
 	}
 	return nil
 }
 
-// fill writes into the view, only where nothing is yet.
-func (f *Frame) fill(assignments []assignment, private bool) error {
-	for i := range assignments {
-		a := &assignments[i]
-		if f.env.Read(&a.ref).Exists() {
-			continue
-		}
-		v, err := a.value(f)
-		if err != nil {
-			return err
-		}
-		if private || a.writable {
-			f.detach()
-			f.env.Data.Set(f.budget(), a.path, v)
-		}
-		if !private && a.writable {
-			f.Output.Set(f.budget(), a.path, v)
-		}
+// fill does one assignment of a SET, and returns what it wrote. If that is missing,
+// f.err says whether it failed.
+func (f *Frame) fill(set assignment) value.Value {
+	if f.readView(set.target).Exists() {
+		return f.fail(nil)
 	}
-	return nil
+	v := set.value(f)
+	if v.Exists() && set.target.View == 0 { // the guard has dropped it
+		return f.fail(nil)
+	}
+	if v.Exists() {
+		f.shadow(set.target, v)
+	}
+	return v
+}
+
+// shadow writes to the rule's view.
+func (f *Frame) shadow(p *syntax.Path, v value.Value) {
+	top := &f.view[p.View-1]
+	if !top.Exists() && len(p.Keys) > 1 {
+		*top = f.Env.Load(p.Keys[0])
+	}
+	*top = f.Env.Arena.With(*top, p.Keys[1:], v)
+}
+
+// readView reads a path as the rule sees it.
+func (f *Frame) readView(p *syntax.Path) value.Value {
+	if p.View == 0 || !f.view[p.View-1].Exists() {
+		return f.Env.Read(&p.Ref)
+	}
+	a := &f.Env.Arena
+	return a.Overlay(f.Env.Fact(&p.Ref), a.Find(f.view[p.View-1], p.Keys[1:]))
+}
+
+// Query reads a path of the rule's view that is known only at run time.
+func (f *Frame) Query(path value.Path) value.Value {
+	if i := slices.Index(f.Rule.views, path[0]); i >= 0 && f.view[i].Exists() {
+		return f.Env.QueryOver(f.view[i], path)
+	}
+	return f.Env.Query(path)
+}
+
+var (
+	opPath   = envelope.At("op")
+	stepPath = envelope.At("step")
+)
+
+// Input returns what the rule's op receives: the view, or what SELECT picked.
+func (f *Frame) Input() value.Value {
+	a := &f.Env.Arena
+	fact := func(key string) value.Member { return value.Member{Key: key, Value: f.Query(value.Path{key})} }
+	var members []value.Member
+	if len(f.Rule.picks) == 0 {
+		members = slices.Clone(f.Env.Object().Members())
+		for i, key := range f.Rule.views {
+			if f.view[i].Exists() {
+				members = append(members, value.Member{Key: key, Value: f.view[i]})
+			}
+		}
+		members = append(members, fact(envelope.Reserved))
+	}
+	input := a.Object(append(members, fact(envelope.Timestamp)))
+	for i, p := range f.Rule.picks {
+		input = a.With(input, p.target.Keys, f.picked[i])
+	}
+	input = a.With(input, opPath, value.NewString(f.Rule.ID))
+	return a.With(input, stepPath, value.NewInt(int64(f.Rule.Scope.Number)))
+}
+
+// Lookup reads one path of the op's input, mostly without building the rest.
+func (f *Frame) Lookup(path value.Path) value.Value {
+	if len(f.Rule.picks) > 0 || opPath.HasPrefix(path) || stepPath.HasPrefix(path) {
+		return f.Env.Arena.Query(f.Input(), path)
+	}
+	return f.Query(path)
 }
 
 // Finish builds the output: the op's result, then SELECT's targets, then EMIT.
-func (r *Rule) Finish(f *Frame) error {
-	b := f.budget()
-	if f.Result.Exists() {
-		f.Output.Load(f.Result.Members())
+func (f *Frame) Finish() error {
+	r := f.Rule
+	if len(f.output) <= len(r.outputs) {
+		f.output = make([]value.Value, len(r.outputs)+1) // and one for what is dropped
 	}
-	for i := range r.picks {
-		if r.picks[i].writable {
-			f.Output.Set(b, r.picks[i].path, f.picked[i])
+	for _, e := range r.emit {
+		v := e.value(f)
+		if !v.Exists() {
+			return f.err
 		}
-	}
-	for i := range r.emit {
-		a := &r.emit[i]
-		switch v, err := a.value(f); {
-		case err != nil:
-			return err
-		case a.writable:
-			f.Output.Set(b, a.path, v)
-		case a.ttl:
-			f.TTL = v
-		}
+		f.output[e.output] = v
 	}
 	return nil
 }
 
+// Output returns what Finish built, as one object.
+func (f *Frame) Output() value.Value {
+	output := value.NewObject()
+	if f.Rule.Op != nil && f.Result.Exists() {
+		output = f.Result
+	}
+	for i, key := range f.Rule.outputs {
+		output = f.Env.Arena.With(output, key.Path, f.output[i])
+	}
+	return output
+}
+
+// Merge moves what Finish built into the envelope.
+func (f *Frame) Merge() { f.Env.Merge(f.Rule.outputs, f.output) }
+
+// MergeResult comes before Merge, and moves what the rule has left of its op's result.
+func (f *Frame) MergeResult() {
+	rest := f.Result
+	for _, key := range f.Rule.outputs {
+		rest = f.Env.Arena.Without(rest, key.Path)
+	}
+	f.Env.MergeObject(rest)
+}
+
 // SetAfter does each SET that follows the SELECT, on the merged envelope, and
-// leaves what they wrote in Output. One that fails writes nothing, and its error
-// goes to failed.
-func (r *Rule) SetAfter(f *Frame, env *envelope.Envelope, failed func(*Rule, error)) {
-	f.Output.Reset()
-	for _, clause := range r.setAfter {
-		f.env, f.Result = env, value.Value{}
-		if err := f.fill(clause, false); err != nil {
-			f.Output.Reset()
-			failed(r, err)
-		} else if f.env != env {
-			env.Data.Load(f.view.Data.Members())
+// returns what they wrote. One that fails writes nothing, and its error goes to failed.
+func (f *Frame) SetAfter(failed func(*Rule, error)) (wrote value.Value) {
+	for _, clause := range f.Rule.setAfter {
+		clear(f.view)
+		all, err := wrote, error(nil)
+		for i := 0; i < len(clause) && err == nil; i++ {
+			if v := f.fill(clause[i]); v.Exists() {
+				all = f.Env.Arena.With(all, clause[i].target.Keys, v)
+			} else {
+				err = f.err
+			}
+		}
+		if err != nil {
+			failed(f.Rule, err)
+			continue
+		}
+		wrote = all
+		for i, key := range f.Rule.views {
+			if f.view[i].Exists() {
+				f.Env.Store(key, f.view[i])
+			}
 		}
 	}
+	return wrote
 }

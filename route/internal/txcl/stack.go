@@ -19,6 +19,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/txcl/resolve"
 )
 
 // MaxRuleBytes bounds one rule file.
@@ -36,6 +37,7 @@ type Stack struct {
 	Parent string   // the stack that this one falls back to, or ""
 	Scopes []*Scope // in rising order
 	Guard  envelope.Guard
+	Layout envelope.Layout
 	Rules  int
 	Hints  Hints
 	// Redacts reports whether any rule has the option redact or omit.
@@ -56,7 +58,7 @@ type Scope struct {
 	Next   *Scope  // the stack's following scope, or nil
 	Rules  []*Rule // highest priority first, then by name
 
-	tested  map[string]*envelope.Ref // one Ref for each path that a WHEN reads; nil once linked
+	tested  map[string]*probe // one for each path that a WHEN reads; nil once linked
 	indexes []*index
 	others  []int // the rules that no index covers
 }
@@ -73,11 +75,17 @@ func (s *Stack) From(number int) *Scope {
 	return s.Scopes[i]
 }
 
-// Compile compiles the files of one stack. Handlers names the protocol handlers
-// whose verdicts rules may write. The Stack is nil if any Diagnostic is an error.
-func Compile(name string, files []File, handlers []string) (*Stack, []Diagnostic) {
-	stack := &Stack{Name: name, Parent: Parent(name), Guard: envelope.Guard{Handlers: handlers, Boot: name == BootStack}}
+// Options says what rules may use.
+type Options struct {
+	Handlers []string // the protocol handlers, whose verdicts they may write
+	Ops      map[string]*resolve.Op
+}
+
+// Compile compiles the files of one stack. The Stack is nil if any Diagnostic is an error.
+func Compile(name string, files []File, options Options) (*Stack, []Diagnostic) {
+	stack := &Stack{Name: name, Parent: Parent(name), Guard: envelope.Guard{Handlers: options.Handlers, Boot: name == BootStack}}
 	b := builder{stack: stack, scopes: map[int]*Scope{}, paths: map[string]string{}, effects: map[*Rule]effects{}}
+	b.names = resolve.Stack{Guard: stack.Guard, Layout: &stack.Layout, Ops: options.Ops, Functions: functionNames}
 	digest := sha256.New()
 	for _, file := range slices.SortedFunc(slices.Values(files), func(a, b File) int { return cmp.Compare(a.Path, b.Path) }) {
 		src, err := b.add(file)
@@ -110,6 +118,7 @@ func Weigh(files []File) (bytes int64) {
 
 type builder struct {
 	stack       *Stack
+	names       resolve.Stack
 	scopes      map[int]*Scope
 	paths       map[string]string // of the rules so far, by stage and name
 	effects     map[*Rule]effects
@@ -135,11 +144,11 @@ func (b *builder) add(file File) (string, error) {
 
 	scope := b.scopes[number]
 	if scope == nil {
-		scope = &Scope{Stack: b.stack, Number: number, Stage: b.stack.Name + "/" + strconv.Itoa(number), tested: map[string]*envelope.Ref{}}
+		scope = &Scope{Stack: b.stack, Number: number, Stage: b.stack.Name + "/" + strconv.Itoa(number), tested: map[string]*probe{}}
 		b.scopes[number] = scope
 	}
 	rule := &Rule{Name: name, ID: b.stack.Name + "/" + name, Scope: scope}
-	found, effects := compileRule(rule, file.Path, src)
+	found, effects := b.compileRule(rule, file.Path, src)
 	b.diagnostics, b.effects[rule] = append(b.diagnostics, found...), effects
 
 	key := scope.Stage + "/" + name
@@ -153,6 +162,7 @@ func (b *builder) add(file File) (string, error) {
 }
 
 func (b *builder) link() {
+	b.stack.Layout.Seal()
 	var previous *Scope
 	for _, number := range slices.Sorted(maps.Keys(b.scopes)) {
 		scope := b.scopes[number]

@@ -1,11 +1,9 @@
 package txcl
 
 import (
+	"bytes"
 	"math"
-	"slices"
-	"strings"
 
-	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -32,12 +30,12 @@ func (r relation) ordered(c int) bool { return r&(1<<(c+1)) != 0 }
 func (r relation) unordered(same bool) bool { return r == equal && same || r == unequal && !same }
 
 // holds converts left to the type of right, and compares.
-func (r relation) holds(b *value.Budget, left, right value.Value) bool {
+func (r relation) holds(a *value.Arena, left, right value.Value) bool {
 	switch right.Kind() {
 	case value.Int, value.Float:
-		return (left.IsNumber() || b.Work(left.Size())) && r.ordered(value.CompareNumbers(left.Numeric(), right))
+		return a.Work(left.Size()) && r.ordered(value.CompareNumbers(left.Numeric(), right))
 	case value.String:
-		return b.Work(left.Size()) && r.ordered(strings.Compare(left.Text(), right.Text()))
+		return a.Work(left.Size()) && r.ordered(bytes.Compare(a.TextOf(left), right.Bytes()))
 	case value.Bool:
 		return r.unordered(left.Truth() == right.Truth())
 	}
@@ -87,50 +85,78 @@ func (c *compiler) test(t *syntax.Test) condition {
 	case !compares:
 		re, want := c.regex(literal), t.Op == "=~"
 		return func(f *Frame) bool {
-			v := f.test(left)
-			return f.budget().Work(v.Size()) && re.matches(f.budget(), v.Text()) == want
+			v, a := f.test(left), &f.Env.Arena
+			return a.Work(v.Size()) && re.matches(a, a.TextOf(v)) == want
 		}
 	case literal == nil:
 		c.refusePaths(t.Right)
 		right := c.operand(t.Right).eval
 		return func(f *Frame) bool {
-			v, err := right(f)
-			return err == nil && rel.holds(f.budget(), f.test(left), v)
-		}
-	case literal.Value.IsNull():
-		return func(f *Frame) bool { return rel.unordered(f.test(left).IsNull()) }
-	case slices.Equal(t.Left.Keys, bodyPath) && value.Equal(literal.Value, value.NewString("")):
-		// Telling the connect run from a line needs no base64.
-		return func(f *Frame) bool { return rel.ordered(min(len(f.Facts().Body), 1)) }
-	}
-	right := literal.Value
-	if n := right.Float(); right.IsNumber() && math.Abs(n) < 1<<53 {
-		// Rounding the left side to a float64 cannot carry it past such a number.
-		return func(f *Frame) bool {
-			v := f.test(left)
-			if !v.IsNumber() {
-				return rel.holds(f.budget(), v, right)
-			}
-			x := v.Float()
-			return x < n && rel&less != 0 || x == n && rel&equal != 0 || x > n && rel&greater != 0
+			v := right(f)
+			return rel.holds(&f.Env.Arena, f.test(left), v)
 		}
 	}
-	return func(f *Frame) bool { return rel.holds(f.budget(), f.test(left), right) }
+	return rel.against(left, literal.Value)
 }
 
-// tested returns the scope's one Ref for a path that is tested.
-func (c *compiler) tested(p *syntax.Path) *envelope.Ref {
-	ref, shared := c.ref(p), c.rule.Scope.tested
-	if key := pathKey(p.Keys); shared[key] == nil {
-		shared[key] = &ref
+// constantTest compares a path with a constant.
+type constantTest struct {
+	left  *probe
+	rel   relation
+	right value.Value
+	text  string  // of right, if that is a string
+	n     float64 // or its number
+}
+
+func (t *constantTest) convert(f *Frame) bool { return t.rel.holds(&f.Env.Arena, f.found, t.right) }
+
+// against compiles holds for a constant on the right, with a short way for a left side
+// that is of its type already.
+func (r relation) against(left *probe, right value.Value) condition {
+	t := &constantTest{left: left, rel: r, right: right}
+	switch {
+	case right.IsNull():
+		return func(f *Frame) bool { return t.rel.unordered(f.test(t.left).IsNull()) }
+	case right.IsString() && (r == equal || r == unequal):
+		t.text = right.Text()
+		return func(f *Frame) bool {
+			v := f.test(t.left)
+			if !v.IsString() {
+				return t.convert(f)
+			}
+			return v.Is(t.text) == (t.rel == equal)
+		}
+	case right.IsNumber() && math.Abs(right.Float()) < 1<<53:
+		// Rounding the left side to a float64 cannot carry it past such a number.
+		t.n = right.Float()
+		return func(f *Frame) bool {
+			v := f.test(t.left)
+			if !v.IsNumber() {
+				return t.convert(f)
+			}
+			x := v.Float()
+			return x < t.n && t.rel&less != 0 || x == t.n && t.rel&equal != 0 || x > t.n && t.rel&greater != 0
+		}
 	}
-	return shared[pathKey(p.Keys)]
+	return func(f *Frame) bool {
+		f.test(t.left)
+		return t.convert(f)
+	}
+}
+
+// tested returns the scope's one probe for a path that is tested.
+func (c *compiler) tested(p *syntax.Path) *probe {
+	shared, key := c.rule.Scope.tested, pathKey(p.Keys)
+	if shared[key] == nil {
+		shared[key] = &probe{load(&p.Ref)}
+	}
+	return shared[key]
 }
 
 func (c *compiler) refusePaths(node syntax.Expr) {
 	switch node := node.(type) {
 	case *syntax.Path:
-		c.errorf(node.Pos, "a function in WHEN cannot read a path: EMIT its result in an earlier scope, and test that")
+		c.Errorf(node.Pos, "a function in WHEN cannot read a path: EMIT its result in an earlier scope, and test that")
 	case *syntax.Call:
 		for _, arg := range node.Args {
 			c.refusePaths(arg)

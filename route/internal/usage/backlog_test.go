@@ -38,7 +38,7 @@ func (d *disk) Write(p []byte) (int, error) {
 func fill(log *Log) (lines int) {
 	account := log.Account(&envelope.Conn{ID: "ab"})
 	for ; !log.Full(); lines++ {
-		account.Add(&Record{Seq: uint64(lines), Source: "tcp", Status: "ok"})
+		account.Add(envelope.Now(), "tcp", []Runs{{Seq: uint64(lines), Count: 1, Status: "ok"}})
 	}
 	account.Flush()
 	return lines

@@ -1,4 +1,5 @@
-// Package usage owns the usage line: one for every routed run, never sampled.
+// Package usage owns what is billed: the hourly totals in the store, and the usage
+// line, of which every routed run has one.
 //
 // A line through zap would cost more than the run that it bills. So the lines are
 // put together here, from parts encoded once for each connection, and written in
@@ -177,49 +178,67 @@ func (l *Log) Account(conn *envelope.Conn) Account {
 	return a
 }
 
-func (a *Account) encodeMiddle(r *Record) {
+func (a *Account) encodeMiddle(source, status string) {
 	part := value.AppendString(append(make([]byte, 0, 256), `","conn":`...), a.conn.ID)
 	part = value.AppendString(append(part, `,"tenant":`...), a.conn.Tenant)
 	part = value.AppendString(append(part, `,"stack":`...), a.conn.Stack)
-	part = value.AppendString(append(part, `,"src":`...), r.Source)
-	part = value.AppendString(append(part, `,"status":`...), r.Status)
+	part = value.AppendString(append(part, `,"src":`...), source)
+	part = value.AppendString(append(part, `,"status":`...), status)
 	part = append(part, `,"fuel":`...)
-	a.middle, a.source, a.status = append(a.middle[:0], part...), r.Source, r.Status
+	a.middle, a.source, a.status = append(a.middle[:0], part...), source, status
 }
 
-// Record is what differs from one line of a connection to the next.
-type Record struct {
-	Time     envelope.Instant
-	Seq      uint64
-	Source   string
+// Runs is runs that came one after another, and whose lines differ only in their ids.
+type Runs struct {
+	Seq      uint64 // of the first
+	Count    int
 	Status   string
-	Fuel     int64
+	Fuel     int64 // of each
 	Duration time.Duration
 }
 
-// Add bills one run. It never waits for the reader.
-func (a *Account) Add(r *Record) {
+// Add writes the lines of runs that began at about one time. It never waits for the reader.
+func (a *Account) Add(at envelope.Instant, source string, list []Runs) {
 	b := a.batch
 	if b == nil {
 		return
 	}
 	b.mu.Lock()
-	if milli := time.Duration(r.Time).Milliseconds(); milli != b.milli || b.head == nil {
+	defer b.mu.Unlock()
+	if milli := time.Duration(at).Milliseconds(); milli != b.milli || b.head == nil {
 		b.milli = milli
-		b.head = r.Time.Time().UTC().AppendFormat(append(b.head[:0], `{"level":"info","ts":"`...), timeLayout)
+		b.head = at.Time().UTC().AppendFormat(append(b.head[:0], `{"level":"info","ts":"`...), timeLayout)
 		b.head = append(b.head, `","msg":"usage","rid":"`...)
 	}
-	if r.Source != a.source || r.Status != a.status {
-		a.encodeMiddle(r)
+	for i := range list {
+		if source != a.source || list[i].Status != a.status {
+			a.encodeMiddle(source, list[i].Status)
+		}
+		b.lines = a.appendLines(b.lines, b.head, &list[i])
 	}
-	line := envelope.AppendRunID(append(b.lines, b.head...), a.conn.ID, r.Seq)
-	line = strconv.AppendInt(append(line, a.middle...), r.Fuel, 10)
-	line = strconv.AppendInt(append(line, `,"duration_us":`...), r.Duration.Microseconds(), 10)
-	line = append(line, "}\n"...)
-	if b.lines = line; len(b.lines) >= batchBytes {
+	if len(b.lines) >= batchBytes {
 		a.log.submitLocked(b)
 	}
-	b.mu.Unlock()
+}
+
+func (a *Account) appendLines(dst, head []byte, r *Runs) []byte {
+	var line []byte // the latest
+	var digit int   // where its id ends
+	for seq := r.Seq; seq < r.Seq+uint64(r.Count); seq++ {
+		start := len(dst)
+		if line != nil && line[digit] != '9' {
+			dst = append(dst, line...)
+			dst[start+digit]++
+		} else {
+			dst = envelope.AppendRunID(append(dst, head...), a.conn.ID, seq)
+			digit = len(dst) - start - 1
+			dst = strconv.AppendInt(append(dst, a.middle...), r.Fuel, 10)
+			dst = strconv.AppendInt(append(dst, `,"duration_us":`...), r.Duration.Microseconds(), 10)
+			dst = append(dst, "}\n"...)
+		}
+		line = dst[start:]
+	}
+	return dst
 }
 
 // Flush writes the connection's lines now. If the reader is behind, it leaves

@@ -5,7 +5,7 @@ import (
 	"math"
 )
 
-// ErrMemory is a Budget's error once a run has built too much.
+// ErrMemory is an Arena's error once a run has built too much.
 var ErrMemory = errors.New("the run built more than its memory budget allows")
 
 const (
@@ -16,116 +16,141 @@ const (
 	// still bounds every recursion over a value.
 	maxBuiltDepth = 2 * MaxDepth
 
-	// workQuantum is roughly how many bytes a run handles between two looks at
-	// the clock.
-	workQuantum = 256 << 10
+	// A run is first polled after about firstQuantum bytes of work, and from then on
+	// after every workQuantum.
+	firstQuantum = 16 << 10
+	workQuantum  = 128 << 10
 )
 
 // Budget bounds the memory and time that one run spends on values. Once it has
 // failed it stays failed and operations give junk quickly, so callers may check
-// Err after a whole step. A nil Budget allows everything.
+// Err after a whole step.
 type Budget struct {
-	limit, used int
+	limit, left int
 	small       int // a size that fits however it is escaped
-	work        int
-	interrupted func() error
+	credit      int // the work that may be done before the next poll; negative after a failure
+	poll        func() error
 	err         error
 }
 
-// NewBudget allows limit bytes, or any number if limit is 0. It polls
-// interrupted, if not nil, as work goes by.
-func NewBudget(limit int, interrupted func() error) Budget {
+// NewBudget allows limit bytes, or any number if limit is 0. As work goes by it calls
+// poll, if that is not nil, and fails with its error.
+func NewBudget(limit int, poll func() error) Budget {
 	if limit <= 0 {
 		limit = math.MaxInt / 8
 	}
-	return Budget{limit: limit, small: limit/widestEscape - sizeOverhead, interrupted: interrupted}
+	return Budget{limit: limit, left: limit, small: limit / widestEscape, credit: firstQuantum, poll: poll}
+}
+
+// Renew makes b as it was when new.
+func (b *Budget) Renew() {
+	b.left, b.credit = b.limit, firstQuantum
+	if b.err != nil {
+		b.err = nil
+	}
+}
+
+// NewArena returns an Arena with a budget of limit bytes.
+func NewArena(limit int) *Arena {
+	a := &Arena{Budget: NewBudget(limit, nil)}
+	a.Reset()
+	return a
 }
 
 // Err returns why the budget failed, or nil.
-func (b *Budget) Err() error {
-	if b == nil {
+func (a *Arena) Err() error {
+	if a == nil {
 		return nil
 	}
-	return b.err
+	return a.Budget.err
 }
 
-// Take charges n bytes that are about to be allocated, and reports whether to
-// go ahead.
-func (b *Budget) Take(n int) bool {
-	if b == nil {
+// Failed reports whether there is an Err.
+func (a *Arena) Failed() bool { return a.Budget.err != nil }
+
+// Left returns the bytes that remain.
+func (a *Arena) Left() int { return a.Budget.left }
+
+// Used returns the bytes that have been charged.
+func (a *Arena) Used() int { return a.Budget.limit - a.Budget.left }
+
+// Fits reports whether n more bytes may be allocated, and fails the budget if not.
+func (a *Arena) Fits(n int) bool {
+	if a == nil {
 		return true
 	}
-	if n > b.limit-b.used {
-		b.fail(ErrMemory)
-		return false
+	if n > a.Budget.left {
+		a.fail(ErrMemory)
 	}
-	b.used += n
-	return b.Work(n)
+	return a.Budget.err == nil
+}
+
+// FitsItems is Fits for an array of n elements.
+func (a *Arena) FitsItems(n int) bool { return a.Fits(min(n, math.MaxInt/itemBytes) * itemBytes) }
+
+// Take charges n bytes, and reports whether to go ahead.
+func (a *Arena) Take(n int) bool {
+	if a == nil {
+		return true
+	}
+	a.Budget.left -= n
+	a.Budget.credit -= n
+	return a.Budget.left|a.Budget.credit >= 0 || a.Poll()
 }
 
 // TakeItems is Take for an array of n elements.
-func (b *Budget) TakeItems(n int) bool { return b.Take(min(n, math.MaxInt/itemBytes) * itemBytes) }
-
-// TakeMembers is Take for an object of n keys.
-func (b *Budget) TakeMembers(n int) bool { return b.Take(n * memberBytes) }
+func (a *Arena) TakeItems(n int) bool { return a.Take(min(n, math.MaxInt/itemBytes) * itemBytes) }
 
 // Work notes that about n bytes are to be read, and reports whether to go ahead.
-func (b *Budget) Work(n int) bool {
-	if b.work += n; b.work > workQuantum {
-		b.Poll()
+func (a *Arena) Work(n int) bool {
+	a.Budget.credit -= n
+	return a.Budget.credit >= 0 || a.Poll()
+}
+
+// HasCredit is Work, except that it reports false when it is time to Poll.
+func (a *Arena) HasCredit(n int) bool {
+	a.Budget.credit -= n
+	return a.Budget.credit >= 0
+}
+
+// Poll asks whether the run may go on.
+func (a *Arena) Poll() bool {
+	b := &a.Budget
+	if b.left < 0 {
+		b.left = 0
+		a.fail(ErrMemory)
+	}
+	if b.err == nil && b.poll != nil {
+		b.err = b.poll()
+	}
+	if b.credit = workQuantum; b.err != nil {
+		b.credit = -1
 	}
 	return b.err == nil
 }
 
-// Left returns the bytes that remain.
-func (b *Budget) Left() int { return b.limit - b.used }
+// Small reports whether a value of this Size or Weight surely fits the budget.
+func (a *Arena) Small(size int) bool { return size < a.Budget.small }
 
-// Poll fails the budget if the run has been interrupted.
-func (b *Budget) Poll() {
-	b.work = 0
-	if b.interrupted != nil {
-		b.fail(b.interrupted())
-	}
+// Holds reports whether v, written out in full, fits the budget, and fails the
+// budget if not. Shared parts make a value cheap to build however large it is.
+func (a *Arena) Holds(v Value) bool {
+	return a == nil || v.node == nil || v.Weight() < a.Budget.small && v.node.depth <= maxBuiltDepth || a.holdsLarge(v)
 }
 
-// Holds reports whether v, written out in full, fits the budget. Shared parts
-// make a value cheap to build however large it is.
-func (b *Budget) Holds(v Value) bool {
-	// For a parsed container, this counts the whole text that it lies in.
-	if n := v.node; b != nil && n != nil && n.size+len(v.text) < b.small && n.depth <= maxBuiltDepth {
-		return b.err == nil
-	}
-	return b.holdsLarge(v)
-}
-
-func (b *Budget) holdsLarge(v Value) bool {
+func (a *Arena) holdsLarge(v Value) bool {
 	size := v.Size()
-	if b != nil && size > b.small && size <= b.limit && b.Work(size) {
+	if !a.Small(size) && size <= a.Budget.limit && a.Work(size) {
 		size += v.escapes()
 	}
-	return b.holds(size, v.depth())
+	if size > a.Budget.limit || v.node.depth > maxBuiltDepth {
+		a.fail(ErrMemory)
+	}
+	return a.Budget.err == nil
 }
 
-// held returns v, or null if the budget does not hold it.
-func (b *Budget) held(v Value) Value {
-	if !b.Holds(v) {
-		return NewNull()
-	}
-	return v
-}
-
-func (b *Budget) holds(size int, depth int32) bool {
-	if b == nil {
-		return true
-	}
-	if size > b.limit || depth > maxBuiltDepth {
-		b.fail(ErrMemory)
-	}
-	return b.err == nil
-}
-
-func (b *Budget) fail(err error) {
-	if b.err == nil {
-		b.err = err
+func (a *Arena) fail(err error) {
+	if a.Budget.err == nil {
+		a.Budget.err, a.Budget.credit = err, -1
 	}
 }

@@ -2,13 +2,24 @@ package value
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 )
 
-// AppendJSON appends v as compact JSON with sorted keys. Missing is null.
-func (v Value) AppendJSON(dst []byte) []byte {
+// byteEscapes is where the lone surrogates begin that stand, in stored JSON, for bytes
+// that are not UTF-8. No text is otherwise written with one.
+const byteEscapes = 0xdc00
+
+// AppendJSON appends v as compact JSON with sorted keys. Missing is null, and a byte
+// that is not UTF-8 is U+FFFD.
+func (v Value) AppendJSON(dst []byte) []byte { return v.appendJSON(dst, false) }
+
+// AppendStored is AppendJSON, except that ParseStored gives every byte back.
+func (v Value) AppendStored(dst []byte) []byte { return v.appendJSON(dst, true) }
+
+func (v Value) appendJSON(dst []byte, stored bool) []byte {
 	switch v.Kind() {
 	case Bool:
 		return strconv.AppendBool(dst, v.bits != 0)
@@ -20,50 +31,56 @@ func (v Value) AppendJSON(dst []byte) []byte {
 		}
 		return appendFloat(dst, v.Float())
 	case String:
-		return AppendString(dst, v.text)
+		return appendString(dst, v.str(), stored)
 	case Array:
-		return v.appendArray(dst)
+		return v.appendArray(dst, stored)
 	case Object:
-		return appendMembers(dst, v.Members(), true)
+		return appendMembers(dst, v.Members(), stored)
 	}
 	return append(dst, "null"...)
 }
 
-// AppendPublic is AppendJSON less the top-level keys that start with "_".
+// FitsJSON reports whether AppendJSON would append at most limit bytes.
+func (v Value) FitsJSON(limit int) bool {
+	const widestNumber = 8 // times sizeOverhead
+	return v.Size()*widestNumber < limit || len(v.AppendJSON(nil)) <= limit
+}
+
+// IsPrivate reports whether a top-level key is left out of a reply.
+func IsPrivate(key string) bool { return strings.HasPrefix(key, "_") }
+
+// AppendPublic is AppendJSON less the private keys.
 func (v Value) AppendPublic(dst []byte) []byte {
 	if kind := v.Kind(); kind != Object && kind != Missing {
 		return v.AppendJSON(dst)
 	}
-	return appendMembers(dst, v.Members(), false)
+	public := slices.DeleteFunc(slices.Clone(v.Members()), func(m Member) bool { return IsPrivate(m.Key) })
+	return appendMembers(dst, public, false)
 }
 
 // MarshalJSON lets encoding/json write a Value.
 func (v Value) MarshalJSON() ([]byte, error) { return v.AppendJSON(nil), nil }
 
-func (v Value) appendArray(dst []byte) []byte {
+func (v Value) appendArray(dst []byte, stored bool) []byte {
 	dst = append(dst, '[')
 	start := len(dst)
 	for item := range v.Items() {
 		if len(dst) > start {
 			dst = append(dst, ',')
 		}
-		dst = item.AppendJSON(dst)
+		dst = item.appendJSON(dst, stored)
 	}
 	return append(dst, ']')
 }
 
-func appendMembers(dst []byte, members []Member, private bool) []byte {
+func appendMembers(dst []byte, members []Member, stored bool) []byte {
 	dst = append(dst, '{')
-	start := len(dst)
 	for i := range members {
-		m := &members[i]
-		if !private && strings.HasPrefix(m.Key, "_") {
-			continue
-		}
-		if len(dst) > start {
+		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = m.Value.AppendJSON(append(AppendString(dst, m.Key), ':'))
+		dst = append(appendString(dst, members[i].Key, stored), ':')
+		dst = members[i].Value.appendJSON(dst, stored)
 	}
 	return append(dst, '}')
 }
@@ -88,7 +105,9 @@ var verbatim = func() (set [256]bool) {
 }()
 
 // AppendString appends s as a JSON string, escaped as encoding/json would.
-func AppendString(dst []byte, s string) []byte {
+func AppendString(dst []byte, s string) []byte { return appendString(dst, s, false) }
+
+func appendString(dst []byte, s string, stored bool) []byte {
 	const hex = "0123456789abcdef"
 	dst = append(dst, '"')
 	done := 0
@@ -101,6 +120,9 @@ func AppendString(dst []byte, s string) []byte {
 		if width > 1 && r != '\u2028' && r != '\u2029' {
 			i += width
 			continue
+		}
+		if stored && r == utf8.RuneError {
+			r = byteEscapes + rune(s[i])
 		}
 		dst = append(dst, s[done:i]...)
 		if short := strings.IndexByte(escapedBytes, s[i]); short >= 0 {
@@ -120,8 +142,7 @@ const widestEscape = len(`\u0000`)
 // escapes estimates the bytes that escaping adds to v's Size.
 func (v Value) escapes() (extra int) {
 	if v.node != nil && v.node.kind == parsed {
-		first, _ := v.children()
-		return escapesIn(v.text[v.node.doc.tape[first-1].offset():][:v.span()])
+		return escapesIn(v.source())
 	}
 	for item := range v.Items() {
 		extra += item.escapes()
@@ -129,7 +150,10 @@ func (v Value) escapes() (extra int) {
 	for _, m := range v.Members() {
 		extra += escapesIn(m.Key) + m.Value.escapes()
 	}
-	return extra + escapesIn(v.text)
+	if v.IsString() {
+		extra = escapesIn(v.str())
+	}
+	return extra
 }
 
 func escapesIn(s string) (extra int) {

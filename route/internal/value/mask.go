@@ -39,26 +39,27 @@ func NewMask(texts []string) Mask {
 func (m Mask) Text(s string) string { return m.replacer.Replace(s) }
 
 // Apply returns v with the texts blotted out of its keys, strings and numbers.
-func (m Mask) Apply(b *Budget, v Value) Value {
+func (m Mask) Apply(a *Arena, v Value) Value {
 	switch v.Kind() {
 	case Array:
-		if !b.TakeItems(v.Len()) {
+		if !a.FitsItems(v.Len()) {
 			return NewNull()
 		}
 		var items []Value
 		for item := range v.Items() {
-			items = append(items, m.Apply(b, item))
+			items = append(items, m.Apply(a, item))
 		}
-		return NewArray(items...)
+		return a.Array(items)
 	case Object:
-		members := slices.Clone(v.Members())
-		if !b.TakeMembers(len(members)) {
+		plain := v.Members()
+		members, ok := a.Fields(len(plain))
+		if !ok {
 			return NewNull()
 		}
-		for i, member := range members {
-			members[i] = Member{m.Text(member.Key), m.Apply(b, member.Value)}
+		for _, member := range plain {
+			members = append(members, Member{m.Text(member.Key), m.Apply(a, member.Value)})
 		}
-		return NewObject(members...)
+		return a.Object(members)
 	case String, Int, Float:
 		if masked := m.Text(v.Text()); masked != v.Text() {
 			return NewString(masked)

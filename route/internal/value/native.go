@@ -32,5 +32,5 @@ func FromGo(x any) (Value, error) {
 	if err != nil {
 		return Value{}, err
 	}
-	return Parse(nil, string(text))
+	return Heap.Parse(text)
 }

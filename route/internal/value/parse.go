@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 )
@@ -13,63 +14,107 @@ const MaxDepth = 512
 
 var errTooDeep = fmt.Errorf("JSON nests deeper than %d", MaxDepth)
 
-// Document is the memory of one parsed text.
-type Document struct {
-	node      node
+// document is what is known of one parsed text.
+type document struct {
+	node // what its containers share
+	scanState
+
+	strings   *node // what its strings share
 	tape      []token
-	unescaped string             // each string that has escapes, decoded, after four bytes of length
-	room      [shortTokens]token // the tape of a typical line
+	unescaped string // each string that has escapes, decoded, after four bytes of length
 }
 
-// Parse reads strict JSON text. It checks the text and notes where each value
-// lies, on a tape. Little is decoded until it is read, since a rule usually
-// reads a few fields of a line. The result refers to src.
-func Parse(b *Budget, src string) (Value, error) { return new(Document).Parse(b, src) }
+// scanState holds no pointer, so that it is quick to clear.
+type scanState struct {
+	// fields has, for each fieldHash, the token of the outermost object's last such key.
+	fields    [64]uint16
+	unindexed bool   // fields has been emptied, because it could mislead
+	open      uint32 // the innermost container's token
+	level     int32
+	closer    byte // of that container
+	unusual   bool // there are escapes or large numbers, which settle has yet to check
+}
 
-// Reset lets go of the text. The Document may then be used again, provided that no
-// value that is OnTape is left of it.
-func (doc *Document) Reset() { doc.tape, doc.unescaped = nil, "" }
+// fieldHash takes a key's first byte, its length with both quotes, and its last byte.
+func fieldHash(first byte, quoted uint, last byte) uint {
+	return (uint(first) + quoted + 4*uint(last)) % 64
+}
 
-// Parse is the function Parse, into a Document that is new or Reset.
-func (doc *Document) Parse(b *Budget, src string) (Value, error) {
-	tokens, depth := scanShort(src, &doc.room)
-	if doc.tape = doc.room[:tokens]; tokens == 0 {
-		var err error
-		if depth, err = doc.scanAny(src); err != nil {
-			return Value{}, err
+// Parse reads strict JSON text, which must not change while the result lasts. It
+// checks the text and notes where each value lies, on a tape. Little is decoded until
+// it is read, since a rule usually reads a few fields of a line.
+func (a *Arena) Parse(src []byte) (Value, error) { return a.parse(asString(src), false) }
+
+// ParseStored reads what AppendStored wrote.
+func (a *Arena) ParseStored(src string) (Value, error) { return a.parse(src, true) }
+
+// usualTokens is enough for the tape of most texts.
+const usualTokens = 256
+
+func (a *Arena) parse(src string, stored bool) (Value, error) {
+	if len(src) >= tokenFlag/2 {
+		return Value{}, errors.New("JSON text is 1 GiB or more")
+	}
+	var d *document
+	var tape []token
+	if a == nil {
+		d = new(document).init(&forever, &stringNode)
+	} else {
+		d, tape = a.docs.next(), a.tape.spare(usualTokens)[:usualTokens]
+		if d.doc == nil {
+			d.init(&a.life, &a.strings)
 		}
 	}
-	doc.node.kind, doc.node.onTape, doc.node.depth, doc.node.doc = parsed, true, depth, doc
-	if !b.Take(len(doc.tape)*tokenBytes + len(doc.unescaped)) {
-		return Value{}, b.Err()
-	}
-	return Value{text: src, node: &doc.node}.valueAt(0), nil
-}
-
-// scanAny makes the tape of any text, and returns how deep the text nests.
-func (doc *Document) scanAny(src string) (depth int32, err error) {
-	if len(src) >= tokenFlag/2 {
-		return 0, errors.New("JSON text is 1 GiB or more")
-	}
-	tape := doc.room[:]
-	found := scan([]byte(src), tape)
-	if found.problem == tapeFull {
-		// Growing a long tape would leave several times its size behind.
-		most := 3 + strings.Count(src, ",") + strings.Count(src, ":") + strings.Count(src, "[") + strings.Count(src, "{")
-		tape = make([]token, min(most, 3+MaxDepth+len(src)/2))
-		found = scan([]byte(src), tape)
+	d.depth, d.scanState = 0, scanState{}
+	n, problem := d.scan(src, tape)
+	if problem == tapeFull {
+		tape = d.longTape(src)
+		n, problem = d.scan(src, tape)
+	} else if problem == none {
+		a.tape.used += int(n)
 	}
 	switch {
-	case found.problem == tooDeep:
-		return 0, errTooDeep
-	case found.problem != none:
-		return 0, notJSON(src, found.end)
+	case problem == tooDeep:
+		return Value{}, errTooDeep
+	case problem != none:
+		return Value{}, &SyntaxError{min(int(n), len(src)), int(n) >= len(src)}
+	case n > math.MaxUint16:
+		d.unindex()
 	}
-	if doc.tape = tape[:found.end]; found.unusual {
-		err = doc.settle(src)
+	d.tape = tape[:n]
+	size := len(d.tape) * tokenBytes
+	if d.unusual {
+		if err := d.settle(src, stored); err != nil {
+			return Value{}, err
+		}
+		size += len(d.unescaped)
 	}
-	return found.deepest, err
+	if !a.Take(size) {
+		return Value{}, a.Err()
+	}
+	if d.tape[0].start == tokenFlag && src[0] == '{' {
+		return Value{src, d.life.stamp | outermostObject, &d.node}, nil
+	}
+	return Value{src, d.life.stamp, &d.node}.valueAt(0), nil
 }
+
+func (d *document) init(life *lifetime, strings *node) *document {
+	d.kind, d.doc, d.life, d.strings = parsed, d, life, strings
+	return d
+}
+
+// longTape prepares to scan again, and returns a tape that is sure to be long enough.
+// Growing one would leave several times its size behind.
+func (d *document) longTape(src string) []token {
+	most := 4
+	for _, c := range []string{",", ":", "[", "{"} {
+		most += strings.Count(src, c)
+	}
+	d.depth, d.scanState = 0, scanState{}
+	return make([]token, min(most, 4+MaxDepth+len(src)/2))
+}
+
+func (d *document) unindex() { d.fields, d.unindexed = [64]uint16{}, true }
 
 // SyntaxError is where a text stops being JSON.
 type SyntaxError struct {
@@ -84,29 +129,29 @@ func (e *SyntaxError) Error() string {
 	return fmt.Sprintf("not JSON at byte %d", e.Offset+1)
 }
 
-func notJSON(src string, i int) error { return &SyntaxError{min(i, len(src)), i >= len(src)} }
-
 // settle does what scan leaves: it checks that numbers are finite, and decodes
 // the strings that have escapes, so that reading one again and again copies nothing.
-func (doc *Document) settle(src string) error {
+func (d *document) settle(src string, stored bool) error {
 	var out []byte
-	for i, t := range doc.tape[:len(doc.tape)-1] {
+	for i, t := range d.tape[:len(d.tape)-1] {
 		switch {
 		case t.start >= tokenFlag:
 		case t.end >= tokenFlag:
 			at, escaped := len(out), src[t.start+1:t.end-tokenFlag-1]
 			var ok bool
-			if out, ok = appendUnescaped(append(slices.Grow(out, 4+len(escaped)), 0, 0, 0, 0), escaped); !ok {
+			if out, ok = appendUnescaped(append(slices.Grow(out, 4+len(escaped)), 0, 0, 0, 0), escaped, stored); !ok {
 				return fmt.Errorf("a bad escape in the string at byte %d", t.start+1)
 			}
 			binary.LittleEndian.PutUint32(out[at:], uint32(len(out)-at-4))
-			doc.tape[i].end = tokenFlag | uint32(at)
+			d.tape[i].end = tokenFlag | uint32(at)
 		case src[t.start] != '"' && src[t.start] <= '9':
 			if _, ok := ParseNumber(src[t.start:t.end]); !ok {
 				return fmt.Errorf("the number at byte %d is too large", t.start+1)
 			}
 		}
 	}
-	doc.unescaped = string(out)
+	if d.unescaped = asString(out); out != nil {
+		d.unindex() // a key with escapes may stand for any other
+	}
 	return nil
 }

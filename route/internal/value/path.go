@@ -44,6 +44,11 @@ func (p Path) HasPrefix(prefix Path) bool {
 	return len(p) >= len(prefix) && slices.Equal(p[:len(prefix)], prefix)
 }
 
+// Related reports whether p is, lies below or lies above any of paths.
+func (p Path) Related(paths []Path) bool {
+	return slices.ContainsFunc(paths, func(q Path) bool { return p.HasPrefix(q) || q.HasPrefix(p) })
+}
+
 // index reads a segment of digits. One too large for any array stays too large.
 func index(key string) (n int, ok bool) {
 	for i := range len(key) {
@@ -57,24 +62,22 @@ func index(key string) (n int, ok bool) {
 
 // Get returns an object's member, or the array element that key numbers.
 func (v Value) Get(key string) Value {
-	switch n := v.node; {
-	case n == nil:
+	n := v.node
+	if n == nil || n.kind < Array {
+		return Value{}
+	}
+	v.check()
+	switch {
 	case n.kind == Object:
 		return lookup(n.members, key)
 	case n.kind == parsed && v.bits&1 != 0:
 		return v.parsedMember(key)
-	case n.kind >= Array:
-		return v.item(key)
 	}
-	return Value{}
-}
-
-func (v Value) item(key string) Value {
 	switch i, ok := index(key); {
-	case ok && v.node.kind == parsed:
+	case ok && n.kind == parsed:
 		return v.parsedItem(i)
-	case ok && i < len(v.node.items):
-		return v.node.items[i]
+	case ok && i < len(n.items):
+		return n.items[i]
 	}
 	return Value{}
 }
@@ -87,9 +90,17 @@ func (v Value) At(path Path) Value {
 	return v
 }
 
-// Query is At, except that on an array a last "#" is its length and "#" with
+// Find is At within the budget.
+func (a *Arena) Find(v Value, path Path) Value {
+	for _, key := range path {
+		v = a.search(v, key)
+	}
+	return v
+}
+
+// Query is Find, except that on an array a last "#" is its length and "#" with
 // more after it collects the rest of the path from each element.
-func (v Value) Query(b *Budget, path Path) Value {
+func (a *Arena) Query(v Value, path Path) Value {
 	for i, key := range path {
 		if key != "#" || v.Kind() != Array {
 			v = v.Get(key)
@@ -100,23 +111,24 @@ func (v Value) Query(b *Budget, path Path) Value {
 		}
 		var found []Value
 		for item := range v.Items() {
-			if item = item.Query(b, path[i+1:]); item.Exists() && b.TakeItems(1) {
+			if item = a.Query(item, path[i+1:]); item.Exists() && a.FitsItems(len(found)+1) {
 				found = append(found, item)
 			}
 		}
-		return arrayOf(new(node), found)
+		return a.Array(found)
 	}
 	return v
 }
 
 // With returns v with x at path. It creates what the path needs, an array for
 // digits and an object for a name, and replaces whatever else is in the way.
-func (v Value) With(b *Budget, path Path, x Value) Value {
+func (a *Arena) With(v Value, path Path, x Value) Value {
 	if len(path) == 0 {
 		return x.OrNull()
 	}
-	if !b.holds(0, int32(min(len(path), math.MaxInt32))) {
-		return v
+	if a != nil && len(path) > maxBuiltDepth {
+		a.fail(ErrMemory)
+		return NewNull()
 	}
 	key := path[0]
 	if i, digits := index(key); v.Kind() != Object && (digits || key == "-1") {
@@ -127,71 +139,67 @@ func (v Value) With(b *Budget, path Path, x Value) Value {
 		if !digits {
 			i = size
 		}
-		if size = max(size, i+1); !b.TakeItems(size) {
-			return v
+		if size = max(size, i+1); !a.FitsItems(size) {
+			return NewNull()
 		}
-		items := slices.AppendSeq(make([]Value, 0, size), v.Items())
+		x = a.With(v.Get(key), path[1:], x)
+		items := slices.AppendSeq(a.List(size), v.Items())
 		for len(items) < size {
 			items = append(items, NewNull())
 		}
-		items[i] = items[i].With(b, path[1:], x)
-		return arrayOf(new(node), items)
+		items[i] = x
+		return a.Array(items)
 	}
 
-	members := v.Members()
-	if !b.TakeMembers(len(members) + 1) {
-		return v
+	old := v.Members()
+	members, ok := a.Fields(len(old) + 1)
+	if !ok {
+		return NewNull()
 	}
-	i, found := find(members, key)
-	var old Value
-	after := members[i:]
+	i, found := find(old, key)
+	var replaced Value
+	after := old[i:]
 	if found {
-		old, after = after[0].Value, after[1:]
+		replaced, after = after[0].Value, after[1:]
 	}
-	n := allocObject(i + 1 + len(after))
-	n.members = append(n.members, members[:i]...)
-	n.members = append(n.members, Member{key, old.With(b, path[1:], x)})
-	n.members = append(n.members, after...)
-	return n.seal()
+	members = append(append(members, old[:i]...), Member{key, a.With(replaced, path[1:], x)})
+	return a.sorted(append(members, after...))
 }
 
 // Without returns v less what is at path, or missing if path is empty.
 // Removing an element shifts those after it.
-func (v Value) Without(b *Budget, path Path) Value {
-	if len(path) == 0 {
+func (a *Arena) Without(v Value, path Path) Value {
+	last := len(path) - 1
+	switch {
+	case last < 0:
 		return Value{}
-	}
-	if !v.At(path).Exists() {
+	case !v.At(path).Exists():
 		return v
-	}
-	if len(path) > 1 {
-		return v.With(b, path[:len(path)-1], v.At(path[:len(path)-1]).Without(b, path[len(path)-1:]))
-	}
-	if !b.TakeMembers(v.Len()) {
-		return v
-	}
-	if v.Kind() == Array {
+	case last > 0:
+		return a.With(v, path[:last], a.Without(v.At(path[:last]), path[last:]))
+	case v.Kind() == Array && a.FitsItems(v.Len()):
 		i, _ := index(path[0])
-		return arrayOf(new(node), slices.Delete(slices.Collect(v.Items()), i, i+1))
+		return a.Array(slices.Delete(slices.AppendSeq(a.List(v.Len()), v.Items()), i, i+1))
 	}
-	members := v.Members()
-	i, _ := find(members, path[0])
-	n := allocObject(len(members) - 1)
-	n.members = append(append(n.members, members[:i]...), members[i+1:]...)
-	return n.seal()
+	old := v.Members()
+	members, ok := a.Fields(len(old))
+	if !ok {
+		return v
+	}
+	i, _ := find(old, path[0])
+	return a.sorted(append(append(members, old[:i]...), old[i+1:]...))
 }
 
 // Merge combines two objects key by key and two arrays end to end. In every
 // other case over replaces base.
-func Merge(b *Budget, base, over Value) Value {
+func (a *Arena) Merge(base, over Value) Value {
 	switch kind := base.Kind(); {
 	case kind != over.Kind():
 	case kind == Object:
-		return mergeObjects(b, base, over, Merge)
+		return a.mergeObjects(base, over, (*Arena).Merge)
 	case kind == Array:
-		if size := base.Len() + over.Len(); b.TakeItems(size) {
-			items := slices.AppendSeq(make([]Value, 0, size), base.Items())
-			return arrayOf(new(node), slices.AppendSeq(items, over.Items()))
+		if size := base.Len() + over.Len(); a.FitsItems(size) {
+			return a.Array(slices.AppendSeq(slices.AppendSeq(a.List(size), base.Items()), over.Items()))
 		}
 	}
 	return over
@@ -199,39 +207,32 @@ func Merge(b *Budget, base, over Value) Value {
 
 // Overlay is Merge, except that an array replaces an array and that a missing
 // over leaves base.
-func Overlay(b *Budget, base, over Value) Value {
+func (a *Arena) Overlay(base, over Value) Value {
 	switch {
 	case !over.Exists():
 		return base
 	case base.Kind() == Object && over.Kind() == Object:
-		return mergeObjects(b, base, over, Overlay)
+		return a.mergeObjects(base, over, (*Arena).Overlay)
 	}
 	return over
 }
 
-type combiner func(b *Budget, base, over Value) Value
-
-func mergeObjects(b *Budget, base, over Value, combine combiner) Value {
+func (a *Arena) mergeObjects(base, over Value, combine func(a *Arena, base, over Value) Value) Value {
 	old, added := base.Members(), over.Members()
-	if !b.TakeMembers(len(old) + len(added)) {
+	members, ok := a.Fields(len(old) + len(added))
+	if !ok {
 		return over
 	}
-	n := allocObject(len(old) + len(added))
-	n.members = mergeMembers(b, n.members, old, added, combine)
-	return n.seal()
-}
-
-func mergeMembers(b *Budget, dst, old, added []Member, combine combiner) []Member {
 	for len(old) > 0 && len(added) > 0 {
-		switch c := compareKeys(old[0].Key, added[0].Key); {
+		switch c := strings.Compare(old[0].Key, added[0].Key); {
 		case c < 0:
-			dst, old = append(dst, old[0]), old[1:]
+			members, old = append(members, old[0]), old[1:]
 		case c > 0:
-			dst, added = append(dst, added[0]), added[1:]
+			members, added = append(members, added[0]), added[1:]
 		default:
-			dst = append(dst, Member{old[0].Key, combine(b, old[0].Value, added[0].Value)})
+			members = append(members, Member{old[0].Key, combine(a, old[0].Value, added[0].Value)})
 			old, added = old[1:], added[1:]
 		}
 	}
-	return append(append(dst, old...), added...)
+	return a.sorted(append(append(members, old...), added...))
 }

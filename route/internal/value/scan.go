@@ -1,9 +1,6 @@
 package value
 
-import (
-	"encoding/binary"
-	"math/bits"
-)
+import "math/bits"
 
 type problem uint8
 
@@ -14,118 +11,125 @@ const (
 	tapeFull
 )
 
-type scanned struct {
-	end     int // the tokens written, or the offset of the problem
-	deepest int32
-	problem problem
-	unusual bool // there are escapes or long numbers, which settle has yet to check
-}
-
-// scan checks JSON text and writes its tape, in one loop with no recursion. While
-// a container is open, its token holds the index of the one around it.
-func scan(src []byte, tape []token) (found scanned) {
-	var (
-		i, n   int // in src, and on the tape
-		open   int // the innermost container
-		depth  int32
-		closer byte // of the innermost container
-		isKey  bool // whether a key comes next
-	)
+// scan checks JSON text, writes its tape and picks out the fields of the outermost
+// object. It returns the tokens written, or else the offset of the problem. While a
+// container is open, its token holds the index of the one around it.
+//
+// It is one loop that calls nothing but what is inlined, so its state stays in registers.
+func (d *document) scan(src string, tape []token) (uint, problem) {
+	var i, n uint // in src, and on the tape
+	var wantKey bool
 	for {
-		var c byte
-		if n+1 >= len(tape) {
-			return scanned{problem: tapeFull}
+		if n >= uint(len(tape)) {
+			return 0, tapeFull
 		}
-		i, c = skipSpace(src, i)
-		start := i
-		switch {
+		t := &tape[n]
+		t.start = uint32(i)
+		switch c := peek(src, i); {
 		case c == '"':
-			var escaped uint32
-			for i++; ; {
-				if i+8 <= len(src) {
-					skipped := bits.TrailingZeros64(stringStops(binary.LittleEndian.Uint64(src[i:]))) / 8
-					if i += skipped; skipped == 8 {
-						continue
-					}
-				}
-				if c = peek(src, i); c == '"' {
-					break
-				} else if c < ' ' {
-					return scanned{end: i, problem: malformed}
+			t.end = 0
+			for i = skipPlain(src, i+1); peek(src, i) != '"'; i = skipPlain(src, i+1) {
+				if c = peek(src, i); c < ' ' {
+					return i, malformed
 				} else if c == '\\' {
-					escaped, found.unusual = tokenFlag, true
+					t.end, d.unusual = tokenFlag, true
 					i++
 				}
-				i++
 			}
 			i++
-			tape[n] = token{uint32(start), uint32(i) | escaped}
-			if isKey {
-				if i, c = skipSpace(src, i); c != ':' {
-					return scanned{end: i, problem: malformed}
-				}
-				i, n, isKey = i+1, n+1, false
-				continue
+			t.end |= uint32(i)
+			if !wantKey {
+				break
 			}
-		case isKey:
-			return scanned{end: i, problem: malformed}
+			if d.level == 1 {
+				d.fields[fieldHash(src[t.start+1], i-uint(t.start), src[i-2])] = uint16(n)
+			}
+			for ; peek(src, i) != ':'; i++ {
+				if !isSpace(peek(src, i)) {
+					return i, malformed
+				}
+			}
+			i, n, wantKey = i+1, n+1, false
+			continue
+		case isSpace(c):
+			i++
+			continue
+		case wantKey:
+			return i, malformed
 		case c <= '9':
 			if c == '-' {
 				i++
+				c = peek(src, i)
 			}
-			if peek(src, i) == '0' {
-				i++
-			} else {
+			if !isDigit(c) {
+				return i, malformed
+			}
+			if i++; c != '0' {
 				i = skipDigits(src, i)
 			}
-			if peek(src, i) == '.' {
-				i = skipDigits(src, i+1)
+			if c = peek(src, i); c == '.' {
+				if !isDigit(peek(src, i+1)) {
+					return i + 1, malformed
+				}
+				i = skipDigits(src, i+2)
+				c = peek(src, i)
 			}
-			if peek(src, i)|0x20 == 'e' {
+			if c|0x20 == 'e' {
 				if i++; peek(src, i) == '+' || peek(src, i) == '-' {
 					i++
 				}
-				i, found.unusual = skipDigits(src, i), true
-			} else if i-start > maxSafeDigits {
-				found.unusual = true
+				if !isDigit(peek(src, i)) {
+					return i, malformed
+				}
+				i, d.unusual = skipDigits(src, i), true
+			} else if uint32(i)-t.start > maxSafeDigits {
+				d.unusual = true
 			}
-			if i < 0 {
-				return scanned{end: ^i, problem: malformed}
-			}
-			tape[n] = token{uint32(start), uint32(i)}
+			t.end = uint32(i)
 		case c|0x20 == '{': // or '['
-			if depth++; depth > MaxDepth {
-				return scanned{problem: tooDeep}
+			if d.level++; d.level > MaxDepth {
+				return 0, tooDeep
 			}
-			tape[n] = token{uint32(start) | tokenFlag, uint32(open)}
-			open, closer, found.deepest = n, c+2, max(found.deepest, depth)
-			if i, c = skipSpace(src, i+1); c != closer {
-				n, isKey = n+1, closer == '}'
+			*t = token{uint32(i) | tokenFlag, d.open}
+			d.open, d.depth, d.closer = uint32(n), max(d.depth, d.level), c+2
+			for i++; isSpace(peek(src, i)); {
+				i++
+			}
+			if peek(src, i) != d.closer {
+				n, wantKey = n+1, c == '{'
 				continue
 			}
 		default:
-			if i += wordLength(src[i:]); i == start {
-				return scanned{end: i, problem: malformed}
+			length := wordLength(src[i:])
+			if length == 0 {
+				return i, malformed
 			}
-			tape[n] = token{uint32(start), uint32(i)}
+			i += length
+			t.end = uint32(i)
 		}
 
 		// A value has ended.
 		n++
-		for i, c = skipSpace(src, i); c == closer && depth > 0; depth-- {
-			open, tape[open].end = int(tape[open].end), uint32(n)
-			closer = src[tape[open].offset()] + 2
-			i, c = skipSpace(src, i+1)
+		for c := peek(src, i); c != ',' || d.level == 0; c = peek(src, i) {
+			switch {
+			case c == d.closer && d.level > 0:
+				closed := &tape[d.open]
+				d.open, closed.end = closed.end, uint32(n)
+				d.closer = src[tape[d.open].offset()] + 2
+				d.level--
+			case isSpace(c):
+			case d.level > 0 || i < uint(len(src)):
+				return i, malformed
+			case n >= uint(len(tape)):
+				return 0, tapeFull
+			default:
+				// A last token marks the end, so that every container has a successor.
+				tape[n] = token{start: uint32(i)}
+				return n + 1, none
+			}
+			i++
 		}
-		switch {
-		case c == ',' && depth > 0:
-			i, isKey = i+1, closer == '}'
-		case depth > 0 || i < len(src):
-			return scanned{end: i, problem: malformed}
-		default: // a last token marks the end, so that every container has a successor
-			tape[n], found.end = token{start: uint32(len(src))}, n+1
-			return found
-		}
+		i, wantKey = i+1, d.closer == '}'
 	}
 }
 
@@ -133,49 +137,42 @@ func scan(src []byte, tape []token) (found scanned) {
 const maxSafeDigits = 300
 
 // peek returns the byte at i, or a NUL, which JSON allows nowhere.
-func peek(src []byte, i int) byte {
-	if uint(i) < uint(len(src)) {
+func peek(src string, i uint) byte {
+	if i < uint(len(src)) {
 		return src[i]
 	}
 	return 0
 }
 
-// skipSpace also returns the byte that it stops at.
-func skipSpace(src []byte, i int) (int, byte) {
-	for ; uint(i) < uint(len(src)); i++ {
-		if c := src[i]; c > ' ' || c != ' ' && c != '\n' && c != '\r' && c != '\t' {
-			return i, c
-		}
-	}
-	return i, 0
-}
+func isSpace(c byte) bool { return c <= ' ' && uint64(1<<' '|1<<'\n'|1<<'\r'|1<<'\t')>>(c%64)&1 != 0 }
 
 const ones = 0x0101010101010101
 
-// stringStops has its lowest set bit in a word's first quote, backslash or control
-// byte. Flipping one bit moves the quote to just above the control bytes.
-func stringStops(word uint64) uint64 {
-	return ((word ^ ones*2 - ones*0x21) | (word ^ ones*'\\' - ones)) &^ word & (ones * 0x80)
+// skipPlain stops at a quote, a backslash or a control byte, or where fewer than
+// eight bytes are left. Flipping one bit moves the quote to just above the control bytes.
+func skipPlain(src string, i uint) uint {
+	for ; i+8 <= uint(len(src)); i += 8 {
+		word := wordAt(src, i)
+		if stops := ((word ^ ones*2 - ones*0x21) | (word ^ ones*'\\' - ones)) &^ word & (ones * 0x80); stops != 0 {
+			return i + uint(bits.TrailingZeros64(stops))/8
+		}
+	}
+	return i
 }
 
-// skipDigits returns the complement of start if no digit is there.
-func skipDigits(src []byte, start int) int {
-	i := start
-	for uint(i) < uint(len(src)) && isDigit(src[i]) {
+func skipDigits(src string, i uint) uint {
+	for i < uint(len(src)) && isDigit(src[i]) {
 		i++
-	}
-	if i == start {
-		return ^i
 	}
 	return i
 }
 
 // wordLength returns the length of the true, false or null that s starts with, or 0.
-func wordLength(s []byte) int {
+func wordLength(s string) uint {
 	switch {
-	case len(s) >= 4 && (string(s[:4]) == "true" || string(s[:4]) == "null"):
+	case len(s) >= 4 && (s[:4] == "true" || s[:4] == "null"):
 		return 4
-	case len(s) >= 5 && string(s[:5]) == "false":
+	case len(s) >= 5 && s[:5] == "false":
 		return 5
 	}
 	return 0

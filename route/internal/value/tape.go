@@ -12,7 +12,7 @@ import (
 // followed by those of its contents.
 type token struct {
 	start uint32 // the offset in the text, with tokenFlag for a container
-	end   uint32 // a container: the tape index after its contents; a string with escapes: tokenFlag and its place in Document.unescaped; else the end offset
+	end   uint32 // a container: the tape index after its contents; a string with escapes: tokenFlag and its place in document.unescaped; else the end offset
 }
 
 const (
@@ -22,11 +22,11 @@ const (
 
 func (t token) offset() uint32 { return t.start &^ tokenFlag }
 
+// self returns the place of a parsed container on its tape.
+func (v Value) self() uint32 { return uint32(v.bits) >> 1 }
+
 // children returns the range of a parsed container's contents on the tape.
-func (v Value) children() (first, end uint32) {
-	self := uint32(v.bits >> 1)
-	return self + 1, v.node.doc.tape[self].end
-}
+func (v Value) children() (first, end uint32) { return v.self() + 1, v.node.doc.tape[v.self()].end }
 
 // skip returns the tape index of whatever follows the value at i.
 func (v Value) skip(i uint32) uint32 {
@@ -36,24 +36,25 @@ func (v Value) skip(i uint32) uint32 {
 	return i + 1
 }
 
-// span returns the length of v's text, with any punctuation after it.
-func (v Value) span() int {
+// source returns a parsed container's text, with any punctuation after it.
+func (v Value) source() string {
+	v.check()
 	first, end := v.children()
-	return int(v.node.doc.tape[end].offset() - v.node.doc.tape[first-1].offset())
+	return v.text[v.node.doc.tape[first-1].offset():v.node.doc.tape[end].offset()]
 }
 
 func (v Value) valueAt(i uint32) Value {
-	t := v.node.doc.tape[i]
+	t, stamp := v.node.doc.tape[i], v.bits&^(stampUnit-1)
 	switch c := v.text[t.offset()]; {
 	case c == '"':
-		return NewString(v.stringAt(i))
+		return Value{v.stringAt(i), stamp, v.node.doc.strings}
 	case c <= '9':
 		n, _ := ParseNumber(v.text[t.start:t.end])
 		return n
-	case c == '[':
-		return Value{v.text, uint64(i) << 1, v.node}
 	case c == '{':
-		return Value{v.text, uint64(i)<<1 | 1, v.node}
+		return Value{v.text, stamp | uint64(i)<<1 | 1, v.node}
+	case c == '[':
+		return Value{v.text, stamp | uint64(i)<<1, v.node}
 	case c == 'n':
 		return NewNull()
 	default:
@@ -70,21 +71,13 @@ func (v Value) stringAt(i uint32) string {
 	return v.text[t.start+1 : t.end-1]
 }
 
-// parsedMember gives the last duplicate, and so must look at every key.
+// parsedMember gives the last of several with one key.
 func (v Value) parsedMember(key string) Value {
-	doc, self := v.node.doc, uint32(v.bits>>1)
-	tape := doc.tape[:doc.tape[self].end]
-	if key != "" && doc.unescaped == "" {
-		alike := lastAlike(v.text, tape, uint(self)+1, uint32(len(key)+2), key[0], key[len(key)-1])
-		if alike == 0 {
-			return Value{}
-		}
-		if k := tape[alike]; v.text[k.start+1:k.end-1] == key {
-			return v.valueAt(uint32(alike + 1))
-		}
+	if doc := v.node.doc; v.self() == 0 && key != "" && !doc.unindexed && doc.fields[hashOf(key)] == 0 {
+		return Value{}
 	}
 	var found uint32
-	for i := self + 1; int(i) < len(tape); i = v.skip(i + 1) {
+	for i, end := v.children(); i < end; i = v.skip(i + 1) {
 		if v.stringAt(i) == key {
 			found = i
 		}
@@ -93,24 +86,6 @@ func (v Value) parsedMember(key string) Value {
 		return Value{}
 	}
 	return v.valueAt(found + 1)
-}
-
-// lastAlike returns the last key from i on that has this length, with its quotes,
-// and this first and last byte, or 0. It is nearly always the one that is wanted. On
-// its own, the loop keeps everything in registers.
-//
-//go:noinline
-func lastAlike(src string, tape []token, i uint, quoted uint32, first, last byte) (found uint) {
-	for i+1 < uint(len(tape)) {
-		k, value := &tape[i], &tape[i+1]
-		if k.end-k.start == quoted && src[k.start+1] == first && src[k.end-2] == last {
-			found = i
-		}
-		if i += 2; value.start >= tokenFlag {
-			i = uint(value.end)
-		}
-	}
-	return found
 }
 
 func (v Value) parsedItem(index int) Value {
@@ -122,14 +97,17 @@ func (v Value) parsedItem(index int) Value {
 	return Value{}
 }
 
+// parsedMembers copies the keys, since a Go string must last.
 func (v Value) parsedMembers() []Member {
-	count := 0
+	count, size := 0, 0
 	for i, end := v.children(); i < end; i = v.skip(i + 1) {
-		count++
+		count, size = count+1, size+len(v.stringAt(i))
 	}
-	members := make([]Member, 0, count)
+	members, keys := make([]Member, 0, count), make([]byte, 0, size)
 	for i, end := v.children(); i < end; i = v.skip(i + 1) {
-		members = append(members, Member{v.stringAt(i), v.valueAt(i + 1)})
+		start := len(keys)
+		keys = append(keys, v.stringAt(i)...)
+		members = append(members, Member{asString(keys[start:]), v.valueAt(i + 1)})
 	}
 	return sortMembers(members)
 }
@@ -150,7 +128,7 @@ func hex4(s string) (rune, bool) {
 
 // appendUnescaped decodes the inside of a JSON string. Unlike encoding/json
 // it keeps invalid UTF-8, because strings in rules are bytes.
-func appendUnescaped(out []byte, s string) (_ []byte, ok bool) {
+func appendUnescaped(out []byte, s string, stored bool) (_ []byte, ok bool) {
 	for {
 		i := strings.IndexByte(s, '\\')
 		if i < 0 {
@@ -172,6 +150,10 @@ func appendUnescaped(out []byte, s string) (_ []byte, ok bool) {
 				r, s = pair, s[6:]
 			}
 		}
-		out = utf8.AppendRune(out, r) // a lone surrogate becomes U+FFFD
+		if stored && r&^0x7f == byteEscapes|0x80 {
+			out = append(out, byte(r))
+		} else {
+			out = utf8.AppendRune(out, r) // a lone surrogate becomes U+FFFD
+		}
 	}
 }

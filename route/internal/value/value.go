@@ -1,12 +1,14 @@
 // Package value owns the JSON values that rules compute with: parsing,
 // encoding, comparing, and reading and writing by path.
 //
-// A Value is immutable, so one can be shared between rules, runs and goroutines
-// and copying it costs nothing. Changing a container copies only the spine that
-// leads to the change.
+// A Value is immutable, so copying one costs nothing, and changing a container
+// copies only the spine that leads to the change. One that an Arena made lasts
+// until that is Reset, and reading it later panics. Any other lasts for ever, as
+// does every Go string that a Value gives.
 package value
 
 import (
+	"encoding/base64"
 	"iter"
 	"math"
 	"slices"
@@ -35,13 +37,19 @@ func (k Kind) String() string {
 	return [...]string{"null", "null", "bool", "number", "number", "string", "array", "object"}[k]
 }
 
+// Kinds is a set of them, as bits.
+type Kinds uint16
+
+// Has reports whether v is sure to be of one of the kinds. A missing value never is.
+func (k Kinds) Has(v Value) bool { return v.node != nil && k>>(v.node.kind%16)&1 != 0 }
+
 // Value is one JSON value. The zero Value is missing.
 //
 // The kind lives in the node, shared by all scalars of that kind, because four
 // words is the most that the compiler keeps in registers.
 type Value struct {
-	text string // a string; the digits of an integer beyond int64; a parsed container's source
-	bits uint64 // a bool, int64 or float64; a parsed container's place on its tape
+	text string // a string; the digits of a number that a float64 would round; a parsed container's source
+	bits uint64 // a bool, int64 or float64; otherwise a stamp, with flags and a place on a tape below it
 	node *node
 }
 
@@ -53,12 +61,12 @@ type Member struct {
 
 type node struct {
 	kind    Kind
-	onTape  bool      // whether it, or anything in it, is parsed
-	depth   int32     // containers nested here, this one included
-	size    int       // see Value.Size
+	depth   int32 // containers nested here, this one included
+	size    int   // see Value.Size
+	life    *lifetime
 	items   []Value   // of an array
 	members []Member  // of an object: sorted, no key twice
-	doc     *Document // of parsed text
+	doc     *document // of parsed text
 }
 
 var (
@@ -66,7 +74,7 @@ var (
 	boolNode   = node{kind: Bool}
 	intNode    = node{kind: Int}
 	floatNode  = node{kind: Float}
-	stringNode = node{kind: String}
+	stringNode = node{kind: String, life: &forever}
 )
 
 // NewNull returns null.
@@ -80,119 +88,62 @@ func NewBool(b bool) Value {
 	return Value{node: &boolNode}
 }
 
-// NewInt returns a whole number.
-func NewInt(n int64) Value { return Value{bits: uint64(n), node: &intNode} }
-
-// NewFloat returns the finite number f. A whole f that a float64 holds exactly
-// becomes an Int, so that 1.0 is 1.
-func NewFloat(f float64) Value {
-	bits := math.Float64bits(f)
-	if n := int64(f); math.Float64bits(float64(n)) == bits && -1<<53 <= n && n <= 1<<53 { // which -0 fails
-		return NewInt(n)
-	}
-	return Value{bits: bits, node: &floatNode}
-}
-
 // NewString returns a string, which may hold any bytes.
 func NewString(s string) Value { return Value{text: s, node: &stringNode} }
 
 // NewArray returns an array of a copy of items.
-func NewArray(items ...Value) Value {
-	if len(items) > 4 {
-		return arrayOf(new(node), slices.Clone(items))
-	}
-	small := new(struct {
-		node
-		room [4]Value
-	})
-	return arrayOf(&small.node, append(small.room[:0], items...))
+func NewArray(items ...Value) Value { return Heap.Array(slices.Clone(items)) }
+
+// NewObject is Heap.Object.
+func NewObject(members ...Member) Value { return Heap.Object(members) }
+
+// unencoded flags a string that stands for the base64 of its text.
+const unencoded = 1
+
+// Base64 returns the string v in base64. The work is put off until that is read,
+// since most such strings are only decoded again.
+func (v Value) Base64() Value { return Value{v.str(), v.bits | unencoded, v.node} }
+
+// Decoded returns the string that Base64 made v of, and whether it did.
+func (v Value) Decoded() (Value, bool) {
+	return Value{v.text, v.bits &^ unencoded, v.node}, v.IsString() && v.bits&unencoded != 0
 }
 
-// arrayOf makes n an array that takes ownership of items.
-func arrayOf(n *node, items []Value) Value {
-	n.kind, n.items, n.depth = Array, items, 1
-	for i := range items {
-		n.include(0, &items[i])
+// str returns the text of a string. It must not leave this package.
+func (v Value) str() string {
+	if v.bits != v.node.life.stamp {
+		return v.encode()
 	}
-	return Value{node: n}
+	return v.text
 }
 
-// NewObject returns an object of members, which it reorders. Of two with one
-// key the last wins, and a missing value leaves its key out.
-func NewObject(members ...Member) Value {
-	return objectOf(slices.DeleteFunc(sortMembers(members), func(m Member) bool { return !m.Value.Exists() }))
+func (v Value) encode() string {
+	v.check()
+	return base64.StdEncoding.EncodeToString(asBytes(v.text))
 }
 
-// objectOf returns an object of a copy of the sorted members.
-func objectOf(sorted []Member) Value {
-	n := allocObject(len(sorted))
-	n.members = append(n.members, sorted...)
-	return n.seal()
+// Bytes lends the bytes of a string, for as long as v lasts. They must not be changed.
+func (v Value) Bytes() []byte { return asBytes(v.str()) }
+
+// Slice returns part of a string.
+func (v Value) Slice(from, to int) Value { return Value{v.str()[from:to], v.bits &^ unencoded, v.node} }
+
+// Is reports whether v is the string s.
+func (v Value) Is(s string) bool {
+	if v.node == nil || v.node.kind != String {
+		return false
+	}
+	if v.bits == v.node.life.stamp {
+		return v.text == s
+	}
+	return v.stringLen() == len(s) && v.encode() == s
 }
 
-// allocObject makes room for size members. Most objects that rules build are
-// tiny, and those take one allocation instead of two.
-func allocObject(size int) *node {
-	switch {
-	case size <= 2:
-		o := new(struct {
-			node
-			room [2]Member
-		})
-		o.members = o.room[:0]
-		return &o.node
-	case size <= 4:
-		o := new(struct {
-			node
-			room [4]Member
-		})
-		o.members = o.room[:0]
-		return &o.node
+func (v Value) stringLen() int {
+	if v.bits&unencoded != 0 {
+		return (len(v.text) + 2) / 3 * 4
 	}
-	return &node{members: make([]Member, 0, size)}
-}
-
-// add appends members. For the usual few, a loop is quicker than a call to copy.
-func (n *node) add(members []Member) {
-	for i := range members { //nolint:staticcheck // the loop is the point
-		n.members = append(n.members, members[i])
-	}
-}
-
-// seal finishes an object whose members are in place.
-func (n *node) seal() Value {
-	n.kind, n.depth = Object, 1
-	for i := range n.members {
-		n.include(len(n.members[i].Key), &n.members[i].Value)
-	}
-	return Value{node: n}
-}
-
-// include adds a value that n holds to n's own figures.
-func (n *node) include(keyLen int, v *Value) {
-	if v.node == nil || v.node.kind < Array { // missing only once a budget has failed
-		n.size += keyLen + sizeOverhead + len(v.text)
-		return
-	}
-	n.size = min(n.size+keyLen+v.Size(), maxSize)
-	n.depth, n.onTape = max(n.depth, v.node.depth+1), n.onTape || v.node.onTape
-}
-
-// Nest returns objects, one inside the other, that hold x at a path of names.
-func Nest(b *Budget, path Path, x Value) Value {
-	if len(path) == 0 || !b.TakeMembers(len(path)) {
-		return x
-	}
-	chain := make([]struct {
-		node
-		only [1]Member
-	}, len(path))
-	for i := len(path) - 1; i >= 0; i-- {
-		link := &chain[i]
-		link.only[0], link.members = Member{path[i], x}, link.only[:]
-		x = link.seal()
-	}
-	return b.held(x)
+	return len(v.text)
 }
 
 const sizeOverhead = 4
@@ -213,7 +164,7 @@ func sortMembers(members []Member) []Member {
 
 // find returns where key is, or belongs, among sorted members.
 func find(members []Member, key string) (int, bool) {
-	return slices.BinarySearchFunc(members, key, func(m Member, key string) int { return compareKeys(m.Key, key) })
+	return slices.BinarySearchFunc(members, key, func(m Member, key string) int { return strings.Compare(m.Key, key) })
 }
 
 // fewMembers is up to how many it is quicker to try each than to search.
@@ -235,14 +186,6 @@ func lookup(members []Member, key string) Value {
 	return Value{}
 }
 
-// compareKeys is strings.Compare, without the call when the first byte decides.
-func compareKeys(a, b string) int {
-	if a != "" && b != "" && a[0] != b[0] {
-		return int(a[0]) - int(b[0])
-	}
-	return strings.Compare(a, b)
-}
-
 // Kind returns the type of v.
 func (v Value) Kind() Kind {
 	switch {
@@ -260,13 +203,13 @@ func (v Value) Exists() bool { return v.node != nil }
 // IsNull reports whether v is null or missing.
 func (v Value) IsNull() bool { return v.node == nil || v.node == &nullNode }
 
-// IsNumber reports whether v is an Int or a Float.
-func (v Value) IsNumber() bool { return v.node == &intNode || v.node == &floatNode }
+// IsString reports whether v is a string.
+func (v Value) IsString() bool { return v.node != nil && v.node.kind == String }
 
 // OrNull returns v, or null if v is missing.
 func (v Value) OrNull() Value {
 	if v.node == nil {
-		return NewNull()
+		v.node = &nullNode
 	}
 	return v
 }
@@ -278,30 +221,25 @@ func (v Value) Size() int {
 	case v.node == nil:
 		return 0
 	case v.node.kind == parsed:
-		return v.span()
+		return len(v.source())
 	}
 	return sizeOverhead + len(v.text) + v.node.size
 }
 
-func (v Value) depth() int32 {
-	if v.node == nil {
-		return 0
-	}
-	return v.node.depth
-}
-
-// OnTape reports whether v, or anything in it, still refers to a Document.
-func (v Value) OnTape() bool { return v.node != nil && v.node.onTape }
+// Weight is a quicker Size, which for a parsed container counts all the text that
+// it lies in. v must exist.
+func (v Value) Weight() int { return sizeOverhead + len(v.text) + v.node.size }
 
 // Len returns the bytes of a string, the elements of an array or the keys of an
 // object, and 0 for anything else.
 func (v Value) Len() int {
 	switch v.Kind() {
 	case String:
-		return len(v.text)
+		return v.stringLen()
 	case Object:
 		return len(v.Members())
 	case Array:
+		v.check()
 		n := len(v.node.items)
 		if v.node.kind == parsed {
 			for i, end := v.children(); i < end; i = v.skip(i) {
@@ -319,6 +257,7 @@ func (v Value) Items() iter.Seq[Value] {
 		if v.Kind() != Array {
 			return
 		}
+		v.check()
 		if v.node.kind == parsed {
 			for i, end := v.children(); i < end && yield(v.valueAt(i)); {
 				i = v.skip(i)
@@ -333,36 +272,40 @@ func (v Value) Items() iter.Seq[Value] {
 	}
 }
 
-// Members returns an object's members in key order, and nil for any other
-// value. The caller must not change them.
+// Members lends an object's members in key order, for as long as v lasts, and
+// nil for any other value. They must not be changed.
 func (v Value) Members() []Member {
-	switch {
-	case v.Kind() != Object:
+	if v.Kind() != Object {
 		return nil
-	case v.node.kind == parsed:
+	}
+	v.check()
+	if v.node.kind == parsed {
 		return v.parsedMembers()
 	}
 	return v.node.members
 }
 
-// Clone returns a copy of v that shares no memory with it, for keeping a small
-// part of a large line.
-func (v Value) Clone() Value {
-	switch v.Kind() {
-	case Array:
+// Keep returns a copy of v that lasts for ever, and shares no memory with it.
+func (v Value) Keep() Value {
+	switch {
+	case v.node == nil:
+	case v.node.kind == parsed:
+		kept, _ := Heap.ParseStored(string(v.AppendStored(nil))) // it was parsed once already
+		return kept
+	case v.node.kind == Array:
 		items := make([]Value, 0, v.Len())
 		for item := range v.Items() {
-			items = append(items, item.Clone())
+			items = append(items, item.Keep())
 		}
-		return NewArray(items...)
-	case Object:
-		members := v.Members()
-		n := allocObject(len(members))
-		for _, m := range members {
-			n.members = append(n.members, Member{strings.Clone(m.Key), m.Value.Clone()})
+		return Heap.Array(items)
+	case v.node.kind == Object:
+		members := slices.Clone(v.Members())
+		for i, m := range members {
+			members[i] = Member{strings.Clone(m.Key), m.Value.Keep()}
 		}
-		return n.seal()
+		return Heap.sorted(members)
+	case v.node.kind == String:
+		return NewString(strings.Clone(v.str()))
 	}
-	v.text = strings.Clone(v.text)
 	return v
 }

@@ -3,6 +3,7 @@ package value
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"math"
 	"math/big"
 	"math/rand/v2"
@@ -24,33 +25,38 @@ func FuzzJSON(f *testing.F) {
 	} {
 		f.Add(seed)
 	}
-	f.Fuzz(func(t *testing.T, text string) {
-		if got, want := AppendString(nil, text), marshal(t, text); !bytes.Equal(got, want) {
-			t.Fatalf("string: got %s, want %s", got, want)
-		}
-		checkShort(t, text)
-		var want any
-		wantErr := json.Unmarshal([]byte(text), &want)
-		v, err := Parse(nil, text)
-		if err == errTooDeep { //nolint:errorlint // never wrapped
-			return
-		}
-		if (err == nil) != (wantErr == nil) {
-			t.Fatalf("got %v, want %v", err, wantErr)
-		}
-		if err != nil || !utf8.ValidString(text) { // bytes that encoding/json would merge keys over
-			return
-		}
-		encoded := v.AppendJSON(nil)
-		var got any
-		if err := json.Unmarshal(encoded, &got); err != nil || !reflect.DeepEqual(got, want) {
-			t.Fatalf("%s became %s (%v)", text, encoded, err)
-		}
-		if clone := v.Clone(); !Equal(v, clone) || !bytes.Equal(clone.AppendJSON(nil), encoded) {
-			t.Fatalf("the clone of %s differs", text)
-		}
-		checkLookups(t, v, want)
-	})
+	f.Fuzz(checkJSON)
+}
+
+func checkJSON(t *testing.T, text string) {
+	if got, want := AppendString(nil, text), marshal(t, text); !bytes.Equal(got, want) {
+		t.Fatalf("string: got %s, want %s", got, want)
+	}
+	checkStored(t, NewString(text))
+	var want any
+	wantErr := json.Unmarshal([]byte(text), &want)
+	v, err := NewArena(0).Parse([]byte(text))
+	if err == errTooDeep { //nolint:errorlint // never wrapped
+		return
+	}
+	if _, outOfRange := errors.AsType[*json.UnmarshalTypeError](wantErr); outOfRange && err == nil {
+		return // a whole number that no float holds
+	}
+	if (err == nil) != (wantErr == nil) {
+		t.Fatalf("got %v, want %v", err, wantErr)
+	}
+	if err != nil || !utf8.ValidString(text) { // bytes that encoding/json would merge keys over
+		return
+	}
+	encoded := v.AppendJSON(nil)
+	var got any
+	if err := json.Unmarshal(encoded, &got); err != nil || !reflect.DeepEqual(got, want) {
+		t.Fatalf("%s became %s (%v)", text, encoded, err)
+	}
+	if clone := v.Keep(); !Equal(v, clone) || !bytes.Equal(clone.AppendJSON(nil), encoded) {
+		t.Fatalf("the clone of %s differs", text)
+	}
+	checkLookups(t, v, want)
 }
 
 // checkLookups reaches every part of a parsed text by key and by index, which
@@ -85,27 +91,18 @@ func checkLookups(t *testing.T, v Value, want any) {
 	}
 }
 
-// checkShort holds the scanner of short texts to the general one.
-func checkShort(t *testing.T, text string) (accepted bool) {
-	var short, general Document
-	tokens, depth := scanShort(text, &short.room)
-	if tokens == 0 {
-		return false
+func checkStored(t *testing.T, v Value) {
+	stored := v.AppendStored(nil)
+	back, err := Heap.ParseStored(string(stored))
+	if err != nil || !Equal(v, back) || !utf8.Valid(stored) {
+		t.Fatalf("%q was stored as %s, and came back as %q (%v)", v.Text(), stored, back.Text(), err)
 	}
-	wantDepth, err := general.scanAny(text)
-	if err != nil || depth != wantDepth || !slices.Equal(short.room[:tokens], general.tape) {
-		t.Fatalf("%q: got %v at depth %d, want %v at %d (%v)", text, short.room[:tokens], depth, general.tape, wantDepth, err)
-	}
-	return true
 }
 
-func TestShortTextsScanAsAnyOther(t *testing.T) {
+func TestDamagedLinesParseAsInEncodingJSON(t *testing.T) {
 	random := rand.New(rand.NewPCG(7, 8))
 	const line = `{"id":-1010, "on": true,"t":[[],{},0.25,null,false],"name":"a longer é string","o":{"p":0}}` + "\r\n"
-	if !checkShort(t, line) {
-		t.Fatal("a plain line was left to the general scanner")
-	}
-	for range 100000 {
+	for range 20000 {
 		text := []byte(line)
 		for range 1 + random.IntN(3) {
 			at, from := random.IntN(len(text)), random.IntN(len(line))
@@ -115,13 +112,13 @@ func TestShortTextsScanAsAnyOther(t *testing.T) {
 			}
 			text = slices.Replace(text, at, min(at+random.IntN(4), len(text)), piece...)
 		}
-		checkShort(t, string(text))
+		checkJSON(t, string(text))
 	}
-	for size := range 2 * shortBytes {
-		checkShort(t, `"`+strings.Repeat("x", size)+`"`)
-		checkShort(t, strings.Repeat("9", size))
-		checkShort(t, "["+strings.Repeat(`{"":1},`, size)+"1]")
-		checkShort(t, strings.Repeat("[", size)+strings.Repeat("]", size))
+	for size := range 2 * usualTokens {
+		checkJSON(t, `"`+strings.Repeat("x", size)+`"`)
+		checkJSON(t, strings.Repeat("9", size))
+		checkJSON(t, "["+strings.Repeat(`{"":1},`, size)+"1]")
+		checkJSON(t, strings.Repeat("[", size)+strings.Repeat("]", size))
 	}
 }
 
@@ -135,7 +132,7 @@ func marshal(t *testing.T, x any) []byte {
 
 func TestDepthLimit(t *testing.T) {
 	for depth, ok := range map[int]bool{MaxDepth: true, MaxDepth + 1: false} {
-		if _, err := Parse(nil, strings.Repeat("[", depth)+strings.Repeat("]", depth)); (err == nil) != ok {
+		if _, err := Heap.Parse([]byte(strings.Repeat("[", depth) + strings.Repeat("]", depth))); (err == nil) != ok {
 			t.Errorf("depth %d: %v", depth, err)
 		}
 	}
@@ -159,43 +156,40 @@ func TestCompareNumbersIsExact(t *testing.T) {
 	}
 }
 
-// A Draft is a faster way to do what With, Without and Merge do.
-func TestDraftAgreesWithValue(t *testing.T) {
-	random := rand.New(rand.NewPCG(3, 4))
-	keys := []string{"a", "b", "ab", "", "0", "2", "-1"}
-	path := func() (p Path) {
-		for range 1 + random.IntN(3) {
-			p = append(p, keys[random.IntN(len(keys))])
-		}
-		return p
+func TestAValueCannotOutliveItsRun(t *testing.T) {
+	const text = `{"s":"plain","e":"a\nb","list":[1,"x"]}`
+	a := NewArena(0)
+	parsed, err := a.Parse([]byte(text))
+	if err != nil {
+		t.Fatal(err)
 	}
-	for range 500 {
-		var draft Draft
-		plain := NewObject()
-		for step := range 12 {
-			p, x := path(), NewInt(int64(step))
-			before, text := plain, plain.Text()
-			switch random.IntN(3) {
-			case 0:
-				draft.Set(nil, p, x)
-				plain = plain.With(nil, p, x)
-			case 1:
-				draft.Delete(nil, p)
-				plain = plain.Without(nil, p)
-			default:
-				var other Draft
-				for range random.IntN(2) * (maxKeptMembers + 9) {
-					other.Set(nil, Path{string(rune(random.IntN(9999)))}, x)
-				}
-				other.Set(nil, p, x)
-				draft.Merge(nil, &other)
-				plain = Merge(nil, plain, other.Value())
-			}
-			if got := draft.Value().Text(); got != plain.Text() || before.Text() != text {
-				t.Fatalf("from %s (now %s) by %q: %s and %s", text, before.Text(), p, got, plain.Text())
-			}
+	borrowed := a.Borrow([]byte("line"))
+	values := []Value{
+		parsed, parsed.Get("s"), parsed.Get("e"), parsed.Get("list"), borrowed, borrowed.Slice(1, 2), borrowed.Base64(),
+		a.String(append(a.Buffer(5), "built"...)), a.Array(append(a.List(1), NewInt(1))), a.With(Value{}, Path{"k"}, NewInt(1)),
+		NewArray(borrowed),
+	}
+	var kept []Value
+	var texts []string
+	for _, v := range values {
+		kept, texts = append(kept, v.Keep()), append(texts, v.Text())
+	}
+	a.Reset()
+	a.String(append(a.Buffer(20), "what the next run made"...))
+	for i, v := range values {
+		if kept[i].Text() != texts[i] {
+			t.Errorf("the copy of %s became %s", texts[i], kept[i].Text())
+		}
+		if !panics(func() { v.AppendJSON(nil) }) {
+			t.Errorf("%s could be read after its run", texts[i])
 		}
 	}
+}
+
+func panics(do func()) (panicked bool) {
+	defer func() { panicked = recover() != nil }()
+	do()
+	return false
 }
 
 func TestShortNumbersParseAsAnyOther(t *testing.T) {

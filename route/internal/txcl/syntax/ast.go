@@ -2,19 +2,16 @@
 // tree, and knows nothing of what the names in it mean.
 package syntax
 
-import "github.com/txco/txco/route/internal/value"
+import (
+	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/value"
+)
 
 // Pos is a byte offset in a rule's text.
 type Pos int
 
 // Position returns p, so that every node that embeds a Pos can give it.
 func (p Pos) Position() Pos { return p }
-
-// Error is a mistake at a place in a rule.
-type Error struct {
-	Pos
-	Message string
-}
 
 // Rule is one file. Clauses that may repeat are joined in order.
 type Rule struct {
@@ -26,6 +23,14 @@ type Rule struct {
 	Priority int64
 	Exec     *Literal
 	Emit     []Assign
+}
+
+// Picks returns those of the rule's SELECT, if it has one.
+func (r *Rule) Picks() []Pick {
+	if r.Select == nil {
+		return nil
+	}
+	return r.Select.Picks
 }
 
 // Assign is "path = value", or an option of WITH.
@@ -61,6 +66,16 @@ type Literal struct {
 type Path struct {
 	Pos
 	Keys value.Path
+	Binding
+}
+
+// Binding is where a Path leads. Package resolve fills it in.
+type Binding struct {
+	Ref envelope.Ref // for reading it
+	// View and Output count from 1 among the rule's. They are 0 if the rule does not
+	// change the path's top-level key in its view, or write the path to its output.
+	View, Output int
+	InOutput     value.Path // the rest of the path, below that output's slot
 }
 
 // Call is "&name(args)".

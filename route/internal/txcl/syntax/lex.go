@@ -1,7 +1,6 @@
 package syntax
 
 import (
-	"encoding/base64"
 	"fmt"
 	"slices"
 	"strings"
@@ -112,10 +111,14 @@ func (l *lexer) scan() token {
 	case l.pos == len(l.src):
 		return token{kind: endToken}
 	case c == '"':
-		return l.string(func(s string) string { return s })
+		return l.string()
 	case strings.HasPrefix(l.src[l.pos:], `b64"`):
 		l.pos += len("b64")
-		return l.string(func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) })
+		t := l.string()
+		if t.kind == literalToken {
+			t.value = t.value.Base64()
+		}
+		return t
 	case c == '/' && (l.after == "=~" || l.after == "!~"):
 		pattern, ok := l.delimited()
 		if !ok {
@@ -160,12 +163,12 @@ func (l *lexer) delimited() (string, bool) {
 	return "", false
 }
 
-func (l *lexer) string(encode func(string) string) token {
+func (l *lexer) string() token {
 	s, ok := l.delimited()
 	if !ok {
 		return bad(`this string has no closing "`)
 	}
-	return token{kind: literalToken, value: value.NewString(encode(escapes.Replace(s)))}
+	return token{kind: literalToken, value: value.NewString(escapes.Replace(s))}
 }
 
 func (l *lexer) word() token {

@@ -168,7 +168,7 @@ func (p *parser) path() *Path {
 		p.expected("a path, such as .name or @client.ip", "")
 	}
 	t := p.advance()
-	return &Path{t.Pos, t.path}
+	return &Path{Pos: t.Pos, Keys: t.path}
 }
 
 func (p *parser) assign(target *Path) Assign {
@@ -192,7 +192,7 @@ func (p *parser) options() (list []Assign) {
 			p.expected("an option's name", "")
 		}
 		name := p.advance()
-		target := &Path{name.Pos, value.Path{name.text}}
+		target := &Path{Pos: name.Pos, Keys: value.Path{name.text}}
 		if p.tok.kind == pathToken && p.tok.text[0] == '.' {
 			target.Keys = append(target.Keys, p.advance().path...)
 		}

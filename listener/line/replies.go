@@ -1,12 +1,9 @@
 package line
 
 import (
-	"encoding/base64"
 	"net"
 	"sync"
 	"time"
-
-	"github.com/txco/txco/route/processor"
 )
 
 const (
@@ -18,12 +15,10 @@ const (
 	maxPooled = 4 * batchSize
 )
 
-const notBase64 = "@tcp.res.write is not base64: wrap the value in &b64encode(...)"
-
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// batch gathers replies so that pipelined lines share a write.
-type batch struct {
+// replies gathers answers so that pipelined lines share a write.
+type replies struct {
 	conn     net.Conn
 	deadline deadline      // for one write
 	buf      *[]byte       // from buffers; nil while nothing is queued
@@ -31,49 +26,28 @@ type batch struct {
 	err      error         // the first failed write; nothing is sent after it
 }
 
-func (b *batch) addJSON(p processor.Payload) {
-	b.commit(append(p.AppendPublic(b.queued()), '\n'))
-}
-
-func (b *batch) addLine(text string) {
+func (b *replies) addLine(text string) {
 	b.commit(append(append(b.queued(), text...), '\n'))
 }
 
-// addBase64 reports whether it could decode the reply. If not, it queues an error.
-func (b *batch) addBase64(encoded string) bool {
-	buf, err := base64.StdEncoding.AppendDecode(b.queued(), []byte(encoded))
-	if err != nil {
-		b.addLine(`{"error":{"message":"` + notBase64 + `"}}`)
-		return false
-	}
-	b.commit(buf)
-	return true
-}
-
 // queued returns the replies so far, to be appended to and committed.
-func (b *batch) queued() []byte {
+func (b *replies) queued() []byte {
 	if b.buf == nil {
 		b.buf = buffers.Get().(*[]byte)
 	}
 	return *b.buf
 }
 
-func (b *batch) commit(buf []byte) {
-	if *b.buf = buf; len(buf) >= batchSize {
-		b.flush()
-	}
-}
+func (b *replies) commit(buf []byte) { *b.buf = buf }
 
-// took notes the time of the latest reply's run, so that slow rules answer as they go.
-func (b *batch) took(run time.Duration) {
-	if b.held += run; b.held >= maxHeld {
-		b.flush()
-	}
-}
+// due reports whether the replies should wait no longer: they are many, or slow rules
+// have held them back.
+func (b *replies) due() bool { return len(b.queued()) >= batchSize || b.held >= maxHeld }
 
 // flush writes what is queued and gives the buffer back.
-func (b *batch) flush() {
-	if b.held = 0; b.buf == nil {
+func (b *replies) flush() {
+	b.held = 0
+	if b.buf == nil {
 		return
 	}
 	if len(*b.buf) > 0 && b.err == nil {

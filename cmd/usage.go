@@ -1,0 +1,111 @@
+package cmd
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/txco/txco/cmd/internal/admin"
+	"github.com/txco/txco/route"
+)
+
+func newUsage(g *globals) *cobra.Command {
+	c := &cobra.Command{
+		Use:   "usage",
+		Short: "Show what each tenant and stack has used",
+		Long: `Show what each tenant and stack has used, on every node that shares the store.
+
+Totals are kept by the hour, and every hour that overlaps the period counts. The
+table adds them up. With --json there is a row for each hour.
+
+A time is a month, a day or an RFC 3339 time, in UTC unless it says otherwise, or
+else how long ago, such as 90m or 7d. A month or a day stands for its first moment.`,
+		Example: `  txco usage --since 24h
+
+  # January's bill
+  txco usage --since 2026-01 --until 2026-02 --tenant acme --json | jq 'map(.fuel) | add'`,
+	}
+	var since, until moment
+	c.Flags().Var(&since, "since", "the `time` at which the period begins (default the first that is kept)")
+	c.Flags().Var(&until, "until", "the `time` at which the period ends (default now)")
+	asJSON := jsonFlag(c)
+	remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
+		if !until.IsZero() && !since.Before(until.Time) {
+			return usagef("--since must be before --until; a day or a month stands for its first moment, so end with the next one")
+		}
+		hours, err := client.Usage(c.Context(), since.Time, until.Time)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(c, hours)
+		case len(hours) == 0:
+			say(c, "no usage")
+			return nil
+		}
+		err = printTable(c, "TENANT STACK RUNS FUEL DENIED DENIED_FUEL BYTES_IN BYTES_OUT CONNECTIONS CPU", sumByStack(hours), usageRow)
+		remark(c, "from %s to %s", hours[0].Hour.Format(time.RFC3339), hours[len(hours)-1].Hour.Add(time.Hour).Format(time.RFC3339))
+		return err
+	})
+	c.Flag("tenant").Usage = "only this tenant's usage, by `slug` (default that of a tenant's token, else everyone's)"
+	return c
+}
+
+func sumByStack(hours []route.Usage) []route.Usage {
+	sums := map[route.Target]route.Usage{}
+	for _, hour := range hours {
+		sum := sums[hour.Target]
+		sum.Target = hour.Target
+		sum.Runs += hour.Runs
+		sum.Fuel += hour.Fuel
+		sum.Denied += hour.Denied
+		sum.DeniedFuel += hour.DeniedFuel
+		sum.BytesIn += hour.BytesIn
+		sum.BytesOut += hour.BytesOut
+		sum.Connections += hour.Connections
+		sum.CPUMicros += hour.CPUMicros
+		sums[hour.Target] = sum
+	}
+	return slices.SortedFunc(maps.Values(sums), func(a, b route.Usage) int {
+		return slices.Compare([]string{a.Tenant, a.Stack}, []string{b.Tenant, b.Stack})
+	})
+}
+
+func usageRow(u route.Usage) []string {
+	row := []string{u.Tenant, u.Stack}
+	for _, n := range []int64{u.Runs, u.Fuel, u.Denied, u.DeniedFuel, u.BytesIn, u.BytesOut, u.Connections} {
+		row = append(row, strconv.FormatInt(n, 10))
+	}
+	return append(row, (time.Duration(u.CPUMicros) * time.Microsecond).String())
+}
+
+// moment is a flag that takes a time, or how long ago that was.
+type moment struct{ time.Time }
+
+func (m *moment) Type() string { return "time" }
+
+func (m *moment) String() string { return choose(m.IsZero(), "", m.Format(time.RFC3339)) }
+
+func (m *moment) Set(text string) error {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04", time.DateTime, "2006-01-02 15:04", time.DateOnly, "2006-01"} {
+		if t, err := time.Parse(layout, strings.ToUpper(text)); err == nil {
+			m.Time = t
+			return nil
+		}
+	}
+	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
+		m.Time = time.Now().UTC().AddDate(0, 0, -int(days))
+		return nil
+	}
+	ago, err := time.ParseDuration(text)
+	if err != nil || ago < 0 {
+		return errors.New("write a month (2026-01), a day (2026-01-31), a time (2026-01-31T09:00:00Z), or how long ago (90m, 7d)")
+	}
+	m.Time = time.Now().UTC().Add(-ago)
+	return nil
+}

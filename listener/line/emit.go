@@ -1,0 +1,46 @@
+package line
+
+import (
+	"context"
+	"encoding/base64"
+
+	"github.com/txco/txco/listener/tcp"
+	"github.com/txco/txco/route/processor"
+)
+
+type emitFunc = func(context.Context, tcp.Event) (processor.Result, error)
+
+// batchOver serves a connection that has only Emit, as when another handler hands it on.
+func batchOver(emit emitFunc) func(context.Context, func()) processor.Batch {
+	return func(ctx context.Context, onWait func()) processor.Batch {
+		return &emitter{ctx: ctx, emit: emit, onWait: onWait}
+	}
+}
+
+// emitter is a Batch that runs each line alone.
+type emitter struct {
+	ctx     context.Context
+	emit    emitFunc
+	onWait  func()
+	payload processor.Payload // of the latest run
+}
+
+func (e *emitter) Run(line []byte) (processor.Verdict, error) {
+	res, err := e.emit(e.ctx, tcp.Event{Body: line, OnWait: e.onWait})
+	e.payload = res.Payload
+	return processor.Verdict{Close: res.Payload.Get("@tcp.res.action").String() == "close", Took: res.Duration}, err
+}
+
+func (e *emitter) AppendReply(dst []byte) (_ []byte, ok bool) {
+	write := e.payload.Get("@tcp.res.write")
+	if !write.Exists() {
+		return append(e.payload.AppendPublic(dst), '\n'), true
+	}
+	decoded, err := base64.StdEncoding.AppendDecode(dst, []byte(write.String()))
+	if err != nil {
+		return dst, false
+	}
+	return decoded, true
+}
+
+func (*emitter) End() {}

@@ -1,0 +1,217 @@
+package route
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/txco/txco/route/internal/engine"
+	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/usage"
+	"github.com/txco/txco/route/internal/value"
+	"github.com/txco/txco/route/processor"
+)
+
+// BatchOptions describes the events of a Batch.
+type BatchOptions struct {
+	// Timeout and OnWait are as in Event.
+	Timeout time.Duration
+	OnWait  func()
+	// OnRuns, if not nil, is told what the usage lines of count runs have in common.
+	OnRuns func(count int, status string, fuel int64, took time.Duration)
+}
+
+// maxSpell is how many quick runs share a reading of the clock.
+const maxSpell = 64
+
+// batch runs a Session's events on one Machine. Quick runs that follow each other make
+// a spell, which is timed and billed at once, each run getting an equal part of its
+// time. A run that is lengthy, waits or is traced has a spell to itself.
+type batch struct {
+	BatchOptions
+	session *Session
+	m       *engine.Machine
+	unrated bool // whether no rate limit applies
+
+	// What the Session had when it was last asked.
+	table   *table
+	tenant  *tenant
+	counted bool
+	state   *value.Value
+
+	// The spell in hand.
+	open    bool
+	alone   bool // whether it ends with the run in hand
+	owing   bool // whether the Meter may have fuel to carry
+	count   int
+	runs    []usage.Runs
+	status  engine.Status // of the last of runs
+	elapsed time.Duration // of the spells that no Verdict has told of
+}
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+// Batch returns a Batch for lines, whose events have the Source "tcp".
+func (s *Session) Batch(ctx context.Context, options BatchOptions) processor.Batch {
+	return s.batch(ctx, options)
+}
+
+func (s *Session) batch(ctx context.Context, options BatchOptions) *batch {
+	b := batches.Get().(*batch)
+	b.BatchOptions, b.session, b.m = options, s, s.router.engine.Machine()
+	b.m.Context, b.m.Abort, b.m.Timeout, b.m.Host = ctx, s.abort, options.Timeout, b
+	b.m.Env.Conn, b.m.Env.Source = &s.facts, "tcp"
+	return b
+}
+
+func (b *batch) End() {
+	b.settle(0)
+	b.m.Release()
+	*b = batch{runs: b.runs}
+	batches.Put(b)
+}
+
+func (b *batch) Run(message []byte) (verdict processor.Verdict, err error) {
+	b.m.Reset()
+	err = b.run(message, 0)
+	if !b.open {
+		verdict.Took, b.elapsed = b.elapsed, 0
+	}
+	verdict.Close = b.m.Env.Decided() && err == nil && b.m.Action() == engine.Close
+	return verdict, err
+}
+
+func (b *batch) AppendReply(dst []byte) (_ []byte, ok bool) {
+	dst, chosen, err := b.m.AppendWritten(dst)
+	if chosen {
+		return dst, err == nil
+	}
+	return append(b.m.Env.AppendReply(dst), '\n'), true
+}
+
+// runAlone runs the only event of a batch.
+func (b *batch) runAlone(body []byte, fuel int64) (processor.Result, error) {
+	m := b.m
+	m.Timed, b.alone = true, true
+	err := b.run(body, fuel)
+	if m.Status == 0 {
+		return processor.Result{}, err
+	}
+	return processor.Result{Payload: processor.Payload(m.Payload()), Status: m.Status.String(), Fuel: m.Fuel, Duration: b.elapsed}, err
+}
+
+// run runs one event, which starts out having used fuel.
+func (b *batch) run(body []byte, fuel int64) error {
+	s, m := b.session, b.m
+	if t := s.router.table.Load(); t != b.table || !b.open {
+		if err := b.prepare(); err != nil {
+			return err
+		}
+	}
+	if state := s.state.Load(); state != b.state {
+		b.state, m.Env.State = state, *state
+	}
+	m.Env.Body, m.Env.Seq = body, s.seq.Add(1)
+	m.Env.First = !s.spoken.Load() && m.Env.Source == "tcp" && !m.Env.Connect && !s.spoken.Swap(true)
+	if b.owing {
+		carried := s.meter.Carry(s.CarryLimit())
+		fuel, b.owing = fuel+carried, carried == s.CarryLimit()
+	}
+	var watching []*watcher
+	if s.router.watchers.any() {
+		watching = s.router.watchers.attach(s.route.Target, m)
+	}
+	if watching != nil {
+		b.Lengthy()
+	}
+
+	if denial := b.tenant.admit(b.counted, !b.unrated); denial != nil {
+		m.Status, m.Fuel, m.Err = engine.Denied, fuel, denial
+	} else {
+		m.Run(fuel)
+		if m.Env.Decided() || m.Env.Unusual() || m.Problems != nil || m.Redacts {
+			s.conclude(m)
+		}
+	}
+	b.record()
+	if b.alone || b.count == maxSpell {
+		took := b.settle(m.Waited)
+		if watching != nil {
+			publish(watching, s.route.Target, m, took)
+		}
+	}
+	return m.Err
+}
+
+// prepare begins a spell if there is none, and looks the route up again.
+func (b *batch) prepare() error {
+	s, m := b.session, b.m
+	if !b.open {
+		if m.Abort != nil && m.Abort.Err() != nil {
+			return context.Cause(m.Abort)
+		}
+		if err := s.router.awaitUsageLog(m.Context, b.BatchOptions); err != nil {
+			return err
+		}
+		b.open, b.owing, m.Env.Started = true, s.meter != nil, envelope.Now()
+	}
+	t := s.router.table.Load()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pinLocked(t)
+	if s.stack == nil {
+		b.table = nil
+		return ErrRerouted
+	}
+	b.table, b.tenant, b.counted, m.Stack, m.Stacks = t, s.tenant, s.counted, s.stack, t
+	return nil
+}
+
+// Lengthy gives the run in hand a spell to itself.
+func (b *batch) Lengthy() {
+	if b.count > 0 {
+		b.settle(0)
+		b.open, b.m.Env.Started = true, envelope.Now()
+	}
+	b.alone = true
+}
+
+// Waiting lets the handler send the replies that it holds.
+func (b *batch) Waiting() {
+	if b.OnWait != nil {
+		b.OnWait()
+	}
+}
+
+// record adds the latest run to the spell.
+func (b *batch) record() {
+	m := b.m
+	b.count++
+	if n := len(b.runs); n > 0 {
+		if last := &b.runs[n-1]; b.status == m.Status && last.Fuel == m.Fuel && last.Seq+uint64(last.Count) == m.Env.Seq {
+			last.Count++
+			return
+		}
+	}
+	b.runs, b.status = append(b.runs, usage.Runs{Seq: m.Env.Seq, Count: 1, Status: m.Status.String(), Fuel: m.Fuel}), m.Status
+}
+
+// settle ends the spell and bills its runs. It returns how long they took, waits included.
+func (b *batch) settle(waited time.Duration) (took time.Duration) {
+	if b.count > 0 {
+		s, env := b.session, &b.m.Env
+		took = env.Started.Age()
+		for i := range b.runs {
+			r := &b.runs[i]
+			r.Duration = took / time.Duration(b.count)
+			s.counters.Add(r)
+			if b.OnRuns != nil {
+				b.OnRuns(r.Count, r.Status, r.Fuel, r.Duration)
+			}
+		}
+		s.counters.CPU.Add(int64(took - waited))
+		s.account.Add(env.Started, env.Source, b.runs)
+	}
+	b.open, b.alone, b.count, b.runs, b.elapsed = false, false, 0, b.runs[:0], b.elapsed+took
+	return took
+}

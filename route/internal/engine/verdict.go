@@ -1,0 +1,64 @@
+package engine
+
+import (
+	"encoding/base64"
+
+	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/value"
+)
+
+// Action is what a run asks to have done with its connection.
+type Action uint8
+
+// The actions.
+const (
+	Continue Action = iota
+	Close
+	Unknown // a word that means nothing
+)
+
+// Action returns the verdict @tcp.res.action.
+func (m *Machine) Action() Action {
+	switch v := m.Env.Slot(envelope.Action); {
+	case v.IsNull(), v.Is(""):
+		return Continue
+	case v.Is("close"):
+		return Close
+	}
+	return Unknown
+}
+
+// AppendWritten appends the bytes that the rules chose to reply with, and reports
+// whether they chose any. It fails for @tcp.res.write that is not base64.
+func (m *Machine) AppendWritten(dst []byte) (_ []byte, chosen bool, err error) {
+	write := m.Env.Slot(envelope.Write)
+	if write.IsNull() {
+		return dst, false, nil
+	}
+	if plain, ok := write.Decoded(); ok {
+		return append(dst, plain.Bytes()...), true, nil
+	}
+	out, err := base64.StdEncoding.AppendDecode(dst, m.Env.Arena.TextOf(write))
+	if err != nil {
+		return dst, true, err
+	}
+	return out, true, nil
+}
+
+// Withdraw replaces the reply of a run whose verdict was refused, since that reply may
+// promise what was not done. A verdict to close stands, and a connect run gets one.
+func (m *Machine) Withdraw(why error) {
+	reply := value.Heap.With(value.Value{}, errorMessagePath, value.NewString(why.Error()))
+	if m.Trace != nil {
+		m.Trace.Refusal = why.Error()
+	}
+	closes := m.Action() == Close || m.Env.Connect
+	m.Env.Replace(reply)
+	if m.Env.Connect {
+		m.Env.MergeOne(envelope.Write, value.NewString(reply.Text()+"\n").Base64())
+	}
+	if closes {
+		m.Env.MergeOne(envelope.Action, value.NewString("close"))
+	}
+	m.Status = Failed
+}

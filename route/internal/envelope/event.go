@@ -1,0 +1,158 @@
+package envelope
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/txco/txco/route/internal/value"
+)
+
+// Event is what a run starts from.
+type Event struct {
+	Conn     *Conn
+	Started  Instant
+	Seq      uint64      // numbers the run among its connection's
+	Source   string      // "tcp", or a handler's name
+	Connect  bool        // whether this is the connect run
+	First    bool        // whether Body is the start of the client's stream
+	Body     []byte      // borrowed for the run
+	Handler  value.Value // the handler's own facts, under Source
+	State    value.Value
+	Proposal value.Value // the route that detection found, for the boot stack
+}
+
+// Progress is what a run learns as it goes.
+type Progress struct {
+	// The engine keeps these up to date.
+	TTL  int64 // negative for no limit
+	Fuel int64
+
+	scanned bool        // whether the line has been parsed
+	parsed  value.Value // and what that gave
+
+	// Most runs leave the rest alone, and those that do not set unusual.
+	unusual   bool
+	failure   value.Value
+	parseErr  error
+	notJSON   error
+	unstamped bool
+}
+
+// Unusual reports whether the run may have a Failure, or found that its line is NotJSON.
+func (p *Progress) Unusual() bool { return p.unusual }
+
+// Failure returns @error.
+func (p *Progress) Failure() value.Value { return p.failure }
+
+// Fail sets @error.
+func (p *Progress) Fail(failure value.Value) { p.failure, p.unusual = failure, true }
+
+// NotJSON returns why a rule that read @client.json found none, or nil.
+func (p *Progress) NotJSON() error { return p.notJSON }
+
+const byteOrderMark = "\ufeff"
+
+func trimMark(line []byte) []byte {
+	if len(line) >= len(byteOrderMark) && string(line[:len(byteOrderMark)]) == byteOrderMark {
+		return line[len(byteOrderMark):]
+	}
+	return line
+}
+
+func trimLineEnd(line []byte) []byte {
+	for _, c := range [...]byte{'\n', '\r'} {
+		if len(line) == 0 || line[len(line)-1] != c {
+			break
+		}
+		line = line[:len(line)-1]
+	}
+	return line
+}
+
+// JSONText returns what @client.json is parsed from. Any line may begin with a
+// byte-order mark, as one does where two files were joined.
+func (e *Event) JSONText() []byte { return trimMark(e.Body) }
+
+// ParseJSON parses text, remembering the result if that is the line, so that the line
+// is parsed once however many rules ask.
+func (e *Envelope) ParseJSON(text []byte) (value.Value, error) {
+	line := e.JSONText()
+	if len(text) < len(line) {
+		line = trimLineEnd(line)
+	}
+	if len(text) == 0 || !bytes.Equal(text, line) {
+		return e.Arena.Parse(text)
+	}
+	v := e.parseLine(line)
+	return v, e.parseErr
+}
+
+func (e *Envelope) parseLine(line []byte) value.Value {
+	if e.scanned {
+		return e.parsed
+	}
+	e.Arena.Work(len(line))
+	v, err := e.Arena.Parse(line)
+	e.scanned, e.parsed = true, v
+	if err != nil {
+		e.parseErr, e.unusual = err, true
+	}
+	return v
+}
+
+func (e *Envelope) json() value.Value {
+	if len(e.Body) == 0 {
+		return value.Value{}
+	}
+	v := e.parseLine(e.JSONText())
+	if !v.Exists() && e.Arena.Err() == nil {
+		e.notJSON = e.parseErr
+	}
+	return v
+}
+
+func (e *Envelope) body() value.Value {
+	if len(e.Body) == 0 {
+		return value.Value{}
+	}
+	return e.Arena.Borrow(e.Body).Base64()
+}
+
+func (e *Envelope) text() value.Value {
+	if len(e.Body) == 0 {
+		return value.Value{}
+	}
+	text := trimLineEnd(e.Body)
+	if e.First {
+		text = trimMark(text)
+	}
+	return e.Arena.Borrow(text)
+}
+
+func (e *Envelope) phase() value.Value {
+	switch {
+	case e.Connect:
+		return value.NewString("connect")
+	case e.Source == "tcp":
+		return value.NewString("line")
+	}
+	return value.Value{}
+}
+
+func (e *Envelope) ttl() value.Value {
+	if e.TTL < 0 {
+		return value.Value{}
+	}
+	return value.NewInt(e.TTL)
+}
+
+func (e *Envelope) timestamp() value.Value {
+	if e.unstamped {
+		return value.Value{}
+	}
+	return e.Arena.String(e.Started.Time().UTC().AppendFormat(e.Arena.Buffer(32), time.RFC3339))
+}
+
+func (e *Envelope) runID() value.Value {
+	return e.Arena.String(AppendRunID(e.Arena.Buffer(64), e.Conn.ID, e.Seq))
+}

@@ -1,0 +1,185 @@
+// Package resolve owns what the names in a rule mean. It binds each path of a syntax
+// tree to a slot or a fact, finds the op that the rule calls, and reports the names
+// that mean nothing.
+package resolve
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/value"
+)
+
+// Stack is what the rules of one stack are resolved against.
+type Stack struct {
+	Guard     envelope.Guard
+	Layout    *envelope.Layout // gains the keys that the rules name
+	Ops       map[string]*Op   // by Name
+	Functions []string         // sorted
+}
+
+// Rule is what a rule needs beyond the bindings in its tree.
+type Rule struct {
+	Op *Op // nil if it has no EXEC
+	// Outputs are the slots that its output goes to, and Views the top-level keys that
+	// it changes in its private view. A syntax.Binding counts from 1 in them.
+	Outputs []*envelope.Key
+	Views   []string
+	syntax.Findings
+}
+
+type resolver struct {
+	*Stack
+	Rule
+	views   map[string]int
+	outputs map[*envelope.Key]int
+	private []value.Path // the "@" paths that the rule sets in its view alone
+}
+
+// TTL is the one fact that EMIT may write to.
+var TTL = envelope.At("ttl")
+
+// Resolve binds the paths of a rule that lies at a stage, such as "shop/100".
+func (s *Stack) Resolve(tree *syntax.Rule, stage string) Rule {
+	r := &resolver{Stack: s, views: map[string]int{}, outputs: map[*envelope.Key]int{}}
+	for test := range syntax.Tests(tree.When) { // before there is a view
+		r.read(test.Left)
+		r.expr(test.Right)
+	}
+
+	after := slices.Concat(tree.SetAfter...)
+	var outputs []*syntax.Path
+	for _, a := range tree.Set {
+		r.shadow(a.Target)
+	}
+	for _, pick := range tree.Picks() {
+		r.shadow(pick.Target)
+		// A fact selected under its own name is for the op alone, and no mistake.
+		if pick.Target != pick.Source || s.Guard.Allows(pick.Target.Keys) {
+			outputs = append(outputs, pick.Target)
+		}
+	}
+	for _, a := range after {
+		if r.allows(a.Target) {
+			r.shadow(a.Target)
+		}
+	}
+	for _, a := range tree.Emit {
+		if !slices.Equal(a.Target.Keys, TTL) {
+			outputs = append(outputs, a.Target)
+		}
+	}
+	r.write(slices.DeleteFunc(outputs, func(p *syntax.Path) bool { return !r.allows(p) }))
+
+	for _, a := range slices.Concat(tree.Set, after) {
+		r.bind(a.Target) // SET reads its target, to see if it is missing
+	}
+	for _, a := range slices.Concat(tree.Set, tree.With, tree.Emit, after) {
+		r.expr(a.Value)
+	}
+	for _, pick := range tree.Picks() {
+		r.read(pick.Source)
+		r.expr(pick.Default)
+	}
+	r.exec(tree, stage)
+	return r.Rule
+}
+
+// shadow notes a path that the rule writes in its view.
+func (r *resolver) shadow(p *syntax.Path) {
+	if r.views[p.Keys[0]] == 0 {
+		r.Views = append(r.Views, p.Keys[0])
+		r.views[p.Keys[0]] = len(r.Views)
+	}
+	if p.View = r.views[p.Keys[0]]; !r.Guard.Allows(p.Keys) {
+		r.private = append(r.private, p.Keys)
+	}
+}
+
+// allows warns of a write that cannot reach the envelope.
+func (r *resolver) allows(p *syntax.Path) bool {
+	if r.Guard.Allows(p.Keys) {
+		return true
+	}
+	hint := syntax.Suggest("@", strings.Join(p.Keys[1:], "."), verdictNames)
+	if p.Keys.HasPrefix(statePath) {
+		hint = "; write to @tcp.res.state to change it"
+	}
+	r.Warnf(p.Pos, "%s is read-only, so this write is dropped%s", envelope.FormatPath(p.Keys), hint)
+	return false
+}
+
+// write binds the paths of the rule's output.
+func (r *resolver) write(paths []*syntax.Path) {
+	// One path under "@" may hold another, so either each has a slot or they share one.
+	shared := slices.ContainsFunc(paths, func(p *syntax.Path) bool {
+		key, _ := r.Layout.Locate(p.Keys)
+		return key == envelope.Rest
+	})
+	for _, p := range paths {
+		key, rest := r.Layout.Locate(p.Keys)
+		if shared && p.Keys[0] == envelope.Reserved {
+			key, rest = envelope.Rest, p.Keys[1:]
+		}
+		if r.outputs[key] == 0 {
+			r.Outputs = append(r.Outputs, key)
+			r.outputs[key] = len(r.Outputs)
+		}
+		p.Output, p.InOutput = r.outputs[key], rest
+	}
+}
+
+// expr resolves a value, which may be nil.
+func (r *resolver) expr(e syntax.Expr) {
+	switch e := e.(type) {
+	case *syntax.Path:
+		r.read(e)
+	case *syntax.Call:
+		if _, known := slices.BinarySearch(r.Functions, e.Name); !known {
+			r.Errorf(e.Pos, "unknown function &%.64s%s", e.Name, syntax.Suggest("&", e.Name, r.Functions))
+		}
+		for _, arg := range e.Args {
+			r.expr(arg)
+		}
+	}
+}
+
+func (r *resolver) bind(p *syntax.Path) {
+	p.Ref, p.View = r.Layout.Ref(p.Keys, r.Guard), r.views[p.Keys[0]]
+}
+
+// read binds a path that is read, and warns of an "@" field that looks misspelt.
+func (r *resolver) read(p *syntax.Path) {
+	r.bind(p)
+	if p.Keys[0] != envelope.Reserved || len(p.Keys) == 1 || r.Full() || r.isField(p.Keys) {
+		return
+	}
+	for end := 2; end <= min(len(p.Keys), 4); end++ {
+		if hint := syntax.Suggest("@", strings.Join(p.Keys[1:end], "."), fieldNames); hint != "" && !r.isField(p.Keys[:end]) {
+			r.Warnf(p.Pos, "nothing sets %s%s", envelope.FormatPath(p.Keys[:end]), hint)
+			return
+		}
+	}
+}
+
+var (
+	statePath = envelope.At("tcp.state")
+
+	fieldNames, verdictNames []string
+	fieldPaths               []value.Path
+)
+
+func init() {
+	for _, f := range envelope.Fields {
+		fieldNames, fieldPaths = append(fieldNames, f.Name), append(fieldPaths, f.Path())
+		if f.Verdict && !f.Boot {
+			verdictNames = append(verdictNames, f.Name)
+		}
+	}
+}
+
+func (r *resolver) isField(path value.Path) bool {
+	return slices.Contains(r.Guard.Handlers, path[1]) || path.Related(fieldPaths) || path.Related(r.private)
+}

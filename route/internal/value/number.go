@@ -1,0 +1,230 @@
+package value
+
+import (
+	"cmp"
+	"math"
+	"math/big"
+	"strconv"
+	"strings"
+)
+
+// A number is an Int if it is whole and fits an int64. Any other is a Float, which
+// keeps its digits beside the nearest float64 if that would not give them back. A
+// whole number with such digits is long. It compares exactly, while a fraction
+// compares as its float64 does.
+
+// NewInt returns a whole number.
+func NewInt(n int64) Value { return Value{bits: uint64(n), node: &intNode} }
+
+// NewFloat returns the finite number f. A whole f that a float64 holds exactly
+// becomes an Int, so that 1.0 is 1.
+func NewFloat(f float64) Value {
+	bits := math.Float64bits(f)
+	if n := int64(f); math.Float64bits(float64(n)) == bits && -1<<53 <= n && n <= 1<<53 { // which -0 fails
+		return NewInt(n)
+	}
+	return Value{bits: bits, node: &floatNode}
+}
+
+// NewBig returns a whole number of any size.
+func NewBig(n *big.Int) Value {
+	if n.IsInt64() {
+		return NewInt(n.Int64())
+	}
+	v, _ := ParseNumber(n.String())
+	return v
+}
+
+// IsNumber reports whether v is an Int or a Float.
+func (v Value) IsNumber() bool { return v.node == &intNode || v.node == &floatNode }
+
+// Int returns v if it is an Int, and whether it is.
+func (v Value) Int() (int64, bool) { return int64(v.bits), v.node == &intNode }
+
+// IsLong reports whether v is a whole number beyond int64 that has all its digits.
+func (v Value) IsLong() bool {
+	return v.node == &floatNode && v.text != "" && !strings.ContainsAny(v.text, ".e")
+}
+
+// Big returns a number that is long, or else Whole.
+func (v Value) Big() *big.Int {
+	if !v.IsLong() {
+		n, _ := v.Whole()
+		return big.NewInt(n)
+	}
+	n, _ := new(big.Int).SetString(v.text, 10)
+	return n
+}
+
+// Whole returns the number v as an int64, if it is one.
+func (v Value) Whole() (int64, bool) {
+	switch v.node {
+	case &intNode:
+		return int64(v.bits), true
+	case &floatNode:
+		if f := v.Float(); f == math.Trunc(f) && math.Abs(f) < 1<<63 {
+			return int64(f), true
+		}
+	}
+	return 0, false
+}
+
+// Float returns the float64 that is nearest to the number v.
+func (v Value) Float() float64 {
+	if v.node == &intNode {
+		return float64(int64(v.bits))
+	}
+	return math.Float64frombits(v.bits)
+}
+
+// Number returns the number that v is or spells, and whether there is one.
+func (v Value) Number() (Value, bool) {
+	if v.IsString() {
+		return ParseNumber(v.str())
+	}
+	return v, v.IsNumber()
+}
+
+// Numeric returns v as a comparison with a number reads it: a bool is 1 or 0,
+// and whatever is no number and spells none is 0.
+func (v Value) Numeric() Value {
+	if n, ok := v.Number(); ok {
+		return n
+	}
+	if v.node == &boolNode {
+		return NewInt(int64(v.bits))
+	}
+	return NewInt(0)
+}
+
+// ParseNumber reads a decimal number, such as "007", "+.5" or "1e3". Only one that
+// is all digits may be beyond a float64.
+func ParseNumber(s string) (Value, bool) {
+	// Most numbers are a few digits and perhaps a point. Those and their power of
+	// ten are exact in a float64, so one division rounds correctly.
+	if len(s) == 0 || len(s) >= len(powersOfTen) {
+		return parseAnyNumber(s)
+	}
+	digits, i := addDigits(0, s, 0)
+	switch {
+	case i == len(s):
+		return NewInt(digits), true
+	case s[i] == '.' && i > 0:
+		if digits, end := addDigits(digits, s, i+1); end == len(s) {
+			return NewFloat(float64(digits) / powersOfTen[end-i-1]), true
+		}
+	case s[0] == '-' && len(s) > 1 && isDigit(s[1]):
+		if n, ok := ParseNumber(s[1:]); ok && n.text == "" && n.Float() > 0 && n.Float() < 1<<53 {
+			return NewFloat(-n.Float()), true
+		}
+	}
+	return parseAnyNumber(s)
+}
+
+// addDigits appends to n the digits of s from i on, and returns where they end.
+func addDigits(n int64, s string, i int) (int64, int) {
+	for ; uint(i) < uint(len(s)) && isDigit(s[i]); i++ {
+		n = n*10 + int64(s[i]-'0')
+	}
+	return n, i
+}
+
+var powersOfTen = [...]float64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15}
+
+func isDigit(c byte) bool { return c-'0' <= 9 }
+
+func parseAnyNumber(s string) (Value, bool) {
+	if strings.Trim(s, "0123456789+-.eE") != "" { // strconv would also take hex, "Inf" and "NaN"
+		return Value{}, false
+	}
+	whole := !strings.ContainsAny(s, ".eE")
+	if whole && s != "-0" && len(s) <= len("-9223372036854775808") {
+		if n, err := strconv.ParseInt(s, 10, 64); err == nil {
+			return NewInt(n), true
+		}
+	}
+	f, err := strconv.ParseFloat(s, 64)
+	if err != nil && (!whole || !math.IsInf(f, 0)) {
+		return Value{}, false
+	}
+	f = max(-math.MaxFloat64, min(f, math.MaxFloat64))
+	written := decimalOf(s)
+	if written.digits == "" || !whole && written == NewFloat(f).decimal() {
+		return NewFloat(f), true
+	}
+	text := written.String()
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return NewInt(n), true
+	}
+	return Value{text, math.Float64bits(f), &floatNode}, true
+}
+
+// decimal is a number in a form that no other spelling shares: 0.digits times ten to
+// the power of point. Zero has no digits.
+type decimal struct {
+	negative bool
+	digits   string // with no 0 at either end
+	point    int
+}
+
+func decimalOf(s string) decimal {
+	mantissa, exponent, _ := strings.Cut(strings.ToLower(strings.TrimLeft(s, "+-")), "e")
+	whole, fraction, _ := strings.Cut(mantissa, ".")
+	power, _ := strconv.ParseInt(exponent, 10, 32) // which is clamped, or 0 for none
+	digits := strings.TrimLeft(whole+fraction, "0")
+	if digits == "" {
+		return decimal{}
+	}
+	return decimal{s[0] == '-', strings.TrimRight(digits, "0"), len(digits) - len(fraction) + int(power)}
+}
+
+func (v Value) decimal() decimal { return decimalOf(string(v.AppendJSON(nil))) }
+
+// String returns d as JSON, in new memory.
+func (d decimal) String() string {
+	const mostZeros = 30
+	var text string
+	switch {
+	case d.point >= len(d.digits):
+		text = d.digits + strings.Repeat("0", d.point-len(d.digits))
+	case d.point > 0:
+		text = d.digits[:d.point] + "." + d.digits[d.point:]
+	case d.point > -mostZeros:
+		text = "0." + strings.Repeat("0", -d.point) + d.digits
+	default:
+		text = "0." + d.digits + "e" + strconv.Itoa(d.point)
+	}
+	if d.negative {
+		return "-" + text
+	}
+	return strings.Clone(text)
+}
+
+// CompareNumbers orders two numbers, and rounds no whole one to do so.
+func CompareNumbers(a, b Value) int {
+	aInt, bInt := a.node == &intNode, b.node == &intNode
+	if aInt && bInt {
+		return cmp.Compare(int64(a.bits), int64(b.bits))
+	}
+	// Rounding may make two numbers equal, but never puts them out of order.
+	switch order := cmp.Compare(a.Float(), b.Float()); {
+	case order != 0:
+		return order
+	case a.IsLong() || b.IsLong():
+		x, y := a.decimal(), b.decimal()
+		return cmp.Or(cmp.Compare(x.point, y.point), strings.Compare(x.digits, y.digits)) * cmp.Compare(a.Float(), 0)
+	case aInt:
+		return compareWhole(int64(a.bits), b.Float())
+	case bInt:
+		return -compareWhole(int64(b.bits), a.Float())
+	}
+	return 0
+}
+
+// compareWhole orders n and the float64 that it rounds to.
+func compareWhole(n int64, f float64) int {
+	if f == 1<<63 {
+		return -1
+	}
+	return cmp.Compare(n, int64(f))
+}
