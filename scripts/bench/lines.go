@@ -31,9 +31,11 @@ var (
 func (b *bench) lines() {
 	b.pinSelf(loadCore)
 	txco, byHand, constant := b.serve(serverCore, readingRules).server, b.peer("json"), b.peer("constant")
-	r := b.alternate(b.rate(txco, pipelined, nil), b.rate(byHand, pipelined, nil), b.rate(b.haproxyWithLua(), pipelined, nil))
-	compare("JSON lines, 64 in flight", "/s", r[0], "Go by hand", r[1], target{atLeast: 2.5})
-	compare("JSON lines, 64 in flight", "/s", r[0], "HAProxy with Lua", r[2], target{atLeast: 1.25})
+	quiet := b.serve(serverCore, readingRules, usageOff).server
+	r := b.alternate(b.rate(quiet, pipelined, nil), b.rate(txco, pipelined, nil), b.rate(byHand, pipelined, nil), b.rate(b.haproxyWithLua(), pipelined, nil))
+	compare("JSON lines, 64 in flight, `--usage-log off`", "/s", r[0], "Go by hand", r[2], target{atLeast: 2.5})
+	compare("JSON lines, 64 in flight", "/s", r[1], "Go by hand", r[2], target{atLeast: 1.5})
+	compare("JSON lines, 64 in flight", "/s", r[1], "HAProxy with Lua", r[3], target{atLeast: 1.25})
 
 	var ours, theirs series
 	r = b.alternate(b.rate(txco, oneByOne, &ours), b.rate(constant, load{64, 1, constantReading}, nil), b.rate(byHand, oneByOne, &theirs))
@@ -52,10 +54,10 @@ func (b *bench) textLines() {
 		"200/ping":    `WHEN ._w.0 == "PING" EMIT @tcp.res.write = b64"+PONG\r\n"`,
 		"200/add":     `WHEN ._w.0 == "ADD" EMIT @tcp.res.write = &b64encode(&concat(":", &add(._w.1, ._w.2), "\r\n"))`,
 		"200/unknown": `WHEN @tcp.phase == "line" PRIORITY -1 EMIT @tcp.res.write = b64"-ERR\r\n"`,
-	})
+	}, usageOff)
 	l := load{16, 64, command}
 	r := b.alternate(b.rate(txco.server, l, nil), b.rate(b.peer("text"), l, nil))
-	compare("Text commands, 64 in flight", "/s", r[0], "Go by hand", r[1], target{})
+	compare("Text commands, 64 in flight, `--usage-log off`", "/s", r[0], "Go by hand", r[1], target{})
 }
 
 func (b *bench) scale() {

@@ -152,11 +152,13 @@ func (b *bench) serve(cores string, rules map[string]string, flags ...string) *n
 		b.txco, "serve", "--data-dir", n.dataDir, "--ingress-listeners", "plain=t/_tcp",
 		"--tcp-listen-addrs", "tls=" + n.tlsAddr + ";self-signed,plain=" + addr,
 	}, flags)...)
-	n.logsUsage = true
+	n.logsUsage = !slices.Contains(flags, usageOff)
 	b.apply(n, "t/_tcp", rules)
 	b.control(n, "hostnames", "add", "t.localhost", "--stack", "t")
 	return n
 }
+
+const usageOff = "--usage-log=off"
 
 func (b *bench) control(n *node, args ...string) {
 	b.command(b.txco, append(args, "--data-dir", n.dataDir)...)

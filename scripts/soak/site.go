@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -56,13 +57,18 @@ func (s *soak) open(ctx context.Context) (err error) {
 	if s.node, err = s.start(ctx, "node", []string{"ready", "connected"}, s.ledger.hear, s.nodeArgs(hostURL)...); err != nil {
 		return err
 	}
-	certificate, err := tls.LoadX509KeyPair(filepath.Join(s.dataDir(), "tls", "self-signed.pem"), filepath.Join(s.dataDir(), "tls", "self-signed.key"))
+	certFile := filepath.Join(s.dataDir(), "tls", "self-signed.pem")
+	certificate, err := tls.LoadX509KeyPair(certFile, filepath.Join(s.dataDir(), "tls", "self-signed.key"))
+	if err != nil {
+		return err
+	}
+	trusted, err := os.ReadFile(certFile)
 	if err != nil {
 		return err
 	}
 	s.certificate.Store(&certificate)
 	s.roots = x509.NewCertPool()
-	s.roots.AddCert(certificate.Leaf)
+	s.roots.AppendCertsFromPEM(trusted)
 	for _, t := range s.tenants {
 		if err := s.enrol(ctx, t); err != nil {
 			return err
