@@ -1,0 +1,185 @@
+// Package egress owns where a dial that a tenant can steer may go. It judges the
+// address that is actually dialled, so names, redirects and other spellings of an
+// address are all held to the same rule.
+package egress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+)
+
+// ErrDenied matches every refusal. The text of one names the flag to change, and
+// never the address, which a tenant may not have known.
+var ErrDenied = errors.New("refused by the egress policy")
+
+// Options configures a Policy. The zero value allows public addresses only.
+type Options struct {
+	// Open allows every address that is not denied.
+	Open bool
+	// Loopback allows this machine's loopback addresses.
+	Loopback bool
+	// Allow and Deny hold entries of the form [tenant=]CIDR[:port], separated by
+	// commas or white space. Deny wins.
+	Allow, Deny []string
+}
+
+// Policy is safe for concurrent use.
+type Policy struct {
+	open, loopback bool
+	allow, deny    []entry
+
+	mu  sync.RWMutex
+	own []netip.AddrPort
+}
+
+// New returns the Policy that options describe.
+func New(options Options) (*Policy, error) {
+	allow, allowErr := parseEntries(options.Allow)
+	deny, denyErr := parseEntries(options.Deny)
+	if err := errors.Join(allowErr, denyErr); err != nil {
+		return nil, err
+	}
+	return &Policy{open: options.Open, loopback: options.Loopback, allow: allow, deny: deny}, nil
+}
+
+// Reserve refuses, whatever else is allowed, an address that this node listens on.
+// Otherwise a tenant could loop, or forge an edge's header.
+func (p *Policy) Reserve(own netip.AddrPort) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.own = append(p.own, netip.AddrPortFrom(plain(own.Addr()), own.Port()))
+}
+
+// Check returns why tenant may not connect to an address, or nil.
+func (p *Policy) Check(tenant string, to netip.AddrPort) error {
+	addr := plain(to.Addr())
+	listed := func(e entry) bool {
+		return (e.tenant == "" || e.tenant == tenant) && (e.port == 0 || e.port == to.Port()) &&
+			(e.network.Contains(addr) || e.network.Contains(translated(addr)))
+	}
+	switch {
+	case !addr.IsValid() || addr.IsUnspecified():
+		return fmt.Errorf("%w: the address is unspecified", ErrDenied)
+	case p.isOwn(addr, to.Port()):
+		return fmt.Errorf("%w: this node listens there", ErrDenied)
+	case slices.ContainsFunc(p.deny, listed):
+		return fmt.Errorf("%w: the address is in --egress-deny-cidrs", ErrDenied)
+	case p.open, p.loopback && addr.IsLoopback(), isPublic(addr), slices.ContainsFunc(p.allow, listed):
+		return nil
+	}
+	return fmt.Errorf("%w: the address is not public, and not in --egress-allow-cidrs", ErrDenied)
+}
+
+// Dial connects to host:port over TCP on a tenant's behalf.
+func (p *Policy) Dial(ctx context.Context, tenant, address string) (net.Conn, error) {
+	dialer := net.Dialer{Control: func(_, resolved string, _ syscall.RawConn) error {
+		to, _ := netip.ParseAddrPort(resolved) // Check refuses the zero address
+		return p.Check(tenant, to)
+	}}
+	return dialer.DialContext(ctx, "tcp", address)
+}
+
+func (p *Policy) isOwn(addr netip.Addr, port uint16) bool {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return slices.ContainsFunc(p.own, func(own netip.AddrPort) bool {
+		return own.Port() == port && (own.Addr() == addr || own.Addr().IsUnspecified() && isLocal(addr))
+	})
+}
+
+// isLocal reports whether addr may belong to this machine.
+func isLocal(addr netip.Addr) bool {
+	if addr.IsLoopback() {
+		return true
+	}
+	assigned, err := net.InterfaceAddrs()
+	return err != nil || slices.ContainsFunc(assigned, func(a net.Addr) bool {
+		network, ok := a.(*net.IPNet)
+		return ok && network.IP.Equal(addr.AsSlice())
+	})
+}
+
+func plain(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
+
+var (
+	nat64     = netip.MustParsePrefix("64:ff9b::/96")
+	sixToFour = netip.MustParsePrefix("2002::/16")
+
+	// notPublic is what net/netip takes for global unicast and is not.
+	notPublic = []netip.Prefix{
+		netip.MustParsePrefix("0.0.0.0/8"),
+		netip.MustParsePrefix("100.64.0.0/10"), // carrier-grade NAT
+		netip.MustParsePrefix("192.0.0.0/24"),
+		netip.MustParsePrefix("198.18.0.0/15"),
+		netip.MustParsePrefix("240.0.0.0/4"),
+		netip.MustParsePrefix("::/96"), // IPv4-compatible
+		netip.MustParsePrefix("64:ff9b:1::/48"),
+		netip.MustParsePrefix("fec0::/10"), // site-local
+	}
+)
+
+// translated returns the IPv4 address that a gateway would carry addr to, or
+// else addr.
+func translated(addr netip.Addr) netip.Addr {
+	switch bytes := addr.As16(); {
+	case nat64.Contains(addr):
+		return netip.AddrFrom4([4]byte(bytes[12:]))
+	case sixToFour.Contains(addr):
+		return netip.AddrFrom4([4]byte(bytes[2:6]))
+	}
+	return addr
+}
+
+func isPublic(addr netip.Addr) bool {
+	addr = translated(addr)
+	return addr.IsGlobalUnicast() && !addr.IsPrivate() &&
+		!slices.ContainsFunc(notPublic, func(n netip.Prefix) bool { return n.Contains(addr) })
+}
+
+type entry struct {
+	tenant  string // "" for all
+	network netip.Prefix
+	port    uint16 // 0 for all
+}
+
+func parseEntries(values []string) (entries []entry, _ error) {
+	for text := range strings.FieldsSeq(strings.ReplaceAll(strings.Join(values, " "), ",", " ")) {
+		e, ok := parseEntry(text)
+		if !ok {
+			return nil, fmt.Errorf("egress entry %q: write [tenant=]CIDR[:port], such as 10.1.0.0/16, acme=10.1.2.3/32:5432 or fd00::/8:443", text)
+		}
+		entries = append(entries, e)
+	}
+	return entries, nil
+}
+
+func parseEntry(text string) (e entry, ok bool) {
+	if tenant, rest, found := strings.Cut(text, "="); found {
+		if e.tenant, text = strings.ToLower(tenant), rest; tenant == "" {
+			return e, false
+		}
+	}
+	// A colon after the prefix length, a bracket or an IPv4 address starts the port.
+	if i := strings.LastIndexByte(text, ':'); i > 0 && (strings.ContainsAny(text[:i], "/]") || strings.Count(text, ":") == 1) {
+		port, err := strconv.ParseUint(text[i+1:], 10, 16)
+		if err != nil || port == 0 {
+			return e, false
+		}
+		e.port, text = uint16(port), text[:i]
+	}
+	text = strings.NewReplacer("[", "", "]", "").Replace(text)
+	if addr, err := netip.ParseAddr(text); err == nil {
+		e.network = netip.PrefixFrom(plain(addr), plain(addr).BitLen())
+	} else if e.network, err = netip.ParsePrefix(text); err == nil && e.network.Addr().Is4In6() {
+		e.network = netip.PrefixFrom(e.network.Addr().Unmap(), e.network.Bits()-96)
+	}
+	return e, e.network.IsValid()
+}

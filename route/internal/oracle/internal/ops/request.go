@@ -1,0 +1,221 @@
+package ops
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/txco/txco/route/internal/oracle/internal/txcl"
+	"github.com/txco/txco/route/internal/oracle/internal/value"
+)
+
+// request is an HTTP op as its rule describes it, less the values of its secrets.
+type request struct {
+	tenant, stack string
+	method        string
+	url           *url.URL
+	header        http.Header
+	body          value.Value // missing for none
+	form          bool
+	secrets       []secretUse
+}
+
+// secretUse is one place that a secret goes to: a header, or a path in the body.
+type secretUse struct {
+	name, before, after string
+	header              string
+	path                value.Path
+}
+
+// maxSecretUses bounds the secrets' options of one op.
+const maxSecretUses = 64
+
+func (o *Ops) describe(f *txcl.Frame) (r *request, err error) {
+	r = &request{
+		tenant: f.Facts().Conn.Tenant, stack: f.Rule.Scope.Stack.Name,
+		method: strings.ToUpper(cmp.Or(f.Options.Get("method").Text(), http.MethodPost)),
+		header: http.Header{"User-Agent": {o.UserAgent}},
+	}
+	target := f.Rule.Target
+	if option := f.Options.Get("url"); option.Exists() {
+		target = option.Text()
+	}
+	if !f.Facts().Budget.Take(3*len(target) + f.Options.Get("headers").Size()) {
+		return nil, value.ErrMemory
+	}
+	if r.url, err = url.Parse(escapeUnsafe(target)); err != nil || r.url.Scheme != "http" && r.url.Scheme != "https" || r.url.Hostname() == "" {
+		return nil, errors.New("the URL is not an http:// or https:// one")
+	}
+	if !httpguts.ValidHeaderFieldName(r.method) || r.method == http.MethodConnect {
+		return nil, errors.New("the method is not one such as GET or POST")
+	}
+	if r.method == http.MethodPost || r.method == http.MethodPut || r.method == http.MethodPatch {
+		if err := r.describeBody(f); err != nil {
+			return nil, err
+		}
+	}
+	for _, m := range f.Options.Get("headers").Members() {
+		if m.Value.IsNull() {
+			continue
+		}
+		if err := setHeader(r.header, m.Key, m.Value.Text()); err != nil {
+			return nil, err
+		}
+	}
+	secrets := f.Options.Get("secrets")
+	for _, m := range secrets.Get("headers").Members() {
+		if err := r.useSecret(m.Value, secretUse{header: m.Key}); err != nil {
+			return nil, err
+		}
+	}
+	if r.body.Exists() && secrets.Get("body").Exists() {
+		if r.body.Kind() != value.Object {
+			return nil, errors.New("secrets.body needs a body that is an object")
+		}
+		err = r.useBodySecrets(secrets.Get("body"), nil)
+	}
+	return r, err
+}
+
+// escapeUnsafe percent-encodes what would otherwise end a URL on the request line.
+func escapeUnsafe(s string) string {
+	var out strings.Builder
+	for i := range len(s) {
+		if c := s[i]; c <= ' ' || c >= 0x7f {
+			fmt.Fprintf(&out, "%%%02X", c)
+		} else {
+			out.WriteByte(c)
+		}
+	}
+	return out.String()
+}
+
+func setHeader(h http.Header, name, text string) error {
+	if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(text) {
+		return fmt.Errorf("the header %.60q has a line break or another character that HTTP does not allow", name)
+	}
+	h.Set(name, text)
+	return nil
+}
+
+func (r *request) describeBody(f *txcl.Frame) error {
+	switch strings.ToLower(f.Options.Get("body_encoding").Text()) {
+	case "", "json":
+		r.header.Set("Content-Type", "application/json")
+	case "urlencoded", "form":
+		r.form = true
+		r.header.Set("Content-Type", "application/x-www-form-urlencoded")
+	default:
+		return errors.New(`body_encoding must be "json", "urlencoded" or "form"`)
+	}
+	if path := pathOption(f, "body_path"); path == nil && f.Options.Get("body_path").Exists() {
+		return errNotAPath("body_path")
+	} else if path == nil {
+		r.body = f.Input()
+	} else if r.body = f.Lookup(path); !r.body.Exists() {
+		return errors.New("there is nothing at the path that body_path names")
+	}
+	if r.form && r.body.Kind() != value.Object {
+		return errors.New("a form needs an object")
+	}
+	if !f.Facts().Budget.Holds(r.body) {
+		return value.ErrMemory
+	}
+	return nil
+}
+
+func (r *request) useSecret(option value.Value, use secretUse) error {
+	format := "{}"
+	if given := option.Get("format"); given.Exists() {
+		format = given.Text()
+	}
+	use.name = option.Get("secret").Text()
+	use.before, use.after, _ = strings.Cut(format, "{}")
+	switch {
+	case use.name == "":
+		return errors.New(`a secret's option must end in .secret = "NAME"`)
+	case strings.Count(format, "{}") != 1:
+		return errors.New(`a secret's format must hold exactly one {}`)
+	case len(r.secrets) == maxSecretUses:
+		return fmt.Errorf("an op may use secrets in %d places", maxSecretUses)
+	}
+	r.secrets = append(r.secrets, use)
+	return nil
+}
+
+func (r *request) useBodySecrets(option value.Value, path value.Path) error {
+	if path != nil && (option.Kind() != value.Object || option.Get("secret").Kind() == value.String) {
+		return r.useSecret(option, secretUse{path: path})
+	}
+	for _, m := range option.Members() {
+		if err := r.useBodySecrets(m.Value, append(slices.Clip(path), m.Key)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// secretNames returns the distinct secrets that the request uses.
+func (r *request) secretNames() (names []string) {
+	for _, use := range r.secrets {
+		if !slices.Contains(names, use.name) {
+			names = append(names, use.name)
+		}
+	}
+	return names
+}
+
+// encode returns a body as it goes on the wire, or false if room does not allow it.
+func (r *request) encode(body value.Value, room *Allowance) ([]byte, bool) {
+	switch {
+	case !body.Exists():
+		return nil, true
+	case !room.take(body.Size()):
+		return nil, false
+	case !r.form:
+		return body.AppendJSON(nil), true
+	}
+	pairs := form{room: room}
+	for _, m := range body.Members() {
+		pairs.add(formEscape(m.Key), m.Value)
+	}
+	return pairs.text, !room.Exceeded()
+}
+
+// form flattens a value into pairs such as list[0][key]=text.
+type form struct {
+	text []byte
+	room *Allowance
+}
+
+func (f *form) add(name string, v value.Value) {
+	if !f.room.take(len(name)) { // a long name repeats for everything below it
+		return
+	}
+	switch v.Kind() {
+	case value.Object:
+		for _, m := range v.Members() {
+			f.add(name+"["+formEscape(m.Key)+"]", m.Value)
+		}
+	case value.Array:
+		i := 0
+		for item := range v.Items() {
+			f.add(name+"["+strconv.Itoa(i)+"]", item)
+			i++
+		}
+	default:
+		if len(f.text) > 0 {
+			f.text = append(f.text, '&')
+		}
+		f.text = fmt.Appendf(f.text, "%s=%s", name, formEscape(v.Text()))
+	}
+}
+
+func formEscape(s string) string { return strings.ReplaceAll(url.QueryEscape(s), "+", "%20") }

@@ -1,0 +1,105 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+)
+
+// historyLength is how many revisions a process may miss and still catch up by
+// reading only what has changed.
+const historyLength = 10000
+
+var errIncomplete = fmt.Errorf("%w: its tables lack rows or foreign keys; let the restore finish, or restore it whole from a backup", ErrUnavailable)
+
+// Position is one state of the routing. The zero Position comes before the first.
+type Position struct {
+	Revision int64
+	// stamp tells apart two states that got the same revision, as they do when a
+	// database is restored, or fails over to a replica that was behind.
+	stamp int64
+}
+
+func (p *Position) columns() []any { return []any{&p.Revision, &p.stamp} }
+
+// Update makes a change to the routing state, all of it or none. Changes happen
+// one at a time, whichever process makes them.
+func (s *Store) Update(ctx context.Context, change func(*Tx) error) error {
+	return s.transact(ctx, func(t *Tx) error {
+		if err := t.advance(ctx); err != nil {
+			return err
+		}
+		return change(t)
+	})
+}
+
+// advance takes the next revision, and with it the lock on the routing state.
+func (t *Tx) advance(ctx context.Context) (err error) {
+	if t.revision, err = t.number(ctx, `UPDATE routing SET revision = revision + 1 RETURNING revision`); err != nil {
+		return err
+	} else if t.revision == 0 {
+		return errIncomplete
+	}
+	if err := t.exec(ctx, `INSERT INTO history VALUES ($1, $2)`, t.revision, rand.Int64()); err != nil {
+		return err
+	}
+	if err := t.exec(ctx, `DELETE FROM history WHERE revision < $1`, t.revision-historyLength); err != nil {
+		return err
+	}
+	return t.dialect.announce(ctx, t)
+}
+
+// Changes is the routing state that has changed since some Position.
+type Changes struct {
+	Position Position
+	// Whole says that this is everything, and replaces what the caller has.
+	Whole     bool
+	Tenants   []Tenant
+	Stacks    []Deployment
+	Hostnames []Hostname // in the order that they changed, removed ones included
+}
+
+// Changes returns what has changed since a Position, or everything if that
+// Position is not in the database's past.
+func (s *Store) Changes(ctx context.Context, since Position) (c Changes, err error) {
+	r := Reader{q: s.routing, dialect: s.dialect}
+	// The position comes first: a change that slips in after it is read twice, not missed.
+	ends, err := s.ends(ctx, r, since)
+	if err != nil {
+		return c, err
+	} else if len(ends) == 0 {
+		return c, errIncomplete
+	}
+	if c.Position = ends[len(ends)-1]; c.Position == since {
+		return c, nil
+	}
+	if err := r.dialect.checkRestored(ctx, r); err != nil {
+		return c, err
+	}
+	if c.Whole = ends[0] != since; c.Whole {
+		since = Position{}
+	}
+	if c.Stacks, err = r.deployments(ctx, since.Revision); err != nil {
+		return c, err
+	}
+	if c.Hostnames, err = list[Hostname](ctx, r, selectHostnames+`WHERE revision > $1 ORDER BY revision`, since.Revision); err != nil {
+		return c, err
+	}
+	c.Tenants, err = list[Tenant](ctx, r, selectTenants+`WHERE revision > $1`, since.Revision)
+	return c, err
+}
+
+// ends returns the Positions of since's revision and of the newest one.
+func (s *Store) ends(ctx context.Context, r Reader, since Position) ([]Position, error) {
+	const query = `SELECT revision, stamp FROM history WHERE revision IN ($1, (SELECT revision FROM routing)) ORDER BY revision`
+	// One connection can fall silent while the monitor's is well. Giving up on it
+	// closes it, and a new one gets the time to dial past dead hosts.
+	if s.Shared() && s.routing.Stats().Idle > 0 {
+		brief, cancel := context.WithTimeout(ctx, answerTimeout)
+		defer cancel()
+		if ends, err := list[Position](brief, r, query, since.Revision); brief.Err() == nil {
+			return ends, err
+		}
+	}
+	return list[Position](ctx, r, query, since.Revision)
+}

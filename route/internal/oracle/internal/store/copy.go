@@ -1,0 +1,126 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// tables is every table with data, each after those that it refers to.
+var tables = []string{"routing", "history", "tenants", "versions", "stacks", "hostnames", "kv", "kv_sizes", "secrets", "tokens", "files"}
+
+// Bounds on one INSERT of a copy.
+const (
+	maxCopyArgs  = 500
+	maxCopyBytes = 4 << 20
+)
+
+// ErrNotEmpty reports that a copy would overwrite something.
+var ErrNotEmpty = errors.New("the database is not empty")
+
+// Fill makes an unused store a copy of another as it is at one moment, plus some
+// files. It copies everything or nothing, and returns the rows of each table.
+func (s *Store) Fill(ctx context.Context, source *Store, files []SealedFile) (copied map[string]int, err error) {
+	copied = map[string]int{}
+	err = s.Update(ctx, func(to *Tx) error {
+		if keys, err := to.number(ctx, `SELECT COUNT(*) FROM (SELECT 1 FROM kv LIMIT 1) one`); err != nil {
+			return err
+		} else if keys > 0 || to.revision != firstRevision+1 {
+			return ErrNotEmpty
+		}
+		if err := to.dialect.unhurry(ctx, to); err != nil {
+			return err
+		}
+		for _, table := range slices.Backward(tables) {
+			if err := to.exec(ctx, `DELETE FROM `+table); err != nil {
+				return err
+			}
+		}
+		if err := source.snapshot(ctx, func(from *Tx) (err error) {
+			// Another node may have added tables since this one started.
+			if _, err := from.schemaVersion(ctx, len(migrations)); err != nil {
+				return err
+			}
+			for _, table := range tables {
+				if copied[table], err = to.copyTable(ctx, from, table); err != nil {
+					return fmt.Errorf("copy the table %s: %w", table, err)
+				}
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+		for _, f := range files {
+			if err := to.saveFile(ctx, f); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return copied, err
+}
+
+func (t *Tx) copyTable(ctx context.Context, from *Tx, table string) (count int, err error) {
+	insert := `INSERT INTO ` + table + ` %s`
+	batch, size := t.values(), 0
+	if err := from.each(ctx, func(rows *sql.Rows) error {
+		row, rowSize, err := scanAny(rows)
+		if err != nil {
+			return err
+		}
+		batch.add(row...)
+		if count, size = count+1, size+rowSize; len(batch.args) >= maxCopyArgs || size >= maxCopyBytes {
+			err = t.execValues(ctx, insert, batch)
+			batch, size = t.values(), 0
+		}
+		return err
+	}, `SELECT * FROM `+table); err != nil {
+		return 0, err
+	}
+	return count, t.execValues(ctx, insert, batch)
+}
+
+// scanAny returns a row as arguments for either database, and the size of its text.
+func scanAny(rows *sql.Rows) (row []any, size int, err error) {
+	types, err := rows.ColumnTypes()
+	if err != nil {
+		return nil, 0, err
+	}
+	row = make([]any, len(types))
+	into := make([]any, len(row))
+	for i := range row {
+		into[i] = &row[i]
+	}
+	err = rows.Scan(into...)
+	for i, column := range row {
+		switch v := column.(type) {
+		case string:
+			size += len(v)
+		case []byte:
+			size += len(v)
+		case int64:
+			if strings.HasPrefix(types[i].DatabaseTypeName(), "BOOL") { // which SQLite keeps as a number
+				row[i] = v != 0
+			}
+		}
+	}
+	return row, size, err
+}
+
+// Backup writes the database, as it is at one moment, to a new SQLite store in dir.
+func (s *Store) Backup(ctx context.Context, dir string) error {
+	if !s.Shared() { // SQLite has a faster way
+		_, err := s.readers.ExecContext(ctx, `VACUUM INTO $1`, filepath.Join(dir, FileName))
+		return s.dialect.explain(ctx, err, false)
+	}
+	backup, err := OpenSQLite(ctx, dir)
+	if err != nil {
+		return err
+	}
+	_, err = backup.Fill(ctx, s, nil)
+	return errors.Join(err, backup.Close())
+}

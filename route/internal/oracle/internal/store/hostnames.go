@@ -1,0 +1,34 @@
+package store
+
+import "context"
+
+// Hostname is one tenant's claim on a name. At most one claim is verified.
+type Hostname struct {
+	Name, Tenant, Stack string
+	Verified            bool
+	Token               string
+	Removed             bool
+}
+
+func (h *Hostname) columns() []any {
+	return []any{&h.Name, &h.Tenant, &h.Stack, &h.Verified, &h.Token, &h.Removed}
+}
+
+const selectHostnames = `SELECT name, tenant, stack, verified, token, removed FROM hostnames `
+
+// Claims returns every tenant's claim on a name.
+func (r Reader) Claims(ctx context.Context, name string) ([]Hostname, error) {
+	return list[Hostname](ctx, r, selectHostnames+`WHERE name = $1 AND NOT removed`, name)
+}
+
+// Hostnames returns a tenant's claims, or with no tenant everyone's.
+func (r Reader) Hostnames(ctx context.Context, tenant string) ([]Hostname, error) {
+	return list[Hostname](ctx, r, selectHostnames+`WHERE $1 IN ('', tenant) AND NOT removed ORDER BY name, tenant`, tenant)
+}
+
+// SaveHostname creates, replaces or removes a claim.
+func (t *Tx) SaveHostname(ctx context.Context, h Hostname) error {
+	return t.exec(ctx, `INSERT INTO hostnames VALUES ($1, $2, $3, $4, $5, $6, $7)
+		ON CONFLICT (name, tenant) DO UPDATE SET stack = $3, verified = $4, token = $5, removed = $6, revision = $7`,
+		h.Name, h.Tenant, h.Stack, h.Verified && !h.Removed, h.Token, h.Removed, t.revision)
+}

@@ -1,0 +1,147 @@
+package store
+
+import (
+	"context"
+	"fmt"
+)
+
+// migrations[n] takes the schema from version n to n+1. One that has been
+// released never changes: add another.
+var migrations = []string{`
+CREATE TABLE routing (
+	revision BIGINT NOT NULL
+);
+INSERT INTO routing VALUES (1);
+
+CREATE TABLE tenants (
+	slug      TEXT PRIMARY KEY,
+	suspended BOOLEAN NOT NULL DEFAULT FALSE,
+	status    INTEGER NOT NULL DEFAULT 0,
+	reason    TEXT NOT NULL DEFAULT '',
+	rate      DOUBLE PRECISION NOT NULL DEFAULT 0,
+	burst     BIGINT NOT NULL DEFAULT 0,
+	max_conns BIGINT NOT NULL DEFAULT 0,
+	revision  BIGINT NOT NULL
+);
+CREATE INDEX tenants_by_revision ON tenants (revision);
+INSERT INTO tenants (slug, revision) VALUES ('default', 1);
+
+-- The boot stack has the tenant ''.
+CREATE TABLE versions (
+	tenant  TEXT NOT NULL,
+	stack   TEXT NOT NULL,
+	number  INTEGER NOT NULL,
+	digest  TEXT NOT NULL,
+	rules   INTEGER NOT NULL,
+	created BIGINT NOT NULL,
+	files   TEXT NOT NULL,
+	PRIMARY KEY (tenant, stack, number)
+);
+
+CREATE TABLE stacks (
+	tenant   TEXT NOT NULL,
+	name     TEXT NOT NULL,
+	version  INTEGER NOT NULL,
+	active   BOOLEAN NOT NULL,
+	updated  BIGINT NOT NULL,
+	revision BIGINT NOT NULL,
+	PRIMARY KEY (tenant, name),
+	FOREIGN KEY (tenant, name, version) REFERENCES versions (tenant, stack, number)
+);
+CREATE INDEX stacks_by_revision ON stacks (revision);
+
+-- A removed name keeps its row, so that the removal has a revision.
+CREATE TABLE hostnames (
+	name     TEXT NOT NULL,
+	tenant   TEXT NOT NULL REFERENCES tenants (slug),
+	stack    TEXT NOT NULL,
+	verified BOOLEAN NOT NULL,
+	token    TEXT NOT NULL,
+	removed  BOOLEAN NOT NULL,
+	revision BIGINT NOT NULL,
+	PRIMARY KEY (name, tenant)
+);
+CREATE UNIQUE INDEX hostnames_verified_once ON hostnames (name) WHERE verified;
+CREATE INDEX hostnames_by_revision ON hostnames (revision);
+`, `
+CREATE TABLE kv (
+	tenant    TEXT NOT NULL,
+	namespace BYTEA NOT NULL,
+	name      BYTEA NOT NULL,
+	value     TEXT NOT NULL,
+	expires   BIGINT NOT NULL,
+	PRIMARY KEY (tenant, namespace, name)
+);
+CREATE INDEX kv_by_expiry ON kv (expires) WHERE expires > 0;
+
+CREATE TABLE kv_sizes (
+	tenant TEXT PRIMARY KEY,
+	bytes  BIGINT NOT NULL DEFAULT 0
+);
+
+CREATE TABLE secrets (
+	tenant  TEXT NOT NULL,
+	stack   TEXT NOT NULL,
+	name    TEXT NOT NULL,
+	sealed  BYTEA NOT NULL,
+	updated BIGINT NOT NULL,
+	PRIMARY KEY (tenant, stack, name)
+);
+`, `
+CREATE TABLE tokens (
+	id      TEXT PRIMARY KEY,
+	tenant  TEXT NOT NULL REFERENCES tenants (slug),
+	hash    BYTEA NOT NULL,
+	created BIGINT NOT NULL
+);
+`, `
+CREATE TABLE history (
+	revision BIGINT PRIMARY KEY,
+	stamp    BIGINT NOT NULL
+);
+INSERT INTO history SELECT revision, 0 FROM routing;
+
+CREATE TABLE files (
+	name    TEXT PRIMARY KEY,
+	sealed  BYTEA NOT NULL,
+	updated BIGINT NOT NULL
+);
+`}
+
+// firstRevision is that of a new store.
+const firstRevision = 1
+
+// schemaVersion returns the version of the schema, unless it is above known.
+func (t *Tx) schemaVersion(ctx context.Context, known int) (int64, error) {
+	version, err := t.number(ctx, `SELECT COALESCE(MAX(version), 0) FROM migrations`)
+	if version > int64(known) {
+		err = fmt.Errorf("the store's schema is version %d, and this txco knows up to %d: upgrade txco", version, known)
+	}
+	return version, err
+}
+
+// migrate brings the schema up to date in one transaction.
+func (s *Store) migrate(ctx context.Context, steps []string) error {
+	return s.transact(ctx, func(t *Tx) error {
+		if err := t.dialect.lockSchema(ctx, t); err != nil {
+			return err
+		}
+		if err := t.exec(ctx, `CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY)`); err != nil {
+			return err
+		}
+		version, err := t.schemaVersion(ctx, len(steps))
+		if err != nil {
+			return err
+		}
+		for _, step := range steps[version:] {
+			version++
+			if err := t.exec(ctx, t.dialect.schema(step)); err != nil {
+				return fmt.Errorf("migrate to schema version %d: %w", version, err)
+			}
+			if err := t.exec(ctx, `INSERT INTO migrations VALUES ($1)`, version); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

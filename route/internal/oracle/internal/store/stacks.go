@@ -1,0 +1,125 @@
+package store
+
+import (
+	"context"
+	"database/sql/driver"
+	"encoding/json"
+	"fmt"
+)
+
+// Stack says which version of a stack is current. Times are Unix milliseconds.
+type Stack struct {
+	Tenant, Name string
+	Version      int
+	Active       bool
+	Updated      int64
+
+	// Of the current version. SaveStack ignores them.
+	Digest string
+	Rules  int
+}
+
+func (s *Stack) columns() []any {
+	return []any{&s.Tenant, &s.Name, &s.Version, &s.Active, &s.Updated, &s.Digest, &s.Rules}
+}
+
+const (
+	stackColumns = `SELECT s.tenant, s.name, s.version, s.active, s.updated, v.digest, v.rules`
+	fromStacks   = ` FROM stacks s JOIN versions v ON v.tenant = s.tenant AND v.stack = s.name AND v.number = s.version `
+)
+
+// Stack returns one stack.
+func (r Reader) Stack(ctx context.Context, tenant, name string) (Stack, error) {
+	return one[Stack](ctx, r, stackColumns+fromStacks+`WHERE s.tenant = $1 AND s.name = $2`, tenant, name)
+}
+
+// Stacks returns a tenant's stacks, or with no tenant everyone's.
+func (r Reader) Stacks(ctx context.Context, tenant string) ([]Stack, error) {
+	return list[Stack](ctx, r, stackColumns+fromStacks+`WHERE $1 IN ('', s.tenant) ORDER BY s.tenant, s.name`, tenant)
+}
+
+// SaveStack creates or replaces a stack.
+func (t *Tx) SaveStack(ctx context.Context, s Stack) error {
+	return t.exec(ctx, `INSERT INTO stacks VALUES ($1, $2, $3, $4, $5, $6)
+		ON CONFLICT (tenant, name) DO UPDATE SET version = $3, active = $4, updated = $5, revision = $6`,
+		s.Tenant, s.Name, s.Version, s.Active, s.Updated, t.revision)
+}
+
+// Deployment is a stack with the files of its current version.
+type Deployment struct {
+	Stack
+	Files Files
+}
+
+func (d *Deployment) columns() []any { return append(d.Stack.columns(), &d.Files) }
+
+func (r Reader) deployments(ctx context.Context, since int64) ([]Deployment, error) {
+	return list[Deployment](ctx, r, stackColumns+`, v.files`+fromStacks+`WHERE s.revision > $1`, since)
+}
+
+// File is a rule file, byte for byte as it was pushed.
+type File struct {
+	Path string `json:"path"`
+	Text []byte `json:"text"`
+}
+
+// Files is stored as one JSON array.
+type Files []File
+
+// Value implements driver.Valuer.
+func (f Files) Value() (driver.Value, error) {
+	text, err := json.Marshal(f)
+	return string(text), err
+}
+
+// Scan implements sql.Scanner.
+func (f *Files) Scan(column any) error {
+	text, ok := column.(string)
+	if !ok {
+		return fmt.Errorf("files are stored as %T, not text", column)
+	}
+	return json.Unmarshal([]byte(text), f)
+}
+
+// Version is one push of a stack. It never changes.
+type Version struct {
+	Number  int
+	Digest  string
+	Rules   int
+	Created int64
+}
+
+func (v *Version) columns() []any { return []any{&v.Number, &v.Digest, &v.Rules, &v.Created} }
+
+const selectVersions = `SELECT number, digest, rules, created FROM versions WHERE tenant = $1 AND stack = $2 `
+
+// Versions returns a stack's versions, oldest first.
+func (r Reader) Versions(ctx context.Context, tenant, stack string) ([]Version, error) {
+	return list[Version](ctx, r, selectVersions+`ORDER BY number`, tenant, stack)
+}
+
+// Version returns one version of a stack.
+func (r Reader) Version(ctx context.Context, tenant, stack string, number int) (Version, error) {
+	return one[Version](ctx, r, selectVersions+`AND number = CAST($3 AS BIGINT)`, tenant, stack, number)
+}
+
+// LatestVersion returns the version that was pushed last.
+func (r Reader) LatestVersion(ctx context.Context, tenant, stack string) (Version, error) {
+	return one[Version](ctx, r, selectVersions+`ORDER BY number DESC LIMIT 1`, tenant, stack)
+}
+
+type versionFiles struct{ Files Files }
+
+func (v *versionFiles) columns() []any { return []any{&v.Files} }
+
+// Files returns the files of one version.
+func (r Reader) Files(ctx context.Context, tenant, stack string, number int) (Files, error) {
+	v, err := one[versionFiles](ctx, r, `SELECT files FROM versions WHERE tenant = $1 AND stack = $2 AND number = $3`, tenant, stack, number)
+	return v.Files, err
+}
+
+// AddVersion stores a new version of a stack.
+func (t *Tx) AddVersion(ctx context.Context, tenant, stack string, v Version, files Files) error {
+	return t.exec(ctx, `INSERT INTO versions VALUES ($1, $2, $3, $4, $5, $6, $7)`,
+		tenant, stack, v.Number, v.Digest, v.Rules, v.Created, files)
+}

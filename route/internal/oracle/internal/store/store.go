@@ -1,0 +1,117 @@
+// Package store owns what outlives a process, in SQL that both SQLite and
+// PostgreSQL take. All that differs between them is in a dialect.
+//
+// Every change to the routing state raises one revision number and stamps the
+// rows that it touched. Changes reads the rows above a revision, which is how a
+// router both loads at boot and follows each change afterwards.
+//
+// Every write is part of a transaction, which database/sql never retries.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+)
+
+var (
+	// ErrNotFound reports that no row has the key asked for.
+	ErrNotFound = sql.ErrNoRows
+	// ErrUnavailable reports a failure that will pass by itself or by the operator's
+	// hand. Tenants may read it, so it says nothing of where the database is.
+	ErrUnavailable = errors.New("the store is unavailable")
+)
+
+// dialect is what differs between the databases.
+type dialect interface {
+	// schema rewrites a migration.
+	schema(ddl string) string
+	// placeholder appends the nth of a VALUES list, whose types the query does not imply.
+	placeholder(text []byte, n int, isBytes bool) []byte
+	// lockSchema keeps other processes from migrating until the transaction ends.
+	lockSchema(context.Context, *Tx) error
+	// announce tells other processes of a change, once the transaction commits.
+	announce(context.Context, *Tx) error
+	// unhurry lifts the time limits of a transaction that copies a whole store.
+	unhurry(context.Context, *Tx) error
+	// checkRestored fails while the routing's tables are being restored from a dump.
+	checkRestored(context.Context, Reader) error
+
+	// guard returns a context that also ends if the database stops answering.
+	guard(context.Context) (_ context.Context, release func())
+	// explain rewords an error of the driver's, met under a guarded context.
+	explain(ctx context.Context, err error, committing bool) error
+
+	close()
+}
+
+// Store is an open database.
+type Store struct {
+	Reader
+	writers, readers *sql.DB
+	routing          *sql.DB // for Changes, which must not queue behind rules' reads
+}
+
+// Close closes the database.
+func (s *Store) Close() error {
+	s.finisher.close()
+	s.dialect.close()
+	return errors.Join(s.routing.Close(), s.readers.Close(), s.writers.Close())
+}
+
+func limit(db *sql.DB, conns int) *sql.DB {
+	db.SetMaxOpenConns(conns)
+	db.SetMaxIdleConns(conns)
+	return db
+}
+
+// Reader has the queries that work both inside a transaction and outside one.
+type Reader struct {
+	q interface {
+		QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	}
+	dialect  dialect
+	finisher *finisher // nil if a read is to end with its context
+}
+
+// Tx is a transaction.
+type Tx struct {
+	Reader
+	tx       *sql.Tx
+	revision int64 // of a change to the routing state
+}
+
+func (s *Store) transact(ctx context.Context, work func(*Tx) error) error {
+	return s.transactOn(ctx, s.writers, &sql.TxOptions{}, work)
+}
+
+// snapshot lets work read the database as it is at one moment.
+func (s *Store) snapshot(ctx context.Context, work func(*Tx) error) error {
+	return s.transactOn(ctx, s.readers, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, func(t *Tx) error {
+		if err := t.dialect.unhurry(ctx, t); err != nil {
+			return err
+		}
+		return work(t)
+	})
+}
+
+func (s *Store) transactOn(ctx context.Context, db *sql.DB, options *sql.TxOptions, work func(*Tx) error) error {
+	ctx, release := s.dialect.guard(ctx)
+	defer release()
+	tx, err := db.BeginTx(ctx, options)
+	if err != nil {
+		return s.dialect.explain(ctx, err, false)
+	}
+	defer func() { _ = tx.Rollback() }() // does nothing after a commit
+	if err := work(&Tx{Reader: Reader{q: tx, dialect: s.dialect}, tx: tx}); err != nil || options.ReadOnly {
+		return err
+	}
+	return s.dialect.explain(ctx, tx.Commit(), true)
+}
+
+func (t *Tx) exec(ctx context.Context, query string, args ...any) error {
+	ctx, release := t.dialect.guard(ctx)
+	defer release()
+	_, err := t.tx.ExecContext(ctx, query, args...)
+	return t.dialect.explain(ctx, err, false)
+}

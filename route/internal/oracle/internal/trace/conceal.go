@@ -1,0 +1,162 @@
+package trace
+
+import (
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/txco/txco/route/internal/oracle/internal/envelope"
+	"github.com/txco/txco/route/internal/oracle/internal/txcl"
+	"github.com/txco/txco/route/internal/oracle/internal/value"
+)
+
+// A path that a rule names in redact or omit is concealed in the whole trace of
+// any run that visits its stack, whether or not that rule fires. What was found
+// there is also blotted out of any copy, and the line is left out unless it is
+// certain which part of it is meant.
+
+const (
+	maxShownBytes = 4 << 10 // of one value or line
+	maxTexts      = 256     // to blot out; with more, no value is shown
+)
+
+var (
+	jsonPath  = envelope.At("client.json")
+	linePaths = []value.Path{envelope.At("client.body"), envelope.At("client.text")}
+	tokenPath = envelope.At("ahp.token") // always redacted
+	writePath = envelope.At("tcp.res.write")
+)
+
+func (t *Run) heed(stack *txcl.Stack) {
+	if !slices.Contains(t.stacks, stack) {
+		t.stacks = append(t.stacks, stack)
+		t.hints.Join(stack.Hints)
+	}
+}
+
+// collect notes what read finds at the hinted paths.
+func (t *Run) collect(read func(value.Path) value.Value) {
+	for _, path := range t.hints.All() {
+		t.note(read(path))
+	}
+}
+
+func (t *Run) note(v value.Value) {
+	for item := range v.Items() {
+		t.note(item)
+	}
+	for _, m := range v.Members() {
+		t.note(m.Value)
+		t.note(value.NewString(m.Key))
+	}
+	// No more of a text than this is ever shown.
+	if (v.IsNumber() || v.Kind() == value.String) && len(t.texts) <= maxTexts {
+		if s := v.Text()[:min(len(v.Text()), maxShownBytes)]; !slices.Contains(t.texts, s) {
+			t.texts = append(t.texts, s)
+		}
+	}
+}
+
+// Conceal ends the record, and leaves in it only what may be shown.
+func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, reply value.Value) {
+	t.heed(stack)
+	if env.Query(tokenPath).Exists() {
+		t.hints.Redact = append(t.hints.Redact, tokenPath)
+	}
+	facts, hinted := env.Facts, t.hints.All()
+	t.Line, t.HasLine = facts.Line(), len(facts.Body) > 0
+	t.collect(env.Query)
+	if t.HasLine && len(hinted) > 0 {
+		t.concealLine(env.Query(jsonPath), hinted)
+	}
+	t.Line = shorten(t.Line)
+	mask := value.NewMask(t.texts)
+	t.Reply = t.show(mask, reply)
+	for _, scope := range t.Scopes {
+		for i := range scope.Rules {
+			r := &scope.Rules[i]
+			r.Wrote, r.Err = t.show(mask, r.Wrote), mask.Text(r.Err)
+			if r.Miss.Reads(tokenPath) { // it may name the right token
+				r.Miss.Test = "a test of " + envelope.FormatPath(tokenPath)
+			}
+			if len(hinted) > 0 {
+				r.Miss.Found = nil
+			}
+			for j := range r.Miss.Found {
+				r.Miss.Found[j].Value = fit(r.Miss.Found[j].Value)
+			}
+		}
+	}
+}
+
+func (t *Run) concealLine(parsed value.Value, hinted []value.Path) {
+	line := strings.TrimRight(t.Line, "\r\n")
+	t.Hidden = !parsed.Exists() || parsed.Size() > maxShownBytes || len(t.texts) > maxTexts
+	for _, path := range hinted {
+		if slices.ContainsFunc(linePaths, func(p value.Path) bool { return p.HasPrefix(path) }) { // all of it is meant
+			t.note(parsed)
+			for word := range strings.FieldsSeq(line[:min(len(line), 16*maxShownBytes)]) {
+				t.note(value.NewString(word))
+			}
+		}
+		t.note(parsed.At(path[len(path)-1:])) // a field tends to keep its name as it is copied
+		t.Hidden = t.Hidden || len(path) <= len(jsonPath) || !path.HasPrefix(jsonPath)
+	}
+	encoded := base64.StdEncoding.EncodeToString([]byte(t.Line[:min(len(t.Line), maxShownBytes)]))
+	if t.Line = ""; !t.Hidden {
+		shown := t.cover(value.Value{}.With(nil, jsonPath, parsed)).At(jsonPath)
+		t.Line = value.NewMask(t.texts).Apply(nil, shown).Text()
+	}
+	t.note(value.NewString(line))
+	t.note(value.NewString(encoded))
+}
+
+// cover applies the hints to a value that is shaped like the envelope.
+func (t *Run) cover(v value.Value) value.Value {
+	for _, path := range t.hints.Redact {
+		if v.At(path).Exists() {
+			v = v.With(nil, path, value.NewString(value.Redacted))
+		}
+	}
+	for _, path := range t.hints.Omit {
+		v = v.Without(nil, path)
+	}
+	return v
+}
+
+// show returns a value that is shaped like the envelope as a trace has it, with
+// @tcp.res.write decoded.
+func (t *Run) show(mask value.Mask, v value.Value) value.Value {
+	if !v.Exists() {
+		return v
+	}
+	members := slices.Clone(v.Members())
+	members = members[:min(len(members), maxTexts)]
+	for i := range members {
+		if members[i].Value = fit(members[i].Value); len(t.texts) > maxTexts {
+			members[i].Value = value.NewString(value.Redacted)
+		}
+	}
+	v = value.NewObject(members...)
+	if write := v.At(writePath); write.Kind() == value.String {
+		if decoded, err := base64.StdEncoding.DecodeString(write.Text()); err == nil {
+			v = v.With(nil, writePath, value.NewString(string(decoded)))
+		}
+	}
+	return mask.Apply(nil, t.cover(v))
+}
+
+func fit(v value.Value) value.Value {
+	if v.Size() > maxShownBytes {
+		return value.NewString(fmt.Sprintf("[%s of about %d bytes]", v.Kind(), v.Size()))
+	}
+	return v
+}
+
+func shorten(s string) string {
+	if len(s) > maxShownBytes {
+		return s[:maxShownBytes] + "…"
+	}
+	return s
+}

@@ -1,0 +1,112 @@
+// Package trace owns the record of what one run did, and what is kept out of it.
+package trace
+
+import (
+	"time"
+
+	"github.com/txco/txco/route/internal/oracle/internal/envelope"
+	"github.com/txco/txco/route/internal/oracle/internal/txcl"
+	"github.com/txco/txco/route/internal/oracle/internal/value"
+)
+
+// maxRules bounds the rules that one Run records, since a loop can test millions.
+const maxRules = 1000
+
+// Run is filled in as a run goes, and may be shown only after Conceal.
+type Run struct {
+	Line      string
+	HasLine   bool
+	Hidden    bool // whether Line is left out, for what it may hold
+	Scopes    []Scope
+	Truncated bool
+	Reply     value.Value // what the rules wrote, or the budget reply
+
+	rules  int
+	hints  txcl.Hints
+	stacks []*txcl.Stack
+	texts  []string // found at the hinted paths
+}
+
+// Scope is one visit to a scope.
+type Scope struct {
+	Stage string
+	Fuel  int64 // used by the run once the scope was done
+	Rules []Rule
+}
+
+// Rule is what became of one rule.
+type Rule struct {
+	Rule   *txcl.Rule
+	Fired  bool
+	Miss   txcl.Miss // why it did not
+	Wrote  value.Value
+	Err    string
+	Waited time.Duration
+}
+
+// Enter records a scope, and why each of its rules fires or does not.
+func (t *Run) Enter(scope *txcl.Scope, env *envelope.Envelope, fired []*txcl.Rule) {
+	t.heed(scope.Stack)
+	if t.Truncated = t.Truncated || t.rules >= maxRules; t.Truncated {
+		return
+	}
+	visit := Scope{Stage: scope.Stage}
+	for _, rule := range scope.Rules {
+		switch {
+		case len(fired) > 0 && fired[0] == rule:
+			visit.Rules, fired = append(visit.Rules, Rule{Rule: rule, Fired: true}), fired[1:]
+		case t.rules+len(visit.Rules) < maxRules:
+			visit.Rules = append(visit.Rules, Rule{Rule: rule, Miss: rule.Explain(env)})
+		default:
+			t.Truncated = true
+		}
+	}
+	t.Scopes, t.rules = append(t.Scopes, visit), t.rules+len(visit.Rules)
+}
+
+// Fired records what a rule of the latest scope gave.
+func (t *Run) Fired(f *txcl.Frame, err error, waited time.Duration) {
+	t.hints.Add(f.Options.Get("redact"), f.Options.Get("omit"))
+	t.collect(f.Peek)
+	if r := t.find(f.Rule); r != nil && err != nil {
+		r.Err, r.Waited = err.Error(), waited
+	} else if r != nil {
+		r.Wrote, r.Waited = f.Output.Value(), waited
+	}
+}
+
+// Amended records what a rule's SET after SELECT wrote, or its failure.
+func (t *Run) Amended(rule *txcl.Rule, wrote value.Value, err error) {
+	if r := t.find(rule); r != nil && err != nil {
+		r.Err = err.Error()
+	} else if r != nil {
+		r.Wrote = value.Overlay(nil, r.Wrote, wrote)
+	}
+}
+
+// find returns the record of a rule in the scope in hand, if that is recorded.
+func (t *Run) find(rule *txcl.Rule) *Rule {
+	if visit := t.current(); visit != nil {
+		for i := range visit.Rules {
+			if visit.Rules[i].Rule == rule {
+				return &visit.Rules[i]
+			}
+		}
+	}
+	return nil
+}
+
+func (t *Run) current() *Scope {
+	if n := len(t.Scopes); n > 0 && t.Scopes[n-1].Fuel == 0 {
+		return &t.Scopes[n-1]
+	}
+	return nil
+}
+
+// Leave ends the scope in hand.
+func (t *Run) Leave(env *envelope.Envelope, fuel int64) {
+	t.collect(env.Query)
+	if visit := t.current(); visit != nil {
+		visit.Fuel = fuel
+	}
+}

@@ -1,0 +1,130 @@
+package txcl
+
+import (
+	"slices"
+
+	"github.com/txco/txco/route/internal/oracle/internal/envelope"
+	"github.com/txco/txco/route/internal/oracle/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/oracle/internal/value"
+)
+
+// effects is what the search for endless loops knows of a rule. Whatever cannot
+// be known counts as a way out, so that a warning is seldom wrong.
+type effects struct {
+	warning Diagnostic // to give if its jump closes such a loop
+	jumps   bool       // to the scope numbered target, in its own stack
+	target  int
+	leaves  bool // it may halt, or jump to somewhere unknown
+	writes  []value.Path
+	opaque  bool // it may write or delete anything
+	varies  bool // its WHEN may change with no write
+}
+
+var (
+	haltPath   = envelope.At("halt")
+	gotoPath   = envelope.At("goto")
+	deletePath = envelope.At("delete")
+
+	movingFacts = []value.Path{ttlPath, envelope.At("fuel_used"), envelope.At("error")}
+)
+
+func related(paths []value.Path, path value.Path) bool {
+	return slices.ContainsFunc(paths, func(p value.Path) bool { return p.HasPrefix(path) || path.HasPrefix(p) })
+}
+
+// effectsOf also returns where the rule's jump is written.
+func (c *compiler) effectsOf(tree *syntax.Rule) (e effects, at syntax.Pos) {
+	jump := func(to syntax.Expr) {
+		literal, ok := to.(*syntax.Literal)
+		if e.jumps, at = false, to.Position(); ok {
+			stack, number, valid := ParseJump(literal.Value.Text())
+			e.jumps, e.target = valid && (stack == "" || stack == c.rule.Scope.Stack.Name), number
+		}
+		e.leaves = e.leaves || !e.jumps
+	}
+	switch c.rule.Op {
+	case NoOp, OpNoop, OpKVSet, OpKVDelete:
+	case OpJump:
+		jump(tree.Exec)
+	case OpHTTP, OpRoute:
+		e.leaves = true
+	default:
+		e.opaque = true
+	}
+	assigns := slices.Concat(tree.Emit, slices.Concat(tree.SetAfter...))
+	if tree.Select != nil {
+		for _, p := range tree.Select.Picks {
+			assigns = append(assigns, syntax.Assign{Target: p.Target, Value: p.Source})
+		}
+	}
+	for _, a := range assigns {
+		switch path := a.Target.Keys; {
+		case slices.Equal(path, gotoPath):
+			jump(a.Value)
+		case slices.Equal(path, haltPath):
+			e.leaves = true
+		case path.HasPrefix(deletePath):
+			e.opaque = true
+		default:
+			e.writes = append(e.writes, path)
+		}
+	}
+	for test := range syntax.Tests(tree.When) {
+		_, calls := test.Right.(*syntax.Call)
+		e.varies = e.varies || calls || related(movingFacts, test.Left.Keys)
+	}
+	return e, at
+}
+
+// maxLoopSteps bounds the search in one stack.
+const maxLoopSteps = 1 << 20
+
+// warnOfLoops warns of each backward jump that, once taken, is taken for ever.
+func (b *builder) warnOfLoops() {
+	steps := 0
+	for _, scope := range b.stack.Scopes {
+		for _, rule := range scope.Rules {
+			if e := b.effects[rule]; e.jumps && e.target <= scope.Number && b.endless(rule, &steps) {
+				b.diagnostics = append(b.diagnostics, e.warning)
+			}
+		}
+	}
+}
+
+// endless follows every way on from a rule's jump, taking it that the rule fires
+// again, and reports whether none leads out and nothing could stop it firing.
+func (b *builder) endless(jumper *Rule, steps *int) bool {
+	var reads []value.Path
+	for _, t := range jumper.terms {
+		reads = append(reads, t.reads...)
+	}
+	mutable := slices.ContainsFunc(reads, b.stack.Guard.Allows)
+	seen := map[*Scope]bool{}
+	for queue := []*Scope{jumper.Scope}; len(queue) > 0; queue = queue[1:] {
+		scope := queue[0]
+		if scope == nil {
+			return false
+		}
+		if seen[scope] {
+			continue
+		}
+		seen[scope] = true
+		fallsThrough := true
+		for _, rule := range scope.Rules {
+			e := b.effects[rule]
+			changesWhen := e.opaque && mutable || slices.ContainsFunc(e.writes, func(p value.Path) bool { return related(reads, p) })
+			if *steps += 1 + len(e.writes)*len(reads); *steps > maxLoopSteps || e.leaves || changesWhen || rule == jumper && e.varies {
+				return false
+			}
+			if e.jumps {
+				queue = append(queue, b.stack.From(e.target))
+				certain := (rule == jumper || rule.when == nil) && rule.Priority == scope.Rules[0].Priority
+				fallsThrough = fallsThrough && !certain
+			}
+		}
+		if fallsThrough {
+			queue = append(queue, scope.Next)
+		}
+	}
+	return true
+}

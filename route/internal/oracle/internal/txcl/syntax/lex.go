@@ -1,0 +1,251 @@
+package syntax
+
+import (
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/txco/txco/route/internal/oracle/internal/envelope"
+	"github.com/txco/txco/route/internal/oracle/internal/value"
+)
+
+type tokenKind uint8
+
+const (
+	endToken     tokenKind = iota
+	badToken               // problem says why
+	symbolToken            // punctuation, or a keyword
+	wordToken              // any other identifier
+	literalToken           // a string, number, bool or null
+	regexToken
+	pathToken
+)
+
+type token struct {
+	Pos
+	kind    tokenKind
+	text    string // as written, but a keyword in upper case
+	value   value.Value
+	path    value.Path
+	problem string
+}
+
+var (
+	clauseKeywords = []string{"WHEN", "SET", "SELECT", "WITH", "PRIORITY", "EXEC", "EMIT"}
+	keywords       = slices.Concat(clauseKeywords, []string{"AS", "DEFAULT"})
+	constants      = map[string]value.Value{"TRUE": value.NewBool(true), "FALSE": value.NewBool(false), "NULL": value.NewNull()}
+
+	// Longer symbols come first, so that "==" is not read as two "=".
+	symbols = []string{"==", "!=", "<=", ">=", "=~", "!~", "&&", "||", "=", "<", ">", "!", "&", ",", "(", ")", "[", "]", "*"}
+
+	escapes = strings.NewReplacer(`\"`, `"`, `\\`, `\`, `\n`, "\n", `\r`, "\r", `\t`, "\t")
+)
+
+// strayHints explain characters that other languages would take.
+var strayHints = map[rune]string{
+	';':  "clauses need no separator",
+	'\'': "strings take double quotes",
+	'“':  "strings take straight double quotes",
+	'”':  "strings take straight double quotes",
+	'/':  "comments start with #, and a regex follows =~ or !~",
+	'{':  `build an object with &object("key", value)`,
+	'+':  "add with &add(a, b), and join text with &concat(a, b)",
+	'-':  "subtract with &sub(a, b)",
+	'|':  "write || for or",
+}
+
+type lexer struct {
+	src   string
+	pos   int
+	after string // the last token, if it was a symbol
+}
+
+func (l *lexer) next() token {
+	l.skipSpace()
+	start := l.pos
+	t := l.scan()
+	t.Pos = Pos(start)
+	if t.text == "" {
+		t.text = l.src[start:l.pos]
+	}
+	if l.after = ""; t.kind == symbolToken {
+		l.after = t.text
+	}
+	return t
+}
+
+func (l *lexer) peek(ahead int) byte {
+	if l.pos+ahead < len(l.src) {
+		return l.src[l.pos+ahead]
+	}
+	return 0
+}
+
+func (l *lexer) skipWhile(in func(byte) bool) {
+	for l.pos < len(l.src) && in(l.src[l.pos]) {
+		l.pos++
+	}
+}
+
+func (l *lexer) skipSpace() {
+	for {
+		l.skipWhile(func(c byte) bool { return c == ' ' || c == '\t' || c == '\r' || c == '\n' })
+		if l.peek(0) != '#' {
+			return
+		}
+		l.skipWhile(func(c byte) bool { return c != '\n' })
+	}
+}
+
+func isLetter(c byte) bool { return c == '_' || 'a' <= c|0x20 && c|0x20 <= 'z' }
+func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
+func isWord(c byte) bool   { return isLetter(c) || isDigit(c) }
+
+func bad(format string, args ...any) token {
+	return token{kind: badToken, problem: fmt.Sprintf(format, args...)}
+}
+
+func (l *lexer) scan() token {
+	switch c := l.peek(0); {
+	case l.pos == len(l.src):
+		return token{kind: endToken}
+	case c == '"':
+		return l.string(func(s string) string { return s })
+	case strings.HasPrefix(l.src[l.pos:], `b64"`):
+		l.pos += len("b64")
+		return l.string(func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) })
+	case c == '/' && (l.after == "=~" || l.after == "!~"):
+		pattern, ok := l.delimited()
+		if !ok {
+			return bad(`this regex has no closing /`)
+		}
+		return token{kind: regexToken, value: value.NewString(pattern)}
+	case c == '.' || c == '@':
+		return l.path()
+	case isDigit(c) || c == '-' && isDigit(l.peek(1)):
+		return l.number()
+	case isLetter(c):
+		return l.word()
+	}
+	for _, symbol := range symbols {
+		if strings.HasPrefix(l.src[l.pos:], symbol) {
+			l.pos += len(symbol)
+			return token{kind: symbolToken}
+		}
+	}
+	r, width := utf8.DecodeRuneInString(l.src[l.pos:])
+	l.pos += width
+	if hint, ok := strayHints[r]; ok {
+		return bad("unexpected %q: %s", r, hint)
+	}
+	return bad("unexpected %+q", r)
+}
+
+// delimited reads from the delimiter at hand to the next one that no backslash
+// escapes, and returns what lies between.
+func (l *lexer) delimited() (string, bool) {
+	start := l.pos
+	for i := start + 1; i < len(l.src); i++ {
+		switch l.src[i] {
+		case '\\':
+			i++
+		case l.src[start]:
+			l.pos = i + 1
+			return l.src[start+1 : i], true
+		}
+	}
+	l.pos = len(l.src)
+	return "", false
+}
+
+func (l *lexer) string(encode func(string) string) token {
+	s, ok := l.delimited()
+	if !ok {
+		return bad(`this string has no closing "`)
+	}
+	return token{kind: literalToken, value: value.NewString(encode(escapes.Replace(s)))}
+}
+
+func (l *lexer) word() token {
+	start := l.pos
+	l.skipWhile(isWord)
+	if l.after == "&" { // &set is no keyword
+		return token{kind: wordToken}
+	}
+	upper := strings.ToUpper(l.src[start:l.pos])
+	if v, ok := constants[upper]; ok {
+		return token{kind: literalToken, value: v}
+	}
+	if slices.Contains(keywords, upper) {
+		return token{kind: symbolToken, text: upper}
+	}
+	return token{kind: wordToken}
+}
+
+func (l *lexer) number() token {
+	start := l.pos
+	l.pos++
+	l.skipWhile(isDigit)
+	if l.peek(0) == '.' {
+		l.pos++
+		l.skipWhile(isDigit)
+	}
+	if sign := l.peek(1); l.peek(0)|0x20 == 'e' && (isDigit(sign) || (sign == '-' || sign == '+') && isDigit(l.peek(2))) {
+		l.pos += 2
+		l.skipWhile(isDigit)
+	}
+	// A keyword may follow with no space; anything else is part of the mistake.
+	ahead := *l
+	if isLetter(l.peek(0)) && ahead.word().kind != symbolToken || l.peek(0) == '.' && !isLetter(l.peek(1)) {
+		l.skipWhile(func(c byte) bool { return isWord(c) || c == '.' })
+		return bad("malformed number %s", shorten(l.src[start:l.pos]))
+	}
+	n, ok := value.ParseNumber(l.src[start:l.pos])
+	if !ok {
+		return bad("the number %s is too large", shorten(l.src[start:l.pos]))
+	}
+	return token{kind: literalToken, value: n}
+}
+
+// path reads a path. It notes a first segment that does not start with a letter
+// as a problem, which only an option's name may ignore.
+func (l *lexer) path() token {
+	t := token{kind: pathToken}
+	if l.peek(0) == '@' {
+		t.path = value.Path{envelope.Reserved}
+	}
+	if !isLetter(l.peek(1)) {
+		t.problem = fmt.Sprintf("a letter or _ must follow %q, as in %[2]cname", l.src[l.pos:l.pos+1], l.peek(0))
+	}
+	var key strings.Builder
+	for l.pos++; ; l.pos++ {
+		switch c := l.peek(0); {
+		case isWord(c) || c == '-':
+			key.WriteByte(c)
+		case c == '"':
+			quoted, _, closed := strings.Cut(l.src[l.pos+1:], `"`)
+			if !closed {
+				l.pos = len(l.src)
+				return bad(`this path has no closing "`)
+			}
+			key.WriteString(quoted)
+			l.pos += len(quoted) + 1
+		default:
+			t.path = append(t.path, key.String())
+			if key.Reset(); c != '.' {
+				return t
+			}
+		}
+	}
+}
+
+// shorten keeps a quoted piece of a rule from swamping its message.
+func shorten(s string) string {
+	const most = 40
+	if len(s) > most {
+		return strings.ToValidUTF8(s[:most], "") + "…"
+	}
+	return s
+}

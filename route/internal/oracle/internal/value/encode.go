@@ -1,0 +1,142 @@
+package value
+
+import (
+	"math"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// AppendJSON appends v as compact JSON with sorted keys. Missing is null.
+func (v Value) AppendJSON(dst []byte) []byte {
+	switch v.Kind() {
+	case Bool:
+		return strconv.AppendBool(dst, v.bits != 0)
+	case Int:
+		return strconv.AppendInt(dst, int64(v.bits), 10)
+	case Float:
+		if v.text != "" {
+			return append(dst, v.text...)
+		}
+		return appendFloat(dst, v.Float())
+	case String:
+		return AppendString(dst, v.text)
+	case Array:
+		return v.appendArray(dst)
+	case Object:
+		return appendMembers(dst, v.Members(), true)
+	}
+	return append(dst, "null"...)
+}
+
+// AppendPublic is AppendJSON less the top-level keys that start with "_".
+func (v Value) AppendPublic(dst []byte) []byte {
+	if kind := v.Kind(); kind != Object && kind != Missing {
+		return v.AppendJSON(dst)
+	}
+	return appendMembers(dst, v.Members(), false)
+}
+
+// MarshalJSON lets encoding/json write a Value.
+func (v Value) MarshalJSON() ([]byte, error) { return v.AppendJSON(nil), nil }
+
+func (v Value) appendArray(dst []byte) []byte {
+	dst = append(dst, '[')
+	start := len(dst)
+	for item := range v.Items() {
+		if len(dst) > start {
+			dst = append(dst, ',')
+		}
+		dst = item.AppendJSON(dst)
+	}
+	return append(dst, ']')
+}
+
+func appendMembers(dst []byte, members []Member, private bool) []byte {
+	dst = append(dst, '{')
+	start := len(dst)
+	for i := range members {
+		m := &members[i]
+		if !private && strings.HasPrefix(m.Key, "_") {
+			continue
+		}
+		if len(dst) > start {
+			dst = append(dst, ',')
+		}
+		dst = m.Value.AppendJSON(append(AppendString(dst, m.Key), ':'))
+	}
+	return append(dst, '}')
+}
+
+func appendFloat(dst []byte, f float64) []byte {
+	if abs := math.Abs(f); abs == 0 || 1e-6 <= abs && abs < 1e21 {
+		return strconv.AppendFloat(dst, f, 'f', -1, 64)
+	}
+	dst = strconv.AppendFloat(dst, f, 'e', -1, 64)
+	if n := len(dst); string(dst[n-4:n-1]) == "e-0" { // 1e-07 is written 1e-7
+		return append(dst[:n-2], dst[n-1])
+	}
+	return dst
+}
+
+// verbatim marks the ASCII bytes that a JSON string holds as they are.
+var verbatim = func() (set [256]bool) {
+	for c := ' '; c < utf8.RuneSelf; c++ {
+		set[c] = !strings.ContainsRune(`"\<>&`, c)
+	}
+	return set
+}()
+
+// AppendString appends s as a JSON string, escaped as encoding/json would.
+func AppendString(dst []byte, s string) []byte {
+	const hex = "0123456789abcdef"
+	dst = append(dst, '"')
+	done := 0
+	for i := 0; i < len(s); {
+		if verbatim[s[i]] {
+			i++
+			continue
+		}
+		r, width := utf8.DecodeRuneInString(s[i:])
+		if width > 1 && r != '\u2028' && r != '\u2029' {
+			i += width
+			continue
+		}
+		dst = append(dst, s[done:i]...)
+		if short := strings.IndexByte(escapedBytes, s[i]); short >= 0 {
+			dst = append(dst, '\\', escapeLetters[short])
+		} else {
+			dst = append(dst, '\\', 'u', hex[r>>12], hex[r>>8&15], hex[r>>4&15], hex[r&15])
+		}
+		i += width
+		done = i
+	}
+	return append(append(dst, s[done:]...), '"')
+}
+
+// widestEscape is the most bytes of JSON that one byte of a string becomes.
+const widestEscape = len(`\u0000`)
+
+// escapes estimates the bytes that escaping adds to v's Size.
+func (v Value) escapes() (extra int) {
+	if v.node != nil && v.node.kind == parsed {
+		first, _ := v.children()
+		return escapesIn(v.text[v.node.doc.tape[first-1].offset():][:v.span()])
+	}
+	for item := range v.Items() {
+		extra += item.escapes()
+	}
+	for _, m := range v.Members() {
+		extra += escapesIn(m.Key) + m.Value.escapes()
+	}
+	return extra + escapesIn(v.text)
+}
+
+func escapesIn(s string) (extra int) {
+	for _, r := range s {
+		if r == utf8.RuneError || r < utf8.RuneSelf && !verbatim[r] && strings.IndexByte(escapedBytes, byte(r)) < 0 {
+			extra += widestEscape - 1
+		}
+	}
+	return extra
+}

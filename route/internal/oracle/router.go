@@ -1,0 +1,174 @@
+// Package route owns where an event goes: the routing table, the pin that holds
+// a connection to its stack, admission, and deploying.
+//
+// The data path, Router.Connect and Session.Run, reads an immutable table through
+// one atomic pointer and never touches the store. Every other method of Router
+// is the control path: a change is checked, committed and swapped into the table
+// before the method returns. The other Routers of a fleet follow within a second.
+package route
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+
+	"github.com/txco/txco/route/internal/oracle/egress"
+	"github.com/txco/txco/route/internal/oracle/internal/engine"
+	"github.com/txco/txco/route/internal/oracle/internal/kv"
+	"github.com/txco/txco/route/internal/oracle/internal/ops"
+	"github.com/txco/txco/route/internal/oracle/internal/store"
+	"github.com/txco/txco/route/internal/oracle/internal/usage"
+	"github.com/txco/txco/route/internal/oracle/internal/vault"
+)
+
+// DefaultTenant always exists.
+const DefaultTenant = "default"
+
+// The usual budgets of a run.
+const (
+	DefaultMaxHops     = 500
+	DefaultMaxFuel     = 100000
+	DefaultMaxRunBytes = 64 << 20
+)
+
+// The usual limits of ops and tenants.
+const (
+	DefaultMaxRuleBytes    = 32 << 20
+	DefaultMaxPayloadBytes = 4 << 20
+	DefaultMaxKVBytes      = 256 << 20
+)
+
+// Options configures a Router.
+type Options struct {
+	// DataDir is the existing directory that holds the store. If it is empty, the
+	// store lives in memory and is lost on Close.
+	DataDir string
+	// Postgres, if not nil, holds the store instead, and makes this Router one of a fleet.
+	Postgres *Postgres
+	// Logger may be nil.
+	Logger *zap.Logger
+	// UsageLog, if not nil, receives the usage lines as JSON, whole lines at a time.
+	UsageLog io.Writer
+	// UsageLogger, if not nil, takes the usage lines instead. It is far slower.
+	UsageLogger *zap.Logger
+
+	// Handlers names the protocol handlers, whose verdicts rules may then write.
+	Handlers []string
+	// Listeners routes, by listener name, the connections that no hostname does.
+	Listeners map[string]Target
+	// AutoVerifyLocal verifies localhost and its like as the operator adds them.
+	AutoVerifyLocal bool
+	// Resolver looks up the records that verify hostnames. Nil is the system's.
+	Resolver *net.Resolver
+
+	// The budgets of a run. Zero lifts one.
+	MaxHops     int
+	MaxFuel     int64
+	MaxRunBytes int64
+	// MaxConnsPerTenant caps each tenant that has no cap of its own. Zero is none.
+	MaxConnsPerTenant int
+
+	// MaxRuleBytes caps the text of each tenant's active stacks. Zero is no cap.
+	MaxRuleBytes int64
+	// MaxKVBytes caps each tenant's kv. Zero is no cap.
+	MaxKVBytes int64
+	// MaxPayloadBytes caps the response to an HTTP op. Zero is DefaultMaxPayloadBytes.
+	MaxPayloadBytes int64
+	// Egress judges where ops may connect. Nil allows public addresses only.
+	Egress *egress.Policy
+	// Transport, if not nil, takes the requests of HTTP ops in the network's place,
+	// and so without Egress. It is for testing rules.
+	Transport http.RoundTripper
+	// SecretKey is the 32 bytes that secrets are encrypted under. Without it there
+	// can be no secrets.
+	SecretKey []byte
+	// Version follows "txco/" in the User-Agent of HTTP ops.
+	Version string
+}
+
+// Router routes connections and runs their events. It is safe for concurrent use.
+type Router struct {
+	options Options
+	logger  *zap.Logger
+	store   *store.Store
+	engine  engine.Engine
+	usage   *usage.Log
+	ops     *ops.Ops
+
+	watchers     watchers
+	bootWarnings rate.Sometimes
+
+	table     atomic.Pointer[table]
+	refreshMu sync.Mutex                // held while the next table is built
+	current   atomic.Pointer[time.Time] // when the table was last known to match the store
+
+	stopFollowing func()
+}
+
+// Open opens the store and loads all that is active. The caller must Close the
+// Router, after its Sessions.
+func Open(ctx context.Context, options Options) (*Router, error) {
+	for name, target := range options.Listeners {
+		if err := target.Validate(); err != nil {
+			return nil, fmt.Errorf("the route of listener %q: %w", name, err)
+		}
+	}
+	r := &Router{
+		options: options,
+		logger:  options.Logger,
+		engine:  engine.Engine{MaxHops: options.MaxHops, MaxFuel: options.MaxFuel, MaxBytes: int(options.MaxRunBytes)},
+	}
+	r.bootWarnings.Interval = time.Second
+	if r.logger == nil {
+		r.logger = zap.NewNop()
+	}
+	var err error
+	if r.store, err = openStore(ctx, options.DataDir, options.Postgres, r.logger); err != nil {
+		return nil, err
+	}
+	removeStaleBackups(options.DataDir)
+	r.table.Store(new(table).fork(store.Position{}))
+	if err = r.refresh(ctx, nil); err == nil {
+		err = r.startOps(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, r.store.Close())
+	}
+	r.usage = usage.Open(usage.Options{Writer: options.UsageLog, Logger: options.UsageLogger, Errors: r.logger})
+	r.stopFollowing = r.follow()
+	return r, nil
+}
+
+func (r *Router) startOps(ctx context.Context) (err error) {
+	o := &r.options
+	r.ops = &ops.Ops{
+		Egress: cmp.Or(o.Egress, new(egress.Policy)), Transport: o.Transport,
+		MaxPayloadBytes: cmp.Or(o.MaxPayloadBytes, DefaultMaxPayloadBytes), UserAgent: "txco/" + cmp.Or(o.Version, "devel"),
+	}
+	if o.SecretKey != nil {
+		if r.ops.Vault, err = vault.Open(ctx, r.store, o.SecretKey); err != nil {
+			return err
+		}
+	}
+	r.ops.KV, r.engine.Ops = kv.Open(r.store, o.MaxKVBytes, r.logger), r.ops
+	return nil
+}
+
+// Close writes the last usage lines and closes the store.
+func (r *Router) Close() error {
+	r.stopFollowing()
+	r.usage.Close()
+	r.ops.Close()
+	r.ops.KV.Close()
+	return r.store.Close()
+}
