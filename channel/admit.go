@@ -36,6 +36,18 @@ type ConnOptions struct {
 	// Dial is Gate.Dial.
 	Dial   func(ctx context.Context, host string, port uint16) (net.Conn, error)
 	Logger *zap.Logger
+	// Memory, if not nil, bounds what the client holds together with others. What is left in
+	// it when the client has gone is the caller's to give back.
+	Memory Memory
+}
+
+// Memory is one client's share of a bound on memory. No method may wait.
+type Memory interface {
+	// Window sets aside from least to most bytes for a channel, or 0 if there is no room.
+	Window(least, most int) (granted int, release func())
+	// TryGrow takes n bytes for a long message, if it can, and Shrink gives them back.
+	TryGrow(n int) bool
+	Shrink(n int)
 }
 
 // UnavailableError turns a client or a channel away for now, through no fault of

@@ -97,7 +97,7 @@ func (h *Host) ServeConnWith(ctx context.Context, conn net.Conn, options ConnOpt
 	defer conn.Close()
 	options = h.complete(options)
 	options.Logger = options.Logger.With(zap.Stringer("client", conn.RemoteAddr()))
-	t, err := h.upgrade(ctx, conn, options.Admit)
+	t, err := h.upgrade(ctx, conn, options)
 	if err != nil {
 		level := zap.InfoLevel
 		if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || ctx.Err() != nil {
@@ -119,7 +119,7 @@ func (h *Host) ServeStream(ctx context.Context, stream io.ReadWriteCloser) error
 	return h.serve(ctx, transport.Lines(stream, 0), options)
 }
 
-func (h *Host) upgrade(ctx context.Context, conn net.Conn, admit func(token string) error) (transport.Transport, error) {
+func (h *Host) upgrade(ctx context.Context, conn net.Conn, options ConnOptions) (transport.Transport, error) {
 	select {
 	case h.handshakes <- struct{}{}:
 		defer func() { <-h.handshakes }()
@@ -143,6 +143,7 @@ func (h *Host) upgrade(ctx context.Context, conn net.Conn, admit func(token stri
 	limits := h.options.Limits
 	return transport.Accept(conn, transport.AcceptOptions{
 		TLS: h.options.TLS, Timeout: limits.ConnectTimeout, Keepalive: limits.Keepalive,
-		Admit: func(r *http.Request) *transport.Refusal { return h.judge(r, admit) },
+		Admit:  func(r *http.Request) *transport.Refusal { return h.judge(r, options.Admit) },
+		Memory: options.Memory,
 	})
 }

@@ -75,6 +75,11 @@ func (s *session) create(m *wire.Message) *wire.Error {
 		return wire.Errorf(wire.AlreadyExists, "this channel's URI is in use")
 	}
 	c.closed = s.host.options.Observer.Opened(c.bytes)
+	if c.stream.Starved() {
+		c.stream.Drop(&mux.Ending{Reason: reasonChannelLimit}, nil)
+		s.logClosed(c)
+		return wire.Errorf(wire.OpenFailed, "the host has no memory for another channel; try again when some have closed")
+	}
 	if most := s.host.options.Limits.MaxChannels; !s.admit(c, most) {
 		c.stream.Drop(&mux.Ending{Reason: reasonChannelLimit}, nil)
 		s.logClosed(c)

@@ -43,7 +43,9 @@ type session struct {
 func (h *Host) serve(ctx context.Context, t transport.Transport, options ConnOptions) error {
 	logger := options.Logger
 	s := &session{host: h, logger: logger, connect: options.Dial, channels: map[*mux.Stream]*hostChannel{}}
-	s.link = mux.NewLink(t, h.options.Limits.link(false, s.handle))
+	link := h.options.Limits.link(false, s.handle)
+	link.Memory = options.Memory
+	s.link = mux.NewLink(t, link)
 	defer context.AfterFunc(ctx, s.shutDown)()
 	disconnected := h.options.Observer.Connected()
 	logger.Info("client connected")

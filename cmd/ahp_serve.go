@@ -18,6 +18,7 @@ func newAHPServe(g *globals) *cobra.Command {
 		o              tunnel.ServeOptions
 		certs          certFlags
 		stdio          bool
+		heldBytes      int
 		allow, origins []string
 	)
 	c := &cobra.Command{
@@ -48,6 +49,10 @@ SIGHUP reads the tokens and certificates again, and drops no connection.`,
 			if err := checkAHPServe(c, o, stdio); err != nil {
 				return err
 			}
+			o.Memory, err = heldPool(heldBytes)
+			if err != nil {
+				return err
+			}
 			o.Reloads = reload.Catch() // with --stdio there is no file to read again
 			return a.run(c, func(ctx context.Context, logs *logging.Logs) error {
 				o.Host.Logger, o.DroppedLogLines = logs.Logger, logs.Dropped
@@ -66,6 +71,7 @@ SIGHUP reads the tokens and certificates again, and drops no connection.`,
 	f.StringArrayVar(&allow, "allow", []string{"localhost"}, "`destinations`, each a name, address or network, then [:PORT[-PORT]]; repeatable")
 	f.StringArrayVar(&origins, "allow-origin", nil, "`origins` whose web pages may connect, such as https://ide.example; repeatable")
 	f.DurationVar(&a.limits.SubscribeTimeout, "subscribe-timeout", channel.DefaultLimits().SubscribeTimeout, "time for a client to start using a connection that it asked for")
+	addHeldFlag(f, &heldBytes)
 	addMetricsFlag(f, &o.MetricsAddr)
 	a.add(f, "info")
 	return c
@@ -77,7 +83,7 @@ func checkAHPServe(c *cobra.Command, o tunnel.ServeOptions, stdio bool) error {
 		return usagef("--allow names no destination; give one, such as localhost:3000")
 	}
 	if stdio {
-		return refuseTyped(c, "--stdio", "listen", "tls-cert", "tls-key", "token-file", "allow-origin", "metrics-addr")
+		return refuseTyped(c, "--stdio", "listen", "tls-cert", "tls-key", "token-file", "allow-origin", "metrics-addr", "max-held-bytes")
 	}
 	for _, origin := range o.Host.AllowOrigins {
 		if err := tunnel.CheckOrigin(origin); err != nil {

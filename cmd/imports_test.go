@@ -19,17 +19,18 @@ var mayImport = map[string][]string{
 	"tlsmgr":  nil,
 	"scripts": {"channel"},
 
-	"listener":        {"route", "route/egress", "route/errlog", "route/processor"},
+	"listener":        {"route", "route/egress", "route/errlog", "route/held", "route/processor"},
 	"listener/socket": nil,
-	"listener/tcp":    {"route/errlog", "route/processor"},
+	"listener/tcp":    {"route/errlog", "route/held", "route/processor"},
 	// A handler of ours has what an outsider's would.
-	"listener/line":    {"listener/tcp", "route/errlog", "route/processor"},
+	"listener/line":    {"listener/tcp", "route/errlog", "route/held", "route/processor"},
 	"listener/echo":    {"listener/tcp", "route/processor"},
-	"listener/forward": {"listener/tcp", "route/errlog", "route/processor"},
-	"listener/ahp":     {"listener/tcp", "route/errlog", "route/processor", "route/egress", "channel"},
+	"listener/forward": {"listener/tcp", "route/errlog", "route/held", "route/processor"},
+	"listener/ahp":     {"listener/tcp", "route/errlog", "route/held", "route/processor", "route/egress", "channel"},
 
 	"route":                nil,
-	"route/egress":         nil,
+	"route/egress":         {"route/held"},
+	"route/held":           nil,
 	"route/internal/value": nil,
 	"route/internal/store": nil,
 	// Rules compile and run with no socket and no store.

@@ -16,17 +16,20 @@ import (
 
 	"github.com/txco/txco/cmd/internal/daemon"
 	"github.com/txco/txco/cmd/internal/logging"
+	"github.com/txco/txco/cmd/internal/memory"
 	"github.com/txco/txco/cmd/internal/reload"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/held"
 )
 
 // nodeFlags are the flags that serve and dev share.
 type nodeFlags struct {
-	node   daemon.Options
-	logs   logging.Options
-	egress egress.Options
+	node      daemon.Options
+	logs      logging.Options
+	egress    egress.Options
+	heldBytes int
 }
 
 // nodeDefaults are the defaults in which serve and dev differ.
@@ -46,6 +49,8 @@ func (n *nodeFlags) add(f *pflag.FlagSet, d nodeDefaults) {
 	f.DurationVar(&l.DrainTimeout, "tcp-drain-timeout", 5*time.Second, "time that shutdown waits for open connections; 0 is none")
 	f.IntVar(&l.MaxConns, "tcp-max-conns", 0, "open connections on all listeners; 0 is no limit")
 	f.IntVar(&r.MaxConnsPerTenant, "tcp-max-conns-per-tenant", 0, "open connections of one tenant; 0 is no limit")
+	f.IntVar(&l.MaxConnsPerIP, "tcp-max-conns-per-ip", 0, "open connections from one address or IPv6 /64, as an edge reports it; 0 is no limit")
+	addHeldFlag(f, &n.heldBytes)
 	f.Int64Var(&l.ConnFuel, "tcp-conn-fuel", 100, "fuel charged for accepting a connection")
 	f.IntVar(&l.MaxLineBytes, "tcp-max-line-bytes", 10<<20, "longest line; a longer one is dropped")
 	f.IntVar(&r.MaxStateBytes, "tcp-max-state-bytes", route.DefaultMaxStateBytes, "largest @tcp.state of a connection, as JSON")
@@ -54,7 +59,8 @@ func (n *nodeFlags) add(f *pflag.FlagSet, d nodeDefaults) {
 	f.Int64Var(&r.MaxRunBytes, "max-run-bytes", route.DefaultMaxRunBytes, "bytes of values that one run may build; 0 is no limit")
 
 	f.Int64Var(&r.MaxPayloadBytes, "op-payload-max", route.DefaultMaxPayloadBytes, "bytes of the response to an HTTP op")
-	f.Int64Var(&r.MaxRuleBytes, "max-rule-bytes-per-tenant", route.DefaultMaxRuleBytes, "bytes of one tenant's active rules; 0 is no limit")
+	f.Int64Var(&r.MaxRuleBytes, "max-rule-bytes-per-tenant", route.DefaultMaxRuleBytes, "weight of one tenant's active rules, and an eighth of what its versions may take; 0 is no limit")
+	f.IntVar(&r.MaxHTTPOps, "max-http-ops-per-tenant", route.DefaultMaxHTTPOps, "HTTP ops of one tenant that are under way; further ones wait")
 	f.Int64Var(&r.MaxKVBytes, "kv-max-bytes-per-tenant", route.DefaultMaxKVBytes, "bytes of one tenant's kv; 0 is no limit")
 	f.StringVar(&n.node.Files.SecretKey, "secret-key-file", "", "`file` with the key that encrypts secrets, 32 bytes as base64 (default "+d.secretKey+")")
 	n.egress.Loopback = d.loopback
@@ -65,6 +71,20 @@ func (n *nodeFlags) add(f *pflag.FlagSet, d nodeDefaults) {
 
 	addLogFlags(f, &n.logs, "info")
 	f.StringVar(&n.logs.Usage, "usage-log", d.usageLog, "`file` to append usage lines to, reopened at SIGHUP, or off; empty is stderr")
+}
+
+// minHeldBytes leaves room for some clients' ordinary messages.
+const minHeldBytes = 1 << 20
+
+func addHeldFlag(f *pflag.FlagSet, bytes *int) {
+	f.IntVar(bytes, "max-held-bytes", 0, "memory held for all clients together; 0 is a quarter of what the process may use, and at most 1 GiB")
+}
+
+func heldPool(bytes int) (*held.Pool, error) {
+	if bytes > 0 && bytes < minHeldBytes {
+		return nil, usagef("--max-held-bytes is in bytes, and %d would refuse ordinary messages; give %d or more", bytes, minHeldBytes)
+	}
+	return memory.Pool(bytes), nil
 }
 
 func addLogFlags(f *pflag.FlagSet, o *logging.Options, level string) {
@@ -95,6 +115,8 @@ func (n *nodeFlags) settle() (err error) {
 		return usagef("--tcp-max-state-bytes: 0 would refuse every state; give 1 or more")
 	case r.MaxPayloadBytes == 0:
 		return usagef("--op-payload-max: 0 would refuse every response; give 1 or more")
+	case r.MaxHTTPOps == 0:
+		return usagef("--max-http-ops-per-tenant: 0 would let no HTTP op run; give 1 or more")
 	}
 	if r.Egress, err = egress.New(n.egress); err != nil {
 		return usageError{err}
@@ -122,6 +144,10 @@ func (n *nodeFlags) run(serve func(stop, abort context.Context, o daemon.Options
 		n.node.Reloads = reload.Catch()
 	}
 	if err := n.settle(); err != nil {
+		return err
+	}
+	n.node.Route.Memory, err = heldPool(n.heldBytes)
+	if err != nil {
 		return err
 	}
 	if n.node.Logs, err = logging.Open(n.logs); err != nil {

@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -56,13 +57,26 @@ ones at their next event. Its versions are kept.`,
 
 func newVersions(g *globals) *cobra.Command {
 	c := &cobra.Command{
-		Use:   "versions STACK",
-		Short: "List the versions of a stack",
+		Use:   "versions [STACK]",
+		Short: "List the versions of a stack, or delete old ones",
 		Example: `  # Find a version to roll back to
-  txco versions shop/_tcp`,
+  txco versions shop/_tcp
+
+  # Delete all but the last five of every stack
+  txco versions --prune --keep 5`,
 	}
 	asJSON := jsonFlag(c)
+	prune := c.Flags().Bool("prune", false, "delete old versions of STACK, or with none of every stack; the current one always stays")
+	keep := c.Flags().Int("keep", 1, "how many of the newest `versions` --prune leaves")
 	return remote(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
+		switch {
+		case *prune:
+			return pruneVersions(c, client, args, *keep, *asJSON)
+		case c.Flags().Changed("keep"):
+			return usagef("--keep goes with --prune")
+		case len(args) == 0:
+			return usagef("missing STACK")
+		}
 		versions, err := client.Versions(c.Context(), stackArg(args[0]))
 		if err != nil {
 			return err
@@ -74,4 +88,23 @@ func newVersions(g *globals) *cobra.Command {
 			return []string{strconv.Itoa(v.Number), strconv.Itoa(v.Rules), localTime(v.Created), v.Digest[:min(len(v.Digest), 12)], choose(v.Current, "yes", "")}
 		})
 	})
+}
+
+func pruneVersions(c *cobra.Command, client *admin.Client, args []string, keep int, asJSON bool) error {
+	stack := stackArg(strings.Join(args, ""))
+	switch {
+	case keep == 0:
+		return usagef("--keep: give 1 or more, so that no version's number is used twice")
+	case len(args) > 0 && stack == "": // an unset shell variable must not prune them all
+		return usagef("STACK is empty; give one, or leave it out to prune every stack")
+	}
+	pruned, err := client.Prune(c.Context(), stack, keep)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return printJSON(c, pruned)
+	}
+	say(c, "deleted %s", plain.Count(pruned.Deleted, "version"))
+	return nil
 }

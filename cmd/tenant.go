@@ -27,10 +27,10 @@ A change to its terms holds from its next event, on open connections too.`,
   txco tenant token acme > acme.token`,
 		Args: subcommand,
 		RunE: func(*cobra.Command, []string) error {
-			return usagef("missing command: create, list, suspend, resume, limits or token")
+			return usagef("missing command: create, list, suspend, resume, limits, token or delete")
 		},
 	}
-	c.AddCommand(newTenantCreate(g), newTenantList(g), newTenantSuspend(g), newTenantResume(g), newTenantLimits(g), newTenantToken(g))
+	c.AddCommand(newTenantCreate(g), newTenantList(g), newTenantSuspend(g), newTenantResume(g), newTenantLimits(g), newTenantToken(g), newTenantDelete(g))
 	return c
 }
 
@@ -79,8 +79,8 @@ func newTenantList(g *globals) *cobra.Command {
 
 func printTenants(c *cobra.Command, tenants ...route.Tenant) error {
 	limit := func(n int) string { return choose(n == 0, "", strconv.Itoa(n)) }
-	return printTable(c, "TENANT STATE RATE BURST MAX-CONNS", tenants, func(t route.Tenant) []string {
-		return []string{t.Slug, choose(t.Suspended, "suspended ("+denial(t)+")", "active"), formatRate(t.Rate), limit(t.Burst), limit(t.MaxConns)}
+	return printTable(c, "TENANT STATE RATE BURST MAX-CONNS CONN-RATE", tenants, func(t route.Tenant) []string {
+		return []string{t.Slug, choose(t.Suspended, "suspended ("+denial(t)+")", "active"), formatRate(t.Rate), limit(t.Burst), limit(t.MaxConns), formatRate(t.ConnRate)}
 	})
 }
 
@@ -135,15 +135,17 @@ func newTenantLimits(g *globals) *cobra.Command {
   # Lift the rate limit alone
   txco tenant limits acme --rate 0`,
 	}
-	var rate float64
+	var rate, connRate float64
 	f := c.Flags()
 	parsedVar(f, &rate, parseRate, "rate", "", "`rate` of events over all its connections, such as 50/s or 600/m; 0 is no limit")
+	parsedVar(f, &connRate, parseRate, "conn-rate", "", "`rate` of events on one connection, which is slowed and never closed; 0 is no limit")
 	burst := f.Int("burst", 0, "`events` that may come at once; 0 is a second's worth")
 	maxConns := f.Int("max-conns", 0, "open `connections`; 0 leaves it to the daemon's --tcp-max-conns-per-tenant")
 	asJSON := jsonFlag(c)
 	return onTenant(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
 		t, err := client.Limit(c.Context(), admin.Limits{
 			Rate: ifGiven(c, "rate", &rate), Burst: ifGiven(c, "burst", burst), MaxConns: ifGiven(c, "max-conns", maxConns),
+			ConnRate: ifGiven(c, "conn-rate", &connRate),
 		})
 		if err != nil {
 			return err

@@ -37,6 +37,9 @@ func limitsOf(t route.Tenant) (limits []string) {
 	case t.Rate > 0:
 		limits = append(limits, "a rate of "+formatRate(t.Rate))
 	}
+	if t.ConnRate > 0 {
+		limits = append(limits, formatRate(t.ConnRate)+" on each connection")
+	}
 	if t.MaxConns > 0 {
 		limits = append(limits, plain.Count(t.MaxConns, "connection"))
 	}

@@ -37,6 +37,8 @@ type conn struct {
 	// Set by the connection's goroutine.
 	err error // why it ends; a refusal is known from the start
 
+	counted bool // against its client's address; under the roster's lock
+
 	notesMu sync.Mutex
 	notes   []zap.Field // for the close line
 }
@@ -67,6 +69,9 @@ func (c *conn) open(refusal error) error {
 	}
 	if draining := c.stream.start(conn); draining && refusal == nil {
 		refusal = errDraining
+	}
+	if l := c.listener; refusal == nil && len(l.spec.Proxy) > 0 {
+		refusal = l.server.roster.countPeer(c)
 	}
 	if err = refusal; err == nil {
 		err = c.connect(observed)
@@ -189,6 +194,7 @@ func (c *conn) routed() *tcp.RoutedConn {
 		Stack:    target.Stack,
 		Host:     c.session().Host(),
 		Emit:     c.emit,
+		Memory:   c.session().Hold(),
 		AddFuel:  c.stream.meter.add,
 		Receive:  c.stream.receive,
 		Annotate: c.annotate,

@@ -15,6 +15,7 @@ import (
 
 	"github.com/txco/txco/listener/socket"
 	"github.com/txco/txco/listener/tcp"
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -92,7 +93,7 @@ func (l *listener) accept(socket *net.TCPConn) {
 		_ = socket.SetDeadline(deadline(l.server.opts.HandshakeTimeout))
 	}
 	var tracked bool
-	if tracked, c.err = l.server.roster.add(c); !tracked {
+	if tracked, c.err = l.server.roster.add(c, held.Descriptors(socket)); !tracked {
 		c.turnAway(c.err)
 		return
 	}

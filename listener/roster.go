@@ -2,12 +2,16 @@ package listener
 
 import (
 	"context"
+	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/txco/txco/listener/socket"
 	"github.com/txco/txco/listener/tcp"
+	"github.com/txco/txco/route/held"
 )
 
 // maxLeaving bounds the connections that hold a descriptor but no slot.
@@ -16,31 +20,33 @@ const maxLeaving = 256
 var (
 	errDraining = &tcp.DeniedError{Status: 503, Reason: "draining"}
 	errFull     = &tcp.DeniedError{Status: 503, Reason: "too many connections"}
+	errPeerFull = &tcp.DeniedError{Status: 503, Reason: "too many connections from your address"}
 )
 
 // roster tracks every connection that has a goroutine. Each is either open,
 // and holds one of the node's slots, or leaving: being refused, or waiting for
 // its client to read the last bytes. Events never touch the roster.
 type roster struct {
-	maxOpen int           // 0 is no cap
-	changed chan struct{} // wakes the one waiter, Serve
+	maxOpen, maxPerPeer int           // 0 is no cap
+	changed             chan struct{} // wakes the one waiter, Serve
 
 	mu            sync.Mutex
 	open, leaving map[*conn]struct{}
-	paused        bool // by the operator, who may resume
-	draining      bool // for shutdown
+	peers         map[netip.Prefix]int // open connections, if there is a cap for each
+	paused        bool                 // by the operator, who may resume
+	draining      bool                 // for shutdown
 	aborted       bool
 }
 
-func (r *roster) init(maxOpen int) {
-	r.maxOpen = maxOpen
+func (r *roster) init(maxOpen, maxPerPeer int) {
+	r.maxOpen, r.maxPerPeer, r.peers = maxOpen, maxPerPeer, map[netip.Prefix]int{}
 	r.changed = make(chan struct{}, 1)
 	r.open, r.leaving = map[*conn]struct{}{}, map[*conn]struct{}{}
 }
 
 // add gives c a slot, or else returns the refusal that c is to be told. If there
 // is no room even for that, c is not tracked.
-func (r *roster) add(c *conn) (tracked bool, refusal error) {
+func (r *roster) add(c *conn, descriptors held.Scarcity) (tracked bool, refusal error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
@@ -48,18 +54,44 @@ func (r *roster) add(c *conn) (tracked bool, refusal error) {
 		return false, tcp.ErrShutdown
 	case r.paused, r.draining:
 		refusal = errDraining
+	case descriptors != held.Plenty:
+		refusal = fmt.Errorf("%w: %w", errFull, held.ErrNoDescriptors)
 	case r.maxOpen > 0 && len(r.open) >= r.maxOpen:
 		refusal = errFull
+	case len(c.listener.spec.Proxy) == 0 && !r.countPeerLocked(c):
+		refusal = errPeerFull
 	default:
 		r.open[c] = struct{}{}
 		c.listener.open.Add(1)
 		return true, nil
 	}
-	if len(r.leaving) >= maxLeaving {
+	if len(r.leaving) >= maxLeaving || descriptors == held.Critical {
 		return false, refusal
 	}
 	r.leaving[c] = struct{}{}
 	return true, refusal
+}
+
+// countPeer counts c against its client's address, once an edge has told that, or returns its refusal.
+func (r *roster) countPeer(c *conn) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.countPeerLocked(c) {
+		return errPeerFull
+	}
+	return nil
+}
+
+func (r *roster) countPeerLocked(c *conn) bool {
+	if r.maxPerPeer == 0 {
+		return true
+	}
+	peer := socket.Peer(c.stream.client.Addr())
+	c.counted = r.peers[peer] < r.maxPerPeer
+	if c.counted {
+		r.peers[peer]++
+	}
+	return c.counted
 }
 
 // vacate frees c's slot ahead of its close, so that a client that sees the end
@@ -82,6 +114,14 @@ func (r *roster) remove(c *conn) {
 func (r *roster) removeLocked(c *conn) {
 	if _, open := r.open[c]; open {
 		c.listener.open.Add(-1)
+	}
+	if c.counted {
+		c.counted = false
+		peer := socket.Peer(c.stream.client.Addr())
+		r.peers[peer]--
+		if r.peers[peer] == 0 {
+			delete(r.peers, peer)
+		}
 	}
 	delete(r.open, c)
 	delete(r.leaving, c)

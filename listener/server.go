@@ -69,9 +69,10 @@ type Options struct {
 	HandshakeTimeout   time.Duration // the TLS handshake, or the edge's header
 	DrainTimeout       time.Duration // shutdown's wait before it cancels; 0 is no wait
 
-	MaxConns     int   // open connections, over all listeners
-	ConnFuel     int64 // charged for each accepted connection
-	MaxLineBytes int   // one line, its terminator not counted; 0 is 10 MiB
+	MaxConns      int   // open connections, over all listeners
+	MaxConnsPerIP int   // of those, from one address or IPv6 /64; behind an edge, the one that it reports
+	ConnFuel      int64 // charged for each accepted connection
+	MaxLineBytes  int   // one line, its terminator not counted; 0 is 10 MiB
 }
 
 // Info describes a bound listener.
@@ -106,7 +107,7 @@ func Listen(opts Options) (*Server, error) {
 		opts.Dial = func(context.Context, processor.Destination) (net.Conn, error) { return nil, egress.ErrDenied }
 	}
 	s := &Server{opts: opts}
-	s.roster.init(opts.MaxConns)
+	s.roster.init(opts.MaxConns, opts.MaxConnsPerIP)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	for _, spec := range opts.Specs {
 		spec = spec.withDefaults()

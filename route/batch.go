@@ -2,8 +2,11 @@ package route
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/envelope"
@@ -32,11 +35,13 @@ type batch struct {
 	session *Session
 	m       *engine.Machine
 	unrated bool // whether no rate limit applies
+	share
 
 	// What the Session had when it was last asked.
 	table   *table
 	tenant  *tenant
 	counted bool
+	pace    *rate.Limiter // or nil
 	state   *value.Value
 
 	// The spell in hand.
@@ -59,13 +64,16 @@ func (s *Session) Batch(ctx context.Context, options BatchOptions) processor.Bat
 func (s *Session) batch(ctx context.Context, options BatchOptions) *batch {
 	b := batches.Get().(*batch)
 	b.BatchOptions, b.session, b.m = options, s, s.router.engine.Machine()
+	b.share = share{gate: s.shares.turns, hold: s.hold}
 	b.m.Context, b.m.Abort, b.m.Timeout, b.m.Host = ctx, s.abort, options.Timeout, b
 	b.m.Env.Conn, b.m.Env.Source = &s.facts, "tcp"
 	return b
 }
 
 func (b *batch) End() {
-	b.settle(0)
+	b.settle()
+	b.leave()
+	b.release()
 	b.m.Release()
 	*b = batch{runs: b.runs}
 	batches.Put(b)
@@ -73,6 +81,9 @@ func (b *batch) End() {
 
 func (b *batch) Run(message []byte) (verdict processor.Verdict, err error) {
 	b.m.Reset()
+	if b.held > 0 {
+		b.release()
+	}
 	err = b.run(message, 0)
 	if !b.open {
 		verdict.Took, b.elapsed = b.elapsed, 0
@@ -82,6 +93,9 @@ func (b *batch) Run(message []byte) (verdict processor.Verdict, err error) {
 }
 
 func (b *batch) AppendReply(dst []byte) (_ []byte, ok bool) {
+	if b.m.ReplyBytes > 0 {
+		dst = slices.Grow(dst, b.m.ReplyBytes)
+	}
 	dst, chosen, err := b.m.AppendWritten(dst)
 	if chosen {
 		return dst, err == nil
@@ -103,7 +117,7 @@ func (b *batch) runAlone(body []byte, fuel int64) (processor.Result, error) {
 // run runs one event, which starts out having used fuel.
 func (b *batch) run(body []byte, fuel int64) error {
 	s, m := b.session, b.m
-	if t := s.router.table.Load(); t != b.table || !b.open {
+	if t := s.router.table.Load(); t != b.table || !b.open || b.pace != nil {
 		if err := b.prepare(); err != nil {
 			return err
 		}
@@ -135,7 +149,7 @@ func (b *batch) run(body []byte, fuel int64) error {
 	}
 	b.record()
 	if b.alone || b.count == maxSpell {
-		took := b.settle(m.Waited)
+		took := b.settle()
 		if watching != nil {
 			publish(watching, s.route.Target, m, took)
 		}
@@ -143,19 +157,47 @@ func (b *batch) run(body []byte, fuel int64) error {
 	return m.Err
 }
 
-// prepare begins a spell if there is none, and looks the route up again.
+// prepare waits for all that a run must, begins a spell if there is none, and looks the
+// route up again.
 func (b *batch) prepare() error {
-	s, m := b.session, b.m
-	if !b.open {
-		if m.Abort != nil && m.Abort.Err() != nil {
-			return context.Cause(m.Abort)
-		}
-		if err := s.router.awaitUsageLog(m.Context, b.BatchOptions); err != nil {
+	m := b.m
+	err := b.pin()
+	if err == nil && b.pace != nil && !b.unrated && !m.Env.Connect {
+		err = b.awaitPace()
+	}
+	if err != nil || b.open {
+		return err
+	}
+	if m.Abort != nil && m.Abort.Err() != nil {
+		return context.Cause(m.Abort)
+	}
+	if b.session.router.usage.Full() {
+		b.pause()
+	}
+	if err := b.session.router.awaitUsageLog(m.Context, b.Timeout); err != nil {
+		return err
+	}
+	m.Env.Started = envelope.Now()
+	if !b.inTurn || b.gate.Due() {
+		b.gate.Spend(batchCost)
+		if err := b.awaitTurn(); err != nil {
 			return err
 		}
-		b.open, b.owing, m.Env.Started = true, s.meter != nil, envelope.Now()
+		m.Env.Started, b.waited = m.Env.Started+envelope.Instant(b.waited), 0
 	}
-	t := s.router.table.Load()
+	b.open, b.owing = true, b.session.meter != nil
+	if b.session.router.table.Load() != b.table {
+		return b.pin()
+	}
+	return nil
+}
+
+// pin looks the route up.
+func (b *batch) pin() error {
+	s, t := b.session, b.session.router.table.Load()
+	if t == b.table {
+		return nil
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.pinLocked(t)
@@ -163,24 +205,17 @@ func (b *batch) prepare() error {
 		b.table = nil
 		return ErrRerouted
 	}
-	b.table, b.tenant, b.counted, m.Stack, m.Stacks = t, s.tenant, s.counted, s.stack, t
+	b.table, b.tenant, b.counted, b.pace, b.m.Stack, b.m.Stacks = t, s.tenant, s.counted, s.paceLocked(), s.stack, t
 	return nil
 }
 
 // Lengthy gives the run in hand a spell to itself.
 func (b *batch) Lengthy() {
 	if b.count > 0 {
-		b.settle(0)
+		b.settle()
 		b.open, b.m.Env.Started = true, envelope.Now()
 	}
 	b.alone = true
-}
-
-// Waiting lets the handler send the replies that it holds.
-func (b *batch) Waiting() {
-	if b.OnWait != nil {
-		b.OnWait()
-	}
 }
 
 // record adds the latest run to the spell.
@@ -197,7 +232,7 @@ func (b *batch) record() {
 }
 
 // settle ends the spell and bills its runs. It returns how long they took, waits included.
-func (b *batch) settle(waited time.Duration) (took time.Duration) {
+func (b *batch) settle() (took time.Duration) {
 	if b.count > 0 {
 		s, env := b.session, &b.m.Env
 		took = env.Started.Age()
@@ -209,9 +244,11 @@ func (b *batch) settle(waited time.Duration) (took time.Duration) {
 				b.OnRuns(r.Count, r.Status, r.Fuel, r.Duration)
 			}
 		}
-		s.counters.CPU.Add(int64(took - waited))
+		s.counters.CPU.Add(int64(max(took-b.waited, 0)))
+		b.gate.Spend(took - b.waited - b.spent)
 		s.account.Add(env.Started, env.Source, b.runs)
 	}
+	b.waited, b.spent = 0, 0
 	b.open, b.alone, b.count, b.runs, b.elapsed = false, false, 0, b.runs[:0], b.elapsed+took
 	return took
 }

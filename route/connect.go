@@ -84,7 +84,11 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 		}
 		route = route.amended(verdict.Payload, t.hosts.Get(host))
 	}
-	if t.stacks.Get(route.Target) == nil {
+	t, err := r.awaitStack(ctx, t, route.Target, timeout)
+	if err != nil {
+		return nil, processor.Result{}, err
+	}
+	if t.stacks.Get(route.Target) == nil || t.tenants.Get(route.Tenant) == nil {
 		verdict = processor.Result{Payload: verdict.Payload} // with no tenant, nothing is billed
 		if detected.Stack != "" || route.Stack != "" || verdict.Payload.Get("@tcp.res.action").String() == "close" {
 			return nil, verdict, fmt.Errorf("%w: _sys/boot refused it, or chose no active stack; txco trace _sys/boot shows why", ErrUnrouted)
@@ -114,11 +118,11 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 // detect proposes a route: by verified hostname, else by listener, else none.
 func (r *Router) detect(t *table, c *Conn, host string) choice {
 	if binding := t.hosts.Get(host); binding != (Target{}) {
-		if inlet := (Target{binding.Tenant, binding.Stack + "/" + c.Inlet}); t.stacks.Get(inlet) != nil {
+		if inlet := (Target{binding.Tenant, binding.Stack + "/" + c.Inlet}); t.serves(inlet) {
 			return choice{Target: inlet, byHost: true, watched: true, binding: binding}
 		}
 	}
-	if target := r.ListenerRoute(c.Listener); t.stacks.Get(target) != nil {
+	if target := r.ListenerRoute(c.Listener); t.serves(target) {
 		return choice{Target: target}
 	}
 	return choice{}

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
+	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/store"
 	"github.com/txco/txco/route/internal/txcl"
 )
@@ -52,9 +54,8 @@ type Pushed struct {
 
 // Limits on one push.
 const (
-	maxPushFiles      = 100000
-	maxPushBytes      = 32 << 20
-	maxPushRegexSteps = 2000000
+	maxPushFiles = 100000
+	maxPushBytes = 32 << 20
 )
 
 func checkSize(sources []Source) error {
@@ -80,9 +81,14 @@ func (r *Router) Push(ctx context.Context, tenant string, sources []Source) (Pus
 	if err := checkSize(sources); err != nil {
 		return PushResult{}, err
 	}
-	stacks, diagnostics := compileAll(sources, r.options.Handlers)
-	if slices.Contains(stacks, nil) {
-		return PushResult{}, &RulesError{diagnostics}
+	c, err := r.compiler(ctx, tenant)
+	if err != nil {
+		return PushResult{}, err
+	}
+	defer c.close()
+	stacks, diagnostics, err := c.admit(ctx, sources)
+	if err != nil {
+		return PushResult{}, err
 	}
 	compiled := map[Target]*txcl.Stack{}
 	for _, stack := range stacks {
@@ -91,18 +97,14 @@ func (r *Router) Push(ctx context.Context, tenant string, sources []Source) (Pus
 		}
 		compiled[Target{tenant, stack.Name}.owned()] = stack
 	}
-	weights := map[Target]int64{}
-	for target, stack := range compiled {
-		weights[target] = stack.Bytes
-	}
-	if err := r.checkRoom(tenant, weights); err != nil {
-		return PushResult{}, err
-	}
 	result := PushResult{Stacks: make([]Pushed, len(stacks)), Warnings: diagnostics}
-	err := r.update(ctx, compiled, func(tx *store.Tx) (err error) {
+	err = r.update(ctx, compiled, func(tx *store.Tx) (err error) {
 		err = requireTenant(ctx, tx.Reader, tenant)
 		for i := 0; i < len(stacks) && err == nil; i++ {
 			result.Stacks[i], err = push(ctx, tx, Target{tenant, stacks[i].Name}.owned(), stacks[i], sources[i].Files)
+		}
+		if err == nil && slices.ContainsFunc(result.Stacks, func(p Pushed) bool { return p.Changed && p.Stack != txcl.BootStack }) {
+			err = r.checkVersions(ctx, tx, tenant)
 		}
 		return err
 	})
@@ -112,19 +114,22 @@ func (r *Router) Push(ctx context.Context, tenant string, sources []Source) (Pus
 	return result, nil
 }
 
-// checkRoom refuses to grow a tenant past its cap by making stacks of these sizes
-// active. Requests that race may each pass.
-func (r *Router) checkRoom(tenant string, weights map[Target]int64) error {
-	t, growth := r.table.Load(), int64(0)
-	for target, weight := range weights {
-		if target.Tenant == tenant {
-			growth += weight - t.weight(target)
-		}
+// versionsPerCap is how many times its cap on active rules a tenant's versions may take.
+const versionsPerCap = 8
+
+func (r *Router) checkVersions(ctx context.Context, tx *store.Tx, tenant string) error {
+	most := versionsPerCap * min(r.options.MaxRuleBytes, math.MaxInt64/versionsPerCap)
+	if most == 0 {
+		return nil
 	}
-	if most, total := r.options.MaxRuleBytes, t.weights.Get(tenant)+growth; most > 0 && growth > 0 && total > most {
-		return refuse(ErrConflict, "the tenant's active rules would come to %d bytes, over --max-rule-bytes-per-tenant of %d: deactivate a stack first", total, most)
+	bytes, err := tx.VersionBytes(ctx, tenant)
+	if err != nil || bytes <= most {
+		return err
 	}
-	return nil
+	err = refuse(ErrConflict, "the tenant's versions would take more than %d bytes, %d times --max-rule-bytes-per-tenant: "+
+		"delete old ones with `txco versions --prune`, or a stack with `txco delete`", most, versionsPerCap)
+	r.options.Errors.Add(errlog.Report{Tenant: tenant, Kind: errlog.Disk, Cause: "a push was refused: " + err.Error()})
+	return err
 }
 
 func push(ctx context.Context, tx *store.Tx, t Target, stack *txcl.Stack, files []File) (Pushed, error) {
@@ -157,41 +162,99 @@ func push(ctx context.Context, tx *store.Tx, t Target, stack *txcl.Stack, files 
 // Activate opens a stack to connections at the given version, or with version 0
 // at its current one.
 func (r *Router) Activate(ctx context.Context, t Target, version int) (Stack, error) {
-	source, err := r.Pull(ctx, t, version)
-	if err == nil {
-		err = r.checkRoom(t.Tenant, map[Target]int64{t.owned(): txcl.Weigh(source.files())})
-	}
+	c, err := r.compiler(ctx, t.owned().Tenant)
 	if err != nil {
 		return Stack{}, err
 	}
-	return r.setActive(ctx, t, true, version)
-}
-
-// Deactivate closes a stack to new connections. Open ones close at their next event.
-func (r *Router) Deactivate(ctx context.Context, t Target) (Stack, error) {
-	return r.setActive(ctx, t, false, 0)
-}
-
-func (r *Router) setActive(ctx context.Context, t Target, active bool, number int) (Stack, error) {
+	defer c.close()
+	source, err := r.Pull(ctx, t, version)
+	if err != nil {
+		return Stack{}, err
+	}
+	stacks, _, err := c.admit(ctx, []Source{source})
+	if err != nil {
+		return Stack{}, err
+	}
 	var s store.Stack
-	err := r.update(ctx, nil, func(tx *store.Tx) (err error) {
-		if s, err = findStack(ctx, tx.Reader, t); err != nil {
-			return err
-		}
-		if number != 0 {
-			version, err := findVersion(ctx, tx.Reader, s, number)
-			if err != nil {
-				return err
-			}
-			s.Version, s.Rules = version.Number, version.Rules
-		}
-		s.Active, s.Updated = active, time.Now().UnixMilli()
-		return tx.SaveStack(ctx, s)
+	err = r.update(ctx, map[Target]*txcl.Stack{t.owned(): stacks[0]}, func(tx *store.Tx) (err error) {
+		s, err = setActive(ctx, tx, t, true, version)
+		return err
 	})
 	if err != nil {
 		return Stack{}, err
 	}
 	return stackOf(s), nil
+}
+
+// Deactivate closes a stack to new connections. Open ones close at their next event.
+func (r *Router) Deactivate(ctx context.Context, t Target) (Stack, error) {
+	var s store.Stack
+	err := r.updateUrgently(ctx, func(tx *store.Tx) (err error) {
+		s, err = setActive(ctx, tx, t, false, 0)
+		return err
+	})
+	if err != nil {
+		return Stack{}, err
+	}
+	return stackOf(s), nil
+}
+
+func setActive(ctx context.Context, tx *store.Tx, t Target, active bool, number int) (store.Stack, error) {
+	s, err := findStack(ctx, tx.Reader, t)
+	if err != nil {
+		return s, err
+	}
+	if number != 0 {
+		version, err := findVersion(ctx, tx.Reader, s, number)
+		if err != nil {
+			return s, err
+		}
+		s.Version, s.Rules = version.Number, version.Rules
+	}
+	s.Active, s.Updated = active, time.Now().UnixMilli()
+	return s, tx.SaveStack(ctx, s)
+}
+
+// DeleteStack removes a stack, its versions and its own secrets. Its kv and hostnames stay.
+func (r *Router) DeleteStack(ctx context.Context, t Target) error {
+	return r.updateUrgently(ctx, func(tx *store.Tx) error {
+		s, err := findStack(ctx, tx.Reader, t)
+		if err != nil {
+			return err
+		}
+		return tx.RemoveStack(ctx, s.Tenant, s.Name)
+	})
+}
+
+// Prune deletes the versions of a stack, or with no Stack of all the tenant's, except for
+// the current one and the newest keep. It returns how many it deleted.
+func (r *Router) Prune(ctx context.Context, t Target, keep int) (deleted int, _ error) {
+	if keep < 1 {
+		return 0, refuse(ErrInvalid, "keep 1 version or more, so that no number is used twice")
+	}
+	err := r.updateUrgently(ctx, func(tx *store.Tx) error {
+		stacks, err := stacksOf(ctx, tx.Reader, t)
+		deleted = 0
+		for i := 0; i < len(stacks) && err == nil; i++ {
+			var n int
+			n, err = tx.PruneVersions(ctx, stacks[i], keep)
+			deleted += n
+		}
+		return err
+	})
+	return deleted, err
+}
+
+// stacksOf returns one stack, or with no Stack all the tenant's.
+func stacksOf(ctx context.Context, db store.Reader, t Target) ([]store.Stack, error) {
+	if t.Stack != "" {
+		s, err := findStack(ctx, db, t)
+		return []store.Stack{s}, err
+	}
+	if err := requireTenant(ctx, db, t.Tenant); err != nil {
+		return nil, err
+	}
+	return db.Stacks(ctx, t.Tenant)
 }
 
 func findStack(ctx context.Context, db store.Reader, t Target) (store.Stack, error) {

@@ -111,7 +111,7 @@ func (r *Router) RemoveEntry(ctx context.Context, k Key) error {
 func (r *Router) putEntry(ctx context.Context, k Key, entry store.Entry) error {
 	key, err := r.key(ctx, k)
 	if err == nil {
-		_, err = r.ops.KV.Write(ctx, key, func(store.Entry) (store.Entry, error) { return entry, nil })
+		err = r.ops.KV.Put(ctx, key, entry)
 	}
 	if errors.Is(err, kv.ErrFull) {
 		return refuse(ErrConflict, "%v", err)

@@ -42,7 +42,7 @@ func (r *Router) reportRun(m *engine.Machine) {
 		if varying, ok := errors.AsType[*txcl.DataError](p.Err); ok {
 			report.Cause, report.Detail = varying.Cause, report.Cause
 		}
-		if m.Redacts && report.Detail != "" && p.Kind != errlog.Budget {
+		if m.Redacts && report.Detail != "" && p.Kind != errlog.Budget && p.Kind != errlog.Memory {
 			report.Detail = value.Redacted
 		}
 		r.report(m.Env.Conn, report)

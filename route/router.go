@@ -23,10 +23,12 @@ import (
 
 	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/kv"
 	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/store"
+	"github.com/txco/txco/route/internal/turns"
 	"github.com/txco/txco/route/internal/usage"
 	"github.com/txco/txco/route/internal/vault"
 )
@@ -49,6 +51,7 @@ const (
 	DefaultMaxRuleBytes    = 32 << 20
 	DefaultMaxPayloadBytes = 4 << 20
 	DefaultMaxKVBytes      = 256 << 20
+	DefaultMaxHTTPOps      = ops.DefaultMaxInFlight
 )
 
 // Options configures a Router.
@@ -87,12 +90,18 @@ type Options struct {
 	// MaxConnsPerTenant caps each tenant that has no cap of its own. Zero is none.
 	MaxConnsPerTenant int
 
-	// MaxRuleBytes caps the text of each tenant's active stacks. Zero is no cap.
+	// Memory, if not nil, bounds what connections and their runs hold.
+	Memory *held.Pool
+
+	// MaxRuleBytes caps the weight of each tenant's active stacks, and all of its versions
+	// at eight times as much. Zero is no cap.
 	MaxRuleBytes int64
 	// MaxKVBytes caps each tenant's kv. Zero is no cap.
 	MaxKVBytes int64
 	// MaxPayloadBytes caps the response to an HTTP op. Zero is DefaultMaxPayloadBytes.
 	MaxPayloadBytes int64
+	// MaxHTTPOps caps the HTTP ops of each tenant that are under way. Zero is DefaultMaxHTTPOps.
+	MaxHTTPOps int
 	// Egress judges where ops may connect. Nil allows public addresses only.
 	Egress *egress.Policy
 	// Transport, if not nil, takes the requests of HTTP ops in the network's place,
@@ -114,6 +123,10 @@ type Router struct {
 	usage   *usage.Log
 	totals  *usage.Totals
 	ops     *ops.Ops
+
+	scheduler *turns.Scheduler
+	own       *shares // for the boot stack
+	loaders   loaders
 
 	watchers     watchers
 	bootWarnings rate.Sometimes
@@ -142,17 +155,27 @@ func Open(ctx context.Context, options Options) (*Router, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.store, err = openStore(ctx, options.DataDir, options.Postgres, r.logger); err != nil {
+	r.scheduler, err = turns.NewScheduler()
+	if err != nil {
 		return nil, err
 	}
+	r.own = r.newShares()
+	if r.store, err = openStore(ctx, options.DataDir, options.Postgres, r.logger); err != nil {
+		r.scheduler.Close()
+		return nil, err
+	}
+	r.loaders.start()
 	removeStaleBackups(options.DataDir)
 	r.table.Store(new(table).fork(store.Position{}))
 	if err = r.refresh(ctx, nil); err == nil {
 		err = r.startOps(ctx)
 	}
 	if err != nil {
+		r.loaders.stop()
+		r.scheduler.Close()
 		return nil, errors.Join(err, r.store.Close())
 	}
+	r.awaitBoot(ctx)
 	r.usage = usage.Open(usage.Options{Writer: options.UsageLog, Logger: options.UsageLogger, Errors: r.logger})
 	r.totals = usage.OpenTotals(r.store, r.logger)
 	r.stopFollowing = r.follow()
@@ -162,7 +185,7 @@ func Open(ctx context.Context, options Options) (*Router, error) {
 func (r *Router) startOps(ctx context.Context) (err error) {
 	o := &r.options
 	r.ops = &ops.Ops{
-		Egress: cmp.Or(o.Egress, new(egress.Policy)), Transport: o.Transport,
+		Egress: cmp.Or(o.Egress, new(egress.Policy)), Transport: o.Transport, MaxInFlight: o.MaxHTTPOps,
 		MaxPayloadBytes: cmp.Or(o.MaxPayloadBytes, DefaultMaxPayloadBytes), UserAgent: "txco/" + cmp.Or(o.Version, "devel"),
 	}
 	if o.SecretKey != nil {
@@ -177,6 +200,8 @@ func (r *Router) startOps(ctx context.Context) (err error) {
 // Close writes the last usage totals and lines, and closes the store.
 func (r *Router) Close() error {
 	r.stopFollowing()
+	r.loaders.stop()
+	r.scheduler.Close()
 	r.totals.Close()
 	err := r.usage.Close()
 	r.ops.Close()

@@ -9,6 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/usage"
@@ -43,6 +46,8 @@ type Session struct {
 	abort    context.Context // may be nil
 	account  usage.Account
 	counters *usage.Counters
+	shares   *shares
+	hold     *held.Hold
 
 	seq     atomic.Uint64               // of the latest run
 	state   atomic.Pointer[value.Value] // replaced under mu; nil until there is any
@@ -55,6 +60,7 @@ type Session struct {
 	tenant  *tenant
 	counted bool // whether the connection holds one of its tenant's slots
 	closed  bool
+	pace    *rate.Limiter // nil until the tenant has a ConnRate
 }
 
 func (r *Router) newSession(t *table, c *Conn, route choice) *Session {
@@ -68,12 +74,16 @@ func (r *Router) newSession(t *table, c *Conn, route choice) *Session {
 	s.counters = r.totals.Hold(route.Tenant, route.Stack)
 	s.counters.Connections.Add(1)
 	s.pinLocked(t)
+	s.shares, s.hold = s.tenant.shares, s.tenant.memory.Hold()
 	s.counted = s.tenant.connect(r.options.MaxConnsPerTenant)
 	return s
 }
 
 // Target returns the stack that the connection is pinned to.
 func (s *Session) Target() Target { return s.route.Target }
+
+// Hold returns the connection's share of its tenant's memory, which Close gives back.
+func (s *Session) Hold() *held.Hold { return s.hold }
 
 // Host returns the canonical hostname that the client asked for, or "".
 func (s *Session) Host() string { return s.facts.Host }
@@ -115,7 +125,7 @@ func (s *Session) Moved(in, out int) {
 func (s *Session) Close() {
 	s.mu.Lock()
 	if s.counted {
-		s.tenant.disconnect()
+		s.shares.conns.Add(-1)
 		s.counted = false
 	}
 	if !s.closed {
@@ -123,6 +133,7 @@ func (s *Session) Close() {
 	}
 	s.stack, s.serial, s.closed = nil, math.MaxInt64, true
 	s.mu.Unlock()
+	s.hold.Close()
 	s.account.Flush()
 }
 
@@ -153,7 +164,8 @@ func (s *Session) pinLocked(t *table) {
 		return
 	}
 	s.serial, s.stack, s.tenant = t.serial, t.stacks.Get(s.route.Target), t.tenants.Get(s.route.Tenant)
-	if s.stack == nil || s.route.watched && t.hosts.Get(s.facts.Host) != s.route.binding {
+	reborn := s.shares != nil && s.tenant != nil && s.tenant.shares != s.shares // another tenant has the name now
+	if s.stack == nil || s.tenant == nil || reborn || s.route.watched && t.hosts.Get(s.facts.Host) != s.route.binding {
 		s.stack, s.serial = nil, math.MaxInt64
 	} else if s.stack.Redacts {
 		s.redacts.Store(true)

@@ -104,25 +104,33 @@ type LintOptions struct {
 
 // Lint returns the errors and warnings that pushing the stacks would.
 func Lint(sources []Source, options LintOptions) []Diagnostic {
-	_, diagnostics := compileAll(sources, options.Handlers)
+	compiler := txcl.Options{Handlers: options.Handlers, Ops: ops.Specs}
+	for _, source := range sources {
+		if _, culprit := txcl.Weigh(source.files(), maxLintWeight, compiler); culprit != "" {
+			return []Diagnostic{tooHeavy(source.Name, culprit, maxLintWeight)}
+		}
+	}
+	_, diagnostics := compileAll(sources, compiler)
 	return diagnostics
 }
 
+// maxLintWeight leaves room for a daemon whose limit has been raised.
+const maxLintWeight = 4 * DefaultMaxRuleBytes
+
+func tooHeavy(stack, path string, limit int64) Diagnostic {
+	return Diagnostic{Stack: stack, Path: path, Message: fmt.Sprintf("with this rule, what is to be compiled weighs over %d bytes: "+
+		"push the stacks one by one, or use fewer rules, or regexes with smaller classes and repeat counts", limit)}
+}
+
 // compileAll returns a stack for each source, nil where that has errors.
-func compileAll(sources []Source, handlers []string) (stacks []*txcl.Stack, diagnostics []Diagnostic) {
-	seen, steps := map[string]bool{}, 0
+func compileAll(sources []Source, options txcl.Options) (stacks []*txcl.Stack, diagnostics []Diagnostic) {
+	seen := map[string]bool{}
 	for _, source := range sources {
-		stack, found := source.compile(handlers)
+		stack, found := source.compile(options)
 		if seen[source.Name] {
 			stack, found = nil, []Diagnostic{{Stack: source.Name, Message: "this stack is given twice"}}
 		}
-		if seen[source.Name] = true; stack != nil {
-			steps += stack.RegexSteps
-		}
-		if steps > maxPushRegexSteps {
-			problem := Diagnostic{Stack: source.Name, Message: "the regexes of this push are too large together: push the stacks one by one"}
-			return append(stacks, nil), append(diagnostics, problem)
-		}
+		seen[source.Name] = true
 		stacks, diagnostics = append(stacks, stack), append(diagnostics, found...)
 	}
 	return stacks, diagnostics
@@ -132,11 +140,11 @@ func (s Source) files() []txcl.File {
 	return mapped(s.Files, func(f File) txcl.File { return txcl.File(f) })
 }
 
-func (s Source) compile(handlers []string) (*txcl.Stack, []Diagnostic) {
+func (s Source) compile(options txcl.Options) (*txcl.Stack, []Diagnostic) {
 	if err := txcl.CheckStackName(s.Name); err != nil {
 		return nil, []Diagnostic{{Stack: s.Name, Message: err.Error()}}
 	}
-	stack, found := txcl.Compile(s.Name, s.files(), txcl.Options{Handlers: handlers, Ops: ops.Specs})
+	stack, found := txcl.Compile(s.Name, s.files(), options)
 	return stack, mapped(found, func(d txcl.Diagnostic) Diagnostic {
 		return Diagnostic{s.Name, d.Path, d.Line, d.Column, d.Warning, d.Message, d.Text, d.Caret}
 	})

@@ -43,15 +43,21 @@ type table struct {
 	stacks   cowmap.Map[Target, *txcl.Stack] // the active ones
 	hosts    cowmap.Map[string, Target]      // the verified ones, each to the parent of its inlets
 	tenants  cowmap.Map[string, *tenant]
-	weights  cowmap.Map[string, int64] // of each tenant's active stacks
+	weights  cowmap.Map[string, int64]             // of each tenant's active stacks
+	loading  cowmap.Map[Target, *store.Deployment] // what is to be active once it is compiled
 }
 
 func (t *table) fork(position store.Position) *table {
-	return &table{t.serial + 1, position, make(chan struct{}), t.stacks.Fork(), t.hosts.Fork(), t.tenants.Fork(), t.weights.Fork()}
+	return &table{t.serial + 1, position, make(chan struct{}), t.stacks.Fork(), t.hosts.Fork(), t.tenants.Fork(), t.weights.Fork(), t.loading.Fork()}
 }
 
 // Stack returns an active stack, or nil.
 func (t *table) Stack(tenant, name string) *txcl.Stack { return t.stacks.Get(Target{tenant, name}) }
+
+// serves reports whether a stack is active, or soon will be.
+func (t *table) serves(target Target) bool {
+	return t.stacks.Get(target) != nil || t.loading.Get(target) != nil
+}
 
 // weight returns the size of an active stack, or 0.
 func (t *table) weight(target Target) int64 {
@@ -63,6 +69,7 @@ func (t *table) weight(target Target) int64 {
 
 // deploy makes a stack active, or with nil inactive.
 func (t *table) deploy(target Target, stack *txcl.Stack) {
+	t.loading.Delete(target)
 	others := t.weights.Get(target.Tenant) - t.weight(target)
 	if stack == nil {
 		t.stacks.Delete(target)

@@ -10,7 +10,9 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/store"
+	"github.com/txco/txco/route/internal/turns"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -27,6 +29,9 @@ type Tenant struct {
 	Burst int     `json:"burst,omitempty"`
 	// MaxConns, unless zero, stands in for Options.MaxConnsPerTenant.
 	MaxConns int `json:"max_conns,omitempty"`
+	// ConnRate is the events that one connection may raise each second, with bursts of a
+	// second's worth. Further ones wait. Zero is no limit.
+	ConnRate float64 `json:"conn_rate,omitempty"`
 }
 
 var (
@@ -47,7 +52,7 @@ func (t Tenant) check() error {
 		return refuse(ErrInvalid, "the status must be from 400 to 599, not %d", t.Status)
 	case !reasonPattern.MatchString(t.Reason):
 		return refuse(ErrInvalid, "the reason must be up to 128 printable ASCII characters, such as payment_required")
-	case !(t.Rate >= 0 && t.Rate <= math.MaxInt32) || t.Burst < 0 || t.MaxConns < 0:
+	case !(t.Rate >= 0 && t.Rate <= math.MaxInt32) || !(t.ConnRate >= 0 && t.ConnRate <= math.MaxInt32) || t.Burst < 0 || t.MaxConns < 0:
 		return refuse(ErrInvalid, "a limit must be a positive number, or 0 for none")
 	}
 	return nil
@@ -69,7 +74,7 @@ func (r *Router) CreateTenant(ctx context.Context, slug string) error {
 // UpdateTenant changes a tenant's terms, from its next event on, and returns them.
 // Its slug cannot be changed.
 func (r *Router) UpdateTenant(ctx context.Context, slug string, change func(*Tenant)) (t Tenant, _ error) {
-	err := r.update(ctx, nil, func(tx *store.Tx) (err error) {
+	err := r.updateUrgently(ctx, func(tx *store.Tx) (err error) {
 		if t, err = findTenant(ctx, tx.Reader, slug); err != nil {
 			return err
 		}
@@ -81,6 +86,19 @@ func (r *Router) UpdateTenant(ctx context.Context, slug string, change func(*Ten
 		return tx.SaveTenant(ctx, store.Tenant(t))
 	})
 	return t, err
+}
+
+// DeleteTenant removes a tenant and all that it has, except for its usage totals.
+func (r *Router) DeleteTenant(ctx context.Context, slug string) error {
+	if slug == DefaultTenant {
+		return refuse(ErrInvalid, "the tenant %s cannot be deleted; suspend it, or delete its stacks", slug)
+	}
+	return r.updateUrgently(ctx, func(tx *store.Tx) error {
+		if err := requireTenant(ctx, tx.Reader, slug); err != nil {
+			return err
+		}
+		return tx.RemoveTenant(ctx, slug)
+	})
 }
 
 // Tenants lists every tenant.
@@ -117,23 +135,48 @@ func requireTenant(ctx context.Context, db store.Reader, slug string) error {
 // tenant is the admission gate of one tenant, as its terms stand in one table.
 type tenant struct {
 	Tenant
-	conns   *atomic.Int64 // handed on from table to table
+	*shares
 	limiter *rate.Limiter // nil for no limit
 }
 
-func newTenant(terms Tenant, old *tenant) *tenant {
-	t := &tenant{Tenant: terms, conns: new(atomic.Int64)}
+// shares is what a tenant has of the node. It is handed on from table to table.
+type shares struct {
+	conns     atomic.Int64
+	memory    *held.Account
+	turns     *turns.Gate
+	compiling chan struct{} // a lock that a context can give up on
+}
+
+func (r *Router) newShares() *shares {
+	return &shares{memory: r.options.Memory.Account(), turns: r.scheduler.Gate(), compiling: make(chan struct{}, 1)}
+}
+
+func (r *Router) newTenant(terms Tenant, old *tenant) *tenant {
+	t := &tenant{Tenant: terms}
 	if terms.Rate > 0 {
 		t.limiter = rate.NewLimiter(rate.Limit(terms.Rate), cmp.Or(terms.Burst, int(math.Ceil(terms.Rate))))
 	}
-	if old != nil {
-		t.conns = old.conns
-		if old.Rate == terms.Rate && old.Burst == terms.Burst {
-			t.limiter = old.limiter
-		}
+	if old == nil {
+		t.shares = r.newShares()
+		return t
+	}
+	t.shares = old.shares
+	if old.Rate == terms.Rate && old.Burst == terms.Burst {
+		t.limiter = old.limiter
 	}
 	return t
 }
+
+// sharesOf returns the operator's own for no such tenant.
+func (r *Router) sharesOf(slug string) *shares {
+	if t := r.table.Load().tenants.Get(slug); t != nil {
+		return t.shares
+	}
+	return r.own
+}
+
+// Hold returns a Hold on a tenant's memory, for a request that is made in its name.
+func (r *Router) Hold(tenant string) *held.Hold { return r.sharesOf(tenant).memory.Hold() }
 
 // connect takes a slot, if there is one.
 func (t *tenant) connect(defaultCap int) bool {
@@ -148,8 +191,6 @@ func (t *tenant) connect(defaultCap int) bool {
 		}
 	}
 }
-
-func (t *tenant) disconnect() { t.conns.Add(-1) }
 
 // admit returns why an event is turned away, or nil.
 func (t *tenant) admit(hasSlot, rated bool) *processor.DeniedError {

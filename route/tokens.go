@@ -58,7 +58,7 @@ func (r *Router) Tokens(ctx context.Context, tenant string) ([]Token, error) {
 // returns those that it revoked.
 func (r *Router) RevokeTokens(ctx context.Context, tenant, id string) ([]Token, error) {
 	var revoked []store.Token
-	err := r.update(ctx, nil, func(tx *store.Tx) (err error) {
+	err := r.updateUrgently(ctx, func(tx *store.Tx) (err error) {
 		if err := requireTenant(ctx, tx.Reader, tenant); err != nil {
 			return err
 		}

@@ -19,14 +19,11 @@ func (r *Router) UsageHealth() error { return r.usage.Health() }
 
 // awaitUsageLog holds an event back, for as long as its timeout, while its usage
 // line would have no room. The run then has all of its time.
-func (r *Router) awaitUsageLog(ctx context.Context, event BatchOptions) error {
+func (r *Router) awaitUsageLog(ctx context.Context, timeout time.Duration) error {
 	if !r.usage.Full() {
 		return ctx.Err()
 	}
-	if event.OnWait != nil {
-		event.OnWait()
-	}
-	limited, cancel := context.WithTimeout(ctx, cmp.Or(event.Timeout, maxUsageWait))
+	limited, cancel := context.WithTimeout(ctx, cmp.Or(timeout, maxUsageWait))
 	defer cancel()
 	if r.usage.AwaitRoom(limited) != nil {
 		return cmp.Or(ctx.Err(), fmt.Errorf("%w: the event was not run, because the node's usage log is behind", ErrTimeout))

@@ -20,6 +20,7 @@ import (
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -59,7 +60,7 @@ func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 	}
 	c := &client{unit: h.unit, rc: rc, ctx: ctx}
 	options := channel.ConnOptions{
-		Admit: c.admit, Dial: c.dial,
+		Admit: c.admit, Dial: c.dial, Memory: memory{rc},
 		Logger: h.unit.Logger.With(zap.String("conn", rc.ID), zap.String("tenant", rc.Tenant)),
 	}
 	err = rc.Sustain(ctx, func(ctx context.Context) error { return host.ServeConnWith(ctx, rc.Conn, options) })
@@ -150,4 +151,25 @@ func (c *client) dial(ctx context.Context, host string, port uint16) (net.Conn, 
 		err = fmt.Errorf("%w: %w", channel.ErrDenied, err)
 	}
 	return conn, err
+}
+
+// memory draws on the connection's Hold, and tells the tenant of a refusal.
+type memory struct{ rc tcp.RoutedConn }
+
+func (m memory) Shrink(n int) { m.rc.Memory.Shrink(n) }
+
+func (m memory) TryGrow(n int) bool {
+	grown := m.rc.Memory.TryGrow(n)
+	if !grown {
+		m.rc.Report(errlog.Memory, "a tunnel's long message was refused: "+held.ErrNoRoom.Error(), "")
+	}
+	return grown
+}
+
+func (m memory) Window(least, most int) (granted int, release func()) {
+	granted, release = m.rc.Memory.Window(least, most)
+	if granted == 0 {
+		m.rc.Report(errlog.Memory, "a tunnel's channel was refused: "+held.ErrNoRoom.Error(), "")
+	}
+	return granted, release
 }

@@ -17,7 +17,8 @@ var epoch = time.Now()
 // renew returns the deadline to set, if the one that stands will not do.
 func (d *deadline) renew() (_ time.Time, due bool) {
 	if d.timeout <= 0 {
-		return time.Time{}, false
+		due, d.good = d.good == 0, 1
+		return time.Time{}, due
 	}
 	now := time.Since(epoch)
 	if now < d.good {

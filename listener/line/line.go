@@ -6,21 +6,17 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"runtime"
 	"time"
 
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/processor"
 )
 
 func init() {
 	tcp.RegisterHandler("line", func(pu *processor.Unit) tcp.Handler { return &handler{pu} })
 }
-
-// turn is how long a connection runs lines before it lets others go first. One
-// that always has input would otherwise keep its core for 10 ms at a time.
-const turn = 250 * time.Microsecond
 
 // errHangUp is the stack's verdict that the connection should close.
 var errHangUp = errors.New("the stack hung up")
@@ -35,11 +31,12 @@ type session struct {
 	lines   splitter
 	replies replies
 	idle    deadline
-	onWait  func()        // replies.flush, bound once
-	busy    time.Duration // spent in runs since the last turn was given up
-	dropped int64         // lines over the limit
-	begun   bool          // whether the client has sent anything
-	foreign bool          // whether it has been reported to speak something else
+	onWait  func() // replies.flush, bound once
+	kept    int    // what rc.Memory has for an unfinished line
+	dropped int64  // lines over the limit
+	begun   bool   // whether the client has sent anything
+	refused bool   // whether its unfinished line has been refused memory
+	foreign bool   // whether it has been reported to speak something else
 }
 
 func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
@@ -86,6 +83,7 @@ func (s *session) runRest(ctx context.Context) error {
 func (h *handler) newSession(rc *tcp.RoutedConn) *session {
 	s := &session{unit: h.unit, rc: *rc}
 	s.lines.limit = h.unit.Limits.MaxLineBytes
+	s.replies.memory = rc.Memory
 	s.replies.conn, s.replies.deadline.timeout = rc.Conn, h.unit.Limits.RespTimeout
 	s.idle.timeout = h.unit.Limits.IdleTimeout
 	s.onWait = s.replies.flush
@@ -119,7 +117,7 @@ func (s *session) consume(ctx context.Context, data []byte) error {
 	if bytes.IndexByte(data, '\n') < 0 {
 		s.lines.hold(data)
 		s.awaitRest(len(data))
-		return nil
+		return s.keep(ctx)
 	}
 	for len(data) > 0 {
 		var err error
@@ -131,20 +129,38 @@ func (s *session) consume(ctx context.Context, data []byte) error {
 		if len(data) == 0 || s.replies.due() {
 			s.replies.flush()
 		}
-		if s.busy >= turn {
-			s.busy = 0
-			runtime.Gosched()
-		}
 	}
 	s.awaitLine()
+	return s.keep(ctx)
+}
+
+var errNoRoom = &tcp.DeniedError{Status: 503, Reason: "out of memory"}
+
+// keep has the node count the unfinished line. While it waits for room, nothing is read.
+func (s *session) keep(ctx context.Context) error {
+	more := len(s.lines.held) - s.kept
+	switch {
+	case more <= 0:
+		s.rc.Memory.Shrink(-more)
+	case !s.rc.Memory.TryGrow(more):
+		s.report(errlog.Memory, "a long message had to wait, or was refused: "+held.ErrNoRoom.Error(), "")
+		if s.rc.Memory.Grow(ctx, more) != nil {
+			s.replies.addLine(errNoRoom.Error())
+			s.lines.held, s.refused = nil, true
+			return errNoRoom
+		}
+		s.awaitLine()
+	}
+	s.kept += more
 	return nil
 }
 
-// runBatch answers lines until the replies are due or the connection's turn is over,
-// and returns the rest of data. The runs are billed before any wait for the client.
+// runBatch answers lines until the replies are due, and returns the rest of data.
+// The runs are billed before any wait for the client.
 func (s *session) runBatch(ctx context.Context, data []byte) (rest []byte, err error) {
 	runs := s.rc.Batch(ctx, s.onWait)
 	defer runs.End()
+	defer s.replies.count() // before the run that made room for them gives that back
 	for {
 		line, rest, ended := s.lines.cut(data)
 		switch {
@@ -155,7 +171,7 @@ func (s *session) runBatch(ctx context.Context, data []byte) (rest []byte, err e
 		default:
 			err = s.answer(runs, line)
 		}
-		if err != nil || len(rest) == 0 || s.busy >= turn || s.replies.due() {
+		if err != nil || len(rest) == 0 || s.replies.due() {
 			return rest, err
 		}
 		data = rest
@@ -180,7 +196,6 @@ func (s *session) answer(runs processor.Batch, line []byte) error {
 		s.report(errlog.Verdict, notBase64, "")
 	}
 	s.replies.held += verdict.Took
-	s.busy += verdict.Took
 	if verdict.Close {
 		return errHangUp
 	}

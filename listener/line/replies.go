@@ -4,6 +4,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/txco/txco/route/held"
 )
 
 const (
@@ -13,6 +15,10 @@ const (
 	maxHeld = 2 * time.Millisecond
 	// maxPooled keeps a buffer that one giant reply grew out of the pool.
 	maxPooled = 4 * batchSize
+	// uncounted is the size of replies that a socket all but always takes at once.
+	uncounted = 4 << 10
+	// hurriedWrite is the time for a write whose buffer the node cannot spare.
+	hurriedWrite = 250 * time.Millisecond
 )
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
@@ -23,7 +29,10 @@ type replies struct {
 	deadline deadline      // for one write
 	buf      *[]byte       // from buffers; nil while nothing is queued
 	held     time.Duration // spent on the runs whose replies are queued
-	err      error         // the first failed write; nothing is sent after it
+	memory   *held.Hold
+	counted  int   // what memory has for buf
+	hurried  bool  // whether that is more than the node can spare
+	err      error // the first failed write; nothing is sent after it
 }
 
 func (b *replies) addLine(text string) {
@@ -44,6 +53,14 @@ func (b *replies) commit(buf []byte) { *b.buf = buf }
 // have held them back.
 func (b *replies) due() bool { return len(b.queued()) >= batchSize || b.held >= maxHeld }
 
+// count has the node count the replies, until they are written.
+func (b *replies) count() {
+	if b.buf != nil && len(*b.buf) > max(uncounted, b.counted) {
+		b.hurried = !b.memory.Add(len(*b.buf) - b.counted)
+		b.counted = len(*b.buf)
+	}
+}
+
 // flush writes what is queued and gives the buffer back.
 func (b *replies) flush() {
 	b.held = 0
@@ -51,7 +68,11 @@ func (b *replies) flush() {
 		return
 	}
 	if len(*b.buf) > 0 && b.err == nil {
-		if t, due := b.deadline.renew(); due {
+		t, due := b.deadline.renew()
+		if b.hurried {
+			t, due, b.deadline.good = time.Now().Add(hurriedWrite), true, 0
+		}
+		if due {
 			_ = b.conn.SetWriteDeadline(t) // on a closed socket, the write will say so
 		}
 		_, b.err = b.conn.Write(*b.buf)
@@ -60,5 +81,6 @@ func (b *replies) flush() {
 		*b.buf = (*b.buf)[:0]
 		buffers.Put(b.buf)
 	}
-	b.buf = nil
+	b.memory.Shrink(b.counted)
+	b.buf, b.counted, b.hurried = nil, 0, false
 }

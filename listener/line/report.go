@@ -67,7 +67,7 @@ func (s *session) noteLosses() {
 		return
 	}
 	s.rc.Annotate(zap.Int64("partial_line_bytes", s.lines.partial))
-	if s.foreign {
+	if s.foreign || s.refused {
 		return
 	}
 	ending := "with no newline"

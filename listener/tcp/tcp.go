@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -60,6 +61,10 @@ type RoutedConn struct {
 	// Batch is a faster Emit for the handler "line", and is nil for any other. onWait
 	// is as in Event. Return the Batch's errors from ServeConn.
 	Batch func(ctx context.Context, onWait func()) processor.Batch
+
+	// Memory is the connection's share of --max-held-bytes. Grow it by what a client makes
+	// the handler keep. What is left in it is given back at the close. Nil allows anything.
+	Memory *held.Hold
 
 	// AddFuel charges for work done outside a run. The next event carries it.
 	AddFuel func(n int64)

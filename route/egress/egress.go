@@ -4,6 +4,7 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+
+	"github.com/txco/txco/route/held"
 )
 
 // ErrDenied matches every refusal. The text of one names the flag to change, and
@@ -89,9 +92,9 @@ func (p *Policy) Check(tenant string, to netip.AddrPort) error {
 
 // Dial connects to host:port over TCP on a tenant's behalf.
 func (p *Policy) Dial(ctx context.Context, tenant, address string) (net.Conn, error) {
-	dialer := net.Dialer{Control: func(_, resolved string, _ syscall.RawConn) error {
+	dialer := net.Dialer{Control: func(_, resolved string, socket syscall.RawConn) error {
 		to, _ := netip.ParseAddrPort(resolved) // Check refuses the zero address
-		return p.Check(tenant, to)
+		return cmp.Or(p.Check(tenant, to), held.CheckDial(socket))
 	}}
 	return dialer.DialContext(ctx, "tcp", address)
 }

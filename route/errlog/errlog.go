@@ -36,11 +36,18 @@ const (
 	Unreachable Kind = "unreachable" // a relay reached nobody
 	Refused     Kind = "refused"     // a client was turned away
 	Closed      Kind = "closed"      // a connection ended abnormally
+
+	Memory  Kind = "memory"  // work waited for the node's memory, or was refused it
+	CPU     Kind = "cpu"     // a run waited long for its turn
+	Compile Kind = "compile" // rules were too large to compile
+	Queue   Kind = "queue"   // an op waited for the tenant's others
+	Disk    Kind = "disk"    // the tenant's versions take all the room that they may
+	Slowed  Kind = "slowed"  // a connection is read more slowly than it sends
 )
 
 // Kinds returns every Kind.
 func Kinds() []Kind {
-	return []Kind{Rule, Op, Budget, Verdict, JSON, Protocol, Dropped, Unfinished, Unreachable, Refused, Closed}
+	return []Kind{Rule, Op, Budget, Verdict, JSON, Protocol, Dropped, Unfinished, Unreachable, Refused, Closed, Memory, CPU, Compile, Queue, Disk, Slowed}
 }
 
 // Report is one occurrence of an error.
@@ -117,6 +124,13 @@ func (l *Log) Add(r Report) {
 	known.latest, known.last = r, now
 	known.count++
 	t.totals[r.Kind]++
+}
+
+// Forget drops a tenant's errors.
+func (l *Log) Forget(tenant string) {
+	if l != nil {
+		l.tenants.Delete(tenant)
+	}
 }
 
 func (l *Log) tenant(slug string) *tenantLog {

@@ -51,6 +51,29 @@ func (b *bench) flood() {
 		}
 	}
 	r := b.alternate(measure(0, 16), measure(1, 0))
-	compare("A round trip while another tenant floods on 16 connections", " ms", r[0], "with no flood", r[1], target{})
+	report("A round trip while another tenant floods on 16 connections", " ms", r[0].median(), target{atMost: 1})
+	compare("The same", " ms", r[0], "with no flood", r[1], target{})
 	compare("The same, p99", " ms", p99[0][1:], "with no flood", p99[1][1:], target{})
+}
+
+// costly measures one tenant's round trip beside another's runs that each take seconds.
+func (b *bench) costly() {
+	b.pinSelf(loadCore)
+	busy := freeAddr()
+	n := b.serve(serverCore, readingRules, "--tcp-listen-addrs", "busy="+busy, "--ingress-listeners", "busy=noisy:t/_tcp", "--tcp-resp-timeout", "10m")
+	b.control(n, "tenant", "create", "noisy")
+	b.apply(n, "t/_tcp", map[string]string{
+		"100/build": `WHEN @tcp.phase == "line" EMIT ._s = &repeat("a", 1000000)`,
+		"200/match": `WHEN ._s =~ /[a-z]{1,1000}[0-9]/ EMIT .found = true`,
+	}, "--tenant", "noisy")
+	for range 100 {
+		conn := dial(busy)
+		defer conn.Close()
+		must(conn.Write([]byte("x\n")))
+	}
+	r := b.alternate(func() float64 {
+		_, trips := load{1, 1, reading}.run(n.addr, b.span)
+		return trips.median()
+	})
+	report("A round trip beside 100 costly runs of another tenant", " ms", r[0].median(), target{atMost: 15})
 }

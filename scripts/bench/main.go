@@ -37,6 +37,7 @@ var groups = []group{
 	{"connect", (*bench).connects},
 	{"kv", (*bench).kv},
 	{"flood", (*bench).flood},
+	{"costly", (*bench).costly},
 	{"tunnel", (*bench).tunnels},
 	{"forward", (*bench).forward},
 	{"distance", (*bench).distance},

@@ -45,6 +45,8 @@ type Options struct {
 	// is how many that must suffice for.
 	MaxBuffer  int64
 	MaxStreams int
+	// Memory, if not nil, bounds them together with those of other Links.
+	Memory Memory
 	// Linger bounds the wait of a closed stream for its peer.
 	Linger time.Duration
 	// Handle is called on the reader for each message that is not for an open

@@ -97,6 +97,8 @@ func (s *Stream) unsubscribedLocked() {
 // joinCost is the memory that a byte of fragments takes, as the text grows.
 const joinCost = 2
 
+var errNoRoomToJoin = errors.New("a fragmented message is over what the connection's buffer limit leaves for those, an eighth of it, or the host is short of memory")
+
 func (s *Stream) joinLocked(m *wire.Message) error {
 	in, piece := &s.in, m.Params.Get("data").Text()
 	switch cost := joinCost * int64(len(piece)); {
@@ -104,17 +106,15 @@ func (s *Stream) joinLocked(m *wire.Message) error {
 		return errors.New("an empty fragment")
 	case len(in.partial)+len(piece) > wire.MaxMessageBytes:
 		return fmt.Errorf("fragments that join to over %d bytes", wire.MaxMessageBytes)
-	case cost > s.link.budget.joining:
-		return errors.New("a fragmented message is over what the connection's buffer limit leaves for those, an eighth of it")
-	default:
-		s.link.budget.joining -= cost
+	case !s.link.budget.join(cost):
+		return errNoRoomToJoin
 	}
 	if in.partial = append(in.partial, piece...); !m.Params.Get("final").IsTrue() {
 		return nil
 	}
 
 	whole, problem := wire.Decode(in.partial)
-	s.link.budget.joining += joinCost * int64(len(in.partial))
+	s.link.budget.unjoin(joinCost * int64(len(in.partial)))
 	in.partial = nil
 	defer func() { whole.Payload.Release() }()
 	switch whole.Method {
@@ -142,8 +142,9 @@ func (s *Stream) acceptLocked(m *wire.Message, joined int64) error {
 		return errors.New("data after tcp/eof")
 	case s.closed:
 		s.resetLocked(&Ending{Reason: Aborted})
+	case !s.link.budget.join(joined):
+		return errNoRoomToJoin
 	default:
-		s.link.budget.joining -= joined
 		s.noteLocked(len(m.Payload.B))
 		in.payload += int64(len(m.Payload.B))
 		in.enqueue(chunk{buffer: m.Payload, unread: m.Payload.B, joined: joined})
@@ -206,7 +207,7 @@ func (s *Stream) consumeLocked(n int) {
 		c := shift(&in.queue)
 		n -= len(c.unread)
 		c.buffer.Release()
-		s.link.budget.joining += c.joined
+		s.link.budget.unjoin(c.joined)
 		if s.releaseLocked(c.upTo); s.linger != nil && !s.link.options.Client {
 			s.lingerLocked() // a destination that is slow is not stuck
 		}
@@ -216,11 +217,12 @@ func (s *Stream) consumeLocked(n int) {
 func (s *Stream) discardLocked() {
 	in := &s.in
 	for _, c := range in.queue {
-		if s.link.budget.joining += c.joined; !in.busy { // or a write still reads it
+		s.link.budget.unjoin(c.joined)
+		if !in.busy { // or a write still reads it
 			c.buffer.Release()
 		}
 	}
-	s.link.budget.joining += joinCost * int64(len(in.partial))
+	s.link.budget.unjoin(joinCost * int64(len(in.partial)))
 	in.queue, in.partial = nil, nil
 }
 

@@ -112,6 +112,9 @@ func (l *Link) Live() int {
 	return l.live
 }
 
+// Starved reports whether there was no memory for the stream, which must then be dropped.
+func (s *Stream) Starved() bool { return s.grant.starved }
+
 // Offer returns the limits that the stream has room to receive by.
 func (s *Stream) Offer() wire.Limits { return s.grant.limits }
 
@@ -188,7 +191,7 @@ func (s *Stream) endLocked(ending *Ending) {
 	s.ending = ending
 	s.detachLocked(s.link.options.Client)
 	s.discardLocked()
-	s.link.budget.unclaimed += s.grant.claimed
+	s.link.budget.unclaim(s.grant)
 	s.link.live--
 	for _, timer := range []*time.Timer{s.linger, s.watch, s.in.creditTimer} {
 		if timer != nil {

@@ -50,6 +50,8 @@ type AcceptOptions struct {
 	Keepalive time.Duration
 	// Admit returns why a request may not be upgraded, or nil.
 	Admit func(*http.Request) *Refusal
+	// Memory may be nil.
+	Memory Memory
 }
 
 // Accept answers the upgrade request that conn starts with. If it fails, the
@@ -85,7 +87,9 @@ func Accept(conn net.Conn, options AcceptOptions) (Transport, error) {
 		return nil, err
 	}
 	_ = conn.SetDeadline(time.Time{}) // fails only on a closed socket, as the first Read will
-	return newWebSocket(ws, s, options.Keepalive), nil
+	t := newWebSocket(ws, s, options.Keepalive)
+	t.memory = options.Memory
+	return t, nil
 }
 
 // withoutInput replaces a parse error of net/http, which would quote the

@@ -16,10 +16,22 @@ import (
 // usualMessageBytes is enough room for a tcp/data at the default frame limit.
 const usualMessageBytes = 320 << 10
 
+// Memory is told of messages that are longer than usual.
+type Memory interface {
+	TryGrow(n int) bool
+	Shrink(n int)
+}
+
+var errNoRoom = errors.New("there is no memory for so long a message")
+
 type webSocket struct {
-	conn    *websocket.Conn
-	socket  *socket
-	message *pool.Buffer // the reader's
+	conn   *websocket.Conn
+	socket *socket
+	memory Memory // may be nil
+
+	// The reader's.
+	message *pool.Buffer
+	held    int // of memory, for it
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -67,6 +79,7 @@ func (w *webSocket) ping(ctx context.Context, every time.Duration) {
 func (w *webSocket) Read() ([]byte, error) {
 	w.message.Release()
 	w.message = nil
+	w.hold(0)
 	// The library would close the socket when a context ends; Abort does that.
 	kind, r, err := w.conn.Reader(context.Background())
 	if err == nil && kind != websocket.MessageText {
@@ -79,6 +92,9 @@ func (w *webSocket) Read() ([]byte, error) {
 	for room := usualMessageBytes; err == nil; room = 1 {
 		w.message = w.message.Grow(room)
 		b := w.message.B
+		if !w.hold(len(b) - usualMessageBytes) {
+			return nil, errNoRoom
+		}
 		var n int
 		n, err = r.Read(b[len(b):cap(b)])
 		if w.message.B = b[:len(b)+n]; err == io.EOF { //nolint:errorlint // the message's end is never wrapped
@@ -94,6 +110,21 @@ func (w *webSocket) Read() ([]byte, error) {
 		err = errTooLarge
 	}
 	return nil, w.socket.vigil.explain(err)
+}
+
+// hold has the Memory count so many bytes for the message, and reports whether it has room.
+func (w *webSocket) hold(bytes int) bool {
+	more := max(bytes, 0) - w.held
+	switch {
+	case w.memory == nil || more == 0:
+		return true
+	case more < 0:
+		w.memory.Shrink(-more)
+	case !w.memory.TryGrow(more):
+		return false
+	}
+	w.held += more
+	return true
 }
 
 func (w *webSocket) Write(message []byte) error {

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/held"
 )
 
 // maxRequestCommas is far above what the largest push has. Without it, a body of
@@ -97,6 +99,8 @@ func (s *server) addRoutes() {
 	handle(s, deactivate, s.deactivate)
 	handle(s, listVersions, s.versions)
 	handle(s, pull, s.pull)
+	handle(s, prune, s.prune)
+	handle(s, deleteStack, s.deleteStack)
 	handle(s, listHostnames, s.hostnames)
 	handle(s, addHostname, s.addHostname)
 	handle(s, verifyHostname, s.verifyHostname)
@@ -115,6 +119,7 @@ func (s *server) addRoutes() {
 	handle(s, setDrain, s.drain)
 	handle(s, listTenants, s.tenants)
 	handle(s, createTenant, s.createTenant)
+	handle(s, deleteTenant, s.deleteTenant)
 	handle(s, suspendTenant, s.suspend)
 	handle(s, resumeTenant, s.resume)
 	handle(s, limitTenant, s.limit)
@@ -135,6 +140,11 @@ func handle[In, Out any](s *server, e endpoint[In, Out], serve func(context.Cont
 		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 		defer cancel()
 
+		if !sc.caller.operator {
+			hold := s.Router.Hold(sc.tenant)
+			defer hold.Close()
+			r.Body = &heldBody{r.Body, ctx, hold}
+		}
 		in, err := e.decode(w, r)
 		if err != nil {
 			return err
@@ -196,13 +206,16 @@ func (e endpoint[In, Out]) decode(w http.ResponseWriter, r *http.Request) (in In
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return in, e.tooLarge()
 	}
+	if errors.Is(err, held.ErrNoRoom) {
+		return in, refuse(http.StatusServiceUnavailable, "%v", err)
+	}
 	if bytes.Count(body, []byte(",")) > maxRequestCommas {
 		return in, refuse(http.StatusRequestEntityTooLarge, "the request has over %d JSON values; push the stacks one by one", maxRequestCommas)
 	}
 	if err == nil && len(body) > 0 {
 		dec := json.NewDecoder(bytes.NewReader(body))
 		dec.DisallowUnknownFields()
-		if err = dec.Decode(&in); err == nil && !json.Valid(body) {
+		if err = dec.Decode(&in); err == nil && len(bytes.TrimSpace(body[dec.InputOffset():])) > 0 {
 			err = errors.New("there is more after its JSON value")
 		}
 	}
@@ -210,6 +223,19 @@ func (e endpoint[In, Out]) decode(w http.ResponseWriter, r *http.Request) (in In
 		return in, refuse(http.StatusBadRequest, "the daemon cannot read the request: %.200v; use the txco version that it runs", err)
 	}
 	return in, nil
+}
+
+// heldBody counts a tenant's request against its memory, as it arrives.
+type heldBody struct {
+	io.ReadCloser
+	ctx  context.Context
+	hold *held.Hold
+}
+
+func (b *heldBody) Read(p []byte) (int, error) {
+	const copies = 3 // as it is read, decoded and stored
+	n, err := b.ReadCloser.Read(p)
+	return n, cmp.Or(b.hold.Grow(b.ctx, copies*n), err)
 }
 
 // statusError is a refusal of the API's own, as against the router's.

@@ -32,6 +32,7 @@ type Limits struct {
 	Rate     *float64 `json:"rate,omitempty"`
 	Burst    *int     `json:"burst,omitempty"`
 	MaxConns *int     `json:"max_conns,omitempty"`
+	ConnRate *float64 `json:"conn_rate,omitempty"`
 }
 
 type revocation struct {
@@ -124,9 +125,10 @@ func (s *server) limit(ctx context.Context, sc scope, req Limits) (route.Tenant,
 		assign(&t.Rate, req.Rate)
 		assign(&t.Burst, req.Burst)
 		assign(&t.MaxConns, req.MaxConns)
+		assign(&t.ConnRate, req.ConnRate)
 	})
 	if err == nil && req != (Limits{}) {
-		s.logChange("tenant limited", sc, zap.Float64("rate", t.Rate), zap.Int("burst", t.Burst), zap.Int("max_conns", t.MaxConns))
+		s.logChange("tenant limited", sc, zap.Float64("rate", t.Rate), zap.Int("burst", t.Burst), zap.Int("max_conns", t.MaxConns), zap.Float64("conn_rate", t.ConnRate))
 	}
 	return t, err
 }

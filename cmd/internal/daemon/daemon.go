@@ -126,6 +126,7 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	if counts != nil {
 		counts.Certificates(n.certs, o.Listen.SelfSigned)
 		counts.Store(n.Router.Staleness)
+		counts.Memory(o.Route.Memory)
 		counts.DroppedLogLines(o.Logs.Dropped)
 		if n.reloads != nil {
 			counts.Reloads(n.reloads.Succeeded)
@@ -214,6 +215,7 @@ func (n *Node) equipHTTP(o *Options, counts *metrics.Registry) {
 		n.acmePort.Server = endpoint.NewServer(n.certs.HTTPHandler())
 	}
 	for _, h := range n.http() {
+		h.Errors = o.Route.Errors
 		h.Announce(n.logger)
 	}
 }

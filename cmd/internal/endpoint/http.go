@@ -7,10 +7,13 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/net/netutil"
+
+	"github.com/txco/txco/route/errlog"
 )
 
 const (
@@ -26,6 +29,7 @@ type HTTP struct {
 	Socket net.Listener
 	TLS    *tls.Config // nil for none
 	Server *http.Server
+	Errors *errlog.Log // may be nil
 }
 
 // BindHTTP opens an address for a Server that is yet to be set. It returns nil
@@ -57,10 +61,17 @@ func (h *HTTP) Announce(log *zap.Logger) {
 	log.Info("listening", zap.String("listener", h.Name), zap.Stringer("addr", h.Socket.Addr()))
 }
 
+func (h *HTTP) report(client net.Addr) {
+	h.Errors.Add(errlog.Report{
+		Kind: errlog.Refused, Client: client.(*net.TCPAddr).AddrPort(),
+		Cause: fmt.Sprintf("a client of the %s address was turned away: it has %d connections there already, or the node is short of file descriptors", h.Name, maxPerPeer),
+	})
+}
+
 // Serve serves until ctx ends, and then gives requests in flight a moment, unless
 // abort has ended too.
 func (h *HTTP) Serve(ctx, abort context.Context, log *zap.Logger) error {
-	socket := netutil.LimitListener(h.Socket, maxConns)
+	socket := netutil.LimitListener(&peerListener{Listener: h.Socket, refused: h.report, open: map[netip.Prefix]int{}}, maxConns)
 	if h.TLS != nil {
 		socket = tls.NewListener(socket, h.TLS)
 	}

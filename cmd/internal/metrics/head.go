@@ -22,8 +22,8 @@ const (
 var (
 	statuses = [...]string{"ok", "error", "denied", "timeout", "exhausted"}
 	// Why a connection may be turned away before it has a tenant, and after.
-	nodeRefusals   = []string{"draining", "too_many_connections", "unrouted", "untrusted", "handshake"}
-	tenantRefusals = []string{"too_many_connections", "suspended", "rate_limited"}
+	nodeRefusals   = []string{"draining", "too_many_connections", "too_many_from_ip", "unrouted", "untrusted", "handshake"}
+	tenantRefusals = []string{"too_many_connections", "suspended", "rate_limited", "out_of_memory"}
 )
 
 // Head counts what the listeners do.
@@ -166,6 +166,10 @@ func refusal(c listener.Closing) string {
 			return c.Denial.Reason
 		case "too many connections":
 			return "too_many_connections"
+		case "too many connections from your address":
+			return "too_many_from_ip"
+		case "out of memory":
+			return "out_of_memory"
 		}
 		return "suspended" // in whatever words the operator chose
 	}

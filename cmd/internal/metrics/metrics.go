@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/txco/txco/cmd/internal/plain"
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/tlsmgr"
 )
 
@@ -70,6 +71,19 @@ func (r *Registry) Certificates(manager *tlsmgr.Manager, selfSigned *tls.Certifi
 func (r *Registry) Store(staleness func() time.Duration) {
 	r.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "txco_store_staleness_seconds", Help: "Time since the node was known to have every change of its fleet."},
 		func() float64 { return staleness().Seconds() })
+}
+
+// Memory reports what is held for clients. The pool may be nil.
+func (r *Registry) Memory(pool *held.Pool) {
+	if pool == nil {
+		return
+	}
+	gauge := func(name, help string, read func(held.Stats) int) {
+		r.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(read(pool.Stats())) })
+	}
+	gauge("txco_held_bytes", "Memory held for clients.", func(s held.Stats) int { return s.Used })
+	gauge("txco_held_bytes_limit", "The bound on that.", func(s held.Stats) int { return s.Limit })
+	gauge("txco_held_waiters", "Messages and runs that are waiting for memory.", func(s held.Stats) int { return s.Waiting })
 }
 
 // Reloads reports how the last reload went.

@@ -16,6 +16,7 @@ import (
 	"github.com/txco/txco/cmd/internal/metrics"
 	"github.com/txco/txco/cmd/internal/reload"
 	"github.com/txco/txco/cmd/internal/systemd"
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/tlsmgr"
 )
 
@@ -32,6 +33,7 @@ type ServeOptions struct {
 	TokenFile   string        // "" is the environment's token, else the minted one
 	MetricsAddr string        // "" is no metrics
 	DataDir     string
+	Memory      *held.Pool // in which each client has an account
 
 	Reloads         *reload.Watcher
 	DroppedLogLines func() uint64
@@ -85,7 +87,9 @@ func Serve(ctx context.Context, o ServeOptions) error {
 	defer systemd.Supervise(ctx, s.log, func() {})()
 	defer o.Reloads.Serve(ctx, s.log, s.reloadSteps(o)...)()
 	accept(ctx, s.socket, log, func(conn *net.TCPConn) {
-		_ = s.host.ServeConn(ctx, conn) // it has logged the error
+		hold := o.Memory.Account().Hold()
+		defer hold.Close()
+		_ = s.host.ServeConnWith(ctx, conn, channel.ConnOptions{Memory: hold}) // it has logged the error
 	})
 	endDrain()
 	return g.Wait()
@@ -99,6 +103,7 @@ func (s *server) load(o ServeOptions) (err error) {
 		s.counts = metrics.New(o.Host.Version)
 		s.counts.Certificates(s.certs, s.selfSigned)
 		s.counts.DroppedLogLines(o.DroppedLogLines)
+		s.counts.Memory(o.Memory)
 		s.counts.Reloads(o.Reloads.Succeeded)
 		o.Host.Observer = s.counts.Host()
 	}

@@ -38,6 +38,14 @@ func (m *Map[K, V]) Keys() iter.Seq[K] {
 	}
 }
 
+// Len returns the number of keys.
+func (m *Map[K, V]) Len() (n int) {
+	for i := range m.shards {
+		n += len(m.shards[i])
+	}
+	return n
+}
+
 // Set sets the value of key.
 func (m *Map[K, V]) Set(key K, v V) { m.own(key)[key] = v }
 

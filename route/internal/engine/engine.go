@@ -57,8 +57,12 @@ type Stacks interface {
 type Host interface {
 	// Lengthy is called at most once for a run, and may move Env.Started.
 	Lengthy()
-	// Waiting is called before each wait for ops.
-	Waiting()
+	// Continue is called as the run goes on, with the memory that it needs by now. It may wait
+	// for that, or for the run's next turn, and its error ends the run.
+	Continue(bytes int) error
+	// Waiting is called before each wait for ops, which may take more memory from the
+	// Allowance. Continue follows the wait.
+	Waiting(limit int) *ops.Allowance
 }
 
 // Request is where and how events are to run. It holds until it is changed.
@@ -76,12 +80,13 @@ type Request struct {
 
 // Outcome is what a run came to, apart from what is in the envelope.
 type Outcome struct {
-	Status   Status
-	Fuel     int64
-	Err      error // set if the run has no reply: it timed out, was cancelled or panicked
-	Waited   time.Duration
-	Problems []Problem // the first few
-	Redacts  bool      // whether the run visited a stack that redacts anything
+	Status Status
+	Fuel   int64
+	Err    error // set if the run has no reply: it timed out, was cancelled or panicked
+	// ReplyBytes is about the size of a long reply, which the Host has been asked for.
+	ReplyBytes int
+	Problems   []Problem // the first few
+	Redacts    bool      // whether the run visited a stack that redacts anything
 }
 
 // Problem is something that went wrong in a run, for its tenant to be told.
@@ -120,7 +125,8 @@ type Machine struct {
 	plain    bool  // whether all that is left is to merge their outputs
 
 	traceBudget value.Budget
-	poll        func() error // m.check, bound once
+	observed    time.Duration // spent on the trace
+	poll        func() error  // m.check, bound once
 }
 
 var machines = sync.Pool{New: func() any {
@@ -176,7 +182,7 @@ func (m *Machine) Run(fuel int64) {
 	if m.Data.Exists() || m.Trace != nil {
 		m.visitStack(m.Stack)
 		m.Env.Replace(m.Data)
-		m.traceBudget = value.NewBudget(m.engine.MaxBytes, m.poll)
+		m.traceBudget, m.observed = value.NewBudget(m.engine.MaxBytes, m.poll), 0
 	}
 	exhausted := m.visit()
 	m.running = false
@@ -217,8 +223,10 @@ func (m *Machine) check() error {
 		return ErrTimeout
 	case m.Abort != nil && m.Abort.Err() != nil:
 		return context.Cause(m.Abort)
+	case m.Context.Err() != nil || m.Host == nil:
+		return m.Context.Err()
 	}
-	return m.Context.Err()
+	return m.Host.Continue(m.Env.Arena.Needs() + m.ReplyBytes)
 }
 
 func (m *Machine) announce() {
@@ -247,8 +255,19 @@ func (m *Machine) aside(budget value.Budget, work func()) value.Budget {
 	return budget
 }
 
-// observe lets the trace look at the run.
+// observe lets the trace look at the run. That is not counted as the run's time, unless it
+// comes to as much as the run may have.
 func (m *Machine) observe(look func(*trace.Run)) {
+	if m.running {
+		m.announce() // which may move Started
+	}
+	start := envelope.Now()
+	defer func() {
+		if took := start.Age(); m.running && (m.Timeout == 0 || m.observed < m.Timeout) {
+			m.observed += took
+			m.Env.Started += envelope.Instant(took)
+		}
+	}()
 	m.traceBudget = m.aside(m.traceBudget, func() {
 		look(m.Trace)
 		if m.Env.Arena.Err() != nil {

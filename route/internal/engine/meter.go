@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -93,17 +94,22 @@ func (m *Machine) settle(scope *txcl.Scope) bool {
 }
 
 // budget is the code in a budget's reply, and what its tenant is told.
-type budget struct{ code, cause string }
+type budget struct {
+	kind        errlog.Kind
+	code, cause string
+}
 
 var (
-	hopBudget    = budget{"txcl_scope_ttl_exhausted", "a run exhausted its budget of scopes (txcl_scope_ttl_exhausted); look for a @goto that loops, or raise --op-scope-ttl-max"}
-	fuelBudget   = budget{"txco_fuel_exhausted", "a run exhausted its fuel (txco_fuel_exhausted); look for a @goto that loops, or raise --max-fuel-per-request"}
-	memoryBudget = budget{"txco_memory_exhausted", "a run exhausted its memory (txco_memory_exhausted); build smaller values, or raise --max-run-bytes"}
+	hopBudget    = budget{errlog.Budget, "txcl_scope_ttl_exhausted", "a run exhausted its budget of scopes (txcl_scope_ttl_exhausted); look for a @goto that loops, or raise --op-scope-ttl-max"}
+	fuelBudget   = budget{errlog.Budget, "txco_fuel_exhausted", "a run exhausted its fuel (txco_fuel_exhausted); look for a @goto that loops, or raise --max-fuel-per-request"}
+	memoryBudget = budget{errlog.Budget, "txco_memory_exhausted", "a run exhausted its memory (txco_memory_exhausted); build smaller values, or raise --max-run-bytes"}
+	heldBudget   = budget{errlog.Memory, "txco_node_busy", "a run was refused memory (txco_node_busy): " + held.ErrNoRoom.Error()}
 )
 
 // exhaust replaces the envelope with a budget reply.
 func (m *Machine) exhaust(b budget, figures ...value.Member) {
 	m.track()
+	m.ReplyBytes = 0
 	var steps []value.Value
 	for hop := max(2, m.hops-2); hop <= m.hops; hop++ {
 		steps = append(steps, value.NewString(m.entered(hop-1).Stage+"->"+m.entered(hop).Stage))
@@ -114,5 +120,5 @@ func (m *Machine) exhaust(b budget, figures ...value.Member) {
 		text("last_stage", stage),
 		value.Member{Key: "last_transitions", Value: value.NewArray(steps...)},
 	)...))
-	m.Problems = append(m.Problems, Problem{Kind: errlog.Budget, Err: txcl.WithData(b.cause, errors.New("at "+stage))})
+	m.Problems = append(m.Problems, Problem{Kind: b.kind, Err: txcl.WithData(b.cause, errors.New("at "+stage))})
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/trace"
 	"github.com/txco/txco/route/internal/txcl"
@@ -44,11 +45,29 @@ func (m *Machine) visit() (exhausted bool) {
 			scope = m.following(scope)
 		}
 	}
-	if m.Env.Fits() && !m.Env.Arena.Failed() || !errors.Is(m.Env.Arena.Err(), value.ErrMemory) {
+	if !m.Env.Slight() {
+		m.measureReply()
+	}
+	switch {
+	case !m.Env.Arena.Failed():
+		return false
+	case errors.Is(m.Env.Arena.Err(), value.ErrMemory):
+		m.exhaust(memoryBudget, count("max_run_bytes", int64(m.engine.MaxBytes)))
+	case errors.Is(m.Env.Arena.Err(), held.ErrNoRoom):
+		m.exhaust(heldBudget)
+	default:
 		return false
 	}
-	m.exhaust(memoryBudget, count("max_run_bytes", int64(m.engine.MaxBytes)))
 	return true
+}
+
+// measureReply fails the budget unless it holds the reply, and has the host make room for that.
+func (m *Machine) measureReply() {
+	a, reply := &m.Env.Arena, m.Env.Shared()
+	if a.Holds(reply) {
+		m.ReplyBytes = m.replySize(reply)
+		a.Poll()
+	}
 }
 
 func (m *Machine) visitStack(stack *txcl.Stack) {
@@ -179,6 +198,8 @@ func (m *Machine) fail(f *firing) {
 		m.reportFailure(f.Rule, f.err)
 	case f.Rule.Op == nil:
 		m.setError(Problem{errlog.Rule, f.Rule.ID, f.err})
+	case errors.Is(f.err, held.ErrNoRoom):
+		m.setError(Problem{errlog.Memory, f.Rule.ID, f.err})
 	default:
 		m.setError(Problem{errlog.Op, f.Rule.ID, f.err})
 	}

@@ -28,6 +28,14 @@ func (m *Machine) Action() Action {
 	return Unknown
 }
 
+// replySize estimates the bytes of the reply to a run that has written shared.
+func (m *Machine) replySize(shared value.Value) int {
+	if write := m.Env.Slot(envelope.Write); !write.IsNull() {
+		return write.Size()
+	}
+	return m.Env.Arena.EncodedSize(m.Env.Arena.Without(shared, envelope.Rest.Path))
+}
+
 // AppendWritten appends the bytes that the rules chose to reply with, and reports
 // whether they chose any. It fails for @tcp.res.write that is not base64.
 func (m *Machine) AppendWritten(dst []byte) (_ []byte, chosen bool, err error) {

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/ops"
 )
 
@@ -28,14 +29,15 @@ func (m *Machine) await(firings []*firing) {
 	if waiting == nil {
 		return
 	}
-	m.announce()
-	start := envelope.Now()
-	if m.Host != nil {
-		m.Host.Waiting()
+	if !m.reserveFor(waiting) {
+		return
 	}
-	ctx, cancel := m.waitContext()
+	room := ops.NewAllowance(m.Env.Arena.Left(), nil)
+	if m.Host != nil {
+		room = m.Host.Waiting(m.Env.Arena.Left())
+	}
+	ctx, cancel := m.WaitContext()
 	defer cancel()
-	room := ops.NewAllowance(m.Env.Arena.Left())
 	var others errgroup.Group
 	others.SetLimit(maxOverlap - 1)
 	for _, f := range waiting[:len(waiting)-1] {
@@ -46,20 +48,38 @@ func (m *Machine) await(firings []*firing) {
 		panic(panicked)
 	}
 
-	m.Waited += start.Age()
 	m.Env.Arena.Take(room.Used())
 	m.Env.Arena.Poll()
+	if i := slices.IndexFunc(waiting, func(f *firing) bool { return f.outcome.Queued != nil }); i >= 0 {
+		m.Note(Problem{Kind: errlog.Queue, Err: waiting[i].outcome.Queued})
+	}
 	for _, f := range waiting {
 		if f.err == nil {
 			f.Result, f.err = f.outcome.Result()
 		}
-		f.task, f.outcome.Result = nil, nil
+		f.task, f.outcome.Result, f.outcome.Queued = nil, nil, nil
 		f.finish()
 	}
 }
 
-// waitContext returns a context that ends when the run must.
-func (m *Machine) waitContext() (ctx context.Context, cancel func()) {
+// taskBytes is what a goroutine that waits for an op takes.
+const taskBytes = 16 << 10
+
+// reserveFor polls before a wait. If the run must end, it fails the rules and reports false.
+func (m *Machine) reserveFor(waiting []*firing) bool {
+	a := &m.Env.Arena
+	if a.Fits(min(min(len(waiting), maxOverlap)*taskBytes, a.Left())) && a.Poll() {
+		return true
+	}
+	for _, f := range waiting {
+		f.task, f.err = nil, a.Err()
+		f.finish()
+	}
+	return false
+}
+
+// WaitContext returns a context that ends when the run must.
+func (m *Machine) WaitContext() (ctx context.Context, cancel func()) {
 	var stop context.CancelFunc
 	if m.Timeout > 0 {
 		ctx, stop = context.WithTimeout(m.Context, m.Timeout-m.Env.Started.Age())

@@ -260,10 +260,14 @@ func (e *Envelope) object(wanted func(name string) bool) value.Value {
 	return value.NewObject(members...)
 }
 
-// Fits reports whether what Shared returns fits the budget, and fails the budget if not.
-func (e *Envelope) Fits() bool { return e.Arena.Small(e.weight+e.layout.labelBytes) || e.holdsShared() }
+// slightBytes is the size of a reply that is not worth measuring.
+const slightBytes = 8 << 10
 
-func (e *Envelope) holdsShared() bool { return e.Arena.Holds(e.Shared()) }
+// Slight reports whether all that has been written is sure to make a short reply.
+func (e *Envelope) Slight() bool {
+	weight := e.weight + e.layout.labelBytes
+	return weight < slightBytes && e.Arena.Small(weight)
+}
 
 // AppendReply appends the public keys as a JSON object.
 func (e *Envelope) AppendReply(dst []byte) []byte {

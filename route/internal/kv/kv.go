@@ -26,7 +26,7 @@ const (
 )
 
 const (
-	maxBatch     = 256 // writes in one commit
+	maxBatch     = 256 // keys in one commit
 	sweepEvery   = 5 * time.Second
 	batchTimeout = 10 * time.Second
 )
@@ -64,26 +64,14 @@ func NewEntry(v value.Value, ttl float64) (e store.Entry, err error) {
 	return e, nil
 }
 
-// Change decides what a key is to hold, given what it holds. It must be quick,
-// and may be called even after its Write has given up waiting.
-type Change func(old store.Entry) (store.Entry, error)
-
-type write struct {
-	ctx    context.Context
-	key    store.Key
-	change Change
-	result store.Entry
-	err    error
-	done   chan struct{}
-}
-
 // KV is every tenant's kv. It is safe for concurrent use.
 type KV struct {
 	store    *store.Store
 	maxBytes int64
 	timeout  time.Duration // of one batch
 	logger   *zap.Logger
-	writes   chan *write
+	queue    queue
+	readers  sync.Map // by tenant, of a chan struct{} with a place for each read at a time
 	open     context.Context
 	close    context.CancelFunc
 	workers  sync.WaitGroup
@@ -92,7 +80,8 @@ type KV struct {
 // Open starts a KV that holds maxBytes for each tenant, or any amount if that is
 // 0. The caller must Close it.
 func Open(s *store.Store, maxBytes int64, logger *zap.Logger) *KV {
-	k := &KV{store: s, maxBytes: maxBytes, timeout: batchTimeout, logger: logger, writes: make(chan *write, maxBatch)}
+	k := &KV{store: s, maxBytes: maxBytes, timeout: batchTimeout, logger: logger}
+	k.queue.init()
 	k.open, k.close = context.WithCancel(context.Background())
 	k.workers.Go(k.commitLoop)
 	k.workers.Go(k.sweepLoop)
@@ -107,6 +96,11 @@ func (k *KV) Close() {
 
 // Get returns what a key holds.
 func (k *KV) Get(ctx context.Context, key store.Key) (store.Entry, error) {
+	done, err := k.beginRead(ctx, key.Tenant)
+	if err != nil {
+		return store.Entry{}, err
+	}
+	defer done()
 	e, err := k.store.Entry(ctx, key)
 	return e.Live(time.Now().UnixMilli()), err
 }
@@ -117,83 +111,28 @@ func (k *KV) List(ctx context.Context, after store.Key, limit int, values bool) 
 	if limit <= 0 || limit > MaxPage {
 		limit = MaxPage
 	}
+	done, err := k.beginRead(ctx, after.Tenant)
+	if err != nil {
+		return nil, false, err
+	}
+	defer done()
 	items, err = k.store.Items(ctx, after, time.Now().UnixMilli(), limit+1, values)
 	return items[:min(len(items), limit)], len(items) > limit, err
 }
 
-// Write changes a key atomically, and returns what it then holds once that is on
-// disk. If ctx ends first, the change may or may not be made.
-func (k *KV) Write(ctx context.Context, key store.Key, change Change) (store.Entry, error) {
-	w := &write{ctx: ctx, key: key, change: change, done: make(chan struct{})}
-	for queue := k.writes; ; {
-		select {
-		case queue <- w:
-			queue = nil
-		case <-w.done:
-			return w.result, w.err
-		case <-ctx.Done():
-			return store.Entry{}, ctx.Err()
-		case <-k.open.Done():
-			return store.Entry{}, errClosed
-		}
+// beginRead keeps one tenant from using all of the store's readers.
+func (k *KV) beginRead(ctx context.Context, tenant string) (done func(), _ error) {
+	known, ok := k.readers.Load(tenant)
+	if !ok {
+		known, _ = k.readers.LoadOrStore(tenant, make(chan struct{}, max(1, k.store.Readers()*3/4)))
 	}
-}
-
-// commitLoop commits together all the writes that arrived during the last commit.
-func (k *KV) commitLoop() {
-	for {
-		select {
-		case first := <-k.writes:
-			batch := []*write{first}
-			for len(batch) < maxBatch && len(k.writes) > 0 {
-				batch = append(batch, <-k.writes)
-			}
-			k.commit(batch)
-		case <-k.open.Done():
-			return
-		}
+	places := known.(chan struct{})
+	select {
+	case places <- struct{}{}:
+		return func() { <-places }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-}
-
-func (k *KV) commit(batch []*write) {
-	keys := make([]store.Key, len(batch))
-	for i, w := range batch {
-		keys[i] = w.key
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), k.timeout)
-	defer cancel()
-	err := k.store.UpdateKV(ctx, keys, func(ledger store.Ledger) {
-		now := time.Now().UnixMilli()
-		for _, w := range batch {
-			w.result, w.err = k.apply(ledger, w, now)
-		}
-	})
-	if errors.Is(err, context.DeadlineExceeded) { // a commit that is cut short has another error
-		err = fmt.Errorf("%w: it was busy or locked for %v, and nothing was changed; try again", store.ErrUnavailable, k.timeout)
-		k.logger.Error("kv writes timed out", zap.Int("writes", len(batch)), zap.Error(err))
-	}
-	for _, w := range batch {
-		if err != nil {
-			w.err = err
-		}
-		close(w.done)
-	}
-}
-
-func (k *KV) apply(ledger store.Ledger, w *write, now int64) (store.Entry, error) {
-	if err := w.ctx.Err(); err != nil {
-		return store.Entry{}, err
-	}
-	old := ledger.Entries[w.key]
-	next, err := w.change(old.Live(now))
-	if err != nil {
-		return store.Entry{}, err
-	}
-	if growth := next.Size(w.key) - old.Size(w.key); k.maxBytes > 0 && growth > 0 && ledger.Sizes[w.key.Tenant]+growth > k.maxBytes {
-		return store.Entry{}, ErrFull
-	}
-	ledger.Set(w.key, next)
-	return next, nil
 }
 
 // sweepLoop frees the room of expired entries, which reads already ignore.

@@ -20,8 +20,7 @@ func TestAWriteToALockedStoreSaysSo(t *testing.T) {
 	defer k.Close()
 	k.timeout = 10 * time.Millisecond
 	if err := s.Update(t.Context(), func(*store.Tx) error { // holds the one writer
-		_, err := k.Write(t.Context(), store.Key{Tenant: "default", Namespace: "n", Name: "k"}, func(e store.Entry) (store.Entry, error) { return e, nil })
-		return err
+		return k.Put(t.Context(), store.Key{Tenant: "default", Namespace: "n", Name: "k"}, store.Entry{})
 	}); !errors.Is(err, store.ErrUnavailable) {
 		t.Error(err)
 	}

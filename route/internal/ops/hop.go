@@ -12,8 +12,6 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
-
-	"github.com/txco/txco/route/internal/value"
 )
 
 const (
@@ -131,7 +129,7 @@ func (r *request) distrust(h *hop, room *Allowance) error {
 	}
 	clean, ok := r.encode(r.body, room)
 	if !ok {
-		return value.ErrMemory
+		return room.err()
 	}
 	h.body = clean
 	return nil

@@ -12,52 +12,15 @@ import (
 	"net/http"
 	"slices"
 	"syscall"
-	"time"
 
 	"github.com/txco/txco/route/egress"
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/value"
 )
 
-const (
-	secretFuel  = 100
-	dialTimeout = 30 * time.Second // net/http lets a dial outlive its request
-
-	// An HTTP/2 connection that is silent for pingAfter is pinged, and is closed
-	// unless it answers within pingTimeout.
-	pingAfter   = 5 * time.Second
-	pingTimeout = 5 * time.Second
-)
-
-// transport returns the tenant's pool of connections. Each has its own, since a
-// connection that one tenant was allowed must not be lent to another.
-func (o *Ops) transport(tenant string) http.RoundTripper {
-	if o.Transport != nil {
-		return o.Transport
-	}
-	t, ok := o.transports.Load(tenant)
-	if !ok {
-		t, _ = o.transports.LoadOrStore(tenant, &http.Transport{
-			DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-				ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-				defer cancel()
-				return o.Egress.Dial(ctx, tenant, address)
-			},
-			ForceAttemptHTTP2: true, TLSHandshakeTimeout: dialTimeout, MaxResponseHeaderBytes: 64 << 10,
-			MaxIdleConns: 256, MaxIdleConnsPerHost: 128, IdleConnTimeout: time.Minute,
-			HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingTimeout},
-		})
-	}
-	return t.(*http.Transport)
-}
-
-// Close closes the pooled connections.
-func (o *Ops) Close() {
-	for _, t := range o.transports.Range {
-		t.(*http.Transport).CloseIdleConnections()
-	}
-}
+const secretFuel = 100
 
 func (o *Ops) startHTTP(f *txcl.Frame) (Call, error) {
 	r, err := o.describe(f)
@@ -68,12 +31,21 @@ func (o *Ops) startHTTP(f *txcl.Frame) (Call, error) {
 	if into == nil && f.Options.Get("into").Exists() { // or the server's answer could halt, jump and write
 		return Call{}, errNotAPath("into")
 	}
-	task := func(ctx context.Context, room *Allowance) (Outcome, error) {
+	task := func(ctx context.Context, room *Allowance) (outcome Outcome, _ error) {
+		pool := o.pool(r.tenant)
+		waited, err := pool.enter(ctx)
+		if waited {
+			outcome.Queued = errQueued
+		}
+		if err != nil {
+			return outcome, err
+		}
+		defer pool.leave()
 		secrets := map[string]string{}
 		for _, name := range r.secretNames() {
 			secret, err := o.Vault.Reveal(ctx, r.tenant, r.stack, name)
 			if err != nil {
-				return Outcome{}, err
+				return outcome, err
 			}
 			secrets[name] = secret
 		}
@@ -93,7 +65,8 @@ func (o *Ops) startHTTP(f *txcl.Frame) (Call, error) {
 			}
 			return a.Overlay(body, place(f, statusInto, value.NewInt(int64(status)))), nil
 		}
-		return Outcome{Result: result, Status: status}, err
+		outcome.Result, outcome.Status = result, status
+		return outcome, err
 	}
 	return Call{Task: task, Fuel: secretFuel * int64(len(r.secretNames()))}, nil
 }
@@ -106,7 +79,7 @@ func (o *Ops) exchange(ctx context.Context, r *request, secrets map[string]strin
 		return 0, nil, err
 	}
 	for redirects := 0; ; redirects++ {
-		response, err := h.send(ctx, o.transport(r.tenant))
+		response, err := h.send(ctx, o.pool(r.tenant).transport)
 		if err != nil {
 			return status, nil, explain(err)
 		}
@@ -141,7 +114,7 @@ func (o *Ops) firstHop(r *request, secrets map[string]string, room *Allowance) (
 	}
 	encoded, ok := r.encode(body, room)
 	if !ok {
-		return hop{}, value.ErrMemory
+		return hop{}, room.err()
 	}
 	return hop{method: r.method, url: r.url, header: header, body: encoded, trusted: true}, nil
 }
@@ -172,7 +145,7 @@ func (c *cappedText) Write(p []byte) (int, error) {
 		return 0, errPayload
 	}
 	if !c.room.take(len(p)) {
-		return 0, value.ErrMemory
+		return 0, c.room.err()
 	}
 	return c.text.Write(p)
 }
@@ -180,7 +153,7 @@ func (c *cappedText) Write(p []byte) (int, error) {
 // explain says what went wrong in words of our own. net/http's quote the URL and
 // what the server sent, and either may hold a secret.
 func explain(err error) error {
-	for _, known := range []error{context.DeadlineExceeded, context.Canceled, errPayload, value.ErrMemory} {
+	for _, known := range []error{context.DeadlineExceeded, context.Canceled, errPayload, value.ErrMemory, held.ErrNoRoom, held.ErrNoDescriptors, errConns} {
 		if errors.Is(err, known) {
 			return known
 		}

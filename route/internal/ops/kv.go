@@ -31,7 +31,10 @@ func keyed(op kvOp) starter {
 	})
 }
 
-var errTTL = errors.New("a key was stored for ever, because its ttl is not a number of seconds, such as 3600")
+var (
+	errTTL      = errors.New("a key was stored for ever, because its ttl is not a number of seconds, such as 3600")
+	errKVQueued = errors.New("a kv op waited behind many writes of the same tenant; write fewer or smaller values at once")
+)
 
 // spaced starts an op on the namespace that a rule names.
 func spaced(op kvOp) starter {
@@ -53,13 +56,14 @@ func spaced(op kvOp) starter {
 				call.Warning = errTTL
 			}
 		}
-		call.Task = func(ctx context.Context, _ *Allowance) (Outcome, error) {
-			v, err := work(ctx)
-			result := func() (value.Value, error) {
-				f.Env.Arena.Take(v.Size())
-				return place(f, into, v), nil
+		call.Task = func(ctx context.Context, room *Allowance) (outcome Outcome, _ error) {
+			if o.KV.Behind(key.Tenant) {
+				outcome.Queued = errKVQueued
 			}
-			return Outcome{Result: result}, err
+			v, err := work(ctx)
+			room.add(v.Size())
+			outcome.Result = func() (value.Value, error) { return place(f, into, v), nil }
+			return outcome, err
 		}
 		return call, nil
 	}
@@ -142,8 +146,7 @@ func (o *Ops) delete(_ *txcl.Frame, key store.Key) (kvWork, error) {
 
 func (o *Ops) put(key store.Key, entry store.Entry) kvWork {
 	return func(ctx context.Context) (value.Value, error) {
-		_, err := o.KV.Write(ctx, key, func(store.Entry) (store.Entry, error) { return entry, nil })
-		return value.Value{}, err
+		return value.Value{}, o.KV.Put(ctx, key, entry)
 	}
 }
 
@@ -156,7 +159,7 @@ func (o *Ops) incr(f *txcl.Frame, key store.Key) (kvWork, error) {
 			return nil, errors.New("by must be a whole number")
 		}
 	}
-	change := func(old store.Entry) (store.Entry, error) {
+	change := func(_ int, old store.Entry) (store.Entry, error) {
 		n, err := strconv.ParseInt(cmp.Or(old.Value, "0"), 10, 64)
 		switch {
 		case err != nil:
@@ -167,8 +170,11 @@ func (o *Ops) incr(f *txcl.Frame, key store.Key) (kvWork, error) {
 		return kv.NewEntry(value.NewInt(n+by), ttl)
 	}
 	return func(ctx context.Context) (value.Value, error) {
-		e, err := o.KV.Write(ctx, key, change)
-		return stored(e), err
+		now, err := o.KV.Write(ctx, []store.Key{key}, 0, change)
+		if err != nil {
+			return value.Value{}, err
+		}
+		return stored(now[0]), nil
 	}, nil
 }
 
@@ -182,7 +188,7 @@ func (o *Ops) cas(f *txcl.Frame, key store.Key) (kvWork, error) {
 	}
 	return func(ctx context.Context) (value.Value, error) {
 		var swapped bool
-		e, err := o.KV.Write(ctx, key, func(old store.Entry) (store.Entry, error) {
+		now, err := o.KV.Write(ctx, []store.Key{key}, len(entry.Value), func(_ int, old store.Entry) (store.Entry, error) {
 			if swapped = possible && value.Equal(stored(old), expected); swapped {
 				return entry, nil
 			}
@@ -191,6 +197,6 @@ func (o *Ops) cas(f *txcl.Frame, key store.Key) (kvWork, error) {
 		if err != nil {
 			return value.Value{}, err
 		}
-		return value.NewObject(value.Member{Key: "swapped", Value: value.NewBool(swapped)}, value.Member{Key: "current", Value: stored(e)}), nil
+		return value.NewObject(value.Member{Key: "swapped", Value: value.NewBool(swapped)}, value.Member{Key: "current", Value: stored(now[0])}), nil
 	}, err
 }

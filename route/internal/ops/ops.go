@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/route/egress"
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/kv"
 	"github.com/txco/txco/route/internal/txcl"
@@ -26,9 +27,10 @@ type Ops struct {
 	Egress          *egress.Policy
 	Transport       http.RoundTripper // if not nil, takes the network's place
 	MaxPayloadBytes int64
+	MaxInFlight     int // HTTP ops of one tenant
 	UserAgent       string
 
-	transports sync.Map // of *http.Transport, by tenant
+	pools sync.Map // of *pool, by tenant
 }
 
 // Task is the part of an op that waits. It may run on any goroutine, and so may read
@@ -41,6 +43,8 @@ type Outcome struct {
 	Result func() (value.Value, error)
 	// Status is that of the last HTTP response, or 0. A Task that failed may have one.
 	Status int
+	// Queued says why the Task had to wait for the tenant's others, if it did.
+	Queued error
 }
 
 // Call is an op that has begun.
@@ -61,19 +65,53 @@ func (o *Ops) Start(f *txcl.Frame) (Call, error) { return starters[f.Rule.Op.Nam
 // Allowance is the memory that a scope's Tasks may take between them.
 type Allowance struct {
 	limit int64
-	used  atomic.Int64
+	hold  *held.Hold
+
+	used, granted atomic.Int64
+	refused       atomic.Bool // by the Hold
 }
 
-// NewAllowance allows limit bytes.
-func NewAllowance(limit int) *Allowance { return &Allowance{limit: int64(limit)} }
+// NewAllowance allows limit bytes, as far as hold can grow by them.
+func NewAllowance(limit int, hold *held.Hold) *Allowance {
+	return &Allowance{limit: int64(limit), hold: hold}
+}
 
-func (a *Allowance) take(n int) bool { return a.used.Add(int64(n)) <= a.limit }
+// take never waits for the node's memory, since a Task that does holds a place in flight.
+func (a *Allowance) take(n int) bool {
+	if a.used.Add(int64(n)) > a.limit {
+		return false
+	}
+	if !a.hold.TryGrow(n) {
+		a.refused.Store(true)
+		return false
+	}
+	a.granted.Add(int64(n))
+	return true
+}
+
+// add counts memory that the Task has already, and whose work cannot be undone.
+func (a *Allowance) add(n int) {
+	a.hold.Add(n)
+	a.used.Add(int64(n))
+	a.granted.Add(int64(n))
+}
+
+// err returns why a take has failed, or nil.
+func (a *Allowance) err() error {
+	switch {
+	case a.used.Load() > a.limit:
+		return value.ErrMemory
+	case a.refused.Load():
+		return held.ErrNoRoom
+	}
+	return nil
+}
 
 // Used returns what has been asked for, which may be over the limit.
 func (a *Allowance) Used() int { return int(a.used.Load()) }
 
-// Exceeded reports whether it is.
-func (a *Allowance) Exceeded() bool { return a.used.Load() > a.limit }
+// Granted returns what the Hold has grown by.
+func (a *Allowance) Granted() int { return int(a.granted.Load()) }
 
 const defaultTimeout = 5 * time.Second
 

@@ -62,14 +62,14 @@ func lossyServer(t *testing.T, http2 bool, handler http.HandlerFunc) (*lossyList
 	}
 	o := &Ops{Egress: policy}
 	t.Cleanup(o.Close)
-	pool := o.transport("acme").(*http.Transport)
+	pool := o.pool("acme").transport.(*http.Transport)
 	pool.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
 	pool.TLSClientConfig.RootCAs.AddCert(server.Certificate())
 	r := &request{tenant: "acme", method: http.MethodPost, header: http.Header{}, url: &url.URL{Scheme: "https", Host: listener.Addr().String()}}
 	return listener, pool, func(timeout time.Duration) error {
 		ctx, cancel := context.WithTimeout(t.Context(), timeout)
 		defer cancel()
-		_, _, err := o.exchange(ctx, r, nil, NewAllowance(1<<20))
+		_, _, err := o.exchange(ctx, r, nil, NewAllowance(1<<20, nil))
 		return err
 	}
 }

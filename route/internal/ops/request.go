@@ -188,7 +188,7 @@ func (r *request) encode(body value.Value, room *Allowance) ([]byte, bool) {
 	for _, m := range body.Members() {
 		pairs.add(formEscape(m.Key), m.Value)
 	}
-	return pairs.text, !room.Exceeded()
+	return pairs.text, room.err() == nil
 }
 
 // form flattens a value into pairs such as list[0][key]=text.

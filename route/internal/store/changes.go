@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 )
@@ -33,6 +34,26 @@ func (s *Store) Update(ctx context.Context, change func(*Tx) error) error {
 	})
 }
 
+// UpdateUrgently is Update for a change that ends an abuse or frees room. If SQLite's
+// disk is full, it draws on the reserve.
+func (s *Store) UpdateUrgently(ctx context.Context, change func(*Tx) error) error {
+	err := s.Update(ctx, change)
+	local, ok := s.dialect.(sqlite)
+	if !ok || local.health == nil {
+		return err
+	}
+	for tries := 0; tries < reservePieces && errors.Is(err, errFull); tries++ {
+		err = s.transact(ctx, func(t *Tx) error {
+			local.health.reserve.spend() // while no other write can take the room
+			if err := t.advance(ctx); err != nil {
+				return err
+			}
+			return change(t)
+		})
+	}
+	return err
+}
+
 // advance takes the next revision, and with it the lock on the routing state.
 func (t *Tx) advance(ctx context.Context) (err error) {
 	if t.revision, err = t.number(ctx, `UPDATE routing SET revision = revision + 1 RETURNING revision`); err != nil {
@@ -43,7 +64,8 @@ func (t *Tx) advance(ctx context.Context) (err error) {
 	if err := t.exec(ctx, `INSERT INTO history VALUES ($1, $2)`, t.revision, rand.Int64()); err != nil {
 		return err
 	}
-	if err := t.exec(ctx, `DELETE FROM history WHERE revision < $1`, t.revision-historyLength); err != nil {
+	forget := []string{`DELETE FROM history WHERE revision < $1`, `DELETE FROM removals WHERE revision < $1`}
+	if err := t.execAll(ctx, forget, t.revision-historyLength); err != nil {
 		return err
 	}
 	return t.dialect.announce(ctx, t)
@@ -54,6 +76,7 @@ type Changes struct {
 	Position Position
 	// Whole says that this is everything, and replaces what the caller has.
 	Whole     bool
+	Removals  []Removal // which come before the rest
 	Tenants   []Tenant
 	Stacks    []Deployment
 	Hostnames []Hostname // in the order that they changed, removed ones included
@@ -78,6 +101,8 @@ func (s *Store) Changes(ctx context.Context, since Position) (c Changes, err err
 	}
 	if c.Whole = ends[0] != since; c.Whole {
 		since = Position{}
+	} else if c.Removals, err = list[Removal](ctx, r, `SELECT kind, tenant, name FROM removals WHERE revision > $1 AND revision <= $2`, since.Revision, c.Position.Revision); err != nil {
+		return c, err
 	}
 	if c.Stacks, err = r.deployments(ctx, since.Revision); err != nil {
 		return c, err

@@ -14,7 +14,7 @@ import (
 )
 
 // tables is every table with data, each after those that it refers to.
-var tables = []string{"routing", "history", "tenants", "versions", "stacks", "hostnames", "kv", "kv_sizes", "secrets", "tokens", "files", "usage_totals", "usage_writers"}
+var tables = []string{"routing", "history", "tenants", "versions", "stacks", "hostnames", "kv", "kv_sizes", "secrets", "tokens", "files", "usage_totals", "usage_writers", "removals"}
 
 // Bounds on one INSERT of a copy.
 const (

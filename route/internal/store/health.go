@@ -47,6 +47,7 @@ type health struct {
 	checkers *sql.DB    // keeps no idle connection, whose cache would hide damage
 	pin      *sql.Conn  // keeps the write-ahead log from being removed and made anew
 	files    *diskFiles // nil until the store is open
+	reserve  reserve
 	stop     context.CancelFunc
 
 	watcher  sync.WaitGroup
@@ -153,6 +154,7 @@ func (h *health) inspect(ctx context.Context, s *Store) {
 		return
 	}
 	if s.Health() == nil {
+		h.reserve.refill()
 		return
 	}
 	// Setting this always writes a page.

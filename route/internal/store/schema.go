@@ -129,6 +129,17 @@ CREATE TABLE usage_writers (
 	batch   BIGINT NOT NULL,
 	updated BIGINT NOT NULL
 );
+
+ALTER TABLE tenants ADD COLUMN conn_rate DOUBLE PRECISION NOT NULL DEFAULT 0;
+
+-- What has been deleted, for as long as history remembers the revision.
+CREATE TABLE removals (
+	revision BIGINT NOT NULL,
+	kind     TEXT NOT NULL,
+	tenant   TEXT NOT NULL,
+	name     TEXT NOT NULL,
+	PRIMARY KEY (revision, kind, tenant, name)
+);
 `}
 
 // firstRevision is that of a new store.

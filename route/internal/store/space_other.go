@@ -2,5 +2,5 @@
 
 package store
 
-// diskIsFull leaves it to a failed write to show that the disk is full.
-func diskIsFull(string) bool { return false }
+// hasRoom leaves it to a failed write to tell otherwise.
+func hasRoom(string, uint64) bool { return true }

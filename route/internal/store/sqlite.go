@@ -38,6 +38,10 @@ func OpenSQLite(ctx context.Context, dir string, logger *zap.Logger) (*Store, er
 	}
 	file := sqliteConnector(fileURL(name) + sqlitePragmas + "&mode=rw")
 	h := newHealth(file, logger)
+	h.reserve = reserveOf(name)
+	if !hasRoom(name, pieceBytes) {
+		h.reserve.spend() // opening takes some
+	}
 	// SQLite has one writer, for which the readers of a file need not wait.
 	writers := limit(sql.OpenDB(guardedConnector{file, h}), 1)
 	readers := limit(sql.OpenDB(guardedConnector{file, h}), sqliteReaders)

@@ -123,3 +123,19 @@ func (t *Tx) AddVersion(ctx context.Context, tenant, stack string, v Version, fi
 	return t.exec(ctx, `INSERT INTO versions VALUES ($1, $2, $3, $4, $5, $6, $7)`,
 		tenant, stack, v.Number, v.Digest, v.Rules, v.Created, files)
 }
+
+// VersionBytes returns about how much a tenant's versions take: the size of their files,
+// which are stored in base64, and an allowance for each.
+func (r Reader) VersionBytes(ctx context.Context, tenant string) (int64, error) {
+	return r.number(ctx, `SELECT CAST(COALESCE(SUM(octet_length(files) / 4 * 3 + 512), 0) AS BIGINT) FROM versions WHERE tenant = $1`, tenant)
+}
+
+// PruneVersions deletes a stack's versions, except for the current one and the newest keep.
+// It returns how many it deleted.
+func (t *Tx) PruneVersions(ctx context.Context, s Stack, keep int) (int, error) {
+	const others = ` FROM versions WHERE tenant = $1 AND stack = $2 `
+	gone, err := list[Version](ctx, t.Reader, `DELETE`+others+`AND number <> $3
+		AND number NOT IN (SELECT number`+others+`ORDER BY number DESC LIMIT $4) RETURNING number, digest, rules, created`,
+		s.Tenant, s.Name, s.Version, keep)
+	return len(gone), err
+}

@@ -62,6 +62,9 @@ func (s *Store) Close() error {
 	})
 }
 
+// Readers returns how many reads can be under way at once.
+func (s *Store) Readers() int { return s.readers.Stats().MaxOpenConnections }
+
 // dropIdle closes the pooled connections that are not in use.
 func (s *Store) dropIdle() {
 	for _, db := range []*sql.DB{s.writers, s.readers, s.routing} {

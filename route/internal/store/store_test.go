@@ -212,7 +212,10 @@ func TestACopyIsWhole(t *testing.T) {
 		ctx, source := t.Context(), inSQLite(t.TempDir()).open(t)
 		check(t, source.Update(ctx, func(tx *Tx) error {
 			return errors.Join(
-				tx.SaveTenant(ctx, Tenant{"acme", true, 402, "pay", 0.1, 2, 3}),
+				tx.SaveTenant(ctx, Tenant{"acme", true, 402, "pay", 0.1, 2, 3, 0.5}),
+				tx.AddVersion(ctx, "acme", "gone", Version{Number: 1}, nil),
+				tx.SaveStack(ctx, Stack{Tenant: "acme", Name: "gone", Version: 1}),
+				tx.RemoveStack(ctx, "acme", "gone"),
 				tx.AddVersion(ctx, "acme", "s", Version{1, "digest", 1, 5}, Files{{"1/a.txcl", []byte("\xff\x00")}}),
 				tx.SaveStack(ctx, Stack{Tenant: "acme", Name: "s", Version: 1, Active: true}),
 				tx.SaveHostname(ctx, Hostname{"a.test", "acme", "s", true, "token", false}),

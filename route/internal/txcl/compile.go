@@ -20,6 +20,7 @@ type compiler struct {
 // compileRule takes a rule through the stages: parse, resolve, compile and lint.
 func (b *builder) compileRule(r *Rule, path, src string) ([]Diagnostic, effects) {
 	tree, errs := syntax.Parse(src)
+	b.stack.Bytes += tokenWeight * int64(tree.Tokens)
 	resolved := b.names.Resolve(tree, r.Scope.Stage)
 	c := &compiler{rule: r, emitted: map[int]bool{}, Findings: resolved.Findings}
 	c.Errors = append(errs, c.Errors...)

@@ -21,7 +21,11 @@ func toJSON(f *Frame, v value.Value) value.Value {
 	if !a.Holds(v) {
 		return value.Value{}
 	}
-	return a.String(v.AppendJSON(a.Buffer(v.Size())))
+	size := a.EncodedSize(v)
+	if !a.Fits(min(size, a.Left())) {
+		return value.Value{}
+	}
+	return a.String(v.AppendJSON(a.Buffer(size)))
 }
 
 // subject returns the value that &get, &has and &set work on, to which a string is

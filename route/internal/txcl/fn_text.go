@@ -20,7 +20,12 @@ const maxRepeatBytes = 1 << 20
 // A conversion whose result is within a small factor of its input is charged after
 // it is made. Any other asks first.
 
-func b64encode(_ *Frame, s value.Value) value.Value { return s.Base64() }
+func b64encode(f *Frame, s value.Value) value.Value {
+	if _, putOff := s.Decoded(); putOff && !f.Env.Arena.Take(s.Len()) { // which must now be done
+		return value.Value{}
+	}
+	return s.Base64()
+}
 
 func b64decode(f *Frame, s value.Value) value.Value {
 	if plain, ok := s.Decoded(); ok {

@@ -15,8 +15,11 @@ const (
 	// maxRegexSteps bounds the compiled size of a stack's regexes together, since a
 	// few bytes such as a{1000} make a thousand steps.
 	maxRegexSteps = 250000
-	// uninterrupted is the most text times steps that is matched in one go.
-	uninterrupted = 1 << 24
+	// uninterrupted is the most text times steps that is matched in one go: a few
+	// milliseconds at worst.
+	uninterrupted = 1 << 18
+	// stepBytes is the memory that a match takes for each step, or each of its cost.
+	stepBytes = 64
 )
 
 // regex is a pattern whose matching a run's timeout can cut short.
@@ -31,11 +34,12 @@ func (c *compiler) regex(pattern *syntax.Literal) *regex {
 	tree, err := resyntax.Parse(pattern.Value.Text(), resyntax.Perl)
 	if err == nil {
 		stack := c.rule.Scope.Stack
-		if r.steps = steps(tree); stack.RegexSteps+r.steps > maxRegexSteps {
+		if r.steps = steps(tree); stack.regexSteps+r.steps > maxRegexSteps {
 			c.Errorf(pattern.Pos, "this stack's regexes are too large together: use fewer, or smaller repeat counts")
 			return nil
 		}
-		stack.RegexSteps += r.steps
+		stack.regexSteps += r.steps
+		stack.Bytes += parseWeight(pattern.Value.Text()) + stepWeight*int64(r.steps)
 		r.re, err = regexp.Compile(pattern.Value.Text())
 	}
 	if err != nil {
@@ -64,7 +68,7 @@ func (r *regex) matches(a *value.Arena, s []byte) bool {
 	if work := len(s) * r.steps; work <= uninterrupted {
 		return a.Work(work) && r.re.Match(s)
 	}
-	return r.re.MatchReader(&meteredText{bytes.NewReader(s), a, r.steps})
+	return r.reserve(a, r.steps) && r.re.MatchReader(&meteredText{bytes.NewReader(s), a, r.steps})
 }
 
 // groups returns the whole match and its groups, or null.
@@ -74,7 +78,7 @@ func (r *regex) groups(a *value.Arena, s []byte) value.Value {
 	var bounds []int
 	if work := len(s) * cost; work <= uninterrupted && a.Work(work) {
 		bounds = r.re.FindSubmatchIndex(s)
-	} else {
+	} else if r.reserve(a, cost) {
 		bounds = r.re.FindReaderSubmatchIndex(&meteredText{bytes.NewReader(s), a, cost})
 	}
 	if bounds == nil {
@@ -86,6 +90,9 @@ func (r *regex) groups(a *value.Arena, s []byte) value.Value {
 	}
 	return a.Array(groups)
 }
+
+// reserve has the node count a match's own memory, which it keeps while it waits for a turn.
+func (*regex) reserve(a *value.Arena, cost int) bool { return a.Fits(min(cost*stepBytes, a.Left())) }
 
 // meteredText ends early once the budget has failed.
 type meteredText struct {

@@ -46,8 +46,8 @@ type Stack struct {
 	Digest string
 	// Bytes is what it counts against its tenant: see Weigh.
 	Bytes int64
-	// RegexSteps is the compiled size of its regexes.
-	RegexSteps int
+
+	regexSteps int // the compiled size of its regexes
 }
 
 // Scope is the rules that share a number.
@@ -79,6 +79,15 @@ func (s *Stack) From(number int) *Scope {
 type Options struct {
 	Handlers []string // the protocol handlers, whose verdicts they may write
 	Ops      map[string]*resolve.Op
+	// Pause, if not nil, is called between rules. Its error ends the work.
+	Pause func() error
+}
+
+func (o *Options) pause() error {
+	if o.Pause == nil {
+		return nil
+	}
+	return o.Pause()
 }
 
 // Compile compiles the files of one stack. The Stack is nil if any Diagnostic is an error.
@@ -88,6 +97,10 @@ func Compile(name string, files []File, options Options) (*Stack, []Diagnostic) 
 	b.names = resolve.Stack{Guard: stack.Guard, Layout: &stack.Layout, Ops: options.Ops, Functions: functionNames}
 	digest := sha256.New()
 	for _, file := range slices.SortedFunc(slices.Values(files), func(a, b File) int { return cmp.Compare(a.Path, b.Path) }) {
+		if err := options.pause(); err != nil {
+			return nil, []Diagnostic{{Message: err.Error()}}
+		}
+		stack.Bytes += file.weight()
 		src, err := b.add(file)
 		switch {
 		case err == nil:
@@ -100,20 +113,9 @@ func Compile(name string, files []File, options Options) (*Stack, []Diagnostic) 
 		return nil, b.diagnostics
 	}
 	stack.Digest = hex.EncodeToString(digest.Sum(nil))
-	stack.Bytes = Weigh(files)
 	b.link()
 	b.warnOfLoops()
 	return stack, b.diagnostics
-}
-
-// Weigh returns the size of files, with an allowance for each. The memory of a
-// compiled stack grows in step with that.
-func Weigh(files []File) (bytes int64) {
-	const perFile = 128
-	for _, f := range files {
-		bytes += int64(perFile + len(f.Text))
-	}
-	return bytes
 }
 
 type builder struct {
@@ -127,20 +129,28 @@ type builder struct {
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
+// source returns the file's text in clean form.
+func (f File) source() (string, error) {
+	if len(f.Text) > MaxRuleBytes {
+		return "", fmt.Errorf("a rule may be %d bytes, and this is %d: split it", MaxRuleBytes, len(f.Text))
+	}
+	src, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(f.Text))
+	if err != nil {
+		return "", fmt.Errorf("save the file as UTF-8: %w", err)
+	}
+	return strings.TrimRight(lineEnds.Replace(src), "\n"), nil
+}
+
 // add compiles one file into its scope, and returns its text in clean form.
 func (b *builder) add(file File) (string, error) {
 	number, name, err := place(file.Path)
 	if err != nil {
 		return "", err
 	}
-	if len(file.Text) > MaxRuleBytes {
-		return "", fmt.Errorf("a rule may be %d bytes, and this is %d: split it", MaxRuleBytes, len(file.Text))
-	}
-	src, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(file.Text))
+	src, err := file.source()
 	if err != nil {
-		return "", fmt.Errorf("save the file as UTF-8: %w", err)
+		return "", err
 	}
-	src = strings.TrimRight(lineEnds.Replace(src), "\n")
 
 	scope := b.scopes[number]
 	if scope == nil {

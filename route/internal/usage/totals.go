@@ -198,8 +198,9 @@ func (t *Totals) Close() {
 	if err == nil {
 		return
 	}
-	for _, row := range slices.Concat(t.batch.Rows, t.takeUnsent()) {
+	for i, row := range slices.Concat(t.batch.Rows, t.takeUnsent()) {
 		t.logger.Error("usage totals were not stored", zap.String("tenant", row.Tenant), zap.String("stack", row.Stack),
-			zap.Time("hour", time.Unix(row.Hour, 0).UTC()), zap.Reflect("usage", row.Usage), zap.Error(err))
+			zap.Time("hour", time.Unix(row.Hour, 0).UTC()), zap.Reflect("usage", row.Usage), zap.Error(err),
+			zap.Bool("maybe_stored", i < len(t.batch.Rows))) // its commit may have arrived
 	}
 }

@@ -29,6 +29,7 @@ type Budget struct {
 	limit, left int
 	small       int // a size that fits however it is escaped
 	credit      int // the work that may be done before the next poll; negative after a failure
+	asked       int // the most that has been charged and about to be, at a poll
 	poll        func() error
 	err         error
 }
@@ -44,7 +45,7 @@ func NewBudget(limit int, poll func() error) Budget {
 
 // Renew makes b as it was when new.
 func (b *Budget) Renew() {
-	b.left, b.credit = b.limit, firstQuantum
+	b.left, b.credit, b.asked = b.limit, firstQuantum, 0
 	if b.err != nil {
 		b.err = nil
 	}
@@ -74,6 +75,9 @@ func (a *Arena) Left() int { return a.Budget.left }
 // Used returns the bytes that have been charged.
 func (a *Arena) Used() int { return a.Budget.limit - a.Budget.left }
 
+// Needs returns the bytes that have been charged, or that Fits has allowed for.
+func (a *Arena) Needs() int { return max(a.Used(), a.Budget.asked) }
+
 // Fits reports whether n more bytes may be allocated, and fails the budget if not.
 func (a *Arena) Fits(n int) bool {
 	if a == nil {
@@ -81,6 +85,9 @@ func (a *Arena) Fits(n int) bool {
 	}
 	if n > a.Budget.left {
 		a.fail(ErrMemory)
+	} else if a.Used()+n > a.Budget.asked+workQuantum {
+		a.Budget.asked = a.Used() + n
+		return a.Poll()
 	}
 	return a.Budget.err == nil
 }
@@ -140,13 +147,21 @@ func (a *Arena) Holds(v Value) bool {
 
 func (a *Arena) holdsLarge(v Value) bool {
 	size := v.Size()
-	if !a.Small(size) && size <= a.Budget.limit && a.Work(size) {
-		size += v.escapes()
+	if !a.Small(size) && size <= a.Budget.limit {
+		size = a.EncodedSize(v)
 	}
 	if size > a.Budget.limit || v.node.depth > maxBuiltDepth {
 		a.fail(ErrMemory)
 	}
 	return a.Budget.err == nil
+}
+
+// EncodedSize estimates the bytes of v as JSON, which takes a look at all of it.
+func (a *Arena) EncodedSize(v Value) int {
+	if !a.Work(v.Size()) {
+		return 0
+	}
+	return v.Size() + v.escapes()
 }
 
 func (a *Arena) fail(err error) {

@@ -46,6 +46,9 @@ func (v Value) Truth() bool {
 	case Float:
 		return v.Float() != 0
 	case String:
+		if v.stringLen() > len("true") {
+			return false
+		}
 		s := v.str()
 		return s == "1" || strings.EqualFold(s, "t") || strings.EqualFold(s, "true")
 	}

@@ -149,13 +149,21 @@ func parseAnyNumber(s string) (Value, bool) {
 	}
 	f = max(-math.MaxFloat64, min(f, math.MaxFloat64))
 	written := decimalOf(s)
-	if written.digits == "" || !whole && written == NewFloat(f).decimal() {
+	const mostDigits, intDigits = 309, 19 // of a float64 and of an int64
+	switch {
+	case !whole && written.point > mostDigits:
+		return Value{}, false
+	case written.digits == "" || written.point < math.MinInt32/2:
+		return NewFloat(f), true
+	case written.point >= len(written.digits) && written.point <= intDigits:
+		if n, err := strconv.ParseInt(written.String(), 10, 64); err == nil {
+			return NewInt(n), true
+		}
+	}
+	if !whole && written == NewFloat(f).decimal() {
 		return NewFloat(f), true
 	}
 	text := written.String()
-	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return NewInt(n), true
-	}
 	return Value{text, math.Float64bits(f), &floatNode}, true
 }
 

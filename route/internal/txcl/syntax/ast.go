@@ -23,6 +23,9 @@ type Rule struct {
 	Priority int64
 	Exec     *Literal
 	Emit     []Assign
+
+	Tokens   int        // how many it has, each key of a path counted too
+	Patterns []*Literal // its regexes
 }
 
 // Picks returns those of the rule's SELECT, if it has one.

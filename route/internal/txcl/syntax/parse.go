@@ -52,6 +52,7 @@ func (p *parser) expected(what, hint string) {
 
 func (p *parser) advance() token {
 	last := p.tok
+	p.rule.Tokens += 1 + len(last.path)
 	p.end = p.lexer.pos
 	if p.tok = p.lexer.next(); p.tok.kind == endToken {
 		p.tok.Pos = Pos(p.end) // point at where the text stops, not at blank lines after it
@@ -264,6 +265,7 @@ func (p *parser) test() *Test {
 			p.tok.kind = literalToken
 		}
 		t.Right = p.literalOf(value.String, "a regex, such as /^a+$/")
+		p.rule.Patterns = append(p.rule.Patterns, t.Right.(*Literal))
 	case p.at("="):
 		p.expected("a comparison", "; did you mean ==?")
 	case !p.accept("==", "!=", "<", "<=", ">", ">="):
@@ -325,5 +327,10 @@ func (p *parser) call() *Call {
 		c.Args = append(c.Args, p.value())
 	}
 	p.expect(")", " in the call of &"+shorten(c.Name))
+	if len(c.Args) == 2 && c.Name == "match" {
+		if pattern, ok := c.Args[1].(*Literal); ok {
+			p.rule.Patterns = append(p.rule.Patterns, pattern)
+		}
+	}
 	return c
 }
