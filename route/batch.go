@@ -177,15 +177,14 @@ func (b *batch) prepare() error {
 	if err := b.session.router.awaitUsageLog(m.Context, b.Timeout); err != nil {
 		return err
 	}
-	m.Env.Started = envelope.Now()
 	if !b.inTurn || b.gate.Due() {
+		b.leave()
 		b.gate.Spend(batchCost)
-		if err := b.awaitTurn(); err != nil {
-			return err
+		if !b.gate.Pass() {
+			b.awaitTurn()
 		}
-		m.Env.Started, b.waited = m.Env.Started+envelope.Instant(b.waited), 0
 	}
-	b.open, b.owing = true, b.session.meter != nil
+	b.open, b.owing, m.Env.Started = true, b.session.meter != nil, envelope.Now()
 	if b.session.router.table.Load() != b.table {
 		return b.pin()
 	}

@@ -1,7 +1,6 @@
 package route
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -36,16 +35,16 @@ func (r *Router) compiler(ctx context.Context, tenant string) (*compiler, error)
 
 func (c *compiler) close() { <-c.shares.compiling }
 
-func (c *compiler) pause(ctx context.Context) (err error) {
+func (c *compiler) pause(ctx context.Context) error {
 	t := &c.turn
 	t.gate.Spend(t.since.Age())
 	if !t.inTurn || t.gate.Due() {
 		t.leave()
-		err = t.gate.Enter(ctx)
-		t.inTurn = err == nil
+		t.gate.Enter()
+		t.inTurn = true
 	}
 	t.since = envelope.Now()
-	return cmp.Or(err, ctx.Err())
+	return ctx.Err()
 }
 
 // admit compiles stacks that are to be active, unless they weigh too much.

@@ -75,6 +75,7 @@ func (r *Router) newSession(t *table, c *Conn, route choice) *Session {
 	s.counters.Connections.Add(1)
 	s.pinLocked(t)
 	s.shares, s.hold = s.tenant.shares, s.tenant.memory.Hold()
+	s.shares.turns.Connect()
 	s.counted = s.tenant.connect(r.options.MaxConnsPerTenant)
 	return s
 }
@@ -129,6 +130,7 @@ func (s *Session) Close() {
 		s.counted = false
 	}
 	if !s.closed {
+		s.shares.turns.Disconnect()
 		s.router.totals.Release(s.counters)
 	}
 	s.stack, s.serial, s.closed = nil, math.MaxInt64, true

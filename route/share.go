@@ -61,36 +61,20 @@ func (b *batch) pause() {
 	}
 }
 
-// wait calls do with a context that ends when the run must, and returns how long it took.
-func (b *batch) wait(do func(context.Context) error) (time.Duration, error) {
-	m, start := b.m, envelope.Now()
-	ctx, cancel := m.WaitContext()
-	defer cancel()
-	err := do(ctx)
-	took := start.Age()
-	b.waited += took
-	switch {
-	case err == nil || errors.Is(err, held.ErrNoRoom):
-	case m.Abort != nil && m.Abort.Err() != nil:
-		err = context.Cause(m.Abort)
-	case m.Context.Err() == nil:
-		err = ErrTimeout
-	}
-	return took, err
-}
-
 // awaitTurn lets others go first, and takes the next turn.
-func (b *batch) awaitTurn() error {
+func (b *batch) awaitTurn() (waited time.Duration) {
 	b.leave()
-	if b.inTurn = b.gate.TryEnter(); b.inTurn {
-		return nil
+	b.inTurn = true
+	if b.gate.TryEnter() {
+		return 0
 	}
-	took, err := b.wait(b.gate.Enter)
-	b.inTurn = err == nil
-	if took >= longWait {
-		b.session.Report(errlog.CPU, "a run waited for its turn, because the tenant's rules want more CPU than the node has for them; look for a costly rule or a client that floods", took.Round(time.Millisecond).String())
+	start := envelope.Now()
+	b.gate.Enter()
+	waited = start.Age()
+	if waited >= longWait {
+		b.session.Report(errlog.CPU, "a run waited for its turn, because the tenant's rules want more CPU than the node has for them; look for a costly rule or a client that floods", waited.Round(time.Millisecond).String())
 	}
-	return err
+	return waited
 }
 
 // Waiting gives up the turn for as long as ops take.
@@ -119,30 +103,44 @@ func (b *batch) Continue(bytes int) error {
 		b.pause()
 	}
 	if !b.inTurn || b.gate.Due() {
-		return b.awaitTurn()
+		b.waited += b.awaitTurn()
 	}
 	return nil
 }
 
+// reserve has the connection's Hold count so many bytes for the run.
 func (b *batch) reserve(bytes int) error {
 	more := bytes - b.held
 	if more <= 0 {
 		return nil
 	}
 	if !b.hold.TryGrow(more) {
-		took, err := b.wait(func(ctx context.Context) error {
-			b.pause()
-			return b.hold.Grow(ctx, more)
-		})
-		if err != nil {
+		if err := b.awaitMemory(more); err != nil {
 			return err
-		}
-		if took >= longWait {
-			b.session.Report(errlog.Memory, "a run waited for memory, because the node holds all that --max-held-bytes allows for this tenant", took.Round(time.Millisecond).String())
 		}
 	}
 	b.held = bytes
 	return nil
+}
+
+func (b *batch) awaitMemory(bytes int) error {
+	m, start := b.m, envelope.Now()
+	b.pause()
+	ctx, cancel := m.WaitContext()
+	defer cancel()
+	err := b.hold.Grow(ctx, bytes)
+	waited := start.Age()
+	b.waited += waited
+	switch {
+	case m.Abort != nil && m.Abort.Err() != nil && err != nil:
+		return context.Cause(m.Abort)
+	case errors.Is(err, context.DeadlineExceeded) && m.Context.Err() == nil:
+		err = ErrTimeout
+	}
+	if waited >= longWait {
+		b.session.Report(errlog.Memory, "a run waited for memory, because the node holds all that --max-held-bytes allows for this tenant", waited.Round(time.Millisecond).String())
+	}
+	return err
 }
 
 // paceLocked returns the limiter of the connection's own rate, or nil.

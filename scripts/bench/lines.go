@@ -43,8 +43,24 @@ func (b *bench) lines() {
 	compare("JSON lines, 1 in flight", "/s", r[0], "Go by hand", r[2], target{})
 	compare("p99 round trip, 64 connections", " ms", ours[1:], "Go by hand", theirs[1:], target{})
 
+	shared := b.withNeighbour()
+	r = b.alternate(b.rate(shared, pipelined, nil), b.rate(txco, pipelined, nil), b.rate(shared, oneByOne, nil), b.rate(txco, oneByOne, nil))
+	compare("JSON lines, 64 in flight, taking turns with an idle tenant", "/s", r[0], "txco alone", r[1], target{})
+	compare("JSON lines, 1 in flight, taking turns with an idle tenant", "/s", r[2], "txco alone", r[3], target{})
+
 	r = b.alternate(b.rate(b.serve(bothCores, readingRules).server, pipelined, nil), b.rate(txco, pipelined, nil))
 	compare("JSON lines on two cores, one shared with the load", "/s", r[0], "txco on one", r[1], target{})
+}
+
+// withNeighbour returns a node on which another tenant has a connection, until the node stops.
+func (b *bench) withNeighbour() *server {
+	other := freeAddr()
+	n := b.serve(serverCore, readingRules, "--tcp-listen-addrs", "other="+other+";idle=1h", "--ingress-listeners", "other=other:t/_tcp")
+	b.control(n, "tenant", "create", "other")
+	b.apply(n, "t/_tcp", readingRules, "--tenant", "other")
+	conn := dial(other)
+	context.AfterFunc(b.ctx, func() { conn.Close() })
+	return n.server
 }
 
 func (b *bench) textLines() {

@@ -6,8 +6,8 @@
 package turns
 
 import (
-	"context"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -19,13 +19,15 @@ const quantum = 250 * time.Microsecond
 type Scheduler struct {
 	processors int
 	pollers    chan *poller
+
+	present atomic.Int64 // tenants that have connections, or have had lately
 }
 
 // NewScheduler returns a Scheduler, which the caller must Close.
 func NewScheduler() (*Scheduler, error) {
 	const processorsPerPoller = 4
 	processors := runtime.GOMAXPROCS(0)
-	s := &Scheduler{processors, make(chan *poller, 1+processors/processorsPerPoller)}
+	s := &Scheduler{processors: processors, pollers: make(chan *poller, 1+processors/processorsPerPoller)}
 	for range cap(s.pollers) {
 		p, err := newPoller()
 		if err != nil {
@@ -58,11 +60,51 @@ type Gate struct {
 	scheduler *Scheduler
 	slots     chan struct{}
 	spent     atomic.Int64 // nanoseconds since one of them stepped aside
+
+	mu      sync.Mutex
+	conns   int
+	leaving *time.Timer // ends the tenant's presence; nil unless that is due
 }
 
 // Gate returns a new Gate, which needs no closing.
 func (s *Scheduler) Gate() *Gate {
 	return &Gate{scheduler: s, slots: make(chan struct{}, s.processors)}
+}
+
+// linger is how long a tenant is present after its last connection, since the next may be near.
+const linger = 10 * time.Second
+
+// Connect counts a connection of the tenant's, until Disconnect.
+func (g *Gate) Connect() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.conns++
+	if g.conns == 1 && (g.leaving == nil || !g.leaving.Stop()) {
+		g.scheduler.present.Add(1)
+	}
+}
+
+// Disconnect undoes a Connect.
+func (g *Gate) Disconnect() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.conns--
+	if g.conns == 0 {
+		g.leaving = time.AfterFunc(linger, func() { g.scheduler.present.Add(-1) })
+	}
+}
+
+// Pass lets a connection's quick work go without a turn if no other tenant is present, and
+// reports whether it did.
+func (g *Gate) Pass() bool {
+	if g.scheduler.present.Load() > 1 {
+		return false
+	}
+	if g.Due() {
+		g.spent.Store(0)
+		runtime.Gosched() // for the tenant's other connections
+	}
+	return true
 }
 
 // TryEnter is Enter if there is nothing to wait for, and reports whether that was so.
@@ -78,18 +120,14 @@ func (g *Gate) TryEnter() bool {
 	}
 }
 
-// Enter waits for a turn. Unless it fails, the caller must Leave before it waits for anything.
-func (g *Gate) Enter(ctx context.Context) error {
-	select {
-	case g.slots <- struct{}{}:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+// Enter waits for a turn, which is at most a quantum for each who came before. The caller
+// must Leave before it waits for anything.
+func (g *Gate) Enter() {
+	g.slots <- struct{}{}
 	if g.Due() {
 		g.spent.Store(0)
 		g.scheduler.stepAside()
 	}
-	return nil
 }
 
 // Leave ends a turn.
