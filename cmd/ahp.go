@@ -58,7 +58,7 @@ func (a *ahpFlags) add(f *pflag.FlagSet, logLevel string) {
 // run calls do with a log, and a context that ends at SIGINT or SIGTERM.
 func (a *ahpFlags) run(c *cobra.Command, do func(context.Context, *logging.Logs) error) (err error) {
 	c.Flags().VisitAll(func(f *pflag.Flag) {
-		if text := f.Value.String(); numberForms[f.Value.Type()] != "" && (text == "0" || text == "0s") {
+		if text := f.Value.String(); numberForms[f.Value.Type()] != "" && (text == "0" || text == "0s") && f.DefValue != "0" {
 			err = usagef("--%s cannot be turned off; give more than 0", f.Name)
 		}
 	})

@@ -40,6 +40,7 @@ func TestThisVersionsDataDirectory(t *testing.T) {
 	s := newSite(t)
 	s.writeSample()
 	if *keepDataDir != "" {
+		s.must(os.RemoveAll(filepath.Join(s.dataDir, "txco.reserve")))
 		s.must(os.CopyFS(filepath.Join(oldDataDirs, *keepDataDir), os.DirFS(s.dataDir)))
 	}
 	s.checkSample()

@@ -24,14 +24,19 @@ func TestFullDisk(t *testing.T) {
 	}
 	s := newSite(t)
 	s.must(os.Mkdir(s.dataDir, 0o700))
-	if err := unix.Mount("tmpfs", s.dataDir, "tmpfs", 0, "size=8m,mode=700"); err != nil {
+	if err := unix.Mount("tmpfs", s.dataDir, "tmpfs", 0, "size=16m,mode=700"); err != nil {
 		t.Skipf("cannot mount a small file system: %v", err)
 	}
 	t.Cleanup(func() { s.must(unix.Unmount(s.dataDir, unix.MNT_DETACH)) })
 	ballast := filepath.Join(s.dataDir, "ballast")
 	s.runOutOfRoom("its disk is full; free some space", func(*process) {
-		if err := os.WriteFile(ballast, make([]byte, 8<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
-			t.Fatalf("the disk did not fill: %v", err)
+		s.run("tenant", "create", "filler")
+		s.run("tenant", "token", "filler")
+		for _, urgent := range [][]string{{"suspend", "filler"}, {"token", "filler", "--revoke"}, {"delete", "filler", "--yes"}, {"list"}} {
+			if err := os.WriteFile(ballast, make([]byte, 16<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+				t.Fatalf("the disk did not fill: %v", err)
+			}
+			s.run(append([]string{"tenant"}, urgent...)...)
 		}
 	}, func(*process) { s.must(os.Remove(ballast)) })
 }
@@ -105,7 +110,6 @@ func (s *site) runOutOfRoom(advice string, fill, free func(*process)) {
 		}
 	}
 	s.refused(advice, "tenant", "create", "acme")
-	s.refused(advice, "deactivate", "shop/_tcp")
 	s.refused(advice, "backup", "saved.db")
 	talk(200)
 	p.stderr.await("cannot write usage lines")

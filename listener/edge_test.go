@@ -11,6 +11,8 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/pires/go-proxyproto"
+
 	"github.com/txco/txco/route"
 )
 
@@ -188,4 +190,23 @@ func FuzzEdgeReport(f *testing.F) {
 			t.Fatalf("got %+v, want %+v", got, want)
 		}
 	})
+}
+
+func TestTheCapForEachAddressCountsTheRealClient(t *testing.T) {
+	n := start(t, setup{options: ";proxy=127.0.0.0/8", tune: func(o *Options, _ *route.Options) { o.MaxConnsPerIP = 1 }})
+	from := func(addr string) *client {
+		c, source := n.dial(), net.TCPAddrFromAddrPort(netip.MustParseAddrPort(addr))
+		header := proxyproto.HeaderProxyFromAddrs(2, source, source)
+		return c.send(string(must(header.Format())))
+	}
+	first := from("192.0.2.1:1").expect("hello\n")
+	from("192.0.2.2:1").expect("hello\n")
+	from("192.0.2.1:2").expectLast("503 too many connections from your address\n")
+	n.closed(reasonDenied)
+	from("[2001:db8::1]:1").expect("hello\n")
+	from("[2001:db8::2]:1").expectLast("503 too many connections from your address\n")
+	n.closed(reasonDenied)
+	check(t, first.conn.Close())
+	n.closed(reasonEOF)
+	from("192.0.2.1:3").expect("hello\n")
 }

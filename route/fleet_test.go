@@ -292,3 +292,22 @@ func TestImport(t *testing.T) {
 		t.Errorf("%q", key)
 	}
 }
+
+func TestADeletionReachesEveryNode(t *testing.T) {
+	url := newFleet(t)
+	n, other := join(t, url), join(t, url)
+	check(t, n.CreateTenant(t.Context(), "acme"))
+	n.pushAs("acme", files{"s/_tcp/1/a.txcl": `EMIT .v = 1`})
+	must(n.AddHostname(t.Context(), route.Hostname{Name: "a.localhost", Tenant: "acme", Stack: "s", Verified: true}))(t)
+	n.push(scopes(`EMIT .v = 2`))
+	other.awaitReply("x", `{"v":2}`)
+	theirs, ours := other.connect(sni("a.localhost")), other.connect()
+
+	check(t, n.DeleteTenant(t.Context(), "acme"))
+	check(t, n.CreateTenant(t.Context(), "acme"))
+	check(t, n.DeleteStack(t.Context(), own("t")))
+	until(t, "the stack go", func() bool { return ours.Check() != nil })
+	if _, err := other.tryConnect(sni("a.localhost")); !errors.Is(err, route.ErrUnrouted) || !errors.Is(theirs.Check(), route.ErrRerouted) {
+		t.Errorf("the deleted tenant is still served: %v", err)
+	}
+}

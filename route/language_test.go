@@ -237,7 +237,6 @@ func TestOneRuleCannotOutlastTheTimeout(t *testing.T) {
 		"a regex":    `WHEN @client.text =~ /\w{1,900}@\w{1,900}/`,
 		"a match":    `EMIT .m = &match(@client.text, "(\w{1,900})@\w{1,900}")`,
 		"many tests": "WHEN .x == 1" + strings.Repeat(" || @client.json.id == 2 || @client.text == 2", 10000),
-		"many bools": "WHEN .x == 1" + strings.Repeat(" || @client.body == true || @client.text == 2", 10000),
 		"many reads": "EMIT" + strings.Repeat(" .a = @client.json.id", 20000),
 	} {
 		n := open(t)

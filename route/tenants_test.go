@@ -2,6 +2,7 @@ package route_test
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -94,4 +95,26 @@ func TestATenantsActiveRulesAreBounded(t *testing.T) {
 	must(n.Deactivate(t.Context(), own("a")))(t)
 	n.push(files{"b/1/a.txcl": large})
 	wantError(n.Activate(t.Context(), own("a"), 0))(t, route.ErrConflict)
+}
+
+func TestWhatIsCostlyToCompileIsRefusedByItsWeight(t *testing.T) {
+	n := open(t, func(o *route.Options) { o.MaxRuleBytes = route.DefaultMaxRuleBytes })
+	for name, rule := range map[string]string{
+		"classes": `WHEN .a =~ /[` + strings.Repeat(`\pL`, 300000) + `]/`,
+		"folding": `EMIT .a = &match(.b, "(?i)[` + strings.Repeat(`\x{41}-\x{1e000}`, 400) + `]")`,
+		"repeats": `WHEN .a == 1` + strings.Repeat(` || .a =~ /a{1000}/`, 2000),
+	} {
+		_, err := n.Push(t.Context(), route.DefaultTenant, files{"t/1/fine.txcl": `EMIT .a = 1`, "t/2/" + name + ".txcl": rule}.sources(""))
+		if !errors.Is(err, route.ErrConflict) || !strings.Contains(err.Error(), "t/2/"+name+".txcl") {
+			t.Errorf("%s: %.300v", name, err)
+		}
+	}
+}
+
+func TestAStoredStackLoadsWhateverItWeighs(t *testing.T) {
+	dir := t.TempDir()
+	n := open(t, func(o *route.Options) { o.DataDir = dir })
+	n.push(scopes(`WHEN @client.text =~ /^\pL+$/ EMIT .word = true`))
+	n.close()
+	open(t, func(o *route.Options) { o.DataDir, o.MaxRuleBytes = dir, 1 }).connect().expect("é", `{"word":true}`)
 }

@@ -34,6 +34,7 @@ const patience = time.Minute
 type options struct {
 	duration time.Duration
 	seed     uint64
+	hogs     int
 	build    rig.Mode
 }
 
@@ -57,6 +58,7 @@ func main() {
 	var o options
 	flag.DurationVar(&o.duration, "duration", 10*time.Minute, "how long clients keep coming")
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e9), "decides what each client does; a new one by default")
+	flag.IntVar(&o.hogs, "hogs", 40, "how many clients at once try each way to take a node")
 	flag.BoolVar(&o.build.Race, "race", false, "build txco with the race detector")
 	flag.Parse()
 	if flag.NArg() > 0 {
@@ -114,5 +116,8 @@ func (s *soak) exercise(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.audit(ctx)
+	if err := s.audit(ctx); err != nil {
+		return err
+	}
+	return s.feedHogs(ctx)
 }

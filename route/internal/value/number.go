@@ -155,7 +155,7 @@ func parseAnyNumber(s string) (Value, bool) {
 		return Value{}, false
 	case written.digits == "" || written.point < math.MinInt32/2:
 		return NewFloat(f), true
-	case written.point >= len(written.digits) && written.point <= intDigits:
+	case written.point >= len(written.digits) && written.point <= intDigits && !strings.ContainsAny(s, "eE"):
 		if n, err := strconv.ParseInt(written.String(), 10, 64); err == nil {
 			return NewInt(n), true
 		}
