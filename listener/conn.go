@@ -3,7 +3,6 @@ package listener
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -153,7 +152,7 @@ func (c *conn) connect(observed route.TLS) error {
 }
 
 func (c *conn) greet(verdict processor.Payload) error {
-	greeting, err := base64.StdEncoding.DecodeString(verdict.Get("write").String())
+	greeting, err := verdict.Reply()
 	if err != nil {
 		const cause = "no greeting sent: @tcp.res.write is not base64; wrap the value in &b64encode(...)"
 		target := c.target()

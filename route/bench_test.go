@@ -20,6 +20,17 @@ var workloads = map[string]struct {
 		},
 		`{"id":1010,"device":"sensor-1010","temp":30.5,"hum":48,"site":"ams-3","tags":["roof","north"],"ts":1766682000}`, `{"alert":true,"id":1010}` + "\n",
 	},
+	"format": {
+		files{"t/t.txcl": `SCOPE 100 RULE split WHEN @tcp.phase == "line" EMIT ._w = &fields(&upper(@client.text))
+			SCOPE 200 RULE ping WHEN ._w.0 == "PING" EMIT @tcp.res.send = "+PONG"
+			RULE add WHEN ._w.0 == "ADD" EMIT @tcp.res.send = f":{._w.1 + ._w.2}"`},
+		`add 1000 17`, ":1017",
+	},
+	"pack": {
+		files{"t/t.txcl": `SCOPE 100 RULE ack WHEN @tcp.phase == "line" SET .m = &unpack("kind:u8 serial:u16", @client.text)
+			EMIT @tcp.res.send = &pack("u16 u8 u8", .m.serial, .m.kind, &checksum("xor8", @client.text))`},
+		`abc`, "bca`",
+	},
 	"text": {
 		files{
 			"t/100/split.txcl": `WHEN @tcp.phase == "line" EMIT ._w = &fields(&upper(@client.text))`,

@@ -35,6 +35,8 @@ type Version struct {
 	Rules   int       `json:"rules"`
 	Created time.Time `json:"created"`
 	Current bool      `json:"current"`
+	// Bytes is the size of its files as they are stored.
+	Bytes int64 `json:"-"`
 }
 
 // PushResult is what a push did.
@@ -286,7 +288,7 @@ func (r *Router) Versions(ctx context.Context, t Target) ([]Version, error) {
 	}
 	versions, err := r.store.Versions(ctx, s.Tenant, s.Name)
 	return mapped(versions, func(v store.Version) Version {
-		return Version{v.Number, v.Digest, v.Rules, time.UnixMilli(v.Created).UTC(), v.Number == s.Version}
+		return Version{v.Number, v.Digest, v.Rules, time.UnixMilli(v.Created).UTC(), v.Number == s.Version, v.Bytes}
 	}), err
 }
 

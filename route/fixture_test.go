@@ -76,6 +76,9 @@ func (f files) sources(prefix string) []route.Source {
 	var sources []route.Source
 	for path, text := range f {
 		stack, rest, ok := route.SplitPath(prefix + path)
+		if !ok && route.IsStackFile([]byte(text)) {
+			stack, rest, ok = filepath.Dir(prefix+path), filepath.Base(path), true
+		}
 		if !ok {
 			continue
 		}

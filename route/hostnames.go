@@ -86,6 +86,11 @@ func (r *Router) bind(ctx context.Context, h Hostname, operator bool) (Hostname,
 		if claim, err = claimFor(ctx, tx, h.Tenant, name); err != nil {
 			return err
 		}
+		if !operator && claim.Token == "" {
+			if err := checkClaims(ctx, tx, h.Tenant); err != nil {
+				return err
+			}
+		}
 		claim.Stack, claim.Token = h.Stack, cmp.Or(claim.Token, strings.ToLower(rand.Text()))
 		claim.Verified = claim.Verified || operator && (h.Verified || r.options.AutoVerifyLocal && isLocal(name))
 		return tx.SaveHostname(ctx, claim)
@@ -94,6 +99,16 @@ func (r *Router) bind(ctx context.Context, h Hostname, operator bool) (Hostname,
 		return Hostname{}, err
 	}
 	return hostnameOf(claim), nil
+}
+
+// checkClaims keeps a tenant from filling the store with names that are not its own.
+func checkClaims(ctx context.Context, tx *store.Tx, tenant string) error {
+	const most = 1000
+	n, err := tx.CountUnverified(ctx, tenant)
+	if err == nil && n >= most {
+		return refuse(ErrConflict, "the tenant has %d hostnames that are not verified: verify or remove some first", most)
+	}
+	return err
 }
 
 // claimFor returns a tenant's claim on a name, or a blank one, unless the name

@@ -147,3 +147,21 @@ func TestBytesAndNumbersComeBackAsTheyWent(t *testing.T) {
 	open(t, func(o *route.Options) { o.DataDir = dir }).connect().
 		expect("get", `{"bytes":"ff00eda080","key":true,"numbers":[89440000000000000011,1700000000.123456789]}`)
 }
+
+func TestManyKeysAtOnce(t *testing.T) {
+	n := open(t, func(o *route.Options) { o.MaxKVBytes = 300 })
+	n.push(scopes(
+		`RULE get WHEN exists @client.json.get WITH items = @client.json.get, into = ".v" EXEC "txco://kv/mget"
+		RULE set WHEN exists @client.json.set WITH items = @client.json.set EXEC "txco://kv/mset"
+		RULE delete WHEN exists @client.json.delete WITH items = @client.json.delete, into = ".v" EXEC "txco://kv/mdelete"`,
+		`WHEN exists @error EMIT .failed = &slice(@error.message, 0, 23)`))
+	c := n.connect()
+	c.expect(`{"set":[{"key":"a","value":1},{"key":"b","value":null,"namespace":"n"}]}`, `{}`)
+	c.expect(`{"set":[{"key":"a","value":2},{"key":"c","value":"`+strings.Repeat("x", 300)+`"}]}`, `{"failed":"the tenant's kv is full"}`)
+	c.expect(`{"set":[{"key":"a","value":3},{"key":"c"}]}`, `{"failed":"item 2: write {key: …"}`)
+	c.expect(`{"get":["c",{"key":"b","namespace":"n"},"a"]}`, `{"v":{"count":3,"found":2,"items":[{"found":false,"key":"c","namespace":"t","value":null},`+
+		`{"found":true,"key":"b","namespace":"n","value":null},{"found":true,"key":"a","namespace":"t","value":1}]}}`)
+	c.expect(`{"get":[]}`, `{"v":{"count":0,"found":0,"items":[]}}`)
+	c.expect(`{"delete":["a","a","b"]}`, `{"v":{"deleted":1}}`)
+	c.expect(`{"get":["a"`+strings.Repeat(`,"a"`, 200)+`]}`, `{"failed":"items must be a list of"}`)
+}

@@ -117,5 +117,6 @@ func (r *Router) remove(t *table, gone store.Removal) {
 	case store.RemovedTenant:
 		t.tenants.Delete(gone.Tenant)
 		r.options.Errors.Forget(gone.Tenant)
+		r.ops.Redial()
 	}
 }

@@ -54,13 +54,14 @@ type Session struct {
 	spoken  atomic.Bool                 // whether the client has sent a line
 	redacts atomic.Bool                 // whether any rule that it may have met redacts anything
 
-	mu      sync.Mutex
-	serial  int64       // of the table that stack and tenant come from
-	stack   *txcl.Stack // nil once the route has fallen
-	tenant  *tenant
-	counted bool // whether the connection holds one of its tenant's slots
-	closed  bool
-	pace    *rate.Limiter // nil until the tenant has a ConnRate
+	mu         sync.Mutex
+	serial     int64       // of the table that stack and tenant come from
+	stack      *txcl.Stack // nil once the route has fallen
+	tenant     *tenant
+	counted    bool // whether the connection holds one of its tenant's slots
+	closed     bool
+	stateBytes int           // what hold has for state
+	pace       *rate.Limiter // nil until the tenant has a ConnRate
 }
 
 func (r *Router) newSession(t *table, c *Conn, route choice) *Session {

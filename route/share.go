@@ -100,7 +100,9 @@ func (b *batch) Continue(bytes int) error {
 		return err
 	}
 	if computed >= maxHeld && b.gate.Due() {
+		start := envelope.Now()
 		b.pause()
+		b.waited += start.Age()
 	}
 	if !b.inTurn || b.gate.Due() {
 		b.waited += b.awaitTurn()

@@ -18,7 +18,8 @@ type Source struct {
 
 // File is one rule file.
 type File struct {
-	// Path is slash-separated and starts at a scope folder: "0100_GREET/greet.txcl".
+	// Path is slash-separated and starts at a scope folder, as in "0100_GREET/greet.txcl", or
+	// is the name alone of a file that begins with SCOPE.
 	Path string `json:"path"`
 	Text []byte `json:"text"`
 }
@@ -33,6 +34,10 @@ func Skipped(rest string) bool { return txcl.Skipped(rest) }
 
 // IsRuleFile reports whether a file of this name holds a rule.
 func IsRuleFile(name string) bool { return txcl.IsRuleFile(name) }
+
+// IsStackFile reports whether a text begins with SCOPE, and so belongs directly in its
+// stack's folder.
+func IsStackFile(text []byte) bool { return txcl.IsStackFile(text) }
 
 // Diagnostic is an error or a warning about a stack's source.
 type Diagnostic struct {

@@ -35,7 +35,15 @@ func TestDiagnostics(t *testing.T) {
 		`WHEN @client.text == "x" EXEC "t/0"`:                     `1:31: warning: this jump makes a loop with no way out`,
 		`WITH key = 1, into = "@src" EXEC "txco://kv/get"`:        `1:22: warning: @src is read-only`,
 		`WITH redact = .pin`:                                      `1:15: warning: this gives redact the value at that path`,
-		`EMIT .a = 0x10`:                                          `1:11: malformed number 0x10`,
+		`EMIT .a = 0x1g`:                                          `1:11: malformed number 0x1g`,
+		`EMIT .a = f"a{&jsn(1)}"`:                                 `1:15: unknown function &jsn`,
+		"EMIT .a = &unpack(\"a:u8\\n\n b:u9\", .b)":               `2:4: "u9" is no type`,
+		`EMIT .a = &unpack(.l, .b)`:                               `1:19: &unpack takes a layout`,
+		`EMIT .a = &pack("u8 u8", 1)`:                             `1:11: &pack takes one value for each field: this layout needs 2, and has 1`,
+		`EMIT .a = &checksum("crc16/x52", .b)`:                    `1:21: there is no checksum "crc16/x52"; did you mean "crc16/x25"?`,
+		`EMIT .a = "n=" + .n`:                                     `1:11: warning: + adds numbers`,
+		"RULE a\nRULE a":                                          `2:6: scope 1 already has a rule named a`,
+		`SCOPE 1 RULE a`:                                          ` a file that begins with SCOPE lies directly`,
 		`EMIT .a = 1.2.3`:                                         `1:11: malformed number 1.2.3`,
 		`EMIT .a = 1e999`:                                         `1:11: the number 1e999 is too large`,
 		"WHEN * WHEN *":                                           `1:8: a second WHEN`,
@@ -49,7 +57,7 @@ func TestDiagnostics(t *testing.T) {
 		`WITH to = "a" EXEC "txco://copy"`:                        `1:20: warning: this op always fails: it needs WITH from`,
 		`WITH timeot = 1 EXEC "txco://noop"`:                      `1:6: warning: this op ignores the option timeot; did you mean timeout?`,
 		"EMIT .a = \"\x1b[2J\" oops":                              "1:18: expected WHEN, SET, SELECT, WITH, PRIORITY, EXEC or EMIT, found oops\n    EMIT .a = \"\ufffd[2J\" oops\n                     ^",
-		strings.Repeat(" ", 1<<20) + "# excess":                   ` a rule may be 1048576 bytes`,
+		strings.Repeat(" ", 1<<20) + "# excess":                   ` a file of rules may be 1048576 bytes`,
 	} {
 		found := route.Lint(files{"t/1/a.txcl": text}.sources(""), route.LintOptions{})
 		if len(found) != 1 || !strings.HasPrefix(found[0].Render("f"), "f:"+want) {
@@ -95,7 +103,7 @@ func (cannedHTTP) RoundTrip(*http.Request) (*http.Response, error) {
 }
 
 // FuzzRule compiles rules, which form feeds separate, two to a scope. If they are
-// sound it runs them, on the engine's fast paths and off them.
+// sound it runs them, with a trace and without.
 func FuzzRule(f *testing.F) {
 	f.Add(`WHEN !(.a =~ /x\// || .b == &now()) SET @x."y z" = [1, b64"q"] SELECT .a AS .b.0 DEFAULT 1e3 WITH from = "@x", to = "l.-1" EXEC "txco://copy"`, "{}")
 	f.Add(`EMIT .a = &set(@client.json, "l.#", &pad(&to_json(._txc), -9, "x")), @delete = ["a.l"], @goto = "t/1", @ttl = 9`, `{"l":[1]}`)

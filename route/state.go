@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/value"
@@ -21,7 +22,7 @@ var (
 func (s *Session) conclude(m *engine.Machine) {
 	if changes := m.Env.Slot(envelope.State); !changes.IsNull() && m.Err == nil {
 		if err := s.remember(changes); err != nil {
-			m.Note(engine.Problem{Kind: errlog.Verdict, Err: err})
+			m.Note(engine.Problem{Kind: kindOfRefusal(err), Err: err})
 			m.Withdraw(err)
 		}
 	}
@@ -34,6 +35,13 @@ func (s *Session) conclude(m *engine.Machine) {
 	if m.Problems != nil || m.Env.NotJSON() != nil {
 		s.router.reportRun(m)
 	}
+}
+
+func kindOfRefusal(err error) errlog.Kind {
+	if errors.Is(err, held.ErrNoRoom) {
+		return errlog.Memory
+	}
+	return errlog.Verdict
 }
 
 // remember merges a run's changes into the connection's state, by top-level key.
@@ -58,9 +66,23 @@ func (s *Session) remember(changes value.Value) error {
 			members = append(members, m)
 		}
 		if next := value.NewObject(members...); next.FitsJSON(limit) {
-			s.state.Store(&next)
-			return nil
+			return s.keepLocked(next)
 		}
 	}
 	return fmt.Errorf("@tcp.res.state was refused, and the reply with it: a connection's state may be %d bytes of JSON; keep less, or raise --tcp-max-state-bytes", limit)
+}
+
+var errStateNoRoom = fmt.Errorf("@tcp.res.state was refused, and the reply with it: %w", held.ErrNoRoom)
+
+// keepLocked makes state the connection's, if the node has room for it.
+func (s *Session) keepLocked(state value.Value) error {
+	const grain = 1 << 10 // so that a small state costs no look at the Hold
+	bytes := state.Footprint() / grain * grain
+	if bytes > s.stateBytes && !s.hold.TryGrow(bytes-s.stateBytes) {
+		return errStateNoRoom
+	}
+	s.hold.Shrink(s.stateBytes - bytes)
+	s.state.Store(&state)
+	s.stateBytes = bytes
+	return nil
 }

@@ -67,6 +67,10 @@ func (r *Router) CreateTenant(ctx context.Context, slug string) error {
 		if err := requireTenant(ctx, tx.Reader, slug); !errors.Is(err, ErrNotFound) {
 			return cmp.Or(err, refuse(ErrConflict, "tenant %s exists already", slug))
 		}
+		// Writes that were under way when an earlier tenant of this name was deleted may have left keys.
+		if err := tx.RemoveTenant(ctx, slug); err != nil {
+			return err
+		}
 		return tx.SaveTenant(ctx, store.Tenant{Slug: slug})
 	})
 }

@@ -100,9 +100,10 @@ func TestATenantsActiveRulesAreBounded(t *testing.T) {
 func TestWhatIsCostlyToCompileIsRefusedByItsWeight(t *testing.T) {
 	n := open(t, func(o *route.Options) { o.MaxRuleBytes = route.DefaultMaxRuleBytes })
 	for name, rule := range map[string]string{
-		"classes": `WHEN .a =~ /[` + strings.Repeat(`\pL`, 300000) + `]/`,
-		"folding": `EMIT .a = &match(.b, "(?i)[` + strings.Repeat(`\x{41}-\x{1e000}`, 400) + `]")`,
-		"repeats": `WHEN .a == 1` + strings.Repeat(` || .a =~ /a{1000}/`, 2000),
+		"classes":  `WHEN .a =~ /[` + strings.Repeat(`\pL`, 300000) + `]/`,
+		"folding":  `EMIT .a = &match(.b, "(?i)[` + strings.Repeat(`\x{41}-\x{1e000}`, 400) + `]")`,
+		"brackets": `WHEN .a =~ /[` + strings.Repeat("[:a", 300000) + `]/`,
+		"repeats":  `WHEN .a == 1` + strings.Repeat(` || .a =~ /a{1000}/`, 2000),
 	} {
 		_, err := n.Push(t.Context(), route.DefaultTenant, files{"t/1/fine.txcl": `EMIT .a = 1`, "t/2/" + name + ".txcl": rule}.sources(""))
 		if !errors.Is(err, route.ErrConflict) || !strings.Contains(err.Error(), "t/2/"+name+".txcl") {

@@ -16,7 +16,7 @@ import (
 )
 
 // Trace is what one run did. It leaves out what rules name in redact and omit,
-// shortens long values, and shows @tcp.res.write decoded.
+// shortens long values, and shows @tcp.res.write decoded. A binary value is the text x"…".
 type Trace struct {
 	Time   time.Time `json:"time"`
 	RunID  string    `json:"rid"`
@@ -27,7 +27,9 @@ type Trace struct {
 	Connect bool   `json:"connect,omitempty"`
 	// Line has its terminator. It is left out, and LineHidden set, if it may hold
 	// something that is redacted.
-	Line       string `json:"line,omitempty"`
+	Line string `json:"line,omitempty"`
+	// LineHex has its bytes in hex too, if they are not text.
+	LineHex    string `json:"line_hex,omitempty"`
 	LineHidden bool   `json:"line_hidden,omitempty"`
 
 	Scopes []TraceScope `json:"scopes"`
@@ -147,7 +149,7 @@ func publish(watching []*watcher, target Target, m *engine.Machine, took time.Du
 	t := Trace{
 		Time: event.Started.Time().UTC(), RunID: string(envelope.AppendRunID(nil, event.Conn.ID, event.Seq)),
 		Conn: event.Conn.ID, Client: event.Conn.Client.String(), Target: target, Source: event.Source, Connect: event.Connect,
-		Line: strings.Clone(run.Line), LineHidden: run.Hidden, Truncated: run.Truncated, Result: rawJSON(run.Reply),
+		Line: strings.Clone(run.Line), LineHex: run.LineHex, LineHidden: run.Hidden, Truncated: run.Truncated, Result: rawJSON(run.Reply),
 		Status: m.Status.String(), Error: run.Refusal, Fuel: m.Fuel, DurationUS: took.Microseconds(),
 		Scopes: mapped(run.Scopes, func(s trace.Scope) TraceScope { return TraceScope{s.Stage, s.Fuel, mapped(s.Rules, traceRule)} }),
 	}
@@ -173,11 +175,13 @@ func traceRule(r trace.Rule) TraceRule {
 		why = fmt.Sprintf("%.300s is false", r.Miss.Test)
 	}
 	for i, m := range r.Miss.Found {
-		held := "missing"
-		if m.Value.Exists() {
-			held = string(m.Value.AppendJSON(nil))
+		came := "is missing"
+		if m.Err != nil {
+			came = "failed (" + m.Err.Error() + ")"
+		} else if m.Value.Exists() {
+			came = "is " + string(m.Value.AppendJSON(nil))
 		}
-		why += fmt.Sprintf("%s %s is %s", [...]string{":", ","}[min(i, 1)], m.Key, held)
+		why += fmt.Sprintf("%s %.100s %s", [...]string{":", ","}[min(i, 1)], m.Text, came)
 	}
 	return TraceRule{Name: r.Rule.Name, Why: why}
 }

@@ -113,3 +113,24 @@ func TestATraceIsBounded(t *testing.T) {
 		t.Errorf("%d bytes, truncated %v, %s", len(text), got.Truncated, got.Status)
 	}
 }
+
+func TestATraceExplainsAnExpressionByItsParts(t *testing.T) {
+	n := open(t)
+	n.push(scopes(`WHEN &len(@client.text) + 1 > .most ; WHEN &unpack("n:u32", @client.text).n > 0 ; EMIT @tcp.res.send = x"00 ff"`))
+	c := n.connect()
+	traces, stop := n.Watch(route.WatchOptions{})
+	defer stop()
+	c.expect("\x01\xfe", `{}`)
+	trace := <-traces
+	rules := trace.Scopes[1].Rules
+	for i, pair := range [][2]string{
+		{trace.LineHex, "01 fe 0a"},
+		{rules[0].Why, `&len(@client.text) + 1 > .most is false: @client.text is "x\"01 fe\"", &len(@client.text) + 1 is 3, .most is missing`},
+		{rules[1].Why[strings.Index(rules[1].Why, "failed"):], `failed (&unpack: there are too few bytes for the field n)`},
+		{string(rules[2].Wrote), `{"_txc":{"tcp":{"res":{"send":"x\"00 ff\""}}}}`},
+	} {
+		if pair[0] != pair[1] {
+			t.Errorf("%d: got  %s\nwant %s", i, pair[0], pair[1])
+		}
+	}
+}

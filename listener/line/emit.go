@@ -2,7 +2,6 @@ package line
 
 import (
 	"context"
-	"encoding/base64"
 
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route/processor"
@@ -32,15 +31,15 @@ func (e *emitter) Run(line []byte) (processor.Verdict, error) {
 }
 
 func (e *emitter) AppendReply(dst []byte) (_ []byte, ok bool) {
-	write := e.payload.Get("@tcp.res.write")
-	if !write.Exists() {
+	verdict := e.payload.Get("@tcp.res")
+	if !verdict.Get("send").Exists() && !verdict.Get("write").Exists() {
 		return append(e.payload.AppendPublic(dst), '\n'), true
 	}
-	decoded, err := base64.StdEncoding.AppendDecode(dst, []byte(write.String()))
+	reply, err := verdict.Reply()
 	if err != nil {
 		return dst, false
 	}
-	return decoded, true
+	return append(dst, reply...), true
 }
 
 func (*emitter) End() {}

@@ -201,7 +201,7 @@ func (h *Hold) growLocked(n int) bool {
 	a, p := h.account, h.account.pool
 	switch {
 	case n == 0, h.fitsSmallLocked(n), p.fits(a.used, p.used, n, 1):
-	case (a.lead == nil || a.lead == h) && p.fits(a.used, p.used, n, leadFactor):
+	case h.bytes+n > Small && (a.lead == nil || a.lead == h) && p.fits(a.used, p.used, n, leadFactor):
 		a.lead = h
 	default:
 		return false

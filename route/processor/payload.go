@@ -1,6 +1,7 @@
 package processor
 
 import (
+	"encoding/base64"
 	"strings"
 
 	"github.com/txco/txco/route/internal/envelope"
@@ -56,6 +57,15 @@ func (p Payload) List() []Payload {
 		list = append(list, Payload(item))
 	}
 	return list
+}
+
+// Reply returns the bytes that p, the verdict @tcp.res, says to send. It fails if they are
+// to come from write, and that is not base64.
+func (p Payload) Reply() ([]byte, error) {
+	if send := p.Get("send"); send.Exists() {
+		return []byte(send.String()), nil
+	}
+	return base64.StdEncoding.DecodeString(p.Get("write").String())
 }
 
 // AppendPublic appends p as compact JSON on one line, less its top-level keys

@@ -14,6 +14,7 @@ import (
 
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/held"
 )
 
 // AllTenants stands for the tenant in a listing of every tenant's things.
@@ -77,7 +78,8 @@ type scope struct {
 
 	// Known to the server alone.
 	caller  caller
-	implied bool // the query named no tenant
+	hold    *held.Hold // for the request and its answer; nil for the operator
+	implied bool       // the query named no tenant
 }
 
 func (sc scope) encode() string {

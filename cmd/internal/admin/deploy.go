@@ -45,6 +45,9 @@ func (s *server) push(ctx context.Context, sc scope, req pushRequest) (PushResul
 }
 
 func (s *server) activate(ctx context.Context, sc scope, req stackRequest) (Activated, error) {
+	if err := s.reserveVersion(ctx, sc, req.Version); err != nil {
+		return Activated{}, err
+	}
 	stack, err := s.Router.Activate(ctx, sc.target(), req.Version)
 	if err == nil {
 		s.logChange("stack activated", sc, zap.Int("version", stack.Version))
@@ -66,7 +69,24 @@ func (s *server) versions(ctx context.Context, sc scope, _ none) ([]route.Versio
 }
 
 func (s *server) pull(ctx context.Context, sc scope, _ none) (route.Source, error) {
+	if err := s.reserveVersion(ctx, sc, sc.version); err != nil {
+		return route.Source{}, err
+	}
 	return s.Router.Pull(ctx, sc.target(), sc.version)
+}
+
+// reserveVersion counts against a tenant's memory the version that it has asked to have read.
+func (s *server) reserveVersion(ctx context.Context, sc scope, number int) error {
+	if sc.hold == nil {
+		return nil
+	}
+	versions, err := s.Router.Versions(ctx, sc.target())
+	for _, v := range versions {
+		if v.Number == number || number == 0 && v.Current {
+			return sc.hold.Grow(ctx, copies*int(v.Bytes))
+		}
+	}
+	return err
 }
 
 func (s *server) hostnames(ctx context.Context, sc scope, _ none) ([]route.Hostname, error) {

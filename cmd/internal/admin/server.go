@@ -141,9 +141,9 @@ func handle[In, Out any](s *server, e endpoint[In, Out], serve func(context.Cont
 		defer cancel()
 
 		if !sc.caller.operator {
-			hold := s.Router.Hold(sc.tenant)
-			defer hold.Close()
-			r.Body = &heldBody{r.Body, ctx, hold}
+			sc.hold = s.Router.Hold(sc.tenant)
+			defer sc.hold.Close()
+			r.Body = &heldBody{r.Body, ctx, sc.hold}
 		}
 		in, err := e.decode(w, r)
 		if err != nil {
@@ -207,7 +207,7 @@ func (e endpoint[In, Out]) decode(w http.ResponseWriter, r *http.Request) (in In
 		return in, e.tooLarge()
 	}
 	if errors.Is(err, held.ErrNoRoom) {
-		return in, refuse(http.StatusServiceUnavailable, "%v", err)
+		return in, err
 	}
 	if bytes.Count(body, []byte(",")) > maxRequestCommas {
 		return in, refuse(http.StatusRequestEntityTooLarge, "the request has over %d JSON values; push the stacks one by one", maxRequestCommas)
@@ -225,6 +225,9 @@ func (e endpoint[In, Out]) decode(w http.ResponseWriter, r *http.Request) (in In
 	return in, nil
 }
 
+// copies is how often the bytes of a request or an answer are in memory, as they are converted.
+const copies = 3
+
 // heldBody counts a tenant's request against its memory, as it arrives.
 type heldBody struct {
 	io.ReadCloser
@@ -233,7 +236,6 @@ type heldBody struct {
 }
 
 func (b *heldBody) Read(p []byte) (int, error) {
-	const copies = 3 // as it is read, decoded and stored
 	n, err := b.ReadCloser.Read(p)
 	return n, cmp.Or(b.hold.Grow(b.ctx, copies*n), err)
 }
@@ -265,7 +267,7 @@ func (s *server) fail(w http.ResponseWriter, r *http.Request, c caller, err erro
 		status = http.StatusBadRequest
 	case errors.Is(err, route.ErrConflict):
 		status = http.StatusConflict
-	case errors.Is(err, route.ErrUnavailable):
+	case errors.Is(err, route.ErrUnavailable), errors.Is(err, held.ErrNoRoom):
 		status = http.StatusServiceUnavailable
 	default:
 		if r.Context().Err() == nil {

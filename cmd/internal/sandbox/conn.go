@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -106,7 +105,7 @@ func (s *Sandbox) serve(ctx context.Context, id string, st *stream) error {
 		defer session.Close()
 	}
 	verdict := res.Payload.Get("@tcp.res")
-	if greeting, err := base64.StdEncoding.DecodeString(verdict.Get("write").String()); err != nil {
+	if greeting, err := verdict.Reply(); err != nil {
 		log.Warn("no greeting sent: @tcp.res.write is not base64; wrap the value in &b64encode(...)")
 	} else if _, err := st.Write(greeting); err != nil {
 		return err

@@ -39,7 +39,7 @@ func Write(w io.Writer, t route.Trace) {
 				name = "+ " + rule.Name
 			}
 			for _, detail := range details(rule) {
-				line("  %-*s  %-*s  %s", stageWidth, stage, nameWidth+2, name, detail)
+				line("  %-*s  %-*s  %s", stageWidth, stage, nameWidth+2, name, quotedHex.ReplaceAllString(detail, `x"$1"`))
 				stage, name = "", ""
 			}
 		}
@@ -71,6 +71,8 @@ func event(t route.Trace) string {
 		return "connect"
 	case t.LineHidden:
 		return "(line hidden)"
+	case t.LineHex != "":
+		return `x"` + t.LineHex + `"`
 	case t.Line == "":
 		return t.Source + " event"
 	}
@@ -117,6 +119,9 @@ func details(r route.TraceRule) (lines []string) {
 	}
 	return lines
 }
+
+// quotedHex is how JSON holds the literal that a trace has for a binary value.
+var quotedHex = regexp.MustCompile(`"x\\"([0-9a-f ]+)\\""`)
 
 var bareKey = regexp.MustCompile(`^[\w-]+$`)
 

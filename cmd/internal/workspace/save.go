@@ -72,6 +72,9 @@ func (t *Tree) compare(source route.Source) (e edits, err error) {
 	for _, f := range source.Files {
 		rel := source.Name + "/" + f.Path
 		stack, _, scoped := route.SplitPath(rel)
+		if !scoped && route.IsStackFile(f.Text) {
+			stack, scoped = path.Dir(rel), true
+		}
 		if _, err := filepath.Localize(rel); err != nil || !scoped || stack != source.Name || !route.IsRuleFile(rel) {
 			return e, fmt.Errorf("%q cannot be a rule of %s here, so nothing was written", f.Path, plain.Line(source.Name))
 		}

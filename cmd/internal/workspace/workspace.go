@@ -77,6 +77,9 @@ func (t *Tree) walk(folder string, open []fs.FileInfo) error {
 	if inScope && route.Skipped(rest) {
 		return nil
 	}
+	if !inScope {
+		stack = folder
+	}
 	t.folders = append(t.folders, t.file(folder))
 	entries, err := os.ReadDir(t.file(folder))
 	if err != nil {
@@ -103,8 +106,8 @@ func (t *Tree) walk(folder string, open []fs.FileInfo) error {
 			if route.IsRuleFile(strings.ToLower(name)) {
 				t.strays = append(t.strays, stray{rel, "only the lower-case suffix .txcl makes a rule; rename it"})
 			}
-		case !inScope:
-			t.strays = append(t.strays, stray{rel, "it is in no scope folder; move it to one, such as OPS/STACK/100/"})
+		case !inScope && (folder == "" || !isStackFile(t.file(rel), info)):
+			t.strays = append(t.strays, stray{rel, "it is in no scope folder; move it to one, such as OPS/STACK/100/, or begin it with SCOPE in OPS/STACK/"})
 		default:
 			t.rules[stack] = append(t.rules[stack], path.Join(rest, name))
 			if entry.Type() == fs.ModeSymlink {
@@ -115,6 +118,16 @@ func (t *Tree) walk(folder string, open []fs.FileInfo) error {
 		}
 	}
 	return nil
+}
+
+// isStackFile reports whether a file outside any scope folder holds rules. So it is taken
+// to if it cannot be read, for Load to say why.
+func isStackFile(file string, info fs.FileInfo) bool {
+	if info == nil || !info.Mode().IsRegular() {
+		return false
+	}
+	text, err := readRule(file, maxBytes)
+	return err != nil || route.IsStackFile(text)
 }
 
 // isLitter reports what tools leave beside rules: hidden folders, Emacs locks
@@ -133,7 +146,7 @@ func (t *Tree) Stacks() []string { return slices.Sorted(maps.Keys(t.rules)) }
 // Load reads the rules of the named stacks. A tree without rules is an error.
 func (t *Tree) Load(stacks ...string) ([]route.Source, error) {
 	if len(t.rules) == 0 {
-		return nil, fmt.Errorf("%s holds no rules; a rule is a file such as OPS/shop/_tcp/100/greet.txcl", plain.Line(t.root))
+		return nil, fmt.Errorf("%s holds no rules; `txco init shop` writes some", plain.Line(t.root))
 	}
 	var sources []route.Source
 	room := maxBytes

@@ -30,8 +30,12 @@ func (m *Machine) Action() Action {
 
 // replySize estimates the bytes of the reply to a run that has written shared.
 func (m *Machine) replySize(shared value.Value) int {
-	if write := m.Env.Slot(envelope.Write); !write.IsNull() {
-		return write.Size()
+	for _, key := range []*envelope.Key{envelope.Send, envelope.Write} {
+		if chosen := m.Env.Slot(key); chosen.IsString() {
+			return chosen.Size()
+		} else if !chosen.IsNull() {
+			return m.Env.Arena.EncodedSize(chosen)
+		}
 	}
 	return m.Env.Arena.EncodedSize(m.Env.Arena.Without(shared, envelope.Rest.Path))
 }
@@ -39,6 +43,9 @@ func (m *Machine) replySize(shared value.Value) int {
 // AppendWritten appends the bytes that the rules chose to reply with, and reports
 // whether they chose any. It fails for @tcp.res.write that is not base64.
 func (m *Machine) AppendWritten(dst []byte) (_ []byte, chosen bool, err error) {
+	if send := m.Env.Slot(envelope.Send); !send.IsNull() {
+		return send.AppendText(dst), true, nil
+	}
 	write := m.Env.Slot(envelope.Write)
 	if write.IsNull() {
 		return dst, false, nil

@@ -33,6 +33,7 @@ var Fields = []Field{
 	{Name: "delete", Verdict: true, Key: Delete, Open: true},
 	{Name: "telemetry", Verdict: true, Open: true},
 	{Name: "route", Verdict: true, Open: true, Boot: true},
+	{Name: "tcp.res.send", Verdict: true, Key: Send},
 	{Name: "tcp.res.write", Verdict: true, Key: Write},
 	{Name: "tcp.res.action", Verdict: true, Key: Action, Values: []string{"close"}},
 	{Name: "tcp.res.state", Verdict: true, Key: State, Open: true},
@@ -93,8 +94,8 @@ var Fields = []Field{
 
 // The slots that every Layout has. Rest holds what is written under "@" outside the others.
 var (
-	Rest, Halt, Goto, Delete = new(Key), new(Key), new(Key), new(Key)
-	Write, Action, State     = new(Key), new(Key), new(Key)
+	Rest, Halt, Goto, Delete   = new(Key), new(Key), new(Key), new(Key)
+	Send, Write, Action, State = new(Key), new(Key), new(Key), new(Key)
 
 	verdictKeys []*Key // all but Rest
 

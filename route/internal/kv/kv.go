@@ -105,6 +105,21 @@ func (k *KV) Get(ctx context.Context, key store.Key) (store.Entry, error) {
 	return e.Live(time.Now().UnixMilli()), err
 }
 
+// GetMany returns what keys of one tenant hold at one moment, in their order.
+func (k *KV) GetMany(ctx context.Context, tenant string, keys []store.Key) ([]store.Entry, error) {
+	done, err := k.beginRead(ctx, tenant)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	found, err := k.store.Entries(ctx, keys)
+	entries, now := make([]store.Entry, len(keys)), time.Now().UnixMilli()
+	for i, key := range keys {
+		entries[i] = found[key].Live(now)
+	}
+	return entries, err
+}
+
 // List returns up to limit items that follow a key in its namespace, with their
 // values or without, and whether there are more.
 func (k *KV) List(ctx context.Context, after store.Key, limit int, values bool) (items []store.Item, more bool, err error) {

@@ -36,6 +36,9 @@ func (k *KV) Put(ctx context.Context, key store.Key, e store.Entry) error {
 // is on disk. bytes is about how much it writes. If ctx ends first, the change may or may
 // not be made.
 func (k *KV) Write(ctx context.Context, keys []store.Key, bytes int, change Change) ([]store.Entry, error) {
+	if len(keys) == 0 {
+		return nil, nil
+	}
 	w := &write{ctx: ctx, keys: keys, bytes: bytes, change: change, done: make(chan struct{})}
 	withdraw := k.queue.add(w)
 	select {

@@ -52,7 +52,7 @@ func (o *Ops) startHTTP(f *txcl.Frame) (Call, error) {
 		status, text, err := o.exchange(ctx, r, secrets, room)
 		result := func() (value.Value, error) {
 			a := &f.Env.Arena
-			body, err := parseBody(a, text, secrets)
+			body, err := parseBody(a, text, r.asText, secrets)
 			switch {
 			case err != nil:
 				return body, fmt.Errorf("the response, with status %d, is not JSON", status)
@@ -174,12 +174,16 @@ func explain(err error) error {
 }
 
 // parseBody parses a response, and blots out any secret that the server sent back.
-func parseBody(a *value.Arena, text []byte, secrets map[string]string) (value.Value, error) {
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
-	if len(bytes.TrimSpace(text)) == 0 {
-		return emptyObject, nil
+func parseBody(a *value.Arena, text []byte, asText bool, secrets map[string]string) (body value.Value, err error) {
+	json := bytes.TrimPrefix(text, []byte("\ufeff"))
+	switch {
+	case asText:
+		body = a.Borrow(text)
+	case len(bytes.TrimSpace(json)) == 0:
+		body = emptyObject
+	default:
+		body, err = a.Parse(json)
 	}
-	body, err := a.Parse(text)
 	if err != nil || len(secrets) == 0 {
 		return body, err
 	}

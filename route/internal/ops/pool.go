@@ -38,14 +38,18 @@ type pool struct {
 func (o *Ops) pool(tenant string) *pool {
 	p, ok := o.pools.Load(tenant)
 	if !ok {
-		p, _ = o.pools.LoadOrStore(tenant, o.newPool(tenant))
+		p, _ = o.pools.LoadOrStore(tenant, o.newPool(tenant, nil))
 	}
 	return p.(*pool)
 }
 
-func (o *Ops) newPool(tenant string) *pool {
+// newPool takes over the counts of old, if that is not nil.
+func (o *Ops) newPool(tenant string, old *pool) *pool {
 	most := cmp.Or(o.MaxInFlight, DefaultMaxInFlight)
 	p := &pool{transport: o.Transport, inFlight: make(chan struct{}, most), sockets: make(chan struct{}, 3*most)}
+	if old != nil {
+		p.inFlight, p.sockets = old.inFlight, old.sockets
+	}
 	if p.transport != nil {
 		return p
 	}
@@ -107,7 +111,7 @@ func (c *countedConn) Close() error {
 // as they fall idle.
 func (o *Ops) Redial() {
 	for tenant, p := range o.pools.Range {
-		o.pools.Delete(tenant)
+		o.pools.Store(tenant, o.newPool(tenant.(string), p.(*pool)))
 		if o.Transport == nil {
 			p.(*pool).transport.(*http.Transport).CloseIdleConnections()
 		}

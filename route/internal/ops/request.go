@@ -23,7 +23,8 @@ type request struct {
 	url           *url.URL
 	header        http.Header
 	body          value.Value // missing for none
-	form          bool
+	form, raw     bool        // how the body is encoded, if not as JSON
+	asText        bool        // whether the response is taken as it is
 	secrets       []secretUse
 }
 
@@ -61,6 +62,10 @@ func (o *Ops) describe(f *txcl.Frame) (r *request, err error) {
 		if err := r.describeBody(f); err != nil {
 			return nil, err
 		}
+	}
+	r.asText = strings.EqualFold(f.Options.Get("response").Text(), "text")
+	if r.asText && !f.Options.Get("into").Exists() {
+		return nil, errors.New(`response = "text" needs into, to say where the text goes`)
 	}
 	for _, m := range f.Options.Get("headers").Members() {
 		if m.Value.IsNull() {
@@ -114,8 +119,11 @@ func (r *request) describeBody(f *txcl.Frame) error {
 	case "urlencoded", "form":
 		r.form = true
 		r.header.Set("Content-Type", "application/x-www-form-urlencoded")
+	case "raw":
+		r.raw = true
+		r.header.Set("Content-Type", "application/octet-stream")
 	default:
-		return errors.New(`body_encoding must be "json", "urlencoded" or "form"`)
+		return errors.New(`body_encoding must be "json", "urlencoded", "form" or "raw"`)
 	}
 	if path := pathOption(f, "body_path"); path == nil && f.Options.Get("body_path").Exists() {
 		return errNotAPath("body_path")
@@ -123,6 +131,9 @@ func (r *request) describeBody(f *txcl.Frame) error {
 		r.body = f.Input()
 	} else if r.body = f.Lookup(path); !r.body.Exists() {
 		return errors.New("there is nothing at the path that body_path names")
+	}
+	if r.raw && !r.body.IsString() {
+		return errors.New("a raw body needs a string at body_path")
 	}
 	if r.form && r.body.Kind() != value.Object {
 		return errors.New("a form needs an object")
@@ -181,6 +192,8 @@ func (r *request) encode(body value.Value, room *Allowance) ([]byte, bool) {
 		return nil, true
 	case !room.take(body.Size()):
 		return nil, false
+	case r.raw:
+		return []byte(body.Text()), true // the transport may read it after the run has ended
 	case !r.form:
 		return body.AppendJSON(nil), true
 	}

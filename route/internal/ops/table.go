@@ -21,7 +21,7 @@ var table = []struct {
 	{name: resolve.Jump, start: jump, reach: resolve.Anything},
 	{
 		name: resolve.HTTP, start: (*Ops).startHTTP, reach: resolve.Anything,
-		optional: "method url headers secrets body_encoding body_path into status_into",
+		optional: "method url headers secrets body_encoding body_path into status_into response",
 	},
 	{name: "txco://noop", start: noop},
 	{name: "txco://copy", start: copyValue, required: "from to", optional: "fallback encode", reach: resolve.Data},
@@ -34,6 +34,9 @@ var table = []struct {
 	{name: "txco://kv/incr", start: keyed((*Ops).incr), required: "key", optional: "namespace by ttl into", reach: resolve.Data},
 	{name: "txco://kv/cas", start: keyed((*Ops).cas), required: "key", optional: "namespace value from expected ttl into", reach: resolve.Data},
 	{name: "txco://kv/list", start: spaced((*Ops).list), optional: "namespace after limit into", reach: resolve.Data},
+	{name: "txco://kv/mget", start: spaced((*Ops).getMany), required: "items", optional: "namespace into", reach: resolve.Data},
+	{name: "txco://kv/mset", start: spaced((*Ops).setMany), required: "items", optional: "namespace ttl"},
+	{name: "txco://kv/mdelete", start: spaced((*Ops).deleteMany), required: "items", optional: "namespace into", reach: resolve.Data},
 }
 
 var (

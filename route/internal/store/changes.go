@@ -64,7 +64,7 @@ func (t *Tx) advance(ctx context.Context) (err error) {
 	if err := t.exec(ctx, `INSERT INTO history VALUES ($1, $2)`, t.revision, rand.Int64()); err != nil {
 		return err
 	}
-	forget := []string{`DELETE FROM history WHERE revision < $1`, `DELETE FROM removals WHERE revision < $1`}
+	forget := []string{`DELETE FROM history WHERE revision < $1`, `DELETE FROM removals WHERE revision < $1`, `DELETE FROM hostnames WHERE revision = CAST($1 AS BIGINT) - 1 AND removed`}
 	if err := t.execAll(ctx, forget, t.revision-historyLength); err != nil {
 		return err
 	}

@@ -26,6 +26,11 @@ func (r Reader) Hostnames(ctx context.Context, tenant string) ([]Hostname, error
 	return list[Hostname](ctx, r, selectHostnames+`WHERE $1 IN ('', tenant) AND NOT removed ORDER BY name, tenant`, tenant)
 }
 
+// CountUnverified returns how many of a tenant's claims are not verified.
+func (r Reader) CountUnverified(ctx context.Context, tenant string) (int64, error) {
+	return r.number(ctx, `SELECT COUNT(*) FROM hostnames WHERE tenant = $1 AND NOT verified AND NOT removed`, tenant)
+}
+
 // SaveHostname creates, replaces or removes a claim.
 func (t *Tx) SaveHostname(ctx context.Context, h Hostname) error {
 	return t.exec(ctx, `INSERT INTO hostnames VALUES ($1, $2, $3, $4, $5, $6, $7)

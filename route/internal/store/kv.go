@@ -64,6 +64,25 @@ func (r Reader) Entry(ctx context.Context, key Key) (Entry, error) {
 	return item.Entry, err
 }
 
+// Entries returns what keys hold, expired or not. One that holds nothing has the zero Entry.
+func (r Reader) Entries(ctx context.Context, keys []Key) (map[Key]Entry, error) {
+	entries, wanted := make(map[Key]Entry, len(keys)), r.values()
+	for _, key := range keys {
+		if _, seen := entries[key]; !seen {
+			entries[key] = Entry{}
+			wanted.add(key.args()...)
+		}
+	}
+	if len(keys) == 0 {
+		return entries, nil
+	}
+	items, err := list[Item](ctx, r, selectItems+fmt.Sprintf(whereKeys, wanted), wanted.args...)
+	for _, item := range items {
+		entries[item.Key] = item.Entry
+	}
+	return entries, err
+}
+
 // Items returns the live items of a namespace whose names follow after.Name,
 // with their values or without.
 func (r Reader) Items(ctx context.Context, after Key, now int64, limit int, values bool) ([]Item, error) {
@@ -114,13 +133,9 @@ func (s *Store) UpdateKV(ctx context.Context, keys []Key, change func(Ledger)) e
 }
 
 func (t *Tx) openLedger(ctx context.Context, keys []Key) (Ledger, error) {
-	l := Ledger{make(map[Key]Entry, len(keys)), map[string]int64{}}
-	tenants, wanted := t.values(), t.values()
+	l, tenants := Ledger{Sizes: map[string]int64{}}, t.values()
 	for _, key := range keys {
-		if _, seen := l.Entries[key]; !seen {
-			l.Entries[key], l.Sizes[key.Tenant] = Entry{}, 0
-			wanted.add(key.args()...)
-		}
+		l.Sizes[key.Tenant] = 0
 	}
 	// Writing a tenant's size locks its keys against other writers, in one order for all.
 	for _, tenant := range slices.Sorted(maps.Keys(l.Sizes)) {
@@ -134,10 +149,7 @@ func (t *Tx) openLedger(ctx context.Context, keys []Key) (Ledger, error) {
 	for _, size := range sizes {
 		l.Sizes[size.tenant] = size.bytes
 	}
-	items, err := list[Item](ctx, t.Reader, selectItems+fmt.Sprintf(whereKeys, wanted), wanted.args...)
-	for _, item := range items {
-		l.Entries[item.Key] = item.Entry
-	}
+	l.Entries, err = t.Entries(ctx, keys)
 	return l, err
 }
 

@@ -66,7 +66,7 @@ type values struct {
 	args    []any
 }
 
-func (t *Tx) values() *values { return &values{dialect: t.dialect} }
+func (r Reader) values() *values { return &values{dialect: r.dialect} }
 
 func (v *values) add(row ...any) {
 	before := ",("

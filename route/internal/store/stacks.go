@@ -87,11 +87,12 @@ type Version struct {
 	Digest  string
 	Rules   int
 	Created int64
+	Bytes   int64 // as it is stored; AddVersion ignores it
 }
 
-func (v *Version) columns() []any { return []any{&v.Number, &v.Digest, &v.Rules, &v.Created} }
+func (v *Version) columns() []any { return []any{&v.Number, &v.Digest, &v.Rules, &v.Created, &v.Bytes} }
 
-const selectVersions = `SELECT number, digest, rules, created FROM versions WHERE tenant = $1 AND stack = $2 `
+const selectVersions = `SELECT number, digest, rules, created, octet_length(files) FROM versions WHERE tenant = $1 AND stack = $2 `
 
 // Versions returns a stack's versions, oldest first.
 func (r Reader) Versions(ctx context.Context, tenant, stack string) ([]Version, error) {
@@ -135,7 +136,7 @@ func (r Reader) VersionBytes(ctx context.Context, tenant string) (int64, error) 
 func (t *Tx) PruneVersions(ctx context.Context, s Stack, keep int) (int, error) {
 	const others = ` FROM versions WHERE tenant = $1 AND stack = $2 `
 	gone, err := list[Version](ctx, t.Reader, `DELETE`+others+`AND number <> $3
-		AND number NOT IN (SELECT number`+others+`ORDER BY number DESC LIMIT $4) RETURNING number, digest, rules, created`,
+		AND number NOT IN (SELECT number`+others+`ORDER BY number DESC LIMIT $4) RETURNING number, digest, rules, created, 0`,
 		s.Tenant, s.Name, s.Version, keep)
 	return len(gone), err
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl"
@@ -85,6 +86,9 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 	if t.HasLine && len(hinted) > 0 {
 		t.concealLine(parsed, hinted)
 	}
+	if IsBinary(t.Line) {
+		t.LineHex = shorten(fmt.Sprintf("% x", t.Line))
+	}
 	t.Line = shorten(t.Line)
 	mask := value.NewMask(t.texts)
 	t.Reply = t.show(mask, reply)
@@ -99,7 +103,7 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 				r.Miss.Found = nil
 			}
 			for j := range r.Miss.Found {
-				r.Miss.Found[j].Value = fit(r.Miss.Found[j].Value)
+				r.Miss.Found[j].Value = binaryAsHex(fit(r.Miss.Found[j].Value))
 			}
 		}
 	}
@@ -159,7 +163,35 @@ func (t *Run) show(mask value.Mask, v value.Value) value.Value {
 			v = value.Heap.With(v, writePath, value.NewString(string(decoded)))
 		}
 	}
-	return mask.Apply(value.Heap, t.cover(v))
+	return binaryAsHex(mask.Apply(value.Heap, t.cover(v)))
+}
+
+// IsBinary reports whether bytes are better shown in hex than as text.
+func IsBinary(s string) bool {
+	return !utf8.ValidString(s) || strings.ContainsFunc(s, func(r rune) bool { return r < '\t' })
+}
+
+// binaryAsHex replaces each binary string by the text of its literal, such as x"78 0d".
+func binaryAsHex(v value.Value) value.Value {
+	switch v.Kind() {
+	case value.String:
+		if IsBinary(v.Text()) {
+			return value.NewString(fmt.Sprintf(`x"% x"`, v.Bytes()))
+		}
+	case value.Array:
+		var items []value.Value
+		for item := range v.Items() {
+			items = append(items, binaryAsHex(item))
+		}
+		return value.NewArray(items...)
+	case value.Object:
+		members := slices.Clone(v.Members())
+		for i := range members {
+			members[i].Value = binaryAsHex(members[i].Value)
+		}
+		return value.NewObject(members...)
+	}
+	return v
 }
 
 func fit(v value.Value) value.Value {

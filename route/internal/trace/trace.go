@@ -15,6 +15,7 @@ const maxRules = 1000
 // Run is filled in as a run goes, and may be shown only after Conceal.
 type Run struct {
 	Line      string
+	LineHex   string // if it is binary
 	HasLine   bool
 	Hidden    bool // whether Line is left out, for what it may hold
 	Scopes    []Scope

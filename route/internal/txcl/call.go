@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -11,14 +12,17 @@ import (
 // have let through, and fails as an expression does. One that builds a large result asks
 // the budget first, and may give junk once that has failed.
 type function struct {
-	name string
+	label string // how it is written: "&len", or an operator
 	// params has a letter for each parameter: s for a string, i for a whole
-	// number, a for an array, v for any value.
+	// number, n for any number, a for an array, v for any value.
 	params   string
 	optional int  // how many of the last may be left out
 	variadic bool // the last may repeat
 	varies   bool // the same arguments may give another result
 	lenient  bool // a failure gives null
+
+	// bind, if not nil, compiles the arguments that must be literals, and returns the function to call.
+	bind func(*compiler, *function, *syntax.Call) *function
 
 	// The first of these that suits the number of arguments is used.
 	unary  func(f *Frame, x value.Value) value.Value
@@ -28,7 +32,7 @@ type function struct {
 
 // failing returns fn as it is after a mistake that the compiler could see.
 func (fn *function) failing(err error) *function {
-	return &function{name: fn.name, lenient: fn.lenient, varies: true, call: func(f *Frame, _ []value.Value) value.Value {
+	return &function{label: fn.label, lenient: fn.lenient, varies: true, call: func(f *Frame, _ []value.Value) value.Value {
 		return f.fail(err)
 	}}
 }
@@ -150,7 +154,7 @@ func (fn *function) failed(f *Frame) value.Value {
 	case fn.lenient:
 		return value.NewNull()
 	}
-	return f.fail(fmt.Errorf("&%s: %w", fn.name, f.err))
+	return f.fail(fmt.Errorf("%s: %w", fn.label, f.err))
 }
 
 // param is a letter of function.params.
@@ -170,6 +174,8 @@ func (p param) kinds() value.Kinds {
 		return 1 << value.String
 	case 'i':
 		return 1 << value.Int
+	case 'n':
+		return 1<<value.Int | 1<<value.Float
 	case 'a':
 		return 1 << value.Array
 	}
@@ -195,6 +201,8 @@ func (fn *function) checkArg(i int, v value.Value) error {
 		want = "a string"
 	case fn.param(i) == 'i' && !whole:
 		want = "a whole number"
+	case fn.param(i) == 'n' && !v.IsNumber():
+		want = "a number"
 	case fn.param(i) == 'a' && v.Kind() != value.Array:
 		want = "an array"
 	default:

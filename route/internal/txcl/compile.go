@@ -1,7 +1,6 @@
 package txcl
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/txco/txco/route/internal/txcl/resolve"
@@ -15,34 +14,20 @@ type compiler struct {
 	syntax.Findings
 	afterOp bool         // whether paths are read from the op's result first
 	emitted map[int]bool // the outputs that have been written to
+	term    *term        // the part of the WHEN in hand, or nil outside it
+	lists   int          // how many lists from lists are open
 }
 
-// compileRule takes a rule through the stages: parse, resolve, compile and lint.
-func (b *builder) compileRule(r *Rule, path, src string) ([]Diagnostic, effects) {
-	tree, errs := syntax.Parse(src)
-	b.stack.Bytes += tokenWeight * int64(tree.Tokens)
+// compileRule takes a parsed rule through the other stages: resolve, compile and lint.
+func (b *builder) compileRule(r *Rule, tree *syntax.Rule, sound bool) (syntax.Findings, effects) {
 	resolved := b.names.Resolve(tree, r.Scope.Stage)
 	c := &compiler{rule: r, emitted: map[int]bool{}, Findings: resolved.Findings}
-	c.Errors = append(errs, c.Errors...)
 	r.Op, r.outputs, r.views = resolved.Op, resolved.Outputs, resolved.Views
 	c.compile(tree)
-	if len(c.Errors) == 0 {
+	if sound && len(c.Errors) == 0 {
 		lint(tree, r.Op, b.names.Guard.Handlers, &c.Findings)
 	}
-
-	var found []Diagnostic
-	for i, e := range slices.Concat(c.Errors, c.Warnings) {
-		d := diagnose(path, src, e.Pos, e.Message)
-		d.Warning = i >= len(c.Errors)
-		found = append(found, d)
-	}
-	slices.SortStableFunc(found, func(a, b Diagnostic) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
-	e, at := c.effectsOf(tree)
-	if e.jumps {
-		e.warning = diagnose(path, src, at, "this jump makes a loop with no way out, which runs until its budget is spent: give it a WHEN that the loop changes")
-		e.warning.Warning = true
-	}
-	return found, e
+	return c.Findings, c.effectsOf(tree)
 }
 
 func (c *compiler) compile(tree *syntax.Rule) {

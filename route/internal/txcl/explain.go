@@ -1,6 +1,7 @@
 package txcl
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,53 +15,108 @@ type term struct {
 	holds condition
 	text  string
 	reads []value.Path
+	parts []part // the first few, to explain it by
 }
 
+// part is a path that a term reads, or a side of a comparison that has to be computed.
+type part struct {
+	text string
+	path value.Path
+	eval expression // if it is no path
+}
+
+// maxParts bounds term.parts.
+const maxParts = 6
+
 // when compiles a WHEN, and keeps its terms for Explain.
-func (c *compiler) when(node syntax.Cond) {
-	nodes, ok := node.(syntax.And)
-	if !ok {
-		nodes = syntax.And{node}
+func (c *compiler) when(node syntax.Expr) {
+	nodes := []syntax.Expr{node}
+	if and, ok := syntax.Unwrap(node).(*syntax.Logic); ok && !and.Any {
+		nodes = and.Terms
 	}
 	var all []condition
 	for _, node := range nodes {
-		t := term{holds: c.condition(node), text: syntax.Format(node)}
-		for test := range syntax.Tests(node) {
-			t.reads = append(t.reads, test.Left.Keys)
-		}
-		c.rule.terms, all = append(c.rule.terms, t), append(all, t.holds)
+		c.term = &term{text: node.Source()}
+		c.term.holds = c.condition(node)
+		c.rule.terms, all = append(c.rule.terms, *c.term), append(all, c.term.holds)
 	}
+	c.term = nil
 	c.rule.Holds, c.rule.requires = junction(all, false), requirementOf(node)
+}
+
+func (c *compiler) notePath(p *syntax.Path) {
+	if c.term != nil {
+		c.term.reads = append(c.term.reads, p.Keys)
+		c.term.note(part{text: p.Text, path: p.Keys})
+	}
+}
+
+// side compiles one side of a comparison.
+func (c *compiler) side(node syntax.Expr) operand {
+	side := c.operand(node)
+	if _, isPath := node.(*syntax.Path); c.term != nil && c.lists == 0 && !isPath && !side.known.Exists() {
+		c.term.note(part{text: node.Source(), eval: side.eval})
+	}
+	return side
+}
+
+func (t *term) note(p part) {
+	if len(t.parts) < maxParts && !slices.ContainsFunc(t.parts, func(q part) bool { return q.text == p.text }) {
+		t.parts = append(t.parts, p)
+	}
 }
 
 // Miss is why a rule did not fire. The zero Miss means that it was outranked.
 type Miss struct {
-	Test  string         // the part of its WHEN that is false
-	Found []value.Member // what the paths in that part held
+	Test  string // the part of its WHEN that is false
+	Found []Finding
 	reads []value.Path
+}
+
+// Finding is what one piece of a test came to.
+type Finding struct {
+	Text  string
+	Value value.Value
+	Err   error
 }
 
 // Reads reports whether the test reads path.
 func (m Miss) Reads(path value.Path) bool { return containsPath(m.reads, path) }
 
-// maxFound bounds Miss.Found.
-const maxFound = 4
-
 // Explain returns why a rule that did not fire on env did not.
 func (r *Rule) Explain(env *envelope.Envelope) (miss Miss) {
+	f := &Frame{Env: env}
 	for _, t := range r.terms {
-		if t.holds(&Frame{Env: env}) {
+		if t.holds(f) {
 			continue
 		}
-		for i, path := range t.reads {
-			if len(miss.Found) < maxFound && !containsPath(t.reads[:min(i, maxHints)], path) {
-				miss.Found = append(miss.Found, value.Member{Key: envelope.FormatPath(path), Value: env.Query(path)})
-			}
+		for _, p := range t.parts {
+			miss.Found = append(miss.Found, p.find(f))
 		}
-		miss.Test, miss.reads = t.text, t.reads
+		miss.Test, miss.reads = oneLine(t.text), t.reads
 		break
 	}
 	return miss
+}
+
+func (p part) find(f *Frame) Finding {
+	found := Finding{Text: oneLine(p.text)}
+	if p.eval == nil {
+		found.Value = f.Env.Query(p.path)
+		return found
+	}
+	found.Value = p.eval(f)
+	if !found.Value.Exists() {
+		found.Err = f.err
+	}
+	return found
+}
+
+var lineBreaks = regexp.MustCompile(`\s*\n\s*`)
+
+func oneLine(text string) string {
+	const most = 1000
+	return lineBreaks.ReplaceAllLiteralString(text[:min(len(text), most)], " ")
 }
 
 func containsPath(paths []value.Path, path value.Path) bool {

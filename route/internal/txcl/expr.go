@@ -1,9 +1,11 @@
 package txcl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl/syntax"
@@ -17,22 +19,67 @@ const maxFoldedBytes = 1024
 type operand struct {
 	eval  expression
 	known value.Value // what eval always gives, or missing
+	// closed reports whether it reads no path and no variable.
+	closed bool
 }
 
-func constant(v value.Value) operand { return operand{func(*Frame) value.Value { return v }, v} }
+func constant(v value.Value) operand { return operand{func(*Frame) value.Value { return v }, v, true} }
+
+func (c *compiler) operands(nodes []syntax.Expr) []operand {
+	compiled := make([]operand, len(nodes))
+	for i, node := range nodes {
+		compiled[i] = c.operand(node)
+	}
+	return compiled
+}
+
+// combine returns an expression that depends on nothing but parts, and folds it if it can.
+func (c *compiler) combine(node syntax.Expr, eval expression, parts ...operand) operand {
+	if !slices.ContainsFunc(parts, func(a operand) bool { return !a.known.Exists() }) {
+		return c.fold(node, eval)
+	}
+	return operand{eval: eval, closed: areClosed(parts)}
+}
+
+func areClosed(parts []operand) bool {
+	return !slices.ContainsFunc(parts, func(a operand) bool { return !a.closed })
+}
 
 func (c *compiler) operand(node syntax.Expr) operand {
 	switch node := node.(type) {
 	case *syntax.Literal:
 		return constant(node.Value)
 	case *syntax.Path:
+		c.notePath(node)
 		if node.View == 0 && !c.afterOp {
 			return operand{eval: load(&node.Ref)}
 		}
 		read := c.read(node)
 		return operand{eval: func(f *Frame) value.Value { return read(f).OrNull() }}
+	case *syntax.Variable:
+		return operand{eval: func(f *Frame) value.Value { return f.variables[node.Slot] }}
+	case *syntax.Paren:
+		return c.operand(node.Inner)
+	case *syntax.Call:
+		return c.call(node)
+	case *syntax.Member, *syntax.Index:
+		find, parts := c.selector(node)
+		return c.combine(node, func(f *Frame) value.Value {
+			v, ok := find(f)
+			if !ok {
+				return value.Value{}
+			}
+			return v.OrNull()
+		}, parts...)
+	case *syntax.List:
+		items := c.operands(node.Items)
+		return c.combine(node, (&function{label: "a list", call: array}).invoke(items), items...)
+	case *syntax.Object:
+		return c.object(node)
+	case *syntax.For:
+		return c.comprehension(node)
 	}
-	return c.call(node.(*syntax.Call))
+	return operand{eval: asValue(c.condition(node))}
 }
 
 // load reads a path of the envelope, with a closure of its own for each usual shape.
@@ -67,52 +114,63 @@ func (c *compiler) read(p *syntax.Path) reader {
 }
 
 func (c *compiler) call(node *syntax.Call) operand {
-	args := make([]operand, len(node.Args))
-	for i, arg := range node.Args {
-		args[i] = c.operand(arg)
-	}
+	args := c.operands(node.Args)
 	fn, known := functions[node.Name]
 	if !known { // which the resolver has reported
 		return constant(value.NewNull())
 	}
-	fn.name = node.Name
+	fn.label = cmp.Or(node.Operator, "&"+node.Name)
 	if err := fn.checkCount(len(args)); err != nil {
-		c.Warnf(node.Pos, "&%s: %v", node.Name, err)
-		return operand{eval: fn.failing(err).invoke(args)}
-	}
-	switch node.Name {
-	case "if":
-		return operand{eval: choose(args[0].eval, args[1].eval, args[2].eval)}
-	case "match":
-		fn = *c.bindPattern(&fn, node.Args[1])
-	}
-	eval := fn.invoke(args)
-	if !fn.varies && !slices.ContainsFunc(args, func(a operand) bool { return !a.known.Exists() }) {
-		return c.fold(node, eval)
-	}
-	for i, arg := range args {
-		if err := fn.checkArg(i, arg.known); err != nil && arg.known.Exists() {
-			c.Warnf(node.Args[i].Position(), "&%s: %v", node.Name, err)
+		report := c.Warnf
+		if fn.bind != nil && node.Name != "match" { // which has always been let through
+			report = c.Errorf
 		}
+		report(node.Pos, "%s: %v", fn.label, err)
+		return operand{eval: fn.failing(err).invoke(args), closed: areClosed(args)}
 	}
-	return operand{eval: eval}
+	if node.Name == "if" {
+		return operand{eval: choose(args[0].eval, args[1].eval, args[2].eval), closed: areClosed(args)}
+	}
+	if fn.bind != nil {
+		fn = *fn.bind(c, &fn, node)
+	}
+	if fn.varies {
+		c.checkConstants(&fn, node, args)
+		return operand{eval: fn.invoke(args), closed: areClosed(args)}
+	}
+	result := c.combine(node, fn.invoke(args), args...)
+	if slices.ContainsFunc(args, func(a operand) bool { return !a.known.Exists() }) {
+		c.checkConstants(&fn, node, args)
+	}
+	return result
 }
 
-// fold evaluates a call of constants now, once.
-func (c *compiler) fold(node *syntax.Call, eval expression) operand {
-	f := &Frame{Env: new(envelope.Envelope)}
+func (c *compiler) checkConstants(fn *function, node *syntax.Call, args []operand) {
+	for i, arg := range args {
+		if err := fn.checkArg(i, arg.known); err != nil && arg.known.Exists() {
+			c.Warnf(node.Args[i].Position(), "%s: %v", fn.label, err)
+		}
+	}
+}
+
+// fold evaluates an expression of constants now, once.
+func (c *compiler) fold(node syntax.Expr, eval expression) operand {
+	f := folders.Get().(*Frame)
+	defer folders.Put(f)
 	f.Env.Reset()
-	f.Env.Arena.Budget = value.NewBudget(maxFoldedBytes, nil)
+	f.Env.Arena.Budget = value.NewBudget(maxFoldedBytes, func() error { return value.ErrMemory })
 	v := eval(f)
 	switch {
 	case !f.Env.Arena.Holds(v) || f.Env.Arena.Err() != nil:
 	case v.Exists():
 		return constant(v.Keep())
 	default:
-		c.Warnf(node.Pos, "this always fails: %v", f.err)
+		c.Warnf(node.Position(), "this always fails: %v", f.err)
 	}
-	return operand{eval: eval}
+	return operand{eval: eval, closed: true}
 }
+
+var folders = sync.Pool{New: func() any { return &Frame{Env: new(envelope.Envelope)} }}
 
 func choose(cond, then, otherwise expression) expression {
 	return func(f *Frame) value.Value {
@@ -126,7 +184,8 @@ func choose(cond, then, otherwise expression) expression {
 	}
 }
 
-func (c *compiler) bindPattern(fn *function, node syntax.Expr) *function {
+func (c *compiler) bindPattern(fn *function, call *syntax.Call) *function {
+	node := call.Args[1]
 	pattern, ok := node.(*syntax.Literal)
 	if !ok || !pattern.Value.IsString() {
 		err := errors.New("the pattern must be a literal string")

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"strconv"
+	"strings"
 
 	"github.com/txco/txco/route/internal/value"
 )
@@ -119,4 +121,106 @@ func (op *arithmetic) beyond(x, y value.Value) (value.Value, error) {
 		return value.NewFloat(result), nil
 	}
 	return value.Value{}, errTooLarge
+}
+
+func numberInBase(f *Frame, v, base value.Value) value.Value {
+	if intArg(base) < 2 || intArg(base) > 36 {
+		return f.fail(errors.New("the base must be from 2 to 36"))
+	}
+	if !v.IsString() && !v.IsNumber() || v.Size() > maxDigits {
+		return value.NewNull()
+	}
+	if n, err := strconv.ParseInt(string(f.Env.Arena.TextOf(v)), intArg(base), 64); err == nil {
+		return value.NewInt(n)
+	}
+	if n, ok := new(big.Int).SetString(v.Text(), intArg(base)); ok {
+		return value.NewBig(n)
+	}
+	return value.NewNull()
+}
+
+// numberArg converts a first argument as arithmetic does, or fails.
+func numberArg(f *Frame, v value.Value) value.Value {
+	n, ok := v.Number()
+	if !ok {
+		return f.fail(fmt.Errorf("argument 1 must be a number or spell one, and is %s", describe(v)))
+	}
+	return n
+}
+
+func abs(f *Frame, v value.Value) value.Value {
+	n := numberArg(f, v)
+	if n.Exists() && math.Signbit(n.Float()) {
+		return subtraction.apply(f, value.NewInt(0), n)
+	}
+	return n
+}
+
+func floor(f *Frame, v value.Value) value.Value {
+	n := numberArg(f, v)
+	if n.Kind() != value.Float || n.IsLong() {
+		return n
+	}
+	if n.Float() == 0 { // or -0
+		return value.NewInt(0)
+	}
+	return value.NewFloat(math.Floor(n.Float()))
+}
+
+// round takes a half away from zero, as the number is written and not as it is stored.
+func round(f *Frame, args []value.Value) value.Value {
+	const mostPlaces = 30
+	n, places := numberArg(f, args[0]), 0
+	if len(args) == 2 {
+		places = intArg(args[1])
+	}
+	switch {
+	case !n.Exists():
+		return n
+	case places < -mostPlaces || places > mostPlaces:
+		return f.fail(fmt.Errorf("the places must be from -%d to %[1]d", mostPlaces))
+	case places >= 0 && (n.Kind() == value.Int || n.IsLong()):
+		return n
+	case math.Abs(n.Float()) < 1e-40:
+		return value.NewInt(0)
+	case n.Size() > maxDigits:
+		return f.fail(fmt.Errorf("takes numbers of up to about %d digits", maxDigits))
+	}
+	exact, ok := new(big.Rat).SetString(n.Text())
+	if !ok {
+		return f.fail(errTooLarge)
+	}
+	zeros := strings.Repeat("0", max(-places, 0))
+	unit, _ := new(big.Rat).SetString("1" + zeros)
+	rounded, _ := value.ParseNumber(exact.Quo(exact, unit).FloatString(max(places, 0)) + zeros)
+	if rounded.Float() == 0 {
+		return value.NewInt(0)
+	}
+	return rounded
+}
+
+var (
+	bitAnd = arithmetic{small: func(a, b int64) (int64, bool) { return a & b, true }, exact: (*big.Int).And}
+	bitOr  = arithmetic{small: func(a, b int64) (int64, bool) { return a | b, true }, exact: (*big.Int).Or}
+	bitXor = arithmetic{small: func(a, b int64) (int64, bool) { return a ^ b, true }, exact: (*big.Int).Xor}
+
+	leftShift = arithmetic{
+		small: func(a, n int64) (int64, bool) { return a << n, a<<n>>n == a },
+		exact: func(result, a, n *big.Int) *big.Int { return result.Lsh(a, uint(n.Uint64())) },
+	}
+	rightShift = arithmetic{
+		small: func(a, n int64) (int64, bool) { return a >> n, true },
+		exact: func(result, a, n *big.Int) *big.Int { return result.Rsh(a, uint(n.Uint64())) },
+	}
+)
+
+func shiftLeft(f *Frame, v, n value.Value) value.Value  { return leftShift.shift(f, v, n) }
+func shiftRight(f *Frame, v, n value.Value) value.Value { return rightShift.shift(f, v, n) }
+
+func (op *arithmetic) shift(f *Frame, v, n value.Value) value.Value {
+	const most = 1024
+	if intArg(n) < 0 || intArg(n) > most {
+		return f.fail(fmt.Errorf("the count must be from 0 to %d", most))
+	}
+	return op.apply(f, v, n)
 }

@@ -123,12 +123,15 @@ func replace(f *Frame, args []value.Value) value.Value {
 func concat(f *Frame, args []value.Value) value.Value {
 	a, size := &f.Env.Arena, 0
 	for _, part := range args {
-		size += part.Weight()
+		size += part.Size()
 	}
 	if !a.Small(size) {
 		return join(f, value.NewArray(args...), value.NewString(""))
 	}
-	out := a.Buffer(min(size, 1024) + 32)
+	if !a.Fits(min(size, a.Left())) {
+		return value.Value{}
+	}
+	out := a.Buffer(size + 64)
 	for _, part := range args {
 		out = part.AppendText(out)
 	}

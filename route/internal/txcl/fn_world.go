@@ -3,6 +3,7 @@ package txcl
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"strings"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	_ "time/tzdata" // &tz must not depend on what the machine has installed
 
 	"github.com/google/uuid"
+	"github.com/ncruces/go-strftime"
 
 	"github.com/txco/txco/route/internal/value"
 )
@@ -97,4 +99,36 @@ func loadZone(name string) (*time.Location, error) {
 		zones.Store(name, zone)
 	}
 	return zone, err
+}
+
+// longestTime is more than any specifier of two bytes gives.
+const longestTime = 32
+
+func formatTime(f *Frame, unix, layout value.Value) value.Value {
+	const lastSecond = 253402300799 // of the year 9999
+	a, size := &f.Env.Arena, layout.Len()*longestTime/2
+	seconds, fraction := math.Modf(unix.Float())
+	if math.Abs(seconds) > lastSecond {
+		return f.fail(errors.New("the time is beyond the year 9999; give it in seconds, not milliseconds"))
+	}
+	if !a.Fits(size) {
+		return value.Value{}
+	}
+	t := time.Unix(int64(seconds), int64(math.Round(fraction*1e6))*1e3).UTC()
+	return a.String(strftime.AppendFormat(a.Buffer(size), layout.Text(), t))
+}
+
+func parseTime(f *Frame, text, layout value.Value) value.Value {
+	const longest = 256
+	if text.Len() > longest || layout.Len() > longest {
+		return f.fail(fmt.Errorf("takes a time and a layout of up to %d bytes", longest))
+	}
+	t, err := strftime.Parse(layout.Text(), text.Text())
+	if _, mismatch := errors.AsType[*time.ParseError](err); mismatch {
+		return f.fail(errors.New("the text is not a time in that layout"))
+	}
+	if err != nil {
+		return f.fail(WithData("&parse_time cannot read by its layout", err))
+	}
+	return value.NewFloat(float64(t.Unix()) + float64(t.Nanosecond())/1e9)
 }

@@ -24,7 +24,23 @@ var functions = withLenientForms(map[string]function{
 	"substr":    {params: "sii", call: substr},
 	"repeat":    {params: "si", binary: repeat},
 	"pad":       {params: "sis", call: pad},
-	"match":     {params: "ss"}, // see bindPattern
+	"match":     {params: "ss", bind: (*compiler).bindPattern},
+	"slice":     {params: "vii", optional: 1, call: slice},
+	"index":     {params: "vv", binary: indexOf},
+	"hmac":      {params: "ss", binary: hmacHex},
+	"decode":    {params: "ss", binary: decode},
+	"encode":    {params: "ss", binary: encode},
+
+	"pack":     {params: "sv", optional: 1, variadic: true, bind: (*compiler).bindPack},
+	"unpack":   {params: "ss", bind: (*compiler).bindUnpack},
+	"checksum": {params: "ss", bind: (*compiler).bindChecksum},
+
+	"range":   {params: "ii", binary: rangeOf},
+	"keys":    {params: "v", unary: keys},
+	"flatten": {params: "a", unary: flatten},
+	"sum":     {params: "a", unary: sum},
+	"min":     {params: "a", unary: less.extreme},
+	"max":     {params: "a", unary: greater.extreme},
 
 	"json":     {params: "s", unary: parseJSON},
 	"to_json":  {params: "v", unary: toJSON},
@@ -39,18 +55,29 @@ var functions = withLenientForms(map[string]function{
 	"coalesce": {params: "v", variadic: true, call: coalesce},
 	"if":       {params: "vvv"}, // see choose
 
-	"number": {params: "v", unary: number},
+	"number": {params: "vi", optional: 1, unary: number, binary: numberInBase},
 	"add":    {params: "vv", binary: addition.apply},
 	"sub":    {params: "vv", binary: subtraction.apply},
 	"mul":    {params: "vv", binary: multiplication.apply},
 	"div":    {params: "vv", binary: division.apply},
 	"mod":    {params: "vv", binary: remainder.apply},
+	"abs":    {params: "v", unary: abs},
+	"floor":  {params: "v", unary: floor},
+	"round":  {params: "vi", optional: 1, call: round},
+	"band":   {params: "vv", binary: bitAnd.apply},
+	"bor":    {params: "vv", binary: bitOr.apply},
+	"bxor":   {params: "vv", binary: bitXor.apply},
+	"shl":    {params: "vi", binary: shiftLeft},
+	"shr":    {params: "vi", binary: shiftRight},
 
 	"in_cidr": {params: "ss", variadic: true, call: inCIDR},
 	"uuid":    {varies: true, call: newUUID},
 	"now":     {params: "s", optional: 1, varies: true, call: now},
 	"tz":      {params: "ssii", optional: 1, varies: true, call: tz},
-}, "json", "b64decode", "urldecode", "get", "substr")
+
+	"format_time": {params: "ns", binary: formatTime},
+	"parse_time":  {params: "ss", binary: parseTime},
+}, "json", "b64decode", "urldecode", "get", "substr", "unpack")
 
 var functionNames = slices.Sorted(maps.Keys(functions))
 

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/txco/txco/route/internal/txcl/syntax"
 )
 
 // BootStack is the operator's stack, which takes part in routing.
@@ -56,31 +58,52 @@ func Skipped(folder string) bool { return strings.Contains(folder, "/_") }
 // errIgnored marks a file that is not meant as a rule.
 var errIgnored = errors.New("not a rule file")
 
-// place returns the scope and name of the rule at a path within a stack.
-func place(path string) (scope int, name string, err error) {
+// location is what a file's path says of its rules.
+type location struct {
+	inScope bool // or else directly in its stack's folder
+	scope   int
+	name    string // of a rule that has none of its own
+}
+
+var errNoScope = errors.New("a rule belongs in a numbered folder, such as 100/, or in a file that begins with SCOPE directly in its stack's folder")
+
+// place reads a path within a stack.
+func place(path string) (at location, err error) {
 	parts := strings.Split(path, "/")
 	folders := parts[:len(parts)-1]
-	if !IsRuleFile(path) || Skipped(strings.Join(folders, "/")) {
-		return 0, "", errIgnored
-	}
-	if len(folders) == 0 || !scopeFolder.MatchString(folders[0]) {
-		return 0, "", errors.New("a rule belongs in a numbered folder, such as 100/")
+	switch {
+	case !IsRuleFile(path) || Skipped(strings.Join(folders, "/")):
+		return at, errIgnored
+	case strings.ContainsAny(parts[len(folders)], "\\\x00"):
+		return at, fmt.Errorf("%q cannot name a file", parts[len(folders)])
+	case len(folders) > 0 && !scopeFolder.MatchString(folders[0]):
+		return at, errNoScope
 	}
 	for i, folder := range folders {
 		if folder == "" || folder == "." || folder == ".." || strings.ContainsAny(folder, "\\\x00") {
-			return 0, "", fmt.Errorf("%q cannot name a folder", folder)
+			return at, fmt.Errorf("%q cannot name a folder", folder)
 		}
 		if m := scopeFolder.FindStringSubmatch(folder); m != nil {
-			if scope, err = strconv.Atoi(m[1]); err != nil || scope >= math.MaxInt32 {
-				return 0, "", fmt.Errorf("scope numbers must be below %d", math.MaxInt32)
+			if at.scope, err = strconv.Atoi(m[1]); err != nil || at.scope >= math.MaxInt32 {
+				return at, fmt.Errorf("scope numbers must be below %d", math.MaxInt32)
 			}
-			name = strings.TrimSuffix(strings.Join(parts[i+1:], "_"), ".txcl")
+			at.inScope, at.name = true, strings.TrimSuffix(strings.Join(parts[i+1:], "_"), ".txcl")
 		}
 	}
-	if !ruleName.MatchString(name) {
-		return 0, "", fmt.Errorf("%q is not a rule name: rename the file with 1 to 64 letters, digits, _ and -", name)
+	return at, nil
+}
+
+// suits returns why a file cannot lie where it does, or nil.
+func (at location) suits(file *syntax.File) error {
+	switch {
+	case !at.inScope && !file.Scoped:
+		return errNoScope
+	case at.inScope && file.Scoped:
+		return errors.New("a file that begins with SCOPE lies directly in its stack's folder: move it up, or leave out SCOPE")
+	case at.inScope && file.Rules[0].Name == "" && !ruleName.MatchString(at.name):
+		return fmt.Errorf("%q is not a rule name: rename the file with 1 to 64 letters, digits, _ and -", at.name)
 	}
-	return scope, name, nil
+	return nil
 }
 
 // Parent returns the stack that name falls back to, or "". A part that starts

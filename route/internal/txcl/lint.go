@@ -26,9 +26,8 @@ type linter struct {
 // therefore known to be small enough to compile.
 func lint(rule *syntax.Rule, op *resolve.Op, handlers []string, findings *syntax.Findings) {
 	l := &linter{rule, op, handlers, map[string]bool{}, map[string]bool{}, findings}
-	for test := range syntax.Tests(rule.When) {
-		l.test(test)
-	}
+	l.expr(rule.When)
+	clear(l.read) // a WHEN does not see what SET gives
 	for _, a := range rule.Set {
 		l.set[fieldName(a.Target)] = true
 	}
@@ -54,41 +53,63 @@ func (l *linter) warnf(at syntax.Expr, format string, args ...any) {
 	l.Warnf(at.Position(), format, args...)
 }
 
-func (l *linter) test(t *syntax.Test) {
-	l.fact(t.Left)
-	pattern, _ := t.Right.(*syntax.Literal)
+// test checks a comparison, and returns the sides that are still to be checked as values.
+func (l *linter) test(t *syntax.Test) []syntax.Expr {
 	switch t.Op {
 	case "=~", "!~":
+		pattern := t.Right.(*syntax.Literal)
 		l.pattern(pattern)
-		l.matched(t.Left, pattern)
+		if path, ok := t.Left.(*syntax.Path); ok {
+			l.matched(path, pattern)
+		}
+		return []syntax.Expr{t.Left}
 	case "==", "!=":
 		l.compared(t.Left, t.Right)
-		l.expr(t.Right)
-	default:
-		l.expr(t.Right)
+		l.compared(t.Right, t.Left)
+	case "in":
+		l.listed(t.Left, t.Right)
+	}
+	return syntax.Children(t)
+}
+
+func (l *linter) listed(left, right syntax.Expr) {
+	list, ok := right.(*syntax.Literal)
+	if !ok {
+		return
+	}
+	if list.Value.Kind() != value.Array {
+		l.warnf(list, "in takes a list, such as [1, 2]; to look in a string, use &index or =~")
+	}
+	for item := range list.Value.Items() {
+		l.compared(left, &syntax.Literal{Span: list.Span, Value: item})
 	}
 }
 
-// expr checks a value, which may be nil, and all that is in it.
+// expr checks an expression, which may be nil, and all that is in it.
 func (l *linter) expr(e syntax.Expr) {
 	if l.Full() {
 		return
 	}
+	children := syntax.Children(e)
 	switch e := e.(type) {
 	case *syntax.Literal:
 		l.escapes(e)
 	case *syntax.Path:
 		l.read[fieldName(e)] = true
 		l.fact(e)
+	case *syntax.Test:
+		children = l.test(e)
 	case *syntax.Call:
 		l.call(e)
-		for i, arg := range e.Args {
-			if pattern, ok := arg.(*syntax.Literal); ok && e.Name == "match" && i == 1 {
+		if e.Name == "match" && len(e.Args) > 1 {
+			if pattern, ok := e.Args[1].(*syntax.Literal); ok {
 				l.pattern(pattern)
-			} else {
-				l.expr(arg)
+				children = e.Args[:1]
 			}
 		}
+	}
+	for _, child := range children {
+		l.expr(child)
 	}
 }
 
@@ -96,7 +117,7 @@ func (l *linter) expr(e syntax.Expr) {
 func outcomes(e syntax.Expr) iter.Seq[syntax.Expr] {
 	return func(yield func(syntax.Expr) bool) {
 		for queue := []syntax.Expr{e}; len(queue) > 0; queue = queue[1:] {
-			call, _ := queue[0].(*syntax.Call)
+			call, _ := syntax.Unwrap(queue[0]).(*syntax.Call)
 			switch {
 			case call != nil && call.Name == "if" && len(call.Args) == 3:
 				queue = append(queue, call.Args[1:]...)

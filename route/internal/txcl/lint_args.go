@@ -19,7 +19,8 @@ import (
 var (
 	timeFormats   = []string{"unix", "millis", "nanos", "rfc3339", "iso8601"}
 	timeParts     = []string{"hour", "minute"}
-	bodyEncodings = []string{"json", "form", "urlencoded"}
+	bodyEncodings = []string{"json", "form", "urlencoded", "raw"}
+	responses     = []string{"json", "text"}
 	bodyMethods   = []string{"POST", "PUT", "PATCH"}
 	commonMethods = slices.Concat(bodyMethods, []string{"GET", "DELETE", "HEAD", "OPTIONS"})
 	// rareMethods are real, though near a common one.
@@ -31,6 +32,9 @@ func (l *linter) call(c *syntax.Call) {
 	if c.Name == "eq" && len(c.Args) == 2 {
 		l.compared(c.Args[0], c.Args[1])
 		l.compared(c.Args[1], c.Args[0])
+	}
+	if c.Operator == "+" && slices.ContainsFunc(c.Args, isText) {
+		l.warnf(c, `+ adds numbers; join text as in f"a{.b}"`)
 	}
 	for i, arg := range c.Args {
 		if text, ok := stringOf(arg); ok {
@@ -53,6 +57,14 @@ func (l *linter) argument(c *syntax.Call, i int, text string) {
 		if i == 1 && !slices.Contains(timeParts, text) {
 			l.warnf(arg, "&tz has no part %.40q; %s", text, choices(text, timeParts))
 		}
+	case "decode", "encode":
+		if i == 1 && charset(text) == nil {
+			l.warnf(arg, "%v", errCharset)
+		}
+	case "format_time", "parse_time":
+		if i == 1 && !strings.Contains(text, "%") {
+			l.warnf(arg, `&%s takes a layout of strftime, such as "%%Y-%%m-%%d"`, c.Name)
+		}
 	case "in_cidr":
 		// A call whose arguments are all constant is tried as it is compiled.
 		_, constant := c.Args[0].(*syntax.Literal)
@@ -65,6 +77,16 @@ func (l *linter) argument(c *syntax.Call, i int, text string) {
 			l.warnf(arg, "&%s takes a path with no leading dot; write %.40q", c.Name, text[1:])
 		}
 	}
+}
+
+// isText reports whether e is a string that is sure not to be meant as a number.
+func isText(e syntax.Expr) bool {
+	if call, ok := e.(*syntax.Call); ok {
+		return call.Operator == syntax.Format
+	}
+	text, isString := stringOf(e)
+	_, isNumber := value.ParseNumber(text)
+	return isString && !isNumber
 }
 
 func isZone(name string) bool {
@@ -161,6 +183,9 @@ func (l *linter) httpOption(keys []string, literal *syntax.Literal) {
 		l.method(literal, strings.ToUpper(text))
 	case name == "body_encoding" && !slices.Contains(bodyEncodings, strings.ToLower(text)):
 		l.warnf(literal, "there is no body_encoding %.40q; %s", text, choices(text, bodyEncodings))
+	case name == "response" && !slices.Contains(responses, strings.ToLower(text)):
+		l.warnf(literal, "there is no response %.40q; %s", text, choices(text, responses))
+	case literal.Value.Kind() == value.Object:
 	case name == "headers":
 		l.warnf(literal, `this is ignored; give each header as headers.NAME = "value"`)
 	case keys[0] == "secrets":

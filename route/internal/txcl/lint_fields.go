@@ -103,10 +103,10 @@ func (l *linter) write(at syntax.Pos, field string, v syntax.Expr) {
 	switch known := envelope.Below(handler + ".res"); {
 	case known == nil || below == "":
 	case !slices.Contains(known, name):
-		l.warnf(at, "nothing reads @%s.res.%.40s; %s", handler, name, fieldChoices("@"+handler+".res.", name, known))
+		l.Warnf(at, "nothing reads @%s.res.%.40s; %s", handler, name, fieldChoices("@"+handler+".res.", name, known))
 		return
 	case nested && !envelope.FieldNamed(handler+".res."+name).Open:
-		l.warnf(at, "@%s.res.%s has no fields; write to it directly", handler, name)
+		l.Warnf(at, "@%s.res.%s has no fields; write to it directly", handler, name)
 		return
 	}
 	for outcome := range outcomes(v) {
@@ -115,6 +115,10 @@ func (l *linter) write(at syntax.Pos, field string, v syntax.Expr) {
 		switch {
 		case field == "tcp.res.write":
 			l.reply(outcome)
+		case literal != nil && literal.Value.Kind() == value.Object && strings.HasSuffix(field, ".res"):
+			for _, m := range literal.Value.Members() {
+				l.write(literal.Pos, field+"."+m.Key, &syntax.Literal{Span: literal.Span, Value: m.Value})
+			}
 		case literal != nil && !literal.Value.IsNull():
 			l.verdict(field, literal)
 		case call != nil && call.Name == "object" && strings.HasSuffix(field, ".res"):
@@ -151,7 +155,13 @@ func (l *linter) verdict(field string, literal *syntax.Literal) {
 	case "tcp.res", "forward.res", "ahp.res":
 		l.warnf(literal, "@%s takes fields; after @%[1]s. comes %s", field, either(envelope.Below(field)))
 	case "tcp.res.state":
-		l.warnf(literal, "@tcp.res.state takes keys; write @tcp.res.state.KEY = …")
+		if literal.Value.Kind() != value.Object {
+			l.warnf(literal, "@tcp.res.state takes keys; write @tcp.res.state.KEY = …")
+		}
+	case "tcp.res.send":
+		if strings.HasPrefix(literal.Text, `b64"`) {
+			l.warnf(literal, "@tcp.res.send takes the bytes as they are; leave out the b64")
+		}
 	case "forward.res.to", "ahp.res.to":
 		if !areDestinations(literal.Value, field == "forward.res.to") {
 			l.warnf(literal, `@%s takes "host:port", such as "10.1.0.5:5432" or "[2001:db8::5]:5432"`, field)

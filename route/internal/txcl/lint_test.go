@@ -14,7 +14,11 @@ import (
 )
 
 func diagnosticsOf(rule string) []txcl.Diagnostic {
-	_, found := txcl.Compile("t", []txcl.File{{Path: "1/a.txcl", Text: []byte(rule)}}, txcl.Options{
+	path := "1/a.txcl"
+	if txcl.IsStackFile([]byte(rule)) {
+		path = "a.txcl"
+	}
+	_, found := txcl.Compile("t", []txcl.File{{Path: path, Text: []byte(rule)}}, txcl.Options{
 		Handlers: []string{"ahp", "echo", "forward", "frame", "line"}, Ops: ops.Specs,
 	})
 	return found

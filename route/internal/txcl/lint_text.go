@@ -45,7 +45,7 @@ func (l *linter) escapes(literal *syntax.Literal) {
 	}
 	fix := "write the character itself"
 	if escape[1] != 'u' && escape[1] != '\'' {
-		fix = fmt.Sprintf(`for the byte, use &unhex("%02x"), as in &b64encode(&concat(&unhex("%02[1]x"), "text"))`, byteOf(escape))
+		fix = fmt.Sprintf(`for the byte, use x"%02x", as in f"{x"%02[1]x"}text"`, byteOf(escape))
 	}
 	l.warnf(literal, `%s is no escape, so its backslash stays; %s, or write \\ for a backslash`, escape, fix)
 }
@@ -66,12 +66,12 @@ func byteOf(escape string) byte {
 func (l *linter) pattern(literal *syntax.Literal) {
 	escape := firstMatch(highByte, literal.Value.Text(), func(string) bool { return true })
 	if escape != "" {
-		l.warnf(literal, `%s matches a character in UTF-8, not that byte; for bytes, match the &hex of the text (EMIT it in an earlier scope for a WHEN), or write \x{…} for the character`, escape)
+		l.warnf(literal, `%s matches a character in UTF-8, not that byte; for bytes, match the &hex of the text, or write \x{…} for the character`, escape)
 	}
 }
 
 // notBase64 names functions and facts whose result is text or a structure.
-var notBase64 = []string{"&to_json", "&uuid", "&now", "&unhex", "&upper", "&lower", "&object", "&array", "@client.text", "@client.ip", "@error.message"}
+var notBase64 = []string{"&to_json", "&uuid", "&now", "&unhex", "&upper", "&lower", "&object", "&array", "&pack", "@client.text", "@client.ip", "@error.message"}
 
 // reply checks a value for @tcp.res.write.
 func (l *linter) reply(e syntax.Expr) {
@@ -85,7 +85,7 @@ func (l *linter) reply(e syntax.Expr) {
 		wrong = slices.Contains(notBase64, "&"+e.Name) || e.Name == "concat" && joinsPlainText(e.Args)
 	}
 	if wrong {
-		l.warnf(e, `@tcp.res.write takes base64: write b64"text", or &b64encode(…)`)
+		l.warnf(e, `@tcp.res.write takes base64: write to @tcp.res.send instead, which takes the bytes as they are`)
 	}
 }
 

@@ -12,13 +12,14 @@ import (
 // effects is what the search for endless loops knows of a rule. Whatever cannot
 // be known counts as a way out, so that a warning is seldom wrong.
 type effects struct {
-	warning Diagnostic // to give if its jump closes such a loop
-	jumps   bool       // to the scope numbered target, in its own stack
-	target  int
-	leaves  bool // it may halt, or jump to somewhere unknown
-	writes  []value.Path
-	opaque  bool // it may write or delete anything
-	varies  bool // its WHEN may change with no write
+	file   *source // for a warning at its jump
+	at     syntax.Pos
+	jumps  bool // to the scope numbered target, in its own stack
+	target int
+	leaves bool // it may halt, or jump to somewhere unknown
+	writes []value.Path
+	opaque bool // it may write or delete anything
+	varies bool // its WHEN may change with no write
 }
 
 var (
@@ -29,11 +30,10 @@ var (
 	movingFacts = []value.Path{resolve.TTL, envelope.At("fuel_used"), envelope.At("error")}
 )
 
-// effectsOf also returns where the rule's jump is written.
-func (c *compiler) effectsOf(tree *syntax.Rule) (e effects, at syntax.Pos) {
+func (c *compiler) effectsOf(tree *syntax.Rule) (e effects) {
 	jump := func(to syntax.Expr) {
 		literal, ok := to.(*syntax.Literal)
-		if e.jumps, at = false, to.Position(); ok {
+		if e.jumps, e.at = false, to.Position(); ok {
 			stack, number, valid := syntax.ParseJump(literal.Value.Text())
 			e.jumps, e.target = valid && (stack == "" || stack == c.rule.Scope.Stack.Name), number
 		}
@@ -62,12 +62,15 @@ func (c *compiler) effectsOf(tree *syntax.Rule) (e effects, at syntax.Pos) {
 			e.writes = append(e.writes, path)
 		}
 	}
-	for test := range syntax.Tests(tree.When) {
-		_, calls := test.Right.(*syntax.Call)
-		e.varies = e.varies || calls || test.Left.Keys.Related(movingFacts)
+	for node := range syntax.All(tree.When) {
+		path, isPath := node.(*syntax.Path)
+		_, calls := node.(*syntax.Call)
+		e.varies = e.varies || calls || isPath && path.Keys.Related(movingFacts)
 	}
-	return e, at
+	return e
 }
+
+const endlessLoop = "this jump makes a loop with no way out, which runs until its budget is spent: give it a WHEN that the loop changes"
 
 // maxLoopSteps bounds the search in one stack.
 const maxLoopSteps = 1 << 20
@@ -78,7 +81,7 @@ func (b *builder) warnOfLoops() {
 	for _, scope := range b.stack.Scopes {
 		for _, rule := range scope.Rules {
 			if e := b.effects[rule]; e.jumps && e.target <= scope.Number && b.endless(rule, &steps) {
-				b.diagnostics = append(b.diagnostics, e.warning)
+				b.report(e.file, syntax.Error{Pos: e.at, Message: endlessLoop}, true)
 			}
 		}
 	}

@@ -36,6 +36,15 @@ func (s *Scope) lookUp(f *Frame) []*Rule {
 // probe reads a path that a scope's rules test.
 type probe struct{ read expression }
 
+// probe returns the scope's one probe for a path.
+func (s *Scope) probe(p *syntax.Path) *probe {
+	key := pathKey(p.Keys)
+	if s.tested[key] == nil {
+		s.tested[key] = &probe{load(&p.Ref)}
+	}
+	return s.tested[key]
+}
+
 // test reads the left side of a test, unless the last one read the same.
 func (f *Frame) test(p *probe) value.Value {
 	if f.tested != p {
@@ -50,6 +59,7 @@ func pathKey(path value.Path) string { return fmt.Sprintf("%q", []string(path)) 
 // one of some literals, all strings or all numbers.
 type requirement struct {
 	column
+	node     *syntax.Path
 	literals []value.Value
 }
 
@@ -58,33 +68,54 @@ type column struct {
 	numeric bool
 }
 
-func requirementOf(node syntax.Cond) *requirement {
-	switch node := node.(type) {
+func requirementOf(node syntax.Expr) *requirement {
+	switch node := syntax.Unwrap(node).(type) {
 	case *syntax.Test:
-		// Indexing the body would encode every line, and few rules name a whole one.
-		literal, ok := node.Right.(*syntax.Literal)
-		if ok && node.Op == "==" && (literal.Value.IsNumber() || literal.Value.Kind() == value.String) && !slices.Equal(node.Left.Keys, bodyPath) {
-			return &requirement{column{pathKey(node.Left.Keys), literal.Value.IsNumber()}, []value.Value{literal.Value}}
+		return requirementOfTest(node)
+	case *syntax.Logic:
+		if node.Any {
+			return requirementOfAny(node.Terms)
 		}
-	case syntax.And:
 		// The last term tends to be the particular one, after guards that rules share.
-		for _, term := range slices.Backward(node) {
+		for _, term := range slices.Backward(node.Terms) {
 			if r := requirementOf(term); r != nil {
 				return r
 			}
 		}
-	case syntax.Or:
-		all := requirementOf(node[0])
-		for _, term := range node[1:] {
-			r := requirementOf(term)
-			if all == nil || r == nil || r.column != all.column {
-				return nil
-			}
-			all.literals = append(all.literals, r.literals...)
-		}
-		return all
 	}
 	return nil
+}
+
+func requirementOfTest(t *syntax.Test) *requirement {
+	path, isPath := t.Left.(*syntax.Path)
+	literal, isLiteral := t.Right.(*syntax.Literal)
+	// Indexing the body would encode every line, and few rules name a whole one.
+	if !isPath || !isLiteral || t.Op != "==" && t.Op != "in" || slices.Equal(path.Keys, bodyPath) {
+		return nil
+	}
+	literals := []value.Value{literal.Value}
+	if t.Op == "in" {
+		literals = slices.Collect(literal.Value.Items())
+	}
+	for _, numeric := range []bool{true, false} {
+		other := func(v value.Value) bool { return numeric && !v.IsNumber() || !numeric && !v.IsString() }
+		if !slices.ContainsFunc(literals, other) {
+			return &requirement{column{pathKey(path.Keys), numeric}, path, literals}
+		}
+	}
+	return nil
+}
+
+func requirementOfAny(terms []syntax.Expr) *requirement {
+	all := requirementOf(terms[0])
+	for _, term := range terms[1:] {
+		r := requirementOf(term)
+		if all == nil || r == nil || r.column != all.column {
+			return nil
+		}
+		all.literals = append(all.literals, r.literals...)
+	}
+	return all
 }
 
 // minIndexed is from how many rules on one path an index pays.
@@ -142,7 +173,7 @@ func (s *Scope) buildIndexes() {
 		}
 		x := indexes[need.column]
 		if x == nil {
-			x = &index{s.tested[need.path], need.numeric, map[string][]int{}, map[float64][]int{}}
+			x = &index{s.probe(need.node), need.numeric, map[string][]int{}, map[float64][]int{}}
 			indexes[need.column], s.indexes = x, append(s.indexes, x)
 		}
 		for _, literal := range need.literals {

@@ -65,12 +65,15 @@ type Frame struct {
 	Result  value.Value // what the op gave, for Finish to start from
 	TTL     value.Value // what the rule emitted to @ttl
 
-	err    error         // why the latest expression failed
-	output []value.Value // for each of the rule's outputs
-	view   []value.Value // for each of its views: missing until it is written to
-	picked []value.Value
-	stack  []value.Value // of arguments, shared by nested calls
-	top    int           // how much of it is in use
+	err       error         // why the latest expression failed
+	broken    error         // why a comparison outside WHEN has failed, until its condition is done
+	output    []value.Value // for each of the rule's outputs
+	view      []value.Value // for each of its views: missing until it is written to
+	picked    []value.Value
+	stack     []value.Value // of arguments, shared by nested calls
+	top       int           // how much of it is in use
+	variables []value.Value // by slot
+	items     []value.Value // of the lists that are being built from lists, the innermost last
 
 	// While a scope is matched. Its rules tend to test the same path.
 	tested     *probe

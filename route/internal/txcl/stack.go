@@ -20,9 +20,10 @@ import (
 
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl/resolve"
+	"github.com/txco/txco/route/internal/txcl/syntax"
 )
 
-// MaxRuleBytes bounds one rule file.
+// MaxRuleBytes bounds one file of rules.
 const MaxRuleBytes = 1 << 20
 
 // File is one file of a stack, at a slash-separated path within it.
@@ -95,6 +96,7 @@ func Compile(name string, files []File, options Options) (*Stack, []Diagnostic) 
 	stack := &Stack{Name: name, Parent: Parent(name), Guard: envelope.Guard{Handlers: options.Handlers, Boot: name == BootStack}}
 	b := builder{stack: stack, scopes: map[int]*Scope{}, paths: map[string]string{}, effects: map[*Rule]effects{}}
 	b.names = resolve.Stack{Guard: stack.Guard, Layout: &stack.Layout, Ops: options.Ops, Functions: functionNames}
+	b.options = options
 	digest := sha256.New()
 	for _, file := range slices.SortedFunc(slices.Values(files), func(a, b File) int { return cmp.Compare(a.Path, b.Path) }) {
 		if err := options.pause(); err != nil {
@@ -109,6 +111,9 @@ func Compile(name string, files []File, options Options) (*Stack, []Diagnostic) 
 			b.diagnostics = append(b.diagnostics, Diagnostic{Path: file.Path, Message: err.Error()})
 		}
 	}
+	if err := options.pause(); err != nil {
+		return nil, []Diagnostic{{Message: err.Error()}}
+	}
 	if slices.ContainsFunc(b.diagnostics, func(d Diagnostic) bool { return !d.Warning }) {
 		return nil, b.diagnostics
 	}
@@ -119,6 +124,7 @@ func Compile(name string, files []File, options Options) (*Stack, []Diagnostic) 
 }
 
 type builder struct {
+	options     Options
 	stack       *Stack
 	names       resolve.Stack
 	scopes      map[int]*Scope
@@ -132,7 +138,7 @@ var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 // source returns the file's text in clean form.
 func (f File) source() (string, error) {
 	if len(f.Text) > MaxRuleBytes {
-		return "", fmt.Errorf("a rule may be %d bytes, and this is %d: split it", MaxRuleBytes, len(f.Text))
+		return "", fmt.Errorf("a file of rules may be %d bytes, and this is %d: split it", MaxRuleBytes, len(f.Text))
 	}
 	src, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(f.Text))
 	if err != nil {
@@ -141,34 +147,91 @@ func (f File) source() (string, error) {
 	return strings.TrimRight(lineEnds.Replace(src), "\n"), nil
 }
 
-// add compiles one file into its scope, and returns its text in clean form.
-func (b *builder) add(file File) (string, error) {
-	number, name, err := place(file.Path)
-	if err != nil {
-		return "", err
-	}
-	src, err := file.source()
-	if err != nil {
-		return "", err
-	}
+// IsStackFile reports whether a file begins with SCOPE, and so belongs directly in its
+// stack's folder.
+func IsStackFile(text []byte) bool {
+	src, _ := File{Text: text[:min(len(text), MaxRuleBytes)]}.source()
+	return syntax.IsScoped(src)
+}
 
-	scope := b.scopes[number]
+// source is a file as it is compiled.
+type source struct {
+	path, text       string
+	errors, warnings int // that have been reported
+}
+
+// maxReports bounds the errors, and apart from them the warnings, of one file.
+const maxReports = 50
+
+func (b *builder) report(file *source, e syntax.Error, warning bool) {
+	count := &file.errors
+	if warning {
+		count = &file.warnings
+	}
+	if *count++; *count <= maxReports {
+		d := diagnose(file.path, file.text, e.Pos, e.Message)
+		d.Warning = warning
+		b.diagnostics = append(b.diagnostics, d)
+	}
+}
+
+// add compiles one file into its scopes, and returns its text in clean form.
+func (b *builder) add(file File) (string, error) {
+	at, err := place(file.Path)
+	if err != nil {
+		return "", err
+	}
+	text, err := file.source()
+	if err != nil {
+		return "", err
+	}
+	tree := syntax.Parse(text)
+	if err := at.suits(tree); err != nil {
+		return "", err
+	}
+	b.stack.Bytes += weighTree(tree)
+
+	src, first := &source{path: file.Path, text: text}, len(b.diagnostics)
+	for _, e := range tree.Errors {
+		b.report(src, e, false)
+	}
+	for _, rule := range tree.Rules {
+		if !tree.Scoped {
+			rule.Scope = at.scope
+		}
+		err = cmp.Or(err, b.options.pause(), b.addRule(src, rule, cmp.Or(rule.Name, at.name), tree.Errors == nil))
+	}
+	slices.SortStableFunc(b.diagnostics[first:], func(a, b Diagnostic) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
+	return text, err
+}
+
+// addRule returns an error only if it concerns the file as a whole.
+func (b *builder) addRule(src *source, tree *syntax.Rule, name string, sound bool) error {
+	scope := b.scopes[tree.Scope]
 	if scope == nil {
-		scope = &Scope{Stack: b.stack, Number: number, Stage: b.stack.Name + "/" + strconv.Itoa(number), tested: map[string]*probe{}}
-		b.scopes[number] = scope
+		scope = &Scope{Stack: b.stack, Number: tree.Scope, Stage: b.stack.Name + "/" + strconv.Itoa(tree.Scope), tested: map[string]*probe{}}
+		b.scopes[tree.Scope] = scope
 	}
 	rule := &Rule{Name: name, ID: b.stack.Name + "/" + name, Scope: scope}
-	found, effects := b.compileRule(rule, file.Path, src)
-	b.diagnostics, b.effects[rule] = append(b.diagnostics, found...), effects
+	found, effects := b.compileRule(rule, tree, sound)
+	effects.file = src
+	b.effects[rule] = effects
+	for i, e := range slices.Concat(found.Errors, found.Warnings) {
+		b.report(src, e, i >= len(found.Errors))
+	}
 
 	key := scope.Stage + "/" + name
 	if other, taken := b.paths[key]; taken {
-		return "", fmt.Errorf("scope %d already has a rule named %s, in %s: rename one", number, name, other)
+		err := fmt.Errorf("scope %d already has a rule named %s, in %s: rename one", scope.Number, name, other)
+		if tree.Name == "" {
+			return err
+		}
+		b.report(src, syntax.Error{Pos: tree.Pos, Message: err.Error()}, false)
 	}
-	b.paths[key] = file.Path
+	b.paths[key] = src.path
 	scope.Rules = append(scope.Rules, rule)
 	b.stack.Rules++
-	return src, nil
+	return nil
 }
 
 func (b *builder) link() {

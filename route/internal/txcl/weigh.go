@@ -30,7 +30,7 @@ func Weigh(files []File, limit int64, options Options) (weight int64, culprit st
 			break
 		}
 		weight += file.weight()
-		if _, _, err := place(file.Path); err == nil && weight <= limit {
+		if _, err := place(file.Path); err == nil && weight <= limit {
 			weight += weighRules(file, limit-weight)
 		}
 		if weight > limit {
@@ -40,10 +40,14 @@ func Weigh(files []File, limit int64, options Options) (weight int64, culprit st
 	return weight, ""
 }
 
+func weighTree(tree *syntax.File) int64 {
+	return tokenWeight*int64(tree.Tokens) + fileWeight*int64(max(len(tree.Rules)-1, 0))
+}
+
 func weighRules(file File, limit int64) int64 {
 	src, _ := file.source() // Compile reports what is wrong
-	tree, _ := syntax.Parse(src)
-	weight := tokenWeight * int64(tree.Tokens)
+	tree := syntax.Parse(src)
+	weight := weighTree(tree)
 	for _, pattern := range tree.Patterns {
 		weight += parseWeight(pattern.Value.Text())
 	}
@@ -68,6 +72,7 @@ var (
 func parseWeight(pattern string) int64 {
 	const lastFolded, lastOctal = 0x1e943, 0o777
 	weight := stepWeight*int64(len(pattern)) + propertyWeight*int64(strings.Count(pattern, `\p`)+strings.Count(pattern, `\P`))
+	weight += int64(strings.Count(pattern, "[:")) * int64(len(pattern)) / 8 // each starts a search for ":]"
 	if !strings.Contains(pattern, "(?") || !ignoresCase.MatchString(pattern) {
 		return weight
 	}

@@ -2,6 +2,7 @@ package txcl
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 
 	"github.com/txco/txco/route/internal/txcl/syntax"
@@ -42,24 +43,122 @@ func (r relation) holds(a *value.Arena, left, right value.Value) bool {
 	return false
 }
 
-func (c *compiler) condition(node syntax.Cond) condition {
-	switch node := node.(type) {
-	case syntax.Or:
-		return junction(c.conditions(node), true)
-	case syntax.And:
-		return junction(c.conditions(node), false)
-	case syntax.Not:
-		inner := c.condition(node.Cond)
-		return func(f *Frame) bool { return !inner(f) }
+// mirrored returns the relation with its sides swapped.
+func (r relation) mirrored() relation { return r&equal | r&less<<2 | r&greater>>2 }
+
+// strictly compares with no conversion.
+func (r relation) strictly(a *value.Arena, left, right value.Value) bool {
+	switch {
+	case left.IsNull() || right.IsNull():
+		return r == unequal
+	case !a.Work(left.Size() + right.Size()):
+		return false
+	case left.IsNumber() && right.IsNumber():
+		return r.ordered(value.CompareNumbers(left, right))
+	case left.IsString() && right.IsString():
+		return r.ordered(bytes.Compare(left.Bytes(), right.Bytes()))
 	}
-	return c.test(node.(*syntax.Test))
+	return (r == equal || r == unequal) && r.unordered(value.Equal(left, right))
 }
 
-func (c *compiler) conditions(nodes []syntax.Cond) (terms []condition) {
-	for _, node := range nodes {
-		terms = append(terms, c.condition(node))
+func isIn(a *value.Arena, v, list value.Value) bool {
+	if v.IsNull() || !a.Work(list.Size()) {
+		return false
 	}
-	return terms
+	for item := range list.Items() {
+		if item.Kind() >= value.Array && !a.Work(v.Size()) {
+			return false
+		}
+		if value.Equal(v, item) {
+			return true
+		}
+	}
+	return false
+}
+
+// condition compiles a node that is to hold or not. A failure makes its own comparison
+// false, and outside WHEN leaves Frame.broken for asValue to find.
+func (c *compiler) condition(node syntax.Expr) condition {
+	switch node := node.(type) {
+	case *syntax.Paren:
+		return c.condition(node.Inner)
+	case *syntax.Logic:
+		var terms []condition
+		for _, term := range node.Terms {
+			terms = append(terms, c.condition(term))
+		}
+		return junction(terms, node.Any)
+	case *syntax.Not:
+		inner := c.condition(node.Operand)
+		return func(f *Frame) bool { return !inner(f) }
+	case *syntax.Exists:
+		return c.exists(node.Operand)
+	case *syntax.Test:
+		return c.test(node)
+	}
+	return c.judge(c.side(node), constant(value.NewNull()), func(_ *value.Arena, v, _ value.Value) bool { return v.IsTrue() })
+}
+
+// asValue gives a condition as a bool, or its failure.
+func asValue(holds condition) expression {
+	return func(f *Frame) value.Value {
+		outer := f.broken
+		f.broken = nil
+		v := holds(f)
+		err := f.broken
+		f.broken = outer
+		if err != nil {
+			return f.fail(err)
+		}
+		return value.NewBool(v)
+	}
+}
+
+// failure returns what a comparison does when one of its sides has failed.
+func (c *compiler) failure() condition {
+	if c.term != nil {
+		return func(*Frame) bool { return false }
+	}
+	return func(f *Frame) bool {
+		f.broken = cmp.Or(f.broken, f.err)
+		return false
+	}
+}
+
+// judge evaluates two sides, and then has holds decide.
+func (c *compiler) judge(left, right operand, holds func(a *value.Arena, left, right value.Value) bool) condition {
+	first, second, failed := left.eval, right.eval, c.failure()
+	return func(f *Frame) bool {
+		x := first(f)
+		if !x.Exists() {
+			return failed(f)
+		}
+		y := second(f)
+		if !y.Exists() {
+			return failed(f)
+		}
+		return holds(&f.Env.Arena, x, y)
+	}
+}
+
+func (c *compiler) exists(node syntax.Expr) condition {
+	switch node := node.(type) {
+	case *syntax.Path:
+		c.notePath(node)
+		read := c.read(node)
+		return func(f *Frame) bool { return read(f).Exists() }
+	case *syntax.Variable:
+		return func(*Frame) bool { return true }
+	}
+	find, _ := c.selector(node)
+	failed := c.failure()
+	return func(f *Frame) bool {
+		v, ok := find(f)
+		if !ok {
+			return failed(f)
+		}
+		return v.Exists()
+	}
 }
 
 // junction stops at the first term that gives decisive.
@@ -78,25 +177,62 @@ func junction(terms []condition, decisive bool) condition {
 }
 
 func (c *compiler) test(t *syntax.Test) condition {
-	left := c.tested(t.Left)
-	rel, compares := relations[t.Op]
-	literal, _ := t.Right.(*syntax.Literal)
-	switch {
-	case !compares:
-		re, want := c.regex(literal), t.Op == "=~"
-		return func(f *Frame) bool {
-			v, a := f.test(left), &f.Env.Arena
-			return a.Work(v.Size()) && re.matches(a, a.TextOf(v)) == want
-		}
-	case literal == nil:
-		c.refusePaths(t.Right)
-		right := c.operand(t.Right).eval
-		return func(f *Frame) bool {
-			v := right(f)
-			return rel.holds(&f.Env.Arena, f.test(left), v)
-		}
+	left := c.side(t.Left)
+	if t.Op == "=~" || t.Op == "!~" {
+		return c.match(t, left)
 	}
-	return rel.against(left, literal.Value)
+	right, rel := c.side(t.Right), relations[t.Op]
+	switch {
+	case t.Op == "in":
+		return c.judge(left, right, isIn)
+	case converts(t.Left, t.Right, right):
+		return c.converting(t.Left.(*syntax.Path), left, rel, t.Right, right)
+	case converts(t.Right, t.Left, left):
+		return c.converting(t.Right.(*syntax.Path), right, rel.mirrored(), t.Left, left)
+	case isNull(t.Left) || isNull(t.Right):
+		return c.judge(left, right, func(_ *value.Arena, x, y value.Value) bool { return rel.unordered(x.IsNull() && y.IsNull()) })
+	}
+	return c.judge(left, right, rel.strictly)
+}
+
+func isNull(node syntax.Expr) bool {
+	literal, ok := node.(*syntax.Literal)
+	return ok && literal.Value.IsNull()
+}
+
+// converts reports whether a comparison is of a bare path with a constant. A list or an
+// object that is written out is compared deeply instead, since nothing converts to one.
+func converts(path, other syntax.Expr, compiled operand) bool {
+	_, bare := path.(*syntax.Path)
+	switch other := syntax.Unwrap(other).(type) {
+	case *syntax.Literal:
+		return bare && other.Value.Kind() < value.Array
+	case *syntax.List, *syntax.Object:
+		return false
+	}
+	return bare && compiled.closed
+}
+
+func (c *compiler) converting(path *syntax.Path, left operand, rel relation, other syntax.Expr, right operand) condition {
+	switch null := isNull(syntax.Unwrap(other)); {
+	case c.term != nil && right.known.Exists() && (null || !right.known.IsNull()):
+		return rel.against(c.rule.Scope.probe(path), right.known)
+	case null:
+		return c.judge(left, right, func(_ *value.Arena, x, _ value.Value) bool { return rel.unordered(x.IsNull()) })
+	}
+	return c.judge(left, right, rel.holds)
+}
+
+// match converts a bare path to text. Anything else must be a string.
+func (c *compiler) match(t *syntax.Test, left operand) condition {
+	re, want := c.regex(t.Right.(*syntax.Literal)), t.Op == "=~"
+	_, bare := t.Left.(*syntax.Path)
+	return c.judge(left, constant(value.NewNull()), func(a *value.Arena, v, _ value.Value) bool {
+		if !bare && !v.IsString() {
+			return !want && !v.IsNull()
+		}
+		return a.Work(v.Size()) && re.matches(a, a.TextOf(v)) == want
+	})
 }
 
 // constantTest compares a path with a constant.
@@ -141,25 +277,5 @@ func (r relation) against(left *probe, right value.Value) condition {
 	return func(f *Frame) bool {
 		f.test(t.left)
 		return t.convert(f)
-	}
-}
-
-// tested returns the scope's one probe for a path that is tested.
-func (c *compiler) tested(p *syntax.Path) *probe {
-	shared, key := c.rule.Scope.tested, pathKey(p.Keys)
-	if shared[key] == nil {
-		shared[key] = &probe{load(&p.Ref)}
-	}
-	return shared[key]
-}
-
-func (c *compiler) refusePaths(node syntax.Expr) {
-	switch node := node.(type) {
-	case *syntax.Path:
-		c.Errorf(node.Pos, "a function in WHEN cannot read a path: EMIT its result in an earlier scope, and test that")
-	case *syntax.Call:
-		for _, arg := range node.Args {
-			c.refusePaths(arg)
-		}
 	}
 }

@@ -203,6 +203,9 @@ func (v Value) Exists() bool { return v.node != nil }
 // IsNull reports whether v is null or missing.
 func (v Value) IsNull() bool { return v.node == nil || v.node == &nullNode }
 
+// IsTrue reports whether v is the bool true.
+func (v Value) IsTrue() bool { return v.node == &boolNode && v.bits != 0 }
+
 // IsString reports whether v is a string.
 func (v Value) IsString() bool { return v.node != nil && v.node.kind == String }
 
@@ -308,4 +311,23 @@ func (v Value) Keep() Value {
 		return NewString(strings.Clone(v.str()))
 	}
 	return v
+}
+
+// Footprint estimates the memory of a value that Keep has made.
+func (v Value) Footprint() int {
+	const nodeBytes, documentBytes = 96, 320
+	switch {
+	case v.node == nil || v.node.kind < Array:
+		return len(v.text)
+	case v.node.kind == parsed:
+		return documentBytes + len(v.text) + len(v.node.doc.unescaped) + cap(v.node.doc.tape)*tokenBytes
+	}
+	bytes := nodeBytes
+	for _, item := range v.node.items {
+		bytes += itemBytes + item.Footprint()
+	}
+	for _, m := range v.node.members {
+		bytes += memberBytes + len(m.Key) + m.Value.Footprint()
+	}
+	return bytes
 }

@@ -108,7 +108,7 @@ func (r *resolver) checkOptions(pos syntax.Pos, options []syntax.Assign) {
 			r.Warnf(option.Target.Pos, "this op ignores the option %.40s%s", name, syntax.Suggest("", name, known))
 		case literal != nil && literal.Value.Kind() == value.String && slices.Contains(TargetOptions, name):
 			if path := envelope.ParsePath(literal.Value.Text()); path != nil {
-				r.allows(&syntax.Path{Pos: literal.Pos, Keys: path})
+				r.allows(&syntax.Path{Span: literal.Span, Keys: path})
 			}
 		}
 	}

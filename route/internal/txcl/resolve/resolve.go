@@ -4,6 +4,7 @@
 package resolve
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -33,9 +34,10 @@ type Rule struct {
 type resolver struct {
 	*Stack
 	Rule
-	views   map[string]int
-	outputs map[*envelope.Key]int
-	private []value.Path // the "@" paths that the rule sets in its view alone
+	views     map[string]int
+	outputs   map[*envelope.Key]int
+	private   []value.Path // the "@" paths that the rule sets in its view alone
+	variables []string     // those in scope, by slot
 }
 
 // TTL is the one fact that EMIT may write to.
@@ -44,10 +46,7 @@ var TTL = envelope.At("ttl")
 // Resolve binds the paths of a rule that lies at a stage, such as "shop/100".
 func (s *Stack) Resolve(tree *syntax.Rule, stage string) Rule {
 	r := &resolver{Stack: s, views: map[string]int{}, outputs: map[*envelope.Key]int{}}
-	for test := range syntax.Tests(tree.When) { // before there is a view
-		r.read(test.Left)
-		r.expr(test.Right)
-	}
+	r.expr(tree.When) // before there is a view
 
 	after := slices.Concat(tree.SetAfter...)
 	var outputs []*syntax.Path
@@ -136,14 +135,49 @@ func (r *resolver) expr(e syntax.Expr) {
 	switch e := e.(type) {
 	case *syntax.Path:
 		r.read(e)
+	case *syntax.Variable:
+		r.variable(e)
+	case *syntax.For:
+		r.comprehension(e)
+		return
 	case *syntax.Call:
 		if _, known := slices.BinarySearch(r.Functions, e.Name); !known {
 			r.Errorf(e.Pos, "unknown function &%.64s%s", e.Name, syntax.Suggest("&", e.Name, r.Functions))
 		}
-		for _, arg := range e.Args {
-			r.expr(arg)
+	}
+	for _, child := range syntax.Children(e) {
+		r.expr(child)
+	}
+}
+
+func (r *resolver) comprehension(e *syntax.For) {
+	r.expr(e.Over)
+	outer := len(r.variables)
+	for _, v := range []*syntax.Variable{e.Key, e.Item} {
+		if v != nil {
+			v.Slot, r.variables = len(r.variables), append(r.variables, v.Text)
 		}
 	}
+	if e.Key != nil && e.Key.Text == e.Item.Text {
+		r.Errorf(e.Item.Pos, "the key and the item need different names")
+	}
+	r.expr(e.Filter)
+	r.expr(e.Result)
+	r.variables = r.variables[:outer]
+}
+
+func (r *resolver) variable(v *syntax.Variable) {
+	for slot, name := range slices.Backward(r.variables) {
+		if name == v.Text {
+			v.Slot = slot
+			return
+		}
+	}
+	hint := "; " + syntax.WordHint(v.Text)
+	if len(v.Text) <= 64 {
+		hint = cmp.Or(syntax.Suggest("", v.Text, r.variables), hint)
+	}
+	r.Errorf(v.Pos, "no FOR gives %.64s a value%s", v.Text, hint)
 }
 
 func (r *resolver) bind(p *syntax.Path) {

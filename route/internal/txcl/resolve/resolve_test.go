@@ -13,16 +13,16 @@ import (
 // TestResolve wants a rule's op, the slots of its output, the keys of its view, and its findings.
 func TestResolve(t *testing.T) {
 	casefile.Run(t, func(t *testing.T, src string) (lines []string) {
-		tree, errs := syntax.Parse(src)
-		if errs != nil {
-			t.Errorf("%s: %v", src, errs)
+		file := syntax.Parse(src)
+		if file.Errors != nil {
+			t.Errorf("%s: %v", src, file.Errors)
 		}
-		stack := Stack{Layout: new(envelope.Layout), Functions: []string{"concat", "len"}, Ops: map[string]*Op{
+		stack := Stack{Layout: new(envelope.Layout), Functions: []string{"add", "concat", "len"}, Ops: map[string]*Op{
 			Jump: {Name: Jump}, HTTP: {Name: HTTP},
 			"txco://get":   {Name: "txco://get", Required: []string{"key"}, Optional: []string{"into"}},
 			"txco://route": {Name: "txco://route", BootOnly: true},
 		}}
-		rule := stack.Resolve(tree, "t/100")
+		rule := stack.Resolve(file.Rules[0], "t/100")
 		if rule.Op != nil {
 			lines = append(lines, "op "+rule.Op.Name)
 		}

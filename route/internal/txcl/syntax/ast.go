@@ -1,5 +1,5 @@
-// Package syntax owns the grammar of txcl: it turns the text of one rule into a
-// tree, and knows nothing of what the names in it mean.
+// Package syntax owns the grammar of txcl: it turns the text of a file into
+// trees, and knows nothing of what the names in it mean.
 package syntax
 
 import (
@@ -7,15 +7,30 @@ import (
 	"github.com/txco/txco/route/internal/value"
 )
 
-// Pos is a byte offset in a rule's text.
+// Pos is a byte offset in a file's text.
 type Pos int
 
 // Position returns p, so that every node that embeds a Pos can give it.
 func (p Pos) Position() Pos { return p }
 
-// Rule is one file. Clauses that may repeat are joined in order.
+// File is the rules of one file.
+type File struct {
+	Rules []*Rule
+	// Scoped reports whether it begins with SCOPE, and so gives its rules their scopes.
+	Scoped bool
+	Errors []Error
+
+	Tokens   int        // how many it has, each key of a path counted too
+	Patterns []*Literal // its regexes
+}
+
+// Rule is one rule. Clauses that may repeat are joined in order.
 type Rule struct {
-	When     Cond // nil matches always
+	Pos
+	Name  string // empty for the one rule of a file without RULE
+	Scope int    // if the file is Scoped
+
+	When     Expr // nil matches always
 	Set      []Assign
 	Select   *Select
 	SetAfter [][]Assign // each SET that follows the SELECT
@@ -23,9 +38,6 @@ type Rule struct {
 	Priority int64
 	Exec     *Literal
 	Emit     []Assign
-
-	Tokens   int        // how many it has, each key of a path counted too
-	Patterns []*Literal // its regexes
 }
 
 // Picks returns those of the rule's SELECT, if it has one.
@@ -53,21 +65,30 @@ type Pick struct {
 	Default        Expr // may be nil
 }
 
-// Expr is a *Literal, a *Path or a *Call.
+// Expr is a value or a condition: a pointer to one of the types that embed a Span.
 type Expr interface {
 	Position() Pos
+	Source() string
 }
+
+// Span is where a node is written.
+type Span struct {
+	Pos
+	Text string // as written, with its quotes and escapes
+}
+
+// Source returns the Text.
+func (s Span) Source() string { return s.Text }
 
 // Literal is a constant. A regex is the string of its pattern.
 type Literal struct {
-	Pos
+	Span
 	Value value.Value
-	Text  string // as written, with its quotes and escapes
 }
 
 // Path is a place in the envelope, with "@" expanded.
 type Path struct {
-	Pos
+	Span
 	Keys value.Path
 	Binding
 }
@@ -81,36 +102,84 @@ type Binding struct {
 	InOutput     value.Path // the rest of the path, below that output's slot
 }
 
-// Call is "&name(args)".
+// Call is "&name(args)", or the arithmetic or format string that stands for one.
 type Call struct {
-	Pos
-	Name string
-	Args []Expr
+	Span
+	Name     string
+	Args     []Expr
+	Operator string // such as "+", or Format; empty for a call that is written as one
 }
 
-// Cond is an Or, an And, a Not or a *Test.
-type Cond interface {
-	cond()
+// Format is the Operator of f"…", which calls concat.
+const Format = `f"…"`
+
+// Variable is a name that an enclosing For gives a value.
+type Variable struct {
+	Span
+	Slot int // package resolve fills it in
 }
 
-// Or holds if any of its terms does.
-type Or []Cond
+// Member is "of.key".
+type Member struct {
+	Span
+	Of  Expr
+	Key string
+}
 
-// And holds if all of its terms do.
-type And []Cond
+// Index is "of[key]".
+type Index struct {
+	Span
+	Of, Key Expr
+}
 
-// Not holds if Cond does not.
-type Not struct{ Cond Cond }
+// List is "[items]", unless all are literals.
+type List struct {
+	Span
+	Items []Expr
+}
+
+// Object is "{key: value}", unless all are literals.
+type Object struct {
+	Span
+	Keys   []*Literal
+	Values []Expr
+}
+
+// For is "[Result FOR Key, Item IN Over IF Filter]".
+type For struct {
+	Span
+	Result, Over, Filter Expr      // Filter may be nil
+	Key, Item            *Variable // Key may be nil
+}
+
+// Paren is "(inner)".
+type Paren struct {
+	Span
+	Inner Expr
+}
+
+// Logic is terms joined by "||" if Any, and otherwise by "&&".
+type Logic struct {
+	Span
+	Any   bool
+	Terms []Expr
+}
+
+// Not is "!operand".
+type Not struct {
+	Span
+	Operand Expr
+}
+
+// Exists is "exists operand".
+type Exists struct {
+	Span
+	Operand Expr
+}
 
 // Test is one comparison.
 type Test struct {
-	Left  *Path
-	Op    string // as written, such as "<=" or "=~"
-	Right Expr
-	Text  string // the whole test, as written
+	Span
+	Op          string // such as "<=", "=~" or "in"
+	Left, Right Expr
 }
-
-func (Or) cond()    {}
-func (And) cond()   {}
-func (Not) cond()   {}
-func (*Test) cond() {}

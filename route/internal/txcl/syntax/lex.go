@@ -1,7 +1,9 @@
 package syntax
 
 import (
+	"encoding/hex"
 	"fmt"
+	"math/big"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -19,6 +21,7 @@ const (
 	wordToken              // any other identifier
 	literalToken           // a string, number, bool or null
 	regexToken
+	formatToken // the f" that opens a format string
 	pathToken
 )
 
@@ -37,7 +40,7 @@ var (
 	constants      = map[string]value.Value{"TRUE": value.NewBool(true), "FALSE": value.NewBool(false), "NULL": value.NewNull()}
 
 	// Longer symbols come first, so that "==" is not read as two "=".
-	symbols = []string{"==", "!=", "<=", ">=", "=~", "!~", "&&", "||", "=", "<", ">", "!", "&", ",", "(", ")", "[", "]", "*"}
+	symbols = []string{"==", "!=", "<=", ">=", "=~", "!~", "&&", "||", "=", "<", ">", "!", "&", ",", "(", ")", "[", "]", "{", "}", ":", "*", "+", "-", "/", "%"}
 
 	escapes = strings.NewReplacer(`\"`, `"`, `\\`, `\`, `\n`, "\n", `\r`, "\r", `\t`, "\t")
 )
@@ -48,17 +51,16 @@ var strayHints = map[rune]string{
 	'\'': "strings take double quotes",
 	'“':  "strings take straight double quotes",
 	'”':  "strings take straight double quotes",
-	'/':  "comments start with #, and a regex follows =~ or !~",
-	'{':  `build an object with &object("key", value)`,
-	'+':  "add with &add(a, b), and join text with &concat(a, b)",
-	'-':  "subtract with &sub(a, b)",
-	'|':  "write || for or",
+	'|':  "write || for or, or &bor(a, b) for bits",
+	'^':  "write &bxor(a, b)",
+	'?':  "choose with &if(condition, a, b)",
 }
 
 type lexer struct {
-	src   string
-	pos   int
-	after string // the last token, if it was a symbol
+	src        string
+	pos        int
+	after      string // the last token, if it was a symbol
+	afterValue bool   // whether it may have ended a value, so that a minus subtracts
 }
 
 func (l *lexer) next() token {
@@ -72,7 +74,13 @@ func (l *lexer) next() token {
 	if l.after = ""; t.kind == symbolToken {
 		l.after = t.text
 	}
+	l.afterValue = t.kind == literalToken || t.kind == pathToken || t.kind == wordToken && !isContextual(t.text) || l.after == ")" || l.after == "]"
 	return t
+}
+
+// isContextual reports whether a word is a keyword that a value may follow.
+func isContextual(word string) bool {
+	return strings.EqualFold(word, "in") || strings.EqualFold(word, "if") || strings.EqualFold(word, "scope")
 }
 
 func (l *lexer) peek(ahead int) byte {
@@ -119,6 +127,14 @@ func (l *lexer) scan() token {
 			t.value = t.value.Base64()
 		}
 		return t
+	case c == 'x' && l.peek(1) == '"':
+		l.pos++
+		return l.hex()
+	case c == 'f' && l.peek(1) == '"':
+		l.pos += len(`f"`)
+		return token{kind: formatToken}
+	case c == '0' && l.peek(1)|0x20 == 'x':
+		return l.hexNumber()
 	case c == '/' && (l.after == "=~" || l.after == "!~"):
 		pattern, ok := l.delimited()
 		if !ok {
@@ -127,7 +143,7 @@ func (l *lexer) scan() token {
 		return token{kind: regexToken, value: value.NewString(pattern)}
 	case c == '.' || c == '@':
 		return l.path()
-	case isDigit(c) || c == '-' && isDigit(l.peek(1)):
+	case isDigit(c) || c == '-' && isDigit(l.peek(1)) && l.peek(2)|0x20 != 'x' && !l.afterValue:
 		return l.number()
 	case isLetter(c):
 		return l.word()
@@ -169,6 +185,35 @@ func (l *lexer) string() token {
 		return bad(`this string has no closing "`)
 	}
 	return token{kind: literalToken, value: value.NewString(escapes.Replace(s))}
+}
+
+func (l *lexer) hex() token {
+	digits, ok := l.delimited()
+	if !ok {
+		return bad(`these bytes have no closing "`)
+	}
+	var bytes []byte
+	for group := range strings.FieldsSeq(digits) {
+		var err error
+		bytes, err = hex.AppendDecode(bytes, []byte(group))
+		if err != nil {
+			return bad(`x"…" takes pairs of hex digits, as in x"78 0d0a", and not %q`, shorten(group))
+		}
+	}
+	return token{kind: literalToken, value: value.NewString(string(bytes))}
+}
+
+func (l *lexer) hexNumber() token {
+	const mostDigits = 256
+	start := l.pos
+	l.skipWhile(isWord)
+	digits := l.src[start+len("0x") : l.pos]
+	if len(digits) <= mostDigits {
+		if n, ok := new(big.Int).SetString(digits, 16); ok {
+			return token{kind: literalToken, value: value.NewBig(n)}
+		}
+	}
+	return bad("malformed number %s", shorten(l.src[start:l.pos]))
 }
 
 func (l *lexer) word() token {

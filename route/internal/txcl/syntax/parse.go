@@ -1,8 +1,11 @@
 package syntax
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
+	"strings"
 
 	"github.com/txco/txco/route/internal/value"
 )
@@ -10,32 +13,50 @@ import (
 // maxErrors ends the parse of a file that is plainly not a rule.
 const maxErrors = 10
 
-// Parse reads one rule. After a mistake it goes on at the next clause, so the
-// Rule holds the clauses that were sound and may be checked further.
-func Parse(src string) (*Rule, []Error) {
+// Parse reads a file. After a mistake it goes on at the next clause, so its Rules hold
+// the clauses that were sound and may be checked further.
+func Parse(src string) *File {
 	p := &parser{lexer: lexer{src: src}}
 	p.advance()
-	for p.tok.kind != endToken && len(p.errors) < maxErrors {
+	p.Scoped = p.atWord("SCOPE")
+	if !p.Scoped && !p.atWord("RULE") {
+		p.begin(&Rule{})
+	}
+	for p.tok.kind != endToken && len(p.Errors) < maxErrors {
 		p.clauseOrSkip()
 	}
-	return &p.rule, p.errors
+	return &p.File
+}
+
+// IsScoped reports whether a text begins with SCOPE.
+func IsScoped(src string) bool {
+	p := &parser{lexer: lexer{src: src}}
+	p.advance()
+	return p.atWord("SCOPE")
 }
 
 type parser struct {
-	lexer  lexer
-	tok    token
-	end    int // of the token before tok
-	depth  int
-	seen   []string // clauses that may not repeat
-	rule   Rule
-	errors []Error
+	File
+	lexer lexer
+	tok   token
+	end   int // of the token before tok
+
+	scope int
+	rule  *Rule    // nil between a SCOPE and its first RULE
+	seen  []string // its clauses that may not repeat
+
+	// In an expression.
+	depth   int
+	commas  bool // whether a comma means "and"
+	lists   int  // how many are open, in which a word may be a variable
+	formats int  // how many format strings are open
 }
 
 // abandon unwinds the parse of one clause.
 type abandon struct{}
 
 func (p *parser) failAt(pos Pos, format string, args ...any) {
-	p.errors = append(p.errors, Error{pos, fmt.Sprintf(format, args...)})
+	p.Errors = append(p.Errors, Error{pos, fmt.Sprintf(format, args...)})
 	panic(abandon{})
 }
 
@@ -52,7 +73,7 @@ func (p *parser) expected(what, hint string) {
 
 func (p *parser) advance() token {
 	last := p.tok
-	p.rule.Tokens += 1 + len(last.path)
+	p.Tokens += 1 + len(last.path)
 	p.end = p.lexer.pos
 	if p.tok = p.lexer.next(); p.tok.kind == endToken {
 		p.tok.Pos = Pos(p.end) // point at where the text stops, not at blank lines after it
@@ -78,14 +99,30 @@ func (p *parser) expect(symbol, hint string) {
 	}
 }
 
-func (p *parser) atClauseEnd() bool { return p.tok.kind == endToken || p.at(clauseKeywords...) }
-
-// nest bounds recursion. Call the result on the way out.
-func (p *parser) nest() (leave func()) {
-	if p.depth++; p.depth > value.MaxDepth {
-		p.failAt(p.tok.Pos, "nested deeper than %d", value.MaxDepth)
+// atWord reports whether the token in hand is a word that is a keyword only here. It is none
+// where it may name an option.
+func (p *parser) atWord(keyword string) bool {
+	if p.tok.kind != wordToken || !strings.EqualFold(p.tok.text, keyword) {
+		return false
 	}
-	return func() { p.depth-- }
+	ahead := p.lexer
+	next := ahead.next()
+	if next.kind == pathToken {
+		next = ahead.next()
+	}
+	return next.kind != symbolToken || next.text != "="
+}
+
+func (p *parser) acceptWord(keyword string) bool {
+	found := p.atWord(keyword)
+	if found {
+		p.advance()
+	}
+	return found
+}
+
+func (p *parser) atClauseEnd() bool {
+	return p.tok.kind == endToken || p.at(clauseKeywords...) || p.atWord("RULE") || p.atWord("SCOPE")
 }
 
 func (p *parser) clauseOrSkip() {
@@ -93,9 +130,7 @@ func (p *parser) clauseOrSkip() {
 		switch r := recover(); r.(type) {
 		case nil:
 		case abandon:
-			for p.depth = 0; !p.atClauseEnd(); {
-				p.advance()
-			}
+			p.skipClause()
 		default:
 			panic(r)
 		}
@@ -103,11 +138,72 @@ func (p *parser) clauseOrSkip() {
 	p.clause()
 }
 
+func (p *parser) skipClause() {
+	if p.formats > 0 { // where its text ends cannot be told
+		p.lexer.pos = len(p.lexer.src)
+		p.advance()
+	}
+	for p.depth, p.commas, p.lists, p.formats = 0, false, 0, 0; !p.atClauseEnd(); p.advance() {
+		if p.tok.kind == formatToken {
+			p.lexer.pos--
+			p.lexer.delimited()
+		}
+	}
+}
+
+func (p *parser) begin(r *Rule) { p.rule, p.seen, p.Rules = r, nil, append(p.Rules, r) }
+
+func (p *parser) scopeHeading() {
+	keyword := p.advance()
+	if !p.Scoped {
+		p.failAt(keyword.Pos, "a file with SCOPE must begin with it, and lie directly in its stack's folder")
+	}
+	p.rule = nil
+	number := p.literalOf(value.Int, "a scope's number, such as 100")
+	n, _ := number.Value.Whole()
+	if n < 0 || n >= math.MaxInt32 {
+		p.failAt(number.Pos, "scope numbers must be from 0 to %d", math.MaxInt32-1)
+	}
+	p.scope = int(n)
+}
+
+// ruleHeading reads the name itself, which may be a keyword or begin with a digit.
+func (p *parser) ruleHeading() {
+	const longest = 64
+	keyword, l := p.tok, &p.lexer
+	nameless := p.rule != nil && p.rule.Name == ""
+	l.skipSpace()
+	start := l.pos
+	l.skipWhile(func(c byte) bool { return isWord(c) || c == '-' })
+	p.begin(&Rule{Pos: Pos(start), Name: cmp.Or(l.src[start:l.pos], "_"), Scope: p.scope})
+	size := l.pos - start
+	p.advance()
+	switch {
+	case size == 0 || size > longest:
+		p.failAt(Pos(start), "RULE takes a name of 1 to %d letters, digits, _ and -", longest)
+	case nameless:
+		p.failAt(keyword.Pos, "the clauses above belong to no rule: put RULE and a name before them")
+	case slices.Contains(clauseKeywords, strings.ToUpper(p.rule.Name)) && !p.atClauseEnd():
+		p.failAt(Pos(start), "RULE takes a name, as in RULE greet %s …", p.rule.Name)
+	}
+}
+
 func (p *parser) clause() {
-	if !p.at(clauseKeywords...) {
+	switch {
+	case p.atWord("SCOPE"):
+		p.scopeHeading()
+		return
+	case p.atWord("RULE"):
+		p.ruleHeading()
+		return
+	case p.rule == nil:
+		p.rule = &Rule{Name: "_"} // so that this is said once
+		p.seen = nil
+		p.expected("RULE and a name", "")
+	case !p.at(clauseKeywords...):
 		p.expected("WHEN, SET, SELECT, WITH, PRIORITY, EXEC or EMIT", p.clauseHint())
 	}
-	keyword, r := p.advance(), &p.rule
+	keyword, r := p.advance(), p.rule
 	switch keyword.text {
 	case "SET":
 		if assigns := p.assigns(); r.Select == nil {
@@ -122,7 +218,9 @@ func (p *parser) clause() {
 	case "WHEN":
 		p.once(keyword)
 		if !p.accept("*") && !p.atClauseEnd() {
-			r.When = p.or()
+			p.commas = true
+			r.When = p.expression()
+			p.commas = false
 		}
 	case "SELECT":
 		p.once(keyword)
@@ -142,16 +240,20 @@ func (p *parser) clauseHint() string {
 		return "; write && for and"
 	case "OR", "or":
 		return "; write || for or"
+	case "=":
+		return "; did you mean ==?"
+	case "&":
+		return "; write && for and, or &band(a, b) for bits"
 	}
 	if p.tok.kind != wordToken {
 		return ""
 	}
-	return Suggest("", p.tok.text, keywords)
+	return Suggest("", p.tok.text, append([]string{"RULE", "SCOPE"}, keywords...))
 }
 
 func (p *parser) once(keyword token) {
 	if slices.Contains(p.seen, keyword.text) {
-		p.failAt(keyword.Pos, "a second %s: one file is one rule, so put the next rule in a file of its own", keyword.text)
+		p.failAt(keyword.Pos, "a second %s: start each rule of a file with RULE and a name", keyword.text)
 	}
 	p.seen = append(p.seen, keyword.text)
 }
@@ -161,7 +263,7 @@ func (p *parser) literalOf(kind value.Kind, what string) *Literal {
 		p.expected(what, "")
 	}
 	t := p.advance()
-	return &Literal{t.Pos, t.value, t.text}
+	return &Literal{p.span(t.Pos), t.value}
 }
 
 func (p *parser) path() *Path {
@@ -169,12 +271,12 @@ func (p *parser) path() *Path {
 		p.expected("a path, such as .name or @client.ip", "")
 	}
 	t := p.advance()
-	return &Path{Pos: t.Pos, Keys: t.path}
+	return &Path{Span: p.span(t.Pos), Keys: t.path}
 }
 
 func (p *parser) assign(target *Path) Assign {
 	p.expect("=", "")
-	a := Assign{target, p.value()}
+	a := Assign{target, p.expression()}
 	p.accept(",")
 	return a
 }
@@ -188,12 +290,12 @@ func (p *parser) assigns() []Assign {
 }
 
 func (p *parser) options() (list []Assign) {
-	for list == nil || p.tok.kind == wordToken {
+	for list == nil || p.tok.kind == wordToken && !p.atClauseEnd() {
 		if p.tok.kind != wordToken {
 			p.expected("an option's name", "")
 		}
 		name := p.advance()
-		target := &Path{Pos: name.Pos, Keys: value.Path{name.text}}
+		target := &Path{Span: p.span(name.Pos), Keys: value.Path{name.text}}
 		if p.tok.kind == pathToken && p.tok.text[0] == '.' {
 			target.Keys = append(target.Keys, p.advance().path...)
 		}
@@ -213,124 +315,9 @@ func (p *parser) picks() *Select {
 			pick.Target = p.path()
 		}
 		if p.accept("DEFAULT") {
-			pick.Default = p.value()
+			pick.Default = p.expression()
 		}
 		s.Picks = append(s.Picks, pick)
 	}
 	return s
-}
-
-func (p *parser) or() Cond {
-	terms := Or{p.and()}
-	for p.accept("||") {
-		terms = append(terms, p.and())
-	}
-	if len(terms) == 1 {
-		return terms[0]
-	}
-	return terms
-}
-
-func (p *parser) and() Cond {
-	terms := And{p.not()}
-	for p.accept("&&", ",") {
-		terms = append(terms, p.not())
-	}
-	if len(terms) == 1 {
-		return terms[0]
-	}
-	return terms
-}
-
-func (p *parser) not() Cond {
-	defer p.nest()()
-	switch {
-	case p.accept("!"):
-		return Not{p.not()}
-	case p.accept("("):
-		c := p.or()
-		p.expect(")", "")
-		return c
-	case p.at("&"):
-		p.expected("a path", "; EMIT the function's result in an earlier scope, and test that")
-	}
-	return p.test()
-}
-
-func (p *parser) test() *Test {
-	t := &Test{Left: p.path(), Op: p.tok.text}
-	switch {
-	case p.accept("=~", "!~"):
-		if p.tok.kind == regexToken {
-			p.tok.kind = literalToken
-		}
-		t.Right = p.literalOf(value.String, "a regex, such as /^a+$/")
-		p.rule.Patterns = append(p.rule.Patterns, t.Right.(*Literal))
-	case p.at("="):
-		p.expected("a comparison", "; did you mean ==?")
-	case !p.accept("==", "!=", "<", "<=", ">", ">="):
-		p.expected("a comparison, such as == or =~", "")
-	case p.tok.kind == pathToken:
-		p.expected("a literal", "; to compare two paths, EMIT &eq(a, b) in an earlier scope and test that")
-	case p.at("["):
-		p.expected("a string, number, bool or null", "; join several tests with ||")
-	default:
-		t.Right = p.value()
-	}
-	t.Text = p.lexer.src[t.Left.Pos:p.end]
-	return t
-}
-
-func (p *parser) value() Expr {
-	switch {
-	case p.tok.kind == pathToken:
-		return p.path()
-	case p.at("&"):
-		return p.call()
-	}
-	start := p.tok.Pos
-	v := p.literal("a value")
-	return &Literal{start, v, p.lexer.src[start:p.end]}
-}
-
-func (p *parser) literal(what string) value.Value {
-	defer p.nest()()
-	switch {
-	case p.tok.kind == literalToken:
-		return p.advance().value
-	case p.tok.text == "b64":
-		p.expected(what, `; write b64"text" with no space`)
-	case p.tok.kind == wordToken:
-		p.expected(what, fmt.Sprintf(`; write "%[1]s" for text, .%[1]s for a path or &%[1]s(…) for a function`, shorten(p.tok.text)))
-	case !p.accept("["):
-		p.expected(what, "")
-	}
-	var items []value.Value
-	for !p.at("]") {
-		if items = append(items, p.literal("a literal (&array takes paths and calls)")); !p.accept(",") {
-			break
-		}
-	}
-	p.expect("]", "")
-	return value.NewArray(items...)
-}
-
-func (p *parser) call() *Call {
-	defer p.nest()()
-	c := &Call{Pos: p.advance().Pos, Name: p.tok.text}
-	if p.tok.kind != wordToken {
-		p.expected("a function's name", "")
-	}
-	p.advance()
-	p.expect("(", "")
-	for more := !p.at(")"); more; more = p.accept(",") {
-		c.Args = append(c.Args, p.value())
-	}
-	p.expect(")", " in the call of &"+shorten(c.Name))
-	if len(c.Args) == 2 && c.Name == "match" {
-		if pattern, ok := c.Args[1].(*Literal); ok {
-			p.rule.Patterns = append(p.rule.Patterns, pattern)
-		}
-	}
-	return c
 }

@@ -11,9 +11,15 @@ import (
 // TestParse wants a line for each clause of the tree, and then one for each error.
 func TestParse(t *testing.T) {
 	casefile.Run(t, func(_ *testing.T, src string) []string {
-		rule, errs := Parse(src)
-		lines := clauses(rule)
-		for _, e := range errs {
+		file := Parse(src)
+		var lines []string
+		for _, rule := range file.Rules {
+			if rule.Name != "" {
+				lines = append(lines, fmt.Sprintf("rule %d/%s", rule.Scope, rule.Name))
+			}
+			lines = append(lines, clauses(rule)...)
+		}
+		for _, e := range file.Errors {
 			lines = append(lines, fmt.Sprintf("error at %d: %s", e.Pos+1, e.Message))
 		}
 		return lines
@@ -47,29 +53,56 @@ func clauses(r *Rule) (lines []string) {
 	return lines
 }
 
-func tree(node any) string {
+func tree(node Expr) string {
+	var head string
 	switch n := node.(type) {
+	case nil:
+		return "-"
 	case *Literal:
 		return string(n.Value.AppendJSON(nil))
 	case *Path:
 		return strings.Join(n.Keys, "/")
+	case *Variable:
+		return "$" + n.Text
+	case *Paren:
+		return tree(n.Inner)
 	case *Call:
-		return branch("&"+n.Name, n.Args...)
-	case Or:
-		return branch("||", n...)
-	case And:
-		return branch("&&", n...)
-	case Not:
-		return branch("!", n.Cond)
+		head = "&" + n.Name
+	case *Logic:
+		head = map[bool]string{true: "||", false: "&&"}[n.Any]
+	case *Not:
+		head = "!"
 	case *Test:
-		return branch[Expr](n.Op, n.Left, n.Right)
+		head = n.Op
+	case *Member:
+		head = "." + n.Key
+	default:
+		head = strings.ToLower(strings.TrimPrefix(fmt.Sprintf("%T", n), "*syntax."))
 	}
-	return "-"
-}
-
-func branch[T any](head string, children ...T) string {
-	for _, child := range children {
+	for _, child := range Children(node) {
 		head += " " + tree(child)
 	}
 	return "(" + head + ")"
+}
+
+// FuzzParse checks that whatever the text, every node and error lies within it.
+func FuzzParse(f *testing.F) {
+	f.Add(`SCOPE 1 RULE a WHEN !exists .a[-1], 0x1F in [r.b % 2 FOR k, r IN {if: x"0d"} IF k] EMIT .s = f"{{{&len(f"{.a}")}\""`)
+	f.Fuzz(func(t *testing.T, src string) {
+		file := Parse(src)
+		for _, e := range file.Errors {
+			if int(e.Pos) > len(src) {
+				t.Errorf("%+v", e)
+			}
+		}
+		for _, rule := range file.Rules {
+			for _, a := range append(rule.Emit, Assign{Value: rule.When}) {
+				for node := range All(a.Value) {
+					if !strings.HasPrefix(src[node.Position():], node.Source()) {
+						t.Errorf("%q is not at %d", node.Source(), node.Position())
+					}
+				}
+			}
+		}
+	})
 }

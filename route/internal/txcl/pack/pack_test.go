@@ -1,0 +1,83 @@
+package pack
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/txco/txco/route/internal/casefile"
+	"github.com/txco/txco/route/internal/value"
+)
+
+func TestCompile(t *testing.T) {
+	casefile.Run(t, func(_ *testing.T, text string) []string {
+		layout, err := Compile(text, ToUnpack)
+		if err != nil {
+			return []string{fmt.Sprintf("%d: %s", err.Offset, err.Message)}
+		}
+		return []string{fmt.Sprint(layout.Values(), " fields")}
+	})
+}
+
+// roundTrip unpacks data, and checks that packing the result gives what unpacks the same.
+func roundTrip(t *testing.T, text string, data []byte) (unpacked bool) {
+	layout, mistake := Compile(text, ToUnpack)
+	if mistake != nil {
+		if mistake.Offset > len(text) {
+			t.Errorf("%q: %+v", text, mistake)
+		}
+		return false
+	}
+	a := value.NewArena(1 << 20)
+	first, err := layout.Unpack(a, data)
+	if err != nil || a.Failed() || strings.Contains(first.Text(), "null") { // which is not a number
+		return false
+	}
+	var values []value.Value
+	for _, f := range layout.root.fields {
+		if f.name != skipped {
+			values = append(values, first.Get(f.name))
+		}
+	}
+	packed, err := layout.Pack(a, values)
+	if err != nil {
+		t.Fatalf("%q cannot pack %s: %v", text, first.Text(), err)
+	}
+	if strings.Contains(text, "_") {
+		return true // what was skipped is lost
+	}
+	second, err := layout.Unpack(a, packed.Bytes())
+	if !a.Failed() && (err != nil || !value.Equal(first, second) || !strings.HasPrefix(string(data), packed.Text())) {
+		t.Fatalf("%q: %x gave %s, which packs as %x: %v", text, data, first.Text(), packed.Bytes(), err)
+	}
+	return true
+}
+
+func TestUnpackUndoesPack(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	pieces := strings.Split("@:u8,@:i16le,@:u24,@:i24,@:u32le,@:u64,@:i64le,@:f32,@:f64le,@:hex[2],@:bytes[3],@:i8[2],"+
+		"@:bits1 @x:bits10 @y:bits5,@:bits6 @n:bits2 @s:bytes[@n],@:(a:bits7 n:bits1 l:u16[n])[2]", ",")
+	unpacked := 0
+	for range 2000 {
+		var fields []string
+		for i := range 1 + random.IntN(5) {
+			fields = append(fields, strings.ReplaceAll(pieces[random.IntN(len(pieces))], "@", fmt.Sprint("f", i)))
+		}
+		data := make([]byte, random.IntN(60))
+		for i := range data {
+			data[i] = byte(random.Uint32())
+		}
+		if roundTrip(t, strings.Join(fields, " ")+[]string{"", " z:u16[*]"}[random.IntN(2)], data) {
+			unpacked++
+		}
+	}
+	if unpacked < 1000 {
+		t.Errorf("only %d were unpacked", unpacked)
+	}
+}
+
+func FuzzLayout(f *testing.F) {
+	f.Add("id:u16 _:bits3 n:bits5 l:(m:i8 s:hex[m] v:f32le[n])[*]", []byte("ab\x01\x02cdefgh"))
+	f.Fuzz(func(t *testing.T, text string, data []byte) { roundTrip(t, text, data) })
+}

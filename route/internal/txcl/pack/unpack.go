@@ -1,0 +1,158 @@
+package pack
+
+import (
+	"encoding/hex"
+	"errors"
+	"math"
+	"math/big"
+
+	"github.com/txco/txco/route/internal/value"
+)
+
+// fieldWork is what reading or writing one field counts as.
+const fieldWork = 16
+
+type reader struct {
+	arena  *value.Arena
+	data   []byte
+	bit    int // of data's first byte, that have been read
+	counts counts
+}
+
+// Unpack returns the object that data begins with, which borrows from it.
+func (l *Layout) Unpack(a *value.Arena, data []byte) (value.Value, error) {
+	r := reader{arena: a, data: data}
+	return r.one(&l.root)
+}
+
+func errShort(f *field) error { return errors.New("there are too few bytes for " + f.label) }
+
+// read reads a field, list or not.
+func (r *reader) read(f *field) (value.Value, error) {
+	if f.count == single {
+		return r.one(f)
+	}
+	count, room := uint64(f.count), uint64(len(r.data)/f.least)
+	switch f.count {
+	case rest:
+		count = room
+	case counted:
+		count = r.counts[f.counter.slot]
+	}
+	if count > room {
+		return value.Value{}, errShort(f)
+	}
+	if f.kind == raw || f.kind == hexDigits {
+		return r.text(f, int(count)), nil
+	}
+	return r.list(f, int(count))
+}
+
+func (r *reader) text(f *field, size int) value.Value {
+	a, data := r.arena, r.data[:size]
+	r.data = r.data[size:]
+	if f.kind == raw || f.name == skipped || !a.Fits(2*size) {
+		return a.Borrow(data)
+	}
+	return a.String(hex.AppendEncode(a.Buffer(2*size), data))
+}
+
+func (r *reader) list(f *field, count int) (value.Value, error) {
+	a := r.arena
+	open := f.count == rest && !f.fixed // then count is only the most that there can be
+	if !open && !a.FitsItems(count) {
+		return value.Value{}, a.Err()
+	}
+	var items []value.Value
+	if f.kind != group { // whose elements may make lists meanwhile
+		items = a.List(count)
+	}
+	for open && len(r.data) > 0 || !open && len(items) < count {
+		item, err := r.one(f)
+		if err != nil {
+			return item, err
+		}
+		items = append(items, item)
+	}
+	if f.kind == group {
+		items = append(a.List(len(items)), items...)
+	}
+	return a.Array(items), nil
+}
+
+// one reads a field, or one element of it.
+func (r *reader) one(f *field) (value.Value, error) {
+	if !r.arena.Work(fieldWork) {
+		return value.Value{}, r.arena.Err()
+	}
+	if f.kind == group {
+		return r.group(f)
+	}
+	if r.bit+f.bits > 8*min(len(r.data), 9) {
+		return value.Value{}, errShort(f)
+	}
+	n := r.bits(f)
+	if f.kind == signed {
+		n = uint64(int64(n) << (64 - f.bits) >> (64 - f.bits))
+	}
+	r.counts[f.slot] = n
+	switch {
+	case f.kind == float:
+		return floatOf(n, f.bits), nil
+	case f.kind != signed && n > math.MaxInt64:
+		return value.NewBig(new(big.Int).SetUint64(n)), nil
+	}
+	return value.NewInt(int64(n)), nil
+}
+
+func (r *reader) bits(f *field) (n uint64) {
+	if f.kind == bitField {
+		for range f.bits {
+			n = n<<1 | uint64(r.data[0]>>(7-r.bit)&1)
+			r.data, r.bit = r.data[(r.bit+1)/8:], (r.bit+1)%8
+		}
+		return n
+	}
+	for i, c := range r.data[:f.least] {
+		n |= uint64(c) << f.shift(i)
+	}
+	r.data = r.data[f.least:]
+	return n
+}
+
+// shift returns where the ith byte of a number belongs.
+func (f *field) shift(i int) int {
+	if f.little {
+		return 8 * i
+	}
+	return f.bits - 8 - 8*i
+}
+
+// floatOf gives null for what JSON has no number for.
+func floatOf(n uint64, bits int) value.Value {
+	x := math.Float64frombits(n)
+	if bits == 32 {
+		x = float64(math.Float32frombits(uint32(n)))
+	}
+	if math.IsNaN(x) || math.IsInf(x, 0) {
+		return value.NewNull()
+	}
+	return value.NewFloat(x)
+}
+
+func (r *reader) group(g *field) (value.Value, error) {
+	members, ok := r.arena.Fields(len(g.fields))
+	if !ok {
+		return value.Value{}, r.arena.Err()
+	}
+	for _, f := range g.fields {
+		v, err := r.read(f)
+		if err != nil {
+			return v, err
+		}
+		if f.name != skipped {
+			members = append(members, value.Member{Key: f.name, Value: v})
+		}
+	}
+	return r.arena.Object(members), nil
+}
