@@ -38,7 +38,7 @@ func TestPreviewExample(t *testing.T) {
 		reached.Add(1)
 		echoBack(conn)
 	})
-	s.edit(rules+"200_relay/relay.txcl", "localhost:3000", backend)
+	s.edit(rules+"preview.txcl", "localhost:3000", backend)
 	s.write("box.token", "the-token-of-the-box\r\n")
 	box, url := s.host("--token-file", "box.token", "--allow", backend)
 	p := s.start("serve", "--tcp-listen-addrs", "127.0.0.1:0;self-signed;handler=forward",
@@ -62,13 +62,13 @@ func TestPreviewExample(t *testing.T) {
 	s.run("hostnames", "add", "acme.localhost", "--stack", "preview", "--tenant", "acme")
 	visit("acme.localhost").expectReset()
 	p.stderr.await(`has no upstream \\"box\\" for this tenant`)
-	s.edit(rules+"200_relay/relay.txcl", `"box"`, `"other"`)
+	s.edit(rules+"preview.txcl", `"box"`, `"other"`)
 	s.run("push", "preview/_forward", "--tenant", "acme")
 	visit("acme.localhost").expectReset()
 	p.stderr.await(`has no upstream \\"other\\" for this tenant`)
 
 	// This client's network is no longer allowed.
-	s.edit(rules+"200_relay/relay.txcl", `"other"`, `"box"`)
+	s.edit(rules+"preview.txcl", `"other"`, `"box"`)
 	s.edit(rules+"100_check/network.txcl", `"127.0.0.0/8", `, "")
 	s.run("push", "preview/_forward")
 	visit("preview.localhost").expectClose()

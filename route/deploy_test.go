@@ -47,7 +47,7 @@ func TestVersions(t *testing.T) {
 func TestABadPushChangesNothing(t *testing.T) {
 	n := open(t)
 	n.push(files{"t/1/a.txcl": `EMIT .v = 1`})
-	_, err := n.Push(t.Context(), "default", files{"t/1/a.txcl": `EMIT .v = 2`, "u/1/a.txcl": `EMIT`, "u/2/b.txcl": `WHEN .a EMIT .b = &nope()`}.sources(""))
+	_, err := n.Push(t.Context(), "default", files{"t/1/a.txcl": `EMIT .v = 2`, "u/1/a.txcl": `EMIT`, "u/2/b.txcl": `WHEN .a = 1 EMIT .b = &nope()`}.sources(""))
 	if refusal, ok := errors.AsType[*route.RulesError](err); !ok || len(refusal.Diagnostics) != 3 {
 		t.Errorf("want three errors: %v", err)
 	}

@@ -32,7 +32,7 @@ func TestTrace(t *testing.T) {
 	}
 	want := `t/1 10 connect false: @tcp.phase == "connect" is false: @tcp.phase is "line"
 t/100 45 b true: txco://noop{"_txc":{"tcp":{"res":{"write":"hi"}}}}
-t/100 45 a false: @client.json.n > 3 || !(.x == 0) is false: @client.json.n is 2, .x is missing
+t/100 45 a false: (@client.json.n > 3 || !.x == 0) is false: @client.json.n is 2, .x is missing
 t/100 45 c false: a rule above its priority of 0 fired
 t/200 55 a true: &len: a number has no length
 t/200 55 b true: {"late":1}`
