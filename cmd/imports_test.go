@@ -23,13 +23,14 @@ var mayImport = map[string][]string{
 	"listener/socket": nil,
 	"listener/tcp":    {"route/errlog", "route/held", "route/processor"},
 	// A handler of ours has what an outsider's would.
-	"listener/line":    {"listener/tcp", "route/errlog", "route/held", "route/processor"},
+	"listener/line":    {"listener/tcp", "route/errlog", "route/framing", "route/held", "route/processor"},
 	"listener/echo":    {"listener/tcp", "route/processor"},
 	"listener/forward": {"listener/tcp", "route/errlog", "route/held", "route/processor"},
 	"listener/ahp":     {"listener/tcp", "route/errlog", "route/held", "route/processor", "route/egress", "channel"},
 
 	"route":                nil,
 	"route/egress":         {"route/held"},
+	"route/framing":        nil,
 	"route/held":           nil,
 	"route/internal/value": nil,
 	"route/internal/store": nil,

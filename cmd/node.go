@@ -45,6 +45,7 @@ func (n *nodeFlags) add(f *pflag.FlagSet, d nodeDefaults) {
 	f.DurationVar(&l.ConnectRespTimeout, "tcp-connect-resp-timeout", 3*time.Second, "time for the rules to answer the connect event")
 	f.DurationVar(&l.RespTimeout, "tcp-resp-timeout", 10*time.Second, "time for the rules to answer a line, and for writing the reply")
 	f.DurationVar(&l.IdleTimeout, "tcp-max-idle-timeout", d.idleTimeout, "time to wait for a client's next line; 0 is no limit")
+	f.DurationVar(&l.MaxStackIdleTimeout, "tcp-max-stack-idle-timeout", 24*time.Hour, "how far a stack may raise its connections' idle timeout with @tcp.res.idle; 0 is not at all")
 	f.DurationVar(&l.HandshakeTimeout, "tcp-handshake-timeout", 5*time.Second, "time for a TLS handshake or a PROXY header")
 	f.DurationVar(&l.DrainTimeout, "tcp-drain-timeout", 5*time.Second, "time that shutdown waits for open connections; 0 is none")
 	f.IntVar(&l.MaxConns, "tcp-max-conns", 0, "open connections on all listeners; 0 is no limit")

@@ -15,7 +15,6 @@ import (
 	"golang.org/x/term"
 
 	"github.com/txco/txco/cmd/internal/daemon"
-	"github.com/txco/txco/cmd/internal/errview"
 	"github.com/txco/txco/cmd/internal/logging"
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/cmd/internal/sandbox"
@@ -23,7 +22,6 @@ import (
 	"github.com/txco/txco/cmd/internal/txtest"
 	"github.com/txco/txco/cmd/internal/workspace"
 	"github.com/txco/txco/route"
-	"github.com/txco/txco/route/errlog"
 )
 
 func newRun() *cobra.Command {
@@ -72,6 +70,7 @@ requests, and may also reach loopback. A file for --seed has lines such as:
 					remark(c, "note: %s", note)
 				}
 			}
+			o.RealTime = true
 			box, err := sandbox.Open(c.Context(), o)
 			if err != nil {
 				return err
@@ -86,14 +85,14 @@ requests, and may also reach loopback. A file for --seed has lines such as:
 					return fmt.Errorf("--seed: %w", err)
 				}
 			}
-			return converse(c, box, facts, &errview.Tail{Log: o.Route.Errors})
+			return converse(c, box, facts)
 		})
 	}
 	return c
 }
 
 // converse connects stdin and stdout to the sandbox.
-func converse(c *cobra.Command, box *sandbox.Sandbox, facts sandbox.Facts, errs *errview.Tail) error {
+func converse(c *cobra.Command, box *sandbox.Sandbox, facts sandbox.Facts) error {
 	out := c.OutOrStdout()
 	if term.IsTerminal(int(os.Stdout.Fd())) {
 		out = screen{out}
@@ -105,25 +104,34 @@ func converse(c *cobra.Command, box *sandbox.Sandbox, facts sandbox.Facts, errs 
 	if err != nil {
 		return err
 	}
-	buf, midLine := make([]byte, 64<<10), false
+	noteLosses := func() {
+		for _, note := range box.Losses() {
+			remark(c, "note: %s", note)
+		}
+	}
+	buf, unsent := make([]byte, 64<<10), 0
 	for {
-		if ended, err := conn.Ended(); err != nil {
-			return fmt.Errorf("the connection failed: %w", err)
-		} else if ended {
-			return nil
+		noteLosses()
+		if ended, err := conn.Ended(); ended {
+			if unsent > 0 {
+				remark(c, "note: at least %s of input came after the connection had closed, and did not run", plain.Count(unsent, "byte"))
+			}
+			return wrapEnd(err)
 		}
 		n, err := c.InOrStdin().Read(buf)
 		// One at a time, so that each reply comes before the next line's trace.
 		for line := range bytes.Lines(buf[:n]) {
+			if ended, _ := conn.Ended(); ended {
+				unsent += len(line)
+				continue
+			}
 			conn.Send(line)
-			noteMisreads(c, errs)
-			midLine = !bytes.HasSuffix(line, []byte("\n"))
+			noteLosses()
 		}
 		if errors.Is(err, io.EOF) {
-			if midLine && box.SpeaksLines() {
+			if conn.InMidLine() {
 				remark(c, "note: the last line has no newline, so a socket would not run it")
 				conn.Send([]byte("\n"))
-				noteMisreads(c, errs)
 			}
 			conn.CloseWrite()
 		} else if err != nil {
@@ -132,13 +140,11 @@ func converse(c *cobra.Command, box *sandbox.Sandbox, facts sandbox.Facts, errs 
 	}
 }
 
-// noteMisreads tells of the input that rules did not get as it was meant. Traces tell of the rest.
-func noteMisreads(c *cobra.Command, errs *errview.Tail) {
-	for _, e := range errs.Next() {
-		if e.Kind == errlog.JSON || e.Kind == errlog.Protocol {
-			remark(c, "note: %s", e.Cause)
-		}
+func wrapEnd(err error) error {
+	if err != nil {
+		return fmt.Errorf("the connection failed: %w", err)
 	}
+	return nil
 }
 
 // screen shows replies on a terminal, which must not act on them.

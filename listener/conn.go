@@ -34,7 +34,7 @@ type conn struct {
 	aborted  context.Context
 
 	// Set by the connection's goroutine.
-	err error // why it ends; a refusal is known from the start
+	err error // why it ends; a refusal is known from the start, and the close line's error at the end
 
 	counted bool // against its client's address; under the roster's lock
 
@@ -42,7 +42,7 @@ type conn struct {
 	notes   []zap.Field // for the close line
 }
 
-func newConn(l *listener, socket *net.TCPConn) *conn {
+func newConn(l *listener, socket transport) *conn {
 	c := &conn{listener: l, id: fmt.Sprintf("%016x", rand.Uint64()), started: time.Now().UnixNano()}
 	c.aborted, c.abort = context.WithCancelCause(context.Background())
 	c.stream.socket = socket
@@ -92,8 +92,8 @@ func (c *conn) refusal(denied *tcp.DeniedError) []byte {
 // identify learns who the client is, and returns the stream that follows.
 func (c *conn) identify() (net.Conn, route.TLS, error) {
 	l, socket := c.listener, c.stream.socket
-	if l.tls != nil {
-		return handshake(l.server.ctx, socket, l.tls.Load())
+	if l.secure != nil && !l.spec.StartTLS {
+		return l.secure(socket)
 	}
 	var observed route.TLS
 	if len(l.spec.Proxy) > 0 {
@@ -123,6 +123,8 @@ func (c *conn) connect(observed route.TLS) error {
 		TLS:      observed,
 		Meter:    &c.stream.meter,
 		Abort:    c.aborted,
+
+		MayStartTLS: l.spec.StartTLS,
 	}, opts.ConnectRespTimeout)
 	c.stream.session.Store(session)
 	if session != nil && opts.Observer != nil {
@@ -140,12 +142,16 @@ func (c *conn) connect(observed route.TLS) error {
 	if err != nil {
 		return err
 	}
+	action := verdict.Get("action").String()
+	if action == "starttls" {
+		return c.startTLS(0, func() error { return c.greet(verdict) })
+	}
 	// A client that has sent its messages and left is served without its greeting.
 	err = c.greet(verdict)
 	if err != nil && !peerLeft(err) {
 		return err
 	}
-	if verdict.Get("action").String() == "close" {
+	if action == "close" {
 		return errHungUp
 	}
 	return nil
@@ -204,7 +210,10 @@ func (c *conn) routed() *tcp.RoutedConn {
 		Relay:    c.relay,
 	}
 	if c.listener.source == lineSource {
-		rc.Batch = c.batcher()
+		rc.Batch, rc.Settings = c.batcher(), c.session().Settings()
+	}
+	if c.listener.spec.StartTLS {
+		rc.StartTLS = c.startTLS
 	}
 	return rc
 }
@@ -283,10 +292,12 @@ func (c *conn) finish() {
 	}
 	roster := &c.listener.server.roster
 	roster.vacate(c)
-	c.report(explain(cmp.Or(c.err, trouble.stopped, trouble.eof()), trouble, c.listener.server.ctx.Err() != nil))
+	why, detail := explain(cmp.Or(c.err, trouble.stopped, trouble.eof()), trouble, c.listener.server.ctx.Err() != nil)
+	c.report(why, detail)
 	discarded := c.stream.hangUp(trouble)
 	c.reportUnread(int(discarded) - unread)
 	roster.remove(c)
+	c.err = detail
 }
 
 // turnAway closes a connection that gets no goroutine, and tells it nothing.

@@ -9,12 +9,14 @@ import (
 // ConnInfo describes an open connection. Until that is routed, it has no
 // Tenant, Stack or Host, and its Client is the socket's peer, which may be an edge.
 type ConnInfo struct {
-	ID       string    `json:"id"` // the conn field of its log and usage lines
-	Listener string    `json:"listener"`
-	Client   string    `json:"client"` // address and port
-	Tenant   string    `json:"tenant"`
-	Stack    string    `json:"stack"`
-	Host     string    `json:"host,omitempty"`
+	ID       string `json:"id"` // the conn field of its log and usage lines
+	Listener string `json:"listener"`
+	Client   string `json:"client"` // address and port
+	Tenant   string `json:"tenant"`
+	Stack    string `json:"stack"`
+	Host     string `json:"host,omitempty"`
+	// Framing is as a rule would write it, or "" for lines.
+	Framing  string    `json:"framing,omitempty"`
 	Started  time.Time `json:"started"`
 	BytesIn  int64     `json:"bytes_in"`
 	BytesOut int64     `json:"bytes_out"`
@@ -69,5 +71,8 @@ func (c *conn) info() ConnInfo {
 	}
 	target := session.Target()
 	info.Client, info.Tenant, info.Stack, info.Host = c.stream.client.String(), target.Tenant, target.Stack, session.Host()
+	if frame := session.Settings().Framing; frame != nil {
+		info.Framing = frame.String()
+	}
 	return info
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/txco/txco/listener/socket"
 	"github.com/txco/txco/listener/tcp"
+	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/processor"
 )
@@ -25,7 +26,8 @@ type listener struct {
 	spec    Spec
 	socket  *net.TCPListener
 	log     *zap.Logger
-	tls     *atomic.Pointer[tls.Config] // nil unless TLS ends here
+	tls     *atomic.Pointer[tls.Config]                        // nil unless TLS ends here
+	secure  func(socket net.Conn) (net.Conn, route.TLS, error) // makes the handshake; nil like tls
 	handler tcp.Handler
 	source  string // the @src of the handler's events
 	inlet   string
@@ -35,6 +37,15 @@ type listener struct {
 }
 
 func (s *Server) bind(spec Spec) (*listener, error) {
+	l, err := s.newListener(spec)
+	if err != nil {
+		return nil, err
+	}
+	l.socket, err = s.openSocket(spec.Addr)
+	return l, err
+}
+
+func (s *Server) newListener(spec Spec) (*listener, error) {
 	if err := spec.check(); err != nil {
 		return nil, err
 	}
@@ -46,9 +57,10 @@ func (s *Server) bind(spec Spec) (*listener, error) {
 	l.inlet = "_" + l.source
 
 	limits := processor.Limits{
-		IdleTimeout:  s.opts.IdleTimeout,
-		RespTimeout:  s.opts.RespTimeout,
-		MaxLineBytes: s.opts.MaxLineBytes,
+		IdleTimeout:         s.opts.IdleTimeout,
+		MaxStackIdleTimeout: s.opts.MaxStackIdleTimeout,
+		RespTimeout:         s.opts.RespTimeout,
+		MaxLineBytes:        s.opts.MaxLineBytes,
 	}
 	if spec.Idle != nil {
 		limits.IdleTimeout = *spec.Idle
@@ -62,9 +74,7 @@ func (s *Server) bind(spec Spec) (*listener, error) {
 	if config != nil {
 		l.tls = new(atomic.Pointer[tls.Config])
 		l.tls.Store(config)
-	}
-	if l.socket, err = s.openSocket(spec.Addr); err != nil {
-		return nil, err
+		l.secure = func(socket net.Conn) (net.Conn, route.TLS, error) { return handshake(s.ctx, socket, l.tls.Load()) }
 	}
 	return l, nil
 }

@@ -24,6 +24,7 @@ const (
 	reasonRerouted  reason = "rerouted"
 	reasonTimeout   reason = "timeout"
 	reasonExhausted reason = "exhausted"
+	reasonFraming   reason = "framing"
 	reasonShutdown  reason = "shutdown"
 	reasonKilled    reason = "killed"
 	reasonChallenge reason = "acme"
@@ -72,6 +73,8 @@ func explain(err error, client trouble, cancelled bool) (reason, error) {
 		return reasonTimeout, err
 	case is(route.ErrExhausted):
 		return reasonExhausted, err
+	case is(tcp.ErrFraming):
+		return reasonFraming, err
 	case is(errUntrusted):
 		return reasonUntrusted, err
 	case is(errProbe):

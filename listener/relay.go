@@ -101,22 +101,23 @@ func (c *conn) flows(far net.Conn) (inward, outward flow) {
 		bulkTime = min(bulkTime, idle/4)
 	}
 	farSocket, _ := far.(*net.TCPConn)
-	client, destination := &side{Conn: near, socket: near.socket}, &side{Conn: far, socket: farSocket}
+	nearSocket, _ := near.socket.(*net.TCPConn)
+	client, destination := &side{Conn: near, socket: nearSocket}, &side{Conn: far, socket: farSocket}
 	inward = flow{client, destination, func() (int64, error) { return copyBulk(far, near) }, bulkTime}
 	outward = flow{destination, client, func() (int64, error) { return copyBulk(near, far) }, bulkTime}
 
 	// Between plain sockets the kernel splices, out of the stream's sight.
-	if farSocket != nil && c.listener.tls == nil {
+	if farSocket != nil && nearSocket != nil && c.listener.tls == nil {
 		inward.bulk = func() (int64, error) {
 			if len(near.replay) > 0 {
 				return 0, nil
 			}
-			n, err := copyBulk(far, near.socket)
+			n, err := copyBulk(far, nearSocket)
 			near.received(int(n))
 			return n, err
 		}
 		outward.bulk = func() (int64, error) {
-			n, err := copyBulk(near.socket, far)
+			n, err := copyBulk(nearSocket, far)
 			near.sent(int(n))
 			return n, err
 		}

@@ -11,12 +11,13 @@ import (
 
 // closeCauses explains to a tenant each abnormal end that needs no error's text.
 var closeCauses = map[reason]string{
-	reasonReset:    "the connection was reset, so replies may not have reached the client; a client should read them, or half-close, before it closes",
-	reasonStalled:  "the connection was closed because the client did not read its replies within --tcp-resp-timeout; if it never reads, set @tcp.res.write to an empty string",
-	reasonRerouted: "the connection was closed because its stack was deactivated or its hostname rebound; its last message was not run",
-	reasonTimeout:  "the connection was closed because a run passed its timeout; give its ops a shorter timeout, or raise --tcp-resp-timeout or --tcp-connect-resp-timeout",
-	reasonKilled:   "the connection was killed with txco conns kill",
-	reasonPanic:    "the connection was closed by a panic in its handler; the operator has the details in the log",
+	reasonReset:     "the connection was reset, so replies may not have reached the client; a client should read them, or half-close, before it closes",
+	reasonStalled:   "the connection was closed because the client did not read its replies within --tcp-resp-timeout; if it never reads, set @tcp.res.write to an empty string",
+	reasonRerouted:  "the connection was closed because its stack was deactivated or its hostname rebound; its last message was not run",
+	reasonTimeout:   "the connection was closed because a run passed its timeout; give its ops a shorter timeout, or raise --tcp-resp-timeout or --tcp-connect-resp-timeout",
+	reasonHandshake: "the connection was closed because the client did not complete its handshake after STARTTLS; check that it trusts the certificate",
+	reasonKilled:    "the connection was killed with txco conns kill",
+	reasonPanic:     "the connection was closed by a panic in its handler; the operator has the details in the log",
 }
 
 // reportEnd tells the tenant of an abnormal end, or the operator if there is no tenant.
@@ -69,4 +70,11 @@ func (c *conn) reportUnread(n int) bool {
 		session.Report(errlog.Dropped, "input was never read, because the connection was closed first; the client must send it again", fmt.Sprintf("%d bytes", n))
 	}
 	return true
+}
+
+// reportEarly tells the tenant of n bytes that came between a request for TLS and its answer.
+func (c *conn) reportEarly(n int64) {
+	if n > 0 {
+		c.session().Report(errlog.Dropped, "input was discarded, because it came before the answer to STARTTLS; the client must wait for that", fmt.Sprintf("%d bytes", n))
+	}
 }

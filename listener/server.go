@@ -68,6 +68,8 @@ type Options struct {
 	IdleTimeout        time.Duration // the wait for a client's next message
 	HandshakeTimeout   time.Duration // the TLS handshake, or the edge's header
 	DrainTimeout       time.Duration // shutdown's wait before it cancels; 0 is no wait
+	// MaxStackIdleTimeout is how far a stack may raise IdleTimeout. Zero is not at all.
+	MaxStackIdleTimeout time.Duration
 
 	MaxConns      int   // open connections, over all listeners
 	MaxConnsPerIP int   // of those, from one address or IPv6 /64; behind an edge, the one that it reports
@@ -80,7 +82,7 @@ type Info struct {
 	Name    string `json:"name"`
 	Addr    string `json:"addr"` // as bound
 	Handler string `json:"handler"`
-	TLS     bool   `json:"tls"`
+	TLS     bool   `json:"tls"` // from the first byte
 	Proxy   bool   `json:"proxy"`
 	Conns   int    `json:"conns"` // open now
 }
@@ -206,7 +208,7 @@ func (s *Server) Listeners() []Info {
 			Name:    l.spec.Name,
 			Addr:    l.socket.Addr().String(),
 			Handler: l.spec.Handler,
-			TLS:     l.spec.TLS,
+			TLS:     l.spec.TLS && !l.spec.StartTLS,
 			Proxy:   len(l.spec.Proxy) > 0,
 			Conns:   int(l.open.Load()),
 		}

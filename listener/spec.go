@@ -37,6 +37,8 @@ type Spec struct {
 
 	// TLS ends TLS here. SelfSigned does so with the development certificate.
 	TLS, SelfSigned bool
+	// StartTLS leaves a connection plain until its rules ask for TLS.
+	StartTLS bool
 	// ALPN lists the protocols that TLS negotiates, the most preferred first.
 	ALPN []string
 	// ClientCA, if not empty, is a PEM file of authorities. A client must show a
@@ -130,12 +132,13 @@ func checkAddr(addr string) error {
 
 func (s *Spec) setOption(key, value string, hasValue bool) error {
 	switch key {
-	case "tls", "self-signed", "passthrough":
+	case "tls", "self-signed", "passthrough", "starttls":
 		if hasValue {
 			return fmt.Errorf("the option %s takes no value: write ;%[1]s or leave it out", key)
 		}
-		s.Passthrough = s.Passthrough || key == "passthrough"
-		s.TLS, s.SelfSigned = s.TLS || key != "passthrough", s.SelfSigned || key == "self-signed"
+		s.Passthrough, s.StartTLS = s.Passthrough || key == "passthrough", s.StartTLS || key == "starttls"
+		s.SelfSigned = s.SelfSigned || key == "self-signed"
+		s.TLS = s.TLS || s.SelfSigned || key == "tls"
 	case "alpn":
 		s.ALPN = strings.Split(value, "|")
 	case "client-ca":
@@ -163,7 +166,7 @@ func (s *Spec) setOption(key, value string, hasValue bool) error {
 	case "":
 		return errors.New(`an option is empty: remove the stray ";" or the space after it`)
 	default:
-		return fmt.Errorf("unknown option %q: the options are tls, self-signed, alpn=, client-ca=, passthrough, proxy=, handler= and idle=", key)
+		return fmt.Errorf("unknown option %q: the options are tls, self-signed, starttls, alpn=, client-ca=, passthrough, proxy=, handler= and idle=", key)
 	}
 	return nil
 }
@@ -203,6 +206,9 @@ func (s Spec) Validate() error {
 func (s Spec) check() error {
 	if s.TLS && len(s.Proxy) > 0 {
 		return errors.New(";proxy= does not combine with ;tls or ;self-signed: end TLS either here or at the edge")
+	}
+	if s.StartTLS && (!s.TLS || s.Handler != defaultHandler) {
+		return errors.New(";starttls needs a certificate and the line handler: add ;tls or ;self-signed, and no ;handler=")
 	}
 	if s.Passthrough && s.TLS {
 		return errors.New(";passthrough does not combine with ;tls or ;self-signed: end TLS either here or at the backend")

@@ -20,7 +20,7 @@ var longAgo = time.Unix(1, 0)
 // stream is the net.Conn that a handler is given. It meters the bytes, and lets
 // the head overrule the handler's deadlines.
 type stream struct {
-	socket *net.TCPConn
+	socket transport
 	meter  meter
 
 	session atomic.Pointer[route.Session] // nil until routed

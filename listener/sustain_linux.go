@@ -1,14 +1,12 @@
 package listener
 
 import (
-	"net"
-
 	"golang.org/x/sys/unix"
 )
 
 // delivered returns how many bytes have crossed the network on a socket, both
 // ways together, or 0 if it is closed.
-func delivered(socket *net.TCPConn) (n int64) {
+func delivered(socket transport) (n int64) {
 	if raw, err := socket.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) {
 			if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
@@ -20,7 +18,7 @@ func delivered(socket *net.TCPConn) (n int64) {
 }
 
 // waiting returns how many bytes a socket has received that have not been read.
-func waiting(socket *net.TCPConn) (n int) {
+func waiting(socket transport) (n int) {
 	if raw, err := socket.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { n, _ = unix.IoctlGetInt(int(fd), unix.SIOCINQ) })
 	}

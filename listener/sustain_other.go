@@ -2,8 +2,6 @@
 
 package listener
 
-import "net"
+func delivered(transport) int64 { return 0 }
 
-func delivered(*net.TCPConn) int64 { return 0 }
-
-func waiting(*net.TCPConn) int { return 0 }
+func waiting(transport) int { return 0 }

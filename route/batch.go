@@ -38,11 +38,12 @@ type batch struct {
 	share
 
 	// What the Session had when it was last asked.
-	table   *table
-	tenant  *tenant
-	counted bool
-	pace    *rate.Limiter // or nil
-	state   *value.Value
+	table    *table
+	tenant   *tenant
+	counted  bool
+	pace     *rate.Limiter // or nil
+	state    *value.Value
+	settings *processor.Settings
 
 	// The spell in hand.
 	open    bool
@@ -67,6 +68,8 @@ func (s *Session) batch(ctx context.Context, options BatchOptions) *batch {
 	b.share = share{gate: s.shares.turns, hold: s.hold}
 	b.m.Context, b.m.Abort, b.m.Timeout, b.m.Host = ctx, s.abort, options.Timeout, b
 	b.m.Env.Conn, b.m.Env.Source = &s.facts, "tcp"
+	b.settings = s.Settings()
+	b.m.Env.Framing = b.settings.Framing
 	return b
 }
 
@@ -88,8 +91,21 @@ func (b *batch) Run(message []byte) (verdict processor.Verdict, err error) {
 	if !b.open {
 		verdict.Took, b.elapsed = b.elapsed, 0
 	}
-	verdict.Close = b.m.Env.Decided() && err == nil && b.m.Action() == engine.Close
+	if err == nil && b.m.Env.Decided() {
+		b.decide(&verdict)
+	}
+	if err == nil && b.settings.Raw {
+		err = unanswerable(b.m)
+	}
 	return verdict, err
+}
+
+func (b *batch) decide(verdict *processor.Verdict) {
+	action := b.m.Action()
+	verdict.Close, verdict.StartTLS = action == engine.Close, action == engine.StartTLS
+	if settings := b.session.Settings(); settings != b.settings {
+		verdict.Settings, b.settings, b.m.Env.Framing = settings, settings, settings.Framing
+	}
 }
 
 func (b *batch) AppendReply(dst []byte) (_ []byte, ok bool) {
@@ -97,7 +113,7 @@ func (b *batch) AppendReply(dst []byte) (_ []byte, ok bool) {
 		dst = slices.Grow(dst, b.m.ReplyBytes)
 	}
 	dst, chosen, err := b.m.AppendWritten(dst)
-	if chosen {
+	if chosen || b.settings.Raw {
 		return dst, err == nil
 	}
 	return append(b.m.Env.AppendReply(dst), '\n'), true

@@ -25,6 +25,8 @@ type Conn struct {
 	Client, Local netip.AddrPort
 	TLS           TLS
 	Meter         Meter // may be nil
+	// MayStartTLS says that the head acts on the verdict "starttls".
+	MayStartTLS bool
 	// Abort, if not nil, ends the connection's runs when it is done, with its cause.
 	// Later events that have no Body are still run.
 	Abort context.Context
@@ -49,8 +51,12 @@ type Meter interface {
 func (c *Conn) describe(facts *envelope.Conn) {
 	facts.ID, facts.Listener, facts.Inlet = c.ID, c.Listener, c.Inlet
 	facts.Client, facts.Local = c.Client, c.Local
-	facts.TLS, facts.SNI, facts.ALPN, facts.Version = c.TLS.Enabled, c.TLS.SNI, c.TLS.ALPN, c.TLS.Version
-	facts.Host, facts.Certificate = canonicalHost(c.TLS.SNI), c.TLS.Client
+	facts.Host = canonicalHost(c.TLS.SNI)
+	c.TLS.describe(facts)
+}
+
+func (t *TLS) describe(facts *envelope.Conn) {
+	facts.TLS, facts.SNI, facts.ALPN, facts.Version, facts.Certificate = t.Enabled, t.SNI, t.ALPN, t.Version, t.Client
 }
 
 // choice is a route, and what it rests on besides its stack being active.
@@ -111,6 +117,9 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 	res, err := b.runAlone(nil, verdict.Fuel)
 	if b.m.Status == engine.Exhausted {
 		res.Payload, err = processor.Payload{}, ErrExhausted
+	}
+	if err == nil && s.Settings().Raw {
+		err = unanswerable(b.m)
 	}
 	return s, res, err
 }

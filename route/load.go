@@ -90,6 +90,7 @@ func (r *Router) amend(change func(*table)) {
 // compileStored holds a stack to no weight, since it has been accepted once. It returns nil
 // for one that does not compile, which must not keep the others from being served.
 func (r *Router) compileStored(d *store.Deployment, options txcl.Options) *txcl.Stack {
+	options.Stored = true
 	stack, diagnostics := sourceOf(d.Name, d.Files).compile(options)
 	if stack == nil && r.loaders.ctx.Err() == nil {
 		r.logger.Error("a stored stack does not compile and is not served",

@@ -22,6 +22,9 @@ func (s *Session) Report(kind errlog.Kind, cause, detail string) {
 		cause, detail = conceal(cause), conceal(detail)
 	}
 	s.router.report(&s.facts, errlog.Report{Kind: kind, Cause: cause, Detail: detail})
+	if kind == errlog.Framing && s.router.watchers.any() {
+		s.traceNote(cause + " (" + detail + ")")
+	}
 }
 
 func (r *Router) report(conn *envelope.Conn, report errlog.Report) {

@@ -39,20 +39,22 @@ type Event struct {
 // Session is a connection pinned to its route. It is safe for concurrent use.
 type Session struct {
 	// Fixed.
-	router   *Router
-	facts    envelope.Conn
-	route    choice
-	meter    Meter
-	abort    context.Context // may be nil
-	account  usage.Account
-	counters *usage.Counters
-	shares   *shares
-	hold     *held.Hold
+	router      *Router
+	facts       envelope.Conn
+	route       choice
+	meter       Meter
+	abort       context.Context // may be nil
+	account     usage.Account
+	counters    *usage.Counters
+	shares      *shares
+	hold        *held.Hold
+	mayStartTLS bool
 
-	seq     atomic.Uint64               // of the latest run
-	state   atomic.Pointer[value.Value] // replaced under mu; nil until there is any
-	spoken  atomic.Bool                 // whether the client has sent a line
-	redacts atomic.Bool                 // whether any rule that it may have met redacts anything
+	settings atomic.Pointer[processor.Settings]
+	seq      atomic.Uint64               // of the latest run
+	state    atomic.Pointer[value.Value] // replaced under mu; nil until there is any
+	spoken   atomic.Bool                 // whether the client has sent a line
+	redacts  atomic.Bool                 // whether any rule that it may have met redacts anything
 
 	mu         sync.Mutex
 	serial     int64       // of the table that stack and tenant come from
@@ -65,7 +67,8 @@ type Session struct {
 }
 
 func (r *Router) newSession(t *table, c *Conn, route choice) *Session {
-	s := &Session{router: r, route: route, meter: c.Meter, abort: c.Abort}
+	s := &Session{router: r, route: route, meter: c.Meter, abort: c.Abort, mayStartTLS: c.MayStartTLS}
+	s.settings.Store(defaultSettings)
 	c.describe(&s.facts)
 	s.facts.Tenant, s.facts.Stack, s.facts.Ingress = route.Tenant, route.Stack, c.Listener
 	if route.byHost {
@@ -90,8 +93,10 @@ func (s *Session) Hold() *held.Hold { return s.hold }
 // Host returns the canonical hostname that the client asked for, or "".
 func (s *Session) Host() string { return s.facts.Host }
 
-// TLS returns what Connect was told.
+// TLS returns what Connect, or Secured, was told.
 func (s *Session) TLS() TLS {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	return TLS{s.facts.TLS, s.facts.SNI, s.facts.ALPN, s.facts.Version, s.facts.Certificate}
 }
 
@@ -155,6 +160,9 @@ func (s *Session) Run(ctx context.Context, e Event) (processor.Result, error) {
 	b := s.batch(ctx, BatchOptions{Timeout: e.Timeout, OnWait: e.OnWait})
 	defer b.End()
 	b.m.Env.Source, b.m.Env.Handler, b.unrated = e.Source, facts, e.Billing
+	if e.Source != "tcp" {
+		b.m.Env.Framing = nil
+	}
 	if len(e.Body) == 0 && s.abort != nil && s.abort.Err() != nil {
 		b.m.Abort = nil // a connection's last events tell of its end, and bill it
 	}

@@ -15,16 +15,13 @@ import (
 
 var (
 	errStateNotObject = errors.New("@tcp.res.state was refused, and the reply with it: it must be an object; write to a key under it, such as @tcp.res.state.user")
-	errUnknownAction  = errors.New(`@tcp.res.action was ignored, because it is not "close"`)
+	errUnknownAction  = errors.New(`@tcp.res.action was ignored, because it is neither "close" nor "starttls"`)
 )
 
-// conclude keeps the state that a run has written, and reports what went wrong in it.
+// conclude keeps the state and settings that a run has written, and reports what went wrong in it.
 func (s *Session) conclude(m *engine.Machine) {
-	if changes := m.Env.Slot(envelope.State); !changes.IsNull() && m.Err == nil {
-		if err := s.remember(changes); err != nil {
-			m.Note(engine.Problem{Kind: kindOfRefusal(err), Err: err})
-			m.Withdraw(err)
-		}
+	if m.Env.Decided() && m.Err == nil {
+		s.keep(m)
 	}
 	if m.Env.Slot(envelope.Action).Exists() && m.Action() == engine.Unknown {
 		m.Note(engine.Problem{Kind: errlog.Verdict, Err: errUnknownAction})
@@ -35,6 +32,20 @@ func (s *Session) conclude(m *engine.Machine) {
 	if m.Problems != nil || m.Env.NotJSON() != nil {
 		s.router.reportRun(m)
 	}
+}
+
+// keep takes both the state and the settings, or neither.
+func (s *Session) keep(m *engine.Machine) {
+	settings, err := s.nextSettings(m)
+	if changes := m.Env.Slot(envelope.State); err == nil && !changes.IsNull() {
+		err = s.remember(changes)
+	}
+	if err != nil {
+		m.Note(engine.Problem{Kind: kindOfRefusal(err), Err: err})
+		m.Withdraw(err, cmp.Or(settings, s.Settings()).Raw)
+		return
+	}
+	s.settings.Store(settings)
 }
 
 func kindOfRefusal(err error) errlog.Kind {

@@ -31,6 +31,10 @@ type Trace struct {
 	// LineHex has its bytes in hex too, if they are not text.
 	LineHex    string `json:"line_hex,omitempty"`
 	LineHidden bool   `json:"line_hidden,omitempty"`
+	// Framing is what cut the message, as a rule would write it, unless that was "line".
+	Framing string `json:"framing,omitempty"`
+	// Note, with the Status "note", tells of bytes that are waiting or were skipped. Nothing ran.
+	Note string `json:"note,omitempty"`
 
 	Scopes []TraceScope `json:"scopes"`
 	// Truncated reports that the run tested more rules than a Trace holds.
@@ -121,9 +125,17 @@ func (r *Router) Watch(options WatchOptions) (traces <-chan Trace, stop func()) 
 
 func (ws *watchers) any() bool { return ws.list.Load() != nil }
 
-// attach returns the watchers that want a run and have room for it, and gives the
-// Machine a trace if there are any.
-func (ws *watchers) attach(t Target, m *engine.Machine) (found []*watcher) {
+// attach returns the watchers of a run, and gives the Machine a trace if there are any.
+func (ws *watchers) attach(t Target, m *engine.Machine) []*watcher {
+	found := ws.of(t)
+	if found != nil {
+		m.Trace = new(trace.Run)
+	}
+	return found
+}
+
+// of returns the watchers that want a stack's traces and have room for one.
+func (ws *watchers) of(t Target) (found []*watcher) {
 	list := ws.list.Load()
 	if list == nil {
 		return nil
@@ -135,7 +147,7 @@ func (ws *watchers) attach(t Target, m *engine.Machine) (found []*watcher) {
 		case len(w.traces) == cap(w.traces):
 			w.missed.Add(1)
 		default:
-			found, m.Trace = append(found, w), new(trace.Run)
+			found = append(found, w)
 		}
 	}
 	return found
@@ -156,6 +168,21 @@ func publish(watching []*watcher, target Target, m *engine.Machine, took time.Du
 	if m.Err != nil {
 		t.Error, _, _ = strings.Cut(m.Err.Error(), "\n")
 	}
+	if event.Framing != nil && !event.Connect {
+		t.Framing = event.Framing.String()
+	}
+	deliver(watching, t)
+}
+
+// traceNote shows the connection's watchers something that raised no run.
+func (s *Session) traceNote(note string) {
+	deliver(s.router.watchers.of(s.route.Target), Trace{
+		Time: time.Now().UTC(), Conn: s.facts.ID, Client: s.facts.Client.String(), Target: s.route.Target,
+		Source: "tcp", Note: note, Status: "note", Scopes: []TraceScope{},
+	})
+}
+
+func deliver(watching []*watcher, t Trace) {
 	for _, w := range watching {
 		t.Missed = w.missed.Swap(0)
 		select {

@@ -25,7 +25,7 @@ func (d *deadline) renew() (_ time.Time, due bool) {
 		return time.Time{}, false
 	}
 	d.good = now + min(d.timeout/100, maxSlack)
-	return epoch.Add(d.good).Add(d.timeout), true
+	return d.current(), true
 }
 
 // timePerByte is what each byte of an unfinished message adds to the idle timeout. A
@@ -42,5 +42,18 @@ func (d *deadline) extend(n int) (_ time.Time, due bool) {
 		return time.Time{}, false
 	}
 	d.good = earned
-	return epoch.Add(d.good).Add(d.timeout), true
+	return d.current(), true
+}
+
+// current returns the deadline that was last due.
+func (d *deadline) current() time.Time {
+	if d.timeout <= 0 {
+		return time.Time{}
+	}
+	return epoch.Add(d.good).Add(d.timeout)
+}
+
+// outlasts reports whether the current deadline is more than wait away.
+func (d *deadline) outlasts(wait time.Duration) bool {
+	return d.timeout <= 0 || time.Until(d.current()) > wait
 }

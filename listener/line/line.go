@@ -1,15 +1,16 @@
-// Package line is the default protocol: each newline-terminated line is one
-// event, and gets one reply. Importing it registers the handler "line".
+// Package line is the default protocol: each message, which is a line unless the stack
+// chooses another framing, is one event and gets one reply. Importing it registers the handler "line".
 package line
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/framing"
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/processor"
 )
@@ -18,25 +19,32 @@ func init() {
 	tcp.RegisterHandler("line", func(pu *processor.Unit) tcp.Handler { return &handler{pu} })
 }
 
-// errHangUp is the stack's verdict that the connection should close.
-var errHangUp = errors.New("the stack hung up")
+// The verdicts that end a batch.
+var (
+	errHangUp   = errors.New("the stack hung up")
+	errStartTLS = errors.New("the stack asked for TLS")
+)
 
 type handler struct{ unit *processor.Unit }
 
 // session is one connection's state. It lives on the heap, and the work is kept
 // out of ServeConn's frame, because an idle connection pays for its stack.
 type session struct {
-	unit    *processor.Unit
-	rc      tcp.RoutedConn
-	lines   splitter
-	replies replies
-	idle    deadline
-	onWait  func() // replies.flush, bound once
-	kept    int    // what rc.Memory has for an unfinished line
-	dropped int64  // lines over the limit
-	begun   bool   // whether the client has sent anything
-	refused bool   // whether its unfinished line has been refused memory
-	foreign bool   // whether it has been reported to speak something else
+	unit      *processor.Unit
+	rc        tcp.RoutedConn
+	cutter    framing.Cutter
+	replies   replies
+	idle      deadline
+	onWait    func() // replies.flush, bound once
+	kept      int    // what rc.Memory has for an unfinished message
+	dropped   int64  // messages over the limit
+	skipped   int64  // bytes outside any message
+	alarm     alarm
+	raw       bool // whether only the rules may write
+	flushing  bool // whether what is waiting is to be run as it stands
+	doubtful  bool // whether the framing has yet to cut a message, or be reported
+	begun     bool // whether the client has sent anything
+	explained bool // whether the tenant has been told why what is waiting will never run
 }
 
 func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
@@ -45,6 +53,8 @@ func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 		data, err := s.rc.Receive()
 		if err == nil {
 			err = s.consume(ctx, data)
+		} else {
+			err = s.interrupted(ctx, err)
 		}
 		if err != nil {
 			return s.end(err)
@@ -65,7 +75,7 @@ func (s *session) runRest(ctx context.Context) error {
 	wait, room := restWait, restBytes
 	for wait > 0 && room > 0 {
 		start := time.Now()
-		_ = s.rc.Conn.SetReadDeadline(start.Add(restWait)) // on a closed socket, the read will say so
+		s.setReadDeadline(start.Add(restWait))
 		data, err := s.rc.Receive()
 		if err != nil {
 			break
@@ -82,7 +92,7 @@ func (s *session) runRest(ctx context.Context) error {
 
 func (h *handler) newSession(rc *tcp.RoutedConn) *session {
 	s := &session{unit: h.unit, rc: *rc}
-	s.lines.limit = h.unit.Limits.MaxLineBytes
+	s.cutter.Limit, s.doubtful = h.unit.Limits.MaxLineBytes, true
 	s.replies.memory = rc.Memory
 	s.replies.conn, s.replies.deadline.timeout = rc.Conn, h.unit.Limits.RespTimeout
 	s.idle.timeout = h.unit.Limits.IdleTimeout
@@ -90,116 +100,180 @@ func (h *handler) newSession(rc *tcp.RoutedConn) *session {
 	if rc.Batch == nil {
 		s.rc.Batch = batchOver(rc.Emit)
 	}
-	s.awaitLine()
+	if rc.Settings != nil {
+		s.adopt(rc.Settings)
+	}
+	s.awaitMessage()
 	return s
 }
 
-// awaitLine starts the idle timeout.
-func (s *session) awaitLine() {
-	if t, due := s.idle.renew(); due {
-		_ = s.rc.Conn.SetReadDeadline(t) // on a closed socket, the read will say so
+// adopt applies the stack's settings from the next message on.
+func (s *session) adopt(settings *processor.Settings) {
+	s.doubtful = s.doubtful || settings.Framing != s.cutter.Framing
+	s.cutter.Framing, s.raw = settings.Framing, settings.Raw
+	limits := &s.unit.Limits
+	idle := cmp.Or(settings.Idle, limits.IdleTimeout)
+	if most := max(limits.IdleTimeout, limits.MaxStackIdleTimeout); limits.IdleTimeout > 0 && idle > most {
+		s.report(errlog.Verdict, "@tcp.res.idle was lowered to the node's limit; ask for less, or raise --tcp-max-stack-idle-timeout", "the limit is "+most.String())
+		idle = most
+	}
+	if idle != s.idle.timeout {
+		s.idle = deadline{timeout: idle}
 	}
 }
 
-// awaitRest extends the idle timeout for n more bytes of a line.
-func (s *session) awaitRest(n int) {
-	if t, due := s.idle.extend(n); due {
-		_ = s.rc.Conn.SetReadDeadline(t) // on a closed socket, the read will say so
-	}
-}
-
-// consume answers every line that data completes, and sends the replies.
+// consume answers every message that data completes, and sends the replies.
 func (s *session) consume(ctx context.Context, data []byte) error {
 	if !s.begun {
 		s.begun = true
 		s.inspect(data)
 	}
-	if bytes.IndexByte(data, '\n') < 0 {
-		s.lines.hold(data)
-		s.awaitRest(len(data))
-		return s.keep(ctx)
-	}
-	for len(data) > 0 {
-		var err error
-		data, err = s.runBatch(ctx, data)
+	s.cutter.Feed(data)
+	progressed := false
+	for more := true; more; {
+		ran, err := s.runBatch(ctx)
+		if errors.Is(err, errStartTLS) {
+			err = s.startTLS()
+		}
 		if err != nil {
-			s.abandon(data)
+			s.abandon()
 			return err
 		}
-		if len(data) == 0 || s.replies.due() {
-			s.replies.flush()
-		}
+		progressed, more = progressed || ran != ranNothing, ran == ranSome
+		s.replies.flush()
 	}
-	s.awaitLine()
-	return s.keep(ctx)
+	if progressed {
+		s.awaitMessage()
+	} else {
+		s.awaitRest(len(data))
+	}
+	err := s.keep(ctx)
+	s.setAlarm()
+	return err
 }
 
 var errNoRoom = &tcp.DeniedError{Status: 503, Reason: "out of memory"}
 
-// keep has the node count the unfinished line. While it waits for room, nothing is read.
+// keep has the node count the unfinished message. While it waits for room, nothing is read.
 func (s *session) keep(ctx context.Context) error {
-	more := len(s.lines.held) - s.kept
+	_, waiting := s.cutter.Waiting()
+	more := len(waiting) - s.kept
 	switch {
 	case more <= 0:
 		s.rc.Memory.Shrink(-more)
 	case !s.rc.Memory.TryGrow(more):
 		s.report(errlog.Memory, "a long message had to wait, or was refused: "+held.ErrNoRoom.Error(), "")
 		if s.rc.Memory.Grow(ctx, more) != nil {
-			s.replies.addLine(errNoRoom.Error())
-			s.lines.held, s.refused = nil, true
+			s.explain(errNoRoom.Error())
+			s.explained = true
 			return errNoRoom
 		}
-		s.awaitLine()
+		s.awaitMessage()
 	}
 	s.kept += more
 	return nil
 }
 
-// runBatch answers lines until the replies are due, and returns the rest of data.
-// The runs are billed before any wait for the client.
-func (s *session) runBatch(ctx context.Context, data []byte) (rest []byte, err error) {
+// explain queues a line of txco's own, for a client that can read one.
+func (s *session) explain(line string) {
+	if !s.raw {
+		s.replies.addLine(line)
+	}
+}
+
+// extent is how far a batch got through the input at hand.
+type extent uint8
+
+const (
+	ranNothing extent = iota // it completes no message
+	ranSome
+	ranAll
+)
+
+// runBatch answers messages until the replies are due. The runs are billed before any
+// wait for the client.
+func (s *session) runBatch(ctx context.Context) (extent, error) {
+	cut, err := s.nextMessage()
+	if cut.Kind == framing.Wait || err != nil {
+		return ranNothing, err
+	}
 	runs := s.rc.Batch(ctx, s.onWait)
 	defer runs.End()
 	defer s.replies.count() // before the run that made room for them gives that back
 	for {
-		line, rest, ended := s.lines.cut(data)
-		switch {
-		case !ended:
-			return nil, nil
-		case line == nil:
+		if cut.Kind == framing.Dropped {
 			s.drop()
-		default:
-			err = s.answer(runs, line)
+		} else if err := s.answer(runs, cut.Bytes); err != nil {
+			return ranSome, err
 		}
-		if err != nil || len(rest) == 0 || s.replies.due() {
-			return rest, err
+		if s.replies.due() {
+			return ranSome, nil
 		}
-		data = rest
+		cut, err = s.nextMessage()
+		if cut.Kind == framing.Wait || err != nil {
+			return ranAll, err
+		}
 	}
+}
+
+// nextMessage returns the next Cut, past any bytes that are skipped.
+func (s *session) nextMessage() (framing.Cut, error) {
+	if s.flushing {
+		s.flushing = false
+		return s.cutter.Flush(), nil
+	}
+	cut := s.cutter.Next()
+	for cut.Kind == framing.Skipped {
+		s.skip(cut.Bytes)
+		cut = s.cutter.Next()
+	}
+	if cut.Kind == framing.Invalid {
+		return cut, s.misframed()
+	}
+	return cut, nil
 }
 
 const notBase64 = "@tcp.res.write is not base64: wrap the value in &b64encode(...)"
 
-// answer runs one line and queues its reply.
-func (s *session) answer(runs processor.Batch, line []byte) error {
-	verdict, err := runs.Run(line)
+// answer runs one message and queues its reply.
+func (s *session) answer(runs processor.Batch, message []byte) error {
+	verdict, err := runs.Run(message)
 	if err != nil {
 		if denied, ok := errors.AsType[*tcp.DeniedError](err); ok {
-			s.replies.addLine(denied.Error())
+			s.explain(denied.Error())
 		}
 		return err
+	}
+	s.doubtful = false
+	if verdict.Settings != nil {
+		s.adopt(verdict.Settings)
 	}
 	queued, ok := runs.AppendReply(s.replies.queued())
 	s.replies.commit(queued)
 	if !ok {
-		s.replies.addLine(`{"error":{"message":"` + notBase64 + `"}}`)
+		s.explain(`{"error":{"message":"` + notBase64 + `"}}`)
 		s.report(errlog.Verdict, notBase64, "")
 	}
 	s.replies.held += verdict.Took
-	if verdict.Close {
+	switch {
+	case verdict.Close, !ok && s.raw:
 		return errHangUp
+	case verdict.StartTLS:
+		return errStartTLS
 	}
 	return nil
+}
+
+// startTLS sends the replies so far, and secures what follows them.
+func (s *session) startTLS() error {
+	discarded, _ := s.cutter.Waiting()
+	s.cutter.Discard()
+	err := s.rc.StartTLS(discarded, func() error {
+		s.replies.flush()
+		return s.replies.err
+	})
+	s.idle.good, s.replies.deadline.good = 0, 0
+	return err
 }
 
 // end sends what is still queued and returns ServeConn's error.

@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route/errlog"
 )
 
@@ -32,30 +33,69 @@ func (s *session) report(kind errlog.Kind, cause, detail string) {
 // inspect looks at a stream's first bytes for a client that speaks something else.
 func (s *session) inspect(data []byte) {
 	for _, stranger := range strangers {
-		if bytes.HasPrefix(data, []byte(stranger.opening)) {
+		if s.cutter.Framing == nil && bytes.HasPrefix(data, []byte(stranger.opening)) {
 			s.report(errlog.Protocol, stranger.cause, "")
-			s.foreign = true
+			s.explained, s.doubtful = true, false
 		}
 	}
 }
 
-// drop notes a line over the limit. Only a connection's first is logged, so that
-// a client cannot fill the log.
-func (s *session) drop() {
-	s.report(errlog.Dropped, "a line was dropped, because it is longer than --tcp-max-line-bytes; send shorter lines, or raise the limit", fmt.Sprintf("the limit is %d bytes", s.lines.limit))
-	s.dropped++
-	if s.dropped == 1 {
-		s.unit.Logger.Warn("dropped a line longer than --tcp-max-line-bytes",
-			zap.String("conn", s.rc.ID), zap.String("tenant", s.rc.Tenant), zap.Int("limit", s.lines.limit))
+// describe shows the first of count bytes, and the framing in force.
+func (s *session) describe(count int64, data []byte) string {
+	const shown = 48
+	more := ""
+	if count > shown {
+		more = "…"
+	}
+	return fmt.Sprintf(`%d bytes, x"% x"%s, with the framing %v`, count, data[:min(len(data), shown)], more, s.cutter.Framing)
+}
+
+func (s *session) describeWaiting() string { return s.describe(s.cutter.Waiting()) }
+
+// skip notes bytes that lie outside any message. Past a connection's first few, only
+// each further 4 KiB is reported, so that noise costs little.
+func (s *session) skip(data []byte) {
+	const first, every = 256, 4 << 10
+	before := s.skipped
+	s.skipped += int64(len(data))
+	if before < first || before/every != s.skipped/every {
+		s.report(errlog.Framing, "bytes were skipped, because no message starts with them; check the start of @tcp.res.frame", s.describe(int64(len(data)), data))
 	}
 }
 
-// abandon notes input that follows the line on which the connection ended.
-func (s *session) abandon(data []byte) {
-	if len(data) > 0 {
-		s.rc.Annotate(zap.Int("abandoned_bytes", len(data)))
-		s.report(errlog.Dropped, "lines were not run, because the connection was closed at an earlier one; the client must send them again", fmt.Sprintf("%d bytes", len(data)))
+// misframed reports a stream that cannot be cut, and returns the error that ends it.
+func (s *session) misframed() error {
+	err := s.cutter.Err()
+	s.report(errlog.Framing, "the connection was closed because "+err.Error()+"; check @tcp.res.frame", s.describeWaiting())
+	return fmt.Errorf("%w: %w", tcp.ErrFraming, err)
+}
+
+// drop notes a message over the limit. Only a connection's first is logged, so that
+// a client cannot fill the log.
+func (s *session) drop() {
+	s.dropped++
+	if s.cutter.Framing != nil {
+		s.report(errlog.Dropped, "a message was dropped, because it is longer than the framing's max or --tcp-max-line-bytes; send shorter ones, or raise the limit", fmt.Sprintf("the framing is %v", s.cutter.Framing))
+		return
 	}
+	s.report(errlog.Dropped, "a line was dropped, because it is longer than --tcp-max-line-bytes; send shorter lines, or raise the limit", fmt.Sprintf("the limit is %d bytes", s.cutter.Limit))
+	if s.dropped == 1 {
+		s.unit.Logger.Warn("dropped a line longer than --tcp-max-line-bytes",
+			zap.String("conn", s.rc.ID), zap.String("tenant", s.rc.Tenant), zap.Int("limit", s.cutter.Limit))
+	}
+}
+
+// abandon notes input that follows the message on which the connection ended.
+func (s *session) abandon() {
+	count, _ := s.cutter.Waiting()
+	if count == 0 {
+		return
+	}
+	s.rc.Annotate(zap.Int64("abandoned_bytes", count))
+	if s.cutter.Err() == nil {
+		s.report(errlog.Dropped, "lines were not run, because the connection was closed at an earlier one; the client must send them again", fmt.Sprintf("%d bytes", count))
+	}
+	s.cutter.Discard()
 }
 
 // noteLosses accounts for the input that raised no event.
@@ -63,17 +103,26 @@ func (s *session) noteLosses() {
 	if s.dropped > 0 {
 		s.rc.Annotate(zap.Int64("dropped_lines", s.dropped))
 	}
-	if s.lines.partial == 0 {
+	if s.skipped > 0 {
+		s.rc.Annotate(zap.Int64("skipped_bytes", s.skipped))
+	}
+	count, waiting := s.cutter.Waiting()
+	if count == 0 {
 		return
 	}
-	s.rc.Annotate(zap.Int64("partial_line_bytes", s.lines.partial))
-	if s.foreign || s.refused {
-		return
+	s.rc.Annotate(zap.Int64("partial_line_bytes", count))
+	if !s.explained {
+		s.report(errlog.Unfinished, s.whyUnfinished(waiting[len(waiting)-1]), s.describeWaiting())
+	}
+}
+
+func (s *session) whyUnfinished(last byte) string {
+	if s.cutter.Framing != nil {
+		return "a message was never run, because the connection ended in the middle of it; if the client sent it whole, check @tcp.res.frame"
 	}
 	ending := "with no newline"
-	if name := terminators[s.lines.last]; name != "" {
+	if name := terminators[last]; name != "" {
 		ending = "in " + name + " and not a newline"
 	}
-	cause := "a message was never run, because it ended " + ending + "; end each message with LF, the last one too"
-	s.report(errlog.Unfinished, cause, fmt.Sprintf("%d bytes", s.lines.partial))
+	return "a message was never run, because it ended " + ending + "; end each message with LF, the last one too, or set @tcp.res.frame"
 }

@@ -62,6 +62,15 @@ type RoutedConn struct {
 	// is as in Event. Return the Batch's errors from ServeConn.
 	Batch func(ctx context.Context, onWait func()) processor.Batch
 
+	// Settings are what the connect run chose, for the handler "line". Nil is the defaults.
+	Settings *processor.Settings
+
+	// StartTLS is nil unless the listener has ;starttls. It discards the input that has
+	// not been read, calls goAhead to tell the client, and makes the handshake. The tenant
+	// is told of that input, and of the bytes that the handler has discarded. Conn is
+	// left with no deadlines.
+	StartTLS func(discarded int64, goAhead func() error) error
+
 	// Memory is the connection's share of --max-held-bytes. Grow it by what a client makes
 	// the handler keep. What is left in it is given back at the close. Nil allows anything.
 	Memory *held.Hold
@@ -138,3 +147,7 @@ var ErrShutdown = errors.New("shutting down")
 
 // ErrUnreachable is wrapped in ServeConn's error to say that a relay reached nobody.
 var ErrUnreachable = errors.New("no destination could be reached")
+
+// ErrFraming is wrapped in ServeConn's error to say that the client's bytes could not
+// be cut into messages.
+var ErrFraming = errors.New("the input does not fit the framing")

@@ -31,6 +31,7 @@ const (
 	Verdict     Kind = "verdict"     // what the rules decided could not be done
 	JSON        Kind = "json"        // a message was nearly JSON
 	Protocol    Kind = "protocol"    // the client speaks something that the listener does not
+	Framing     Kind = "framing"     // bytes are waiting or were skipped, or cannot be cut into messages
 	Dropped     Kind = "dropped"     // input was received and never run
 	Unfinished  Kind = "unfinished"  // the connection ended in the middle of a message
 	Unreachable Kind = "unreachable" // a relay reached nobody
@@ -47,7 +48,7 @@ const (
 
 // Kinds returns every Kind.
 func Kinds() []Kind {
-	return []Kind{Rule, Op, Budget, Verdict, JSON, Protocol, Dropped, Unfinished, Unreachable, Refused, Closed, Memory, CPU, Compile, Queue, Disk, Slowed}
+	return []Kind{Rule, Op, Budget, Verdict, JSON, Protocol, Framing, Dropped, Unfinished, Unreachable, Refused, Closed, Memory, CPU, Compile, Queue, Disk, Slowed}
 }
 
 // Report is one occurrence of an error.

@@ -1,6 +1,10 @@
 package processor
 
-import "time"
+import (
+	"time"
+
+	"github.com/txco/txco/route/framing"
+)
 
 // Batch runs messages that a client sent together, one after another, as lines: what
 // is the same for them all is paid for once. It is for one goroutine, which should
@@ -20,7 +24,22 @@ type Batch interface {
 type Verdict struct {
 	// Close asks for the connection to be closed after the reply.
 	Close bool
+	// StartTLS asks for TLS to begin after the reply.
+	StartTLS bool
+	// Settings are the connection's from now on, or nil if the run has changed none.
+	Settings *Settings
 	// Took is how long the runs took since the last Verdict that said so. Quick runs
 	// are timed together, so it is mostly zero.
 	Took time.Duration
+}
+
+// Settings are what a stack has chosen for a connection. The zero value is lines that
+// are answered in JSON.
+type Settings struct {
+	// Framing cuts the messages. Nil is lines.
+	Framing *framing.Framing
+	// Raw forbids writing anything but what the rules send.
+	Raw bool
+	// Idle, if not zero, is the idle timeout that the stack asks for.
+	Idle time.Duration
 }

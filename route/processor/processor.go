@@ -38,6 +38,8 @@ type Destination struct {
 type Limits struct {
 	// IdleTimeout bounds the wait for a client's next message. Zero is no bound.
 	IdleTimeout time.Duration
+	// MaxStackIdleTimeout is how far a stack may raise IdleTimeout. Zero is not at all.
+	MaxStackIdleTimeout time.Duration
 	// RespTimeout bounds writing a reply. Zero is no bound.
 	RespTimeout time.Duration
 	// MaxLineBytes bounds one message, its terminator not counted.

@@ -57,7 +57,8 @@ type server struct {
 	sources  []route.Source // the rules of the last good reading
 	problems string         // what the last reading reported
 	plan     plan
-	applied  []string // the stacks that are active in the store
+	further  []netip.AddrPort // of the plan's further inlets
+	applied  []string         // the stacks that are active in the store
 
 	// Of the current node.
 	node       *daemon.Node
@@ -140,12 +141,17 @@ func (s *server) serve(ctx, abort context.Context) (err error) {
 
 func (s *server) start(ctx context.Context) (err error) {
 	o := s.Node
-	if o.Listen.Specs, err = s.plan.specs(s.Options); err != nil {
+	for i := len(s.further); i < len(s.plan.further); i++ {
+		addr := furtherAddr(s.Addr, i)
+		if addr == s.TLSAddr || addr == s.EchoAddr {
+			addr = netip.AddrPortFrom(addr.Addr(), 0)
+		}
+		s.further = append(s.further, addr)
+	}
+	if o.Listen.Specs, err = s.plan.specs(s.Options, s.further); err != nil {
 		return err
 	}
-	if s.plan.stack != "" {
-		o.Route.Listeners = map[string]route.Target{plainListener: target(s.plan.stack)}
-	}
+	o.Route.Listeners = s.plan.routes()
 	o.Route.AutoVerifyLocal = true
 	s.node, err = daemon.Start(ctx, o)
 	if bind, ok := errors.AsType[*net.OpError](err); ok && strings.HasPrefix(bind.Net, "tcp") {
@@ -158,6 +164,9 @@ func (s *server) start(ctx context.Context) (err error) {
 
 	// A port that the system chose is kept for the next node.
 	addrs := map[string]*netip.AddrPort{plainListener: &s.Addr, tlsListener: &s.TLSAddr, echoListener: &s.EchoAddr}
+	for i := range s.further {
+		addrs[furtherListener(i)] = &s.further[i]
+	}
 	for _, l := range s.node.Listeners() {
 		*addrs[l.Name] = netip.MustParseAddrPort(l.Addr)
 	}
@@ -188,7 +197,7 @@ func (s *server) follow(ctx context.Context) error {
 		if !s.read(s.watcher.Scan()) {
 			continue
 		}
-		if s.plan.next(s.stacks, s.Stack) != s.plan {
+		if !s.plan.next(s.stacks, s.Stack).equal(s.plan) {
 			return errNewPlan
 		}
 		if err := s.apply(context.WithoutCancel(ctx)); err != nil {
@@ -272,7 +281,7 @@ func (s *server) apply(ctx context.Context) error {
 	}
 	s.applied = live
 
-	if d := s.plan.directions(s.Options, s.stacks, hosts); d != s.directions {
+	if d := s.plan.directions(s.Options, s.further, s.stacks, hosts); d != s.directions {
 		s.directions = d
 		if s.Node.Dir != nil {
 			d += "\nIn another terminal, `txco trace` shows which rules fire, and why one fails."

@@ -11,6 +11,7 @@ import (
 
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/listener"
+	"github.com/txco/txco/route"
 )
 
 const (
@@ -41,8 +42,9 @@ func ParseAddr(s string) (netip.AddrPort, error) {
 
 // plan is what a node cannot change once it has started.
 type plan struct {
-	stack string // where the plain port leads; "" is nowhere
-	echo  bool   // whether there is an echo port
+	stack   string   // where the plain port leads; "" is nowhere
+	further []string // the other line inlets, each with a port of its own
+	echo    bool     // whether there is an echo port
 }
 
 // next returns the plan for stacks. It keeps what still works, since a new
@@ -56,7 +58,46 @@ func (p plan) next(stacks []string, chosen string) plan {
 		p.stack = lines[0]
 	}
 	p.echo = p.echo || withInlet(stacks, echoInlet) != nil
+	p.further = slices.Clone(p.further)
+	for _, stack := range lines {
+		if stack != p.stack && !slices.Contains(p.further, stack) {
+			p.further = append(p.further, stack)
+		}
+	}
 	return p
+}
+
+func (p plan) equal(other plan) bool {
+	return p.stack == other.stack && p.echo == other.echo && slices.Equal(p.further, other.further)
+}
+
+// furtherListener names the listener of a plan's i'th further inlet.
+func furtherListener(i int) string { return fmt.Sprint("inlet", i+1) }
+
+// routes returns where each plain listener leads.
+func (p plan) routes() map[string]route.Target {
+	routes := map[string]route.Target{}
+	if p.stack != "" {
+		routes[plainListener] = target(p.stack)
+	}
+	for i, stack := range p.further {
+		routes[furtherListener(i)] = target(stack)
+	}
+	return routes
+}
+
+// furtherAddr returns the i'th port after the plain one, or port 0 if that is not free.
+func furtherAddr(plain netip.AddrPort, i int) netip.AddrPort {
+	if plain.Port() == 0 {
+		return plain
+	}
+	addr := netip.AddrPortFrom(plain.Addr(), plain.Port()+uint16(i)+1)
+	probe, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(addr))
+	if err != nil {
+		return netip.AddrPortFrom(plain.Addr(), 0)
+	}
+	defer probe.Close()
+	return addr
 }
 
 func withInlet(stacks []string, inlet string) (found []string) {
@@ -78,13 +119,16 @@ func choose(stacks []string, name string) (string, error) {
 	return "", fmt.Errorf("--stack: there is no stack %q; the workspace has %s", name, plain.Line(strings.Join(stacks, ", ")))
 }
 
-func (p plan) specs(o Options) ([]listener.Spec, error) {
+func (p plan) specs(o Options, further []netip.AddrPort) ([]listener.Spec, error) {
 	entries := []string{
-		fmt.Sprintf("%s=%s", plainListener, o.Addr),
+		fmt.Sprintf("%s=%s;self-signed;starttls", plainListener, o.Addr),
 		fmt.Sprintf("%s=%s;self-signed", tlsListener, o.TLSAddr),
 	}
 	if p.echo {
 		entries = append(entries, fmt.Sprintf("%s=%s;self-signed;handler=echo", echoListener, o.EchoAddr))
+	}
+	for i, addr := range further {
+		entries = append(entries, fmt.Sprintf("%s=%s;self-signed;starttls", furtherListener(i), addr))
 	}
 	return listener.ParseSpecs(entries)
 }
@@ -101,7 +145,7 @@ func hostname(stack string) string {
 
 // directions lists the commands that reach each inlet. hosts holds the stack
 // that each hostname is bound to.
-func (p plan) directions(o Options, stacks []string, hosts map[string]string) string {
+func (p plan) directions(o Options, further []netip.AddrPort, stacks []string, hosts map[string]string) string {
 	var b strings.Builder
 	w := tabwriter.NewWriter(&b, 0, 0, 3, ' ', 0)
 	fmt.Fprint(w, "\nConnect with:\n\n")
@@ -109,6 +153,11 @@ func (p plan) directions(o Options, stacks []string, hosts map[string]string) st
 		fmt.Fprintf(w, "  nc %s %d\t# %s\n", o.Addr.Addr(), o.Addr.Port(), plain.Line(p.stack))
 	} else {
 		fmt.Fprintf(w, "  # %s leads nowhere: it needs a single _tcp inlet, or --stack\n", o.Addr)
+	}
+	for i, stack := range p.further {
+		if slices.Contains(stacks, stack) {
+			fmt.Fprintf(w, "  nc %s %d\t# %s\n", further[i].Addr(), further[i].Port(), plain.Line(stack))
+		}
 	}
 	for _, door := range []struct {
 		inlet string

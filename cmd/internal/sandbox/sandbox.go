@@ -1,4 +1,4 @@
-// Package sandbox runs rules through the real router and handlers, with a
+// Package sandbox runs rules through the real head, router and handlers, with a
 // throwaway store and no sockets. Its connections know when a handler has
 // answered all that it was sent, which no client of a socket can.
 package sandbox
@@ -6,17 +6,22 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"net"
 	"net/netip"
 	"path"
 	"strings"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/cmd/internal/daemon"
+	"github.com/txco/txco/cmd/internal/errview"
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/processor"
 )
 
 const (
@@ -33,8 +38,10 @@ type Options struct {
 	Stack   string
 	// Open fills in the store, handlers, routes and secret key.
 	Route route.Options
-	// Of Listen, only the limits count. MaxLineBytes has no default, and there is no idle timeout.
+	// Of Listen, only the limits of one connection count. The only idle timeout is the stack's.
 	Listen listener.Options
+	// RealTime lets timeouts pass by the clock. Otherwise they pass only by Conn.Wait.
+	RealTime bool
 	// Trace is told of every run, before its reply is written.
 	Trace func(route.Trace)
 }
@@ -46,14 +53,19 @@ type Sandbox struct {
 	options Options
 	handler string
 	source  string // the @src of the handler's events
-	conns   []*Conn
+	head    *listener.Server
+	opened  int // connections so far
+	serving sync.WaitGroup
+	unbind  func() bool // from the context that Open was given
+	losses  errview.Tail
 
 	traces  <-chan route.Trace
 	traceMu sync.Mutex // a handler may emit from several goroutines
 }
 
-// Open deploys the sources. The caller must Close the Sandbox.
+// Open deploys the sources. The end of ctx cuts the connections. The caller must Close the Sandbox.
 func Open(ctx context.Context, o Options) (*Sandbox, error) {
+	o.Route.Errors = new(errlog.Log)
 	o.Route.DataDir, o.Route.Handlers, o.Route.SecretKey = "", daemon.Handlers(), daemon.NewSecretKey()
 	if o.Route.Logger == nil {
 		o.Route.Logger = zap.NewNop()
@@ -72,6 +84,17 @@ func Open(ctx context.Context, o Options) (*Sandbox, error) {
 	if name, ok := strings.CutPrefix(path.Base(o.Stack), "_"); ok && name != lineHandler && tcp.Handlers()[name] != nil {
 		s.handler, s.source = name, name
 	}
+	s.losses.Log = o.Route.Errors
+	s.head, err = listener.Listen(listener.Options{
+		Router: router, Logger: o.Route.Logger, Observer: tracer{s},
+		Dial:               func(context.Context, processor.Destination) (net.Conn, error) { return nil, errNoSockets },
+		ConnectRespTimeout: o.Listen.ConnectRespTimeout, RespTimeout: o.Listen.RespTimeout,
+		ConnFuel: o.Listen.ConnFuel, MaxLineBytes: o.Listen.MaxLineBytes,
+	})
+	if err != nil {
+		return nil, errors.Join(err, router.Close())
+	}
+	s.unbind = context.AfterFunc(ctx, func() { _ = s.head.Close() })
 	s.traces, _ = router.Watch(route.WatchOptions{}) // for as long as the router lasts
 	return s, nil
 }
@@ -79,17 +102,34 @@ func Open(ctx context.Context, o Options) (*Sandbox, error) {
 // Stack returns the stack that connections lead to.
 func (s *Sandbox) Stack() string { return s.options.Stack }
 
-// SpeaksLines reports whether the stack is served by the line handler.
-func (s *Sandbox) SpeaksLines() bool { return s.handler == lineHandler }
-
-// Close cuts the open connections and drops the store.
-func (s *Sandbox) Close() error {
-	for _, c := range s.conns {
-		c.cancel()
-		<-c.done
+// Losses says what input has been lost or misread since the last call. Traces tell of
+// every other error.
+func (s *Sandbox) Losses() (notes []string) {
+	for _, e := range s.losses.Next() {
+		switch e.Kind {
+		case errlog.JSON, errlog.Protocol, errlog.Framing, errlog.Dropped, errlog.Unfinished:
+			notes = append(notes, e.Cause)
+		}
 	}
-	return s.Router.Close()
+	return notes
 }
+
+// Close cuts the open connections and drops the store. Losses may still be called.
+func (s *Sandbox) Close() error {
+	s.unbind()
+	err := s.head.Close()
+	s.serving.Wait()
+	return errors.Join(err, s.Router.Close())
+}
+
+// tracer reports traces after each run, so that a long burst does not overfill their queue.
+type tracer struct{ sandbox *Sandbox }
+
+func (t tracer) Routed(string, string) listener.WorkObserver { return t }
+func (t tracer) Ran(string, int64, time.Duration)            { t.sandbox.reportTraces() }
+func (tracer) Received(int)                                  {}
+func (tracer) Sent(int)                                      {}
+func (tracer) Closed(listener.Closing)                       {}
 
 func (s *Sandbox) reportTraces() {
 	s.traceMu.Lock()

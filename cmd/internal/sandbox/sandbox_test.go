@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"reflect"
 	"testing"
 
@@ -22,16 +21,12 @@ func init() {
 
 func (p prober) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 	for field, value := range reflect.ValueOf(rc).Fields() {
-		if value.Kind() == reflect.Func && value.IsNil() && field.Name != "Batch" { // which is for lines
+		if value.Kind() == reflect.Func && value.IsNil() && field.Name != "Batch" && field.Name != "StartTLS" { // which are for lines
 			return errors.New(field.Name + " is nil")
 		}
 	}
 	return rc.Sustain(ctx, func(ctx context.Context) error {
-		if _, err := p.unit.Dial(ctx, processor.Destination{}); !errors.Is(err, errNoSockets) {
-			return errors.New("the dial was not refused")
-		}
-		far, _ := net.Pipe()
-		_, _, err := rc.Relay(ctx, far)
+		_, err := p.unit.Dial(ctx, processor.Destination{})
 		return err
 	})
 }

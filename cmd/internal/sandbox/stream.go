@@ -1,81 +1,117 @@
 package sandbox
 
 import (
-	"context"
 	"io"
 	"net"
+	"os"
+	"sync"
 	"time"
-
-	"github.com/txco/txco/listener/tcp"
 )
 
-// stream is the handler's end of a connection. It has no clock, so deadlines never pass.
+// stream is the node's end of a connection. It tells the client's end when the node
+// has read all there is, and is waiting for more.
 type stream struct {
-	facts Facts
-	out   io.Writer
+	facts    Facts
+	out      io.Writer
+	realTime bool   // whether deadlines pass by themselves, and not only by wait
+	onPause  func() // called before each write, and each wait for input
 
-	reading context.Context // its cause is why reads fail
-	stop    context.CancelCauseFunc
-	hungry  chan struct{} // the handler has read all there is, and wants more
-	input   chan []byte   // nil is the client's last word
-	unread  []byte
+	mu       sync.Mutex
+	changed  sync.Cond
+	unread   []byte
+	finished bool // whether the client has sent its last
+	closed   bool
+	blocked  bool // whether a Read is waiting, and has seen the latest change
+	ended    bool // whether the node is done with the connection
+
+	deadline time.Time
+	timeout  time.Duration // how far off the deadline was when it was set
+	waited   time.Duration // by the client, since its latest input
+	timer    *time.Timer   // in real time
 }
 
-func newStream(ctx context.Context, facts Facts, out io.Writer) *stream {
-	s := &stream{facts: facts, out: out, hungry: make(chan struct{}), input: make(chan []byte)}
-	s.reading, s.stop = context.WithCancelCause(ctx)
+func newStream(facts Facts, out io.Writer, realTime bool, onPause func()) *stream {
+	s := &stream{facts: facts, out: out, realTime: realTime, onPause: onPause}
+	s.changed.L = &s.mu
 	return s
 }
 
-func (s *stream) receive() (data []byte, err error) {
-	if err := context.Cause(s.reading); err != nil {
-		return nil, err
-	}
-	if data, s.unread = s.unread, nil; len(data) > 0 {
-		return data, nil
-	}
-	for hungry := s.hungry; ; hungry = nil {
-		select {
-		case hungry <- struct{}{}:
-		case data := <-s.input:
-			if data != nil {
-				return data, nil
-			}
-			s.stop(io.EOF)
-			return nil, io.EOF
-		case <-s.reading.Done():
-			return nil, context.Cause(s.reading)
-		}
+// change makes a change that a waiting Read must see.
+func (s *stream) change(edit func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	edit()
+	s.blocked = false
+	s.changed.Broadcast()
+}
+
+// settle waits until the node has ended the connection, or wants more input.
+func (s *stream) settle() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for !s.blocked && !s.ended {
+		s.changed.Wait()
 	}
 }
 
+func (s *stream) expiredLocked() bool {
+	switch {
+	case s.deadline.IsZero():
+		return false
+	case s.realTime:
+		return !time.Now().Before(s.deadline)
+	}
+	// A handler may set a deadline up to 1% late.
+	return s.timeout <= s.waited+s.waited/100
+}
+
+// Read hands over what has been sent even after a deadline, so that the head can count it.
 func (s *stream) Read(p []byte) (int, error) {
-	data, err := s.receive()
-	n := copy(p, data)
-	s.unread = data[n:]
-	return n, err
+	s.onPause()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.unread) == 0 {
+		switch {
+		case s.closed:
+			return 0, net.ErrClosed
+		case s.finished:
+			return 0, io.EOF
+		case s.expiredLocked():
+			return 0, os.ErrDeadlineExceeded
+		}
+		s.blocked = true
+		s.changed.Broadcast()
+		s.changed.Wait()
+	}
+	n := copy(p, s.unread)
+	s.unread = s.unread[n:]
+	return n, nil
 }
 
-func (s *stream) Write(p []byte) (int, error) { return s.out.Write(p) }
+func (s *stream) Write(p []byte) (int, error) {
+	s.onPause()
+	return s.out.Write(p)
+}
 
 func (s *stream) Close() error {
-	s.stop(net.ErrClosed)
+	s.change(func() { s.closed = true })
+	return s.SetReadDeadline(time.Time{})
+}
+
+func (s *stream) SetReadDeadline(t time.Time) error {
+	s.change(func() {
+		s.deadline, s.timeout = t, time.Until(t)
+		if s.timer != nil {
+			s.timer.Stop()
+		}
+		if s.realTime && !t.IsZero() {
+			s.timer = time.AfterFunc(s.timeout, func() { s.change(func() {}) })
+		}
+	})
 	return nil
 }
 
-func (s *stream) reset() { s.stop(net.ErrClosed) }
-
-func (s *stream) handshake() tcp.TLS {
-	seen := s.facts.TLS
-	return tcp.TLS{Enabled: seen.Enabled, SNI: seen.SNI, ALPN: seen.ALPN, Version: seen.Version}
-}
-
-// sustain runs no ticks, since bytes are free here.
-func (*stream) sustain(ctx context.Context, work func(context.Context) error) error { return work(ctx) }
-
+func (s *stream) SetDeadline(t time.Time) error  { return s.SetReadDeadline(t) }
+func (*stream) SetWriteDeadline(time.Time) error { return nil }
 func (s *stream) LocalAddr() net.Addr            { return net.TCPAddrFromAddrPort(s.facts.Local) }
 func (s *stream) RemoteAddr() net.Addr           { return net.TCPAddrFromAddrPort(s.facts.Client) }
-func (*stream) CloseWrite() error                { return nil }
-func (*stream) SetDeadline(time.Time) error      { return nil }
-func (*stream) SetReadDeadline(time.Time) error  { return nil }
-func (*stream) SetWriteDeadline(time.Time) error { return nil }

@@ -27,6 +27,14 @@ func Write(w io.Writer, t route.Trace) {
 		line("(missed %s)", plain.Count(int(t.Missed), "run"))
 	}
 	line("%s  %s  %s  %s", t.Time.Local().Format("15:04:05.000"), stack(t.Target), t.Client, event(t))
+	if t.Note != "" {
+		line("  %s", t.Note)
+		fmt.Fprintln(w, b.String())
+		return
+	}
+	if t.Framing != "" {
+		line("  cut by %s", t.Framing)
+	}
 
 	stageWidth, nameWidth := widths(t)
 	for _, scope := range t.Scopes {
@@ -69,6 +77,8 @@ func event(t route.Trace) string {
 	switch {
 	case t.Connect:
 		return "connect"
+	case t.Note != "":
+		return "no message"
 	case t.LineHidden:
 		return "(line hidden)"
 	case t.LineHex != "":

@@ -1,10 +1,13 @@
 package txtest
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/txco/txco/cmd/internal/plain"
 )
@@ -75,7 +78,7 @@ func (s *step) cut(got outcome) (pieces []piece) {
 		n := strings.IndexByte(rest, '\n') + 1
 		if i := len(pieces); i < len(s.replies) && s.replies[i].raw && strings.HasPrefix(rest, s.replies[i].text) {
 			n = len(s.replies[i].text)
-		} else if n == 0 {
+		} else if n == 0 || isBinary(rest[:n]) {
 			n = len(rest)
 		}
 		p := piece{raw: rest[:n], pattern: newPattern(strings.TrimSpace(rest[:n]))}
@@ -102,7 +105,21 @@ func (p piece) expectation(old pattern) string {
 	if p.isLine && p.text == strings.TrimSpace(plain.Line(p.text)) && !strings.Contains(p.text, wildcard) {
 		return strings.TrimSpace("< " + old.mended(p.pattern))
 	}
+	if isBinary(p.raw) {
+		return fmt.Sprintf(`<< x"% x"`, p.raw)
+	}
 	return "<< " + strconv.Quote(p.raw)
+}
+
+// isBinary reports whether data is better read in hex: a quarter of it, or more, is not text.
+func isBinary(data string) bool {
+	odd := 0
+	for _, r := range data {
+		if r == utf8.RuneError || unicode.IsControl(r) && !unicode.IsSpace(r) {
+			odd++
+		}
+	}
+	return 4*odd >= len(data)
 }
 
 func (s *step) compareReplies(got outcome) (edits []edit) {

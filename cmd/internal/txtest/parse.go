@@ -3,6 +3,7 @@ package txtest
 
 import (
 	"cmp"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -58,7 +60,8 @@ type (
 		data string
 		raw  bool // whether to add no line ending
 	}
-	eof struct{}
+	eof  struct{}
+	wait struct{ time.Duration }
 )
 
 type wantedReply struct {
@@ -126,7 +129,7 @@ func (p *parser) parseLine(n int) error {
 	switch verb {
 	case "<", "<<", "request", "header", "silent", "closed":
 		if p.open == nil {
-			return fmt.Errorf("%s must follow the connect, >, >> or eof that causes it", verb)
+			return fmt.Errorf("%s must follow the connect, >, >>, wait or eof that causes it", verb)
 		}
 		return p.parseExpectation(n, verb, rest)
 	}
@@ -144,7 +147,7 @@ func (p *parser) parseLine(n int) error {
 // exchanges reports whether the step makes rules run.
 func (s *step) exchanges() bool {
 	switch s.action.(type) {
-	case connect, send, eof:
+	case connect, send, wait, eof:
 		return true
 	}
 	return false
@@ -176,6 +179,12 @@ func (p *parser) parseAction(verb, rest string) (action, error) {
 		return send{data: data, raw: true}, err
 	case "eof":
 		return eof{}, nil
+	case "wait":
+		d, err := time.ParseDuration(rest)
+		if err != nil || d <= 0 {
+			return nil, errors.New("wait takes a duration, as in: wait 30s")
+		}
+		return wait{d}, nil
 	case "connect":
 		c, err := parseConnect(rest)
 		if c.name != "" && p.conns[c.name] {
@@ -200,7 +209,7 @@ func (p *parser) parseAction(verb, rest string) (action, error) {
 		return parseResponse(rest)
 	}
 	// The line is not quoted, since it may be a secret's.
-	return nil, errors.New("a line starts with #, connect, use, >, >>, eof, <, <<, silent, closed, kv, secret, respond, request or header")
+	return nil, errors.New("a line starts with #, connect, use, >, >>, wait, eof, <, <<, silent, closed, kv, secret, respond, request or header")
 }
 
 func (p *parser) parseExpectation(n int, verb, rest string) (err error) {
@@ -238,6 +247,14 @@ func (p *parser) parseExpectation(n int, verb, rest string) (err error) {
 }
 
 func unquote(verb, text string) (string, error) {
+	if digits, ok := strings.CutPrefix(strings.ToLower(text), `x"`); ok {
+		digits, closed := strings.CutSuffix(digits, `"`)
+		data, err := hex.DecodeString(strings.Join(strings.Fields(digits), ""))
+		if err != nil || !closed || len(data) == 0 {
+			return "", fmt.Errorf(`%s takes pairs of hex digits, as in: %[1]s x"78 78 0d0a"`, verb)
+		}
+		return string(data), nil
+	}
 	data, err := strconv.Unquote(text)
 	if err != nil || text[0] != '"' || data == "" {
 		return "", fmt.Errorf(`%s takes some bytes in double quotes, as in: %[1]s "\x00ping\r\n"`, verb)

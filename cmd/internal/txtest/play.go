@@ -17,6 +17,7 @@ import (
 type Result struct {
 	transcript *Transcript
 	failures   []failure
+	losses     []string // of input, whether or not a step failed
 }
 
 // failure is a step that did not go as written.
@@ -59,7 +60,10 @@ func (t *Transcript) Play(ctx context.Context, o sandbox.Options) (_ *Result, er
 	if p.box, err = sandbox.Open(ctx, o); err != nil {
 		return result, err
 	}
-	defer func() { err = errors.Join(err, p.box.Close()) }()
+	defer func() {
+		err = errors.Join(err, p.box.Close())
+		result.losses = p.box.Losses()
+	}()
 
 	for _, s := range t.steps {
 		err := s.action.do(p)
@@ -151,5 +155,10 @@ func (eof) do(p *player) error {
 		return errEnded
 	}
 	p.current.CloseWrite()
+	return nil
+}
+
+func (a wait) do(p *player) error {
+	p.current.Wait(a.Duration)
 	return nil
 }

@@ -45,6 +45,9 @@ func (r *Result) Report(w io.Writer, withTraces bool) {
 			}
 		}
 	}
+	for _, loss := range r.losses {
+		fmt.Fprintf(w, "%s: note: %s\n", plain.Line(t.name), plain.Line(loss))
+	}
 }
 
 // RuleFailures says which rules failed in a run, and why.

@@ -14,6 +14,7 @@ type Action uint8
 const (
 	Continue Action = iota
 	Close
+	StartTLS
 	Unknown // a word that means nothing
 )
 
@@ -24,6 +25,8 @@ func (m *Machine) Action() Action {
 		return Continue
 	case v.Is("close"):
 		return Close
+	case v.Is("starttls"):
+		return StartTLS
 	}
 	return Unknown
 }
@@ -38,6 +41,11 @@ func (m *Machine) replySize(shared value.Value) int {
 		}
 	}
 	return m.Env.Arena.EncodedSize(m.Env.Arena.Without(shared, envelope.Rest.Path))
+}
+
+// Replied reports whether the rules chose the bytes of the reply, or to send none.
+func (m *Machine) Replied() bool {
+	return !m.Env.Slot(envelope.Send).IsNull() || !m.Env.Slot(envelope.Write).IsNull()
 }
 
 // AppendWritten appends the bytes that the rules chose to reply with, and reports
@@ -62,14 +70,15 @@ func (m *Machine) AppendWritten(dst []byte) (_ []byte, chosen bool, err error) {
 
 // Withdraw replaces the reply of a run whose verdict was refused, since that reply may
 // promise what was not done. A verdict to close stands, and a connect run gets one.
-func (m *Machine) Withdraw(why error) {
+// A raw client is told nothing.
+func (m *Machine) Withdraw(why error, raw bool) {
 	reply := value.Heap.With(value.Value{}, errorMessagePath, value.NewString(why.Error()))
 	if m.Trace != nil {
 		m.Trace.Refusal = why.Error()
 	}
 	closes := m.Action() == Close || m.Env.Connect
 	m.Env.Replace(reply)
-	if m.Env.Connect {
+	if m.Env.Connect && !raw {
 		m.Env.MergeOne(envelope.Write, value.NewString(reply.Text()+"\n").Base64())
 	}
 	if closes {

@@ -11,7 +11,7 @@ import (
 	"github.com/txco/txco/route/internal/value"
 )
 
-// Conn holds the facts that stay the same for a connection's life.
+// Conn holds the facts that stay the same for a connection's life, or from its STARTTLS.
 type Conn struct {
 	ID              string
 	Listener, Inlet string

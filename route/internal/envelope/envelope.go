@@ -36,7 +36,7 @@ type Envelope struct {
 func (e *Envelope) Reset() {
 	e.filled, e.weight = 0, 0
 	e.Arena.Reset()
-	e.scanned = false
+	e.scanned, e.split = false, false
 	if e.unusual {
 		e.overflow, e.Progress = nil, Progress{}
 	}

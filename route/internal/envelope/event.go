@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"time"
 
+	"github.com/txco/txco/route/framing"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -11,12 +12,13 @@ import (
 type Event struct {
 	Conn     *Conn
 	Started  Instant
-	Seq      uint64      // numbers the run among its connection's
-	Source   string      // "tcp", or a handler's name
-	Connect  bool        // whether this is the connect run
-	First    bool        // whether Body is the start of the client's stream
-	Body     []byte      // borrowed for the run
-	Handler  value.Value // the handler's own facts, under Source
+	Seq      uint64           // numbers the run among its connection's
+	Source   string           // "tcp", or a handler's name
+	Connect  bool             // whether this is the connect run
+	First    bool             // whether Body is the start of the client's stream
+	Body     []byte           // borrowed for the run
+	Framing  *framing.Framing // what cut Body; nil for a line
+	Handler  value.Value      // the handler's own facts, under Source
 	State    value.Value
 	Proposal value.Value // the route that detection found, for the boot stack
 }
@@ -29,6 +31,8 @@ type Progress struct {
 
 	scanned bool        // whether the line has been parsed
 	parsed  value.Value // and what that gave
+	split   bool        // whether the message has been split into words
+	words   value.Value
 
 	// Most runs leave the rest alone, and those that do not set unusual.
 	unusual   bool
@@ -71,7 +75,12 @@ func trimLineEnd(line []byte) []byte {
 
 // JSONText returns what @client.json is parsed from. Any line may begin with a
 // byte-order mark, as one does where two files were joined.
-func (e *Event) JSONText() []byte { return trimMark(e.Body) }
+func (e *Event) JSONText() []byte {
+	if e.Framing != nil {
+		return trimMark(e.Framing.Content(e.Body))
+	}
+	return trimMark(e.Body)
+}
 
 // ParseJSON parses text, remembering the result if that is the line, so that the line
 // is parsed once however many rules ask.
@@ -118,9 +127,36 @@ func (e *Envelope) body() value.Value {
 	return e.Arena.Borrow(e.Body).Base64()
 }
 
+func (e *Envelope) bytes() value.Value {
+	if len(e.Body) == 0 {
+		return value.Value{}
+	}
+	return e.Arena.Borrow(e.Body)
+}
+
+// args makes the list of a command's words once, however many rules read it.
+func (e *Envelope) args() value.Value {
+	if e.split {
+		return e.words
+	}
+	words, ok := e.Framing.Words(e.Body)
+	if !ok {
+		return value.Value{}
+	}
+	items := e.Arena.List(8)
+	for word, ok := words.Next(); ok && e.Arena.FitsItems(len(items)); word, ok = words.Next() {
+		items = append(items, e.Arena.Borrow(word))
+	}
+	e.split, e.words = true, e.Arena.Array(items)
+	return e.words
+}
+
 func (e *Envelope) text() value.Value {
 	if len(e.Body) == 0 {
 		return value.Value{}
+	}
+	if e.Framing != nil {
+		return e.Arena.Borrow(e.Framing.Content(e.Body))
 	}
 	text := trimLineEnd(e.Body)
 	if e.First {

@@ -35,8 +35,11 @@ var Fields = []Field{
 	{Name: "route", Verdict: true, Open: true, Boot: true},
 	{Name: "tcp.res.send", Verdict: true, Key: Send},
 	{Name: "tcp.res.write", Verdict: true, Key: Write},
-	{Name: "tcp.res.action", Verdict: true, Key: Action, Values: []string{"close"}},
+	{Name: "tcp.res.action", Verdict: true, Key: Action, Values: []string{"close", "starttls"}},
 	{Name: "tcp.res.state", Verdict: true, Key: State, Open: true},
+	{Name: "tcp.res.frame", Verdict: true, Key: Frame, Open: true},
+	{Name: "tcp.res.raw", Verdict: true, Key: Raw},
+	{Name: "tcp.res.idle", Verdict: true, Key: Idle},
 
 	{Name: "src", get: func(e *Envelope) value.Value { return value.NewString(e.Source) }},
 	{Name: "rid", get: (*Envelope).runID},
@@ -54,6 +57,8 @@ var Fields = []Field{
 
 	{Name: "client.ip", get: func(e *Envelope) value.Value { return e.ip(e.Conn.Client) }},
 	{Name: "client.body", get: (*Envelope).body},
+	{Name: "client.bytes", get: (*Envelope).bytes, byName: true},
+	{Name: "client.args", get: (*Envelope).args, byName: true},
 	{Name: "client.text", get: (*Envelope).text, byName: true},
 	{Name: "client.json", get: (*Envelope).json, byName: true},
 
@@ -96,6 +101,7 @@ var Fields = []Field{
 var (
 	Rest, Halt, Goto, Delete   = new(Key), new(Key), new(Key), new(Key)
 	Send, Write, Action, State = new(Key), new(Key), new(Key), new(Key)
+	Frame, Raw, Idle           = new(Key), new(Key), new(Key)
 
 	verdictKeys []*Key // all but Rest
 
@@ -113,7 +119,7 @@ func init() {
 			*field.Key = Key{Path: field.path, slot: uint(len(verdictKeys)), bit: 1 << len(verdictKeys)}
 		}
 	}
-	steering, deciding = Halt.bit|Goto.bit|Delete.bit, Action.bit|State.bit
+	steering, deciding = Halt.bit|Goto.bit|Delete.bit, Action.bit|State.bit|Frame.bit|Raw.bit|Idle.bit
 }
 
 // Path returns where the field lies.

@@ -24,7 +24,9 @@ const (
 
 var (
 	jsonPath  = envelope.At("client.json")
-	linePaths = []value.Path{envelope.At("client.body"), envelope.At("client.text")}
+	textPath  = envelope.At("client.text")
+	argsPath  = envelope.At("client.args")
+	linePaths = []value.Path{envelope.At("client.body"), envelope.At("client.bytes"), textPath, argsPath}
 	tokenPath = envelope.At("ahp.token") // always redacted
 	writePath = envelope.At("tcp.res.write")
 )
@@ -76,6 +78,10 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 	if t.HasLine && len(hinted) > 0 {
 		parsed = env.Query(jsonPath)
 	}
+	if env.Framing != nil && slices.ContainsFunc(hinted, coversLine) {
+		t.note(env.Query(textPath))
+		t.note(env.Query(argsPath))
+	}
 	if replied {
 		reply = env.Shared()
 	}
@@ -109,11 +115,16 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 	}
 }
 
+// coversLine reports whether a hinted path means all of the client's message.
+func coversLine(path value.Path) bool {
+	return slices.ContainsFunc(linePaths, func(p value.Path) bool { return p.HasPrefix(path) })
+}
+
 func (t *Run) concealLine(parsed value.Value, hinted []value.Path) {
 	line := strings.TrimRight(t.Line, "\r\n")
 	t.Hidden = !parsed.Exists() || parsed.Size() > maxShownBytes || t.showsNothing()
 	for _, path := range hinted {
-		if slices.ContainsFunc(linePaths, func(p value.Path) bool { return p.HasPrefix(path) }) { // all of it is meant
+		if coversLine(path) {
 			t.note(parsed)
 			for word := range strings.FieldsSeq(line) {
 				t.note(value.NewString(word))

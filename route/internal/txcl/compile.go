@@ -25,7 +25,7 @@ func (b *builder) compileRule(r *Rule, tree *syntax.Rule, sound bool) (syntax.Fi
 	r.Op, r.outputs, r.views = resolved.Op, resolved.Outputs, resolved.Views
 	c.compile(tree)
 	if sound && len(c.Errors) == 0 {
-		lint(tree, r.Op, b.names.Guard.Handlers, &c.Findings)
+		lint(tree, r.Op, &b.options, &c.Findings)
 	}
 	return c.Findings, c.effectsOf(tree)
 }

@@ -17,6 +17,7 @@ type linter struct {
 	rule     *syntax.Rule
 	op       *resolve.Op // nil for none
 	handlers []string
+	stored   bool
 	set      map[string]bool // the "@" fields that the rule sets in its own view
 	read     map[string]bool // the "@" fields that its values read
 	*syntax.Findings
@@ -24,8 +25,8 @@ type linter struct {
 
 // lint adds the warnings for a rule that has no error, whose regexes are
 // therefore known to be small enough to compile.
-func lint(rule *syntax.Rule, op *resolve.Op, handlers []string, findings *syntax.Findings) {
-	l := &linter{rule, op, handlers, map[string]bool{}, map[string]bool{}, findings}
+func lint(rule *syntax.Rule, op *resolve.Op, options *Options, findings *syntax.Findings) {
+	l := &linter{rule, op, options.Handlers, options.Stored, map[string]bool{}, map[string]bool{}, findings}
 	l.expr(rule.When)
 	clear(l.read) // a WHEN does not see what SET gives
 	for _, a := range rule.Set {

@@ -138,6 +138,12 @@ func (l *linter) writeMembers(field string, args []syntax.Expr) {
 var falseWords = []string{"", "0", "f", "false"}
 
 func (l *linter) verdict(field string, literal *syntax.Literal) {
+	// The settings once meant nothing, and a stack that was stored then must still load.
+	if err := envelope.CheckSetting(field, literal.Value); err != nil && l.stored {
+		l.warnf(literal, "%v", err)
+	} else if err != nil {
+		l.Errorf(literal.Pos, "%v", err)
+	}
 	text := literal.Value.Text()
 	switch field {
 	case "tcp.res.action":

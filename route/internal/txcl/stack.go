@@ -80,6 +80,8 @@ func (s *Stack) From(number int) *Scope {
 type Options struct {
 	Handlers []string // the protocol handlers, whose verdicts they may write
 	Ops      map[string]*resolve.Op
+	// Stored is set for a stack that a push has accepted already.
+	Stored bool
 	// Pause, if not nil, is called between rules. Its error ends the work.
 	Pause func() error
 }

@@ -1,0 +1,83 @@
+package line
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"github.com/txco/txco/route/errlog"
+)
+
+// alarm is why a read deadline has been set short of the idle timeout.
+type alarm uint8
+
+const (
+	noAlarm      alarm = iota
+	quietAlarm         // the pause that ends a message
+	waitingAlarm       // long enough to doubt the framing
+)
+
+// doubtAfter is how long the first message of a framing may be unfinished before that is reported.
+const doubtAfter = time.Second
+
+func (s *session) setReadDeadline(t time.Time) {
+	_ = s.rc.Conn.SetReadDeadline(t) // on a closed socket, the read will say so
+}
+
+// awaitMessage starts the idle timeout.
+func (s *session) awaitMessage() {
+	if s.alarm != noAlarm {
+		s.alarm, s.idle.good = noAlarm, 0
+	}
+	if t, due := s.idle.renew(); due {
+		s.setReadDeadline(t)
+	}
+}
+
+// awaitRest extends the idle timeout for n more bytes of a message.
+func (s *session) awaitRest(n int) {
+	if t, due := s.idle.extend(n); due && s.alarm == noAlarm {
+		s.setReadDeadline(t)
+	}
+}
+
+// setAlarm shortens the wait, if the bytes that are waiting call for it.
+func (s *session) setAlarm() {
+	rule := s.cutter.Pending()
+	switch {
+	case rule == nil:
+	case rule.Quiet > 0:
+		s.alarm = quietAlarm
+		s.setReadDeadline(time.Now().Add(rule.Quiet))
+	case s.doubtful && s.alarm == noAlarm && s.idle.outlasts(doubtAfter):
+		s.alarm = waitingAlarm
+		s.setReadDeadline(time.Now().Add(doubtAfter))
+	}
+}
+
+// interrupted acts on a failed read, and returns nil if the connection goes on.
+func (s *session) interrupted(ctx context.Context, cause error) error {
+	rule := s.cutter.Pending()
+	rang := s.alarm != noAlarm && errors.Is(cause, os.ErrDeadlineExceeded)
+	switch {
+	case rang && s.alarm == waitingAlarm:
+		s.alarm, s.doubtful = noAlarm, false
+		s.setReadDeadline(s.idle.current())
+		s.report(errlog.Framing, "bytes are waiting for the end of their message; if the client has sent it whole, set @tcp.res.frame to match", s.describeWaiting())
+		return nil
+	case rang:
+		return s.flush(ctx)
+	case rule != nil && (rule.Quiet > 0 || rule.EOF && errors.Is(cause, io.EOF)):
+		return cmp.Or(s.flush(ctx), cause)
+	}
+	return cause
+}
+
+// flush runs what is waiting as a message.
+func (s *session) flush(ctx context.Context) error {
+	s.flushing = true
+	return s.consume(ctx, nil)
+}

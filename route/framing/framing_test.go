@@ -1,0 +1,197 @@
+package framing_test
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/txco/txco/route/framing"
+)
+
+type rules = []framing.Rule
+
+// In want, a message is its content, and anything else is in angle brackets.
+var cases = []struct {
+	rules       rules
+	input, want string
+}{
+	{rules{{Name: "line"}}, "a\nbb\r\n\n" + strings.Repeat("x", 40) + "\r\n" + strings.Repeat("y", 41) + "\nc", "a|bb||" + strings.Repeat("x", 40) + "|<dropped>|<1 waiting>"},
+	{rules{{Until: []string{"#"}}}, "a#b\n#c", "a|b\n|<1 waiting>"},
+	{rules{{Until: []string{"\r", "\n", "\xff"}, EOF: true}}, "a\rb\nc\xffd", "a|b|c|d"},
+	{rules{{Until: []string{"\r\n.\r\n"}, Max: 6}}, "a\r\n.b\r\n.\r\n0123456789\r\n.\r\r\n.\r\nc\r\n.\r\n", "a\r\n.b|<dropped>|c"},
+	{rules{{Start: "\v", Until: []string{"\x1c\r"}}}, "no\va\r\x1c\r\n\vb\x1c\r", "<skipped no>|a\r|<skipped \n>|b"},
+	{rules{{Start: "##", Until: []string{"#"}, Max: 3}}, "#x##a###bcdefgh####", "<skipped #x>|a|<dropped>|"},
+	{rules{{Bytes: 2}}, "aabbc", "aa|bb|<1 waiting>"},
+	{rules{{Bytes: 41}}, "a", "<invalid>"},
+	{rules{{Length: "u16", At: 1}}, "-\x00\x02ab-\x00\x00-\x01\x00", "ab||<invalid>"},
+	{rules{{Length: "u24le", Extra: -3}}, "\x05\x00\x00ab\x02\x00\x00", "ab|<invalid>"},
+	{rules{{Length: "u64"}}, "\xff\xff\xff\xff\xff\xff\xff\xff", "<invalid>"},
+	{rules{{Start: "xx", Length: "u8", At: 2, Extra: 2}}, "x-xx\x01a\r\nx", "<skipped x->|a|<1 waiting>"},
+	{rules{{Length: "varint"}}, "\x81\x00a\x00" + strings.Repeat("\x80", 11), "a||<invalid>"},
+	{rules{{Start: "<", Until: []string{"\n"}}, {Length: "decimal"}}, "<1>a\n3 a\nb<2>\nx", "1>a|a\nb|2>|<invalid>"},
+	{rules{{Quiet: time.Second}}, "ab\ncd", "ab\ncd"},
+	{rules{{Quiet: time.Second, Max: 4}}, "abcde", "<invalid>"},
+	{rules{{Name: "json"}}, "{\"a\":\"}\\\"\"}[1,\n[2]] ,\nno{}{", "{\"a\":\"}\\\"\"}|[1,\n[2]]|<skipped no>|{}|<1 waiting>"},
+	{rules{{Name: "resp"}}, "*2\r\n$3\r\nGET\r\n$2\r\n\r\n\r\n\r\n*0\r\nset  'a b' \"\\x00\\\"\"\n*1\r\n$1\r\nab\r\n", `["GET" "\r\n"]|["set" "a b" "\x00\""]|<invalid>`},
+	{rules{{Name: "resp"}}, "*1\r\n$99\r\n", "<invalid>"},
+}
+
+func build(t testing.TB, rules rules) *framing.Framing {
+	f, err := framing.New(rules...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return f
+}
+
+func describe(f *framing.Framing, message []byte) string {
+	words, ok := f.Words(message)
+	if !ok {
+		return string(f.Content(message))
+	}
+	var list [][]byte
+	for word, ok := words.Next(); ok; word, ok = words.Next() {
+		list = append(list, word)
+	}
+	return fmt.Sprintf("%q", list)
+}
+
+// cutAll feeds the reads through one buffer, which it spoils after each.
+func cutAll(f *framing.Framing, reads ...string) string {
+	c := framing.Cutter{Limit: 40, Framing: f}
+	var got []string
+	note := func(cut framing.Cut) {
+		switch cut.Kind {
+		case framing.Message:
+			got = append(got, describe(f, cut.Bytes))
+		case framing.Skipped:
+			got = append(got, "<skipped "+string(cut.Bytes)+">")
+		case framing.Dropped:
+			got = append(got, "<dropped>")
+		case framing.Invalid:
+			got = append(got, "<invalid>")
+		}
+	}
+	for _, read := range reads {
+		buffer := []byte(read)
+		c.Feed(buffer)
+		for cut := c.Next(); cut.Kind != framing.Wait; cut = c.Next() {
+			if last := len(got) - 1; cut.Kind == framing.Skipped && last >= 0 && strings.HasPrefix(got[last], "<skipped ") {
+				got[last] = strings.TrimSuffix(got[last], ">") + string(cut.Bytes) + ">"
+				continue
+			}
+			note(cut)
+			if cut.Kind == framing.Invalid {
+				return strings.Join(got, "|")
+			}
+		}
+		clear(buffer)
+	}
+	if r := c.Pending(); r != nil && (r.EOF || r.Quiet > 0) {
+		note(c.Flush())
+	}
+	if n, _ := c.Waiting(); n > 0 {
+		got = append(got, fmt.Sprintf("<%d waiting>", n))
+	}
+	return strings.Join(got, "|")
+}
+
+func TestTheMessagesAreTheSameWhereverTheInputIsCut(t *testing.T) {
+	for _, c := range cases {
+		f := build(t, c.rules)
+		if got := cutAll(f, strings.Split(c.input, "")...); got != c.want {
+			t.Errorf("%v, a byte at a time: got %q, want %q", f, got, c.want)
+		}
+		for i := range len(c.input) + 1 {
+			for j := i; j <= len(c.input); j++ {
+				if got := cutAll(f, c.input[:i], c.input[i:j], c.input[j:]); got != c.want {
+					t.Fatalf("%v, cut at %d and %d: got %q, want %q", f, i, j, got, c.want)
+				}
+			}
+		}
+	}
+}
+
+func FuzzCutter(f *testing.F) {
+	for i, c := range cases {
+		f.Add(uint8(i), strings.Repeat(c.input, 20), uint64(i))
+	}
+	f.Fuzz(func(t *testing.T, which uint8, input string, seed uint64) {
+		frame, random := build(t, cases[int(which)%len(cases)].rules), rand.New(rand.NewPCG(seed, 0))
+		var reads []string
+		for rest := input; rest != ""; {
+			n := min(1+random.IntN(1<<random.IntN(10)), len(rest))
+			reads, rest = append(reads, rest[:n]), rest[n:]
+		}
+		if whole, parts := cutAll(frame, input), cutAll(frame, reads...); whole != parts {
+			t.Errorf("%v gives %q, and %q in the reads %q", frame, whole, parts, reads)
+		}
+	})
+}
+
+func allocated(work func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	work()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
+}
+
+// A scan that began again for each byte would not finish.
+func TestALongMessageMayComeAByteAtATime(t *testing.T) {
+	const size = 1 << 20
+	for input, rule := range map[string]framing.Rule{
+		strings.Repeat("\r\n", size/2) + ".\r\n":                  {Until: []string{"\r\n.\r\n", "#"}},
+		strings.Repeat("[", size/2) + strings.Repeat("]", size/2): {Name: "json"},
+		"*150000\r\n" + strings.Repeat("$1\r\na\r\n", 150000):     {Name: "resp"},
+		"1000000 " + strings.Repeat("a", 1e6):                     {Length: "decimal"},
+	} {
+		c, data := framing.Cutter{Limit: 10 << 20, Framing: build(t, rules{rule})}, []byte(input)
+		var cut framing.Cut
+		used := allocated(func() {
+			for b := range slices.Chunk(data, 1) {
+				c.Feed(b)
+				cut = c.Next()
+			}
+		})
+		if !bytes.Equal(cut.Bytes, data) || used > 5*size {
+			t.Errorf("%v: got %d of %d bytes, and allocated %d", c.Framing, len(cut.Bytes), len(data), used)
+		}
+	}
+}
+
+func TestALengthThatIsOnlyClaimedTakesNoMemory(t *testing.T) {
+	c := framing.Cutter{Limit: 10 << 20, Framing: build(t, rules{{Length: "decimal"}})}
+	used := allocated(func() {
+		for _, read := range []string{"9000000 ", "a", "b"} {
+			c.Feed([]byte(read))
+			c.Next()
+		}
+	})
+	if n, _ := c.Waiting(); n != 10 || used > 64<<10 {
+		t.Errorf("%d bytes wait, in %d", n, used)
+	}
+}
+
+func TestABadFramingIsRefusedWithTheFix(t *testing.T) {
+	for want, bad := range map[string]rules{
+		"1 to 8":         nil,
+		"exactly one":    {{Bytes: 1, Length: "u8"}},
+		"only with":      {{Bytes: 1, At: 1}},
+		"terminators":    {{Until: []string{""}}},
+		"at least 2":     {{Start: "xx", Length: "u8", At: 1}},
+		`"u16"`:          {{Length: "i16"}},
+		`{until: "#"}`:   {{Name: "#"}},
+		"never chosen":   {{Bytes: 1}, {Start: "a", Bytes: 2}},
+		"cannot be nega": {{Bytes: -1}},
+	} {
+		if _, err := framing.New(bad...); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%v: got %v, want %q", bad, err, want)
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package framing
+
+import (
+	"encoding/binary"
+	"errors"
+	"regexp"
+	"strconv"
+)
+
+// A field reads a length from the start of data, and the size of the field itself,
+// which is 0 if more input is needed.
+type field func(data []byte) (count uint64, size int, err error)
+
+var (
+	errNotDecimal = errors.New("a message does not have a decimal length where the framing expects one")
+	errNotVarint  = errors.New("a message's varint length does not fit in 64 bits")
+	errTooShort   = errors.New("a message's length, with the framing's extra, ends before the length field does")
+
+	unsignedType = regexp.MustCompile(`^u(8|16|24|32|64)(le|be)?$`)
+)
+
+func fieldNamed(name string) (field, error) {
+	switch name {
+	case "varint":
+		return varint, nil
+	case "decimal":
+		return decimal, nil
+	}
+	parts := unsignedType.FindStringSubmatch(name)
+	if parts == nil {
+		return nil, errors.New(`length is "u8", "u16", "u24", "u32" or "u64", with "le" after it for the lowest byte first, or "varint" or "decimal"`)
+	}
+	bits, err := strconv.Atoi(parts[1])
+	return unsigned(bits/8, parts[2] == "le"), err
+}
+
+func unsigned(size int, lowestFirst bool) field {
+	return func(data []byte) (count uint64, _ int, _ error) {
+		if len(data) < size {
+			return 0, 0, nil
+		}
+		for i, b := range data[:size] {
+			if !lowestFirst {
+				i = size - 1 - i
+			}
+			count |= uint64(b) << (8 * i)
+		}
+		return count, size, nil
+	}
+}
+
+func varint(data []byte) (uint64, int, error) {
+	count, size := binary.Uvarint(data)
+	if size < 0 {
+		return 0, 0, errNotVarint
+	}
+	return count, size, nil
+}
+
+// decimal reads digits, and the byte that ends them.
+func decimal(data []byte) (count uint64, _ int, _ error) {
+	const maxDigits = 18
+	for i, b := range data {
+		digit := b >= '0' && b <= '9'
+		switch {
+		case digit && i < maxDigits:
+			count = count*10 + uint64(b-'0')
+		case digit || i == 0:
+			return 0, 0, errNotDecimal
+		default:
+			return count, i + 1, nil
+		}
+	}
+	return 0, 0, nil
+}
+
+func (c *Cutter) scanLength(r *rule) Cut {
+	if r.At >= c.limit(r) {
+		return c.invalid(errTooLong)
+	}
+	count, size, err := r.field(c.window[min(r.At, len(c.window)):])
+	switch {
+	case err != nil:
+		return c.invalid(err)
+	case size == 0:
+		return Cut{}
+	case count > uint64(c.limit(r))+maxOffset:
+		return c.invalid(errTooLong)
+	case int(count)+r.Extra < 0:
+		return c.invalid(errTooShort)
+	}
+	return c.sized(r, r.At+size+int(count)+r.Extra)
+}

@@ -1,0 +1,156 @@
+package envelope
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/txco/txco/route/framing"
+	"github.com/txco/txco/route/internal/value"
+)
+
+// ParseFrame reads a value of @tcp.res.frame. The result shares no memory with it.
+func ParseFrame(v value.Value) (*framing.Framing, error) {
+	var rules []framing.Rule
+	for _, alternative := range oneOrMany(v) {
+		rule, err := parseFrameRule(alternative)
+		if err != nil {
+			return nil, fmt.Errorf("@tcp.res.frame: %w", err)
+		}
+		rules = append(rules, rule)
+	}
+	f, err := framing.New(rules...)
+	if err != nil {
+		return nil, fmt.Errorf("@tcp.res.frame: %w", err)
+	}
+	return f, nil
+}
+
+// oneOrMany returns the elements of a list, or else v alone. A list longer than any
+// framing takes is cut short, and is still too long.
+func oneOrMany(v value.Value) []value.Value {
+	const tooMany = 64
+	if v.Kind() != value.Array {
+		return []value.Value{v}
+	}
+	var items []value.Value
+	for item := range v.Items() {
+		if items = append(items, item); len(items) == tooMany {
+			break
+		}
+	}
+	return items
+}
+
+func parseFrameRule(v value.Value) (rule framing.Rule, err error) {
+	if v.IsString() {
+		rule.Name, err = parseBytes(v)
+		return rule, err
+	}
+	if v.Kind() != value.Object {
+		return rule, errors.New(`write "line", "json", "resp", an object such as {until: "#"}, or a list of these`)
+	}
+	for _, m := range v.Members() {
+		switch m.Key {
+		case "until":
+			rule.Until, err = parseTerminators(m.Value)
+		case "bytes":
+			rule.Bytes, err = parseSize(m.Value)
+		case "length":
+			rule.Length, err = parseBytes(m.Value)
+		case "quiet":
+			rule.Quiet, err = parseDuration(m.Value)
+		case "at":
+			rule.At, err = parseSize(m.Value)
+		case "extra":
+			rule.Extra, err = parseSize(m.Value)
+		case "start":
+			rule.Start, err = parseBytes(m.Value)
+		case "max":
+			rule.Max, err = parseSize(m.Value)
+		case "eof":
+			rule.EOF, err = parseBool(m.Value)
+		default:
+			return rule, fmt.Errorf("a framing has no %.40q; it takes until, bytes, length or quiet, and at, extra, start, max and eof", m.Key)
+		}
+		if err != nil {
+			return rule, fmt.Errorf("%s %w", m.Key, err)
+		}
+	}
+	return rule, nil
+}
+
+func parseTerminators(v value.Value) ([]string, error) {
+	terminators := []string{}
+	for _, item := range oneOrMany(v) {
+		terminator, err := parseBytes(item)
+		if err != nil {
+			return nil, err
+		}
+		terminators = append(terminators, terminator)
+	}
+	return terminators, nil
+}
+
+func parseBytes(v value.Value) (string, error) {
+	if !v.IsString() {
+		return "", errors.New(`takes a string, such as "#" or x"7878"`)
+	}
+	return string(v.Bytes()), nil
+}
+
+func parseSize(v value.Value) (int, error) {
+	n, whole := v.Whole()
+	if !v.IsNumber() || !whole {
+		return 0, errors.New("takes a whole number; &number reads one from text")
+	}
+	return int(max(min(n, math.MaxInt32), -math.MaxInt32)), nil
+}
+
+func parseBool(v value.Value) (bool, error) {
+	if v.Kind() != value.Bool {
+		return false, errors.New("takes true or false")
+	}
+	return v.IsTrue(), nil
+}
+
+func parseDuration(v value.Value) (time.Duration, error) {
+	d, err := time.ParseDuration(v.Text())
+	if err != nil || d <= 0 {
+		return 0, errors.New(`takes a duration above zero, such as "100ms" or "10m"`)
+	}
+	return d, nil
+}
+
+// ParseIdle reads a value of @tcp.res.idle.
+func ParseIdle(v value.Value) (time.Duration, error) {
+	d, err := parseDuration(v)
+	if err != nil {
+		return 0, fmt.Errorf("@tcp.res.idle %w", err)
+	}
+	return d, nil
+}
+
+// ParseRaw reads a value of @tcp.res.raw.
+func ParseRaw(v value.Value) (bool, error) {
+	raw, err := parseBool(v)
+	if err != nil {
+		return false, fmt.Errorf("@tcp.res.raw %w", err)
+	}
+	return raw, nil
+}
+
+// CheckSetting returns what is wrong with v as the value of a field, if that is a
+// setting of the connection.
+func CheckSetting(field string, v value.Value) (err error) {
+	switch FieldNamed(field).Key {
+	case Frame:
+		_, err = ParseFrame(v)
+	case Idle:
+		_, err = ParseIdle(v)
+	case Raw:
+		_, err = ParseRaw(v)
+	}
+	return err
+}

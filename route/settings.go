@@ -1,0 +1,65 @@
+package route
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/txco/txco/route/internal/engine"
+	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/processor"
+)
+
+var (
+	errNoStartTLS = errors.New(`@tcp.res.action = "starttls" was refused, and the reply with it: the connection has TLS already, or its listener lacks ;starttls; test @tcp.tls.enabled, or add ;tls;starttls to the listener`)
+	errUnanswered = errors.New("a rule failed and none set a reply, which closes a raw connection; answer a failure with a later rule that tests @error")
+)
+
+// defaultSettings are those of a connection whose rules have set none.
+var defaultSettings = new(processor.Settings)
+
+// Settings returns what the rules have chosen for the connection. It must not be changed.
+func (s *Session) Settings() *processor.Settings { return s.settings.Load() }
+
+// Secured records the handshake of a connection that began plain.
+func (s *Session) Secured(observed TLS) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	observed.describe(&s.facts)
+}
+
+// nextSettings returns the connection's settings with a run's verdicts applied.
+func (s *Session) nextSettings(m *engine.Machine) (*processor.Settings, error) {
+	if m.Action() == engine.StartTLS && (!s.mayStartTLS || s.facts.TLS) {
+		return nil, errNoStartTLS
+	}
+	current := s.Settings()
+	frame, raw, idle := m.Env.Slot(envelope.Frame), m.Env.Slot(envelope.Raw), m.Env.Slot(envelope.Idle)
+	if frame.IsNull() && raw.IsNull() && idle.IsNull() {
+		return current, nil
+	}
+	next := *current
+	var frameErr, rawErr, idleErr error
+	if !frame.IsNull() {
+		next.Framing, frameErr = envelope.ParseFrame(frame)
+	}
+	if !raw.IsNull() {
+		next.Raw, rawErr = envelope.ParseRaw(raw)
+	}
+	if !idle.IsNull() {
+		next.Idle, idleErr = envelope.ParseIdle(idle)
+	}
+	next.Raw = next.Raw || next.Framing.Raw()
+	return &next, cmp.Or(frameErr, rawErr, idleErr)
+}
+
+// unanswerable returns why a raw connection must close after a run that did not go
+// well, since its client would wait for a reply or misread the next. Otherwise it is nil.
+func unanswerable(m *engine.Machine) error {
+	switch {
+	case m.Status == engine.Exhausted:
+		return ErrExhausted
+	case m.Status == engine.Failed && !m.Replied():
+		return errUnanswered
+	}
+	return nil
+}
