@@ -107,13 +107,10 @@ Errors exit with 1; warnings alone do not.`,
 			if err != nil {
 				return err
 			}
-			errs, warnings := tree.Report(c.ErrOrStderr(), route.Lint(sources, route.LintOptions{Handlers: daemon.Handlers()}))
+			var rules int
+			errs, warnings := tree.Report(c.ErrOrStderr(), route.Lint(sources, route.LintOptions{Handlers: daemon.Handlers(), Rules: &rules}))
 			if errs > 0 {
 				return fmt.Errorf("%s in the rules", plain.Count(errs, "error"))
-			}
-			rules := 0
-			for _, source := range sources {
-				rules += len(source.Files)
 			}
 			say(c, "ok: %s in %s, %s", plain.Count(rules, "rule"), plain.Count(len(sources), "stack"), plain.Count(skipped+warnings, "warning"))
 			return nil

@@ -69,7 +69,7 @@ func TestPreviewExample(t *testing.T) {
 
 	// This client's network is no longer allowed.
 	s.edit(rules+"preview.txcl", `"other"`, `"box"`)
-	s.edit(rules+"100_check/network.txcl", `"127.0.0.0/8", `, "")
+	s.edit(rules+"preview.txcl", `"127.0.0.0/8", `, "")
 	s.run("push", "preview/_forward")
 	visit("preview.localhost").expectClose()
 	c.ask("still open", "still open")

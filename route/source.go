@@ -105,6 +105,8 @@ func (e *RulesError) Error() string {
 type LintOptions struct {
 	// Handlers is as in Options.
 	Handlers []string
+	// Rules, if not nil, is set to the number of rules in the stacks that have no error.
+	Rules *int
 }
 
 // Lint returns the errors and warnings that pushing the stacks would.
@@ -115,8 +117,20 @@ func Lint(sources []Source, options LintOptions) []Diagnostic {
 			return []Diagnostic{tooHeavy(source.Name, culprit, maxLintWeight)}
 		}
 	}
-	_, diagnostics := compileAll(sources, compiler)
+	stacks, diagnostics := compileAll(sources, compiler)
+	if options.Rules != nil {
+		*options.Rules = countRules(stacks)
+	}
 	return diagnostics
+}
+
+func countRules(stacks []*txcl.Stack) (n int) {
+	for _, stack := range stacks {
+		if stack != nil {
+			n += stack.Rules
+		}
+	}
+	return n
 }
 
 // maxLintWeight leaves room for a daemon whose limit has been raised.

@@ -31,6 +31,7 @@ type group struct {
 var groups = []group{
 	{"lines", (*bench).lines},
 	{"text", (*bench).textLines},
+	{"redis", (*bench).redis},
 	{"scale", (*bench).scale},
 	{"long", (*bench).longLines},
 	{"idle", (*bench).idleConns},

@@ -1,0 +1,209 @@
+//go:build unix
+
+package cmd
+
+import (
+	"context"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+// sink is the HTTP service that an example posts to.
+type sink struct {
+	*site
+	bodies chan string
+	status atomic.Int32
+}
+
+func (s *site) sinkFor(example string) *sink {
+	k := &sink{site: s, bodies: make(chan string, 16)}
+	k.status.Store(http.StatusOK)
+	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body) // a short one fails the comparison
+		k.bodies <- string(body)
+		w.WriteHeader(int(k.status.Load()))
+	}))
+	s.Cleanup(service.Close)
+	s.edit(fmt.Sprintf("OPS/%s/_tcp/%[1]s.txcl", example), "http://localhost:8080", service.URL)
+	return k
+}
+
+func (k *sink) next() string {
+	k.Helper()
+	select {
+	case body := <-k.bodies:
+		return body
+	case <-time.After(patience):
+		k.Fatal("nothing was posted")
+		return ""
+	}
+}
+
+// serveExample deploys the example that has been copied, and returns its port.
+func (s *site) serveExample(name string) string {
+	p := s.start("serve", "--tcp-listen-addrs", "127.0.0.1:0;self-signed;starttls",
+		"--ingress-listeners", "default="+name+"/_tcp", "--egress-allow-cidrs", "127.0.0.1/32")
+	s.run("push", name+"/_tcp")
+	_, port, err := net.SplitHostPort(p.addrs["default"])
+	s.must(err)
+	return port
+}
+
+// peer runs an outside client, and returns all that it prints.
+func (s *site) peer(stdin, name string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(s.Context(), patience)
+	defer cancel()
+	c := exec.CommandContext(ctx, program(s, name), args...)
+	c.Dir, c.Stdin = s.dir, strings.NewReader(stdin)
+	out, err := c.CombinedOutput()
+	return string(out), err
+}
+
+func (s *site) expectFromPeer(pattern, stdin, name string, args ...string) {
+	s.Helper()
+	if out, err := s.peer(stdin, name, args...); err != nil || !regexp.MustCompile(pattern).MatchString(out) {
+		s.Fatalf("%s %q: %v, and printed %.2000q; want %q", name, args, err, out, pattern)
+	}
+}
+
+func TestGPSExample(t *testing.T) {
+	s := newSite(t)
+	s.copyExample("gps")
+	port := s.serveExample("gps")
+	// The transcript has each device's bytes.
+	transcript, err := os.ReadFile(s.path("OPS/gps/_tcp/gps.txtest"))
+	s.must(err)
+	steps := regexp.MustCompile(`(>>|<<) (x?)"(.*)"`)
+	for _, size := range []int{1, 1 << 10} {
+		for _, device := range strings.Split(string(transcript), "\nconnect\n")[1:] {
+			streams := map[string]string{}
+			for _, step := range steps.FindAllStringSubmatch(device, -1) {
+				data := []byte(step[3])
+				if step[2] == "x" {
+					data, err = hex.DecodeString(step[3])
+					s.must(err)
+				}
+				streams[step[1]] += string(data)
+			}
+			c := s.dial("127.0.0.1:"+port, "")
+			for part := range slices.Chunk([]byte(streams[">>"]), size) {
+				c.send(string(part))
+			}
+			s.must(c.conn.(*net.TCPConn).CloseWrite())
+			if got := c.rest(); got != streams["<<"] || got == "" {
+				t.Errorf("got %x, want %x", got, streams["<<"])
+			}
+		}
+	}
+	for key, want := range map[string]string{
+		"356307042441013:1728131400:0": `{"lat":52.52,"lon":13.405,"time":1728131400}`,
+		"356307042441013:1700000000:0": `{"lat":52.52,"lon":13.405,"time":1700000000}`,
+		"356307042441013:1700000000:1": `{"lat":-33.86,"lon":-70.65,"time":1700000000}`,
+		"027044702680:1709641800:0":    `{"lat":52.52,"lon":13.405,"time":1709641800}`,
+	} {
+		if got := strings.TrimSpace(s.run("kv", "get", key)); got != want {
+			t.Errorf("%s is %s, want %s", key, got, want)
+		}
+	}
+}
+
+func TestSyslogExample(t *testing.T) {
+	s := newSite(t)
+	s.copyExample("syslog")
+	posted := s.sinkFor("syslog")
+	port := s.serveExample("syslog")
+	for text, flag := range map[string]string{"one line": "--rfc3164", "two\nlines": "--octet-count"} {
+		s.expectFromPeer("^$", "", "logger", "--tcp", "--server", "127.0.0.1", "--port", port, "--priority", "local0.err", flag, text)
+		var entry struct {
+			Facility, Severity int
+			Text               string
+		}
+		s.must(json.Unmarshal([]byte(posted.next()), &entry))
+		if entry.Facility != 16 || entry.Severity != 3 || !strings.HasSuffix(entry.Text, " "+text) {
+			t.Errorf("with %s, got %+v", flag, entry)
+		}
+	}
+}
+
+func TestHL7Example(t *testing.T) {
+	const message = "MSH|^~\\&|LAB|EAST|EHR|WEST|20240305||ORU^R01|42|P|2.5\rPID|1||7||M\xfcller"
+	s := newSite(t)
+	s.copyExample("hl7")
+	posted := s.sinkFor("hl7")
+	port := s.serveExample("hl7")
+	s.write("message", "\v"+message+"\x1c\r")
+	for status, code := range map[int32]string{http.StatusOK: "AA", http.StatusBadGateway: "AR"} {
+		posted.status.Store(status)
+		s.expectFromPeer(`MSA\|`+code+`\|42`, "", "mllp_send", "--port", port, "--file", "message", "127.0.0.1")
+		if got := posted.next(); got != message {
+			t.Errorf("posted %q", got)
+		}
+	}
+}
+
+func TestModbusExample(t *testing.T) {
+	s := newSite(t)
+	s.copyExample("modbus")
+	port := s.serveExample("modbus")
+	s.expectFromPeer("Written 2", "", "mbpoll", "-p", port, "-r", "10", "127.0.0.1", "2573", "10")
+	s.expectFromPeer("Written 1", "", "mbpoll", "-p", port, "-r", "12", "127.0.0.1", "7")
+	s.expectFromPeer(`\[9\]:\s+0\n\[10\]:\s+2573\n\[11\]:\s+10\n\[12\]:\s+7\n`, "", "mbpoll", "-p", port, "-r", "9", "-c", "4", "-1", "127.0.0.1")
+	if out, _ := s.peer("", "mbpoll", "-p", port, "-t", "0", "-1", "127.0.0.1"); !strings.Contains(out, "Illegal function") {
+		t.Errorf("reading a coil printed %s", out)
+	}
+}
+
+func TestRedisExample(t *testing.T) {
+	s := newSite(t)
+	s.copyExample("redis")
+	port := s.serveExample("redis")
+	commands := `PING
+SET "k/\x00" "a\r\n\xff"
+GET "k/\x00"
+INCR n
+MGET n none
+DEL n none "k/\x00"
+`
+	replies := "PONG\nOK\n\"a\\r\\n\\xff\"\n(integer) 1\n1) \"1\"\n2) (nil)\n(integer) 2\n"
+	s.expectFromPeer("^"+regexp.QuoteMeta(replies)+"$", commands, "redis-cli", "-p", port, "--no-raw")
+	s.expectFromPeer(`(?s)PING_INLINE.*PING_MBULK.*"SET".*"GET".*"INCR"`, "", "redis-benchmark", "-p", port, "-t", "ping,set,get,incr", "-n", "128", "-c", "4", "-P", "16", "--csv")
+	s.expectFromPeer(`^\d{3}\n$`, "", "redis-cli", "-p", port, "GET", "counter:__rand_int__")
+}
+
+func TestSMTPExample(t *testing.T) {
+	s := newSite(t)
+	s.copyExample("smtp")
+	posted := s.sinkFor("smtp")
+	port := s.serveExample("smtp")
+	message := "Subject: long\r\n\r\n" + strings.Repeat(".\r\n..\r\n"+strings.Repeat("\xe9 text ", 130)+"\r\n", 5500) + "end"
+	s.write("message", message)
+	s.expectFromPeer(`<~  250 Delivered`, "", "swaks", "--server", "127.0.0.1", "--port", port, "--tls", "--suppress-data",
+		"--ehlo", "client.example", "--from", "a@example.com", "--to", "b@example.com", "--data", "@message")
+	if got := posted.next(); got != message+"\r\n" || len(got) < 5e6 {
+		t.Errorf("posted %d bytes for %d, ending %q", len(got), len(message), got[max(0, len(got)-20):])
+	}
+}
+
+func TestDevGivesEachInletAPort(t *testing.T) {
+	s := newSite(t)
+	for _, name := range []string{"a", "b"} {
+		s.write("OPS/"+name+"/_tcp/100/name.txcl", `EMIT @tcp.res.send = f"{@stack}\n"`)
+	}
+	p := s.dev("--stack", "b")
+	p.stdout.await("nc " + strings.Replace(p.addrs["inlet1"], ":", " ", 1) + " +# a/_tcp")
+	s.dial(p.addrs["default"], "").expect("b/_tcp")
+	s.dial(p.addrs["inlet1"], "").expect("a/_tcp")
+}
