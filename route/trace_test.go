@@ -3,6 +3,7 @@ package route_test
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -126,7 +127,7 @@ func TestATraceExplainsAnExpressionByItsParts(t *testing.T) {
 	for i, pair := range [][2]string{
 		{trace.LineHex, "01 fe 0a"},
 		{rules[0].Why, `&len(@client.text) + 1 > .most is false: @client.text is "x\"01 fe\"", &len(@client.text) + 1 is 3, .most is missing`},
-		{rules[1].Why[strings.Index(rules[1].Why, "failed"):], `failed (&unpack: there are too few bytes for the field n)`},
+		{regexp.MustCompile(`failed.*`).FindString(rules[1].Why), `failed (&unpack: there are too few bytes for the field n)`},
 		{string(rules[2].Wrote), `{"_txc":{"tcp":{"res":{"send":"x\"00 ff\""}}}}`},
 	} {
 		if pair[0] != pair[1] {

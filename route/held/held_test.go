@@ -14,14 +14,13 @@ import (
 const mib = 1 << 20
 
 // fill takes all that an Account can get for large work.
-func fill(a *Account) (holds []*Hold) {
+func fill(a *Account) {
 	for h := a.Hold(); ; h = a.Hold() {
 		for h.TryGrow(mib) {
 		}
 		if h.bytes == 0 {
-			return holds
+			return
 		}
-		holds = append(holds, h)
 	}
 }
 

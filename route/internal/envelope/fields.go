@@ -99,9 +99,17 @@ var Fields = []Field{
 
 // The slots that every Layout has. Rest holds what is written under "@" outside the others.
 var (
-	Rest, Halt, Goto, Delete   = new(Key), new(Key), new(Key), new(Key)
-	Send, Write, Action, State = new(Key), new(Key), new(Key), new(Key)
-	Frame, Raw, Idle           = new(Key), new(Key), new(Key)
+	Rest   = new(Key)
+	Halt   = new(Key)
+	Goto   = new(Key)
+	Delete = new(Key)
+	Send   = new(Key)
+	Write  = new(Key)
+	Action = new(Key)
+	State  = new(Key)
+	Frame  = new(Key)
+	Raw    = new(Key)
+	Idle   = new(Key)
 
 	verdictKeys []*Key // all but Rest
 

@@ -67,10 +67,11 @@ func (a *Arena) parse(src string, stored bool) (Value, error) {
 	}
 	d.depth, d.scanState = 0, scanState{}
 	n, problem := d.scan(src, tape)
-	if problem == tapeFull {
+	switch problem {
+	case tapeFull:
 		tape = d.longTape(src)
 		n, problem = d.scan(src, tape)
-	} else if problem == none {
+	case none:
 		a.tape.used += int(n)
 	}
 	switch {

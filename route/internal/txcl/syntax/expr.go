@@ -167,13 +167,13 @@ func (p *parser) enclosed(parse func() Expr) Expr {
 }
 
 func (p *parser) primary() (e Expr) {
-	switch t := p.tok; {
-	case t.kind == pathToken:
+	switch t := p.tok; t.kind {
+	case pathToken:
 		return p.path()
-	case t.kind == literalToken:
+	case literalToken:
 		p.advance()
 		return &Literal{p.span(t.Pos), t.value}
-	case t.kind == wordToken:
+	case wordToken:
 		return p.word()
 	}
 	p.deeper()
