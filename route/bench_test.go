@@ -31,6 +31,12 @@ var workloads = map[string]struct {
 			EMIT @tcp.res.send = &pack("u16 u8 u8", .m.serial, .m.kind, &checksum("xor8", @client.text))`},
 		`abc`, "bca`",
 	},
+	"resp": {
+		files{"t/t.txcl": `SCOPE 100 RULE open WHEN @tcp.phase == "connect" EMIT @tcp.res.frame = "resp", @halt = true
+			RULE read WHEN @tcp.phase == "line" EMIT ._command = &upper(@client.args.0), ._n = &len(@client.args) - 1
+			SCOPE 200 RULE ping WHEN ._command == "PING" && ._n == 0 EMIT @tcp.res.send = "+PONG", @halt = true`},
+		"*1\r\n$4\r\nPING\r", "+PONG",
+	},
 	"text": {
 		files{
 			"t/100/split.txcl": `WHEN @tcp.phase == "line" EMIT ._w = &fields(&upper(@client.text))`,

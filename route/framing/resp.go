@@ -14,6 +14,9 @@ func header(data []byte, marker byte) (count, size int, err error) {
 	if len(data) == 0 {
 		return 0, 0, nil
 	}
+	if len(data) >= 4 && data[0] == marker && data[1]-'0' <= 9 && data[2] == '\r' && data[3] == '\n' { // most have one digit
+		return int(data[1] - '0'), 4, nil
+	}
 	n, size, err := decimal(data[1:])
 	switch {
 	case data[0] != marker || err != nil:

@@ -82,7 +82,8 @@ func (c *compiler) bindChecksum(fn *function, call *syntax.Call) *function {
 	}
 	sum := checksum.Named(literal.Value.Text())
 	if sum == nil {
-		c.Errorf(literal.Pos, "there is no checksum %.40q; %s", literal.Value.Text(), choices(literal.Value.Text(), checksum.Names()))
+		// Their names are too much alike for the nearest to be a good guess.
+		c.Errorf(literal.Pos, "there is no checksum %.40q; use %s", literal.Value.Text(), either(checksum.Names()))
 		return fn.failing(errNotCompiled)
 	}
 	fn.binary = func(_ *Frame, _, data value.Value) value.Value { return value.NewInt(int64(sum(data.Bytes()))) }

@@ -38,7 +38,10 @@ func slice(f *Frame, args []value.Value) value.Value {
 	}
 	items, i := a.List(to-from), 0
 	for item := range v.Items() {
-		if from <= i && i < to {
+		if i == to {
+			break
+		}
+		if i >= from {
 			items = append(items, item)
 		}
 		i++

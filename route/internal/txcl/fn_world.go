@@ -130,5 +130,9 @@ func parseTime(f *Frame, text, layout value.Value) value.Value {
 	if err != nil {
 		return f.fail(WithData("&parse_time cannot read by its layout", err))
 	}
+	// Package time takes any zone that it does not know for UTC.
+	if zone, offset := t.Zone(); offset == 0 && zone != "" && zone != "UTC" && zone != "GMT" {
+		return f.fail(errors.New("a zone's abbreviation does not tell its offset; read one such as -0500 with %z"))
+	}
 	return value.NewFloat(float64(t.Unix()) + float64(t.Nanosecond())/1e9)
 }

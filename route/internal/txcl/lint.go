@@ -27,6 +27,7 @@ type linter struct {
 // therefore known to be small enough to compile.
 func lint(rule *syntax.Rule, op *resolve.Op, options *Options, findings *syntax.Findings) {
 	l := &linter{rule, op, options.Handlers, options.Stored, map[string]bool{}, map[string]bool{}, findings}
+	l.condition(rule.When)
 	l.expr(rule.When)
 	clear(l.read) // a WHEN does not see what SET gives
 	for _, a := range rule.Set {
@@ -68,6 +69,10 @@ func (l *linter) test(t *syntax.Test) []syntax.Expr {
 		l.compared(t.Left, t.Right)
 		l.compared(t.Right, t.Left)
 	case "in":
+		if isTuple(t.Right) {
+			l.warnf(t.Right, "in takes a list in square brackets, such as [1, 2]")
+			return []syntax.Expr{t.Left}
+		}
 		l.listed(t.Left, t.Right)
 	}
 	return syntax.Children(t)
@@ -98,6 +103,16 @@ func (l *linter) expr(e syntax.Expr) {
 	case *syntax.Path:
 		l.read[fieldName(e)] = true
 		l.fact(e)
+	case *syntax.Logic:
+		for _, term := range e.Terms {
+			l.condition(term)
+		}
+	case *syntax.Not:
+		l.condition(e.Operand)
+	case *syntax.For:
+		l.condition(e.Filter)
+	case *syntax.Member:
+		l.member(e)
 	case *syntax.Test:
 		children = l.test(e)
 	case *syntax.Call:

@@ -33,6 +33,12 @@ func (l *linter) call(c *syntax.Call) {
 		l.compared(c.Args[0], c.Args[1])
 		l.compared(c.Args[1], c.Args[0])
 	}
+	if c.Name == "if" && len(c.Args) > 0 {
+		// Unlike a condition, it takes a number or a word for true.
+		if test, ok := c.Args[0].(*syntax.Call); ok && test.Name == "match" {
+			l.condition(test)
+		}
+	}
 	if c.Operator == "+" && slices.ContainsFunc(c.Args, isText) {
 		l.warnf(c, `+ adds numbers; join text as in f"a{.b}"`)
 	}
@@ -224,6 +230,12 @@ func (l *linter) secret(keys []string, literal *syntax.Literal) {
 func (l *linter) request() {
 	if l.option("url") == nil {
 		l.url(l.rule.Exec)
+	}
+	if response, _ := stringOf(l.option("response")); response == "text" && l.option("into") == nil {
+		l.warnf(l.rule.Exec, `this op always fails: response = "text" needs into`)
+	}
+	if encoding, _ := stringOf(l.option("body_encoding")); encoding == "raw" && l.option("body_path") == nil {
+		l.warnf(l.rule.Exec, `this op always fails: body_encoding = "raw" needs body_path`)
 	}
 	method, _ := stringOf(l.option("method"))
 	method = strings.ToUpper(method)
