@@ -208,6 +208,7 @@ func (c *conn) routed() *tcp.RoutedConn {
 		Reset:    c.stream.reset,
 		Sustain:  c.sustain,
 		Relay:    c.relay,
+		Now:      c.listener.now,
 	}
 	if c.listener.source == lineSource {
 		rc.Batch, rc.Settings = c.batcher(), c.session().Settings()

@@ -136,3 +136,13 @@ func TestStartTLSIsNotPromisedByAListenerThatLacksIt(t *testing.T) {
 	n := start(t, setup{rules: startTLSRules})
 	n.dial().send("tls\n").reply().mentions(t, ";starttls")
 }
+
+func TestAnAnnouncedMessageIsNotDroppedInSilence(t *testing.T) {
+	n := start(t, setup{rules: []string{
+		onConnect(`@tcp.res.frame = {until: "#", max: 4}`), bracketRule,
+		`WHEN @client.text == "data" EMIT @tcp.res.frame = {bytes: 1}`,
+		`WHEN @client.text == "data" EMIT @tcp.res.frame = {until: ".", max: 4}`,
+	}})
+	n.dial().send("too long#data#too long.next.").expectLast("[data]")
+	n.closed(reasonFraming)
+}

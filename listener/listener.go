@@ -31,6 +31,7 @@ type listener struct {
 	handler tcp.Handler
 	source  string // the @src of the handler's events
 	inlet   string
+	now     func() time.Time // nil is the real clock
 
 	accepting sync.WaitGroup // the accept loop
 	open      atomic.Int64   // connections that hold a slot

@@ -25,6 +25,8 @@ type MemoryConn struct {
 	Conn net.Conn
 	// ID is the connection's, in hex digits.
 	ID string
+	// Now is as in tcp.RoutedConn.
+	Now func() time.Time
 	// Handler is as in Spec.
 	Handler string
 	// TLS is what rules are told of a handshake, though none is made. If it is not
@@ -40,7 +42,7 @@ func (s *Server) ServeMemory(m MemoryConn) error {
 	if err != nil {
 		return err
 	}
-	l.spec.StartTLS = !m.TLS.Enabled
+	l.spec.StartTLS, l.now = !m.TLS.Enabled, m.Now
 	l.secure = func(socket net.Conn) (net.Conn, route.TLS, error) {
 		observed := m.TLS
 		observed.Enabled, observed.Version = true, cmp.Or(observed.Version, "TLS 1.3")

@@ -47,14 +47,17 @@ func (s *session) awaitRest(n int) {
 // setAlarm shortens the wait, if the bytes that are waiting call for it.
 func (s *session) setAlarm() {
 	rule := s.cutter.Pending()
+	waiting, _ := s.cutter.Waiting()
 	switch {
-	case rule == nil:
-	case rule.Quiet > 0:
+	case waiting == 0:
+	case rule != nil && rule.Quiet > 0:
 		s.alarm = quietAlarm
-		s.setReadDeadline(time.Now().Add(rule.Quiet))
+		s.setReadDeadline(s.idle.after(rule.Quiet))
+	case s.alarm == quietAlarm: // the bytes have turned out to be another alternative's
+		s.awaitMessage()
 	case s.doubtful && s.alarm == noAlarm && s.idle.outlasts(doubtAfter):
 		s.alarm = waitingAlarm
-		s.setReadDeadline(time.Now().Add(doubtAfter))
+		s.setReadDeadline(s.idle.after(doubtAfter))
 	}
 }
 

@@ -6,13 +6,25 @@ import "time"
 // costs a good part of what a run does, so it is set a little further than need be,
 // and left there until that little has passed.
 type deadline struct {
-	timeout time.Duration // 0 is none
-	good    time.Duration // since epoch: a timeout before the latest setting, and so until when that will do
+	timeout time.Duration    // 0 is none
+	clock   func() time.Time // nil is the real one
+	good    time.Duration    // since epoch: a timeout before the latest setting, and so until when that will do
 }
 
 const maxSlack = 10 * time.Millisecond
 
 var epoch = time.Now()
+
+// now returns the time since epoch.
+func (d *deadline) now() time.Duration {
+	if d.clock == nil {
+		return time.Since(epoch)
+	}
+	return d.clock().Sub(epoch)
+}
+
+// after returns the time that is wait from now.
+func (d *deadline) after(wait time.Duration) time.Time { return epoch.Add(d.now()).Add(wait) }
 
 // renew returns the deadline to set, if the one that stands will not do.
 func (d *deadline) renew() (_ time.Time, due bool) {
@@ -20,11 +32,14 @@ func (d *deadline) renew() (_ time.Time, due bool) {
 		due, d.good = d.good == 0, 1
 		return time.Time{}, due
 	}
-	now := time.Since(epoch)
+	now := d.now()
 	if now < d.good {
 		return time.Time{}, false
 	}
-	d.good = now + min(d.timeout/100, maxSlack)
+	d.good = now
+	if d.clock == nil {
+		d.good += min(d.timeout/100, maxSlack)
+	}
 	return d.current(), true
 }
 
@@ -37,7 +52,7 @@ func (d *deadline) extend(n int) (_ time.Time, due bool) {
 	if d.timeout <= 0 {
 		return time.Time{}, false
 	}
-	earned := min(d.good+time.Duration(n)*timePerByte, time.Since(epoch))
+	earned := min(d.good+time.Duration(n)*timePerByte, d.now())
 	if earned <= d.good {
 		return time.Time{}, false
 	}
@@ -55,5 +70,5 @@ func (d *deadline) current() time.Time {
 
 // outlasts reports whether the current deadline is more than wait away.
 func (d *deadline) outlasts(wait time.Duration) bool {
-	return d.timeout <= 0 || time.Until(d.current()) > wait
+	return d.timeout <= 0 || d.good+d.timeout > d.now()+wait
 }

@@ -43,6 +43,7 @@ type session struct {
 	raw       bool // whether only the rules may write
 	flushing  bool // whether what is waiting is to be run as it stands
 	doubtful  bool // whether the framing has yet to cut a message, or be reported
+	announced bool // whether a message's run chose the framing, and so the rules await what it cuts
 	begun     bool // whether the client has sent anything
 	explained bool // whether the tenant has been told why what is waiting will never run
 }
@@ -95,7 +96,7 @@ func (h *handler) newSession(rc *tcp.RoutedConn) *session {
 	s.cutter.Limit, s.doubtful = h.unit.Limits.MaxLineBytes, true
 	s.replies.memory = rc.Memory
 	s.replies.conn, s.replies.deadline.timeout = rc.Conn, h.unit.Limits.RespTimeout
-	s.idle.timeout = h.unit.Limits.IdleTimeout
+	s.idle.timeout, s.idle.clock = h.unit.Limits.IdleTimeout, rc.Now
 	s.onWait = s.replies.flush
 	if rc.Batch == nil {
 		s.rc.Batch = batchOver(rc.Emit)
@@ -118,7 +119,7 @@ func (s *session) adopt(settings *processor.Settings) {
 		idle = most
 	}
 	if idle != s.idle.timeout {
-		s.idle = deadline{timeout: idle}
+		s.idle.timeout, s.idle.good = idle, 0
 	}
 }
 
@@ -142,7 +143,8 @@ func (s *session) consume(ctx context.Context, data []byte) error {
 		progressed, more = progressed || ran != ranNothing, ran == ranSome
 		s.replies.flush()
 	}
-	if progressed {
+	// Input that leaves nothing waiting, such as a heartbeat between messages, is not silence.
+	if waiting, _ := s.cutter.Waiting(); progressed || waiting == 0 {
 		s.awaitMessage()
 	} else {
 		s.awaitRest(len(data))
@@ -202,8 +204,11 @@ func (s *session) runBatch(ctx context.Context) (extent, error) {
 	defer s.replies.count() // before the run that made room for them gives that back
 	for {
 		if cut.Kind == framing.Dropped {
-			s.drop()
-		} else if err := s.answer(runs, cut.Bytes); err != nil {
+			err = s.drop()
+		} else {
+			err = s.answer(runs, cut.Bytes)
+		}
+		if err != nil {
 			return ranSome, err
 		}
 		if s.replies.due() {
@@ -228,7 +233,7 @@ func (s *session) nextMessage() (framing.Cut, error) {
 		cut = s.cutter.Next()
 	}
 	if cut.Kind == framing.Invalid {
-		return cut, s.misframed()
+		return cut, s.misframed(s.cutter.Err())
 	}
 	return cut, nil
 }
@@ -246,6 +251,7 @@ func (s *session) answer(runs processor.Batch, message []byte) error {
 	}
 	s.doubtful = false
 	if verdict.Settings != nil {
+		s.announced = verdict.Settings.Framing != nil && (s.announced || verdict.Settings.Framing != s.cutter.Framing)
 		s.adopt(verdict.Settings)
 	}
 	queued, ok := runs.AppendReply(s.replies.queued())

@@ -2,6 +2,7 @@ package line
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 
 	"go.uber.org/zap"
@@ -64,25 +65,30 @@ func (s *session) skip(data []byte) {
 }
 
 // misframed reports a stream that cannot be cut, and returns the error that ends it.
-func (s *session) misframed() error {
-	err := s.cutter.Err()
+func (s *session) misframed(err error) error {
 	s.report(errlog.Framing, "the connection was closed because "+err.Error()+"; check @tcp.res.frame", s.describeWaiting())
 	return fmt.Errorf("%w: %w", tcp.ErrFraming, err)
 }
 
-// drop notes a message over the limit. Only a connection's first is logged, so that
+var errAwaitedTooLong = errors.New("a message that the rules were waiting for is longer than the framing's max, or --tcp-max-line-bytes")
+
+// drop notes a message over the limit, and fails if the rules would take the next for it. Only a connection's first is logged, so that
 // a client cannot fill the log.
-func (s *session) drop() {
+func (s *session) drop() error {
 	s.dropped++
+	if s.announced {
+		return s.misframed(errAwaitedTooLong)
+	}
 	if s.cutter.Framing != nil {
 		s.report(errlog.Dropped, "a message was dropped, because it is longer than the framing's max or --tcp-max-line-bytes; send shorter ones, or raise the limit", fmt.Sprintf("the framing is %v", s.cutter.Framing))
-		return
+		return nil
 	}
 	s.report(errlog.Dropped, "a line was dropped, because it is longer than --tcp-max-line-bytes; send shorter lines, or raise the limit", fmt.Sprintf("the limit is %d bytes", s.cutter.Limit))
 	if s.dropped == 1 {
 		s.unit.Logger.Warn("dropped a line longer than --tcp-max-line-bytes",
 			zap.String("conn", s.rc.ID), zap.String("tenant", s.rc.Tenant), zap.Int("limit", s.cutter.Limit))
 	}
+	return nil
 }
 
 // abandon notes input that follows the message on which the connection ended.

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -70,6 +71,9 @@ type RoutedConn struct {
 	// is told of that input, and of the bytes that the handler has discarded. Conn is
 	// left with no deadlines.
 	StartTLS func(discarded int64, goAhead func() error) error
+
+	// Now, if not nil, is the clock of Conn's read deadline, as when a transcript is played.
+	Now func() time.Time
 
 	// Memory is the connection's share of --max-held-bytes. Grow it by what a client makes
 	// the handler keep. What is left in it is given back at the close. Nil allows anything.

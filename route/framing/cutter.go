@@ -195,18 +195,32 @@ func (c *Cutter) Waiting() (count int64, held []byte) {
 	return count, c.window
 }
 
-// Pending returns the rule by which the waiting bytes are to be cut, or nil.
+// Pending returns the rule for the waiting bytes if no more come, or nil.
 func (c *Cutter) Pending() *Rule {
-	if c.rule == nil {
-		return nil
+	if r := c.pending(); r != nil {
+		return &r.Rule
 	}
-	return &c.rule.Rule
+	return nil
+}
+
+func (c *Cutter) pending() *rule {
+	if c.rule != nil || len(c.window) == 0 {
+		return c.rule
+	}
+	// They may yet turn out to be the start of an earlier alternative.
+	rules := c.Framing.orLines().rules
+	for i := range rules {
+		if r := &rules[i]; bytes.HasPrefix(c.window, []byte(r.Start)) {
+			return r
+		}
+	}
+	return nil
 }
 
 // Flush ends the waiting message where it stands, as after a pause or at the end of
 // the stream. Next must have returned Wait, and Pending must not be nil.
 func (c *Cutter) Flush() Cut {
-	if c.copied.lost > 0 || len(c.window) > c.limit(c.rule) {
+	if c.copied.lost > 0 || len(c.window) > c.limit(c.pending()) {
 		return c.take(Dropped, len(c.window))
 	}
 	return c.take(Message, len(c.window))

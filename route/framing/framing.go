@@ -107,6 +107,8 @@ func (r *Rule) check() error {
 		return fmt.Errorf("bytes, at and max cannot be negative, and no size may pass %d", maxOffset)
 	case r.Bytes != 0 && r.Bytes < len(r.Start), r.Length != "" && r.At < len(r.Start):
 		return fmt.Errorf("bytes and at count the start, so they must be at least %d", len(r.Start))
+	case r.Max != 0 && max(r.Bytes, r.At+1) > r.Max:
+		return errors.New("max is less than any message takes")
 	case r.Quiet != 0 && (r.Quiet < time.Millisecond || r.Quiet > maxQuiet):
 		return errors.New(`quiet is from "1ms" to "1m"`)
 	}

@@ -26,6 +26,7 @@ var cases = []struct {
 	{rules{{Until: []string{"\r\n.\r\n"}, Max: 6}}, "a\r\n.b\r\n.\r\n0123456789\r\n.\r\r\n.\r\nc\r\n.\r\n", "a\r\n.b|<dropped>|c"},
 	{rules{{Start: "\v", Until: []string{"\x1c\r"}}}, "no\va\r\x1c\r\n\vb\x1c\r", "<skipped no>|a\r|<skipped \n>|b"},
 	{rules{{Start: "##", Until: []string{"#"}, Max: 3}}, "#x##a###bcdefgh####", "<skipped #x>|a|<dropped>|"},
+	{rules{{Start: "ab", Bytes: 3}, {Until: []string{"#"}, EOF: true}}, "x#abca", "x|c|a"},
 	{rules{{Bytes: 2}}, "aabbc", "aa|bb|<1 waiting>"},
 	{rules{{Bytes: 41}}, "a", "<invalid>"},
 	{rules{{Length: "u16", At: 1}}, "-\x00\x02ab-\x00\x00-\x01\x00", "ab||<invalid>"},
@@ -187,6 +188,7 @@ func TestABadFramingIsRefusedWithTheFix(t *testing.T) {
 		"at least 2":     {{Start: "xx", Length: "u8", At: 1}},
 		`"u16"`:          {{Length: "i16"}},
 		`{until: "#"}`:   {{Name: "#"}},
+		"max is less":    {{Bytes: 10, Max: 4}},
 		"never chosen":   {{Bytes: 1}, {Start: "a", Bytes: 2}},
 		"cannot be nega": {{Bytes: -1}},
 	} {

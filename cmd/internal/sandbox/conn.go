@@ -42,7 +42,7 @@ func (s *Sandbox) Connect(ctx context.Context, facts Facts, out io.Writer) (*Con
 	}
 	c := &Conn{stream: newStream(facts, out, s.options.RealTime, s.reportTraces)}
 	s.opened++
-	accepted := listener.MemoryConn{Conn: c.stream, ID: fmt.Sprintf("%016x", s.opened), Handler: s.handler, TLS: facts.TLS}
+	accepted := listener.MemoryConn{Conn: c.stream, ID: fmt.Sprintf("%016x", s.opened), Handler: s.handler, TLS: facts.TLS, Now: c.stream.now}
 	c.framed = func() bool {
 		isThis := func(info listener.ConnInfo) bool { return info.ID == accepted.ID && info.Framing != "" }
 		return s.handler != lineHandler || slices.ContainsFunc(s.head.Conns(), isThis)
@@ -62,7 +62,7 @@ func (s *Sandbox) Connect(ctx context.Context, facts Facts, out io.Writer) (*Con
 
 // Send hands data to the node.
 func (c *Conn) Send(data []byte) {
-	c.do(func(s *stream) { s.unread, s.waited = data, 0 })
+	c.do(func(s *stream) { s.unread = data })
 	c.midLine = !bytes.HasSuffix(data, []byte("\n"))
 }
 
@@ -79,7 +79,9 @@ func (c *Conn) CloseWrite() {
 
 // Wait has the client be silent for d, at once. It is not for RealTime.
 func (c *Conn) Wait(d time.Duration) {
-	c.do(func(s *stream) { s.waited += d })
+	for until := c.stream.now().Add(d); c.stream.now().Before(until); {
+		c.do(func(s *stream) { s.advanceLocked(until) })
+	}
 }
 
 func (c *Conn) do(action func(*stream)) {

@@ -25,13 +25,12 @@ type stream struct {
 	ended    bool // whether the node is done with the connection
 
 	deadline time.Time
-	timeout  time.Duration // how far off the deadline was when it was set
-	waited   time.Duration // by the client, since its latest input
-	timer    *time.Timer   // in real time
+	clock    time.Time   // unless realTime; only the client's waits move it
+	timer    *time.Timer // in real time
 }
 
 func newStream(facts Facts, out io.Writer, realTime bool, onPause func()) *stream {
-	s := &stream{facts: facts, out: out, realTime: realTime, onPause: onPause}
+	s := &stream{facts: facts, out: out, realTime: realTime, onPause: onPause, clock: time.Now()}
 	s.changed.L = &s.mu
 	return s
 }
@@ -54,15 +53,29 @@ func (s *stream) settle() {
 	}
 }
 
-func (s *stream) expiredLocked() bool {
-	switch {
-	case s.deadline.IsZero():
-		return false
-	case s.realTime:
-		return !time.Now().Before(s.deadline)
+func (s *stream) now() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.nowLocked()
+}
+
+func (s *stream) nowLocked() time.Time {
+	if s.realTime {
+		return time.Now()
 	}
-	// A handler may set a deadline up to 1% late.
-	return s.timeout <= s.waited+s.waited/100
+	return s.clock
+}
+
+func (s *stream) expiredLocked() bool {
+	return !s.deadline.IsZero() && !s.nowLocked().Before(s.deadline)
+}
+
+// advanceLocked moves the clock to until, or to the deadline if that comes first.
+func (s *stream) advanceLocked(until time.Time) {
+	if s.deadline.After(s.clock) && s.deadline.Before(until) {
+		until = s.deadline
+	}
+	s.clock = until
 }
 
 // Read hands over what has been sent even after a deadline, so that the head can count it.
@@ -100,12 +113,12 @@ func (s *stream) Close() error {
 
 func (s *stream) SetReadDeadline(t time.Time) error {
 	s.change(func() {
-		s.deadline, s.timeout = t, time.Until(t)
+		s.deadline = t
 		if s.timer != nil {
 			s.timer.Stop()
 		}
 		if s.realTime && !t.IsZero() {
-			s.timer = time.AfterFunc(s.timeout, func() { s.change(func() {}) })
+			s.timer = time.AfterFunc(time.Until(t), func() { s.change(func() {}) })
 		}
 	})
 	return nil

@@ -152,8 +152,13 @@ func (e *Envelope) Merge(keys []*Key, values []value.Value) {
 	}
 }
 
-// MergeOne is Merge for one key.
-func (e *Envelope) MergeOne(key *Key, v value.Value) { e.set(key, e.Arena.Merge(e.get(key), v)) }
+// MergeOne is Merge for one key. A framing replaces another, since a blend of two is neither.
+func (e *Envelope) MergeOne(key *Key, v value.Value) {
+	if key != Frame {
+		v = e.Arena.Merge(e.get(key), v)
+	}
+	e.set(key, v)
+}
 
 // Read returns the value that ref names.
 func (e *Envelope) Read(ref *Ref) value.Value {

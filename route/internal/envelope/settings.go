@@ -57,6 +57,9 @@ func parseFrameRule(v value.Value) (rule framing.Rule, err error) {
 			rule.Until, err = parseTerminators(m.Value)
 		case "bytes":
 			rule.Bytes, err = parseSize(m.Value)
+			if err == nil && rule.Bytes == 0 {
+				err = errors.New("must be at least 1; answer an empty body in the run that learns its size")
+			}
 		case "length":
 			rule.Length, err = parseBytes(m.Value)
 		case "quiet":
