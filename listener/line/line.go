@@ -6,7 +6,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net"
 	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route/errlog"
@@ -31,7 +34,7 @@ type handler struct{ unit *processor.Unit }
 // out of ServeConn's frame, because an idle connection pays for its stack.
 type session struct {
 	unit      *processor.Unit
-	rc        tcp.RoutedConn
+	rc        head
 	cutter    framing.Cutter
 	replies   replies
 	idle      deadline
@@ -46,6 +49,18 @@ type session struct {
 	announced bool // whether a message's run chose the framing, and so the rules await what it cuts
 	begun     bool // whether the client has sent anything
 	explained bool // whether the tenant has been told why what is waiting will never run
+}
+
+// head is as much of a tcp.RoutedConn as a session needs, since an idle one pays for all that it keeps.
+type head struct {
+	Conn       net.Conn
+	ID, Tenant string
+	Memory     *held.Hold
+	Receive    func() ([]byte, error)
+	Batch      func(ctx context.Context, onWait func()) processor.Batch
+	StartTLS   func(discarded int64, goAhead func() error) error
+	Annotate   func(fields ...zap.Field)
+	Report     func(kind errlog.Kind, cause, detail string)
 }
 
 func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
@@ -92,7 +107,7 @@ func (s *session) runRest(ctx context.Context) error {
 }
 
 func (h *handler) newSession(rc *tcp.RoutedConn) *session {
-	s := &session{unit: h.unit, rc: *rc}
+	s := &session{unit: h.unit, rc: head{rc.Conn, rc.ID, rc.Tenant, rc.Memory, rc.Receive, rc.Batch, rc.StartTLS, rc.Annotate, rc.Report}}
 	s.cutter.Limit, s.doubtful = h.unit.Limits.MaxLineBytes, true
 	s.replies.memory = rc.Memory
 	s.replies.conn, s.replies.deadline.timeout = rc.Conn, h.unit.Limits.RespTimeout
