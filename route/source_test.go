@@ -40,7 +40,7 @@ func TestDiagnostics(t *testing.T) {
 		"EMIT .a = &unpack(\"a:u8\\n\n b:u9\", .b)":               `2:4: "u9" is no type`,
 		`EMIT .a = &unpack(.l, .b)`:                               `1:19: &unpack takes a layout`,
 		`EMIT .a = &pack("u8 u8", 1)`:                             `1:11: &pack takes one value for each field: this layout needs 2, and has 1`,
-		`EMIT .a = &checksum("crc16/x52", .b)`:                    `1:21: there is no checksum "crc16/x52"; did you mean "crc16/x25"?`,
+		`EMIT .a = &checksum("crc16/x52", .b)`:                    `1:21: there is no checksum "crc16/x52"; use crc16/arc, `,
 		`EMIT .a = "n=" + .n`:                                     `1:11: warning: + adds numbers`,
 		"RULE a\nRULE a":                                          `2:6: scope 1 already has a rule named a`,
 		`SCOPE 1 RULE a`:                                          ` a file that begins with SCOPE lies directly`,
