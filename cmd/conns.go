@@ -20,16 +20,21 @@ func newConns(g *globals) *cobra.Command {
 		Long:  "List the open connections, oldest first. An ID is the conn field of the log.",
 		Example: `  txco conns
   txco conns --tenant acme --json
+  txco conns --topic d7
   txco conns kill 5f0c1e2a9b3d4c01`,
 	}
 	asJSON := jsonFlag(c)
+	topic := c.Flags().String("topic", "", "only the members of the topic of this `name`")
 	remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
-		conns, err := client.Conns(c.Context())
+		conns, err := client.Conns(c.Context(), *topic)
 		switch {
 		case err != nil:
 			return err
 		case *asJSON:
 			return printJSON(c, conns)
+		case len(conns) == 0 && *topic != "":
+			say(c, "topic %q has no members on this node", *topic)
+			return nil
 		case len(conns) == 0:
 			say(c, "no open connections")
 			return nil

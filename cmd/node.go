@@ -55,6 +55,7 @@ func (n *nodeFlags) add(f *pflag.FlagSet, d nodeDefaults) {
 	f.Int64Var(&l.ConnFuel, "tcp-conn-fuel", 100, "fuel charged for accepting a connection")
 	f.IntVar(&l.MaxLineBytes, "tcp-max-line-bytes", 10<<20, "longest line; a longer one is dropped")
 	f.IntVar(&r.MaxStateBytes, "tcp-max-state-bytes", route.DefaultMaxStateBytes, "largest @tcp.state of a connection, as JSON")
+	f.IntVar(&r.MaxQueueBytes, "tcp-max-queue-bytes", route.DefaultMaxQueueBytes, "messages that may wait for a connection before it is closed as slow, and so the longest message")
 	f.IntVar(&r.MaxHops, "op-scope-ttl-max", route.DefaultMaxHops, "scopes that one run may enter; 0 is no limit")
 	f.Int64Var(&r.MaxFuel, "max-fuel-per-request", route.DefaultMaxFuel, "fuel that one run may use; 0 is no limit")
 	f.Int64Var(&r.MaxRunBytes, "max-run-bytes", route.DefaultMaxRunBytes, "bytes of values that one run may build; 0 is no limit")
@@ -114,6 +115,8 @@ func (n *nodeFlags) settle() (err error) {
 		return usagef("--tcp-max-line-bytes: 0 would drop every line; give 1 or more")
 	case r.MaxStateBytes == 0:
 		return usagef("--tcp-max-state-bytes: 0 would refuse every state; give 1 or more")
+	case r.MaxQueueBytes == 0:
+		return usagef("--tcp-max-queue-bytes: 0 would refuse every message; give 1 or more")
 	case r.MaxPayloadBytes == 0:
 		return usagef("--op-payload-max: 0 would refuse every response; give 1 or more")
 	case r.MaxHTTPOps == 0:

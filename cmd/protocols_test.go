@@ -54,12 +54,14 @@ func (k *sink) next() string {
 
 // serveExample deploys the example that has been copied, and returns its port.
 func (s *site) serveExample(name string) string {
-	p := s.start("serve", "--tcp-listen-addrs", "127.0.0.1:0;self-signed;starttls",
-		"--ingress-listeners", "default="+name+"/_tcp", "--egress-allow-cidrs", "127.0.0.1/32")
+	return portOf(s.startExample(name).addrs["default"])
+}
+
+func (s *site) startExample(name string, flags ...string) *process {
+	p := s.start(append([]string{"serve", "--tcp-listen-addrs", "127.0.0.1:0;self-signed;starttls",
+		"--ingress-listeners", "default=" + name + "/_tcp", "--egress-allow-cidrs", "127.0.0.1/32"}, flags...)...)
 	s.run("push", name+"/_tcp")
-	_, port, err := net.SplitHostPort(p.addrs["default"])
-	s.must(err)
-	return port
+	return p
 }
 
 // peer runs an outside client, and returns all that it prints.
@@ -120,6 +122,16 @@ func TestGPSExample(t *testing.T) {
 	}
 }
 
+type syslogEntry struct {
+	Facility, Severity int
+	Text               string
+}
+
+func (k *sink) nextBatch() (batch []syslogEntry) {
+	k.must(json.Unmarshal([]byte(k.next()), &batch))
+	return batch
+}
+
 func TestSyslogExample(t *testing.T) {
 	s := newSite(t)
 	s.copyExample("syslog")
@@ -127,11 +139,7 @@ func TestSyslogExample(t *testing.T) {
 	port := s.serveExample("syslog")
 	for text, flag := range map[string]string{"one line": "--rfc3164", "two\nlines": "--octet-count"} {
 		s.expectFromPeer("^$", "", "logger", "--tcp", "--server", "127.0.0.1", "--port", port, "--priority", "local0.err", flag, text)
-		var entry struct {
-			Facility, Severity int
-			Text               string
-		}
-		s.must(json.Unmarshal([]byte(posted.next()), &entry))
+		entry := posted.nextBatch()[0]
 		if entry.Facility != 16 || entry.Severity != 3 || !strings.HasSuffix(entry.Text, " "+text) {
 			t.Errorf("with %s, got %+v", flag, entry)
 		}

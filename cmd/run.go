@@ -160,7 +160,7 @@ func (s screen) Write(p []byte) (int, error) {
 func sandboxFlags(f *pflag.FlagSet, others ...string) *nodeFlags {
 	n, all := new(nodeFlags), pflag.NewFlagSet("", pflag.ContinueOnError)
 	n.add(all, nodeDefaults{usageLog: logging.UsageOff, loopback: true})
-	for _, name := range append(others, "tcp-max-line-bytes", "tcp-max-state-bytes", "op-scope-ttl-max", "max-fuel-per-request", "max-run-bytes", "op-payload-max") {
+	for _, name := range append(others, "tcp-max-line-bytes", "tcp-max-state-bytes", "tcp-max-queue-bytes", "op-scope-ttl-max", "max-fuel-per-request", "max-run-bytes", "op-payload-max") {
 		f.AddFlag(all.Lookup(name))
 	}
 	n.logs.Level, n.logs.Format = zapcore.WarnLevel, logging.Console

@@ -34,7 +34,10 @@ type conn struct {
 	aborted  context.Context
 
 	// Set by the connection's goroutine.
-	err error // why it ends; a refusal is known from the start, and the close line's error at the end
+	onRuns func(count int, status string, fuel int64, took time.Duration) // may be nil
+	err    error                                                          // why it ends; a refusal is known from the start, and the close line's error at the end
+
+	mailRounds uint8 // how often in a row the reader has been told of mail
 
 	counted bool // against its client's address; under the roster's lock
 
@@ -114,6 +117,10 @@ func (c *conn) identify() (net.Conn, route.TLS, error) {
 func (c *conn) connect(observed route.TLS) error {
 	l, opts := c.listener, &c.listener.server.opts
 	c.stream.meter.add(opts.ConnFuel)
+	var reader route.Reader
+	if l.source == lineSource {
+		reader = (*mailReader)(&c.stream)
+	}
 	session, res, err := opts.Router.Connect(l.server.ctx, route.Conn{
 		ID:       c.id,
 		Listener: l.spec.Name,
@@ -123,12 +130,14 @@ func (c *conn) connect(observed route.TLS) error {
 		TLS:      observed,
 		Meter:    &c.stream.meter,
 		Abort:    c.aborted,
+		Reader:   reader,
 
 		MayStartTLS: l.spec.StartTLS,
 	}, opts.ConnectRespTimeout)
 	c.stream.session.Store(session)
 	if session != nil && opts.Observer != nil {
 		c.stream.observer = opts.Observer.Routed(l.spec.Name, session.Target().Tenant)
+		c.onRuns = runsObserver(c.stream.observer)
 		c.observeRun(&res)
 	}
 	verdict := res.Payload.Get("@tcp.res")
@@ -201,7 +210,8 @@ func (c *conn) routed() *tcp.RoutedConn {
 		Emit:     c.emit,
 		Memory:   c.session().Hold(),
 		AddFuel:  c.stream.meter.add,
-		Receive:  c.stream.receive,
+		Receive:  c.receive,
+		Mailbox:  c.mailbox,
 		Annotate: c.annotate,
 		Report:   c.session().Report,
 		TLS:      c.tls,
@@ -211,7 +221,7 @@ func (c *conn) routed() *tcp.RoutedConn {
 		Now:      c.listener.now,
 	}
 	if c.listener.source == lineSource {
-		rc.Batch, rc.Settings = c.batcher(), c.session().Settings()
+		rc.Batch, rc.Settings = c.batch, c.session().Settings()
 	}
 	if c.listener.spec.StartTLS {
 		rc.StartTLS = c.startTLS
@@ -219,12 +229,13 @@ func (c *conn) routed() *tcp.RoutedConn {
 	return rc
 }
 
-// batcher returns the connection's RoutedConn.Batch.
-func (c *conn) batcher() func(context.Context, func()) processor.Batch {
-	onRuns := runsObserver(c.stream.observer)
-	return func(ctx context.Context, onWait func()) processor.Batch {
-		return c.session().Batch(ctx, route.BatchOptions{Timeout: c.listener.server.opts.RespTimeout, OnWait: onWait, OnRuns: onRuns})
-	}
+// batch is RoutedConn.Batch.
+func (c *conn) batch(ctx context.Context, onWait func()) processor.Batch {
+	return c.session().Batch(ctx, c.batchOptions(onWait))
+}
+
+func (c *conn) batchOptions(onWait func()) route.BatchOptions {
+	return route.BatchOptions{Timeout: c.listener.server.opts.RespTimeout, OnWait: onWait, OnRuns: c.onRuns}
 }
 
 // session returns nil until the connection is routed.
@@ -283,19 +294,21 @@ func (c *conn) finish() {
 		c.err = fmt.Errorf("%w: %v", errPanic, p)
 		c.listener.log.Error("panic while serving a connection", zap.String("conn", c.id), zap.Error(c.err), zap.Stack("trace"))
 	}
-	trouble := c.stream.end()
+	end := c.stream.end()
 	unread := c.stream.countUnread()
 	if c.reportUnread(unread) {
 		c.annotate(zap.Int("unread_bytes", unread))
 	}
+	why, detail := explain(cmp.Or(c.err, end.stopped, end.eof()), end, c.listener.server.ctx.Err() != nil)
 	if session := c.session(); session != nil {
+		c.closeMailbox(session)
+		c.runClose(session, why, end)
 		session.Close()
 	}
 	roster := &c.listener.server.roster
 	roster.vacate(c)
-	why, detail := explain(cmp.Or(c.err, trouble.stopped, trouble.eof()), trouble, c.listener.server.ctx.Err() != nil)
 	c.report(why, detail)
-	discarded := c.stream.hangUp(trouble)
+	discarded := c.stream.hangUp(end)
 	c.reportUnread(int(discarded) - unread)
 	roster.remove(c)
 	c.err = detail
@@ -303,7 +316,7 @@ func (c *conn) finish() {
 
 // turnAway closes a connection that gets no goroutine, and tells it nothing.
 func (c *conn) turnAway(why error) {
-	c.report(explain(why, trouble{}, false))
+	c.report(explain(why, streamEnd{}, false))
 	_ = c.stream.socket.Close()
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/processor"
 )
 
 // reason is the one word in which a close line says why. Operators match on it.
@@ -18,6 +19,7 @@ const (
 	reasonReset     reason = "reset"
 	reasonIdle      reason = "idle"
 	reasonStalled   reason = "stalled"
+	reasonSlow      reason = "slow"
 	reasonClosed    reason = "closed"
 	reasonDenied    reason = "denied"
 	reasonUnrouted  reason = "unrouted"
@@ -49,7 +51,7 @@ var (
 // the word does not say it all. Socket errors count only if they are the
 // client's: a handler's own sockets fail in the same ways. cancelled says that
 // the server has closed the socket itself.
-func explain(err error, client trouble, cancelled bool) (reason, error) {
+func explain(err error, client streamEnd, cancelled bool) (reason, error) {
 	is := func(target error) bool { return errors.Is(err, target) }
 	var denied *tcp.DeniedError
 	switch {
@@ -57,7 +59,9 @@ func explain(err error, client trouble, cancelled bool) (reason, error) {
 		return reasonPanic, err
 	case errors.Is(client.stopped, errKilled):
 		return reasonKilled, nil
-	case err == nil, is(errHungUp):
+	case errors.Is(client.stopped, processor.ErrSlow), is(processor.ErrSlow):
+		return reasonSlow, nil
+	case err == nil, is(errHungUp), is(processor.ErrDismissed):
 		return reasonClosed, nil
 	case errors.As(err, &denied):
 		return reasonDenied, err

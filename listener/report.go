@@ -13,6 +13,7 @@ import (
 var closeCauses = map[reason]string{
 	reasonReset:     "the connection was reset, so replies may not have reached the client; a client should read them, or half-close, before it closes",
 	reasonStalled:   "the connection was closed because the client did not read its replies within --tcp-resp-timeout; if it never reads, set @tcp.res.write to an empty string",
+	reasonSlow:      "the connection was closed, and its messages dropped, because it did not take them as fast as they were sent; send less, or raise --tcp-max-queue-bytes or --max-held-bytes",
 	reasonRerouted:  "the connection was closed because its stack was deactivated or its hostname rebound; its last message was not run",
 	reasonTimeout:   "the connection was closed because a run passed its timeout; give its ops a shorter timeout, or raise --tcp-resp-timeout or --tcp-connect-resp-timeout",
 	reasonHandshake: "the connection was closed because the client did not complete its handshake after STARTTLS; check that it trusts the certificate",

@@ -41,21 +41,24 @@ type stream struct {
 	draining atomic.Bool
 	ended    atomic.Bool
 
+	listening atomic.Bool // whether mail may cut the read in progress short
+
 	unread atomic.Int32 // bytes that were waiting when the head closed the socket
 
 	mu                sync.Mutex
-	readErr, writeErr error // the latest of each
+	readErr, writeErr error     // the latest of each
+	deadline          time.Time // for reads, as the handler set it
 }
 
-// trouble is what went wrong on a stream. Any error may be nil.
-type trouble struct {
+// streamEnd is what went wrong on a stream. Any error may be nil.
+type streamEnd struct {
 	read, write error
 	stopped     error // why the head stopped reading
 	draining    bool
 }
 
 // eof returns io.EOF if the client finished sending, or else nil.
-func (t trouble) eof() error {
+func (t streamEnd) eof() error {
 	if errors.Is(t.read, io.EOF) {
 		return io.EOF
 	}
@@ -203,6 +206,7 @@ func (s *stream) SetReadDeadline(t time.Time) error {
 	if s.stopped.Load() != nil {
 		return nil
 	}
+	s.deadline = t
 	return s.socket.SetReadDeadline(t)
 }
 
@@ -287,10 +291,10 @@ func (s *stream) kill() bool {
 func (s *stream) killed() bool { return s.stopped.Load() == &errKilled }
 
 // end takes the stream back from its handler, and returns how it fared.
-func (s *stream) end() trouble {
+func (s *stream) end() streamEnd {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	t := trouble{read: s.readErr, write: s.writeErr, draining: s.draining.Load()}
+	t := streamEnd{read: s.readErr, write: s.writeErr, draining: s.draining.Load()}
 	if why := s.stopped.Load(); why != nil {
 		t.stopped = *why
 	}
@@ -303,7 +307,7 @@ func (s *stream) end() trouble {
 // it, which can cost the client the last reply, so hangUp half-closes first and
 // discards input until the client closes too or lingerTimeout has passed. It
 // returns how many bytes it discarded.
-func (s *stream) hangUp(t trouble) (discarded int64) {
+func (s *stream) hangUp(t streamEnd) (discarded int64) {
 	defer func() { _ = s.socket.Close() }()
 	if t.write != nil {
 		_ = s.socket.SetLinger(0) // a reply was cut short: that must not pass for a clean end

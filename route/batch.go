@@ -76,6 +76,7 @@ func (s *Session) batch(ctx context.Context, options BatchOptions) *batch {
 func (b *batch) End() {
 	b.settle()
 	b.leave()
+	b.setBusy(false)
 	b.release()
 	b.m.Release()
 	*b = batch{runs: b.runs}
@@ -113,7 +114,7 @@ func (b *batch) AppendReply(dst []byte) (_ []byte, ok bool) {
 		dst = slices.Grow(dst, b.m.ReplyBytes)
 	}
 	dst, chosen, err := b.m.AppendWritten(dst)
-	if chosen || b.settings.Raw {
+	if chosen || b.settings.Raw || b.m.Env.Phase != envelope.PhaseLine {
 		return dst, err == nil
 	}
 	return append(b.m.Env.AppendReply(dst), '\n'), true
@@ -142,7 +143,7 @@ func (b *batch) run(body []byte, fuel int64) error {
 		b.state, m.Env.State = state, *state
 	}
 	m.Env.Body, m.Env.Seq = body, s.seq.Add(1)
-	m.Env.First = !s.spoken.Load() && m.Env.Source == "tcp" && !m.Env.Connect && !s.spoken.Swap(true)
+	m.Env.First = !s.spoken.Load() && m.Env.Source == "tcp" && m.Env.Phase == envelope.PhaseLine && !s.spoken.Swap(true)
 	if b.owing {
 		carried := s.meter.Carry(s.CarryLimit())
 		fuel, b.owing = fuel+carried, carried == s.CarryLimit()
@@ -160,7 +161,7 @@ func (b *batch) run(body []byte, fuel int64) error {
 	} else {
 		m.Run(fuel)
 		if m.Env.Decided() || m.Env.Unusual() || m.Problems != nil || m.Redacts {
-			s.conclude(m)
+			b.conclude()
 		}
 	}
 	b.record()
@@ -178,7 +179,7 @@ func (b *batch) run(body []byte, fuel int64) error {
 func (b *batch) prepare() error {
 	m := b.m
 	err := b.pin()
-	if err == nil && b.pace != nil && !b.unrated && !m.Env.Connect {
+	if err == nil && b.pace != nil && !b.unrated && m.Env.Phase != envelope.PhaseConnect {
 		err = b.awaitPace()
 	}
 	if err != nil || b.open {

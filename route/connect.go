@@ -30,6 +30,8 @@ type Conn struct {
 	// Abort, if not nil, ends the connection's runs when it is done, with its cause.
 	// Later events that have no Body are still run.
 	Abort context.Context
+	// Reader, if not nil, gives the connection a mailbox from its connect run on.
+	Reader Reader
 }
 
 // TLS is what a handshake showed, ours or a trusted edge's.
@@ -113,7 +115,7 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 	}
 	b := s.batch(ctx, BatchOptions{Timeout: timeout})
 	defer b.End()
-	b.m.Env.Connect = true
+	b.m.Env.Phase = envelope.PhaseConnect
 	res, err := b.runAlone(nil, verdict.Fuel)
 	if b.m.Status == engine.Exhausted {
 		res.Payload, err = processor.Payload{}, ErrExhausted
@@ -159,7 +161,7 @@ var routePath = envelope.At("route")
 func (r *Router) runBoot(req engine.Request, c *Conn, proposed choice) (processor.Result, error) {
 	m := r.engine.Machine()
 	defer m.Release()
-	m.Request, m.Env.Event = req, envelope.Event{Conn: new(envelope.Conn), Started: envelope.Now(), Seq: 1, Source: "tcp", Connect: true}
+	m.Request, m.Env.Event = req, envelope.Event{Conn: new(envelope.Conn), Started: envelope.Now(), Seq: 1, Source: "tcp", Phase: envelope.PhaseConnect, Clock: r.engine.Clock}
 	c.describe(m.Env.Conn)
 	tenant, stack := value.NewNull(), value.NewNull()
 	if proposed.Stack != "" {

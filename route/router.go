@@ -28,9 +28,11 @@ import (
 	"github.com/txco/txco/route/internal/kv"
 	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/store"
+	"github.com/txco/txco/route/internal/topics"
 	"github.com/txco/txco/route/internal/turns"
 	"github.com/txco/txco/route/internal/usage"
 	"github.com/txco/txco/route/internal/vault"
+	"github.com/txco/txco/route/processor"
 )
 
 // DefaultTenant always exists.
@@ -45,6 +47,9 @@ const (
 
 // DefaultMaxStateBytes is the usual limit of a connection's state.
 const DefaultMaxStateBytes = 64 << 10
+
+// DefaultMaxQueueBytes is the usual limit of what waits for one connection.
+const DefaultMaxQueueBytes = 8 << 20
 
 // The usual limits of ops and tenants.
 const (
@@ -87,6 +92,8 @@ type Options struct {
 	MaxRunBytes int64
 	// MaxStateBytes caps a connection's state, as JSON. Zero is DefaultMaxStateBytes.
 	MaxStateBytes int
+	// MaxQueueBytes caps the messages that wait for a connection. Zero is DefaultMaxQueueBytes.
+	MaxQueueBytes int
 	// MaxConnsPerTenant caps each tenant that has no cap of its own. Zero is none.
 	MaxConnsPerTenant int
 
@@ -107,6 +114,8 @@ type Options struct {
 	// Transport, if not nil, takes the requests of HTTP ops in the network's place,
 	// and so without Egress. It is for testing rules.
 	Transport http.RoundTripper
+	// Clock, if not nil, is the time of timers, kv's ttl and &now. It is for testing rules.
+	Clock processor.Clock
 	// SecretKey is the 32 bytes that secrets are encrypted under. Without it there
 	// can be no secrets.
 	SecretKey []byte
@@ -123,6 +132,7 @@ type Router struct {
 	usage   *usage.Log
 	totals  *usage.Totals
 	ops     *ops.Ops
+	fleet   *topics.Fleet // nil on a single node
 
 	scheduler *turns.Scheduler
 	own       *shares // for the boot stack
@@ -147,6 +157,9 @@ func Open(ctx context.Context, options Options) (*Router, error) {
 		logger:  options.Logger,
 		engine:  engine.Engine{MaxHops: options.MaxHops, MaxFuel: options.MaxFuel, MaxBytes: int(options.MaxRunBytes)},
 	}
+	if options.Clock != nil {
+		r.engine.Clock = options.Clock.Now
+	}
 	r.bootWarnings.Interval = time.Second
 	if r.logger == nil {
 		r.logger = zap.NewNop()
@@ -159,7 +172,7 @@ func Open(ctx context.Context, options Options) (*Router, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.own = r.newShares()
+	r.own = r.newShares("")
 	if r.store, err = openStore(ctx, options.DataDir, options.Postgres, r.logger); err != nil {
 		r.scheduler.Close()
 		return nil, err
@@ -167,10 +180,12 @@ func Open(ctx context.Context, options Options) (*Router, error) {
 	r.loaders.start()
 	removeStaleBackups(options.DataDir)
 	r.table.Store(new(table).fork(store.Position{}))
+	r.openFleet()
 	if err = r.refresh(ctx, nil); err == nil {
 		err = r.startOps(ctx)
 	}
 	if err != nil {
+		r.closeFleet()
 		r.loaders.stop()
 		r.scheduler.Close()
 		return nil, errors.Join(err, r.store.Close())
@@ -193,13 +208,19 @@ func (r *Router) startOps(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	r.ops.KV, r.engine.Ops = kv.Open(r.store, o.MaxKVBytes, r.logger), r.ops
+	now := time.Now
+	if o.Clock != nil {
+		now = o.Clock.Now
+	}
+	r.ops.Topics = func(tenant string) *topics.Space { return r.sharesOf(tenant).topics }
+	r.ops.KV, r.engine.Ops = kv.Open(r.store, o.MaxKVBytes, now, r.logger), r.ops
 	return nil
 }
 
 // Close writes the last usage totals and lines, and closes the store.
 func (r *Router) Close() error {
 	r.stopFollowing()
+	r.closeFleet()
 	r.loaders.stop()
 	r.scheduler.Close()
 	r.totals.Close()

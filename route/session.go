@@ -13,6 +13,7 @@ import (
 
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/topics"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/usage"
 	"github.com/txco/txco/route/internal/value"
@@ -51,10 +52,13 @@ type Session struct {
 	mayStartTLS bool
 
 	settings atomic.Pointer[processor.Settings]
-	seq      atomic.Uint64               // of the latest run
-	state    atomic.Pointer[value.Value] // replaced under mu; nil until there is any
-	spoken   atomic.Bool                 // whether the client has sent a line
-	redacts  atomic.Bool                 // whether any rule that it may have met redacts anything
+	mailbox  atomic.Pointer[topics.Mailbox] // nil until it is opened
+	seq      atomic.Uint64                  // of the latest run
+	state    atomic.Pointer[value.Value]    // replaced under mu; nil until there is any
+	spoken   atomic.Bool                    // whether the client has sent a line
+	redacts  atomic.Bool                    // whether any rule that it may have met redacts anything
+
+	running sync.Mutex // held by Run
 
 	mu         sync.Mutex
 	serial     int64       // of the table that stack and tenant come from
@@ -81,6 +85,9 @@ func (r *Router) newSession(t *table, c *Conn, route choice) *Session {
 	s.shares, s.hold = s.tenant.shares, s.tenant.memory.Hold()
 	s.shares.turns.Connect()
 	s.counted = s.tenant.connect(r.options.MaxConnsPerTenant)
+	if c.Reader != nil {
+		s.OpenMailbox(c.Reader)
+	}
 	return s
 }
 
@@ -130,6 +137,9 @@ func (s *Session) Moved(in, out int) {
 
 // Close frees the connection's slot and writes its usage lines.
 func (s *Session) Close() {
+	if box := s.mailbox.Load(); box != nil {
+		box.Close()
+	}
 	s.mu.Lock()
 	if s.counted {
 		s.shares.conns.Add(-1)
@@ -148,7 +158,7 @@ func (s *Session) Close() {
 // Run runs an event, if the route still stands and the tenant is admitted. Any
 // error ends the connection: ErrRerouted, a *processor.DeniedError, ErrTimeout, or
 // another failure of the run. Exhausting a budget is no error: the Result is the
-// budget reply.
+// budget reply. Runs take turns, so that each sees the state that the last one left.
 func (s *Session) Run(ctx context.Context, e Event) (processor.Result, error) {
 	var facts value.Value
 	if e.Facts != nil {
@@ -157,6 +167,13 @@ func (s *Session) Run(ctx context.Context, e Event) (processor.Result, error) {
 			return processor.Result{}, fmt.Errorf("the event's facts are not JSON: %w", err)
 		}
 	}
+	if !s.running.TryLock() {
+		if e.OnWait != nil {
+			e.OnWait()
+		}
+		s.running.Lock() // each run ahead of this one has its timeout
+	}
+	defer s.running.Unlock()
 	b := s.batch(ctx, BatchOptions{Timeout: e.Timeout, OnWait: e.OnWait})
 	defer b.End()
 	b.m.Env.Source, b.m.Env.Handler, b.unrated = e.Source, facts, e.Billing

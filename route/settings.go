@@ -34,11 +34,12 @@ func (s *Session) nextSettings(m *engine.Machine) (*processor.Settings, error) {
 	}
 	current := s.Settings()
 	frame, raw, idle := m.Env.Slot(envelope.Frame), m.Env.Slot(envelope.Raw), m.Env.Slot(envelope.Idle)
-	if frame.IsNull() && raw.IsNull() && idle.IsNull() {
+	events := m.Env.Slot(envelope.Events)
+	if frame.IsNull() && raw.IsNull() && idle.IsNull() && events.IsNull() {
 		return current, nil
 	}
 	next := *current
-	var frameErr, rawErr, idleErr error
+	var frameErr, rawErr, idleErr, eventsErr error
 	if !frame.IsNull() {
 		next.Framing, frameErr = envelope.ParseFrame(frame)
 	}
@@ -48,8 +49,11 @@ func (s *Session) nextSettings(m *engine.Machine) (*processor.Settings, error) {
 	if !idle.IsNull() {
 		next.Idle, idleErr = envelope.ParseIdle(idle)
 	}
+	if !events.IsNull() {
+		next.MessageEvents, next.CloseEvent, eventsErr = envelope.ParseEvents(events)
+	}
 	next.Raw = next.Raw || next.Framing.Raw()
-	return &next, cmp.Or(frameErr, rawErr, idleErr)
+	return &next, cmp.Or(frameErr, rawErr, idleErr, eventsErr)
 }
 
 // unanswerable returns why a raw connection must close after a run that did not go

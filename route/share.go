@@ -56,8 +56,16 @@ func (s *share) release() {
 // pause comes before a wait that may be long. It lets the handler send the replies that it holds.
 func (b *batch) pause() {
 	b.leave()
+	b.setBusy(true)
 	if b.OnWait != nil {
 		b.OnWait()
+	}
+}
+
+// setBusy tells those who send to the connection whether to wait for it.
+func (b *batch) setBusy(busy bool) {
+	if box := b.session.mailbox.Load(); box != nil {
+		box.SetBusy(busy)
 	}
 }
 

@@ -19,9 +19,10 @@ var (
 )
 
 // conclude keeps the state and settings that a run has written, and reports what went wrong in it.
-func (s *Session) conclude(m *engine.Machine) {
+func (b *batch) conclude() {
+	s, m := b.session, b.m
 	if m.Env.Decided() && m.Err == nil {
-		s.keep(m)
+		b.keep()
 	}
 	if m.Env.Slot(envelope.Action).Exists() && m.Action() == engine.Unknown {
 		m.Note(engine.Problem{Kind: errlog.Verdict, Err: errUnknownAction})
@@ -34,11 +35,14 @@ func (s *Session) conclude(m *engine.Machine) {
 	}
 }
 
-// keep takes both the state and the settings, or neither.
-func (s *Session) keep(m *engine.Machine) {
-	settings, err := s.nextSettings(m)
-	if changes := m.Env.Slot(envelope.State); err == nil && !changes.IsNull() {
-		err = s.remember(changes)
+// keep takes the state, the settings, the topics and the timers, or none of them.
+func (b *batch) keep() {
+	s, m := b.session, b.m
+	settings, settingsErr := s.nextSettings(m)
+	changes, changesErr := s.changesOf(m)
+	err := cmp.Or(settingsErr, changesErr)
+	if state := m.Env.Slot(envelope.State); err == nil && !state.IsNull() {
+		err = s.remember(state)
 	}
 	if err != nil {
 		m.Note(engine.Problem{Kind: kindOfRefusal(err), Err: err})
@@ -46,6 +50,15 @@ func (s *Session) keep(m *engine.Machine) {
 		return
 	}
 	s.settings.Store(settings)
+	if changes == nil {
+		return
+	}
+	if heard := s.mailbox.Load().Apply(*changes); heard != nil {
+		start := envelope.Now()
+		b.pause()
+		awaitFleet(m.Context, heard)
+		b.waited += start.Age()
+	}
 }
 
 func kindOfRefusal(err error) errlog.Kind {

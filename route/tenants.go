@@ -12,6 +12,7 @@ import (
 
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/store"
+	"github.com/txco/txco/route/internal/topics"
 	"github.com/txco/txco/route/internal/turns"
 	"github.com/txco/txco/route/processor"
 )
@@ -126,9 +127,13 @@ func (r *Router) Terms(slug string) Tenant {
 func findTenant(ctx context.Context, db store.Reader, slug string) (Tenant, error) {
 	t, err := db.Tenant(ctx, slug)
 	if errors.Is(err, store.ErrNotFound) {
-		err = refuse(ErrNotFound, "there is no tenant %.80q; txco tenant list shows those there are", slug)
+		err = errNoTenant(slug)
 	}
 	return Tenant(t), err
+}
+
+func errNoTenant(slug string) error {
+	return refuse(ErrNotFound, "there is no tenant %.80q; txco tenant list shows those there are", slug)
 }
 
 func requireTenant(ctx context.Context, db store.Reader, slug string) error {
@@ -148,11 +153,16 @@ type shares struct {
 	conns     atomic.Int64
 	memory    *held.Account
 	turns     *turns.Gate
+	topics    *topics.Space
 	compiling chan struct{} // a lock that a context can give up on
 }
 
-func (r *Router) newShares() *shares {
-	return &shares{memory: r.options.Memory.Account(), turns: r.scheduler.Gate(), compiling: make(chan struct{}, 1)}
+func (r *Router) newShares(slug string) *shares {
+	s := &shares{memory: r.options.Memory.Account(), turns: r.scheduler.Gate(), compiling: make(chan struct{}, 1)}
+	s.topics = topics.NewSpace(slug, s.memory, topics.Options{
+		MaxQueueBytes: cmp.Or(r.options.MaxQueueBytes, DefaultMaxQueueBytes), Clock: r.options.Clock, Fleet: r.fleet,
+	})
+	return s
 }
 
 func (r *Router) newTenant(terms Tenant, old *tenant) *tenant {
@@ -161,7 +171,7 @@ func (r *Router) newTenant(terms Tenant, old *tenant) *tenant {
 		t.limiter = rate.NewLimiter(rate.Limit(terms.Rate), cmp.Or(terms.Burst, int(math.Ceil(terms.Rate))))
 	}
 	if old == nil {
-		t.shares = r.newShares()
+		t.shares = r.newShares(terms.Slug)
 		return t
 	}
 	t.shares = old.shares

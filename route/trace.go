@@ -25,7 +25,11 @@ type Trace struct {
 	Target
 	Source  string `json:"src"`
 	Connect bool   `json:"connect,omitempty"`
-	// Line has its terminator. It is left out, and LineHidden set, if it may hold
+	// Phase is "message", "timer" or "close" for such a run, and Subject is then its topic,
+	// its timer or its reason. A topic is left out if the stack redacts anything.
+	Phase   string `json:"phase,omitempty"`
+	Subject string `json:"subject,omitempty"`
+	// Line, which may be a message, has its terminator. It is left out, and LineHidden set, if it may hold
 	// something that is redacted.
 	Line string `json:"line,omitempty"`
 	// LineHex has its bytes in hex too, if they are not text.
@@ -160,7 +164,7 @@ func publish(watching []*watcher, target Target, m *engine.Machine, took time.Du
 	m.Trace = nil
 	t := Trace{
 		Time: event.Started.Time().UTC(), RunID: string(envelope.AppendRunID(nil, event.Conn.ID, event.Seq)),
-		Conn: event.Conn.ID, Client: event.Conn.Client.String(), Target: target, Source: event.Source, Connect: event.Connect,
+		Conn: event.Conn.ID, Client: event.Conn.Client.String(), Target: target, Source: event.Source, Connect: event.Phase == envelope.PhaseConnect,
 		Line: strings.Clone(run.Line), LineHex: run.LineHex, LineHidden: run.Hidden, Truncated: run.Truncated, Result: rawJSON(run.Reply),
 		Status: m.Status.String(), Error: run.Refusal, Fuel: m.Fuel, DurationUS: took.Microseconds(),
 		Scopes: mapped(run.Scopes, func(s trace.Scope) TraceScope { return TraceScope{s.Stage, s.Fuel, mapped(s.Rules, traceRule)} }),
@@ -168,7 +172,13 @@ func publish(watching []*watcher, target Target, m *engine.Machine, took time.Du
 	if m.Err != nil {
 		t.Error, _, _ = strings.Cut(m.Err.Error(), "\n")
 	}
-	if event.Framing != nil && !event.Connect {
+	if event.Phase > envelope.PhaseConnect {
+		t.Phase, t.Subject = event.Phase.String(), event.Subject
+	}
+	if event.Phase == envelope.PhaseMessage && m.Redacts {
+		t.Subject = ""
+	}
+	if event.Framing != nil && event.Phase == envelope.PhaseLine {
 		t.Framing = event.Framing.String()
 	}
 	deliver(watching, t)

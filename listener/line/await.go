@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route/errlog"
 )
 
@@ -34,6 +35,18 @@ func (s *session) awaitMessage() {
 	}
 	if t, due := s.idle.renew(); due {
 		s.setReadDeadline(t)
+	}
+}
+
+// resumeIdle counts a new idle timeout from the client's latest input, as the old one was.
+func (s *session) resumeIdle(old deadline) {
+	if old.timeout <= 0 { // under which the time of that was not kept
+		s.awaitMessage()
+		return
+	}
+	s.idle.good = old.good
+	if s.alarm == noAlarm {
+		s.setReadDeadline(s.idle.current())
 	}
 }
 
@@ -66,6 +79,8 @@ func (s *session) interrupted(ctx context.Context, cause error) error {
 	rule := s.cutter.Pending()
 	rang := s.alarm != noAlarm && errors.Is(cause, os.ErrDeadlineExceeded)
 	switch {
+	case errors.Is(cause, tcp.ErrMail):
+		return s.onMail(ctx)
 	case rang && s.alarm == waitingAlarm:
 		s.alarm, s.doubtful = noAlarm, false
 		s.setReadDeadline(s.idle.current())

@@ -10,9 +10,9 @@ import (
 type emitFunc = func(context.Context, tcp.Event) (processor.Result, error)
 
 // batchOver serves a connection that has only Emit, as when another handler hands it on.
-func batchOver(emit emitFunc) func(context.Context, func()) processor.Batch {
+func batchOver(emit emitFunc, mailbox func() processor.Mailbox) func(context.Context, func()) processor.Batch {
 	return func(ctx context.Context, onWait func()) processor.Batch {
-		return &emitter{ctx: ctx, emit: emit, onWait: onWait}
+		return &emitter{ctx: ctx, emit: emit, mailbox: mailbox, onWait: onWait}
 	}
 }
 
@@ -20,6 +20,7 @@ func batchOver(emit emitFunc) func(context.Context, func()) processor.Batch {
 type emitter struct {
 	ctx     context.Context
 	emit    emitFunc
+	mailbox func() processor.Mailbox
 	onWait  func()
 	payload processor.Payload // of the latest run
 }
@@ -28,6 +29,12 @@ func (e *emitter) Run(line []byte) (processor.Verdict, error) {
 	res, err := e.emit(e.ctx, tcp.Event{Body: line, OnWait: e.onWait})
 	e.payload = res.Payload
 	return processor.Verdict{Close: res.Payload.Get("@tcp.res.action").String() == "close", Took: res.Duration}, err
+}
+
+// Deliver is called only if that other handler has opened the mailbox. Its timers come to nothing.
+func (e *emitter) Deliver() (string, processor.Verdict, error) {
+	mail, err := e.mailbox().Next()
+	return mail.Data, processor.Verdict{Passed: true}, err
 }
 
 func (e *emitter) AppendReply(dst []byte) (_ []byte, ok bool) {

@@ -47,6 +47,7 @@ type session struct {
 	flushing  bool // whether what is waiting is to be run as it stands
 	doubtful  bool // whether the framing has yet to cut a message, or be reported
 	announced bool // whether a message's run chose the framing, and so the rules await what it cuts
+	recut     bool // whether mail has changed the framing of what is waiting
 	begun     bool // whether the client has sent anything
 	explained bool // whether the tenant has been told why what is waiting will never run
 }
@@ -57,6 +58,7 @@ type head struct {
 	ID, Tenant string
 	Memory     *held.Hold
 	Receive    func() ([]byte, error)
+	HasMail    func() bool
 	Batch      func(ctx context.Context, onWait func()) processor.Batch
 	StartTLS   func(discarded int64, goAhead func() error) error
 	Annotate   func(fields ...zap.Field)
@@ -93,7 +95,7 @@ func (s *session) runRest(ctx context.Context) error {
 		start := time.Now()
 		s.setReadDeadline(start.Add(restWait))
 		data, err := s.rc.Receive()
-		if err != nil {
+		if err != nil && !errors.Is(err, tcp.ErrMail) {
 			break
 		}
 		wait -= time.Since(start)
@@ -107,14 +109,16 @@ func (s *session) runRest(ctx context.Context) error {
 }
 
 func (h *handler) newSession(rc *tcp.RoutedConn) *session {
-	s := &session{unit: h.unit, rc: head{rc.Conn, rc.ID, rc.Tenant, rc.Memory, rc.Receive, rc.Batch, rc.StartTLS, rc.Annotate, rc.Report}}
+	s := &session{unit: h.unit, rc: head{rc.Conn, rc.ID, rc.Tenant, rc.Memory, rc.Receive, noMail, rc.Batch, rc.StartTLS, rc.Annotate, rc.Report}}
 	s.cutter.Limit, s.doubtful = h.unit.Limits.MaxLineBytes, true
 	s.replies.memory = rc.Memory
 	s.replies.conn, s.replies.deadline.timeout = rc.Conn, h.unit.Limits.RespTimeout
 	s.idle.timeout, s.idle.clock = h.unit.Limits.IdleTimeout, rc.Now
 	s.onWait = s.replies.flush
 	if rc.Batch == nil {
-		s.rc.Batch = batchOver(rc.Emit)
+		s.rc.Batch = batchOver(rc.Emit, rc.Mailbox)
+	} else if rc.Mailbox != nil {
+		s.rc.HasMail = rc.Mailbox().Ready
 	}
 	if rc.Settings != nil {
 		s.adopt(rc.Settings)
@@ -126,7 +130,8 @@ func (h *handler) newSession(rc *tcp.RoutedConn) *session {
 // adopt applies the stack's settings from the next message on.
 func (s *session) adopt(settings *processor.Settings) {
 	s.doubtful = s.doubtful || settings.Framing != s.cutter.Framing
-	s.cutter.Framing, s.raw = settings.Framing, settings.Raw
+	s.cutter.Reframe(settings.Framing)
+	s.raw = settings.Raw
 	limits := &s.unit.Limits
 	idle := cmp.Or(settings.Idle, limits.IdleTimeout)
 	if most := max(limits.IdleTimeout, limits.MaxStackIdleTimeout); limits.IdleTimeout > 0 && idle > most {
@@ -157,6 +162,12 @@ func (s *session) consume(ctx context.Context, data []byte) error {
 		}
 		progressed, more = progressed || ran != ranNothing, ran == ranSome
 		s.replies.flush()
+		if more && s.rc.HasMail() { // which must not wait for the end of a long pipeline
+			err = s.deliver(ctx)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	// Input that leaves nothing waiting, such as a heartbeat between messages, is not silence.
 	if waiting, _ := s.cutter.Waiting(); progressed || waiting == 0 {
@@ -259,12 +270,22 @@ const notBase64 = "@tcp.res.write is not base64: wrap the value in &b64encode(..
 func (s *session) answer(runs processor.Batch, message []byte) error {
 	verdict, err := runs.Run(message)
 	if err != nil {
-		if denied, ok := errors.AsType[*tcp.DeniedError](err); ok {
-			s.explain(denied.Error())
-		}
-		return err
+		return s.failed(err)
 	}
 	s.doubtful = false
+	return s.follow(runs, verdict)
+}
+
+// failed tells the client of a denial, and returns the error that ends the connection.
+func (s *session) failed(err error) error {
+	if denied, ok := errors.AsType[*tcp.DeniedError](err); ok {
+		s.explain(denied.Error())
+	}
+	return err
+}
+
+// follow acts on the verdict of the latest run, and queues its reply.
+func (s *session) follow(runs processor.Batch, verdict processor.Verdict) error {
 	if verdict.Settings != nil {
 		s.announced = verdict.Settings.Framing != nil && (s.announced || verdict.Settings.Framing != s.cutter.Framing)
 		s.adopt(verdict.Settings)

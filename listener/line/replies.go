@@ -84,3 +84,15 @@ func (b *replies) flush() {
 	b.memory.Shrink(b.counted)
 	b.buf, b.counted, b.hurried = nil, 0, false
 }
+
+// stream sends what is queued and then data, which it copies a part at a time.
+func (b *replies) stream(data string) {
+	b.flush()
+	for len(data) > 0 && b.err == nil {
+		n := min(len(data), batchSize)
+		b.commit(append(b.queued(), data[:n]...))
+		b.count()
+		b.flush()
+		data = data[n:]
+	}
+}

@@ -54,7 +54,7 @@ type RoutedConn struct {
 	Tenant, Stack, Host string
 
 	// Emit runs an event in the pinned stack, if that route still stands. It may
-	// be called from several goroutines. Any error ends the connection, unless
+	// be called from several goroutines, whose runs take turns. Any error ends the connection, unless
 	// the event has KeepOpen: reads fail with it from then on, and writes still
 	// work, for a last word.
 	Emit func(ctx context.Context, ev Event) (processor.Result, error)
@@ -87,6 +87,10 @@ type RoutedConn struct {
 	// error, never both, and obeys Conn's read deadline. Only one goroutine may
 	// call it at a time. Without TLS it holds no buffer while it waits.
 	Receive func() ([]byte, error)
+
+	// Mailbox returns the connection's topics, timers and messages. From the first call on,
+	// others can send to it, and Receive returns ErrMail whenever there is any to take.
+	Mailbox func() processor.Mailbox
 
 	// Annotate adds fields to the log line written when the connection closes.
 	Annotate func(fields ...zap.Field)
@@ -148,6 +152,10 @@ type DeniedError = processor.DeniedError
 
 // ErrShutdown is what reads return once the node has begun to shut down.
 var ErrShutdown = errors.New("shutting down")
+
+// ErrMail is what Receive returns for its caller to take what the Mailbox has, until
+// processor.ErrNoMail. The connection goes on.
+var ErrMail = errors.New("there is mail")
 
 // ErrUnreachable is wrapped in ServeConn's error to say that a relay reached nobody.
 var ErrUnreachable = errors.New("no destination could be reached")

@@ -31,7 +31,7 @@ type Cut struct {
 type Cutter struct {
 	// Limit bounds a message, its terminator not counted.
 	Limit int
-	// Framing may be changed after a Message, or while nothing is waiting.
+	// Framing may be changed after a Message, or while nothing is waiting, or by Reframe.
 	Framing *Framing
 
 	window []byte // the input from the start of the next message
@@ -64,6 +64,13 @@ func (c *Cutter) Feed(data []byte) {
 		return
 	}
 	c.copied.input, c.copied.taken = data, 0
+}
+
+// Reframe changes the Framing, and has what is waiting looked at afresh.
+func (c *Cutter) Reframe(f *Framing) {
+	if f != c.Framing {
+		c.Framing, c.progress = f, progress{}
+	}
 }
 
 // Next takes the next step. After Invalid it must not be called again.

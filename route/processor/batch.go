@@ -13,7 +13,11 @@ type Batch interface {
 	// Run runs one message, which must not change until the next Run or End. Its
 	// errors are those of a RoutedConn's Emit.
 	Run(message []byte) (Verdict, error)
-	// AppendReply appends the bytes that answer the latest message, whose Run must have
+	// Deliver takes the next of the connection's mail, and fails as Mailbox.Next does. If that
+	// is a message for the client, it returns the bytes to write. Otherwise it is like Run,
+	// which must not follow it in one Batch.
+	Deliver() (data string, _ Verdict, _ error)
+	// AppendReply appends the bytes that answer the latest run, which must have
 	// succeeded. It reports false, and appends none, if @tcp.res.write is not base64.
 	AppendReply(dst []byte) (_ []byte, ok bool)
 	// End bills the runs. The Batch must not be used again.
@@ -26,6 +30,8 @@ type Verdict struct {
 	Close bool
 	// StartTLS asks for TLS to begin after the reply.
 	StartTLS bool
+	// Passed says that Deliver has run nothing, and returns a message as it was sent.
+	Passed bool
 	// Settings are the connection's from now on, or nil if the run has changed none.
 	Settings *Settings
 	// Took is how long the runs took since the last Verdict that said so. Quick runs
@@ -42,4 +48,6 @@ type Settings struct {
 	Raw bool
 	// Idle, if not zero, is the idle timeout that the stack asks for.
 	Idle time.Duration
+	// MessageEvents and CloseEvent say that the stack wants runs of those phases.
+	MessageEvents, CloseEvent bool
 }

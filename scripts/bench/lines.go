@@ -180,7 +180,14 @@ func each(s *server, addr string, count int, one *batch) float64 {
 
 func (b *bench) idleConns() {
 	n := b.serve(bothCores, readingRules, "--tcp-max-idle-timeout", "10m")
-	report("An idle connection, at 9,000", " KiB", each(n.server, n.addr, 9000, newBatch(reading, 0, 1)), target{atMost: 10})
+	plain := each(n.server, n.addr, 9000, newBatch(reading, 0, 1))
+	report("An idle connection, at 9,000", " KiB", plain, target{atMost: 10})
+	b.stopAll()
+
+	rules := maps.Clone(readingRules)
+	rules["100/join"] = `WHEN @tcp.phase == "line" EMIT @tcp.res.join = @tcp.session.id, @tcp.res.timer.later = "1h"`
+	n = b.serve(bothCores, rules, "--tcp-max-idle-timeout", "10m")
+	report("More, with a topic of its own and a timer", " KiB", each(n.server, n.addr, 9000, newBatch(reading, 0, 1))-plain, target{atMost: 1})
 }
 
 func (b *bench) connects() {

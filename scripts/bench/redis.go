@@ -26,6 +26,8 @@ func (b *bench) redis() {
 	peer := b.start(serverCore, addr, "redis-server", "--bind", "127.0.0.1", "--port", portOf(addr), "--save", "", "--dir", b.dir)
 	r := b.alternate(b.pings(txco.server), b.pings(peer))
 	compare(workload, "/s", r[0], "redis-server", r[1], target{atLeast: 0.6})
+	r = b.alternate(b.fanOut(txco.server), b.fanOut(peer))
+	compare("Redis PUBLISH to 100 subscribers, 64 in flight, `--usage-log off`", " deliveries/s", r[0], "redis-server", r[1], target{atLeast: 1.25})
 }
 
 func portOf(addr string) string {

@@ -151,11 +151,14 @@ func (s *Server) Stop() error {
 // Close stops the server and removes its files.
 func (s *Server) Close() error { return errors.Join(s.Stop(), os.RemoveAll(s.dir)) }
 
+// URL returns the database's, without the Password.
+func (s *Server) URL() string { return "postgres://txco@" + s.addr + "/postgres?sslmode=disable" }
+
 // NewSchema returns the URL, without the Password, of a new and empty schema.
 func (s *Server) NewSchema(t testing.TB) string {
 	t.Helper()
 	schema := "s" + strings.ToLower(rand.Text())
-	url := "postgres://txco@" + s.addr + "/postgres?sslmode=disable&search_path=" + schema
+	url := s.URL() + "&search_path=" + schema
 	Exec(t, url, "CREATE SCHEMA "+schema)
 	return url
 }

@@ -102,7 +102,10 @@ func (s *soak) exercise(ctx context.Context) error {
 	if err := s.open(ctx); err != nil {
 		return err
 	}
-	processes := []*process{s.node, s.host, s.forwarder}
+	if err := s.openHub(ctx); err != nil {
+		return err
+	}
+	processes := []*process{s.node, s.hub, s.host, s.forwarder}
 	before := make([]holdings, len(processes))
 	for i, p := range processes {
 		var err error
@@ -110,7 +113,10 @@ func (s *soak) exercise(ctx context.Context) error {
 			return err
 		}
 	}
+	var hub sync.WaitGroup
+	hub.Go(func() { s.hubTraffic(ctx) })
 	s.traffic(ctx)
+	hub.Wait()
 	for i, p := range processes {
 		if err := s.awaitBaseline(ctx, p, before[i]); err != nil {
 			return err

@@ -23,12 +23,12 @@ const (
 
 // site is the processes under test, and the servers behind them.
 type site struct {
-	dir, txco             string
-	node, host, forwarder *process
-	backend, tlsBackend   string
-	tenants               []*tenant
-	roots                 *x509.CertPool
-	certificate           atomic.Pointer[tls.Certificate] // the node's, which tlsBackend serves too
+	dir, txco                  string
+	node, hub, host, forwarder *process
+	backend, tlsBackend        string
+	tenants                    []*tenant
+	roots                      *x509.CertPool
+	certificate                atomic.Pointer[tls.Certificate] // the node's, which tlsBackend serves too
 }
 
 func (s *site) dataDir() string { return filepath.Join(s.dir, "data") }

@@ -220,6 +220,8 @@ func TestEveryRouteConfinesATenant(t *testing.T) {
 		"GET /v1/errors":            {},
 		"GET /v1/usage":             {},
 		"POST /v1/conns/kill":       {body: `{"id":"$acme"}`, refused: map[string]int{`{"id":"$zeta"}`: 404}},
+		"POST /v1/conns/send":       {body: `{"conn":"$zeta","text":"a"}`, refused: map[string]int{`{"topic":"t"}`: 400}},
+		"GET /v1/topics":            {},
 		"POST /v1/drain":            {operator: true},
 		"GET /v1/backup":            {operator: true},
 		"GET /v1/tenants":           {operator: true},

@@ -21,7 +21,7 @@ import (
 const AllTenants = "*"
 
 const (
-	maxRequestBytes = 64 << 20 // of a push, or an answer
+	maxRequestBytes = 64 << 20 // of a push, a message or an answer
 	maxChangeBytes  = 2 << 20  // of any other request
 	requestTimeout  = time.Minute
 
@@ -40,7 +40,7 @@ type endpoint[In, Out any] struct {
 
 // maxBytes bounds the body of a request.
 func (e endpoint[In, Out]) maxBytes() int64 {
-	if e.path == push.path {
+	if e.path == push.path || e.path == sendMessage.path {
 		return maxRequestBytes
 	}
 	return maxChangeBytes
@@ -48,8 +48,11 @@ func (e endpoint[In, Out]) maxBytes() int64 {
 
 func (e endpoint[In, Out]) tooLarge() error {
 	advice := "a value may be 64 KiB"
-	if e.path == push.path {
+	switch e.path {
+	case push.path:
 		advice = "push the stacks one by one"
+	case sendMessage.path:
+		advice = "send less at once"
 	}
 	return refuse(http.StatusRequestEntityTooLarge, "the request is over %d MiB; %s", e.maxBytes()>>20, advice)
 }
@@ -74,6 +77,7 @@ type scope struct {
 	tenant, stack  string
 	version        int       // of the stack; 0 is its current one
 	namespace, key string    // in kv
+	topic          string    // of connections
 	since, until   time.Time // of usage; zero is no bound
 
 	// Known to the server alone.
@@ -92,6 +96,9 @@ func (sc scope) encode() string {
 			query.Set(name, bound.Format(time.RFC3339))
 		}
 	}
+	if sc.topic != "" {
+		query.Set("topic", sc.topic)
+	}
 	return query.Encode()
 }
 
@@ -102,13 +109,13 @@ func parseScope(rawQuery string, c caller) (sc scope, err error) {
 		return sc, refuse(http.StatusBadRequest, "the query is malformed: %.100v", err)
 	}
 	for name := range query {
-		if !slices.Contains([]string{"tenant", "stack", "version", "namespace", "key", "since", "until"}, name) {
-			return sc, refuse(http.StatusBadRequest, "the query has %.40q: it takes tenant, stack, version, namespace, key, since and until", name)
+		if !slices.Contains([]string{"tenant", "stack", "version", "namespace", "key", "topic", "since", "until"}, name) {
+			return sc, refuse(http.StatusBadRequest, "the query has %.40q: it takes tenant, stack, version, namespace, key, topic, since and until", name)
 		}
 	}
 	sc = scope{
 		tenant: cmp.Or(query.Get("tenant"), c.tenant, route.DefaultTenant), stack: query.Get("stack"),
-		namespace: query.Get("namespace"), key: query.Get("key"),
+		namespace: query.Get("namespace"), key: query.Get("key"), topic: query.Get("topic"),
 		caller: c, implied: query.Get("tenant") == "",
 	}
 	if sc.version, err = strconv.Atoi(cmp.Or(query.Get("version"), "0")); err != nil {

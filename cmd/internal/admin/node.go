@@ -34,9 +34,9 @@ type Drain struct {
 }
 
 // Conns lists the tenant's open connections. For an operator who names no tenant,
-// it lists them all.
-func (c *Client) Conns(ctx context.Context) ([]listener.ConnInfo, error) {
-	return call(ctx, c, listConns, scope{}, none{})
+// it lists them all. A topic, if not empty, leaves only its members.
+func (c *Client) Conns(ctx context.Context, topic string) ([]listener.ConnInfo, error) {
+	return call(ctx, c, listConns, scope{topic: topic}, none{})
 }
 
 // Kill ends one of the connections that Conns lists.
@@ -121,7 +121,11 @@ func (s *server) conns(ctx context.Context, sc scope, _ none) ([]listener.ConnIn
 			return nil, err
 		}
 	}
-	return list(s.connsOf(tenant)), nil
+	conns := s.connsOf(tenant)
+	if sc.topic != "" {
+		conns = s.membersOnly(conns, sc.topic)
+	}
+	return list(conns), nil
 }
 
 func (s *server) kill(_ context.Context, sc scope, req idRequest) (none, error) {

@@ -116,6 +116,8 @@ func (s *server) addRoutes() {
 	handle(s, listUsage, s.usage)
 	handle(s, listConns, s.conns)
 	handle(s, killConn, s.kill)
+	handle(s, sendMessage, s.send)
+	handle(s, listTopics, s.topics)
 	handle(s, setDrain, s.drain)
 	handle(s, listTenants, s.tenants)
 	handle(s, createTenant, s.createTenant)

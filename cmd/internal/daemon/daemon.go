@@ -126,6 +126,7 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	if counts != nil {
 		counts.Certificates(n.certs, o.Listen.SelfSigned)
 		counts.Store(n.Router.Staleness)
+		counts.UnsentMessages(route.NewTopics(n.Router).Unsent)
 		counts.Memory(o.Route.Memory)
 		counts.DroppedLogLines(o.Logs.Dropped)
 		if n.reloads != nil {

@@ -73,6 +73,12 @@ func (r *Registry) Store(staleness func() time.Duration) {
 		func() float64 { return staleness().Seconds() })
 }
 
+// UnsentMessages reports how many messages never left for the other nodes.
+func (r *Registry) UnsentMessages(count func() uint64) {
+	r.factory.NewCounterFunc(prometheus.CounterOpts{Name: "txco_fleet_messages_unsent_total", Help: "Messages that reached only this node's connections, because PostgreSQL did not take them."},
+		func() float64 { return float64(count()) })
+}
+
 // Memory reports what is held for clients. The pool may be nil.
 func (r *Registry) Memory(pool *held.Pool) {
 	if pool == nil {

@@ -8,7 +8,6 @@ import (
 	"io"
 	"path"
 	"slices"
-	"time"
 
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/route"
@@ -16,8 +15,8 @@ import (
 
 var errNoSockets = errors.New("`txco run` and `txco test` relay no connections; try this stack with `txco serve`")
 
-// Conn is the client's end of a connection. Each method returns once the handler
-// has ended or is waiting for more, by which time its replies are written.
+// Conn is the client's end of a connection. Each method returns once the handlers
+// of all connections have ended or are waiting for more, by which time their replies are written.
 type Conn struct {
 	stream  *stream
 	err     error       // set before the stream has ended
@@ -40,9 +39,12 @@ func (s *Sandbox) Connect(ctx context.Context, facts Facts, out io.Writer) (*Con
 			return nil, err
 		}
 	}
-	c := &Conn{stream: newStream(facts, out, s.options.RealTime, s.reportTraces)}
+	c := &Conn{stream: s.network.newStream(facts, out)}
 	s.opened++
-	accepted := listener.MemoryConn{Conn: c.stream, ID: fmt.Sprintf("%016x", s.opened), Handler: s.handler, TLS: facts.TLS, Now: c.stream.now}
+	accepted := listener.MemoryConn{Conn: c.stream, ID: fmt.Sprintf("%016x", s.opened), Handler: s.handler, TLS: facts.TLS}
+	if s.clock != nil {
+		accepted.Now = s.clock.Now
+	}
 	c.framed = func() bool {
 		isThis := func(info listener.ConnInfo) bool { return info.ID == accepted.ID && info.Framing != "" }
 		return s.handler != lineHandler || slices.ContainsFunc(s.head.Conns(), isThis)
@@ -75,13 +77,6 @@ func (c *Conn) InMidLine() bool {
 // CloseWrite tells the node that nothing more will be sent.
 func (c *Conn) CloseWrite() {
 	c.do(func(s *stream) { s.finished = true })
-}
-
-// Wait has the client be silent for d, at once. It is not for RealTime.
-func (c *Conn) Wait(d time.Duration) {
-	for until := c.stream.now().Add(d); c.stream.now().Before(until); {
-		c.do(func(s *stream) { s.advanceLocked(until) })
-	}
 }
 
 func (c *Conn) do(action func(*stream)) {

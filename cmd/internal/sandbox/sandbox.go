@@ -40,9 +40,9 @@ type Options struct {
 	Route route.Options
 	// Of Listen, only the limits of one connection count. The only idle timeout is the stack's.
 	Listen listener.Options
-	// RealTime lets timeouts pass by the clock. Otherwise they pass only by Conn.Wait.
+	// RealTime lets timeouts pass by the clock. Otherwise they pass only by Wait.
 	RealTime bool
-	// Trace is told of every run, before its reply is written.
+	// Trace is told of every run, before its reply is written. Calls do not overlap.
 	Trace func(route.Trace)
 }
 
@@ -54,7 +54,9 @@ type Sandbox struct {
 	handler string
 	source  string // the @src of the handler's events
 	head    *listener.Server
-	opened  int // connections so far
+	network network
+	clock   *clock // nil with RealTime
+	opened  int    // connections so far
 	serving sync.WaitGroup
 	unbind  func() bool // from the context that Open was given
 	losses  errview.Tail
@@ -73,6 +75,12 @@ func Open(ctx context.Context, o Options) (*Sandbox, error) {
 	if o.Stack != bootStack { // which chooses a route itself
 		o.Route.Listeners = map[string]route.Target{listenerName: {Tenant: route.DefaultTenant, Stack: o.Stack}}
 	}
+	s := &Sandbox{options: o, handler: lineHandler, source: "tcp"}
+	s.network.clock, s.network.onPause, s.network.changed.L = realClock{}, s.reportTraces, &s.network.mu
+	if !o.RealTime {
+		s.clock = &clock{now: time.Now()}
+		s.network.clock, o.Route.Clock = s.clock, s.clock
+	}
 	router, err := route.Open(ctx, o.Route)
 	if err != nil {
 		return nil, err
@@ -80,7 +88,7 @@ func Open(ctx context.Context, o Options) (*Sandbox, error) {
 	if _, err := router.Push(ctx, route.DefaultTenant, o.Sources); err != nil {
 		return nil, errors.Join(err, router.Close())
 	}
-	s := &Sandbox{Router: router, options: o, handler: lineHandler, source: "tcp"}
+	s.Router = router
 	if name, ok := strings.CutPrefix(path.Base(o.Stack), "_"); ok && name != lineHandler && tcp.Handlers()[name] != nil {
 		s.handler, s.source = name, name
 	}
@@ -101,6 +109,22 @@ func Open(ctx context.Context, o Options) (*Sandbox, error) {
 
 // Stack returns the stack that connections lead to.
 func (s *Sandbox) Stack() string { return s.options.Stack }
+
+// Send sends a message from outside, and returns when all that it leads to is done.
+func (s *Sandbox) Send(ctx context.Context, m processor.Message) error {
+	_, err := route.NewTopics(s.Router).Send(ctx, route.DefaultTenant, m)
+	s.network.settle()
+	return err
+}
+
+// Wait has every client be silent for d, at once. It is not for RealTime.
+func (s *Sandbox) Wait(d time.Duration) {
+	until := s.clock.Now().Add(d)
+	for ring := s.clock.advance(until); ring != nil; ring = s.clock.advance(until) {
+		ring()
+		s.network.settle()
+	}
+}
 
 // Losses says what input has been lost or misread since the last call. Traces tell of
 // every other error.

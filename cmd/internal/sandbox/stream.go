@@ -4,35 +4,55 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/txco/txco/route/processor"
 )
 
-// stream is the node's end of a connection. It tells the client's end when the node
-// has read all there is, and is waiting for more.
-type stream struct {
-	facts    Facts
-	out      io.Writer
-	realTime bool   // whether deadlines pass by themselves, and not only by wait
-	onPause  func() // called before each write, and each wait for input
+// network is all of a sandbox's streams. It knows when the node has nothing left to do
+// on any of them.
+type network struct {
+	clock   processor.Clock
+	onPause func() // called before each write, and each wait for input
 
-	mu       sync.Mutex
-	changed  sync.Cond
+	mu      sync.Mutex // guards the streams too
+	changed sync.Cond
+	streams []*stream
+}
+
+func (n *network) newStream(facts Facts, out io.Writer) *stream {
+	s := &stream{network: n, facts: facts, out: out, stopAlarm: func() bool { return false }}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.streams = append(n.streams, s)
+	return s
+}
+
+// settle waits until the node has ended each connection, or wants more input on it.
+func (n *network) settle() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for slices.ContainsFunc(n.streams, func(s *stream) bool { return !s.blocked && !s.ended }) {
+		n.changed.Wait()
+	}
+}
+
+// stream is the node's end of a connection.
+type stream struct {
+	*network
+	facts Facts
+	out   io.Writer
+
 	unread   []byte
 	finished bool // whether the client has sent its last
 	closed   bool
 	blocked  bool // whether a Read is waiting, and has seen the latest change
 	ended    bool // whether the node is done with the connection
 
-	deadline time.Time
-	clock    time.Time   // unless realTime; only the client's waits move it
-	timer    *time.Timer // in real time
-}
-
-func newStream(facts Facts, out io.Writer, realTime bool, onPause func()) *stream {
-	s := &stream{facts: facts, out: out, realTime: realTime, onPause: onPause, clock: time.Now()}
-	s.changed.L = &s.mu
-	return s
+	deadline  time.Time
+	stopAlarm func() bool
 }
 
 // change makes a change that a waiting Read must see.
@@ -42,40 +62,6 @@ func (s *stream) change(edit func()) {
 	edit()
 	s.blocked = false
 	s.changed.Broadcast()
-}
-
-// settle waits until the node has ended the connection, or wants more input.
-func (s *stream) settle() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for !s.blocked && !s.ended {
-		s.changed.Wait()
-	}
-}
-
-func (s *stream) now() time.Time {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.nowLocked()
-}
-
-func (s *stream) nowLocked() time.Time {
-	if s.realTime {
-		return time.Now()
-	}
-	return s.clock
-}
-
-func (s *stream) expiredLocked() bool {
-	return !s.deadline.IsZero() && !s.nowLocked().Before(s.deadline)
-}
-
-// advanceLocked moves the clock to until, or to the deadline if that comes first.
-func (s *stream) advanceLocked(until time.Time) {
-	if s.deadline.After(s.clock) && s.deadline.Before(until) {
-		until = s.deadline
-	}
-	s.clock = until
 }
 
 // Read hands over what has been sent even after a deadline, so that the head can count it.
@@ -89,11 +75,12 @@ func (s *stream) Read(p []byte) (int, error) {
 			return 0, net.ErrClosed
 		case s.finished:
 			return 0, io.EOF
-		case s.expiredLocked():
+		case !s.deadline.IsZero() && !s.clock.Now().Before(s.deadline):
 			return 0, os.ErrDeadlineExceeded
+		case !s.blocked:
+			s.blocked = true
+			s.changed.Broadcast()
 		}
-		s.blocked = true
-		s.changed.Broadcast()
 		s.changed.Wait()
 	}
 	n := copy(p, s.unread)
@@ -114,11 +101,9 @@ func (s *stream) Close() error {
 func (s *stream) SetReadDeadline(t time.Time) error {
 	s.change(func() {
 		s.deadline = t
-		if s.timer != nil {
-			s.timer.Stop()
-		}
-		if s.realTime && !t.IsZero() {
-			s.timer = time.AfterFunc(time.Until(t), func() { s.change(func() {}) })
+		s.stopAlarm()
+		if now := s.clock.Now(); t.After(now) {
+			s.stopAlarm = s.clock.AfterFunc(t.Sub(now), func() { s.change(func() {}) })
 		}
 	})
 	return nil

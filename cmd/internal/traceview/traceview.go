@@ -75,16 +75,28 @@ func stack(t route.Target) string {
 
 func event(t route.Trace) string {
 	switch {
+	case t.Phase == "message" && t.Subject != "":
+		return "message on " + strconv.Quote(t.Subject) + ": " + input(t)
+	case t.Phase == "message":
+		return "message: " + input(t)
+	case t.Phase != "":
+		return t.Phase + " " + strconv.Quote(t.Subject)
 	case t.Connect:
 		return "connect"
 	case t.Note != "":
 		return "no message"
+	case t.Line == "" && !t.LineHidden:
+		return t.Source + " event"
+	}
+	return input(t)
+}
+
+func input(t route.Trace) string {
+	switch {
 	case t.LineHidden:
 		return "(line hidden)"
 	case t.LineHex != "":
 		return `x"` + t.LineHex + `"`
-	case t.Line == "":
-		return t.Source + " event"
 	}
 	if text := strings.TrimRight(t.Line, "\r\n"); strings.HasPrefix(text, "{") && json.Valid([]byte(text)) {
 		return text

@@ -18,6 +18,7 @@ import (
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/cmd/internal/sandbox"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/processor"
 )
 
 const byteOrderMark = "\ufeff"
@@ -60,6 +61,7 @@ type (
 		data string
 		raw  bool // whether to add no line ending
 	}
+	post struct{ processor.Message }
 	eof  struct{}
 	wait struct{ time.Duration }
 )
@@ -129,7 +131,7 @@ func (p *parser) parseLine(n int) error {
 	switch verb {
 	case "<", "<<", "request", "header", "silent", "closed":
 		if p.open == nil {
-			return fmt.Errorf("%s must follow the connect, >, >>, wait or eof that causes it", verb)
+			return fmt.Errorf("%s must follow the connect, use, >, >>, send, wait or eof that causes it", verb)
 		}
 		return p.parseExpectation(n, verb, rest)
 	}
@@ -138,16 +140,17 @@ func (p *parser) parseLine(n int) error {
 	if p.steps, p.open = append(p.steps, s), nil; !s.exchanges() {
 		return err
 	}
-	if p.open = s; !p.conns[""] {
+	p.open = s
+	if err == nil && !p.conns[""] {
 		return errors.New("there is no connection yet; add a line that says connect")
 	}
 	return err
 }
 
-// exchanges reports whether the step makes rules run.
+// exchanges reports whether the step may have expectations.
 func (s *step) exchanges() bool {
 	switch s.action.(type) {
-	case connect, send, wait, eof:
+	case connect, use, send, post, wait, eof:
 		return true
 	}
 	return false
@@ -179,6 +182,8 @@ func (p *parser) parseAction(verb, rest string) (action, error) {
 		return send{data: data, raw: true}, err
 	case "eof":
 		return eof{}, nil
+	case "send":
+		return parsePost(rest)
 	case "wait":
 		d, err := time.ParseDuration(rest)
 		if err != nil || d <= 0 {
@@ -209,7 +214,7 @@ func (p *parser) parseAction(verb, rest string) (action, error) {
 		return parseResponse(rest)
 	}
 	// The line is not quoted, since it may be a secret's.
-	return nil, errors.New("a line starts with #, connect, use, >, >>, wait, eof, <, <<, silent, closed, kv, secret, respond, request or header")
+	return nil, errors.New("a line starts with #, connect, use, >, >>, send, wait, eof, <, <<, silent, closed, kv, secret, respond, request or header")
 }
 
 func (p *parser) parseExpectation(n int, verb, rest string) (err error) {
@@ -272,12 +277,35 @@ func cutEndpoint(text string) (method, url, rest string) {
 	return strings.ToUpper(method), url, rest
 }
 
-func parseKV(text string) (seedKV, error) {
-	name, value := cutWord(text)
-	if quoted, err := strconv.QuotedPrefix(text); err == nil && text[0] == '"' {
-		name, _ = strconv.Unquote(quoted)
-		value = strings.TrimSpace(text[len(quoted):])
+// parsePost reads what follows send, much as txco send reads its arguments.
+func parsePost(text string) (p post, err error) {
+	topic, text := cutName(text)
+	switch option, rest := cutWord(text); {
+	case text == "":
+		err = errors.New("write send TOPIC TEXT, send TOPIC --json VALUE or send TOPIC --hex DIGITS")
+	case option == "--json":
+		p.Message, err = route.JSONMessage(json.RawMessage(rest))
+	case option == "--hex":
+		p.Data, err = unquote("send TOPIC --hex", `x"`+rest+`"`)
+	default:
+		p.Data = text + "\n"
 	}
+	p.Topic = topic
+	return p, err
+}
+
+// cutName is cutWord for a word that may be in double quotes.
+func cutName(text string) (name, rest string) {
+	quoted, err := strconv.QuotedPrefix(text)
+	if err != nil || text[0] != '"' {
+		return cutWord(text)
+	}
+	name, _ = strconv.Unquote(quoted)
+	return name, strings.TrimSpace(text[len(quoted):])
+}
+
+func parseKV(text string) (seedKV, error) {
+	name, value := cutName(text)
 	slash := strings.LastIndexByte(name, '/')
 	seed := seedKV{namespace: name[:max(slash, 0)], key: name[slash+1:], value: json.RawMessage(value)}
 	switch {

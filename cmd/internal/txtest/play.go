@@ -37,13 +37,38 @@ type player struct {
 	services services
 	named    map[string]*client
 	current  *client
-	traces   []route.Trace
+	traces   []route.Trace // of the step in hand
+	runs     int           // message runs in a row
+	abort    context.CancelCauseFunc
+}
+
+const (
+	// maxRuns is how many message runs in a row are taken for rules that never come to rest.
+	maxRuns = 20000
+	// maxTraces is how many of a step's runs are kept to be shown, besides those that fail it.
+	maxTraces = 1000
+)
+
+var errRestless = fmt.Errorf("this led to over %d message runs; look for a rule that answers a message with another", maxRuns)
+
+func (p *player) note(trace route.Trace) {
+	if len(p.traces) < maxTraces || refused(trace) && !slices.ContainsFunc(p.traces, refused) {
+		p.traces = append(p.traces, trace)
+	}
+	if trace.Phase != "message" {
+		p.runs = 0
+	}
+	p.runs++
+	if p.runs > maxRuns {
+		p.abort(errRestless)
+	}
 }
 
 type client struct {
 	*sandbox.Conn
 	eol      string
 	received strings.Builder
+	closed   bool // whether a step has seen it end
 }
 
 // Play runs the transcript in a new sandbox, where no op reaches the network. An
@@ -54,9 +79,11 @@ func (t *Transcript) Play(ctx context.Context, o sandbox.Options) (_ *Result, er
 	if !slices.ContainsFunc(t.steps, (*step).exchanges) {
 		return result, t.errorAt(1, errors.New("this tests nothing; add a line that says connect"))
 	}
-	p := &player{ctx: ctx, named: map[string]*client{}}
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	p := &player{ctx: ctx, abort: abort, named: map[string]*client{}}
 	o.Route.Transport = &p.services
-	o.Trace = func(trace route.Trace) { p.traces = append(p.traces, trace) }
+	o.Trace = p.note
 	if p.box, err = sandbox.Open(ctx, o); err != nil {
 		return result, err
 	}
@@ -67,6 +94,7 @@ func (t *Transcript) Play(ctx context.Context, o sandbox.Options) (_ *Result, er
 
 	for _, s := range t.steps {
 		err := s.action.do(p)
+		err = cmp.Or(context.Cause(ctx), err)
 		if err == nil && s.exchanges() {
 			err = p.check(s, result)
 		}
@@ -94,9 +122,12 @@ func (t *Transcript) Seed(ctx context.Context, box *sandbox.Sandbox) error {
 func (p *player) check(s *step, result *Result) error {
 	got := outcome{requests: p.services.take(), received: p.current.received.String(), eol: p.current.eol}
 	f := failure{step: s, traces: p.traces}
-	got.closed, f.ended = p.current.Ended()
+	if !p.current.closed || s.closed != 0 {
+		got.closed, f.ended = p.current.Ended()
+		p.current.closed = got.closed
+	}
 	p.current.received.Reset()
-	p.traces = nil
+	p.traces, p.runs = nil, 0
 	for _, r := range got.requests {
 		if !r.answered {
 			return fmt.Errorf("an HTTP op has no response set; above this line, add one such as: respond %s %s 200 {}", r.method, plain.Line(r.url))
@@ -159,6 +190,8 @@ func (eof) do(p *player) error {
 }
 
 func (a wait) do(p *player) error {
-	p.current.Wait(a.Duration)
+	p.box.Wait(a.Duration)
 	return nil
 }
+
+func (a post) do(p *player) error { return p.box.Send(p.ctx, a.Message) }

@@ -46,6 +46,7 @@ type Engine struct {
 	MaxFuel  int64
 	MaxBytes int
 	Ops      *ops.Ops
+	Clock    func() time.Time // what rules see; nil is the real one
 }
 
 // Stacks finds the active stacks that a run may jump to.
@@ -140,6 +141,7 @@ var machines = sync.Pool{New: func() any {
 func (e *Engine) Machine() *Machine {
 	m := machines.Get().(*Machine)
 	m.engine, m.Env.Arena.Budget = e, value.NewBudget(e.MaxBytes, m.poll)
+	m.Env.Clock = e.Clock
 	m.maxHops, m.maxFuel = int64(cmp.Or(max(e.MaxHops, 0), -1)), cmp.Or(max(e.MaxFuel, 0), math.MaxInt64)
 	return m
 }
@@ -159,7 +161,7 @@ const largeBytes = 64 << 10
 
 // Reset ends the life of the latest run's values.
 func (m *Machine) Reset() {
-	if len(m.Env.Body)+m.Env.Arena.Used() > largeBytes {
+	if len(m.Env.Body)+len(m.Env.Message)+m.Env.Arena.Used() > largeBytes {
 		m.large = true
 	}
 	m.Env.Reset()

@@ -76,9 +76,10 @@ func (m *Machine) Withdraw(why error, raw bool) {
 	if m.Trace != nil {
 		m.Trace.Refusal = why.Error()
 	}
-	closes := m.Action() == Close || m.Env.Connect
+	connect := m.Env.Phase == envelope.PhaseConnect
+	closes := m.Action() == Close || connect
 	m.Env.Replace(reply)
-	if m.Env.Connect && !raw {
+	if connect && !raw {
 		m.Env.MergeOne(envelope.Write, value.NewString(reply.Text()+"\n").Base64())
 	}
 	if closes {

@@ -80,6 +80,9 @@ func (e *Envelope) Steered() bool { return e.filled&steering != 0 }
 // Decided reports whether a verdict on the connection, other than its reply, may have been written.
 func (e *Envelope) Decided() bool { return e.filled&deciding != 0 }
 
+// ChangesMailbox reports whether topics or timers may have been written.
+func (e *Envelope) ChangesMailbox() bool { return e.filled&mailing != 0 }
+
 // Take empties a verdict's slot, and returns what it held.
 func (e *Envelope) Take(key *Key) value.Value {
 	v := e.Slot(key)
@@ -152,12 +155,24 @@ func (e *Envelope) Merge(keys []*Key, values []value.Value) {
 	}
 }
 
-// MergeOne is Merge for one key. A framing replaces another, since a blend of two is neither.
+// MergeOne is Merge for one key. A framing replaces another, since a blend of two is neither,
+// and topics add up, whether or not they come in lists.
 func (e *Envelope) MergeOne(key *Key, v value.Value) {
-	if key != Frame {
-		v = e.Arena.Merge(e.get(key), v)
+	switch old := e.get(key); {
+	case key == Frame:
+	case (key == Join || key == Leave) && !old.IsNull():
+		v = e.Arena.Merge(e.asList(old), e.asList(v))
+	default:
+		v = e.Arena.Merge(old, v)
 	}
 	e.set(key, v)
+}
+
+func (e *Envelope) asList(v value.Value) value.Value {
+	if v.Kind() == value.Array {
+		return v
+	}
+	return e.Arena.Array(append(e.Arena.List(1), v))
 }
 
 // Read returns the value that ref names.

@@ -12,15 +12,46 @@ import (
 type Event struct {
 	Conn     *Conn
 	Started  Instant
-	Seq      uint64           // numbers the run among its connection's
-	Source   string           // "tcp", or a handler's name
-	Connect  bool             // whether this is the connect run
+	Seq      uint64 // numbers the run among its connection's
+	Source   string // "tcp", or a handler's name
+	Phase    Phase
 	First    bool             // whether Body is the start of the client's stream
 	Body     []byte           // borrowed for the run
 	Framing  *framing.Framing // what cut Body; nil for a line
 	Handler  value.Value      // the handler's own facts, under Source
 	State    value.Value
-	Proposal value.Value // the route that detection found, for the boot stack
+	Proposal value.Value      // the route that detection found, for the boot stack
+	Clock    func() time.Time // nil is the real one
+
+	// Of the phases that no client raises.
+	Subject string // a message's topic, a timer's name, or the reason for a close
+	Message string
+	JSON    bool // whether Message is a value's JSON
+}
+
+// Phase is what raised an event.
+type Phase uint8
+
+// The phases. A handler's own events count as PhaseLine.
+const (
+	PhaseLine Phase = iota
+	PhaseConnect
+	PhaseMessage
+	PhaseTimer
+	PhaseClose
+)
+
+var phaseNames = []string{"line", "connect", "message", "timer", "close"}
+
+// String returns @tcp.phase.
+func (p Phase) String() string { return phaseNames[p] }
+
+// Now returns the time that rules are to see.
+func (e *Event) Now() time.Time {
+	if e.Clock != nil {
+		return e.Clock()
+	}
+	return time.Now()
 }
 
 // Progress is what a run learns as it goes.
@@ -166,13 +197,37 @@ func (e *Envelope) text() value.Value {
 }
 
 func (e *Envelope) phase() value.Value {
-	switch {
-	case e.Connect:
-		return value.NewString("connect")
-	case e.Source == "tcp":
-		return value.NewString("line")
+	if e.Source != "tcp" {
+		return value.Value{}
 	}
-	return value.Value{}
+	return value.NewString(e.Phase.String())
+}
+
+// subjectOf makes a fact of the Subject of one phase.
+func subjectOf(phase Phase) fact {
+	return func(e *Envelope) value.Value {
+		if e.Phase != phase {
+			return value.Value{}
+		}
+		return observed(e.Subject)
+	}
+}
+
+// message parses a value once, in the place of the line that this run does not have.
+func (e *Envelope) message() value.Value {
+	switch {
+	case e.Phase != PhaseMessage:
+		return value.Value{}
+	case !e.JSON:
+		return value.NewString(e.Message)
+	case !e.scanned && e.Arena.Work(len(e.Message)):
+		e.parsed, _ = e.Arena.ParseStored(e.Message) // what is not JSON is missing
+		e.scanned = true
+	}
+	if !e.scanned {
+		return value.Value{}
+	}
+	return e.parsed
 }
 
 func (e *Envelope) ttl() value.Value {
@@ -186,7 +241,11 @@ func (e *Envelope) timestamp() value.Value {
 	if e.unstamped {
 		return value.Value{}
 	}
-	return e.Arena.String(e.Started.Time().UTC().AppendFormat(e.Arena.Buffer(32), time.RFC3339))
+	started := e.Started.Time()
+	if e.Clock != nil {
+		started = e.Clock()
+	}
+	return e.Arena.String(started.UTC().AppendFormat(e.Arena.Buffer(32), time.RFC3339))
 }
 
 func (e *Envelope) runID() value.Value {

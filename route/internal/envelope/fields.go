@@ -19,7 +19,7 @@ type Field struct {
 
 	// get is nil for a verdict, and for a fact that a handler or a rule supplies.
 	get fact
-	// byName leaves a fact out of what holds it, where it would repeat the line.
+	// byName leaves a fact out of what holds it, where it would repeat the line or @rid.
 	byName bool
 	path   value.Path
 }
@@ -40,6 +40,10 @@ var Fields = []Field{
 	{Name: "tcp.res.frame", Verdict: true, Key: Frame, Open: true},
 	{Name: "tcp.res.raw", Verdict: true, Key: Raw},
 	{Name: "tcp.res.idle", Verdict: true, Key: Idle},
+	{Name: "tcp.res.events", Verdict: true, Key: Events, Open: true},
+	{Name: "tcp.res.join", Verdict: true, Key: Join, Open: true},
+	{Name: "tcp.res.leave", Verdict: true, Key: Leave, Open: true},
+	{Name: "tcp.res.timer", Verdict: true, Key: Timer, Open: true},
 
 	{Name: "src", get: func(e *Envelope) value.Value { return value.NewString(e.Source) }},
 	{Name: "rid", get: (*Envelope).runID},
@@ -62,7 +66,12 @@ var Fields = []Field{
 	{Name: "client.text", get: (*Envelope).text, byName: true},
 	{Name: "client.json", get: (*Envelope).json, byName: true},
 
-	{Name: "tcp.phase", get: (*Envelope).phase, Values: []string{"connect", "line"}},
+	{Name: "tcp.phase", get: (*Envelope).phase, Values: phaseNames},
+	{Name: "tcp.session.id", get: func(e *Envelope) value.Value { return observed(e.Conn.ID) }, byName: true},
+	{Name: "tcp.message", get: (*Envelope).message},
+	{Name: "tcp.topic", get: subjectOf(PhaseMessage)},
+	{Name: "tcp.timer", get: subjectOf(PhaseTimer)},
+	{Name: "tcp.close.reason", get: subjectOf(PhaseClose)},
 	{Name: "tcp.state", get: func(e *Envelope) value.Value { return e.State }},
 	{Name: "tcp.listener", get: func(e *Envelope) value.Value { return observed(e.Conn.Listener) }},
 	{Name: "tcp.inlet", get: func(e *Envelope) value.Value { return observed(e.Conn.Inlet) }},
@@ -110,10 +119,14 @@ var (
 	Frame  = new(Key)
 	Raw    = new(Key)
 	Idle   = new(Key)
+	Events = new(Key)
+	Join   = new(Key)
+	Leave  = new(Key)
+	Timer  = new(Key)
 
 	verdictKeys []*Key // all but Rest
 
-	steering, deciding uint64 // sets of their bits
+	steering, deciding, mailing uint64 // sets of their bits
 )
 
 const restBit = 1
@@ -127,7 +140,8 @@ func init() {
 			*field.Key = Key{Path: field.path, slot: uint(len(verdictKeys)), bit: 1 << len(verdictKeys)}
 		}
 	}
-	steering, deciding = Halt.bit|Goto.bit|Delete.bit, Action.bit|State.bit|Frame.bit|Raw.bit|Idle.bit
+	steering, mailing = Halt.bit|Goto.bit|Delete.bit, Join.bit|Leave.bit|Timer.bit
+	deciding = Action.bit | State.bit | Frame.bit | Raw.bit | Idle.bit | Events.bit | mailing
 }
 
 // Path returns where the field lies.

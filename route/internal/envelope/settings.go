@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/txco/txco/route/framing"
@@ -28,9 +29,9 @@ func ParseFrame(v value.Value) (*framing.Framing, error) {
 }
 
 // oneOrMany returns the elements of a list, or else v alone. A list longer than any
-// framing takes is cut short, and is still too long.
+// verdict takes is cut short, and is still too long.
 func oneOrMany(v value.Value) []value.Value {
-	const tooMany = 64
+	const tooMany = 1 << 10
 	if v.Kind() != value.Array {
 		return []value.Value{v}
 	}
@@ -144,9 +145,30 @@ func ParseRaw(v value.Value) (bool, error) {
 	return raw, nil
 }
 
+// ParseEvents reads a value of @tcp.res.events.
+func ParseEvents(v value.Value) (message, closing bool, err error) {
+	for _, phase := range oneOrMany(v) {
+		switch {
+		case phase.Is("message"):
+			message = true
+		case phase.Is("close"):
+			closing = true
+		case phase.Is("timer"):
+			return false, false, errors.New(`@tcp.res.events need not list "timer": setting @tcp.res.timer.NAME is enough`)
+		default:
+			return false, false, errors.New(`@tcp.res.events takes a list of "close" and "message"`)
+		}
+	}
+	return message, closing, nil
+}
+
 // CheckSetting returns what is wrong with v as the value of a field, if that is a
 // setting of the connection.
 func CheckSetting(field string, v value.Value) (err error) {
+	var none value.Value
+	if name, ok := strings.CutPrefix(field, "tcp.res.timer."); ok {
+		field, v = "tcp.res.timer", value.Heap.With(value.NewObject(), value.SplitPath(name), v)
+	}
 	switch FieldNamed(field).Key {
 	case Frame:
 		_, err = ParseFrame(v)
@@ -154,6 +176,14 @@ func CheckSetting(field string, v value.Value) (err error) {
 		_, err = ParseIdle(v)
 	case Raw:
 		_, err = ParseRaw(v)
+	case Events:
+		_, _, err = ParseEvents(v)
+	case Join:
+		_, err = ParseChanges(v, none, none)
+	case Leave:
+		_, err = ParseChanges(none, v, none)
+	case Timer:
+		_, err = ParseChanges(none, none, v)
 	}
 	return err
 }

@@ -48,7 +48,7 @@ func CheckName(what, s string) error {
 
 // NewEntry returns the entry that holds v for ttl seconds, or for ever if ttl is
 // not positive.
-func NewEntry(v value.Value, ttl float64) (e store.Entry, err error) {
+func (k *KV) NewEntry(v value.Value, ttl float64) (e store.Entry, err error) {
 	if v.Size() <= 16*MaxValueBytes { // an estimate, to spare encoding what is far too large
 		e.Value = string(v.AppendStored(nil))
 	}
@@ -59,7 +59,7 @@ func NewEntry(v value.Value, ttl float64) (e store.Entry, err error) {
 		return store.Entry{}, err
 	}
 	if ttl > 0 {
-		e.Expires = time.Now().UnixMilli() + int64(math.Ceil(min(ttl, 1e11)*1000))
+		e.Expires = k.now().UnixMilli() + int64(math.Ceil(min(ttl, 1e11)*1000))
 	}
 	return e, nil
 }
@@ -68,6 +68,7 @@ func NewEntry(v value.Value, ttl float64) (e store.Entry, err error) {
 type KV struct {
 	store    *store.Store
 	maxBytes int64
+	now      func() time.Time
 	timeout  time.Duration // of one batch
 	logger   *zap.Logger
 	queue    queue
@@ -78,9 +79,9 @@ type KV struct {
 }
 
 // Open starts a KV that holds maxBytes for each tenant, or any amount if that is
-// 0. The caller must Close it.
-func Open(s *store.Store, maxBytes int64, logger *zap.Logger) *KV {
-	k := &KV{store: s, maxBytes: maxBytes, timeout: batchTimeout, logger: logger}
+// 0. Entries expire by now. The caller must Close it.
+func Open(s *store.Store, maxBytes int64, now func() time.Time, logger *zap.Logger) *KV {
+	k := &KV{store: s, maxBytes: maxBytes, now: now, timeout: batchTimeout, logger: logger}
 	k.queue.init()
 	k.open, k.close = context.WithCancel(context.Background())
 	k.workers.Go(k.commitLoop)
@@ -102,7 +103,7 @@ func (k *KV) Get(ctx context.Context, key store.Key) (store.Entry, error) {
 	}
 	defer done()
 	e, err := k.store.Entry(ctx, key)
-	return e.Live(time.Now().UnixMilli()), err
+	return e.Live(k.now().UnixMilli()), err
 }
 
 // GetMany returns what keys of one tenant hold at one moment, in their order.
@@ -113,7 +114,7 @@ func (k *KV) GetMany(ctx context.Context, tenant string, keys []store.Key) ([]st
 	}
 	defer done()
 	found, err := k.store.Entries(ctx, keys)
-	entries, now := make([]store.Entry, len(keys)), time.Now().UnixMilli()
+	entries, now := make([]store.Entry, len(keys)), k.now().UnixMilli()
 	for i, key := range keys {
 		entries[i] = found[key].Live(now)
 	}
@@ -131,7 +132,7 @@ func (k *KV) List(ctx context.Context, after store.Key, limit int, values bool) 
 		return nil, false, err
 	}
 	defer done()
-	items, err = k.store.Items(ctx, after, time.Now().UnixMilli(), limit+1, values)
+	items, err = k.store.Items(ctx, after, k.now().UnixMilli(), limit+1, values)
 	return items[:min(len(items), limit)], len(items) > limit, err
 }
 
@@ -168,7 +169,7 @@ func (k *KV) sweepLoop() {
 
 func (k *KV) sweep(ctx context.Context) error {
 	for {
-		now := time.Now().UnixMilli()
+		now := k.now().UnixMilli()
 		items, err := k.store.Expired(ctx, now, maxBatch)
 		if err != nil || len(items) == 0 {
 			return err

@@ -16,7 +16,7 @@ func TestAWriteToALockedStoreSaysSo(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer s.Close()
-	k := Open(s, 0, zap.NewNop())
+	k := Open(s, 0, time.Now, zap.NewNop())
 	defer k.Close()
 	k.timeout = 10 * time.Millisecond
 	if err := s.Update(t.Context(), func(*store.Tx) error { // holds the one writer

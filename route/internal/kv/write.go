@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -77,7 +76,7 @@ func (k *KV) commit(batch []*write) {
 	ctx, cancel := context.WithTimeout(context.Background(), k.timeout)
 	defer cancel()
 	err := k.store.UpdateKV(ctx, keys, func(ledger store.Ledger) {
-		now := time.Now().UnixMilli()
+		now := k.now().UnixMilli()
 		for _, w := range batch {
 			w.results, w.err = k.apply(ledger, w, now)
 		}

@@ -83,7 +83,7 @@ func namespaceOf(f *txcl.Frame, options value.Value) (store.Key, error) {
 
 func ttlOf(f *txcl.Frame) float64 { return f.Options.Get("ttl").Numeric().Float() }
 
-func entryOf(f *txcl.Frame) (store.Entry, error) {
+func (o *Ops) entryOf(f *txcl.Frame) (store.Entry, error) {
 	v := f.Options.Get("value")
 	if from := pathOption(f, "from"); from != nil {
 		if v = f.Lookup(from); !v.Exists() {
@@ -93,7 +93,7 @@ func entryOf(f *txcl.Frame) (store.Entry, error) {
 	if !v.Exists() {
 		return store.Entry{}, errors.New("give the option value, or from")
 	}
-	entry, err := kv.NewEntry(v, ttlOf(f))
+	entry, err := o.KV.NewEntry(v, ttlOf(f))
 	f.Env.Arena.Take(len(entry.Value))
 	return entry, err
 }
@@ -136,7 +136,7 @@ func (o *Ops) list(f *txcl.Frame, after store.Key) (kvWork, error) {
 }
 
 func (o *Ops) set(f *txcl.Frame, key store.Key) (kvWork, error) {
-	entry, err := entryOf(f)
+	entry, err := o.entryOf(f)
 	return o.put(key, entry), err
 }
 
@@ -167,7 +167,7 @@ func (o *Ops) incr(f *txcl.Frame, key store.Key) (kvWork, error) {
 		case (n+by > n) != (by > 0):
 			return old, errors.New("the sum is beyond a 64-bit integer")
 		}
-		return kv.NewEntry(value.NewInt(n+by), ttl)
+		return o.KV.NewEntry(value.NewInt(n+by), ttl)
 	}
 	return func(ctx context.Context) (value.Value, error) {
 		now, err := o.KV.Write(ctx, []store.Key{key}, 0, change)
@@ -179,7 +179,7 @@ func (o *Ops) incr(f *txcl.Frame, key store.Key) (kvWork, error) {
 }
 
 func (o *Ops) cas(f *txcl.Frame, key store.Key) (kvWork, error) {
-	entry, err := entryOf(f)
+	entry, err := o.entryOf(f)
 	// The comparison may come after the run has ended, and every tenant's writes wait on it.
 	expected := f.Options.Get("expected")
 	possible := expected.Size() <= 16*kv.MaxValueBytes

@@ -66,7 +66,7 @@ func (o *Ops) setMany(f *txcl.Frame, base store.Key) (kvWork, error) {
 		if own := item.Get("ttl"); !own.IsNull() {
 			ttl = own.Numeric().Float()
 		}
-		entry, err := kv.NewEntry(v, ttl)
+		entry, err := o.KV.NewEntry(v, ttl)
 		if !v.Exists() {
 			err = errors.New("write {key: …, value: …}")
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/kv"
+	"github.com/txco/txco/route/internal/topics"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/value"
@@ -24,6 +25,7 @@ import (
 type Ops struct {
 	KV              *kv.KV
 	Vault           *vault.Vault // may be nil
+	Topics          func(tenant string) *topics.Space
 	Egress          *egress.Policy
 	Transport       http.RoundTripper // if not nil, takes the network's place
 	MaxPayloadBytes int64

@@ -28,6 +28,9 @@ var table = []struct {
 	{name: "txco://detect-tenant", start: detectTenant, reach: resolve.Data, bootOnly: true},
 	{name: "txco://route", start: route, reach: resolve.Anything, bootOnly: true},
 
+	{name: "txco://tcp/send", start: (*Ops).send, required: "text", optional: "topic session_id self into", reach: resolve.Data},
+	{name: "txco://tcp/close", start: (*Ops).dismiss, optional: "topic session_id into", reach: resolve.Data},
+
 	{name: "txco://kv/get", start: keyed((*Ops).get), required: "key", optional: "namespace into fallback", reach: resolve.Data},
 	{name: "txco://kv/set", start: keyed((*Ops).set), required: "key", optional: "namespace value from ttl"},
 	{name: "txco://kv/delete", start: keyed((*Ops).delete), required: "key", optional: "namespace"},

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// The connections of one process, besides one for Changes and one that listens.
+// The connections of one process, besides one for Changes and two that listen.
 const (
 	postgresWriters = 4
 	postgresReaders = 8
@@ -50,6 +50,9 @@ func OpenPostgres(ctx context.Context, database Database, logger *zap.Logger) (*
 		err = fmt.Errorf("%w\ncheck that it is running, and the URL", notReadyError{err})
 	default:
 		err = fmt.Errorf("%w\ncheck the URL and the password", err)
+	}
+	if err == nil {
+		err = s.each(ctx, func(rows *sql.Rows) error { return rows.Scan(&p.schemaName) }, `SELECT current_schema()`)
 	}
 	if answer, ok := errors.AsType[*pgconn.PgError](err); ok && answer.Code == forbidden {
 		err = fmt.Errorf("%w\nthe role %s must own the database and txco's tables in it", err, config.User)
@@ -116,6 +119,7 @@ func lockID(name string) int64 {
 type postgres struct {
 	monitor
 	dialer            *dialer
+	schemaName        string
 	logger            *zap.Logger
 	outages, failures rate.Sometimes // of the log's lines
 }

@@ -73,6 +73,9 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 	}
 	hinted := t.hints.All()
 	t.Line, t.HasLine = string(env.Body[:min(len(env.Body), 16*maxShownBytes)]), len(env.Body) > 0
+	if env.Phase == envelope.PhaseMessage {
+		t.Line, t.HasLine = env.Message[:min(len(env.Message), 16*maxShownBytes)], true
+	}
 	t.collect(env.Query)
 	var parsed, reply value.Value
 	if t.HasLine && len(hinted) > 0 {

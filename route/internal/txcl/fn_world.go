@@ -48,7 +48,7 @@ func now(f *Frame, args []value.Value) value.Value {
 	if len(args) == 1 {
 		format = args[0].Text()
 	}
-	switch t := time.Now(); format {
+	switch t := f.Env.Now(); format {
 	case "", "unix":
 		return value.NewInt(t.Unix())
 	case "millis":
@@ -73,7 +73,7 @@ func tz(f *Frame, args []value.Value) value.Value {
 	if hour < 0 || hour > 23 || minute < 0 || minute > 59 {
 		return f.fail(errors.New("the hour must be 0 to 23, and the minute 0 to 59"))
 	}
-	year, month, day := time.Now().In(zone).Date()
+	year, month, day := f.Env.Now().In(zone).Date()
 	switch utc := time.Date(year, month, day, hour, minute, 0, 0, zone).UTC(); args[1].Text() {
 	case "hour":
 		return value.NewInt(int64(utc.Hour()))

@@ -57,6 +57,9 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 // PID returns the process's ID.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
+// Signal sends a signal.
+func (p *Process) Signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }
+
 // Stop sends a signal, kills the process if it outlasts grace, and returns how it ended.
 func (p *Process) Stop(signal os.Signal, grace time.Duration) *os.ProcessState {
 	_ = p.cmd.Process.Signal(signal) // fails if it has ended already

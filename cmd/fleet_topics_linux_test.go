@@ -1,0 +1,51 @@
+package cmd
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+)
+
+func TestMessagesCrossAFleet(t *testing.T) {
+	f := newFleet(t)
+	f.write("OPS/shop/_tcp/shop.txcl", relayRules)
+	var nodes []*process
+	for range 2 {
+		node := f.join("--tcp-listen-addrs", "127.0.0.1:0", "--ingress-listeners", "default=shop/_tcp", "--metrics-addr", "127.0.0.1:0")
+		node.awaitReady()
+		node.run("push", "shop/_tcp")
+		nodes = append(nodes, node)
+	}
+	sender, _ := nodes[0].member()
+	near, _ := nodes[0].member()
+	far, farID := nodes[1].member()
+
+	var text strings.Builder
+	for i := range 500 {
+		fmt.Fprintln(&text, i/2) // PostgreSQL must not take these for repeats
+	}
+	text.WriteString(strings.Repeat("\xff", 8<<20-1) + "\n")
+	sender.send(text.String())
+	for _, c := range []*client{far, near} {
+		got := make([]byte, text.Len())
+		if _, err := io.ReadFull(c.r, got); err != nil || string(got) != text.String() {
+			t.Fatalf("got %.100q, %v", got, err)
+		}
+	}
+	nodes[0].run("send", "--conn", farID, "for you")
+	far.expect("for you")
+
+	f.must(f.db.Stop())
+	sender.send("only here\n")
+	near.expect("only here")
+	nodes[0].awaitMetrics("txco_fleet_messages_unsent_total 1")
+	nodes[1].stderr.await("messages from other nodes are being missed")
+	f.must(f.db.Start())
+	for _, node := range nodes {
+		node.stderr.await("messages from other nodes are arriving again")
+	}
+	far.send("kick\n")
+	sender.expectClose()
+	near.expectClose()
+}

@@ -1,0 +1,84 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+
+	"github.com/txco/txco/listener"
+	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/processor"
+)
+
+var (
+	sendMessage = endpoint[Message, route.Sent]{"POST", "/v1/conns/send", tenantsToo}
+	listTopics  = endpoint[none, map[string]int]{"GET", "/v1/topics", tenantsToo}
+)
+
+// Message is for a topic or a connection, and has one of Text, Data and Value.
+type Message struct {
+	Topic string `json:"topic,omitempty"`
+	Conn  string `json:"conn,omitempty"`
+
+	Text  *string         `json:"text,omitempty"` // sent as it is
+	Data  []byte          `json:"data,omitempty"` // the same, for bytes that are not text
+	Value json.RawMessage `json:"value,omitempty"`
+}
+
+// Send sends a message to connections of the tenant's.
+func (c *Client) Send(ctx context.Context, m Message) (route.Sent, error) {
+	return call(ctx, c, sendMessage, scope{}, m)
+}
+
+// Topics returns how many members each of the tenant's topics has on the node.
+func (c *Client) Topics(ctx context.Context) (map[string]int, error) {
+	return call(ctx, c, listTopics, scope{}, none{})
+}
+
+func (m Message) content() (processor.Message, error) {
+	switch {
+	case m.Text != nil && m.Data == nil && m.Value == nil:
+		return processor.Message{Data: *m.Text}, nil
+	case m.Text == nil && m.Data != nil && m.Value == nil:
+		return processor.Message{Data: string(m.Data)}, nil
+	case m.Text == nil && m.Data == nil && m.Value != nil:
+		return route.JSONMessage(m.Value)
+	}
+	return processor.Message{}, refuse(http.StatusBadRequest, `give one of "text", "data" in base64, and "value"`)
+}
+
+func (s *server) send(ctx context.Context, sc scope, req Message) (route.Sent, error) {
+	m, err := req.content()
+	if err != nil {
+		return route.Sent{}, err
+	}
+	m.Topic, m.Conn = req.Topic, req.Conn
+	tenant := sc.tenant
+	if m.Conn != "" && sc.connFilter() == "" { // the operator need not know whose it is
+		for _, c := range s.Head.Conns() {
+			if c.ID == m.Conn && c.Tenant != "" {
+				tenant = c.Tenant
+			}
+		}
+	}
+	return route.NewTopics(s.Router).Send(ctx, tenant, m)
+}
+
+func (s *server) topics(_ context.Context, sc scope, _ none) (map[string]int, error) {
+	return route.NewTopics(s.Router).Names(sc.tenant), nil
+}
+
+// membersOnly leaves of conns those that are in their tenant's topic of this name.
+func (s *server) membersOnly(conns []listener.ConnInfo, topic string) []listener.ConnInfo {
+	topics, asked, members := route.NewTopics(s.Router), map[string]bool{}, map[string]bool{}
+	return slices.DeleteFunc(conns, func(c listener.ConnInfo) bool {
+		if !asked[c.Tenant] {
+			asked[c.Tenant] = true
+			for _, id := range topics.Members(c.Tenant, topic) {
+				members[id] = true
+			}
+		}
+		return !members[c.ID]
+	})
+}

@@ -1,0 +1,166 @@
+package listener
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/listener/tcp"
+	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/processor"
+)
+
+// A connection has one goroutine, which waits in a read. Mail cuts that read short by moving
+// the socket's deadline into the past, and the reader then puts its handler's deadline back.
+
+const (
+	// maxMailRounds is how often in a row mail goes before the client's input.
+	maxMailRounds = 8
+	// The time for a read that is not to wait: when there may be no input, and when there is some.
+	briefRead = 200 * time.Microsecond
+	sureRead  = time.Second
+)
+
+// mailReader is a stream as its mailbox sees it.
+type mailReader stream
+
+func (r *mailReader) Wake() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.listening.Swap(false) {
+		_ = r.socket.SetReadDeadline(longAgo)
+	}
+}
+
+func (r *mailReader) Full() bool { return full(r.socket) }
+
+func (r *mailReader) Evict() {
+	s := (*stream)(r)
+	s.stopReading(processor.ErrSlow)
+	s.reset() // which ends the write that is blocked
+}
+
+// mailbox is RoutedConn.Mailbox.
+func (c *conn) mailbox() processor.Mailbox { return c.session().OpenMailbox((*mailReader)(&c.stream)) }
+
+// receive is RoutedConn.Receive.
+func (c *conn) receive() ([]byte, error) {
+	s, box := &c.stream, c.session().Mailbox()
+	if !box.IsOpen() {
+		return s.receive()
+	}
+	s.listening.Store(true)
+	if box.Ready() || c.mailRounds > 0 && s.overdue(c.listener.now) {
+		return c.receiveBusy(box)
+	}
+	c.mailRounds = 0
+	data, err := s.receive()
+	if woken := s.stopListening(); err != nil {
+		err = c.readEnded(box, err, woken)
+	}
+	return data, err
+}
+
+// receiveBusy shares the connection's time between its mail and its client. Input that came
+// while mail was being handled is found, even if the handler's deadline has passed since.
+func (c *conn) receiveBusy(box route.Mailbox) ([]byte, error) {
+	s := &c.stream
+	s.stopListening()
+	if box.Ready() && c.mailRounds < maxMailRounds && s.stopped.Load() == nil {
+		c.mailRounds++
+		return nil, tcp.ErrMail
+	}
+	c.mailRounds = 0
+	s.overrideDeadline(c.glanceDeadline())
+	data, err := s.receive()
+	s.restoreDeadline()
+	if err != nil {
+		err = c.readEnded(box, err, !s.overdue(c.listener.now))
+	}
+	return data, err
+}
+
+func (c *conn) glanceDeadline() time.Time {
+	switch {
+	case c.listener.now != nil: // which stands still, and whose connections give input first
+		return longAgo
+	case waiting(c.stream.socket) > 0:
+		return time.Now().Add(sureRead)
+	}
+	return time.Now().Add(briefRead)
+}
+
+// readEnded returns what a failed read means. What is queued goes out before an orderly end.
+func (c *conn) readEnded(box route.Mailbox, err error, cutShort bool) error {
+	orderly := errors.Is(err, io.EOF) || errors.Is(err, tcp.ErrShutdown)
+	if cutShort && errors.Is(err, os.ErrDeadlineExceeded) || orderly && box.Seal() {
+		c.mailRounds = 1
+		return tcp.ErrMail
+	}
+	return err
+}
+
+// stopListening reports whether mail has moved the deadline, which it puts back.
+func (s *stream) stopListening() (woken bool) {
+	woken = !s.listening.Swap(false)
+	if woken {
+		s.restoreDeadline()
+	}
+	return woken
+}
+
+func (s *stream) restoreDeadline() { s.overrideDeadline(s.readDeadline()) }
+
+func (s *stream) overrideDeadline(t time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped.Load() == nil {
+		_ = s.socket.SetReadDeadline(t) // on a closed socket, the read will say so
+	}
+}
+
+func (s *stream) readDeadline() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.deadline
+}
+
+// overdue reports whether the handler's read deadline has passed. A nil now is the real clock.
+func (s *stream) overdue(now func() time.Time) bool {
+	if now == nil {
+		now = time.Now
+	}
+	deadline := s.readDeadline()
+	return !deadline.IsZero() && !now().Before(deadline)
+}
+
+// closeMailbox takes the connection out of its topics, and accounts for what it never got.
+func (c *conn) closeMailbox(session *route.Session) {
+	box := session.Mailbox()
+	if !box.IsOpen() {
+		return
+	}
+	if dropped := box.Close(); dropped > 0 {
+		c.annotate(zap.Int("undelivered_messages", dropped))
+		session.Report(errlog.Dropped, "messages were not delivered, because the connection ended first", fmt.Sprintf("%d of them", dropped))
+	}
+}
+
+// runClose runs the close event of the line handler, and sends what it says if that can be done.
+func (c *conn) runClose(session *route.Session, why reason, client streamEnd) {
+	if c.listener.source != lineSource {
+		return
+	}
+	farewell, err := session.RunClose(c.listener.server.ctx, string(why), c.batchOptions(nil))
+	if err != nil { // at shutdown, the log is all that is left to tell of it
+		c.annotate(zap.NamedError("close_event_error", err))
+	}
+	if len(farewell) > 0 && client.write == nil {
+		_ = c.say(farewell) // the client may well have gone
+	}
+}

@@ -1,0 +1,32 @@
+//go:build unix
+
+package listener
+
+import (
+	"net"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// disconnected reports whether a socket has been reset, or has ended both ways.
+func disconnected(socket *net.TCPConn) bool {
+	raw, err := socket.SyscallConn()
+	if err != nil || raw.Control(func(fd uintptr) { _, err = syscall.Getpeername(int(fd)) }) != nil {
+		return true
+	}
+	return err != nil
+}
+
+// full reports whether a write to a socket would wait.
+func full(socket transport) (full bool) {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return false
+	}
+	err = raw.Control(func(fd uintptr) {
+		writable, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, 0)
+		full = err == nil && writable == 0
+	})
+	return full || err != nil
+}

@@ -1,0 +1,86 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Notification is text for the processes of a shared store that listen to its channel.
+type Notification struct {
+	Channel string
+	Payload string // under 8000 bytes
+}
+
+// channelName keeps apart the fleets that have a schema each in one database.
+func (p *postgres) channelName(channel string) string {
+	return fmt.Sprintf("txco_%x", uint64(lockID(p.schemaName+"/"+channel)))
+}
+
+// Notify sends all of the notifications, in order and with none between them, or none.
+func (s *Store) Notify(ctx context.Context, notifications []Notification) error {
+	p := s.dialect.(*postgres)
+	var channels, payloads []string
+	for _, n := range notifications {
+		channels, payloads = append(channels, p.channelName(n.Channel)), append(payloads, n.Payload)
+	}
+	return s.transact(ctx, func(t *Tx) error {
+		return t.exec(ctx, `SELECT COUNT(pg_notify(c, p)) FROM unnest($1::text[], $2::text[]) AS n (c, p)`, channels, payloads)
+	})
+}
+
+// Subscriber hears notifications on a connection of its own. It is for one goroutine.
+type Subscriber struct {
+	postgres *postgres
+	conn     *pgx.Conn
+	channels []string
+}
+
+// Subscribe returns a Subscriber that listens to nothing yet. The caller must Close it.
+func (s *Store) Subscribe(ctx context.Context) (*Subscriber, error) {
+	p := s.dialect.(*postgres)
+	conn, err := p.dialer.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// The server keeps every notification for a listener that has frozen, until it drops that.
+	if err := ask(ctx, conn, `SET tcp_user_timeout = '30s'`); err != nil {
+		hangUp(conn)
+		return nil, err
+	}
+	return &Subscriber{postgres: p, conn: conn}, nil
+}
+
+// Close ends the subscription.
+func (s *Subscriber) Close() { hangUp(s.conn) }
+
+// ListenTo makes these the channels that are heard. It fails if the server has fallen silent,
+// so it serves as a ping too.
+func (s *Subscriber) ListenTo(ctx context.Context, channels []string) error {
+	channels = slices.Sorted(slices.Values(channels))
+	statements := []string{"-- ping\n"}
+	for _, channel := range s.channels {
+		if _, kept := slices.BinarySearch(channels, channel); !kept {
+			statements = append(statements, "UNLISTEN "+s.postgres.channelName(channel)+";")
+		}
+	}
+	for _, channel := range channels {
+		if _, heard := slices.BinarySearch(s.channels, channel); !heard {
+			statements = append(statements, "LISTEN "+s.postgres.channelName(channel)+";")
+		}
+	}
+	s.channels = channels
+	return ask(ctx, s.conn, strings.Join(statements, ""))
+}
+
+// Next waits for a notification, and returns its payload. The end of ctx leaves s usable.
+func (s *Subscriber) Next(ctx context.Context) (string, error) {
+	n, err := s.conn.WaitForNotification(ctx)
+	if n == nil {
+		return "", err
+	}
+	return n.Payload, nil
+}

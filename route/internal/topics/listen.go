@@ -1,0 +1,168 @@
+package topics
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/route/internal/store"
+)
+
+// reviewEvery is how often a node stops listening for tenants that have no members left.
+const reviewEvery = 2 * time.Second
+
+// interests are the tenants whose topics this node wants to hear.
+type interests struct {
+	interestsMu sync.Mutex
+	wanted      map[string]*interest
+	down        bool   // whether the latest attempt to listen has failed
+	interrupt   func() // has the listener look at wanted again
+}
+
+type interest struct {
+	space *Space
+	heard chan struct{} // closed, and then nil, once it is listened to or cannot be
+}
+
+// subscribe has the node listen for a Space that has gained a member. If that is not in
+// force yet, it returns a channel that is closed when it is.
+func (f *Fleet) subscribe(s *Space) <-chan struct{} {
+	f.interestsMu.Lock()
+	defer f.interestsMu.Unlock()
+	want := f.wanted[s.tenant]
+	if want == nil {
+		want = new(interest)
+		if !f.down {
+			want.heard = make(chan struct{})
+		}
+		f.wanted[s.tenant] = want
+		f.interrupt()
+	}
+	want.space = s
+	return want.heard
+}
+
+func (f *Fleet) listenLoop(ctx context.Context) {
+	for {
+		err := f.listen(ctx)
+		wasDown := f.setDown()
+		if ctx.Err() == nil && !wasDown {
+			f.Logger.Warn("messages from other nodes are being missed", zap.Error(err))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(retryAfter):
+		}
+	}
+}
+
+// setDown spares new members a wait for what cannot happen now.
+func (f *Fleet) setDown() (wasDown bool) {
+	f.interestsMu.Lock()
+	defer f.interestsMu.Unlock()
+	for _, want := range f.wanted {
+		want.settle()
+	}
+	wasDown, f.down = f.down, true
+	return wasDown
+}
+
+func (i *interest) settle() {
+	if i.heard != nil {
+		close(i.heard)
+		i.heard = nil
+	}
+}
+
+// listen delivers what the other nodes publish, until its connection fails.
+func (f *Fleet) listen(ctx context.Context) error {
+	subscriber, err := f.Store.Subscribe(ctx)
+	if err != nil {
+		return err
+	}
+	defer subscriber.Close()
+	pieces := joiner{node: f.node}
+	for {
+		round, cancel := context.WithTimeout(ctx, reviewEvery)
+		channels := f.review(cancel)
+		err := subscriber.ListenTo(ctx, channels)
+		if err == nil {
+			f.confirm(channels)
+			err = f.receive(ctx, round, subscriber, &pieces)
+		}
+		cancel()
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// review returns the channels to listen to. interrupt is called if more are wanted.
+func (f *Fleet) review(interrupt func()) []string {
+	f.interestsMu.Lock()
+	defer f.interestsMu.Unlock()
+	f.interrupt = interrupt
+	channels := []string{directChannel}
+	for tenant, want := range f.wanted {
+		if want.space.hasMembers() {
+			channels = append(channels, tenant)
+			continue
+		}
+		want.settle()
+		delete(f.wanted, tenant)
+	}
+	return channels
+}
+
+func (f *Fleet) confirm(channels []string) {
+	f.interestsMu.Lock()
+	defer f.interestsMu.Unlock()
+	if f.down {
+		f.Logger.Info("messages from other nodes are arriving again")
+	}
+	f.down = false
+	for _, tenant := range channels {
+		if want := f.wanted[tenant]; want != nil {
+			want.settle()
+		}
+	}
+}
+
+// receive delivers notifications until round ends.
+func (f *Fleet) receive(ctx, round context.Context, subscriber *store.Subscriber, pieces *joiner) error {
+	for round.Err() == nil {
+		payload, err := subscriber.Next(round)
+		if err != nil && round.Err() == nil {
+			return err
+		}
+		if batch := pieces.add(payload); batch != nil {
+			f.unpack(ctx, batch)
+		}
+	}
+	return ctx.Err()
+}
+
+func (f *Fleet) unpack(ctx context.Context, batch []byte) {
+	tenant, letters, err := decode(batch)
+	if err != nil {
+		f.Logger.Warn("cannot read messages from another node", zap.Error(err))
+		return
+	}
+	space := f.Space(tenant)
+	if space == nil {
+		return
+	}
+	for _, l := range letters {
+		p, err := space.pack(l.from, l.Message)
+		if err != nil {
+			f.Lost(tenant, 1, err)
+			continue
+		}
+		receipt := space.deliver(p)
+		p.release()
+		receipt.Yield(ctx)
+	}
+}

@@ -1,0 +1,193 @@
+package topics
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/txco/txco/route/held"
+	"github.com/txco/txco/route/processor"
+)
+
+// Reader is the connection that a Mailbox belongs to. Its methods must not block.
+type Reader interface {
+	// Wake says that the Mailbox has become Ready.
+	Wake()
+	// Full reports whether the socket can take no more for now.
+	Full() bool
+	// Evict ends the connection, with processor.ErrSlow.
+	Evict()
+}
+
+// Mailbox is one connection's topics, timers and queue of messages.
+type Mailbox struct {
+	// Fixed.
+	space  *Space
+	id     string
+	reader Reader
+	hold   *held.Hold // for its memberships
+
+	ready atomic.Bool // changed under mu
+	busy  atomic.Bool // whether the reader is waiting for something, and so is not worth waiting for
+
+	topics []string // under the Space's lock
+
+	mu     sync.Mutex
+	sealed bool  // whether it takes nothing more
+	end    error // what Next returns once all is taken; may be nil
+	queue  *queue
+	lent   *parcel // what Next gave last, which is still being written
+	timers []*timer
+}
+
+// Open returns the Mailbox of the connection that has this id. The caller must Close it.
+func (s *Space) Open(id string, reader Reader, hold *held.Hold) *Mailbox {
+	box := &Mailbox{space: s, id: id, reader: reader, hold: hold}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.byID[id] = box
+	return box
+}
+
+// Close leaves all topics, stops the timers, and returns how many messages were never taken.
+func (b *Mailbox) Close() (dropped int) {
+	s := b.space
+	s.mu.Lock()
+	for len(b.topics) > 0 {
+		b.leaveLocked(b.topics[0])
+	}
+	if s.byID[b.id] == b {
+		delete(s.byID, b.id)
+	}
+	s.mu.Unlock()
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.sealLocked()
+	return b.dropLocked()
+}
+
+// Seal has the Mailbox take nothing more, and reports whether messages are still queued.
+func (b *Mailbox) Seal() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.sealLocked()
+	return b.queue != nil
+}
+
+func (b *Mailbox) sealLocked() {
+	for _, t := range b.timers {
+		t.stop()
+	}
+	b.sealed, b.timers = true, nil
+}
+
+func (b *Mailbox) dropLocked() (dropped int) {
+	for b.takeLocked() != nil {
+		dropped++
+	}
+	return dropped
+}
+
+// evict drops the queue and ends the connection.
+func (b *Mailbox) evict() {
+	b.mu.Lock()
+	b.sealLocked()
+	b.dropLocked()
+	b.end = processor.ErrSlow
+	b.mu.Unlock()
+	b.reader.Evict()
+}
+
+// offered is what a Mailbox did with a message.
+type offered uint8
+
+const (
+	refused     offered = iota // it is closing
+	taken                      // and its reader is keeping up, or is blocked
+	takenBehind                // and its reader should be waited for
+	overflowed                 // it is to be evicted
+)
+
+func (b *Mailbox) offer(p *parcel) offered {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.sealed {
+		return refused
+	}
+	outcome, bytes := taken, b.queue.size()+len(p.Data)
+	switch {
+	case p.Close:
+		b.sealLocked()
+		b.end = processor.ErrDismissed
+		b.wakeLocked()
+		return taken
+	case bytes <= b.space.backlog():
+	case !b.blocked():
+		outcome = takenBehind
+	case bytes > b.space.MaxQueueBytes:
+		return overflowed
+	}
+	p.holders.Add(1)
+	b.queue = b.queue.push(p)
+	b.wakeLocked()
+	return outcome
+}
+
+func (b *Mailbox) wakeLocked() {
+	if !b.ready.Load() {
+		b.ready.Store(true)
+		b.reader.Wake()
+	}
+}
+
+// Ready reports whether Next may have anything. It stays true until Next has found nothing.
+func (b *Mailbox) Ready() bool { return b.ready.Load() }
+
+// Next returns a timer that is due, or else the oldest message, or else an error.
+func (b *Mailbox) Next() (processor.Mail, error) {
+	b.SetBusy(false)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if name := b.dueLocked(); name != "" {
+		return processor.Mail{Timer: name}, nil
+	}
+	if p := b.takeLocked(); p != nil {
+		return processor.Mail{Topic: p.Topic, Data: p.Data, JSON: p.JSON}, nil
+	}
+	if b.end != nil {
+		return processor.Mail{}, b.end
+	}
+	b.ready.Store(false)
+	return processor.Mail{}, processor.ErrNoMail
+}
+
+// takeLocked lends the oldest message, or returns nil. The one before it is let go.
+func (b *Mailbox) takeLocked() *parcel {
+	if b.lent != nil {
+		b.lent.release()
+	}
+	b.lent, b.queue = b.queue.pop()
+	return b.lent
+}
+
+func (b *Mailbox) queuedBytes() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.queue.size()
+}
+
+// SetBusy says whether the reader is waiting for something other than mail, such as an op.
+// Next ends that too.
+func (b *Mailbox) SetBusy(busy bool) {
+	if b.busy.Load() != busy {
+		b.busy.Store(busy)
+	}
+}
+
+// blocked reports whether the reader cannot take messages for now.
+func (b *Mailbox) blocked() bool {
+	if !b.busy.Load() && b.reader.Full() {
+		b.busy.Store(true)
+	}
+	return b.busy.Load()
+}

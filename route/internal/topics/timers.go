@@ -1,0 +1,80 @@
+package topics
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/txco/txco/route/internal/envelope"
+)
+
+// timer is under its Mailbox's lock.
+type timer struct {
+	name string
+	stop func() bool
+	due  bool
+}
+
+// timersAfter returns how many timers there would be with c applied.
+func (b *Mailbox) timersAfter(c envelope.Changes) (count int) {
+	for _, after := range c.Timers {
+		if after > 0 {
+			count++
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, t := range b.timers {
+		if _, changed := c.Timers[t.name]; !changed {
+			count++
+		}
+	}
+	return count
+}
+
+func (b *Mailbox) setTimers(timers map[string]time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(timers)) {
+		if i := slices.IndexFunc(b.timers, func(t *timer) bool { return t.name == name }); i >= 0 {
+			b.timers[i].stop()
+			b.timers = slices.Delete(b.timers, i, i+1)
+		}
+		if timers[name] > 0 && !b.sealed {
+			b.startLocked(name, timers[name])
+		}
+	}
+}
+
+func (b *Mailbox) startLocked(name string, after time.Duration) {
+	t := &timer{name: name}
+	ring := func() { b.ring(t) }
+	if clock := b.space.Clock; clock != nil {
+		t.stop = clock.AfterFunc(after, ring)
+	} else {
+		t.stop = time.AfterFunc(after, ring).Stop
+	}
+	b.timers = append(b.timers, t)
+}
+
+// ring makes t due, unless it has been replaced. It goes last, so that timers run in the order that they rang.
+func (b *Mailbox) ring(t *timer) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if i := slices.Index(b.timers, t); i >= 0 {
+		t.due = true
+		b.timers = append(slices.Delete(b.timers, i, i+1), t)
+		b.wakeLocked()
+	}
+}
+
+// dueLocked removes the first timer that is due and returns its name, or "".
+func (b *Mailbox) dueLocked() string {
+	for i, t := range b.timers {
+		if t.due {
+			b.timers = slices.Delete(b.timers, i, i+1)
+			return t.name
+		}
+	}
+	return ""
+}

@@ -1,0 +1,188 @@
+// Package topics carries messages between the connections of a tenant, on one node and
+// across a fleet, and keeps their timers.
+//
+// A sender puts a pointer to its message in each receiver's Mailbox and wakes the receiver,
+// whose own goroutine writes it. So nothing here has a goroutine for a connection, and no
+// sender writes to another's socket.
+package topics
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/txco/txco/route/held"
+	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/processor"
+)
+
+const (
+	maxIDBytes = 64
+
+	// What things take, besides their names and data.
+	parcelBytes     = 160
+	placeBytes      = 16 // in a queue
+	membershipBytes = 256
+)
+
+// Options are the same for all of a node's Spaces.
+type Options struct {
+	// MaxQueueBytes is the most that may wait for a connection.
+	MaxQueueBytes int
+	Clock         processor.Clock // nil is the real one
+	Fleet         *Fleet          // nil on a single node
+}
+
+// Space is one tenant's topics and connections on this node. It is safe for concurrent use.
+type Space struct {
+	Options
+	tenant string
+	memory *held.Account
+
+	mu     sync.RWMutex // taken before any Mailbox's
+	byID   map[string]*Mailbox
+	topics map[string]map[*Mailbox]struct{}
+}
+
+// NewSpace returns a Space whose messages count against memory.
+func NewSpace(tenant string, memory *held.Account, options Options) *Space {
+	return &Space{Options: options, tenant: tenant, memory: memory, byID: map[string]*Mailbox{}, topics: map[string]map[*Mailbox]struct{}{}}
+}
+
+// parcel is a message on its way. It is held once, until the last who wants it lets go.
+type parcel struct {
+	processor.Message
+	from    string // the sender's id, or ""
+	hold    *held.Hold
+	holders atomic.Int32
+}
+
+func (p *parcel) release() {
+	if p.holders.Add(-1) == 0 {
+		p.hold.Close()
+	}
+}
+
+// Send queues a message from the connection that has the id from, or from none. The caller
+// should Yield on the Receipt before it sends more.
+func (s *Space) Send(from string, m processor.Message) (Receipt, error) {
+	p, err := s.pack(from, m)
+	if err != nil {
+		return Receipt{}, err
+	}
+	defer p.release()
+	receipt := s.deliver(p)
+	if s.Fleet != nil && (m.Topic != "" || receipt.Count == 0) {
+		receipt.lane = s.Fleet.post(s.tenant, p)
+	}
+	return receipt, nil
+}
+
+func (s *Space) check(m processor.Message) error {
+	switch {
+	case (m.Topic == "") == (m.Conn == ""):
+		return errors.New("give either a topic or a connection's id")
+	case len(m.Conn) > maxIDBytes:
+		return errors.New("that is too long for a connection's id")
+	case len(m.Data) > s.MaxQueueBytes:
+		return fmt.Errorf("a message may be %d bytes, and this is %d; send less, or raise --tcp-max-queue-bytes", s.MaxQueueBytes, len(m.Data))
+	case m.Topic != "":
+		return envelope.CheckTopic(m.Topic)
+	}
+	return nil
+}
+
+// pack takes the memory for a message. If the tenant has none left, those who have stopped
+// reading give way to those who have not.
+func (s *Space) pack(from string, m processor.Message) (*parcel, error) {
+	if err := s.check(m); err != nil {
+		return nil, err
+	}
+	p := &parcel{Message: m, from: from, hold: s.memory.Hold()}
+	p.holders.Store(1)
+	for !p.hold.TryGrow(parcelBytes + len(m.Topic) + len(m.Data)) {
+		slowest := s.slowest()
+		if slowest == nil {
+			return nil, held.ErrNoRoom
+		}
+		slowest.evict()
+	}
+	return p, nil
+}
+
+// slowest returns the blocked Mailbox that has most waiting, or nil.
+func (s *Space) slowest() (slowest *Mailbox) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	most := 0
+	for _, box := range s.byID {
+		if queued := box.queuedBytes(); queued > most && box.blocked() {
+			slowest, most = box, queued
+		}
+	}
+	return slowest
+}
+
+// deliver queues p for its receivers on this node.
+func (s *Space) deliver(p *parcel) (receipt Receipt) {
+	var slow []*Mailbox
+	offer := func(box *Mailbox) {
+		if !p.Self && box.id == p.from {
+			return
+		}
+		switch box.offer(p) {
+		case taken:
+			receipt.Count++
+		case takenBehind:
+			receipt.Count++
+			if box.id != p.from {
+				receipt.behind = append(receipt.behind, box)
+			}
+		case overflowed:
+			slow = append(slow, box)
+		}
+	}
+	s.mu.RLock()
+	for box := range s.topics[p.Topic] {
+		offer(box)
+	}
+	if box := s.byID[p.Conn]; box != nil && p.Conn != "" {
+		offer(box)
+	}
+	s.mu.RUnlock()
+
+	p.hold.Add(receipt.Count * placeBytes)
+	for _, box := range slow {
+		box.evict()
+	}
+	return receipt
+}
+
+// Members returns the ids of a topic's members on this node.
+func (s *Space) Members(topic string) (ids []string) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for box := range s.topics[topic] {
+		ids = append(ids, box.id)
+	}
+	return ids
+}
+
+// Topics returns how many members each topic has on this node.
+func (s *Space) Topics() map[string]int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	members := make(map[string]int, len(s.topics))
+	for topic, boxes := range s.topics {
+		members[topic] = len(boxes)
+	}
+	return members
+}
+
+// hasMembers reports whether any topic has one.
+func (s *Space) hasMembers() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.topics) > 0
+}

@@ -1,0 +1,195 @@
+package route
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/internal/engine"
+	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/topics"
+	"github.com/txco/txco/route/processor"
+)
+
+// joinTimeout bounds the wait for a fleet to know of a node's first member.
+const joinTimeout = time.Second
+
+// Reader is a connection as its mailbox sees it. Its methods must not block.
+type Reader interface {
+	// Wake says that the mailbox has become Ready.
+	Wake()
+	// Full reports whether the socket can take no more for now.
+	Full() bool
+	// Evict ends the connection, because too much is waiting for it.
+	Evict()
+}
+
+// Mailbox is a Session's processor.Mailbox. The zero Mailbox is one that has not been opened.
+type Mailbox struct {
+	session *Session
+	box     *topics.Mailbox
+}
+
+// OpenMailbox gives the connection a mailbox, unless it has one.
+func (s *Session) OpenMailbox(reader Reader) Mailbox {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.mailbox.Load() == nil {
+		s.mailbox.Store(s.shares.topics.Open(s.facts.ID, reader, s.hold))
+	}
+	return s.Mailbox()
+}
+
+// Mailbox returns what OpenMailbox did.
+func (s *Session) Mailbox() Mailbox { return Mailbox{s, s.mailbox.Load()} }
+
+// IsOpen reports whether the other methods may be called.
+func (m Mailbox) IsOpen() bool { return m.box != nil }
+
+// Join is as in processor.Mailbox.
+func (m Mailbox) Join(ctx context.Context, topic string) error {
+	changes := envelope.Changes{Join: []string{topic}}
+	if err := m.box.Check(changes); err != nil {
+		return err
+	}
+	awaitFleet(ctx, m.box.Apply(changes))
+	return nil
+}
+
+// Leave is as in processor.Mailbox.
+func (m Mailbox) Leave(topic string) { m.box.Apply(envelope.Changes{Leave: []string{topic}}) }
+
+// SetTimer is as in processor.Mailbox.
+func (m Mailbox) SetTimer(name string, after time.Duration) error {
+	changes := envelope.Changes{Timers: map[string]time.Duration{name: after}}
+	if err := m.box.Check(changes); err != nil {
+		return err
+	}
+	m.box.Apply(changes)
+	return nil
+}
+
+// Send is as in processor.Mailbox.
+func (m Mailbox) Send(ctx context.Context, message processor.Message) (int, error) {
+	if err := m.session.Check(); err != nil {
+		return 0, err
+	}
+	receipt, err := m.session.shares.topics.Send(m.session.facts.ID, message)
+	m.box.SetBusy(true)
+	defer m.box.SetBusy(false)
+	receipt.Yield(ctx)
+	return receipt.Count, err
+}
+
+// Ready is as in processor.Mailbox.
+func (m Mailbox) Ready() bool { return m.box.Ready() }
+
+// Next is as in processor.Mailbox.
+func (m Mailbox) Next() (processor.Mail, error) {
+	if err := m.session.Check(); err != nil {
+		return processor.Mail{}, err
+	}
+	return m.box.Next()
+}
+
+// Seal has the mailbox take nothing more, and reports whether messages are still queued.
+func (m Mailbox) Seal() bool { return m.box.Seal() }
+
+// Close leaves all topics, stops the timers, and returns how many messages were never taken.
+func (m Mailbox) Close() int { return m.box.Close() }
+
+func awaitFleet(ctx context.Context, heard <-chan struct{}) {
+	if heard == nil {
+		return
+	}
+	select {
+	case <-heard:
+	case <-ctx.Done():
+	case <-time.After(joinTimeout):
+	}
+}
+
+var errNoMailbox = errors.New("@tcp.res.join, leave and timer were ignored, because this listener's handler takes no messages")
+
+// changesOf returns what a run asks of its mailbox, if that can be done.
+func (s *Session) changesOf(m *engine.Machine) (*envelope.Changes, error) {
+	if !m.Env.ChangesMailbox() || m.Env.Phase == envelope.PhaseClose {
+		return nil, nil
+	}
+	box := s.mailbox.Load()
+	if box == nil {
+		m.Note(engine.Problem{Kind: errlog.Verdict, Err: errNoMailbox})
+		return nil, nil
+	}
+	changes, err := envelope.ParseChanges(m.Env.Slot(envelope.Join), m.Env.Slot(envelope.Leave), m.Env.Slot(envelope.Timer))
+	if err == nil {
+		err = box.Check(changes)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the run's topics and timers were refused, and the reply with them: %w", err)
+	}
+	return &changes, nil
+}
+
+// Deliver runs the next mail, or returns the bytes of a message that no rule is to see.
+func (b *batch) Deliver() (data string, _ processor.Verdict, _ error) {
+	if err := b.admitMail(); err != nil {
+		return "", processor.Verdict{}, err
+	}
+	mail, err := b.session.mailbox.Load().Next()
+	if err != nil || mail.Timer == "" && !b.settings.MessageEvents {
+		return mail.Data, processor.Verdict{Passed: true}, err
+	}
+	env := &b.m.Env
+	env.Phase, env.Subject, env.Message, env.JSON = envelope.PhaseMessage, mail.Topic, mail.Data, mail.JSON
+	if mail.Timer != "" {
+		env.Phase, env.Subject = envelope.PhaseTimer, mail.Timer
+	}
+	verdict, err := b.Run(nil)
+	return "", verdict, err
+}
+
+// admitMail takes a turn, and checks that the connection may go on. Only a run counts
+// against a rate.
+func (b *batch) admitMail() error {
+	if b.open && b.session.router.table.Load() == b.table {
+		return nil
+	}
+	b.unrated = true
+	err := b.prepare()
+	b.unrated = false
+	if err == nil && b.tenant.Suspended {
+		return b.tenant.admit(true, false)
+	}
+	return err
+}
+
+var errCloseFailed = errors.New("a rule or an op failed, or a budget ran out")
+
+// RunClose runs the close event, if the stack has asked for one, and returns what its rules
+// send. No rate limit applies, since the connection has passed one to come in.
+func (s *Session) RunClose(ctx context.Context, reason string, options BatchOptions) ([]byte, error) {
+	if !s.Settings().CloseEvent {
+		return nil, nil
+	}
+	b := s.batch(ctx, options)
+	defer b.End()
+	b.m.Abort, b.unrated, b.m.Timed = nil, true, true
+	b.m.Env.Phase, b.m.Env.Subject = envelope.PhaseClose, reason
+	err := b.run(nil, 0)
+	if err != nil && ctx.Err() == nil { // or else the node is gone, and its errors with it
+		firstLine, _, _ := strings.Cut(err.Error(), "\n")
+		s.Report(errlog.Dropped, "a close event did not run to its end, so what it was to save or send may be lost", firstLine)
+	}
+	if err != nil {
+		return nil, err
+	}
+	reply, _ := b.AppendReply(nil)
+	if b.m.Status != engine.OK {
+		return reply, errCloseFailed
+	}
+	return reply, nil
+}
