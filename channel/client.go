@@ -141,6 +141,13 @@ func (c *Client) currentCredentials() credentials {
 	return c.credentials
 }
 
+// Connected reports whether the Client has a connection to its host now.
+func (c *Client) Connected() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.current != nil
+}
+
 // Done is closed once the Client has been closed or has given up.
 func (c *Client) Done() <-chan struct{} { return c.done }
 
@@ -163,19 +170,18 @@ func (c *Client) DialContext(ctx context.Context, network, address string) (net.
 // Dial is DialContext for TCP, with the result's own type. With no connection to
 // the host, it waits for one for Limits.ConnectTimeout.
 func (c *Client) Dial(ctx context.Context, address string) (*Conn, error) {
-	host, portText, err := net.SplitHostPort(address)
-	port, portErr := strconv.ParseUint(portText, 10, 16)
-	if err != nil || portErr != nil || host == "" || port == 0 {
-		return nil, fmt.Errorf("%q is not host:port, with a port from 1 to 65535", address)
+	host, port, err := splitAddress(address)
+	if err != nil {
+		return nil, err
 	}
-	patience := time.NewTimer(c.options.Limits.ConnectTimeout)
-	defer patience.Stop()
+	timeout := time.NewTimer(c.options.Limits.ConnectTimeout)
+	defer timeout.Stop()
 	for {
-		link, err := c.await(ctx, patience.C)
+		link, err := c.await(ctx, timeout.C)
 		if err != nil {
 			return nil, err
 		}
-		conn, err := link.dial(ctx, host, uint16(port))
+		conn, err := link.dial(ctx, host, port)
 		if err == nil || ctx.Err() != nil || link.Closing().Err() == nil {
 			return conn, err
 		}
@@ -184,7 +190,16 @@ func (c *Client) Dial(ctx context.Context, address string) (*Conn, error) {
 	}
 }
 
-func (c *Client) await(ctx context.Context, patience <-chan time.Time) (*clientLink, error) {
+func splitAddress(address string) (string, uint16, error) {
+	host, portText, err := net.SplitHostPort(address)
+	port, portErr := strconv.ParseUint(portText, 10, 16)
+	if err != nil || portErr != nil || host == "" || port == 0 {
+		return "", 0, fmt.Errorf("%q is not host:port, with a port from 1 to 65535", address)
+	}
+	return host, uint16(port), nil
+}
+
+func (c *Client) await(ctx context.Context, timeout <-chan time.Time) (*clientLink, error) {
 	for c.Err() == nil {
 		c.mu.Lock()
 		link, online := c.current, c.online
@@ -197,7 +212,7 @@ func (c *Client) await(ctx context.Context, patience <-chan time.Time) (*clientL
 		case <-c.stopped.Done():
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-patience:
+		case <-timeout:
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			if c.lastErr == nil {
@@ -264,7 +279,7 @@ func (c *Client) connect(with credentials) (connected bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	link := newClientLink(t, c.options.Limits)
+	link := newClientLink(t, c.options.Limits, nil)
 	ended := make(chan error, 1)
 	go func() { ended <- link.Run() }()
 	if err := link.initialize(ctx, c.options.Version); err != nil {

@@ -30,9 +30,11 @@ type clientLink struct {
 	calls  map[wire.ID]func(*wire.Message)
 }
 
-func newClientLink(t transport.Transport, limits Limits) *clientLink {
+func newClientLink(t transport.Transport, limits Limits, memory Memory) *clientLink {
 	l := &clientLink{limits: limits, id: rand.Text()[:12], calls: map[wire.ID]func(*wire.Message){}}
-	l.Link = mux.NewLink(t, limits.link(true, l.handle))
+	options := limits.link(true, l.handle)
+	options.Memory = memory
+	l.Link = mux.NewLink(t, options)
 	return l
 }
 
@@ -119,6 +121,10 @@ func (l *clientLink) initialize(ctx context.Context, version string) error {
 		if !result.Get("tcpConnections").Exists() {
 			return fmt.Errorf("%w: it does not offer TCP connections", ErrIncompatible)
 		}
+		// Some servers agree to any subprotocol, without knowing it.
+		if result.Get("serverInfo").Get("name").Text() == "txco" {
+			l.PreferBinary()
+		}
 		return nil
 	})
 	if refusal, ok := errors.AsType[*wire.Error](err); ok && refusal.Code == wire.UnsupportedVersion {
@@ -171,6 +177,10 @@ func (l *clientLink) dial(ctx context.Context, host string, port uint16) (*Conn,
 	stream := l.admit(uri)
 	if stream == nil {
 		return nil, fmt.Errorf("%q: this client's limit of %d channels is reached", destination, l.limits.MaxChannels)
+	}
+	if stream.Starved() {
+		stream.Drop(&mux.Ending{Reason: mux.Aborted}, nil)
+		return nil, fmt.Errorf("%q: there is no memory for another channel; try again when some have closed", destination)
 	}
 
 	// The host has a timeout of its own, and its answer says more than ours would.

@@ -46,6 +46,7 @@ func (h *Host) serve(ctx context.Context, t transport.Transport, options ConnOpt
 	link := h.options.Limits.link(false, s.handle)
 	link.Memory = options.Memory
 	s.link = mux.NewLink(t, link)
+	s.link.PreferBinary()
 	defer context.AfterFunc(ctx, s.shutDown)()
 	disconnected := h.options.Observer.Connected()
 	logger.Info("client connected")

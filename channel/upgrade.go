@@ -27,14 +27,14 @@ type credentials struct {
 // unless this host is known to read the header.
 func (c *Client) upgrade(ctx context.Context, with credentials) (transport.Transport, error) {
 	options := transport.DialOptions{Token: with.token, TLS: with.tls, Keepalive: c.options.Limits.Keepalive}
-	t, err := transport.Dial(ctx, c.url, options)
+	t, _, err := transport.Dial(ctx, c.url, options)
 	refusal, refused := errors.AsType[*transport.Refusal](err)
 	if err == nil || refused && bearerChallenge.MatchString(refusal.Challenge) {
 		c.readsBearer = true
 	}
 	if refused && with.token != "" && !c.readsBearer && deniesAccess(refusal) && !basicChallenge.MatchString(refusal.Challenge) {
 		options.InQuery = true
-		t, err = transport.Dial(ctx, c.url, options)
+		t, _, err = transport.Dial(ctx, c.url, options)
 		refusal, refused = errors.AsType[*transport.Refusal](err)
 	}
 	if refused {

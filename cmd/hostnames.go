@@ -1,6 +1,9 @@
 package cmd
 
 import (
+	"cmp"
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"github.com/txco/txco/cmd/internal/admin"
@@ -33,13 +36,16 @@ func newHostnamesAdd(g *globals) *cobra.Command {
   txco hostnames add shop.example.com --stack shop
 
   # Or vouch for it, as the operator
-  txco hostnames add shop.example.com --stack shop --verified`,
+  txco hostnames add shop.example.com --stack shop --verified
+
+  # Every name directly under it, for txco expose
+  txco hostnames add '*.dev.example.com'`,
 	}
-	stack := c.Flags().String("stack", "", "`stack` whose inlets the name leads to: shop, not shop/_tcp (required)")
+	stack := c.Flags().String("stack", "", "`stack` whose inlets the name leads to: shop, not shop/_tcp (required, except for a wildcard)")
 	asJSON := jsonFlag(c)
 	verified := c.Flags().Bool("verified", false, "vouch, as the operator, that the tenant owns the name")
 	return remote(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
-		if *stack == "" {
+		if *stack == "" && !strings.HasPrefix(args[0], "*.") {
 			return usagef("missing --stack: name the stack that the hostname leads to, such as --stack shop")
 		}
 		h, err := client.AddHostname(c.Context(), args[0], stackArg(*stack), *verified)
@@ -55,16 +61,17 @@ func newHostnamesAdd(g *globals) *cobra.Command {
 }
 
 func sayHostname(c *cobra.Command, h route.Hostname) {
+	leadsTo := cmp.Or(h.Stack, "the agents that expose its names")
 	if h.Verified {
-		say(c, "%s is verified and leads to %s", h.Name, h.Stack)
+		say(c, "%s is verified and leads to %s", h.Name, leadsTo)
 		return
 	}
 	name, text := h.Record()
-	say(c, "%s is bound to %s, but routes nothing while it is unverified. Create this DNS record:", h.Name, h.Stack)
+	say(c, "%s is bound to %s, but routes nothing while it is unverified. Create this DNS record:", h.Name, leadsTo)
 	say(c, "")
 	say(c, "  %s. TXT %q", name, text)
 	say(c, "")
-	say(c, "Then run `txco hostnames verify %s%s`.", h.Name, choose(c.Flags().Changed("tenant"), " --tenant "+h.Tenant, ""))
+	say(c, "Then run `txco hostnames verify %s%s`.", choose(strings.HasPrefix(h.Name, "*"), "'"+h.Name+"'", h.Name), choose(c.Flags().Changed("tenant"), " --tenant "+h.Tenant, ""))
 	say(c, "Or the operator can vouch for the name, by adding it with --verified.")
 }
 

@@ -19,9 +19,10 @@ var mayImport = map[string][]string{
 	"tlsmgr":  nil,
 	"scripts": {"channel"},
 
-	"listener":        {"route", "route/egress", "route/errlog", "route/held", "route/processor"},
-	"listener/socket": nil,
-	"listener/tcp":    {"route/errlog", "route/held", "route/processor"},
+	"listener":          {"route", "route/egress", "route/errlog", "route/held", "route/processor"},
+	"listener/socket":   nil,
+	"listener/upstream": {"channel", "route", "route/errlog", "route/held", "route/processor"},
+	"listener/tcp":      {"route/errlog", "route/held", "route/processor"},
 	// A handler of ours has what an outsider's would.
 	"listener/line":    {"listener/tcp", "route/errlog", "route/framing", "route/held", "route/processor"},
 	"listener/echo":    {"listener/tcp", "route/processor"},

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -29,16 +30,16 @@ func (s *site) edit(name, from, to string) {
 	s.write(name, strings.ReplaceAll(string(text), from, to))
 }
 
-func TestPreviewExample(t *testing.T) {
+func TestRelayThroughAnUpstream(t *testing.T) {
 	const rules = "OPS/preview/_forward/"
 	s := newSite(t)
-	s.copyExample("preview")
 	var reached atomic.Int64
 	backend := s.server(func(conn *net.TCPConn) {
 		reached.Add(1)
 		echoBack(conn)
 	})
-	s.edit(rules+"preview.txcl", "localhost:3000", backend)
+	s.write(rules+"preview.txcl", `SCOPE 100 RULE relay WHEN &in_cidr(@client.ip, "127.0.0.0/8", "10.8.0.0/16")
+		EMIT @forward.res.via = "box", @forward.res.to = "`+backend+`"`)
 	s.write("box.token", "the-token-of-the-box\r\n")
 	box, url := s.host("--token-file", "box.token", "--allow", backend)
 	p := s.start("serve", "--tcp-listen-addrs", "127.0.0.1:0;self-signed;handler=forward",
@@ -48,6 +49,9 @@ func TestPreviewExample(t *testing.T) {
 	s.run("hostnames", "add", "preview.localhost", "--stack", "preview")
 	c := visit("preview.localhost")
 	c.ask("hello", "hello")
+	if out := s.run("status"); !regexp.MustCompile(`\nbox +up\n`).MatchString(out) {
+		t.Error(out)
+	}
 
 	// The upstream restarts.
 	box.stop(os.Kill)

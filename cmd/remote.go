@@ -11,9 +11,11 @@ import (
 	"unicode"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/txco/txco/cmd/internal/admin"
 	"github.com/txco/txco/cmd/internal/keyfile"
+	"github.com/txco/txco/cmd/internal/tunnel"
 )
 
 // remoteTokenEnv names the variable that may hold the token itself.
@@ -57,9 +59,7 @@ func (r *remoteFlags) withTenant(c *cobra.Command) *remoteFlags {
 func (r *remoteFlags) bind(c *cobra.Command, run remoteRun) *cobra.Command {
 	f := c.Flags()
 	f.StringVar(&r.target, "target", "", "`URL` of a daemon's --admin-addr (default the daemon on --data-dir)")
-	f.StringVar(&r.tokenFile, "token-file", "", "`file` that holds the token for --target (default the token in "+remoteTokenEnv+")")
-	f.StringVar(&r.caFile, "ca-file", "", "PEM `file` of the certificates to trust for --target (default the system's)")
-	f.BoolVar(&r.allowPlainHTTP, "allow-plain-http", false, "let --target be http:// off loopback, where the token can be overheard")
+	r.addCredentials(f)
 	c.Args = operands
 	c.RunE = func(c *cobra.Command, args []string) error {
 		// An unset shell variable must not send a push to another tenant or daemon.
@@ -78,6 +78,12 @@ func (r *remoteFlags) bind(c *cobra.Command, run remoteRun) *cobra.Command {
 	return c
 }
 
+func (r *remoteFlags) addCredentials(f *pflag.FlagSet) {
+	f.StringVar(&r.tokenFile, "token-file", "", "`file` that holds the token for --target (default the token in "+remoteTokenEnv+")")
+	f.StringVar(&r.caFile, "ca-file", "", "PEM `file` of the certificates to trust for --target (default the system's)")
+	f.BoolVar(&r.allowPlainHTTP, "allow-plain-http", false, "let --target be http:// off loopback, where the token can be overheard")
+}
+
 func (r *remoteFlags) options() (o admin.ClientOptions, err error) {
 	o = admin.ClientOptions{DataDir: r.dataDir, Tenant: choose(r.allTenants, admin.AllTenants, r.tenant)}
 	if r.target == "" {
@@ -93,17 +99,21 @@ func (r *remoteFlags) options() (o admin.ClientOptions, err error) {
 	if o.Target, err = parseAdminURL(r.target, r.allowPlainHTTP); err != nil {
 		return o, usagef("--target: %w", err)
 	}
-	if o.Token, err = r.token(); err != nil || r.caFile == "" {
-		return o, err
+	o.Token, o.Roots, err = r.credentials()
+	return o, err
+}
+
+// credentials reads the token, and the roots to trust or nil for the system's.
+func (r *remoteFlags) credentials() (token string, roots *x509.CertPool, err error) {
+	token, err = r.token()
+	if err != nil || r.caFile == "" {
+		return token, nil, err
 	}
-	pem, err := keyfile.Read(r.caFile)
+	roots, err = tunnel.ReadRoots(r.caFile)
 	if err != nil {
-		return o, fmt.Errorf("--ca-file: %w", err)
+		return "", nil, fmt.Errorf("--ca-file: %w", err)
 	}
-	if o.Roots = x509.NewCertPool(); !o.Roots.AppendCertsFromPEM(pem) {
-		return o, fmt.Errorf("--ca-file: %s holds no PEM certificate", r.caFile)
-	}
-	return o, nil
+	return token, roots, nil
 }
 
 // parseAdminURL reads --target. Its errors do not repeat text, which may hold a password.

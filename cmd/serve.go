@@ -15,7 +15,7 @@ import (
 	"github.com/txco/txco/cmd/internal/ingress"
 	"github.com/txco/txco/cmd/internal/logging"
 	"github.com/txco/txco/cmd/internal/reload"
-	"github.com/txco/txco/cmd/internal/upstream"
+	"github.com/txco/txco/cmd/internal/upstreamflag"
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/tlsmgr"
 )
@@ -123,7 +123,7 @@ func (s *serveFlags) settleServe(f *pflag.FlagSet) (err error) {
 	if o.Listen.Specs, err = listener.ParseSpecs(s.addrs); err != nil {
 		return usagef("--tcp-listen-addrs: %w", err)
 	}
-	if o.Upstreams, err = upstream.Parse(entries(s.upstreams)); err != nil {
+	if o.Upstreams, err = upstreamflag.Parse(entries(s.upstreams)); err != nil {
 		return usagef("--ahp-upstreams: %w", err)
 	}
 	if o.Route.Postgres, err = s.store.postgres(f); err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/txco/txco/cmd/internal/admin"
 	"github.com/txco/txco/cmd/internal/plain"
+	"github.com/txco/txco/listener/upstream"
 	"github.com/txco/txco/route"
 )
 
@@ -54,6 +55,9 @@ func newStatus(g *globals) *cobra.Command {
 		if err := printTable(c, "LISTENER ADDRESS HANDLER TRANSPORT CONNS INGRESS", status.Listeners, listenerRow); err != nil {
 			return err
 		}
+		if err := printRemotes(c, status); err != nil {
+			return err
+		}
 		defer noteDeadEnds(c, status)
 		say(c, "")
 		if len(status.Stacks) == 0 {
@@ -61,6 +65,24 @@ func newStatus(g *globals) *cobra.Command {
 			return nil
 		}
 		return printTable(c, "TENANT STACK STATE VERSION RULES UPDATED", status.Stacks, stackRow)
+	})
+}
+
+// printRemotes shows the upstreams and agents, if there are any.
+func printRemotes(c *cobra.Command, status admin.Status) error {
+	if len(status.Upstreams) > 0 {
+		say(c, "")
+		err := printTable(c, "UPSTREAM STATE", status.Upstreams, func(h upstream.HostInfo) []string { return []string{h.Name, choose(h.Up, "up", "down")} })
+		if err != nil {
+			return err
+		}
+	}
+	if len(status.Agents) == 0 {
+		return nil
+	}
+	say(c, "")
+	return printTable(c, "AGENT TENANT STATE SINCE HOSTNAME TO CLIENT CONNS", status.Agents, func(a upstream.AgentInfo) []string {
+		return []string{a.Name, a.Tenant, choose(a.Up, "up", "down"), localTime(a.Since), a.Hostname, a.To, a.Client, strconv.Itoa(a.Conns)}
 	})
 }
 

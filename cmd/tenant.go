@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/txco/txco/cmd/internal/admin"
-	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/route"
 )
 
@@ -197,73 +196,4 @@ func formatRate(perSecond float64) string {
 		}
 	}
 	return strconv.FormatFloat(perSecond, 'f', -1, 32) + "/s"
-}
-
-func newTenantToken(g *globals) *cobra.Command {
-	c := &cobra.Command{
-		Use:   "token SLUG [ID]",
-		Short: "Give a tenant a token, or list or revoke its tokens",
-		Long: `Print a new token, with which the tenant manages its own things through --target.
-It is shown this once: the daemon keeps only a hash. Earlier tokens stay valid.`,
-		Example: `  (umask 077; txco tenant token acme > acme.token)
-  txco tenant token acme --list
-
-  # Revoke one, or all
-  txco tenant token acme --revoke k3vq7x2mfa
-  txco tenant token acme --revoke`,
-	}
-	list := c.Flags().Bool("list", false, "list the tenant's tokens")
-	revoke := c.Flags().Bool("revoke", false, "revoke the token with this ID, or with no ID all the tenant's")
-	asJSON := jsonFlag(c)
-	return onTenant(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
-		id := strings.Join(args[1:], "")
-		switch {
-		case *list && *revoke:
-			return usagef("give --list or --revoke, not both")
-		case len(args) > 1 && !*revoke:
-			return usagef("an ID goes with --revoke")
-		case len(args) > 1 && id == "": // an unset shell variable must not revoke them all
-			return usagef("the ID is empty; give one, or leave it out to revoke every token")
-		case *revoke:
-			return revokeTokens(c, client, id, *asJSON)
-		case *list:
-			return listTokens(c, client, *asJSON)
-		}
-		token, err := client.CreateToken(c.Context())
-		if err != nil {
-			return err
-		}
-		remark(c, "note: this is token %s of %s, and it is not shown again", token.ID, token.Tenant)
-		if *asJSON {
-			return printJSON(c, token)
-		}
-		_, err = fmt.Fprintln(c.OutOrStdout(), plain.Line(token.Secret))
-		return err
-	})
-}
-
-func listTokens(c *cobra.Command, client *admin.Client, asJSON bool) error {
-	tokens, err := client.Tokens(c.Context())
-	switch {
-	case err != nil:
-		return err
-	case asJSON:
-		return printJSON(c, tokens)
-	case len(tokens) == 0:
-		say(c, "no tokens; make one with `txco tenant token SLUG`")
-		return nil
-	}
-	return printTable(c, "ID TENANT CREATED", tokens, func(t route.Token) []string { return []string{t.ID, t.Tenant, localTime(t.Created)} })
-}
-
-func revokeTokens(c *cobra.Command, client *admin.Client, id string, asJSON bool) error {
-	revoked, err := client.RevokeTokens(c.Context(), id)
-	if err != nil {
-		return err
-	}
-	if asJSON {
-		return printJSON(c, revoked)
-	}
-	say(c, "revoked %s", plain.Count(len(revoked), "token"))
-	return nil
 }

@@ -79,12 +79,13 @@ type Options struct {
 
 // Info describes a bound listener.
 type Info struct {
-	Name    string `json:"name"`
-	Addr    string `json:"addr"` // as bound
-	Handler string `json:"handler"`
-	TLS     bool   `json:"tls"` // from the first byte
-	Proxy   bool   `json:"proxy"`
-	Conns   int    `json:"conns"` // open now
+	Name        string `json:"name"`
+	Addr        string `json:"addr"` // as bound
+	Handler     string `json:"handler"`
+	TLS         bool   `json:"tls"` // from the first byte
+	Proxy       bool   `json:"proxy"`
+	Passthrough bool   `json:"passthrough,omitempty"`
+	Conns       int    `json:"conns"` // open now
 }
 
 // Server is a set of bound listeners and their connections.
@@ -205,12 +206,13 @@ func (s *Server) Listeners() []Info {
 	infos := make([]Info, len(s.listeners))
 	for i, l := range s.listeners {
 		infos[i] = Info{
-			Name:    l.spec.Name,
-			Addr:    l.socket.Addr().String(),
-			Handler: l.spec.Handler,
-			TLS:     l.spec.TLS && !l.spec.StartTLS,
-			Proxy:   len(l.spec.Proxy) > 0,
-			Conns:   int(l.open.Load()),
+			Name:        l.spec.Name,
+			Addr:        l.socket.Addr().String(),
+			Handler:     l.spec.Handler,
+			TLS:         l.spec.TLS && !l.spec.StartTLS,
+			Proxy:       len(l.spec.Proxy) > 0,
+			Passthrough: l.spec.Passthrough,
+			Conns:       int(l.open.Load()),
 		}
 	}
 	return infos

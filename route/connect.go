@@ -63,6 +63,7 @@ func (t *TLS) describe(facts *envelope.Conn) {
 
 // choice is a route, and what it rests on besides its stack being active.
 type choice struct {
+	exposed bool // whether exposeStack stands in for rules
 	Target
 	byHost  bool
 	watched bool   // whether the route falls when the hostname's binding changes
@@ -90,13 +91,13 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 		if err != nil {
 			return nil, processor.Result{}, err
 		}
-		route = route.amended(verdict.Payload, t.hosts.Get(host))
+		route = route.amended(verdict.Payload, t.binding(host))
 	}
 	t, err := r.awaitStack(ctx, t, route.Target, timeout)
 	if err != nil {
 		return nil, processor.Result{}, err
 	}
-	if t.stacks.Get(route.Target) == nil || t.tenants.Get(route.Tenant) == nil {
+	if t.stackOf(route) == nil || t.tenants.Get(route.Tenant) == nil {
 		verdict = processor.Result{Payload: verdict.Payload} // with no tenant, nothing is billed
 		if detected.Stack != "" || route.Stack != "" || verdict.Payload.Get("@tcp.res.action").String() == "close" {
 			return nil, verdict, fmt.Errorf("%w: _sys/boot refused it, or chose no active stack; txco trace _sys/boot shows why", ErrUnrouted)
@@ -128,9 +129,12 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 
 // detect proposes a route: by verified hostname, else by listener, else none.
 func (r *Router) detect(t *table, c *Conn, host string) choice {
-	if binding := t.hosts.Get(host); binding != (Target{}) {
+	if binding := t.binding(host); binding != (Target{}) {
 		if inlet := (Target{binding.Tenant, binding.Stack + "/" + c.Inlet}); t.serves(inlet) {
 			return choice{Target: inlet, byHost: true, watched: true, binding: binding}
+		}
+		if c.Inlet == forwardInlet && t.exposes(host) {
+			return choice{Target: Target{binding.Tenant, exposeStackName}, byHost: true, watched: true, exposed: true, binding: binding}
 		}
 	}
 	if target := r.ListenerRoute(c.Listener); t.serves(target) {
@@ -143,8 +147,10 @@ func (r *Router) detect(t *table, c *Conn, host string) choice {
 // names tenants, so it is not for the client.
 func (r *Router) undetected(t *table, c *Conn, host string) (intended Target, _ error) {
 	const inactive = "%w: the %s leads to %s of tenant %s, which is not active; push or activate it"
-	binding, ingress := t.hosts.Get(host), r.ListenerRoute(c.Listener)
+	binding, ingress := t.binding(host), r.ListenerRoute(c.Listener)
 	switch {
+	case binding != Target{} && binding.Stack == "":
+		return Target{Tenant: binding.Tenant}, fmt.Errorf("%w: the hostname's wildcard leads to no stack, and no agent exposes the name on a ;handler=forward listener", ErrUnrouted)
 	case binding != Target{}:
 		inlet := Target{binding.Tenant, binding.Stack + "/" + c.Inlet}
 		return inlet, fmt.Errorf(inactive, ErrUnrouted, "hostname", inlet.Stack, inlet.Tenant)

@@ -15,7 +15,8 @@ import (
 )
 
 // Hostname binds a name to a stack. Once it is verified, connections that ask
-// for the name enter that stack's inlet.
+// for the name enter that stack's inlet. A Name such as *.dev.example.com stands for every name
+// directly under it that has no verified binding of its own. It needs no Stack, if it is for agents only.
 type Hostname struct {
 	Name     string `json:"name"`
 	Tenant   string `json:"tenant"`
@@ -44,13 +45,29 @@ var (
 	hostPattern = regexp.MustCompile(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
 )
 
+// wildcard begins a binding that covers every name directly under the rest.
+const wildcard = "*."
+
 // parseHostname returns a name as clients will send it.
 func parseHostname(name string) (string, error) {
 	ascii, err := hostProfile.ToASCII(strings.TrimSuffix(strings.TrimSpace(name), "."))
 	if err != nil || !hostPattern.MatchString(ascii) || net.ParseIP(ascii) != nil {
-		return "", refuse(ErrInvalid, "%.80q is not a hostname: give a DNS name such as shop.example.com, with no scheme, port or wildcard", name)
+		return "", refuse(ErrInvalid, "%.80q is not a hostname: give a DNS name such as shop.example.com, with no scheme or port", name)
 	}
 	return ascii, nil
+}
+
+// parseBinding is parseHostname for what may be a wildcard.
+func parseBinding(name string) (string, error) {
+	parent, isWildcard := strings.CutPrefix(strings.TrimSpace(name), wildcard)
+	parent, err := parseHostname(parent)
+	switch {
+	case err != nil || !isWildcard:
+		return parent, err
+	case !strings.Contains(parent, ".") && parent != "localhost":
+		return "", refuse(ErrInvalid, "%.80q would cover a whole top-level domain: give one such as *.dev.example.com", name)
+	}
+	return wildcard + parent, nil
 }
 
 // isLocal reports whether a name can only mean this machine.
@@ -71,11 +88,15 @@ func (r *Router) ClaimHostname(ctx context.Context, h Hostname) (Hostname, error
 }
 
 func (r *Router) bind(ctx context.Context, h Hostname, operator bool) (Hostname, error) {
-	name, err := parseHostname(h.Name)
+	name, err := parseBinding(h.Name)
 	if err != nil {
 		return Hostname{}, err
 	}
-	if err := (Target{h.Tenant, h.Stack}).Validate(); err != nil {
+	err = Target{h.Tenant, h.Stack}.Validate()
+	if h.Stack == "" && strings.HasPrefix(name, wildcard) {
+		err = checkSlug(h.Tenant)
+	}
+	if err != nil {
 		return Hostname{}, err
 	}
 	if parent, last := path.Split(h.Stack); parent != "" && strings.HasPrefix(last, "_") {
@@ -140,7 +161,7 @@ func (r *Router) RemoveHostname(ctx context.Context, tenant, name string) error 
 }
 
 func findClaim(ctx context.Context, db store.Reader, tenant, name string) (store.Hostname, error) {
-	name, err := parseHostname(name)
+	name, err := parseBinding(name)
 	if err != nil {
 		return store.Hostname{}, err
 	}

@@ -76,7 +76,7 @@ func (r *Router) publish(compiled map[Target]*txcl.Stack) {
 	})
 }
 
-// amend swaps in a table that differs only in its compiled stacks.
+// amend swaps in a table that differs only in what the store does not hold.
 func (r *Router) amend(change func(*table)) {
 	r.refreshMu.Lock()
 	defer r.refreshMu.Unlock()

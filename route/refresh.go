@@ -66,7 +66,7 @@ func (r *Router) refresh(ctx context.Context, compiled map[Target]*txcl.Stack) e
 func (r *Router) apply(old *table, changes store.Changes, compiled map[Target]*txcl.Stack) (*table, map[string][]*store.Deployment) {
 	base := old
 	if changes.Whole {
-		base = &table{serial: old.serial}
+		base = &table{serial: old.serial, exposed: old.exposed}
 	}
 	next := base.fork(changes.Position)
 	for _, removal := range changes.Removals {

@@ -191,9 +191,9 @@ func (s *Session) pinLocked(t *table) {
 	if t.serial <= s.serial {
 		return
 	}
-	s.serial, s.stack, s.tenant = t.serial, t.stacks.Get(s.route.Target), t.tenants.Get(s.route.Tenant)
+	s.serial, s.stack, s.tenant = t.serial, t.stackOf(s.route), t.tenants.Get(s.route.Tenant)
 	reborn := s.shares != nil && s.tenant != nil && s.tenant.shares != s.shares // another tenant has the name now
-	if s.stack == nil || s.tenant == nil || reborn || s.route.watched && t.hosts.Get(s.facts.Host) != s.route.binding {
+	if s.stack == nil || s.tenant == nil || reborn || s.route.watched && t.binding(s.facts.Host) != s.route.binding {
 		s.stack, s.serial = nil, math.MaxInt64
 	} else if s.stack.Redacts {
 		s.redacts.Store(true)

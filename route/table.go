@@ -1,6 +1,8 @@
 package route
 
 import (
+	"strings"
+
 	"github.com/txco/txco/route/internal/cowmap"
 	"github.com/txco/txco/route/internal/store"
 	"github.com/txco/txco/route/internal/txcl"
@@ -42,13 +44,14 @@ type table struct {
 	replaced chan struct{}                   // closed once a newer table is published
 	stacks   cowmap.Map[Target, *txcl.Stack] // the active ones
 	hosts    cowmap.Map[string, Target]      // the verified ones, each to the parent of its inlets
+	exposed  cowmap.Map[string, string]      // the hostnames of this node's agents, each to its tenant
 	tenants  cowmap.Map[string, *tenant]
 	weights  cowmap.Map[string, int64]             // of each tenant's active stacks
 	loading  cowmap.Map[Target, *store.Deployment] // what is to be active once it is compiled
 }
 
 func (t *table) fork(position store.Position) *table {
-	return &table{t.serial + 1, position, make(chan struct{}), t.stacks.Fork(), t.hosts.Fork(), t.tenants.Fork(), t.weights.Fork(), t.loading.Fork()}
+	return &table{t.serial + 1, position, make(chan struct{}), t.stacks.Fork(), t.hosts.Fork(), t.exposed.Fork(), t.tenants.Fork(), t.weights.Fork(), t.loading.Fork()}
 }
 
 // Stack returns an active stack, or nil.
@@ -77,6 +80,24 @@ func (t *table) deploy(target Target, stack *txcl.Stack) {
 		t.stacks.Set(target, stack)
 	}
 	t.weights.Set(target.Tenant, others+t.weight(target))
+}
+
+// binding returns where a verified hostname leads: its own binding, or else a wildcard's.
+func (t *table) binding(host string) Target {
+	label, parent, _ := strings.Cut(host, ".")
+	if label == "" || label == "*" {
+		return Target{}
+	}
+	if exact := t.hosts.Get(host); exact != (Target{}) {
+		return exact
+	}
+	return t.hosts.Get(wildcard + parent)
+}
+
+// exposes reports whether an agent of the hostname's present owner serves it.
+func (t *table) exposes(host string) bool {
+	tenant := t.exposed.Get(host)
+	return tenant != "" && tenant == t.binding(host).Tenant
 }
 
 func (t *table) bind(h store.Hostname) {

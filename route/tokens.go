@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/txco/txco/route/internal/store"
 )
@@ -21,32 +22,105 @@ type Token struct {
 	ID      string    `json:"id"`
 	Tenant  string    `json:"tenant"`
 	Created time.Time `json:"created"`
-	// Secret is the credential itself. Only NewToken gives it.
+	// Label says, for people, where it is used.
+	Label string `json:"label,omitempty"`
+	// Expose, if not empty, is the name of the one agent that it can be. It can do nothing else.
+	Expose string `json:"expose,omitempty"`
+	// Expires is zero for never.
+	Expires time.Time `json:"expires,omitzero"`
+	// Secret is the credential itself. Only a new Token has it.
 	Secret string `json:"secret,omitempty"`
 }
 
 func tokenOf(t store.Token) Token {
-	return Token{ID: t.ID, Tenant: t.Tenant, Created: time.UnixMilli(t.Created).UTC()}
+	token := Token{ID: t.ID, Tenant: t.Tenant, Created: time.UnixMilli(t.Created).UTC(), Label: t.Label, Expose: t.Expose}
+	if t.Expires != 0 {
+		token.Expires = time.UnixMilli(t.Expires).UTC()
+	}
+	return token
 }
 
-// NewToken gives a tenant one more credential.
-func (r *Router) NewToken(ctx context.Context, tenant string) (Token, error) {
-	id := strings.ToLower(rand.Text()[:10])
-	secret := tokenPrefix + id + "_" + rand.Text()
-	// A plain hash will do: the secret is random, so there is nothing to guess.
+// Expired reports whether the token's time has passed.
+func (t Token) Expired() bool { return !t.Expires.IsZero() && !time.Now().Before(t.Expires) }
+
+// hashOf needs no salt: the secret is random, so there is nothing to guess. A token with
+// limits has another hash, so that an older node of the fleet, which would not keep them, refuses it.
+func hashOf(secret string, t store.Token) []byte {
+	if t.Expose != "" || t.Expires != 0 {
+		secret = "limited " + secret
+	}
 	hash := sha256.Sum256([]byte(secret))
-	stored := store.Token{ID: id, Tenant: tenant, Hash: hash[:], Created: time.Now().UnixMilli()}
-	if err := r.store.Update(ctx, func(tx *store.Tx) error {
-		if err := requireTenant(ctx, tx.Reader, tenant); err != nil {
+	return hash[:]
+}
+
+// Credentials makes and checks the tokens of a Router's tenants.
+type Credentials struct{ router *Router }
+
+// NewCredentials returns the Credentials of r.
+func NewCredentials(r *Router) *Credentials { return &Credentials{r} }
+
+const maxLabelBytes = 128
+
+// Create makes a token with the Tenant, Label, Expose and Expires of like.
+func (c *Credentials) Create(ctx context.Context, like Token) (_ Token, err error) {
+	stored := store.Token{ID: strings.ToLower(rand.Text()[:10]), Tenant: like.Tenant, Created: time.Now().UnixMilli(), Label: like.Label}
+	switch {
+	case len(like.Label) > maxLabelBytes || strings.ContainsFunc(like.Label, unicode.IsControl):
+		return Token{}, refuse(ErrInvalid, "a label is one line of up to %d bytes", maxLabelBytes)
+	case like.Expired():
+		return Token{}, refuse(ErrInvalid, "the token would have expired already; give a later time")
+	case !like.Expires.IsZero():
+		stored.Expires = like.Expires.UnixMilli()
+	}
+	if like.Expose != "" {
+		stored.Expose, err = ParseAgentName(like.Expose)
+		if err != nil {
+			return Token{}, err
+		}
+	}
+	secret := tokenPrefix + stored.ID + "_" + rand.Text()
+	stored.Hash = hashOf(secret, stored)
+	err = c.router.store.Update(ctx, func(tx *store.Tx) error {
+		if err := requireTenant(ctx, tx.Reader, like.Tenant); err != nil {
 			return err
 		}
 		return tx.AddToken(ctx, stored)
-	}); err != nil {
+	})
+	if err != nil {
 		return Token{}, err
 	}
 	token := tokenOf(stored)
 	token.Secret = secret
 	return token, nil
+}
+
+var tokenID = regexp.MustCompile(`^` + tokenPrefix + `([a-z0-9]+)_`)
+
+// Identify returns the token whose credential secret is, or ErrNotFound.
+func (c *Credentials) Identify(ctx context.Context, secret string) (Token, error) {
+	stored, err := store.Token{}, store.ErrNotFound
+	if id := tokenID.FindStringSubmatch(secret); id != nil {
+		stored, err = c.router.store.Token(ctx, id[1])
+	}
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return Token{}, err
+	}
+	switch token := tokenOf(stored); {
+	case subtle.ConstantTimeCompare(hashOf(secret, stored), stored.Hash) != 1:
+		return Token{}, refuse(ErrNotFound, "the token is unknown or has been revoked")
+	case token.Expired():
+		return Token{}, refuse(ErrNotFound, "the token expired at %s", token.Expires.Format(time.RFC3339))
+	default:
+		return token, nil
+	}
+}
+
+// Revision returns a number that changes, within a second, whenever a token is revoked.
+func (c *Credentials) Revision() int64 { return c.router.table.Load().position.Revision }
+
+// NewToken gives a tenant one more credential, with no limits.
+func (r *Router) NewToken(ctx context.Context, tenant string) (Token, error) {
+	return NewCredentials(r).Create(ctx, Token{Tenant: tenant})
 }
 
 // Tokens lists a tenant's credentials, or with no tenant everyone's.
@@ -70,19 +144,12 @@ func (r *Router) RevokeTokens(ctx context.Context, tenant, id string) ([]Token, 
 	return mapped(revoked, tokenOf), err
 }
 
-var tokenID = regexp.MustCompile(`^` + tokenPrefix + `([a-z0-9]+)_`)
-
-// Authenticate returns the tenant whose credential secret is, or ErrNotFound.
+// Authenticate returns the tenant whose credential secret is, or ErrNotFound. An agent's token
+// counts as none.
 func (r *Router) Authenticate(ctx context.Context, secret string) (tenant string, err error) {
-	stored, err := store.Token{}, store.ErrNotFound
-	if id := tokenID.FindStringSubmatch(secret); id != nil {
-		stored, err = r.store.Token(ctx, id[1])
+	token, err := NewCredentials(r).Identify(ctx, secret)
+	if token.Expose != "" {
+		return "", refuse(ErrNotFound, "the token is only for txco expose")
 	}
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return "", err
-	}
-	if hash := sha256.Sum256([]byte(secret)); subtle.ConstantTimeCompare(hash[:], stored.Hash) != 1 {
-		return "", refuse(ErrNotFound, "the token is unknown or has been revoked")
-	}
-	return stored.Tenant, nil
+	return token.Tenant, err
 }

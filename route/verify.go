@@ -16,7 +16,7 @@ const lookupTimeout = 10 * time.Second
 
 // Record returns the name and the text of the TXT record that verifies h.
 func (h Hostname) Record() (name, text string) {
-	return "_txco-verify." + h.Name, "txco-verify=" + h.Token
+	return "_txco-verify." + strings.TrimPrefix(h.Name, wildcard), "txco-verify=" + h.Token
 }
 
 // VerifyHostname verifies a tenant's claim if DNS has its record. If not, the
@@ -64,16 +64,21 @@ func (r *Router) checkRecord(ctx context.Context, h Hostname) error {
 	return refuse(ErrInvalid, "cannot look up the TXT record %s (%s): try again, or check --dns-resolver", name, failure.Err)
 }
 
-// Certifiable reports whether a public certificate may be ordered for a name: it
-// is verified, and not local. It reads no store.
+// Certifiable reports whether a public certificate may be ordered for a name: it is verified
+// itself or an agent exposes it, and it is not local. It reads no store.
 func (r *Router) Certifiable(name string) bool {
-	name = canonicalHost(name)
-	return !isLocal(name) && r.table.Load().hosts.Get(name) != Target{}
+	return r.table.Load().certifiable(canonicalHost(name))
 }
 
 // CertifiableNames returns every name that is Certifiable, and a channel that is
 // closed at the next change of any kind.
 func (r *Router) CertifiableNames() (names []string, changed <-chan struct{}) {
 	t := r.table.Load()
-	return slices.DeleteFunc(slices.Sorted(t.hosts.Keys()), isLocal), t.replaced
+	names = slices.AppendSeq(slices.Collect(t.hosts.Keys()), t.exposed.Keys())
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return !t.certifiable(name) }), t.replaced
+}
+
+func (t *table) certifiable(name string) bool {
+	return !isLocal(name) && !strings.HasPrefix(name, wildcard) && (t.hosts.Get(name) != Target{} || t.exposes(name))
 }

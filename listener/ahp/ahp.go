@@ -137,15 +137,19 @@ func (c *client) dial(ctx context.Context, host string, port uint16) (net.Conn, 
 	if !verdict.Get("allow").Bool() {
 		return nil, fmt.Errorf("%w: the stack did not set @ahp.res.allow", channel.ErrDenied)
 	}
-	address := cmp.Or(verdict.Get("to").String(), net.JoinHostPort(host, strconv.Itoa(int(port))))
-	conn, err := c.unit.Dial(ctx, processor.Destination{Tenant: c.rc.Tenant, Address: address})
+	to := processor.Destination{Tenant: c.rc.Tenant, Address: verdict.Get("to").String(), Via: verdict.Get("via").String()}
+	to.Asked = net.JoinHostPort(host, strconv.Itoa(int(port)))
+	if to.Via == "" {
+		to.Address = cmp.Or(to.Address, to.Asked)
+	}
+	conn, err := c.unit.Dial(ctx, to)
 	denied := errors.Is(err, egress.ErrDenied)
 	if err != nil && c.token != "" && strings.Contains(err.Error(), c.token) {
 		// The error is logged, and a rule may have made the address from the token.
 		err = errors.New(strings.ReplaceAll(err.Error(), c.token, "[REDACTED]"))
 	}
 	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
-		c.rc.Report(errlog.Unreachable, "a channel that the stack allowed could not be opened; check its destination and the egress policy", fmt.Sprintf("%.300q", err))
+		c.rc.Report(errlog.Unreachable, "a channel that the stack allowed could not be opened; check its destination, and its agent or the egress policy", fmt.Sprintf("%.300q", err))
 	}
 	if denied {
 		err = fmt.Errorf("%w: %w", channel.ErrDenied, err)

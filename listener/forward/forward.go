@@ -3,6 +3,7 @@
 package forward
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ import (
 )
 
 func init() {
-	tcp.RegisterHandler("forward", func(pu *processor.Unit) tcp.Handler { return &handler{pu} })
+	tcp.RegisterHandler("forward", func(pu *processor.Unit) tcp.Handler { return &handler{pu, newFailures()} })
 }
 
 const (
@@ -27,7 +28,10 @@ const (
 	dialTimeout     = 10 * time.Second // for each
 )
 
-type handler struct{ unit *processor.Unit }
+type handler struct {
+	unit     *processor.Unit
+	failures *failures
+}
 
 func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 	res, err := rc.Emit(ctx, tcp.Event{Facts: map[string]any{"phase": "open"}})
@@ -36,7 +40,8 @@ func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 		return err
 	}
 	verdict := res.Payload.Get("@forward.res")
-	if len(verdict.Get("to").List()) == 0 {
+	destinations := destinationsOf(rc.Tenant, verdict)
+	if len(destinations) == 0 {
 		rc.Annotate(zap.String("note", "the stack did not set @forward.res.to"))
 		if rc.Report != nil {
 			rc.Report(errlog.Unreachable, "a connection was closed, because no rule set @forward.res.to", "")
@@ -44,46 +49,67 @@ func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 		return nil
 	}
 
-	var in, out int64
+	closing := map[string]any{"phase": "close", "bytes_in": 0, "bytes_out": 0}
 	err = rc.Sustain(ctx, func(ctx context.Context) error {
-		far, err := h.connect(ctx, rc, verdict)
+		far, served, err := h.connect(ctx, rc, destinations, verdict.Get("proxy").Bool())
 		if err != nil {
 			rc.Reset()
 			return err
 		}
-		in, out, err = rc.Relay(ctx, far)
+		for name, text := range map[string]string{"to": cmp.Or(served.Address, far.RemoteAddr().String()), "via": served.Via} {
+			if text != "" {
+				closing[name] = text
+				rc.Annotate(zap.String(name, text))
+			}
+		}
+		closing["bytes_in"], closing["bytes_out"], err = rc.Relay(ctx, far)
 		return err
 	})
 	// The connection is over, so nothing depends on how this event fares.
-	_, _ = rc.Emit(ctx, tcp.Event{Facts: map[string]any{"phase": "close", "bytes_in": in, "bytes_out": out, "reason": reason(err)}})
+	closing["reason"] = reason(err)
+	_, _ = rc.Emit(ctx, tcp.Event{Facts: closing})
 	if err == nil {
 		return io.EOF
 	}
 	return err
 }
 
-// connect returns the first destination that answers, ready for the client's bytes.
-func (h *handler) connect(ctx context.Context, rc tcp.RoutedConn, verdict processor.Payload) (net.Conn, error) {
-	var header []byte
-	if verdict.Get("proxy").Bool() {
-		var err error
-		if header, err = proxyHeader(rc); err != nil {
-			return nil, err
-		}
+// destinationsOf reads a verdict. With via alone, the one destination has no address.
+func destinationsOf(tenant string, verdict processor.Payload) (destinations []processor.Destination) {
+	via := verdict.Get("via").String()
+	for _, to := range verdict.Get("to").List() {
+		destinations = append(destinations, processor.Destination{Tenant: tenant, Address: to.String(), Via: via})
 	}
-	list := verdict.Get("to").List()
-	if len(list) > maxDestinations {
-		return nil, fmt.Errorf("%w: @forward.res.to may list %d, and lists %d", tcp.ErrUnreachable, maxDestinations, len(list))
+	if via != "" && !verdict.Get("to").Exists() {
+		return []processor.Destination{{Tenant: tenant, Via: via}}
+	}
+	return destinations
+}
+
+// connect returns the first destination that answers, ready for the client's bytes.
+func (h *handler) connect(ctx context.Context, rc tcp.RoutedConn, destinations []processor.Destination, proxy bool) (far net.Conn, served processor.Destination, err error) {
+	var header []byte
+	if proxy {
+		header, err = proxyHeader(rc)
+	}
+	if len(destinations) > maxDestinations {
+		err = fmt.Errorf("%w: @forward.res.to may list %d, and lists %d", tcp.ErrUnreachable, maxDestinations, len(destinations))
+	}
+	if err != nil {
+		return nil, served, err
 	}
 	failure := tcp.ErrUnreachable
-	for _, to := range list {
-		far, err := h.dial(ctx, processor.Destination{Tenant: rc.Tenant, Address: to.String(), Via: verdict.Get("via").String()}, header)
-		if err == nil {
-			return far, nil
+	for to := range h.failures.order(destinations) {
+		far, err := h.dial(ctx, to, header)
+		if len(destinations) > 1 && ctx.Err() == nil {
+			h.failures.note(to, err)
 		}
-		failure = fmt.Errorf("%w; %.100q: %.300s", failure, to.String(), dialFailure(err))
+		if err == nil {
+			return far, to, nil
+		}
+		failure = fmt.Errorf("%w; %.100q: %.300s", failure, cmp.Or(to.Address, to.Via), dialFailure(err))
 	}
-	return nil, failure
+	return nil, served, failure
 }
 
 func (h *handler) dial(ctx context.Context, to processor.Destination, header []byte) (net.Conn, error) {

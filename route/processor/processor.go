@@ -27,11 +27,13 @@ type Unit struct {
 type Destination struct {
 	// Tenant is the connection's, from RoutedConn.
 	Tenant string
-	// Address is host:port.
+	// Address is host:port. With Via it may be empty, for the one port that an agent exposes.
 	Address string
-	// Via, if not empty, names the operator's AHP upstream that is to make the
-	// connection. That host then judges the address, not the egress policy.
+	// Via, if not empty, names the operator's AHP upstream or the tenant's agent that is to
+	// make the connection. That host then judges the address, not the egress policy.
 	Via string
+	// Asked stands in for an empty Address if Via has no one port.
+	Asked string
 }
 
 // Limits are the bounds that a handler is expected to keep.

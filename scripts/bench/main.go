@@ -41,6 +41,8 @@ var groups = []group{
 	{"flood", (*bench).flood},
 	{"costly", (*bench).costly},
 	{"tunnel", (*bench).tunnels},
+	{"overhead", (*bench).overhead},
+	{"agents", (*bench).agents},
 	{"forward", (*bench).forward},
 	{"distance", (*bench).distance},
 	{"channels", (*bench).idleChannels},

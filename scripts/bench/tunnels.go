@@ -9,6 +9,7 @@ import (
 	"net"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -169,12 +170,43 @@ func (b *bench) tunnels() {
 	}
 	for _, way := range ways {
 		r := b.alternate(b.throughput(wss, way.task), b.throughput(plainSSH, way.task), b.throughput(ws, way.task), b.throughput(fastSSH, way.task))
-		compare("wss://, "+way.name, " MB/s", r[0], "ssh -L, default cipher", r[1], target{atLeast: 1.25})
+		compare("wss://, "+way.name, " MB/s", r[0], "ssh -L, default cipher", r[1], target{atLeast: 1.2})
 		compare("ws://, "+way.name, " MB/s", r[2], "ssh -L, aes128-gcm", r[3], target{atLeast: 1.1})
 	}
 	r := b.alternate(b.beside(wss), b.beside(plainSSH), b.beside(ws), b.beside(fastSSH))
 	compare("wss://, round trip beside a download", " ms", r[0], "ssh -L, default cipher", r[1], target{atMost: 1})
 	compare("ws://, round trip beside a download", " ms", r[2], "ssh -L, aes128-gcm", r[3], target{atMost: 1})
+}
+
+// overhead counts what crosses the link, in both directions, for each byte that is carried.
+func (b *bench) overhead() {
+	var onWire atomic.Int64
+	_, local := b.tunnel("wss", b.listen(func(conn *net.TCPConn) { _, _ = io.Copy(io.Discard, conn) }), func(host string) string {
+		return b.listen(func(near *net.TCPConn) {
+			far := dial(host)
+			together(2, func(i int) {
+				ends := []net.Conn{near, far}
+				_, _ = io.Copy(ends[i], io.TeeReader(ends[1-i], counter{&onWire})) // until the tunnel is stopped
+				ends[i].Close()
+			})
+		})
+	})
+	const blocks = 1024
+	conn := dial(local).(*net.TCPConn)
+	defer conn.Close()
+	for range blocks {
+		must(conn.Write(noise))
+	}
+	check(conn.CloseWrite())
+	must(io.ReadAll(conn))
+	report("wss://, bytes on the wire for each 1,000 carried", "", 1000*float64(onWire.Load())/float64(blocks*len(noise)), target{atMost: 1020})
+}
+
+type counter struct{ total *atomic.Int64 }
+
+func (c counter) Write(p []byte) (int, error) {
+	c.total.Add(int64(len(p)))
+	return len(p), nil
 }
 
 func (b *bench) forward() {

@@ -60,6 +60,7 @@ var doors = []door{
 	{"relay-edge", byNode, forward, edge},
 	{"passthrough", byNode, forward, passthrough},
 	{"upstream", byNode, forward, plain},
+	{"agent", byNode, forward, plain},
 	{"tunnel", byNode, tunnel, plain},
 	{"tunnel-tls", byNode, tunnel, secure},
 	{"ahp", byHost, tunnel, plain},

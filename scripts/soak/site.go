@@ -101,6 +101,7 @@ func (s *soak) nodeArgs(hostURL string) []string {
 	timeout := s.timeout().String()
 	args := []string{
 		"serve", "--metrics-addr", anyPort,
+		"--admin-addr", anyPort, "--admin-token-file", "token",
 		"--log-level", "debug", // so that probes get a close line too
 		"--egress-allow-cidrs", s.backend + "," + s.tlsBackend,
 		"--ahp-upstreams", "host=" + hostURL + ";token-file=token;tenants=" + strings.Join(slugs, "|"),

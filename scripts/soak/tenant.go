@@ -56,10 +56,11 @@ func (s *soak) rules(t *tenant, version int64) map[string]string {
 		"soak/_tcp/200/reply": fmt.Sprintf(`WHEN @tcp.phase == "line"
 			EMIT .second = %d, .line = @client.body, .rid = @rid, .client = @client.ip, .tenant = @tenant,
 				.previous = @tcp.state.previous, @tcp.res.state.previous = @rid`, version),
-		"soak/_forward/200/to":   fmt.Sprintf(`WHEN @forward.phase == "open" EMIT @forward.res.to = %q`, s.backend),
-		"soak/_forward/200/via":  `WHEN @tcp.listener =~ /^upstream/ EMIT @forward.res.via = "host"`,
-		"soak/_forward/200/pass": fmt.Sprintf(`WHEN @tcp.listener == "passthrough" PRIORITY 1 EMIT @forward.res.to = %q`, s.tlsBackend),
-		"soak/_ahp/200/allow":    fmt.Sprintf(`WHEN @ahp.token == %q EMIT @ahp.res.allow = true`, token),
+		"soak/_forward/200/to":    fmt.Sprintf(`WHEN @forward.phase == "open" EMIT @forward.res.to = %q`, s.backend),
+		"soak/_forward/200/via":   `WHEN @tcp.listener =~ /^upstream/ EMIT @forward.res.via = "host"`,
+		"soak/_forward/200/agent": `WHEN @tcp.listener =~ /^agent/ EMIT @forward.res.via = "soak"`,
+		"soak/_forward/200/pass":  fmt.Sprintf(`WHEN @tcp.listener == "passthrough" PRIORITY 1 EMIT @forward.res.to = %q`, s.tlsBackend),
+		"soak/_ahp/200/allow":     fmt.Sprintf(`WHEN @ahp.token == %q EMIT @ahp.res.allow = true`, token),
 	}
 	for _, stack := range inlets {
 		files[stack+"/100/first"] = first
@@ -73,6 +74,11 @@ func (s *soak) enrol(ctx context.Context, t *tenant) error {
 		return err
 	}
 	if _, err := s.control(ctx, "hostnames", "add", t.hostname(), "--stack", "soak", "--tenant", t.slug); err != nil {
+		return err
+	}
+	if _, err := s.start(ctx, "agent of "+t.slug, []string{"client connected"}, func(*logLine) {}, "expose", s.backend, "--name", "soak",
+		"--target", "http://"+s.node.addrs["admin"], "--token-file", "token", "--tenant", t.slug, "--log-level", "info", "--keepalive", patience.String(),
+	); err != nil {
 		return err
 	}
 	return s.push(ctx, t)

@@ -179,6 +179,9 @@ func (s *Stream) fillFrom(conn net.Conn) error {
 // Abort closes conn so that its peer sees a reset, if conn can do that.
 func Abort(conn net.Conn) {
 	setLinger(conn, 0)
+	if channel, ok := conn.(interface{ Reset() }); ok {
+		channel.Reset()
+	}
 	conn.Close()
 }
 

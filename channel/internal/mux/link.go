@@ -74,7 +74,8 @@ type Link struct {
 	turns        []*Stream // the streams with something to send, in order
 	budget       budget
 	chat         chat
-	live         int // the streams that have not ended, detached ones too
+	binary       bool // whether data is sent so
+	live         int  // the streams that have not ended, detached ones too
 	// flightEnd is when data that detached streams left uncredited has had its linger time.
 	flightEnd time.Time
 }
@@ -154,7 +155,7 @@ func (l *Link) readLoop() {
 		if l.closing.Err() != nil {
 			continue // read on, for the peer's side of the close
 		}
-		m, problem := wire.Decode(text)
+		m, problem := l.decode(text)
 		switch {
 		case problem != nil && l.options.Client:
 			// It may have been data, and a stream must not go on with a hole in it.
@@ -177,6 +178,20 @@ func (l *Link) readLoop() {
 	}
 }
 
+func (l *Link) decode(text []byte) (wire.Message, *wire.Error) {
+	if l.transport.Binary() && wire.IsBinary(text) {
+		return wire.DecodeBinary(text)
+	}
+	return wire.Decode(text)
+}
+
+// PreferBinary has data sent in binary messages, if the transport has agreed on those.
+func (l *Link) PreferBinary() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.binary = l.transport.Binary()
+}
+
 // deliver gives a notification to its stream, and reports whether there is one.
 func (l *Link) deliver(m *wire.Message) bool {
 	l.mu.Lock()
@@ -184,6 +199,9 @@ func (l *Link) deliver(m *wire.Message) bool {
 	s := l.streams[m.Channel]
 	if s == nil {
 		return false
+	}
+	if m.Size == 0 && m.Payload != nil {
+		m.Size = s.channel.DataSize(len(m.Payload.B))
 	}
 	before := s.out.consumed
 	defer func() { l.credited = s.out.consumed > before }()

@@ -57,8 +57,12 @@ func (s *Stream) takeTurnLocked() (message *pool.Buffer) {
 	case len(out.pending) > 0:
 		n := s.portionLocked(min(len(out.pending), s.channel.Payload(out.limits.Frame)))
 		s.noteLocked(n)
+		encode := s.channel.Data
+		if s.link.binary {
+			encode = s.channel.BinaryData
+		}
 		var size int64
-		message, size = s.channel.Data(out.pending[:n])
+		message, size = encode(out.pending[:n])
 		out.pending, out.payload, out.sent = out.pending[n:], out.payload+int64(n), out.sent+size
 		if out.dataEnd = out.sent; len(out.pending) == 0 {
 			out.changed.Broadcast()

@@ -227,15 +227,15 @@ func (s *Stream) settleLocked() {
 	}
 }
 
-// patience is how many linger times a client waits for credit while much of its
+// slowLingers is how many linger times a client waits for credit while much of its
 // data is outstanding. Kernel buffers make a slow destination's progress come in lumps.
-const patience = 6
+const slowLingers = 6
 
 // lingerLocked gives the stream the linger time, from now, to finish.
 func (s *Stream) lingerLocked() {
 	wait := s.link.options.Linger
 	if s.link.options.Client && s.out.sent-s.out.consumed > settledBytes {
-		wait *= patience
+		wait *= slowLingers
 	}
 	if s.linger != nil {
 		s.linger.Reset(wait)

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+
+	"github.com/txco/txco/channel/internal/wire"
 )
 
 const maxHeaderBytes = 32 << 10
@@ -20,8 +22,9 @@ const maxHeaderBytes = 32 << 10
 type Refusal struct {
 	Status    int
 	Reason    string
-	Challenge string // the WWW-Authenticate header
-	Bare      bool   // it came as a listener's status line, not as HTTP
+	Challenge string      // the WWW-Authenticate header
+	Header    http.Header // of an answer that Dial got
+	Bare      bool        // it came as a listener's status line, not as HTTP
 }
 
 func (r *Refusal) Error() string {
@@ -82,14 +85,43 @@ func Accept(conn net.Conn, options AcceptOptions) (Transport, error) {
 		refusal.Send(w.conn)
 		return nil, refusal
 	}
-	ws, err := websocket.Accept(w, request, &websocket.AcceptOptions{InsecureSkipVerify: true}) // Admit judged the Origin
+	ws, err := websocket.Accept(w, request, acceptance())
 	if err != nil {
 		return nil, err
 	}
 	_ = conn.SetDeadline(time.Time{}) // fails only on a closed socket, as the first Read will
-	t := newWebSocket(ws, s, options.Keepalive)
-	t.memory = options.Memory
-	return t, nil
+	return newWebSocket(ws, s, options.Keepalive, options.Memory), nil
+}
+
+// acceptance leaves the Origin to whoever has admitted the request.
+func acceptance() *websocket.AcceptOptions {
+	return &websocket.AcceptOptions{InsecureSkipVerify: true, Subprotocols: []string{wire.Subprotocol}}
+}
+
+// Upgrade is Accept for a request that an HTTP server has read and admitted. Memory may be nil.
+func Upgrade(w http.ResponseWriter, r *http.Request, keepalive time.Duration, memory Memory) (*WebSocket, error) {
+	h := &hijacker{ResponseWriter: w}
+	ws, err := websocket.Accept(h, r, acceptance())
+	if err != nil {
+		return nil, err
+	}
+	return newWebSocket(ws, h.socket, keepalive, memory), nil
+}
+
+// hijacker puts a socket between the library and an HTTP server's connection.
+type hijacker struct {
+	http.ResponseWriter
+	socket *socket
+}
+
+func (h *hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffers, err := http.NewResponseController(h.ResponseWriter).Hijack()
+	if err != nil {
+		return nil, nil, err
+	}
+	h.socket = newSocket(conn)
+	buffers.Writer.Reset(h.socket)
+	return acceptedConn{h.socket}, buffers, nil
 }
 
 // withoutInput replaces a parse error of net/http, which would quote the

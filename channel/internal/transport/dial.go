@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"net"
 	"net/http"
@@ -18,6 +19,8 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+
+	"github.com/txco/txco/channel/internal/wire"
 )
 
 // ErrNoTLS reports a wss:// URL whose port answers without TLS.
@@ -41,15 +44,17 @@ type DialOptions struct {
 	// Token is sent as a bearer or, with InQuery, as ?tkn=.
 	Token     string
 	InQuery   bool
+	Header    http.Header // more for the request; may be nil
 	TLS       *tls.Config // nil for the defaults
 	Keepalive time.Duration
 }
 
 // Dial opens a WebSocket, through the proxy that the environment names, if any.
 // An answer to the upgrade request other than a WebSocket is a *Refusal. No error
-// shows the token.
-func Dial(ctx context.Context, target url.URL, options DialOptions) (Transport, error) {
+// shows the token. The header is that of the answer.
+func Dial(ctx context.Context, target url.URL, options DialOptions) (Transport, http.Header, error) {
 	header := http.Header{}
+	maps.Copy(header, options.Header)
 	if options.Token != "" {
 		header.Set("Authorization", "Bearer "+options.Token)
 		query := target.Query()
@@ -61,17 +66,18 @@ func Dial(ctx context.Context, target url.URL, options DialOptions) (Transport, 
 	}
 	conn, s, err := connect(ctx, target, options.TLS)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	client := &http.Client{Transport: upgrader{conn, options.Token}}
 	stop := context.AfterFunc(ctx, func() { s.Close() })
-	ws, _, err := websocket.Dial(ctx, target.String(), &websocket.DialOptions{HTTPClient: client, HTTPHeader: header}) //nolint:bodyclose // the body is the connection
+	offer := &websocket.DialOptions{HTTPClient: client, HTTPHeader: header, Subprotocols: []string{wire.Subprotocol}}
+	ws, answer, err := websocket.Dial(ctx, target.String(), offer) //nolint:bodyclose // the body is the connection
 	stop()
 	if err == nil {
-		return newWebSocket(ws, s, options.Keepalive), nil
+		return newWebSocket(ws, s, options.Keepalive, nil), answer.Header, nil
 	}
 	s.Close()
-	return nil, explainUpgrade(ctx, target, err)
+	return nil, nil, explainUpgrade(ctx, target, err)
 }
 
 func explainUpgrade(ctx context.Context, target url.URL, err error) error {
@@ -153,6 +159,7 @@ func readReply(in *bufio.Reader, request *http.Request) (*http.Response, error) 
 func (u upgrader) refusal(request *http.Request, reply *http.Response) *Refusal {
 	r := &Refusal{
 		Status:    reply.StatusCode,
+		Header:    reply.Header,
 		Reason:    http.StatusText(reply.StatusCode),
 		Challenge: strings.Join(reply.Header.Values("WWW-Authenticate"), ", "),
 	}

@@ -52,7 +52,7 @@ func TestClientDropsAMessageCutShort(t *testing.T) {
 		_ = ws.CloseNow()
 	}))
 	defer server.Close()
-	link, err := Dial(t.Context(), url.URL{Scheme: "wss", Host: server.Listener.Addr().String()}, DialOptions{TLS: trusting(server), Keepalive: time.Minute})
+	link, _, err := Dial(t.Context(), url.URL{Scheme: "wss", Host: server.Listener.Addr().String()}, DialOptions{TLS: trusting(server), Keepalive: time.Minute})
 	expectNoMessage(t, link, err)
 }
 

@@ -14,16 +14,16 @@ import (
 const lineBufferBytes = 256 << 10
 
 type lines struct {
-	vigil *vigil
-	in    *bufio.Scanner
-	out   *bufio.Writer
+	monitor *monitor
+	in      *bufio.Scanner
+	out     *bufio.Writer
 }
 
 // Lines carries one message on each line of a stream, whose Close must make its
 // Read and Write return. It ends after silence, unless that is 0.
 func Lines(stream io.ReadWriteCloser, silence time.Duration) Transport {
-	l := &lines{vigil: watch(stream, silence), out: bufio.NewWriterSize(stream, lineBufferBytes)}
-	l.in = bufio.NewScanner(l.vigil)
+	l := &lines{monitor: watch(stream, silence), out: bufio.NewWriterSize(stream, lineBufferBytes)}
+	l.in = bufio.NewScanner(l.monitor)
 	l.in.Buffer(make([]byte, lineBufferBytes), wire.MaxMessageBytes+len("\r\n"))
 	return l
 }
@@ -37,19 +37,21 @@ func (l *lines) Read() ([]byte, error) {
 	if errors.Is(l.in.Err(), bufio.ErrTooLong) {
 		return nil, errTooLarge
 	}
-	return nil, l.vigil.explain(cmp.Or(l.in.Err(), io.EOF))
+	return nil, l.monitor.explain(cmp.Or(l.in.Err(), io.EOF))
 }
 
 func (l *lines) Write(message []byte) error {
 	_, _ = l.out.Write(message) // an error stays for the next call
-	return l.vigil.explain(l.out.WriteByte('\n'))
+	return l.monitor.explain(l.out.WriteByte('\n'))
 }
 
-func (l *lines) Flush() error { return l.vigil.explain(l.out.Flush()) }
+func (l *lines) Flush() error { return l.monitor.explain(l.out.Flush()) }
 
 func (l *lines) Close() {
-	l.vigil.stop()
+	l.monitor.stop()
 	l.Abort()
 }
 
-func (l *lines) Abort() { l.vigil.stream.Close() }
+func (l *lines) Abort() { l.monitor.stream.Close() }
+
+func (*lines) Binary() bool { return false }

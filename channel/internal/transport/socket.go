@@ -1,8 +1,9 @@
 package transport
 
 import (
-	"bufio"
+	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -13,12 +14,11 @@ import (
 )
 
 const (
-	readAheadBytes = 128 << 10
-	gatherBytes    = 64 << 10 // room to start a batch with
+	gatherBytes = 64 << 10 // room to start a batch with
 	// unsentBytes is what the kernel may queue, which a small message cannot overtake.
 	unsentBytes = 128 << 10
-	// lastWords is how long Close waits to send a close frame or a TLS alert.
-	lastWords = 250 * time.Millisecond
+	// closeTimeout is how long Close waits to send a close frame or a TLS alert.
+	closeTimeout = 250 * time.Millisecond
 	// stalled is how long a write must have waited for its success to show that
 	// the peer is taking data, rather than that the kernel had room.
 	stalled = 100 * time.Millisecond
@@ -33,9 +33,9 @@ var errUnread = errors.New("the other end does not read")
 type socket struct {
 	net.Conn
 	gathering atomic.Bool
-	in        atomic.Pointer[bufio.Reader] // set once gathering
-	vigil     *vigil
-	stray     chan struct{} // signals writes that no flush is due for
+	in        readAhead // once gathering
+	monitor   *monitor
+	onStray   func() // is told of a write that no flush is due for
 
 	mu      sync.Mutex
 	pending *pool.Buffer
@@ -45,20 +45,31 @@ type socket struct {
 }
 
 func newSocket(conn net.Conn) *socket {
-	KeepQueueShort(conn, unsentBytes)
-	return &socket{Conn: conn, stray: make(chan struct{}, 1)}
+	KeepQueueShort(bare(conn), unsentBytes)
+	return &socket{Conn: conn}
+}
+
+// bare returns what lies under an HTTP server's TLS, whose Close would wait to send an alert.
+func bare(conn net.Conn) net.Conn {
+	if secured, ok := conn.(*tls.Conn); ok {
+		return secured.NetConn()
+	}
+	return conn
 }
 
 // gather ends the handshake, whose writes go straight through.
-func (s *socket) gather(silence time.Duration) {
-	s.vigil = watch(s.Conn, silence)
-	s.in.Store(bufio.NewReaderSize(s.vigil, readAheadBytes))
+func (s *socket) gather(silence time.Duration, onStray func()) {
+	s.monitor = watch(struct {
+		io.Reader
+		io.Closer
+	}{s.Conn, bare(s.Conn)}, silence)
+	s.in.source, s.onStray = s.monitor, onStray
 	s.gathering.Store(true)
 }
 
 func (s *socket) Read(p []byte) (int, error) {
-	if in := s.in.Load(); in != nil {
-		return in.Read(p)
+	if s.gathering.Load() {
+		return s.in.Read(p)
 	}
 	return s.Conn.Read(p)
 }
@@ -79,10 +90,7 @@ func (s *socket) Write(p []byte) (int, error) {
 	s.pending.B = append(s.pending.B, p...)
 	if !s.due {
 		s.due = true
-		select {
-		case s.stray <- struct{}{}:
-		default:
-		}
+		s.onStray()
 	}
 	return len(p), nil
 }
@@ -109,13 +117,13 @@ func (s *socket) flush() error {
 	start := time.Now()
 	_, err := s.Conn.Write(batch.B)
 	if err == nil && time.Since(start) > stalled {
-		s.vigil.alive()
+		s.monitor.alive()
 	}
 	return err
 }
 
 func (s *socket) Close() error {
-	if s.gathering.Load() && s.SetWriteDeadline(time.Now().Add(lastWords)) == nil {
+	if s.gathering.Load() && s.SetWriteDeadline(time.Now().Add(closeTimeout)) == nil {
 		_ = s.flush()
 	}
 	return s.Conn.Close()

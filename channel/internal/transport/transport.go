@@ -1,5 +1,5 @@
-// Package transport owns the ways that AHP messages travel: as WebSocket text
-// frames, or as lines of a byte stream.
+// Package transport owns the ways that AHP messages travel: as WebSocket
+// messages, or as lines of a byte stream.
 package transport
 
 import (
@@ -21,6 +21,8 @@ type Transport interface {
 	// Write takes a copy of a message, which may wait for Flush.
 	Write(message []byte) error
 	Flush() error
+	// Binary reports whether both ends have agreed on wire.Subprotocol.
+	Binary() bool
 	// Close ends the transport in good order, which may wait for the peer until
 	// Abort. It must be called in the end.
 	Close()
@@ -35,50 +37,50 @@ var (
 	errTooLarge = fmt.Errorf("a message is over %d bytes", wire.MaxMessageBytes)
 )
 
-// vigil closes a stream that has been silent for too long. Any byte counts, so a
+// monitor closes a stream that has been silent for too long. Any byte counts, so a
 // slow link that is busy with one large message is not taken for dead.
-type vigil struct {
+type monitor struct {
 	stream  io.ReadCloser
 	limit   time.Duration
 	timer   *time.Timer
 	expired atomic.Bool
 }
 
-// watch starts a vigil. A limit of 0 never expires.
-func watch(stream io.ReadCloser, limit time.Duration) *vigil {
-	v := &vigil{stream: stream, limit: limit}
+// watch starts a monitor. A limit of 0 never expires.
+func watch(stream io.ReadCloser, limit time.Duration) *monitor {
+	m := &monitor{stream: stream, limit: limit}
 	if limit > 0 {
-		v.timer = time.AfterFunc(limit, func() {
-			v.expired.Store(true)
+		m.timer = time.AfterFunc(limit, func() {
+			m.expired.Store(true)
 			stream.Close()
 		})
 	}
-	return v
+	return m
 }
 
-func (v *vigil) Read(p []byte) (int, error) {
-	n, err := v.stream.Read(p)
+func (m *monitor) Read(p []byte) (int, error) {
+	n, err := m.stream.Read(p)
 	if n > 0 {
-		v.alive()
+		m.alive()
 	}
 	return n, err
 }
 
-func (v *vigil) alive() {
-	if v.timer != nil {
-		v.timer.Reset(v.limit)
+func (m *monitor) alive() {
+	if m.timer != nil {
+		m.timer.Reset(m.limit)
 	}
 }
 
-func (v *vigil) stop() {
-	if v.timer != nil {
-		v.timer.Stop()
+func (m *monitor) stop() {
+	if m.timer != nil {
+		m.timer.Stop()
 	}
 }
 
-// explain returns ErrSilent in place of an error that the vigil caused.
-func (v *vigil) explain(err error) error {
-	if err != nil && v.expired.Load() {
+// explain returns ErrSilent in place of an error that the monitor caused.
+func (m *monitor) explain(err error) error {
+	if err != nil && m.expired.Load() {
 		return ErrSilent
 	}
 	return err

@@ -54,13 +54,14 @@ const (
 
 // Channel writes the notifications of one channel.
 type Channel struct {
+	name                      string
 	uri                       []byte // as a JSON string
 	dataOverhead, cutOverhead int64
 }
 
 // NewChannel returns the Channel with this URI.
 func NewChannel(uri string) Channel {
-	c := Channel{uri: Marshal(uri)}
+	c := Channel{name: uri, uri: Marshal(uri)}
 	c.dataOverhead = Size(append(c.open(nil, Data), dataMember+dataEnd...))
 	c.cutOverhead = Size(append(c.open(nil, Frame), dataMember+finalEnd...))
 	return c
@@ -100,7 +101,7 @@ func (c *Channel) Data(p []byte) (*pool.Buffer, int64) {
 	b.B = b.B[:start+encoded]
 	base64.StdEncoding.Encode(b.B[start:], p)
 	b.B = append(b.B, dataEnd...)
-	return b, c.dataOverhead + 2*int64(encoded)
+	return b, c.DataSize(len(p))
 }
 
 // Cut returns a channel/frame with as much of text as fits a frame limit, and

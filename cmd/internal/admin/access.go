@@ -20,18 +20,22 @@ import (
 // and how many traces besides.
 const maxTenantRequests = 4
 
-// audience is who may call an endpoint.
-type audience int
+// access is who may call an operation.
+type access int
 
 const (
-	operatorOnly audience = iota
-	tenantsToo            // each confined to its own things
+	operatorOnly access = iota
+	tenantsToo          // each confined to its own things
+	agentsToo           // and a token that is only an agent's
 )
 
 // caller is who made a request. The zero caller is nobody.
 type caller struct {
 	operator bool
-	tenant   string // whose token it was, if not the operator's
+	tenant   string      // whose token it was, if not the operator's
+	token    route.Token // the same
+	// stillOperator, if not nil, reports whether the operator's token is the one that was shown.
+	stillOperator func() bool
 }
 
 func (c caller) String() string {
@@ -52,9 +56,11 @@ func (c caller) mayName(name string) error {
 
 // confine returns why a tenant's token may not make a request, or nil. It consults
 // no store, so a refusal does not show what exists.
-func confine(a audience, sc scope) error {
+func confine(a access, sc scope) error {
 	switch own := sc.caller.tenant; {
-	case a != tenantsToo:
+	case a != agentsToo && sc.caller.token.Expose != "":
+		return refuse(http.StatusForbidden, "the token is only for txco expose, as the agent %s", sc.caller.token.Expose)
+	case a == operatorOnly:
 		return refuse(http.StatusForbidden, "only the operator can do this, and the token is tenant %s's", own)
 	case sc.tenant != own:
 		return refuse(http.StatusForbidden, "the token is tenant %s's, and acts for no other; leave out --tenant and --all-tenants", own)
@@ -104,14 +110,15 @@ func (g *gate) identify(r *http.Request) (caller, error) {
 		return caller{}, refuse(http.StatusUnauthorized, "a token is required; send it as Authorization: Bearer TOKEN")
 	}
 	if g.operator.matches(token) {
-		return caller{operator: true}, nil
+		shown := g.operator.hash.Load()
+		return caller{operator: true, stillOperator: func() bool { return *g.operator.hash.Load() == *shown }}, nil
 	}
-	tenant, err := g.router.Authenticate(r.Context(), token)
+	known, err := route.NewCredentials(g.router).Identify(r.Context(), token)
 	if errors.Is(err, route.ErrNotFound) {
 		g.warnings.Do(func() { g.logger.Warn("admin token refused", zap.String("client", r.RemoteAddr)) })
-		err = refuse(http.StatusUnauthorized, "the token is unknown or has been revoked; give the operator's, or one from `txco tenant token`")
+		err = refuse(http.StatusUnauthorized, "%v; give the operator's, or one from `txco tenant token`", err)
 	}
-	return caller{tenant: tenant}, err
+	return caller{tenant: known.Tenant, token: known}, err
 }
 
 // headcount caps something for each tenant.

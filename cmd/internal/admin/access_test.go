@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,6 +23,7 @@ import (
 
 	"github.com/txco/txco/listener"
 	_ "github.com/txco/txco/listener/line"
+	"github.com/txco/txco/listener/upstream"
 	"github.com/txco/txco/route"
 )
 
@@ -92,7 +94,9 @@ func newShared(t *testing.T) *shared {
 		n.conns[c.Tenant] = c.ID
 	}
 
-	n.options = ServerOptions{Node: Node{Version: private, PID: 1, Started: time.Now()}, Router: router, Head: head, Logger: zap.NewNop()}
+	upstreams := upstream.Open(upstream.Options{Router: router, Logger: zap.NewNop()})
+	t.Cleanup(upstreams.Close)
+	n.options = ServerOptions{Upstreams: upstreams, Node: Node{Version: private, PID: 1, Started: time.Now()}, Router: router, Head: head, Logger: zap.NewNop()}
 	n.url = n.serve(NewRemoteServer(n.options, NewOperatorToken(operatorToken)))
 	return n
 }
@@ -191,6 +195,7 @@ func TestEveryRouteConfinesATenant(t *testing.T) {
 		operator bool
 		body     string         // of a request that succeeds
 		query    string         // of the same
+		status   int            // of the same, if that is not 200
 		refused  map[string]int // other bodies, and the status that each gets
 	}
 	probes := map[string]probe{
@@ -221,6 +226,7 @@ func TestEveryRouteConfinesATenant(t *testing.T) {
 		"GET /v1/usage":             {},
 		"POST /v1/conns/kill":       {body: `{"id":"$acme"}`, refused: map[string]int{`{"id":"$zeta"}`: 404}},
 		"POST /v1/conns/send":       {body: `{"conn":"$zeta","text":"a"}`, refused: map[string]int{`{"topic":"t"}`: 400}},
+		"GET /v1/agents/link":       {status: http.StatusBadRequest},
 		"GET /v1/topics":            {},
 		"POST /v1/drain":            {operator: true},
 		"GET /v1/backup":            {operator: true},
@@ -257,12 +263,15 @@ func TestEveryRouteConfinesATenant(t *testing.T) {
 			for _, query := range []string{"tenant=zeta", "tenant=zeta&tenant=acme", "tenant=default", "tenant=nobody", "tenant=*", "stack=_sys/boot", "namespace=_sys%2Fboot"} {
 				expect(n.token, query, p.body, http.StatusForbidden)
 			}
+			agents, err := route.NewCredentials(n.options.Router).Create(t.Context(), route.Token{Tenant: "acme", Expose: "site"})
+			n.must(err)
+			expect(agents.Secret, "", p.body, cmp.Or(p.status, http.StatusForbidden))
 			for body, want := range p.refused {
 				expect(n.token, "", body, want)
 			}
 			if p.operator {
 				expect(n.token, "tenant=acme", p.body, http.StatusForbidden)
-			} else if answer := expect(n.token, "", p.body, http.StatusOK); strings.Contains(answer, private) || strings.Contains(answer, "zeta") || strings.Contains(answer, "_sys") {
+			} else if answer := expect(n.token, "", p.body, cmp.Or(p.status, http.StatusOK)); strings.Contains(answer, private) || strings.Contains(answer, "zeta") || strings.Contains(answer, "_sys") {
 				t.Errorf("acme was shown %s", answer)
 			}
 			if after := n.others(); after != before {

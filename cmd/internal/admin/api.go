@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/listener"
+	"github.com/txco/txco/listener/upstream"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/held"
 )
@@ -27,26 +28,26 @@ const (
 
 	// throwawayHeader marks the answer to a change that will not be kept.
 	throwawayHeader = "Txco-Throwaway"
-	// errorTrailer says why an answer that had begun was ended.
+	// errorTrailer says why an answer that had begun was ended. As a header, it says why an agent was refused.
 	errorTrailer = "Txco-Error"
 )
 
-// endpoint ties a method and path to the types of its request and answer, so
+// operation ties a method and path to the types of its request and answer, so
 // that the server and the client cannot disagree.
-type endpoint[In, Out any] struct {
+type operation[In, Out any] struct {
 	method, path string
-	audience     audience
+	access       access
 }
 
 // maxBytes bounds the body of a request.
-func (e endpoint[In, Out]) maxBytes() int64 {
+func (e operation[In, Out]) maxBytes() int64 {
 	if e.path == push.path || e.path == sendMessage.path {
 		return maxRequestBytes
 	}
 	return maxChangeBytes
 }
 
-func (e endpoint[In, Out]) tooLarge() error {
+func (e operation[In, Out]) tooLarge() error {
 	advice := "a value may be 64 KiB"
 	switch e.path {
 	case push.path:
@@ -58,16 +59,16 @@ func (e endpoint[In, Out]) tooLarge() error {
 }
 
 var (
-	getStatus      = endpoint[none, Status]{"GET", "/v1/status", tenantsToo}
-	push           = endpoint[pushRequest, PushResult]{"POST", "/v1/stacks/push", tenantsToo}
-	activate       = endpoint[stackRequest, Activated]{"POST", "/v1/stacks/activate", tenantsToo}
-	deactivate     = endpoint[stackRequest, route.Stack]{"POST", "/v1/stacks/deactivate", tenantsToo}
-	listVersions   = endpoint[none, []route.Version]{"GET", "/v1/stacks/versions", tenantsToo}
-	pull           = endpoint[none, route.Source]{"GET", "/v1/stacks/pull", tenantsToo}
-	listHostnames  = endpoint[none, []route.Hostname]{"GET", "/v1/hostnames", tenantsToo}
-	addHostname    = endpoint[hostnameRequest, route.Hostname]{"POST", "/v1/hostnames/add", tenantsToo}
-	verifyHostname = endpoint[hostnameRequest, route.Hostname]{"POST", "/v1/hostnames/verify", tenantsToo}
-	removeHostname = endpoint[hostnameRequest, none]{"POST", "/v1/hostnames/remove", tenantsToo}
+	getStatus      = operation[none, Status]{"GET", "/v1/status", tenantsToo}
+	push           = operation[pushRequest, PushResult]{"POST", "/v1/stacks/push", tenantsToo}
+	activate       = operation[stackRequest, Activated]{"POST", "/v1/stacks/activate", tenantsToo}
+	deactivate     = operation[stackRequest, route.Stack]{"POST", "/v1/stacks/deactivate", tenantsToo}
+	listVersions   = operation[none, []route.Version]{"GET", "/v1/stacks/versions", tenantsToo}
+	pull           = operation[none, route.Source]{"GET", "/v1/stacks/pull", tenantsToo}
+	listHostnames  = operation[none, []route.Hostname]{"GET", "/v1/hostnames", tenantsToo}
+	addHostname    = operation[hostnameRequest, route.Hostname]{"POST", "/v1/hostnames/add", tenantsToo}
+	verifyHostname = operation[hostnameRequest, route.Hostname]{"POST", "/v1/hostnames/verify", tenantsToo}
+	removeHostname = operation[hostnameRequest, none]{"POST", "/v1/hostnames/remove", tenantsToo}
 )
 
 type none struct{}
@@ -161,10 +162,12 @@ type Node struct {
 type Status struct {
 	Node
 	// Tenant is whose token asked, or empty for the operator.
-	Tenant    string        `json:"tenant,omitempty"`
-	Draining  bool          `json:"draining"`
-	Listeners []Listener    `json:"listeners"`
-	Stacks    []route.Stack `json:"stacks"`
+	Tenant    string               `json:"tenant,omitempty"`
+	Draining  bool                 `json:"draining"`
+	Listeners []Listener           `json:"listeners"`
+	Stacks    []route.Stack        `json:"stacks"`
+	Agents    []upstream.AgentInfo `json:"agents"`
+	Upstreams []upstream.HostInfo  `json:"upstreams"`
 	// Errors is how many entries the same caller would get from /v1/errors.
 	Errors int `json:"errors"`
 	// Terms are those of each tenant that was asked about.

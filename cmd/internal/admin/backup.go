@@ -13,7 +13,7 @@ import (
 )
 
 // getBackup answers with a copy of the store, not with JSON.
-var getBackup = endpoint[none, none]{"GET", "/v1/backup", operatorOnly}
+var getBackup = operation[none, none]{"GET", "/v1/backup", operatorOnly}
 
 // digestTrailer follows a whole backup, with its SHA-256 in hex.
 const digestTrailer = "Txco-Sha256"

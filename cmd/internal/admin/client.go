@@ -138,7 +138,7 @@ func (c *Client) RemoveHostname(ctx context.Context, name string) error {
 }
 
 // call makes a request that has one answer.
-func call[In, Out any](ctx context.Context, c *Client, e endpoint[In, Out], sc scope, in In) (Out, error) {
+func call[In, Out any](ctx context.Context, c *Client, e operation[In, Out], sc scope, in In) (Out, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var out Out
@@ -157,7 +157,7 @@ func call[In, Out any](ctx context.Context, c *Client, e endpoint[In, Out], sc s
 }
 
 // send makes a request for the client's tenant. Any answer but 200 is an error.
-func send[In, Out any](ctx context.Context, c *Client, e endpoint[In, Out], sc scope, in In) (*http.Response, error) {
+func send[In, Out any](ctx context.Context, c *Client, e operation[In, Out], sc scope, in In) (*http.Response, error) {
 	var body bytes.Buffer
 	if e.method != http.MethodGet {
 		if err := json.NewEncoder(&body).Encode(in); err != nil {

@@ -13,13 +13,13 @@ import (
 
 // What a tenant's rules keep and use: kv and secrets.
 var (
-	getEntry     = endpoint[none, route.Entry]{"GET", "/v1/kv/get", tenantsToo}
-	listEntries  = endpoint[none, entryPage]{"GET", "/v1/kv", tenantsToo}
-	setEntry     = endpoint[entryRequest, none]{"POST", "/v1/kv/set", tenantsToo}
-	removeEntry  = endpoint[none, none]{"POST", "/v1/kv/delete", tenantsToo}
-	listSecrets  = endpoint[none, []route.Secret]{"GET", "/v1/secrets", tenantsToo}
-	setSecret    = endpoint[secretRequest, none]{"POST", "/v1/secrets/set", tenantsToo}
-	removeSecret = endpoint[secretRequest, none]{"POST", "/v1/secrets/remove", tenantsToo}
+	getEntry     = operation[none, route.Entry]{"GET", "/v1/kv/get", tenantsToo}
+	listEntries  = operation[none, entryPage]{"GET", "/v1/kv", tenantsToo}
+	setEntry     = operation[entryRequest, none]{"POST", "/v1/kv/set", tenantsToo}
+	removeEntry  = operation[none, none]{"POST", "/v1/kv/delete", tenantsToo}
+	listSecrets  = operation[none, []route.Secret]{"GET", "/v1/secrets", tenantsToo}
+	setSecret    = operation[secretRequest, none]{"POST", "/v1/secrets/set", tenantsToo}
+	removeSecret = operation[secretRequest, none]{"POST", "/v1/secrets/remove", tenantsToo}
 )
 
 type entryRequest struct {

@@ -8,9 +8,9 @@ import (
 )
 
 var (
-	prune        = endpoint[pruneRequest, Pruned]{"POST", "/v1/stacks/prune", tenantsToo}
-	deleteStack  = endpoint[none, none]{"POST", "/v1/stacks/delete", tenantsToo}
-	deleteTenant = endpoint[none, none]{"POST", "/v1/tenants/delete", operatorOnly}
+	prune        = operation[pruneRequest, Pruned]{"POST", "/v1/stacks/prune", tenantsToo}
+	deleteStack  = operation[none, none]{"POST", "/v1/stacks/delete", tenantsToo}
+	deleteTenant = operation[none, none]{"POST", "/v1/tenants/delete", operatorOnly}
 )
 
 type pruneRequest struct {

@@ -12,8 +12,8 @@ import (
 )
 
 var (
-	sendMessage = endpoint[Message, route.Sent]{"POST", "/v1/conns/send", tenantsToo}
-	listTopics  = endpoint[none, map[string]int]{"GET", "/v1/topics", tenantsToo}
+	sendMessage = operation[Message, route.Sent]{"POST", "/v1/conns/send", tenantsToo}
+	listTopics  = operation[none, map[string]int]{"GET", "/v1/topics", tenantsToo}
 )
 
 // Message is for a topic or a connection, and has one of Text, Data and Value.

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/listener"
+	"github.com/txco/txco/listener/upstream"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/held"
@@ -25,11 +26,12 @@ const maxRequestCommas = 1 << 20
 
 // ServerOptions hand the server what it controls and reports on.
 type ServerOptions struct {
-	Node   Node
-	Router *route.Router
-	Head   *listener.Server
-	Errors *errlog.Log
-	Logger *zap.Logger
+	Node      Node
+	Router    *route.Router
+	Head      *listener.Server
+	Upstreams *upstream.Set
+	Errors    *errlog.Log
+	Logger    *zap.Logger
 }
 
 type server struct {
@@ -44,10 +46,10 @@ type server struct {
 	watchers          *headcount // of each tenant's runs, whoever they are
 }
 
-// apiRoute is an endpoint as the server holds it.
+// apiRoute is an operation as the server holds it.
 type apiRoute struct {
-	audience audience
-	slots    *headcount
+	access access
+	slots  *headcount
 	// serve returns an error only if it has written nothing.
 	serve func(http.ResponseWriter, *http.Request, scope) error
 }
@@ -129,15 +131,16 @@ func (s *server) addRoutes() {
 	handle(s, createToken, s.createToken)
 	handle(s, revokeTokens, s.revokeTokens)
 	register(s, watchTraces, s.streams, s.trace)
+	register(s, linkAgent, newHeadcount(maxAgentHandshakes, "agents of this tenant are connecting already; try again"), s.linkAgent)
 	register(s, getBackup, s.streams, s.backup)
 }
 
-func register[In, Out any](s *server, e endpoint[In, Out], slots *headcount, serve func(http.ResponseWriter, *http.Request, scope) error) {
-	s.routes[e.method+" "+e.path] = apiRoute{e.audience, slots, serve}
+func register[In, Out any](s *server, e operation[In, Out], slots *headcount, serve func(http.ResponseWriter, *http.Request, scope) error) {
+	s.routes[e.method+" "+e.path] = apiRoute{e.access, slots, serve}
 }
 
-// handle registers an endpoint that has one answer.
-func handle[In, Out any](s *server, e endpoint[In, Out], serve func(context.Context, scope, In) (Out, error)) {
+// handle registers an operation that has one answer.
+func handle[In, Out any](s *server, e operation[In, Out], serve func(context.Context, scope, In) (Out, error)) {
 	register(s, e, s.requests, func(w http.ResponseWriter, r *http.Request, sc scope) error {
 		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 		defer cancel()
@@ -185,7 +188,7 @@ func (s *server) dispatch(w http.ResponseWriter, r *http.Request, c caller) erro
 		return err
 	}
 	if !c.operator {
-		if err := confine(found.audience, sc); err != nil {
+		if err := confine(found.access, sc); err != nil {
 			return err
 		}
 		if err := found.slots.add(c.tenant); err != nil {
@@ -197,7 +200,7 @@ func (s *server) dispatch(w http.ResponseWriter, r *http.Request, c caller) erro
 }
 
 // decode reads a request's body. An empty one counts as {}.
-func (e endpoint[In, Out]) decode(w http.ResponseWriter, r *http.Request) (in In, err error) {
+func (e operation[In, Out]) decode(w http.ResponseWriter, r *http.Request) (in In, err error) {
 	if e.method == http.MethodGet {
 		return in, nil
 	}
@@ -281,6 +284,9 @@ func (s *server) fail(w http.ResponseWriter, r *http.Request, c caller, err erro
 	}
 	if status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="txco"`)
+	}
+	if r.URL.Path == linkAgent.path { // whose client reads no body
+		w.Header().Set(errorTrailer, body.Error)
 	}
 	// Or else net/http would wait for the rest of the body, to reuse the connection.
 	w.Header().Set("Connection", "close")

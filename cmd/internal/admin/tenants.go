@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -12,14 +13,14 @@ import (
 
 // Tenants, their terms and their tokens.
 var (
-	listTenants   = endpoint[none, []route.Tenant]{"GET", "/v1/tenants", operatorOnly}
-	createTenant  = endpoint[none, route.Tenant]{"POST", "/v1/tenants/create", operatorOnly}
-	suspendTenant = endpoint[suspension, route.Tenant]{"POST", "/v1/tenants/suspend", operatorOnly}
-	resumeTenant  = endpoint[none, route.Tenant]{"POST", "/v1/tenants/resume", operatorOnly}
-	limitTenant   = endpoint[Limits, route.Tenant]{"POST", "/v1/tenants/limits", operatorOnly}
-	listTokens    = endpoint[none, []route.Token]{"GET", "/v1/tokens", operatorOnly}
-	createToken   = endpoint[none, route.Token]{"POST", "/v1/tokens/create", operatorOnly}
-	revokeTokens  = endpoint[revocation, []route.Token]{"POST", "/v1/tokens/revoke", operatorOnly}
+	listTenants   = operation[none, []route.Tenant]{"GET", "/v1/tenants", operatorOnly}
+	createTenant  = operation[none, route.Tenant]{"POST", "/v1/tenants/create", operatorOnly}
+	suspendTenant = operation[suspension, route.Tenant]{"POST", "/v1/tenants/suspend", operatorOnly}
+	resumeTenant  = operation[none, route.Tenant]{"POST", "/v1/tenants/resume", operatorOnly}
+	limitTenant   = operation[Limits, route.Tenant]{"POST", "/v1/tenants/limits", operatorOnly}
+	listTokens    = operation[none, []route.Token]{"GET", "/v1/tokens", operatorOnly}
+	createToken   = operation[TokenTerms, route.Token]{"POST", "/v1/tokens/create", operatorOnly}
+	revokeTokens  = operation[revocation, []route.Token]{"POST", "/v1/tokens/revoke", operatorOnly}
 )
 
 type suspension struct {
@@ -33,6 +34,13 @@ type Limits struct {
 	Burst    *int     `json:"burst,omitempty"`
 	MaxConns *int     `json:"max_conns,omitempty"`
 	ConnRate *float64 `json:"conn_rate,omitempty"`
+}
+
+// TokenTerms are those of a new token. The fields are as in route.Token.
+type TokenTerms struct {
+	Label   string    `json:"label,omitempty"`
+	Expose  string    `json:"expose,omitempty"`
+	Expires time.Time `json:"expires,omitzero"`
 }
 
 type revocation struct {
@@ -71,8 +79,8 @@ func (c *Client) Tokens(ctx context.Context) ([]route.Token, error) {
 }
 
 // CreateToken gives the tenant one more token.
-func (c *Client) CreateToken(ctx context.Context) (route.Token, error) {
-	return call(ctx, c, createToken, scope{}, none{})
+func (c *Client) CreateToken(ctx context.Context, terms TokenTerms) (route.Token, error) {
+	return call(ctx, c, createToken, scope{}, terms)
 }
 
 // RevokeTokens revokes one of the tenant's tokens, or with no id all of them.
@@ -143,8 +151,8 @@ func (s *server) tokens(ctx context.Context, sc scope, _ none) ([]route.Token, e
 	return s.Router.Tokens(ctx, sc.filter())
 }
 
-func (s *server) createToken(ctx context.Context, sc scope, _ none) (route.Token, error) {
-	token, err := s.Router.NewToken(ctx, sc.tenant)
+func (s *server) createToken(ctx context.Context, sc scope, req TokenTerms) (route.Token, error) {
+	token, err := route.NewCredentials(s.Router).Create(ctx, route.Token{Tenant: sc.tenant, Label: req.Label, Expose: req.Expose, Expires: req.Expires})
 	if err == nil {
 		s.logChange("token created", sc, zap.String("id", token.ID))
 	}

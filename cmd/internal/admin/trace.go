@@ -13,7 +13,7 @@ import (
 )
 
 // watchTraces answers with one Trace on each line, for as long as the caller stays.
-var watchTraces = endpoint[none, route.Trace]{"GET", "/v1/traces", tenantsToo}
+var watchTraces = operation[none, route.Trace]{"GET", "/v1/traces", tenantsToo}
 
 const (
 	maxWatchers = 16 // of one tenant

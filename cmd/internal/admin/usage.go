@@ -7,7 +7,7 @@ import (
 	"github.com/txco/txco/route"
 )
 
-var listUsage = endpoint[none, []route.Usage]{"GET", "/v1/usage", tenantsToo}
+var listUsage = operation[none, []route.Usage]{"GET", "/v1/usage", tenantsToo}
 
 // Usage lists the tenant's hourly totals, or everyone's for an operator who names no
 // tenant. A zero time is no bound.

@@ -15,7 +15,7 @@ import (
 	"github.com/txco/txco/cmd/internal/endpoint"
 	"github.com/txco/txco/cmd/internal/logging"
 	"github.com/txco/txco/cmd/internal/systemd"
-	"github.com/txco/txco/cmd/internal/upstream"
+	"github.com/txco/txco/cmd/internal/upstreamflag"
 )
 
 // Check returns what Run would find wrong with the options and the files that
@@ -37,7 +37,7 @@ func Check(dataDir string, o Options) error {
 			return err
 		}
 	}
-	if err := upstream.Check(o.Upstreams); err != nil {
+	if err := upstreamflag.Check(o.Upstreams); err != nil {
 		return fmt.Errorf("--ahp-upstreams: %w", err)
 	}
 	o.warnOfDeadRoutes()

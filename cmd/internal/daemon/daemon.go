@@ -25,9 +25,10 @@ import (
 	"github.com/txco/txco/cmd/internal/metrics"
 	"github.com/txco/txco/cmd/internal/reload"
 	"github.com/txco/txco/cmd/internal/systemd"
-	"github.com/txco/txco/cmd/internal/upstream"
+	"github.com/txco/txco/cmd/internal/upstreamflag"
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/listener/tcp"
+	"github.com/txco/txco/listener/upstream"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/route/processor"
@@ -54,7 +55,7 @@ type Options struct {
 	ACME        ACMEOptions
 	Admin       AdminOptions
 	MetricsAddr string // "" is no metrics
-	Upstreams   []upstream.Spec
+	Upstreams   []upstreamflag.Spec
 
 	// Start fills in the loggers, handlers, version, router, dialer and certificates of these two.
 	Route  route.Options
@@ -76,8 +77,9 @@ type Node struct {
 	head   *listener.Server
 	certs  *tlsmgr.Manager // nil if there is no source of certificates
 
-	upstreams  upstream.Set
-	adminToken *admin.OperatorToken
+	upstreams       *upstream.Set
+	upstreamClients upstreamflag.Clients
+	adminToken      *admin.OperatorToken
 
 	reloads *reload.Watcher // may be nil
 	steps   []reload.Step
@@ -113,7 +115,9 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 		return nil, err
 	}
 
-	if n.upstreams, err = upstream.Open(o.Upstreams, o.Version, n.logger); err != nil {
+	n.upstreams = upstream.Open(upstream.Options{Router: n.Router, Logger: n.logger, Errors: o.Route.Errors, Version: o.Version})
+	n.upstreamClients, err = upstreamflag.Open(o.Upstreams, n.upstreams, o.Version, n.logger)
+	if err != nil {
 		return nil, fmt.Errorf("--ahp-upstreams: %w", err)
 	}
 	o.Listen.Dial = func(ctx context.Context, to processor.Destination) (net.Conn, error) {
@@ -127,6 +131,7 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 		counts.Certificates(n.certs, o.Listen.SelfSigned)
 		counts.Store(n.Router.Staleness)
 		counts.UnsentMessages(route.NewTopics(n.Router).Unsent)
+		counts.Upstreams(n.upstreams)
 		counts.Memory(o.Route.Memory)
 		counts.DroppedLogLines(o.Logs.Dropped)
 		if n.reloads != nil {
@@ -196,11 +201,12 @@ func (n *Node) bindHTTP(o *Options) (err error) {
 // equipHTTP gives each of those sockets its server.
 func (n *Node) equipHTTP(o *Options, counts *metrics.Registry) {
 	api := admin.ServerOptions{
-		Node:   admin.Node{Version: o.Version, PID: os.Getpid(), Started: time.Now().UTC(), Throwaway: o.Throwaway},
-		Router: n.Router,
-		Head:   n.head,
-		Errors: o.Route.Errors,
-		Logger: n.logger,
+		Node:      admin.Node{Version: o.Version, PID: os.Getpid(), Started: time.Now().UTC(), Throwaway: o.Throwaway},
+		Router:    n.Router,
+		Head:      n.head,
+		Upstreams: n.upstreams,
+		Errors:    o.Route.Errors,
+		Logger:    n.logger,
 	}
 	if n.adminSocket != nil {
 		n.adminSocket.Server = admin.NewServer(api)
@@ -283,7 +289,9 @@ func (n *Node) Close() error {
 	for _, h := range n.http() {
 		_ = h.Socket.Close()
 	}
-	n.upstreams.Close()
+	if n.upstreams != nil {
+		n.upstreams.Close()
+	}
 	if n.Router == nil {
 		return nil
 	}

@@ -50,7 +50,7 @@ func (n *Node) reloadSteps(o *Options) []reload.Step {
 	}
 	return append(steps,
 		reload.Step{Flag: "--tcp-listen-addrs", Apply: n.head.ReloadClientCAs},
-		reload.Step{Flag: "--ahp-upstreams", Apply: n.upstreams.Reload})
+		reload.Step{Flag: "--ahp-upstreams", Apply: n.upstreamClients.Reload})
 }
 
 // isStream reports a file that can be read only once, such as a shell's <(...).

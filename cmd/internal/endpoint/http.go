@@ -7,21 +7,15 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/net/netutil"
 
 	"github.com/txco/txco/route/errlog"
 )
 
-const (
-	// maxConns keeps one HTTP port from using up the descriptors of the rest.
-	maxConns = 1024
-	// stopGrace is how long shutdown waits for a request in flight.
-	stopGrace = time.Second
-)
+// stopGrace is how long shutdown waits for a request in flight.
+const stopGrace = time.Second
 
 // HTTP is a server and the socket that it is to serve.
 type HTTP struct {
@@ -71,7 +65,8 @@ func (h *HTTP) report(client net.Addr) {
 // Serve serves until ctx ends, and then gives requests in flight a moment, unless
 // abort has ended too.
 func (h *HTTP) Serve(ctx, abort context.Context, log *zap.Logger) error {
-	socket := netutil.LimitListener(&peerListener{Listener: h.Socket, refused: h.report, open: map[netip.Prefix]int{}}, maxConns)
+	var socket net.Listener = newPeerListener(h.Socket, h.report)
+	h.Server.ConnState, h.Server.ConnContext = releaseHijacked, withConn
 	if h.TLS != nil {
 		socket = tls.NewListener(socket, h.TLS)
 	}

@@ -1,7 +1,10 @@
 package endpoint
 
 import (
+	"context"
+	"crypto/tls"
 	"net"
+	"net/http"
 	"net/netip"
 	"sync"
 
@@ -9,20 +12,35 @@ import (
 	"github.com/txco/txco/route/held"
 )
 
-// maxPerPeer keeps one client from taking all of an HTTP port's connections.
-const maxPerPeer = 64
+const (
+	// maxConns keeps one HTTP port from using up the descriptors of the rest.
+	maxConns = 1024
+	// maxPerPeer keeps one client from taking all of those.
+	maxPerPeer = 64
+)
 
-// peerListener closes at once the TCP connections that one peer, or the process, has no room for.
+// peerListener has further TCP connections wait once it has maxConns, and closes at once those
+// that one peer, or the process, has no room for.
 type peerListener struct {
 	net.Listener
 	refused func(net.Addr)
 
-	mu   sync.Mutex
-	open map[netip.Prefix]int
+	mu     sync.Mutex
+	freed  sync.Cond
+	open   map[netip.Prefix]int
+	total  int
+	closed bool
+}
+
+func newPeerListener(inner net.Listener, refused func(net.Addr)) *peerListener {
+	l := &peerListener{Listener: inner, refused: refused, open: map[netip.Prefix]int{}}
+	l.freed.L = &l.mu
+	return l
 }
 
 func (l *peerListener) Accept() (net.Conn, error) {
 	for {
+		l.awaitRoom()
 		conn, err := l.Listener.Accept()
 		tcp, ok := conn.(*net.TCPConn)
 		if !ok {
@@ -37,6 +55,22 @@ func (l *peerListener) Accept() (net.Conn, error) {
 	}
 }
 
+func (l *peerListener) awaitRoom() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.total >= maxConns && !l.closed {
+		l.freed.Wait()
+	}
+}
+
+func (l *peerListener) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closed = true
+	l.freed.Signal()
+	return l.Listener.Close()
+}
+
 // count changes a peer's connections, unless that would take it over the cap.
 func (l *peerListener) count(peer netip.Prefix, change int) bool {
 	l.mu.Lock()
@@ -49,6 +83,8 @@ func (l *peerListener) count(peer netip.Prefix, change int) bool {
 	default:
 		l.open[peer] = n
 	}
+	l.total += change
+	l.freed.Signal()
 	return true
 }
 
@@ -60,4 +96,32 @@ type peerConn struct {
 func (c *peerConn) Close() error {
 	defer c.release()
 	return c.TCPConn.Close()
+}
+
+// peerConnOf returns nil for a connection that is not TCP.
+func peerConnOf(conn net.Conn) *peerConn {
+	if secured, ok := conn.(*tls.Conn); ok {
+		conn = secured.NetConn()
+	}
+	counted, _ := conn.(*peerConn)
+	return counted
+}
+
+// releaseHijacked stops counting the link of an agent, of which many may come from one address.
+func releaseHijacked(conn net.Conn, state http.ConnState) {
+	if counted := peerConnOf(conn); counted != nil && state == http.StateHijacked {
+		counted.release()
+	}
+}
+
+type connKey struct{}
+
+func withConn(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, connKey{}, peerConnOf(conn))
+}
+
+// MayLinger reports whether the process can spare a request's descriptor for good.
+func MayLinger(r *http.Request) bool {
+	conn, _ := r.Context().Value(connKey{}).(*peerConn)
+	return conn == nil || held.Descriptors(conn.TCPConn) == held.Plenty
 }

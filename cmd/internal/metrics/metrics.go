@@ -1,5 +1,5 @@
 // Package metrics counts what a daemon does, and serves /metrics and /healthz.
-// No label takes its value from a client.
+// No label takes its value from an anonymous client.
 package metrics
 
 import (
@@ -105,12 +105,14 @@ func (r *Registry) DroppedLogLines(count func() uint64) {
 
 // flag adds a gauge that is 1 or 0.
 func (r *Registry) flag(name, help string, isSet func() bool) {
-	r.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 {
-		if isSet() {
-			return 1
-		}
-		return 0
-	})
+	r.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return bit(isSet()) })
+}
+
+func bit(set bool) float64 {
+	if set {
+		return 1
+	}
+	return 0
 }
 
 // Handler serves /metrics and /healthz, which fails while the daemon drains or

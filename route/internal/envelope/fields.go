@@ -91,7 +91,7 @@ var Fields = []Field{
 	{Name: "tcp.tls.client.fingerprint", get: certified(fingerprint)},
 
 	{Name: "forward.phase", Values: []string{"open", "tick", "close"}},
-	{Name: "forward.bytes_in"}, {Name: "forward.bytes_out"},
+	{Name: "forward.bytes_in"}, {Name: "forward.bytes_out"}, {Name: "forward.to"}, {Name: "forward.via"},
 	{Name: "forward.reason", Values: []string{"eof", "unreachable", "idle", "denied", "shutdown", "reset"}},
 	{Name: "forward.res.to", Verdict: true, Open: true},
 	{Name: "forward.res.via", Verdict: true},
@@ -101,6 +101,7 @@ var Fields = []Field{
 	{Name: "ahp.token"}, {Name: "ahp.host"}, {Name: "ahp.port"},
 	{Name: "ahp.res.allow", Verdict: true},
 	{Name: "ahp.res.to", Verdict: true},
+	{Name: "ahp.res.via", Verdict: true},
 
 	{Name: "echo.bytes"},
 	{Name: "echo.reason", Values: []string{"limit", "eof", "idle", "error"}},

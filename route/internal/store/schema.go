@@ -132,6 +132,10 @@ CREATE TABLE usage_writers (
 
 ALTER TABLE tenants ADD COLUMN conn_rate DOUBLE PRECISION NOT NULL DEFAULT 0;
 
+ALTER TABLE tokens ADD COLUMN label TEXT NOT NULL DEFAULT '';
+ALTER TABLE tokens ADD COLUMN expose TEXT NOT NULL DEFAULT '';
+ALTER TABLE tokens ADD COLUMN expires BIGINT NOT NULL DEFAULT 0;
+
 -- What has been deleted, for as long as history remembers the revision.
 CREATE TABLE removals (
 	revision BIGINT NOT NULL,

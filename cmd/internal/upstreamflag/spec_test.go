@@ -1,4 +1,4 @@
-package upstream
+package upstreamflag
 
 import (
 	"reflect"

@@ -49,3 +49,24 @@ func TestMessagesCrossAFleet(t *testing.T) {
 	sender.expectClose()
 	near.expectClose()
 }
+
+func TestAnAgentKeepsALinkToEachNode(t *testing.T) {
+	f := newFleet(t)
+	f.write("operator.token", strings.Repeat("operator", 4))
+	var nodes []*process
+	for range 2 {
+		node := f.join("--tcp-listen-addrs", "127.0.0.1:0;self-signed;handler=forward", "--admin-addr", "127.0.0.1:0", "--admin-token-file", "operator.token")
+		node.awaitReady()
+		node.run("hostnames", "add", "*.dev.localhost")
+		nodes = append(nodes, node)
+	}
+	agent := nodes[0].expose(nodes[0].token("default"), f.greeter("hello"), "--hostname", "a.dev.localhost", "--target", "http://"+nodes[1].addrs["admin"])
+	agent.stdout.await("connected to")
+	for _, node := range nodes {
+		node.visit("a.dev.localhost").expect("hello")
+	}
+	nodes[0].stop(sigterm)
+	nodes[1].visit("a.dev.localhost").expect("hello")
+	nodes[1].run("tenant", "token", "default", "--revoke")
+	agent.expectDismissal("revoked")
+}

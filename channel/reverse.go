@@ -1,0 +1,161 @@
+package channel
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/channel/internal/transport"
+)
+
+// A host that cannot be reached may open the WebSocket itself, with Host.Offer, to an HTTP
+// server that calls AcceptHost. From then on the messages are the usual ones.
+
+// OfferOptions say where a Host offers itself.
+type OfferOptions struct {
+	// URL is ws:// or wss://. The environment's proxies apply as in ClientOptions.
+	URL *url.URL
+	// Token is sent as a bearer, beside Header.
+	Token  string
+	Header http.Header
+	// TLS may be nil, to trust the system's roots.
+	TLS *tls.Config
+	// OnAccepted, if not nil, is given the header of the server's answer.
+	OnAccepted func(http.Header)
+	// OnDial, if not nil, is told of each channel's destination, and why it was not reached.
+	OnDial func(address string, err error)
+}
+
+// RefusedError is an HTTP answer in place of the upgrade.
+type RefusedError struct {
+	Status int
+	Header http.Header
+}
+
+func (e *RefusedError) Error() string {
+	return fmt.Sprintf("HTTP %d: %s", e.Status, http.StatusText(e.Status))
+}
+
+// ErrDismissed reports that the server has called RemoteHost.Dismiss. Its reason follows.
+var ErrDismissed = errors.New("the server ended the link")
+
+// ErrNoTLS reports a wss:// URL whose port answers without TLS.
+var ErrNoTLS = transport.ErrNoTLS
+
+// Offer connects to a server, and serves it until it leaves or ctx ends. The error is nil for
+// an orderly end.
+func (h *Host) Offer(ctx context.Context, options OfferOptions) error {
+	limits := h.options.Limits
+	opening, cancel := context.WithTimeout(ctx, limits.ConnectTimeout)
+	defer cancel()
+	t, answer, err := transport.Dial(opening, *options.URL, transport.DialOptions{
+		Token: options.Token, Header: options.Header, TLS: options.TLS, Keepalive: limits.Keepalive,
+	})
+	if refusal, ok := errors.AsType[*transport.Refusal](err); ok {
+		return &RefusedError{refusal.Status, refusal.Header}
+	}
+	if err != nil {
+		return err
+	}
+	if options.OnAccepted != nil {
+		options.OnAccepted(answer)
+	}
+	dial := func(ctx context.Context, host string, port uint16) (net.Conn, error) {
+		conn, err := h.options.Gate.Dial(ctx, host, port)
+		if options.OnDial != nil {
+			options.OnDial(net.JoinHostPort(host, strconv.Itoa(int(port))), err)
+		}
+		return conn, err
+	}
+	err = h.serve(ctx, t, ConnOptions{Dial: dial, Logger: h.options.Logger.With(zap.String("client", options.URL.Host))})
+	if dismissal, ok := errors.AsType[*transport.Dismissal](err); ok {
+		return fmt.Errorf("%w: %s", ErrDismissed, dismissal.Reason)
+	}
+	return err
+}
+
+// AcceptOptions configures AcceptHost.
+type AcceptOptions struct {
+	Limits Limits
+	// Memory, if not nil, bounds what the host's channels hold together with others.
+	Memory Memory
+	// Version is told to the host.
+	Version string
+	// OnEnd, if not nil, is called once the link is over, with why. It is not called if AcceptHost fails.
+	OnEnd func(error)
+}
+
+// RemoteHost is a host that has offered itself. It is safe for concurrent use.
+type RemoteHost struct {
+	link   *clientLink
+	socket *transport.WebSocket
+	ended  chan struct{}
+}
+
+// AcceptHost upgrades a request from Host.Offer, which the caller has admitted, and takes its
+// connection from the HTTP server. It has answered the request even if it fails. The link lasts
+// until the host leaves, or Dismiss: ctx covers only the handshake.
+func AcceptHost(ctx context.Context, w http.ResponseWriter, r *http.Request, options AcceptOptions) (*RemoteHost, error) {
+	limits, err := options.Limits.complete()
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return nil, err
+	}
+	socket, err := transport.Upgrade(w, r, limits.Keepalive, options.Memory)
+	if err != nil {
+		return nil, err
+	}
+	h := &RemoteHost{link: newClientLink(socket, limits, options.Memory), socket: socket, ended: make(chan struct{})}
+	accepted := make(chan bool, 1)
+	go h.run(accepted, options.OnEnd)
+
+	ctx, cancel := context.WithTimeout(ctx, limits.ConnectTimeout)
+	defer cancel()
+	err = h.link.initialize(ctx, options.Version)
+	accepted <- err == nil
+	if err != nil {
+		h.link.Close(err)
+		<-h.ended
+		return nil, err
+	}
+	return h, nil
+}
+
+func (h *RemoteHost) run(accepted <-chan bool, onEnd func(error)) {
+	defer close(h.ended)
+	err := h.link.Run()
+	if errors.Is(err, io.EOF) {
+		err = errHostLeft
+	}
+	if <-accepted && onEnd != nil {
+		onEnd(err)
+	}
+}
+
+// Dial has the host connect to address.
+func (h *RemoteHost) Dial(ctx context.Context, address string) (*Conn, error) {
+	host, port, err := splitAddress(address)
+	if err != nil {
+		return nil, err
+	}
+	return h.link.dial(ctx, host, port)
+}
+
+// Conns returns how many channels are open.
+func (h *RemoteHost) Conns() int { return h.link.Live() }
+
+// Dismiss begins to end the link, and returns at once. With a reason, which is a short line of
+// ASCII, the host's Offer fails with ErrDismissed.
+func (h *RemoteHost) Dismiss(reason string) {
+	h.socket.Dismiss(reason)
+	h.link.Close(errors.New(cmp.Or(reason, "this end closed the link")))
+}

@@ -1,0 +1,184 @@
+// Package agent is txco expose: an AHP host that listens on nothing, and keeps a link to each
+// node that it is to be reached through.
+package agent
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	mathrand "math/rand/v2"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/txco/txco/channel"
+	"github.com/txco/txco/cmd/internal/admin"
+)
+
+const (
+	minBackoff = 100 * time.Millisecond
+	maxBackoff = 5 * time.Second
+)
+
+// Options describe an agent.
+type Options struct {
+	Targets []*url.URL
+	// Credentials is asked before each attempt, so that their files can be replaced.
+	Credentials func() (token string, roots *x509.CertPool, err error)
+	Tenant      string // "" is the token's
+
+	Name, Hostname string
+	// To is the one destination, or else Allow lists them.
+	To    string
+	Allow []string
+
+	Limits  channel.Limits
+	Version string
+	Logger  *zap.Logger
+	// Say prints a line for the user.
+	Say func(line string)
+}
+
+// Agent is one process's links.
+type Agent struct {
+	Options
+	host    *channel.Host
+	process string
+	started time.Time
+	sayMu   sync.Mutex
+}
+
+// New checks the options.
+func New(o Options) (*Agent, error) {
+	allow := o.Allow
+	if host, port, _ := net.SplitHostPort(o.To); strings.EqualFold(host, "localhost") {
+		allow = []string{"127.0.0.1:" + port, "[::1]:" + port} // as an entry, the name is all of loopback
+	} else if o.To != "" {
+		allow = []string{o.To}
+	}
+	host, err := channel.NewHost(channel.HostOptions{Allow: allow, Limits: o.Limits, Version: o.Version, Logger: o.Logger})
+	return &Agent{Options: o, host: host, process: rand.Text(), started: time.Now()}, err
+}
+
+// Run keeps the links until ctx ends, or until one of them cannot be made again.
+func (a *Agent) Run(ctx context.Context) error {
+	links, ctx := errgroup.WithContext(ctx)
+	for i, target := range a.Targets {
+		l := &link{Agent: a, number: i, target: target}
+		links.Go(func() error { return l.keep(ctx) })
+	}
+	return links.Wait()
+}
+
+func (a *Agent) say(format string, args ...any) {
+	a.sayMu.Lock()
+	defer a.sayMu.Unlock()
+	a.Say(time.Now().Format(time.TimeOnly) + " " + fmt.Sprintf(format, args...))
+}
+
+// link is the agent's tie to one node.
+type link struct {
+	*Agent
+	number   int
+	target   *url.URL
+	accepted time.Time // the latest time that it was; zero for never
+}
+
+func (l *link) keep(ctx context.Context) error {
+	var told string
+	for backoff := minBackoff; ; backoff = min(2*backoff, maxBackoff) {
+		start := time.Now()
+		err := l.offer(ctx)
+		if ctx.Err() != nil {
+			return nil
+		}
+		final, err := l.judge(err)
+		if final {
+			return fmt.Errorf("%s: %w", l.target.Host, err)
+		}
+		wasUp := l.accepted.After(start)
+		if wasUp && time.Since(l.accepted) > maxBackoff {
+			backoff = minBackoff
+		}
+		if wasUp || err.Error() != told {
+			told = err.Error()
+			l.say("no link to %s, and trying again: %v", l.target.Host, err)
+		}
+		select {
+		case <-time.After(backoff/2 + mathrand.N(backoff/2)):
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// offer makes one connection, and holds it until it ends.
+func (l *link) offer(ctx context.Context) error {
+	token, roots, err := l.Credentials()
+	if err != nil {
+		return err
+	}
+	self := admin.Agent{Name: l.Name, Hostname: l.Hostname, To: l.To, Process: l.process, Link: l.number, AgeMS: time.Since(l.started).Milliseconds()}
+	address, header := self.Request(l.target, l.Tenant)
+	err = l.host.Offer(ctx, channel.OfferOptions{
+		URL: address, Header: header, Token: token, TLS: &tls.Config{RootCAs: roots},
+		OnAccepted: l.announce, OnDial: l.noteDial,
+	})
+	return cmp.Or(err, errors.New("the node closed the link"))
+}
+
+// announce says where the agent can be reached.
+func (l *link) announce(answer http.Header) {
+	l.accepted = time.Now()
+	to := cmp.Or(l.To, strings.Join(l.Allow, ", "))
+	l.say("connected to %s: rules reach %s with via = %q", l.target.Host, to, strings.ToLower(cmp.Or(l.Name, l.Hostname)))
+	if l.Hostname == "" {
+		return
+	}
+	ports := admin.AgentPorts(answer)
+	for _, port := range ports {
+		l.say("%s leads to %s", net.JoinHostPort(l.Hostname, port), to)
+	}
+	if len(ports) == 0 {
+		l.say("%s leads nowhere yet: the node needs a listener with ;handler=forward and ;tls, ;passthrough or ;proxy=", l.Hostname)
+	}
+}
+
+func (l *link) noteDial(address string, err error) {
+	if err != nil {
+		l.say("connection from %s to %s failed: %v", l.target.Host, address, err)
+		return
+	}
+	l.say("connection from %s to %s", l.target.Host, address)
+}
+
+// judge words a failure, and reports whether trying again cannot help. Once a link has worked,
+// only the node itself can end it for good: a proxy may say anything during a restart.
+func (l *link) judge(err error) (final bool, _ error) {
+	fresh := l.accepted.IsZero()
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	refusal, refused := errors.AsType[*channel.RefusedError](err)
+	switch {
+	case untrusted:
+		return fresh, fmt.Errorf("%w; put a name that the certificate covers in --target, and name it or its CA with --ca-file", err)
+	case errors.Is(err, channel.ErrNoTLS):
+		return fresh, errors.New("the target does not speak TLS; add ;tls or ;self-signed to the daemon's --admin-addr")
+	case !refused:
+		return errors.Is(err, channel.ErrDismissed), err
+	}
+	lasting := refusal.Status < http.StatusInternalServerError && refusal.Status != http.StatusTooManyRequests
+	if reason := admin.AgentRefusal(refusal.Header); reason != "" {
+		return lasting, errors.New(reason)
+	}
+	return lasting && fresh, fmt.Errorf("%w, and not from a txco that takes agents; check that --target is the daemon's --admin-addr, with https:// if that has TLS", err)
+}

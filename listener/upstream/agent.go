@@ -1,0 +1,272 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/channel"
+	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/held"
+)
+
+// agentBytes is what an idle agent counts against its tenant's memory.
+const agentBytes = 32 << 10
+
+// agentLimits are below a client's own, since a node has many agents.
+var agentLimits = channel.Limits{MaxBufferBytes: 256 << 20}
+
+// Why an agent is turned away, for errors.Is.
+var (
+	// ErrBarred will not pass by itself.
+	ErrBarred = errors.New("barred")
+	// ErrBusy may.
+	ErrBusy = errors.New("busy")
+)
+
+type refusal struct {
+	kind error
+	error
+}
+
+func (r refusal) Is(target error) bool { return target == r.kind }
+
+func barred(format string, args ...any) error { return refusal{ErrBarred, fmt.Errorf(format, args...)} }
+
+const replacedReason = "a newer agent has taken its name"
+
+// Agent is one that asks to be connected.
+type Agent struct {
+	Tenant string
+	// Name is the Hostname if it is empty. Hostname and To, its one destination, may be empty.
+	Name, Hostname, To string
+	// Started decides which of two agents is the newer. Process tells them apart, and Link
+	// tells apart the links of one.
+	Started time.Time
+	Process string
+	Link    int
+
+	// Token is what it showed, if that was a tenant's.
+	Token route.Token
+	// StillAdmitted, if not nil, is asked twice a second.
+	StillAdmitted func() bool
+}
+
+type agentKey struct{ tenant, name string }
+
+// agent is one that is connected.
+type agent struct {
+	Agent
+	client string
+	since  time.Time
+	hold   *held.Hold
+	ready  chan struct{}       // closed when its handshake is over
+	link   *channel.RemoteHost // nil until then, and if that failed
+
+	dismissed context.Context
+	cancel    context.CancelCauseFunc
+}
+
+// dismiss ends the link. With a reason, the agent is told that and does not come back.
+func (a *agent) dismiss(reason string) { a.cancel(errors.New(reason)) }
+
+func (a *agent) dial(ctx context.Context, address string) (*channel.Conn, error) {
+	select {
+	case <-a.ready:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if a.link == nil {
+		return nil, errors.New("the agent failed its handshake")
+	}
+	return a.link.Dial(ctx, address)
+}
+
+func (a *agent) conns() int {
+	select {
+	case <-a.ready:
+		if a.link != nil {
+			return a.link.Conns()
+		}
+	default:
+	}
+	return 0
+}
+
+func (a *Agent) keys() []agentKey {
+	if a.Hostname == "" || a.Hostname == a.Name {
+		return []agentKey{{a.Tenant, a.Name}}
+	}
+	return []agentKey{{a.Tenant, a.Name}, {a.Tenant, a.Hostname}}
+}
+
+// Accept takes an agent's request from its HTTP server. The agent has its names before it is
+// answered, so it can be reached as soon as it says so. If Accept returns an error, it has not answered.
+func (s *Set) Accept(w http.ResponseWriter, r *http.Request, asking Agent) error {
+	if err := s.admit(&asking); err != nil {
+		return err
+	}
+	a := &agent{Agent: asking, client: r.RemoteAddr, since: time.Now().UTC(), hold: s.options.Router.Hold(asking.Tenant), ready: make(chan struct{})}
+	a.dismissed, a.cancel = context.WithCancelCause(context.Background())
+	if !a.hold.TryGrow(agentBytes) {
+		return held.ErrNoRoom
+	}
+	if err := s.join(a); err != nil {
+		a.hold.Close()
+		return err
+	}
+	defer close(a.ready)
+	link, err := channel.AcceptHost(a.dismissed, w, r, channel.AcceptOptions{
+		Limits: agentLimits, Memory: a.hold, Version: s.options.Version, OnEnd: func(cause error) { s.leave(a, cause) },
+	})
+	if err != nil {
+		s.leave(a, err)
+		return nil
+	}
+	a.link = link
+	context.AfterFunc(a.dismissed, func() { link.Dismiss(context.Cause(a.dismissed).Error()) })
+	return nil
+}
+
+// admit puts an agent's names in their usual form, and returns why it may not connect, or nil.
+func (s *Set) admit(a *Agent) (err error) {
+	if a.Hostname != "" {
+		a.Hostname, err = s.exposures.Check(a.Tenant, a.Hostname)
+		if err != nil {
+			return err
+		}
+	}
+	a.Name, err = route.ParseAgentName(cmp.Or(a.Name, a.Hostname))
+	if err != nil {
+		return err
+	}
+	if only := a.Token.Expose; only != "" && (a.Name != only || cmp.Or(a.Hostname, only) != only) {
+		return barred("the token is only for the agent %s; it may give that as --name or as --hostname, and no other", only)
+	}
+	if reason := s.objection(a); reason != "" {
+		return barred("%s", reason)
+	}
+	return nil
+}
+
+// conflictLocked returns why a cannot have its names, or nil.
+func (s *Set) conflictLocked(a *Agent) error {
+	if s.closed {
+		return refusal{ErrBusy, errors.New("the node is shutting down")}
+	}
+	for _, key := range a.keys() {
+		switch holder := s.agents[key]; {
+		case slices.Contains(s.hosts[key.name].tenants, a.Tenant):
+			return barred("%s is the name of an upstream of the operator's; choose another", key.name)
+		case holder == nil:
+		case holder.Process == a.Process && holder.Link != a.Link:
+			return refusal{ErrBusy, errors.New("another --target of this agent leads to the same node")}
+		case holder.Process != a.Process && holder.Started.After(a.Started):
+			return barred(replacedReason)
+		}
+	}
+	return nil
+}
+
+// join gives a its names, and ends the links that had them.
+func (s *Set) join(a *agent) error {
+	s.joinMu.Lock()
+	defer s.joinMu.Unlock()
+	replaced, err := s.take(a)
+	if err != nil {
+		return err
+	}
+	for _, old := range replaced {
+		if old.Process == a.Process { // which has given that link up
+			old.dismiss("")
+		} else {
+			old.dismiss(replacedReason)
+		}
+		if old.Hostname != a.Hostname {
+			s.withdraw(old)
+		}
+	}
+	if a.Hostname != "" {
+		s.exposures.Set(a.Hostname, a.Tenant)
+	}
+	s.log(a, "agent connected", nil)
+	return nil
+}
+
+func (s *Set) take(a *agent) (replaced []*agent, _ error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.conflictLocked(&a.Agent); err != nil {
+		return nil, err
+	}
+	for _, key := range a.keys() {
+		if old := s.agents[key]; old != nil {
+			s.dropLocked(old)
+			replaced = append(replaced, old)
+		}
+		s.agents[key] = a
+		delete(s.gone, key)
+	}
+	s.unsure = true
+	s.linked.Add(1)
+	return replaced, nil
+}
+
+// dropLocked takes a's names from it, and reports whether it had them.
+func (s *Set) dropLocked(a *agent) bool {
+	if s.agents[agentKey{a.Tenant, a.Name}] != a {
+		return false
+	}
+	for _, key := range a.keys() {
+		delete(s.agents, key)
+	}
+	return true
+}
+
+func (s *Set) withdraw(a *agent) {
+	if a.Hostname != "" {
+		s.exposures.Clear(a.Hostname, a.Tenant)
+	}
+}
+
+// leave follows the end of a link.
+func (s *Set) leave(a *agent, cause error) {
+	defer s.linked.Done()
+	defer a.dismiss("")
+	s.joinMu.Lock()
+	defer s.joinMu.Unlock()
+	s.mu.Lock()
+	named := s.dropLocked(a)
+	if named {
+		s.rememberLocked(a)
+	}
+	s.mu.Unlock()
+
+	a.hold.Close()
+	s.log(a, "agent disconnected", cause)
+	if named {
+		s.withdraw(a)
+		s.options.Errors.Add(errlog.Report{Tenant: a.Tenant, Kind: errlog.Unreachable, Cause: "an agent's link ended, and its relays with it", Detail: a.Name + ": " + cause.Error()})
+	}
+}
+
+func (s *Set) log(a *agent, msg string, err error) {
+	s.options.Logger.Info(msg, zap.String("tenant", a.Tenant), zap.String("agent", a.Name), zap.String("host", a.Hostname), zap.String("client", a.client), zap.Error(err))
+}
+
+// connectedLocked returns each agent once.
+func (s *Set) connectedLocked() (agents []*agent) {
+	for key, a := range s.agents {
+		if key.name == a.Name {
+			agents = append(agents, a)
+		}
+	}
+	return agents
+}

@@ -1,0 +1,141 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/txco/txco/route"
+)
+
+const (
+	reviewEvery = 500 * time.Millisecond
+
+	// An agent that has gone is listed for goneFor, if there are under maxGone of those.
+	goneFor = 24 * time.Hour
+	maxGone = 10000
+)
+
+// reviewLoop ends the agents that would no longer be admitted.
+func (s *Set) reviewLoop(ctx context.Context) {
+	tick := time.NewTicker(reviewEvery)
+	defer tick.Stop()
+	for {
+		select {
+		case <-tick.C:
+			s.review(ctx)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *Set) review(ctx context.Context) {
+	revision := route.NewCredentials(s.options.Router).Revision()
+	s.mu.Lock()
+	agents, unsure := s.connectedLocked(), s.unsure || revision != s.revision
+	s.unsure, s.revision = false, revision
+	s.mu.Unlock()
+
+	for _, a := range agents {
+		if reason := s.objection(&a.Agent); reason != "" {
+			a.dismiss(reason)
+		}
+	}
+	if unsure && len(agents) > 0 && s.reviewStored(ctx, agents) != nil {
+		s.mu.Lock()
+		s.unsure = true
+		s.mu.Unlock()
+	}
+}
+
+// objection returns why an agent may not be connected, as far as that takes no store, or "".
+func (s *Set) objection(a *Agent) string {
+	switch terms := s.options.Router.Terms(a.Tenant); {
+	case terms.Slug == "":
+		return "there is no tenant " + a.Tenant
+	case terms.Suspended:
+		return "its tenant is suspended"
+	case a.Token.Expired():
+		return "its token has expired"
+	case a.StillAdmitted != nil && !a.StillAdmitted():
+		return "its token is no longer accepted"
+	}
+	return ""
+}
+
+// reviewStored checks what only a change to the store can take away.
+func (s *Set) reviewStored(ctx context.Context, agents []*agent) error {
+	for _, a := range agents {
+		if a.Hostname == "" {
+			continue
+		}
+		if _, err := s.exposures.Check(a.Tenant, a.Hostname); err != nil {
+			a.dismiss("its hostname is no longer verified for its tenant")
+		}
+	}
+	tokens, err := s.options.Router.Tokens(ctx, "")
+	if err != nil {
+		return err
+	}
+	valid := map[string]bool{"": true} // the operator's has no id
+	for _, token := range tokens {
+		valid[token.ID] = true
+	}
+	for _, a := range agents {
+		if !valid[a.Token.ID] {
+			a.dismiss("its token has been revoked")
+		}
+	}
+	return nil
+}
+
+// AgentInfo describes an agent that is connected, or lately was.
+type AgentInfo struct {
+	Tenant   string `json:"tenant"`
+	Name     string `json:"name"`
+	Hostname string `json:"hostname,omitempty"`
+	To       string `json:"to,omitempty"` // its one destination
+	Client   string `json:"client"`
+	Up       bool   `json:"up"`
+	// Since is when it came or went.
+	Since time.Time `json:"since"`
+	Conns int       `json:"conns"`
+}
+
+func (a *agent) info() AgentInfo {
+	return AgentInfo{Tenant: a.Tenant, Name: a.Name, Hostname: a.Hostname, To: a.To, Client: a.client, Since: a.since}
+}
+
+func (s *Set) rememberLocked(a *agent) {
+	if len(s.gone) >= maxGone {
+		s.forgetLocked()
+	}
+	if len(s.gone) < maxGone {
+		info := a.info()
+		info.Since = time.Now().UTC()
+		s.gone[agentKey{a.Tenant, a.Name}] = info
+	}
+}
+
+func (s *Set) forgetLocked() {
+	maps.DeleteFunc(s.gone, func(_ agentKey, info AgentInfo) bool { return time.Since(info.Since) > goneFor })
+}
+
+// Agents describes a tenant's agents, or with no tenant all, by tenant and name.
+func (s *Set) Agents(tenant string) []AgentInfo {
+	s.mu.Lock()
+	s.forgetLocked()
+	infos := slices.Collect(maps.Values(s.gone))
+	for _, a := range s.connectedLocked() {
+		info := a.info()
+		info.Up, info.Conns = true, a.conns()
+		infos = append(infos, info)
+	}
+	s.mu.Unlock()
+	infos = slices.DeleteFunc(infos, func(info AgentInfo) bool { return tenant != "" && info.Tenant != tenant })
+	slices.SortFunc(infos, func(a, b AgentInfo) int { return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.Name, b.Name)) })
+	return infos
+}

@@ -1,0 +1,155 @@
+// Package upstream holds the AHP hosts that a node's relays can go through: those that the
+// operator has named, to which the node connects, and tenants' agents, which connect to it.
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/channel"
+	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/processor"
+)
+
+// partingTime is how long Close waits for hosts to take the last data.
+const partingTime = 2 * time.Second
+
+// Options configure a Set.
+type Options struct {
+	Router *route.Router
+	Logger *zap.Logger
+	// Errors, if not nil, is told of agents that are lost.
+	Errors *errlog.Log
+	// Version is told to agents.
+	Version string
+}
+
+// Set is a node's upstreams and agents. It is safe for concurrent use.
+type Set struct {
+	options   Options
+	exposures *route.Exposures
+	stop      context.CancelFunc
+	reviewer  sync.WaitGroup
+	linked    sync.WaitGroup // counts the agents from join to leave
+
+	joinMu sync.Mutex // held while an agent comes or goes, so that the Router hears of those in order
+
+	mu       sync.Mutex
+	hosts    map[string]host
+	agents   map[agentKey]*agent // under each one's name and its hostname
+	gone     map[agentKey]AgentInfo
+	unsure   bool // whether a token may have been revoked since it was checked
+	closed   bool
+	revision int64 // of the tokens, when they were last checked
+}
+
+type host struct {
+	client  *channel.Client
+	tenants []string
+}
+
+// Open returns an empty Set, which the caller must Close.
+func Open(options Options) *Set {
+	s := &Set{
+		options: options, exposures: route.NewExposures(options.Router),
+		hosts: map[string]host{}, agents: map[agentKey]*agent{}, gone: map[agentKey]AgentInfo{},
+	}
+	var ctx context.Context
+	ctx, s.stop = context.WithCancel(context.Background())
+	s.reviewer.Go(func() { s.reviewLoop(ctx) })
+	return s
+}
+
+// AddHost lets tenants dial through a client, which the Set then owns.
+func (s *Set) AddHost(name string, tenants []string, client *channel.Client) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hosts[name] = host{client, tenants}
+}
+
+// Dial connects through to.Via. A tenant cannot tell what is closed to it from what does not exist.
+func (s *Set) Dial(ctx context.Context, to processor.Destination) (net.Conn, error) {
+	s.mu.Lock()
+	h, a := s.hosts[to.Via], s.agents[agentKey{to.Tenant, strings.ToLower(to.Via)}]
+	s.mu.Unlock()
+
+	var dial func(context.Context, string) (*channel.Conn, error)
+	address := to.Address
+	switch {
+	case slices.Contains(h.tenants, to.Tenant):
+		dial = h.client.Dial
+	case a != nil:
+		dial, address = a.dial, cmp.Or(address, a.To)
+	default:
+		return nil, fmt.Errorf("no agent of that name is connected, and --ahp-upstreams has no upstream %.64q for this tenant", to.Via)
+	}
+	address = cmp.Or(address, to.Asked)
+	if address == "" {
+		return nil, fmt.Errorf("%.64q has no one port, so the rule must set @forward.res.to", to.Via)
+	}
+	conn, err := dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	return conn, nil
+}
+
+// HostInfo describes an upstream of the operator's.
+type HostInfo struct {
+	Name string `json:"name"`
+	Up   bool   `json:"up"`
+}
+
+// Hosts describes the upstreams that a tenant may use, or with no tenant all, by name.
+func (s *Set) Hosts(tenant string) (infos []HostInfo) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(s.hosts)) {
+		if h := s.hosts[name]; tenant == "" || slices.Contains(h.tenants, tenant) {
+			infos = append(infos, HostInfo{name, h.client.Connected()})
+		}
+	}
+	return infos
+}
+
+// Close leaves every host and ends every agent's link. A host that does not answer must not
+// hold up the node's exit, so its client is left to run out its linger time.
+func (s *Set) Close() {
+	s.stop()
+	s.reviewer.Wait()
+	s.mu.Lock()
+	s.closed = true
+	hosts, agents := maps.Clone(s.hosts), s.connectedLocked()
+	s.mu.Unlock()
+
+	late, closed := time.After(partingTime), make(chan struct{}, len(hosts))
+	for name, h := range hosts {
+		go func() {
+			if err := h.client.Close(); err != nil {
+				s.options.Logger.Warn("left the host with data undelivered", zap.String("upstream", name), zap.Error(err))
+			}
+			closed <- struct{}{}
+		}()
+	}
+	for _, a := range agents {
+		a.dismiss("")
+	}
+	s.linked.Wait()
+	for range hosts {
+		select {
+		case <-closed:
+		case <-late:
+			return
+		}
+	}
+}
