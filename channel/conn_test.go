@@ -14,9 +14,9 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/net/nettest"
+	"github.com/txco/txco/channel/ending"
 
-	"github.com/txco/txco/channel/internal/mux"
+	"golang.org/x/net/nettest"
 )
 
 func TestNetConn(t *testing.T) {
@@ -130,10 +130,10 @@ func TestResetIsNeverEOF(t *testing.T) {
 	t.Parallel()
 	client := tunnel(t, Limits{})
 	near, far := forwarded(t, client)
-	mux.Abort(far)
+	ending.Abort(far)
 	wantReset(t, near)
 	near, far = forwarded(t, client)
-	mux.Abort(near)
+	ending.Abort(near)
 	wantReset(t, far)
 }
 

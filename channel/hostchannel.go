@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"net"
-	"net/netip"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/txco/txco/channel/hostname"
 
 	"go.uber.org/zap"
 
@@ -42,22 +42,13 @@ type hostChannel struct {
 
 const maxHostBytes = 254
 
-var namePattern = regexp.MustCompile(`^[\pL\pM\pN_.-]+$`)
-
-func isHost(host string) bool {
-	if addr, err := netip.ParseAddr(host); err == nil {
-		return addr.Zone() == "" || namePattern.MatchString(addr.Zone()) // netip takes any bytes for a zone
-	}
-	return namePattern.MatchString(host)
-}
-
 func parseCreate(m *wire.Message) (*hostChannel, *wire.Error) {
 	host := m.Params.Get("host").Text()
 	port, whole := m.Params.Get("port").Int()
 	switch {
 	case !isTCP(m.Channel) || len(m.Channel) > maxURIBytes:
 		return nil, wire.Errorf(wire.InvalidParams, "channel must be an %s URI of %d bytes at most", wire.TCPScheme, maxURIBytes)
-	case len(host) > maxHostBytes || !isHost(host):
+	case len(host) > maxHostBytes || !hostname.Valid(host):
 		return nil, wire.Errorf(wire.InvalidParams, "host must be a DNS name or an IP address, with no scheme, port or brackets")
 	case !whole || port < 1 || port > 65535:
 		return nil, wire.Errorf(wire.InvalidParams, "port must be a whole number from 1 to 65535")

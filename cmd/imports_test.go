@@ -14,12 +14,12 @@ const module = "github.com/txco/txco"
 // slash allows what is below too.
 var mayImport = map[string][]string{
 	"":        {"cmd"},
-	"cmd":     {"channel", "listener/", "route/", "tlsmgr"},
+	"cmd":     {"channel/", "listener/", "route/", "tlsmgr"},
 	"channel": nil,
 	"tlsmgr":  nil,
 	"scripts": {"channel"},
 
-	"listener":          {"route", "route/egress", "route/errlog", "route/held", "route/processor"},
+	"listener":          {"channel/ending", "channel/hostname", "route", "route/egress", "route/errlog", "route/held", "route/processor"},
 	"listener/socket":   nil,
 	"listener/upstream": {"channel", "route", "route/errlog", "route/held", "route/processor"},
 	"listener/tcp":      {"route/errlog", "route/held", "route/processor"},

@@ -9,17 +9,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/txco/txco/cmd/internal/admin"
-	"github.com/txco/txco/cmd/internal/daemon"
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/cmd/internal/workspace"
 	"github.com/txco/txco/route"
 )
 
 func newPush(g *globals) *cobra.Command {
-	return remote(g, &cobra.Command{
-		Use:        "push STACK [DIR]",
-		Short:      "Deploy one stack",
-		SuggestFor: []string{"deploy"},
+	c := &cobra.Command{
+		Use:               "push STACK [DIR]",
+		Short:             "Deploy one stack",
+		SuggestFor:        []string{"deploy"},
+		ValidArgsFunction: completeFromWorkspace,
 		Long: `Deploy the rules in DIR/OPS/STACK and leave the stack active.
 
 They are live, on open connections too, when the command returns. Rules with
@@ -30,14 +30,16 @@ such as shop/_tcp is not part of shop: push it by its own name.`,
 
   # From another workspace, for another tenant
   txco push fleet/_tcp ~/acme --tenant acme`,
-	}, func(c *cobra.Command, client *admin.Client, args []string) error {
+	}
+	asJSON := jsonFlag(c)
+	return remote(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
 		tree, err := workspace.Scan(dirArg(args[1:]))
 		if err != nil {
 			return err
 		}
 		stack := stackArg(args[0])
 		tree.ReportSkipped(c.ErrOrStderr(), stack)
-		if err := deploy(c, client, tree, stack); err != nil {
+		if err := deploy(c, client, tree, *asJSON, stack); err != nil {
 			return err
 		}
 		for _, other := range tree.Stacks() {
@@ -50,72 +52,59 @@ such as shop/_tcp is not part of shop: push it by its own name.`,
 }
 
 func newApply(g *globals) *cobra.Command {
-	return remote(g, &cobra.Command{
+	c := &cobra.Command{
 		Use:   "apply [DIR]",
 		Short: "Deploy every stack in a workspace, all or none",
 		Long: `Deploy every stack in DIR/OPS and leave them active. One error anywhere changes
 nothing. Deployed stacks that the workspace lacks are left as they are.`,
 		Example: `  # Deploy everything in ./OPS
   txco apply`,
-	}, func(c *cobra.Command, client *admin.Client, args []string) error {
+	}
+	asJSON := jsonFlag(c)
+	return remote(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
 		tree, err := workspace.Scan(dirArg(args))
 		if err != nil {
 			return err
 		}
 		tree.ReportSkipped(c.ErrOrStderr(), "")
-		return deploy(c, client, tree, tree.Stacks()...)
+		return deploy(c, client, tree, *asJSON, tree.Stacks()...)
 	})
 }
 
-func deploy(c *cobra.Command, client *admin.Client, tree *workspace.Tree, stacks ...string) error {
+// deployment is what push --json prints, for rules with errors too.
+type deployment struct {
+	Stacks      []route.Pushed      `json:"stacks"`
+	Diagnostics []workspace.Finding `json:"diagnostics"`
+}
+
+func deploy(c *cobra.Command, client *admin.Client, tree *workspace.Tree, asJSON bool, stacks ...string) error {
 	sources, err := tree.Load(stacks...)
 	if err != nil {
 		return err
 	}
 	result, err := client.Push(c.Context(), sources)
-	if refused, ok := errors.AsType[*route.RulesError](err); ok {
-		errs, _ := tree.Report(c.ErrOrStderr(), refused.Diagnostics)
-		return fmt.Errorf("%s in the rules; nothing was deployed", plain.Count(errs, "error"))
+	diagnostics := result.Warnings
+	refused, isRefused := errors.AsType[*route.RulesError](err)
+	if isRefused {
+		diagnostics = refused.Diagnostics
+	} else if err != nil {
+		return err
+	}
+	errs, _ := tree.Report(c.ErrOrStderr(), diagnostics)
+	if isRefused {
+		err = fmt.Errorf("%s in the rules; nothing was deployed", plain.Count(errs, "error"))
+	}
+	if asJSON {
+		return errors.Join(err, printJSON(c, deployment{append([]route.Pushed{}, result.Stacks...), tree.Findings(diagnostics)}))
 	}
 	if err != nil {
 		return err
 	}
-	tree.Report(c.ErrOrStderr(), result.Warnings)
 	sayTerms(c, result.Terms)
 	for _, p := range result.Stacks {
 		say(c, "%s: version %d is active (%s%s)", p.Stack, p.Version, plain.Count(p.Rules, "rule"), choose(p.Changed, "", ", unchanged"))
 	}
 	return nil
-}
-
-func newLint() *cobra.Command {
-	return &cobra.Command{
-		Use:   "lint [DIR]",
-		Short: "Check a workspace's rules, with no daemon",
-		Long: `Check every stack in DIR/OPS as a push would, and print every error and warning.
-Errors exit with 1; warnings alone do not.`,
-		Example: `  # Check ./OPS
-  txco lint`,
-		Args: operands,
-		RunE: func(c *cobra.Command, args []string) error {
-			tree, err := workspace.Scan(dirArg(args))
-			if err != nil {
-				return err
-			}
-			skipped := tree.ReportSkipped(c.ErrOrStderr(), "")
-			sources, err := tree.Load(tree.Stacks()...)
-			if err != nil {
-				return err
-			}
-			var rules int
-			errs, warnings := tree.Report(c.ErrOrStderr(), route.Lint(sources, route.LintOptions{Handlers: daemon.Handlers(), Rules: &rules}))
-			if errs > 0 {
-				return fmt.Errorf("%s in the rules", plain.Count(errs, "error"))
-			}
-			say(c, "ok: %s in %s, %s", plain.Count(rules, "rule"), plain.Count(len(sources), "stack"), plain.Count(skipped+warnings, "warning"))
-			return nil
-		},
-	}
 }
 
 // dirArg returns the optional DIR that leads args.

@@ -4,11 +4,12 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net/netip"
 	"net/url"
 	"os"
 	"strings"
 	"unicode"
+
+	"github.com/txco/txco/channel/hostname"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -61,6 +62,7 @@ func (r *remoteFlags) bind(c *cobra.Command, run remoteRun) *cobra.Command {
 	f.StringVar(&r.target, "target", "", "`URL` of a daemon's --admin-addr (default the daemon on --data-dir)")
 	r.addCredentials(f)
 	c.Args = operands
+	r.completeFromDaemon(c)
 	c.RunE = func(c *cobra.Command, args []string) error {
 		// An unset shell variable must not send a push to another tenant or daemon.
 		for _, name := range []string{"tenant", "target", "token-file", "ca-file"} {
@@ -125,9 +127,7 @@ func parseAdminURL(text string, allowPlain bool) (*url.URL, error) {
 	if u.User != nil || strings.ContainsAny(text, "?#") {
 		return nil, errors.New("the URL may have no user, query or fragment; the token comes from --token-file or " + remoteTokenEnv)
 	}
-	// Not *.localhost, which DNS may send anywhere.
-	addr, _ := netip.ParseAddr(u.Hostname())
-	if loopback := addr.IsLoopback() || strings.EqualFold(u.Hostname(), "localhost"); u.Scheme == "http" && !loopback && !allowPlain {
+	if u.Scheme == "http" && !hostname.IsLoopback(u.Hostname()) && !allowPlain {
 		return nil, fmt.Errorf("http:// would send the token to %s unencrypted; use https://, or give --allow-plain-http", u.Hostname())
 	}
 	return u, nil

@@ -45,7 +45,8 @@ requests, and may also reach loopback. A file for --seed has lines such as:
 
   # With kv and secrets, as a client from elsewhere
   txco run tracker --seed local.seed --facts 'client=203.0.113.9 tls'`,
-		Args: operands,
+		Args:              operands,
+		ValidArgsFunction: completeFromWorkspace,
 	}
 	f, facts := c.Flags(), sandbox.DefaultFacts()
 	f.SortFlags = false

@@ -41,8 +41,9 @@ message on to the others.`,
   txco send --conn 5f0c1e2a9b3d4c01 --hex '7878 0501 0d0a'`,
 	}
 	f := c.Flags()
-	f.StringVar(&s.conn, "conn", "", "send to the connection that has this `ID`, in place of TOPIC")
 	f.StringVar(&s.value, "json", "", "send this JSON `value`, in place of TEXT")
+	prefixTwins(f, "SEND_") // TXCO_JSON is for the commands that print it
+	f.StringVar(&s.conn, "conn", "", "send to the connection that has this `ID`, in place of TOPIC")
 	f.BoolVar(&s.hex, "hex", false, "TEXT is bytes in hex, and gets no newline")
 	return remote(g, c, s.send)
 }

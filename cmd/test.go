@@ -1,8 +1,10 @@
 package cmd
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path"
 	"path/filepath"
 	"slices"
@@ -17,8 +19,8 @@ import (
 
 // testFlags say which transcripts to play, and what to do about a difference.
 type testFlags struct {
-	only          string
-	update, trace bool
+	only                string
+	update, trace, json bool
 }
 
 func newTest() *cobra.Command {
@@ -35,9 +37,11 @@ Lines that set things up:
 
 Lines that act:
   connect [OPTION...]   client=ADDR local=ADDR tls sni=HOST verified alpn=NAME crlf as=NAME
-  use NAME              go back to that connection
+  use NAME              go back to that connection, and expect what it has been sent
   > TEXT                send a line
   >> "BYTES\x00"        send exactly these bytes
+  send TOPIC TEXT       as txco send does; or --json VALUE, or --hex DIGITS
+  wait 30s              move the clock
   eof                   finish sending
 
 Lines that follow an action, and list all that must come of it:
@@ -63,6 +67,7 @@ Lines that follow an action, and list all that must come of it:
 	f.StringVar(&t.only, "only", "", "play only the transcripts whose path holds this `text`")
 	f.BoolVar(&t.update, "update", false, "rewrite the expectations that fail, keeping comments and wildcards")
 	f.BoolVar(&t.trace, "trace", false, "show the runs of each step that fails")
+	f.BoolVar(&t.json, "json", false, "print JSON")
 	n := sandboxFlags(f)
 	c.RunE = func(c *cobra.Command, args []string) error {
 		return n.withRules(c, dirArg(args), func(stacks []string, o sandbox.Options) error {
@@ -89,30 +94,56 @@ func (t testFlags) playAll(c *cobra.Command, dir string, stacks []string, o sand
 	if files = slices.DeleteFunc(files, unwanted); len(files) == 0 {
 		return fmt.Errorf("--only: no transcript's path holds %q; without --only, each path is printed", t.only)
 	}
-	verdicts := map[string]int{}
+	var results []testResult
+	counts := map[string]int{}
 	for _, file := range files {
-		verdict, err := t.play(c, file, stacks, o)
-		if err != nil {
-			say(c, "%v", err)
-		}
-		say(c, "%-7s %s", verdict, file.Path)
-		verdicts[verdict]++
+		result := t.try(c, file, stacks, o)
+		results = append(results, result)
+		counts[result.Result]++
 	}
-	if verdicts[failed] > 0 {
-		return fmt.Errorf("%d of %s failed", verdicts[failed], plain.Count(len(files), "transcript"))
+	if counts[failed] > 0 {
+		err = fmt.Errorf("%d of %s failed", counts[failed], plain.Count(len(files), "transcript"))
 	}
-	say(c, "%s passed%s", plain.Count(verdicts[passed], "transcript"), choose(t.update, fmt.Sprintf(", %d updated", verdicts[updated]), ""))
-	return nil
+	if t.json {
+		return errors.Join(err, printJSON(c, results))
+	}
+	if err == nil {
+		say(c, "%s passed%s", plain.Count(counts[passed], "transcript"), choose(t.update, fmt.Sprintf(", %d updated", counts[updated]), ""))
+	}
+	return err
+}
+
+// testResult is what test --json prints for one transcript.
+type testResult struct {
+	File   string `json:"file"`
+	Stack  string `json:"stack"`
+	Result string `json:"result"`
+	// Report is what would have been printed above the result.
+	Report string `json:"report,omitempty"`
+}
+
+// try plays one transcript, and prints how it went unless that is to be JSON.
+func (t testFlags) try(c *cobra.Command, file txtest.File, stacks []string, o sandbox.Options) testResult {
+	var report strings.Builder
+	verdict, err := t.play(c.Context(), &report, file, stacks, o)
+	if err != nil {
+		fmt.Fprintln(&report, plain.Line(err.Error()))
+	}
+	if !t.json {
+		fmt.Fprint(c.OutOrStdout(), report.String())
+		say(c, "%-7s %s", choose(verdict == failed, "FAIL", verdict), file.Path)
+	}
+	return testResult{file.Path, file.Stack, verdict, report.String()}
 }
 
 // What can become of a transcript.
 const (
 	passed  = "ok"
 	updated = "updated"
-	failed  = "FAIL"
+	failed  = "failed"
 )
 
-func (t testFlags) play(c *cobra.Command, file txtest.File, stacks []string, o sandbox.Options) (verdict string, err error) {
+func (t testFlags) play(ctx context.Context, report io.Writer, file txtest.File, stacks []string, o sandbox.Options) (verdict string, err error) {
 	if o.Stack = file.Stack; o.Stack == "" {
 		return failed, fmt.Errorf("%s is in no stack's folder; move it into that of %s", file.Path, strings.Join(stacks, " or "))
 	}
@@ -120,8 +151,8 @@ func (t testFlags) play(c *cobra.Command, file txtest.File, stacks []string, o s
 	if err != nil {
 		return failed, err
 	}
-	result, err := script.Play(c.Context(), o)
-	result.Report(c.OutOrStdout(), t.trace)
+	result, err := script.Play(ctx, o)
+	result.Report(report, t.trace)
 	switch {
 	case err == nil && result.Passed():
 		return passed, nil

@@ -27,12 +27,28 @@ func versionLine() string {
 	return fmt.Sprintf("txco %s %s %s/%s", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
+// build is what version --json prints.
+type build struct {
+	Version string `json:"version"`
+	Go      string `json:"go"`
+	OS      string `json:"os"`
+	Arch    string `json:"arch"`
+}
+
 func newVersion() *cobra.Command {
-	return &cobra.Command{
+	c := &cobra.Command{
 		Use:     "version",
 		Short:   "Print the version of this binary",
 		Example: "  txco version",
 		Args:    operands,
-		Run:     func(c *cobra.Command, _ []string) { say(c, "%s", versionLine()) },
 	}
+	asJSON := jsonFlag(c)
+	c.RunE = func(c *cobra.Command, _ []string) error {
+		if *asJSON {
+			return printJSON(c, build{version(), runtime.Version(), runtime.GOOS, runtime.GOARCH})
+		}
+		say(c, "%s", versionLine())
+		return nil
+	}
+	return c
 }

@@ -8,8 +8,9 @@ import (
 	"net"
 	"os"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"github.com/txco/txco/channel/ending"
 )
 
 // A relay waits for input with a small buffer. When that fills it moves data in
@@ -20,34 +21,12 @@ const (
 	maxBulkTime    = time.Second
 )
 
-var (
-	errBroken    = errors.New("the relay broke")
-	errPeerReset = errors.New("connection reset by peer")
-)
+var errBroken = errors.New("the relay broke")
 
 // side is one of a relay's two connections.
 type side struct {
 	net.Conn
-	socket *net.TCPConn // under Conn, or nil
-	shut   atomic.Bool  // every write has succeeded, and there will be no more
-}
-
-// resetOnClose sets whether closing the socket resets it, even if it is the
-// kernel that closes it for a process that has died.
-func (s *side) resetOnClose(reset bool) {
-	linger := -1
-	if reset {
-		linger = 0
-	}
-	if s.socket != nil {
-		_ = s.socket.SetLinger(linger) // fails only if it is closed
-	}
-}
-
-// wasReset tells a reset from an end. The kernel reports a reset only once, so if
-// a write has had the error, a read gets EOF.
-func (s *side) wasReset() bool {
-	return s.socket != nil && disconnected(s.socket) && !s.shut.Load()
+	ending.Side
 }
 
 // flow is one direction of a relay.
@@ -65,14 +44,14 @@ func (c *conn) relay(ctx context.Context, far net.Conn) (in, out int64, _ error)
 	inward, outward := c.flows(far)
 	sides := []*side{inward.from, inward.to}
 	for _, s := range sides {
-		s.resetOnClose(true)
+		ending.ResetOnClose(s.Socket, true)
 		_ = s.SetDeadline(time.Time{}) // a write that timed out would be taken for the end of a bulk
 	}
 	aborted := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		defer close(aborted)
 		c.stream.reset()
-		abort(far)
+		ending.Abort(far)
 	})
 	carry := func(f flow) int64 {
 		n, err := f.run()
@@ -90,7 +69,7 @@ func (c *conn) relay(ctx context.Context, far net.Conn) (in, out int64, _ error)
 		return in, out, context.Cause(ctx)
 	}
 	for _, s := range sides {
-		s.resetOnClose(false)
+		ending.ResetOnClose(s.Socket, false)
 	}
 	return in, out, far.Close()
 }
@@ -102,7 +81,7 @@ func (c *conn) flows(far net.Conn) (inward, outward flow) {
 	}
 	farSocket, _ := far.(*net.TCPConn)
 	nearSocket, _ := near.socket.(*net.TCPConn)
-	client, destination := &side{Conn: near, socket: nearSocket}, &side{Conn: far, socket: farSocket}
+	client, destination := &side{near, ending.Side{Socket: near.socket}}, &side{far, ending.Side{Socket: far}}
 	inward = flow{client, destination, func() (int64, error) { return copyBulk(far, near) }, bulkTime}
 	outward = flow{destination, client, func() (int64, error) { return copyBulk(near, far) }, bulkTime}
 
@@ -162,14 +141,14 @@ func (f flow) run() (total int64, _ error) {
 
 // finish passes on the end of the input, if that is what it was.
 func (f flow) finish() error {
-	if f.from.wasReset() {
-		return errPeerReset
+	if _, err := f.from.Judge(); err != nil { // anything but a socket is a channel, whose reads tell
+		return err
 	}
 	half, ok := f.to.Conn.(interface{ CloseWrite() error })
 	if !ok {
 		return fmt.Errorf("a %T cannot be half-closed", f.to.Conn)
 	}
-	f.to.shut.Store(true)
+	f.to.Shutting()
 	return half.CloseWrite()
 }
 
@@ -177,15 +156,4 @@ func (f flow) finish() error {
 func (f flow) interrupted() bool {
 	near, ok := f.to.Conn.(*stream)
 	return ok && near.draining.Load()
-}
-
-// abort closes conn so that its peer does not take what it has for complete.
-func abort(conn net.Conn) {
-	switch conn := conn.(type) {
-	case interface{ SetLinger(int) error }:
-		_ = conn.SetLinger(0)
-	case interface{ Reset() }:
-		conn.Reset()
-	}
-	_ = conn.Close()
 }

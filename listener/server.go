@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -131,9 +130,6 @@ func Listen(opts Options) (*Server, error) {
 // they have ended. It fails only if a handler does not return when cancelled.
 // It may be called once.
 func (s *Server) Serve(ctx context.Context) error {
-	var shrinking sync.WaitGroup
-	defer shrinking.Wait()
-	shrinking.Go(func() { shrinkStacks(s.ctx) })
 	for _, l := range s.listeners {
 		l.accepting.Go(l.acceptLoop)
 	}

@@ -14,6 +14,8 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/txco/txco/channel/hostname"
+
 	"github.com/txco/txco/listener/tcp"
 )
 
@@ -120,11 +122,7 @@ func checkAddr(addr string) error {
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 		return fmt.Errorf("%q is not a port: use a number from 0 to 65535", port)
 	}
-	name := host
-	if ip, err := netip.ParseAddr(host); err == nil {
-		name = ip.Zone() // netip takes any bytes for one
-	}
-	if name != "" && !plainWord.MatchString(name) {
+	if host != "" && !hostname.Valid(host) {
 		return fmt.Errorf("%q is not a host: use an IP address or a name, or leave it out for every interface", host)
 	}
 	return nil

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/txco/txco/channel/ending"
+
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
 )
@@ -244,7 +246,7 @@ func (s *stream) interrupt(why error) {
 // reset closes the socket so that the client sees an error.
 func (s *stream) reset() {
 	s.countUnread()
-	abort(s.socket)
+	ending.Abort(s.socket)
 }
 
 // countUnread returns the input that is waiting, or was when the socket was closed.

@@ -24,6 +24,16 @@ type File struct {
 	Text []byte `json:"text"`
 }
 
+// Clean returns the file's text as the compiler reads it, however it was saved: with LF, and with
+// no byte-order mark or last newline. A file that it cannot read is returned as it is.
+func (f File) Clean() string {
+	text, err := txcl.File(f).Source()
+	if err != nil {
+		return string(f.Text)
+	}
+	return text
+}
+
 // SplitPath cuts the slash-separated path of a file or folder below OPS/ at its
 // first scope folder. It reports false if the path has none.
 func SplitPath(rel string) (stack, rest string, ok bool) { return txcl.SplitPath(rel) }

@@ -207,7 +207,7 @@ func (r *record) entry() Entry {
 	}
 	return Entry{
 		Time: r.last.UTC(), First: r.first.UTC(), Count: r.count,
-		Tenant: latest.Tenant, Stack: latest.Stack, Conn: latest.Conn, Client: latest.Client.String(),
+		Tenant: latest.Tenant, Stack: latest.Stack, Conn: latest.Conn, Client: string(latest.Client.AppendTo(nil)),
 		Kind: latest.Kind, Rule: latest.Rule, Cause: escapeControls(cause),
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/txco/txco/channel/ending"
+
 	"github.com/txco/txco/channel/internal/pool"
 	"github.com/txco/txco/channel/internal/transport"
 )
@@ -35,7 +37,7 @@ const watchEvery = 500 * time.Millisecond
 // side fails the other is reset, and the error says why.
 func (s *Stream) Join(conn net.Conn) error {
 	// Should this process die, the kernel then resets conn instead of ending it.
-	setLinger(conn, 0)
+	ending.ResetOnClose(conn, true)
 	transport.KeepQueueShort(conn, unsentBytes)
 	s.link.mu.Lock()
 	s.joined = conn
@@ -51,16 +53,17 @@ func (s *Stream) Join(conn net.Conn) error {
 			s.Reset(&Ending{Reason: Aborted, Cause: err})
 		}
 	}
+	side := &ending.Side{Socket: conn}
 	var inward sync.WaitGroup
-	inward.Go(func() { settle(s.drainInto(conn)) })
-	settle(s.fillFrom(conn))
+	inward.Go(func() { settle(s.drainInto(side)) })
+	settle(s.fillFrom(side))
 	inward.Wait()
 
 	<-cut
-	if ending, _, _ := s.Summary(); ending.Reason != Finished {
-		return ending
+	if end, _, _ := s.Summary(); end.Reason != Finished {
+		return end
 	}
-	setLinger(conn, -1)
+	ending.ResetOnClose(conn, false)
 	return conn.Close()
 }
 
@@ -94,18 +97,19 @@ func (s *Stream) cut(conn net.Conn) {
 	switch {
 	case reason == Finished:
 	case reason == Disconnected && whole:
-		setLinger(conn, -1)
+		ending.ResetOnClose(conn, false)
 		conn.Close() // a reset would discard what the kernel has yet to send
 	default:
-		Abort(conn)
+		ending.Abort(conn)
 	}
 }
 
-func (s *Stream) drainInto(conn net.Conn) error {
-	if err := s.drain(conn); err != nil {
+func (s *Stream) drainInto(side *ending.Side) error {
+	if err := s.drain(side.Socket); err != nil {
 		return err
 	}
-	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+	side.Shutting()
+	if half, ok := side.Socket.(interface{ CloseWrite() error }); ok {
 		return half.CloseWrite()
 	}
 	return nil
@@ -123,8 +127,19 @@ func (s *Stream) drain(conn net.Conn) error {
 	return err
 }
 
-// awaitWrite gives a write in progress a moment to fail. A socket reports a reset
-// only once, and if a write takes that, a read sees an ordinary end of input.
+// finish passes on the end of the input, if that is what it was.
+func (s *Stream) finish(side *ending.Side) error {
+	sure, err := side.Judge()
+	if err != nil {
+		return err
+	}
+	if !sure {
+		s.awaitWrite()
+	}
+	return s.CloseWrite()
+}
+
+// awaitWrite gives a write in progress a moment to fail, for a caller's own net.Conn that hides its socket.
 func (s *Stream) awaitWrite() {
 	s.link.mu.Lock()
 	defer s.link.mu.Unlock()
@@ -143,7 +158,8 @@ func (s *Stream) awaitWrite() {
 	}
 }
 
-func (s *Stream) fillFrom(conn net.Conn) error {
+func (s *Stream) fillFrom(side *ending.Side) error {
+	conn := side.Socket
 	for busy := false; ; {
 		size, err := s.awaitRoom()
 		if err != nil {
@@ -167,26 +183,10 @@ func (s *Stream) fillFrom(conn net.Conn) error {
 		case err != nil:
 			return err
 		case errors.Is(readErr, io.EOF):
-			s.awaitWrite()
-			return s.CloseWrite()
+			return s.finish(side)
 		case readErr != nil && (!busy || !errors.Is(readErr, os.ErrDeadlineExceeded)):
 			return readErr
 		}
 		busy = n >= min(size, idleReadBytes)
-	}
-}
-
-// Abort closes conn so that its peer sees a reset, if conn can do that.
-func Abort(conn net.Conn) {
-	setLinger(conn, 0)
-	if channel, ok := conn.(interface{ Reset() }); ok {
-		channel.Reset()
-	}
-	conn.Close()
-}
-
-func setLinger(conn net.Conn, seconds int) {
-	if tcp, ok := conn.(interface{ SetLinger(int) error }); ok {
-		_ = tcp.SetLinger(seconds) // fails only once conn is closed
 	}
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/txco/txco/cmd/internal/datadir"
 	"github.com/txco/txco/cmd/internal/endpoint"
 	"github.com/txco/txco/cmd/internal/logging"
+	"github.com/txco/txco/cmd/internal/memory"
 	"github.com/txco/txco/cmd/internal/metrics"
 	"github.com/txco/txco/cmd/internal/reload"
 	"github.com/txco/txco/cmd/internal/systemd"
@@ -266,6 +267,10 @@ func (n *Node) Serve(ctx, abort context.Context) error {
 	for _, h := range n.http() {
 		g.Go(func() error { return h.Serve(drained, abort, n.logger) })
 	}
+	g.Go(func() error {
+		memory.ShrinkStacks(ctx)
+		return nil
+	})
 	if n.certs != nil {
 		g.Go(func() error {
 			n.certs.Run(ctx)

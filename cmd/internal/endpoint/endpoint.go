@@ -5,20 +5,16 @@ package endpoint
 import (
 	"fmt"
 	"net"
-	"net/netip"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/txco/txco/channel/hostname"
 
 	"github.com/txco/txco/cmd/internal/systemd"
 	"github.com/txco/txco/listener/socket"
 )
 
 // The length is checked apart: as a count here, it would compile to megabytes.
-var nameLetters = regexp.MustCompile(`^[\pL\pM\pN_.-]+$`)
-
-// IsName reports whether s could name a host or a socket.
-func IsName(s string) bool { return len([]rune(s)) <= 254 && nameLetters.MatchString(s) }
 
 // Address is where to listen, and how. The zero Address is nowhere.
 type Address struct {
@@ -49,7 +45,7 @@ func ParseAddr(text string) (string, error) {
 		return "", fmt.Errorf("%q has an option, but this address takes none: write HOST:PORT", text)
 	}
 	if name, ok := strings.CutPrefix(text, systemd.Prefix); ok {
-		if !IsName(name) {
+		if !hostname.IsName(name) {
 			return "", fmt.Errorf("%q is not a socket's name: write systemd:NAME, with the FileDescriptorName= of its unit", name)
 		}
 		return text, nil
@@ -61,7 +57,7 @@ func ParseAddr(text string) (string, error) {
 	if host == "*" {
 		host = ""
 	}
-	if _, err := netip.ParseAddr(host); err != nil && host != "" && !IsName(host) {
+	if host != "" && !hostname.Valid(host) {
 		return "", fmt.Errorf("%q is not a host: use a name or an IP address", host)
 	}
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
@@ -81,5 +77,5 @@ func Listen(address string) (*net.TCPListener, error) {
 // IsLoopback reports whether HOST:PORT can be reached from this machine alone.
 func IsLoopback(address string) bool {
 	host, _, _ := net.SplitHostPort(address)
-	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+	return hostname.IsLoopback(host)
 }

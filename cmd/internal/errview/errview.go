@@ -14,12 +14,17 @@ import (
 
 // Write shows one error in two lines: where and how often, and then its cause.
 func Write(w io.Writer, e errlog.Entry) {
-	stack := cmp.Or(e.Stack, "(no route)")
+	stack, conn := e.Stack, ""
+	switch {
+	case e.Client != "":
+		stack, conn = cmp.Or(stack, "(no route)"), fmt.Sprintf("conn %s  %s  ", e.Conn, e.Client)
+	case stack == "":
+		stack = "(any stack)"
+	}
 	if e.Tenant != "" && e.Tenant != route.DefaultTenant {
 		stack = e.Tenant + ":" + stack
 	}
-	heading := fmt.Sprintf("%s  %s  %s  conn %s  %s  %s",
-		e.Time.Local().Format(time.DateTime), stack, e.Kind, e.Conn, e.Client, plain.Count(int(e.Count), "time"))
+	heading := fmt.Sprintf("%s  %s  %s  %s%s", e.Time.Local().Format(time.DateTime), stack, e.Kind, conn, plain.Count(int(e.Count), "time"))
 	cause := e.Cause
 	if e.Rule != "" {
 		cause = e.Rule + ": " + cause

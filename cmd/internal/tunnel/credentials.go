@@ -5,8 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/netip"
 	"path/filepath"
+
+	"github.com/txco/txco/channel/hostname"
 )
 
 // credentials are what a client shows to a host at a URL, and what it trusts.
@@ -34,7 +35,7 @@ func clientToken(o RemoteOptions) (token, error) {
 		return given.first(), err
 	case o.URL.Query().Has("tkn"):
 		return token{source: "the URL"}, nil
-	case o.DataDir == "" || !isLoopback(o.URL.Hostname()):
+	case o.DataDir == "" || !hostname.IsLoopback(o.URL.Hostname()):
 		return token{}, nil
 	}
 	minted, err := readToken(filepath.Join(o.DataDir, mintedName))
@@ -42,12 +43,6 @@ func clientToken(o RemoteOptions) (token, error) {
 		return token{}, nil // the host has yet to start, or wants no token
 	}
 	return minted, err
-}
-
-// isLoopback leaves out *.localhost, which DNS or a proxy may send anywhere.
-func isLoopback(host string) bool {
-	addr, _ := netip.ParseAddr(host)
-	return host == "localhost" || addr.IsLoopback()
 }
 
 func (c credentials) equal(other credentials) bool {

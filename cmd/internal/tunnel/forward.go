@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/txco/txco/channel/ending"
+
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/channel"
@@ -62,7 +64,7 @@ type forwarder struct {
 func (f *forwarder) serveFixed(local *net.TCPConn) {
 	far, err := f.open(local, f.destination)
 	if err != nil {
-		reset(local)
+		ending.Abort(local)
 		return
 	}
 	f.relay(local, far)
@@ -70,7 +72,7 @@ func (f *forwarder) serveFixed(local *net.TCPConn) {
 
 func (f *forwarder) serveSOCKS(local *net.TCPConn) {
 	defer local.Close()
-	defer context.AfterFunc(f.host.alive, func() { reset(local) })()
+	defer context.AfterFunc(f.host.alive, func() { ending.Abort(local) })()
 
 	_ = local.SetDeadline(time.Now().Add(f.handshakeTimeout)) // fails only if closed, as the read will
 	destination, err := readSOCKS(local)
@@ -105,10 +107,4 @@ func (f *forwarder) relay(local net.Conn, far *channel.Conn) {
 		level = zap.InfoLevel
 	}
 	f.log.Log(level, "tunnel closed", zap.Stringer("client", local.RemoteAddr()), zap.Stringer("destination", far.RemoteAddr()), zap.Error(err))
-}
-
-// reset closes conn so that its peer cannot take a failure for an empty reply.
-func reset(conn *net.TCPConn) {
-	_ = conn.SetLinger(0) // fails only if it is closed already
-	conn.Close()
 }

@@ -4,13 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
 
-	"github.com/txco/txco/cmd/internal/endpoint"
+	"github.com/txco/txco/channel/hostname"
 )
 
 // A field is a name, a number, or anything in brackets.
@@ -94,13 +93,7 @@ func parseHost(text string) (string, error) {
 	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
 		host = text[1 : len(text)-1]
 	}
-	name := host
-	if addr, err := netip.ParseAddr(host); err == nil {
-		if name = addr.Zone(); name == "" { // netip takes any bytes for a zone
-			return host, nil
-		}
-	}
-	if !endpoint.IsName(name) {
+	if !hostname.Valid(host) {
 		return "", fmt.Errorf("%q is not a host: use a name or an IP address", text)
 	}
 	return host, nil

@@ -4,6 +4,8 @@ import (
 	"net"
 	"strings"
 	"testing"
+
+	"github.com/txco/txco/channel/hostname"
 )
 
 // A want that begins with "!" is part of the error.
@@ -96,7 +98,7 @@ func TestOnlyLoopbackGetsTheMintedToken(t *testing.T) {
 		"a.localhost": false, "localhost.example": false, "127.0.0.1.example": false, "localhost@a.example": false, "0.0.0.0": false,
 	} {
 		u, err := ParseURL("ws://" + host + ":8765")
-		if err != nil || isLoopback(u.Hostname()) != want {
+		if err != nil || hostname.IsLoopback(u.Hostname()) != want {
 			t.Errorf("%s: want %v; error %v", host, want, err)
 		}
 	}

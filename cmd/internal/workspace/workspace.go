@@ -205,3 +205,26 @@ func (t *Tree) Report(w io.Writer, diagnostics []route.Diagnostic) (errs, warnin
 	}
 	return errs, warnings
 }
+
+// Finding is a diagnostic, and the name that its file has here.
+type Finding struct {
+	File string `json:"file"`
+	route.Diagnostic
+}
+
+// Findings is Report for a program. It is never nil.
+func (t *Tree) Findings(diagnostics []route.Diagnostic) []Finding {
+	findings := []Finding{}
+	for _, d := range diagnostics {
+		findings = append(findings, Finding{t.file(d.Stack, d.Path), d})
+	}
+	return findings
+}
+
+// Skipped is ReportSkipped of the whole tree, for a program.
+func (t *Tree) Skipped() (findings []Finding) {
+	for _, s := range t.strays {
+		findings = append(findings, Finding{t.file(s.path), route.Diagnostic{Warning: true, Message: "skipped: " + s.why}})
+	}
+	return findings
+}

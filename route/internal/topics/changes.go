@@ -3,6 +3,7 @@ package topics
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/envelope"
@@ -70,9 +71,9 @@ func (b *Mailbox) joinLocked(topic string) {
 		return
 	}
 	if s.topics[topic] == nil {
-		s.topics[topic] = map[*Mailbox]struct{}{}
+		s.topics[topic] = members{}
 	}
-	s.topics[topic][b] = struct{}{}
+	s.topics[topic][b] = time.Now().UnixNano()
 	b.topics = append(b.topics, topic)
 	b.hold.Add(membershipBytes + len(topic))
 }

@@ -24,6 +24,7 @@ type Fleet struct {
 
 	outbox
 	interests
+	inboxes
 }
 
 // FleetOptions say what a Fleet works with.
@@ -41,6 +42,7 @@ func OpenFleet(options FleetOptions) *Fleet {
 	f := &Fleet{FleetOptions: options, node: rand.Text()[:12]}
 	f.posted, f.lanes = make(chan struct{}, 1), map[string]*lane{}
 	f.wanted, f.interrupt = map[string]*interest{}, func() {}
+	f.arrived = map[*Space]*queue{}
 	var ctx context.Context
 	ctx, f.stop = context.WithCancel(context.Background())
 	f.workers.Go(func() { f.publishLoop(ctx) })

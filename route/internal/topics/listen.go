@@ -156,13 +156,11 @@ func (f *Fleet) unpack(ctx context.Context, batch []byte) {
 		return
 	}
 	for _, l := range letters {
-		p, err := space.pack(l.from, l.Message)
+		p, err := space.pack(l.origin, l.Message)
 		if err != nil {
 			f.Lost(tenant, 1, err)
 			continue
 		}
-		receipt := space.deliver(p)
-		p.release()
-		receipt.Yield(ctx)
+		f.arrive(ctx, space, p)
 	}
 }

@@ -31,12 +31,14 @@ type Mailbox struct {
 
 	topics []string // under the Space's lock
 
-	mu     sync.Mutex
-	sealed bool  // whether it takes nothing more
-	end    error // what Next returns once all is taken; may be nil
-	queue  *queue
-	lent   *parcel // what Next gave last, which is still being written
-	timers []*timer
+	mu           sync.Mutex
+	sealed       bool  // whether it takes nothing more
+	end          error // what Next returns once all is taken; may be nil
+	queue        *queue
+	lent         *parcel // what Next gave last, which is still being written
+	timers       []*timer
+	timerWasLast bool // whether Next gave one last
+	dropped      int  // messages that were never taken
 }
 
 // Open returns the Mailbox of the connection that has this id. The caller must Close it.
@@ -49,7 +51,7 @@ func (s *Space) Open(id string, reader Reader, hold *held.Hold) *Mailbox {
 }
 
 // Close leaves all topics, stops the timers, and returns how many messages were never taken.
-func (b *Mailbox) Close() (dropped int) {
+func (b *Mailbox) Close() int {
 	s := b.space
 	s.mu.Lock()
 	for len(b.topics) > 0 {
@@ -63,7 +65,8 @@ func (b *Mailbox) Close() (dropped int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.sealLocked()
-	return b.dropLocked()
+	b.dropLocked()
+	return b.dropped
 }
 
 // Seal has the Mailbox take nothing more, and reports whether messages are still queued.
@@ -81,11 +84,10 @@ func (b *Mailbox) sealLocked() {
 	b.sealed, b.timers = true, nil
 }
 
-func (b *Mailbox) dropLocked() (dropped int) {
+func (b *Mailbox) dropLocked() {
 	for b.takeLocked() != nil {
-		dropped++
+		b.dropped++
 	}
-	return dropped
 }
 
 // evict drops the queue and ends the connection.
@@ -108,13 +110,13 @@ const (
 	overflowed                 // it is to be evicted
 )
 
-func (b *Mailbox) offer(p *parcel) offered {
+func (b *Mailbox) offer(p *parcel, yields bool) offered {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.sealed {
 		return refused
 	}
-	outcome, bytes := taken, b.queue.size()+len(p.Data)
+	outcome, bytes := taken, b.queue.size()+p.weight()
 	switch {
 	case p.Close:
 		b.sealLocked()
@@ -122,7 +124,7 @@ func (b *Mailbox) offer(p *parcel) offered {
 		b.wakeLocked()
 		return taken
 	case bytes <= b.space.backlog():
-	case !b.blocked():
+	case yields && !b.blocked():
 		outcome = takenBehind
 	case bytes > b.space.MaxQueueBytes:
 		return overflowed
@@ -143,13 +145,18 @@ func (b *Mailbox) wakeLocked() {
 // Ready reports whether Next may have anything. It stays true until Next has found nothing.
 func (b *Mailbox) Ready() bool { return b.ready.Load() }
 
-// Next returns a timer that is due, or else the oldest message, or else an error.
+// Next returns a timer that is due or the oldest message, which take turns, or else an error.
 func (b *Mailbox) Next() (processor.Mail, error) {
 	b.SetBusy(false)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if name := b.dueLocked(); name != "" {
-		return processor.Mail{Timer: name}, nil
+	var timer string
+	if !b.timerWasLast || b.queue == nil {
+		timer = b.dueLocked()
+	}
+	b.timerWasLast = timer != ""
+	if timer != "" {
+		return processor.Mail{Timer: timer}, nil
 	}
 	if p := b.takeLocked(); p != nil {
 		return processor.Mail{Topic: p.Topic, Data: p.Data, JSON: p.JSON}, nil

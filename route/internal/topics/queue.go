@@ -33,7 +33,7 @@ func (q *queue) push(p *parcel) *queue {
 		q.parcels, q.head = slices.Delete(q.parcels, 0, q.head), 0
 	}
 	q.parcels = append(q.parcels, p)
-	q.bytes += len(p.Data)
+	q.bytes += p.weight()
 	return q
 }
 
@@ -45,7 +45,7 @@ func (q *queue) pop() (*parcel, *queue) {
 	p := q.parcels[q.head]
 	q.parcels[q.head] = nil
 	q.head++
-	q.bytes -= len(p.Data)
+	q.bytes -= p.weight()
 	if q.head < len(q.parcels) {
 		return p, q
 	}

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/envelope"
@@ -18,7 +19,8 @@ import (
 )
 
 const (
-	maxIDBytes = 64
+	maxIDBytes  = 64
+	leastWeight = 64
 
 	// What things take, besides their names and data.
 	parcelBytes     = 160
@@ -42,21 +44,35 @@ type Space struct {
 
 	mu     sync.RWMutex // taken before any Mailbox's
 	byID   map[string]*Mailbox
-	topics map[string]map[*Mailbox]struct{}
+	topics map[string]members
 }
+
+// members has when each joined, in Unix nanoseconds.
+type members map[*Mailbox]int64
 
 // NewSpace returns a Space whose messages count against memory.
 func NewSpace(tenant string, memory *held.Account, options Options) *Space {
-	return &Space{Options: options, tenant: tenant, memory: memory, byID: map[string]*Mailbox{}, topics: map[string]map[*Mailbox]struct{}{}}
+	return &Space{Options: options, tenant: tenant, memory: memory, byID: map[string]*Mailbox{}, topics: map[string]members{}}
+}
+
+// origin is where a message comes from.
+type origin struct {
+	from string // the sender's id, or ""
+	// sent is when a close was, in Unix nanoseconds. One from another node comes late, and must
+	// spare those who have joined since.
+	sent int64
 }
 
 // parcel is a message on its way. It is held once, until the last who wants it lets go.
 type parcel struct {
 	processor.Message
-	from    string // the sender's id, or ""
+	origin
 	hold    *held.Hold
 	holders atomic.Int32
 }
+
+// weight is what p counts in a queue. Even an empty message takes memory.
+func (p *parcel) weight() int { return max(len(p.Data), leastWeight) }
 
 func (p *parcel) release() {
 	if p.holders.Add(-1) == 0 {
@@ -67,12 +83,16 @@ func (p *parcel) release() {
 // Send queues a message from the connection that has the id from, or from none. The caller
 // should Yield on the Receipt before it sends more.
 func (s *Space) Send(from string, m processor.Message) (Receipt, error) {
-	p, err := s.pack(from, m)
+	source := origin{from: from}
+	if m.Close {
+		source.sent = time.Now().UnixNano()
+	}
+	p, err := s.pack(source, m)
 	if err != nil {
 		return Receipt{}, err
 	}
 	defer p.release()
-	receipt := s.deliver(p)
+	receipt := s.deliver(p, true)
 	if s.Fleet != nil && (m.Topic != "" || receipt.Count == 0) {
 		receipt.lane = s.Fleet.post(s.tenant, p)
 	}
@@ -95,11 +115,11 @@ func (s *Space) check(m processor.Message) error {
 
 // pack takes the memory for a message. If the tenant has none left, those who have stopped
 // reading give way to those who have not.
-func (s *Space) pack(from string, m processor.Message) (*parcel, error) {
+func (s *Space) pack(source origin, m processor.Message) (*parcel, error) {
 	if err := s.check(m); err != nil {
 		return nil, err
 	}
-	p := &parcel{Message: m, from: from, hold: s.memory.Hold()}
+	p := &parcel{Message: m, origin: source, hold: s.memory.Hold()}
 	p.holders.Store(1)
 	for !p.hold.TryGrow(parcelBytes + len(m.Topic) + len(m.Data)) {
 		slowest := s.slowest()
@@ -124,28 +144,29 @@ func (s *Space) slowest() (slowest *Mailbox) {
 	return slowest
 }
 
-// deliver queues p for its receivers on this node.
-func (s *Space) deliver(p *parcel) (receipt Receipt) {
+// deliver queues p for its receivers on this node. Unless the caller is to yield to those who
+// are behind, they are held to the limit as if they were blocked.
+func (s *Space) deliver(p *parcel, yields bool) (receipt Receipt) {
 	var slow []*Mailbox
 	offer := func(box *Mailbox) {
 		if !p.Self && box.id == p.from {
 			return
 		}
-		switch box.offer(p) {
+		switch box.offer(p, yields && box.id != p.from) {
 		case taken:
 			receipt.Count++
 		case takenBehind:
 			receipt.Count++
-			if box.id != p.from {
-				receipt.behind = append(receipt.behind, box)
-			}
+			receipt.behind = append(receipt.behind, box)
 		case overflowed:
 			slow = append(slow, box)
 		}
 	}
 	s.mu.RLock()
-	for box := range s.topics[p.Topic] {
-		offer(box)
+	for box, joined := range s.topics[p.Topic] {
+		if !p.Close || joined <= p.sent {
+			offer(box)
+		}
 	}
 	if box := s.byID[p.Conn]; box != nil && p.Conn != "" {
 		offer(box)
@@ -173,11 +194,11 @@ func (s *Space) Members(topic string) (ids []string) {
 func (s *Space) Topics() map[string]int {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	members := make(map[string]int, len(s.topics))
+	counts := make(map[string]int, len(s.topics))
 	for topic, boxes := range s.topics {
-		members[topic] = len(boxes)
+		counts[topic] = len(boxes)
 	}
-	return members
+	return counts
 }
 
 // hasMembers reports whether any topic has one.

@@ -6,13 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/txco/txco/route/processor"
 )
 
 // A batch is a tenant's slug and then its messages: for each, flags, topic, connection,
-// sender and data. Every field comes after its length, as a varint.
+// sender, time and data. Every field comes after its length, as a varint.
 //
 // A notification holds under 8000 bytes of text, so a batch goes in pieces, each
 // "NODE SERIAL PLACE BASE64". Those of one transaction arrive together and in order. The
@@ -42,7 +43,7 @@ const (
 // letter is a message as it has come from another node.
 type letter struct {
 	processor.Message
-	from string
+	origin
 }
 
 func encode(tenant string, parcels []*parcel) (batch []byte) {
@@ -59,7 +60,7 @@ func encode(tenant string, parcels []*parcel) (batch []byte) {
 	}
 	add(tenant)
 	for _, p := range parcels {
-		add(flag(p.JSON, flagJSON)+flag(p.Self, flagSelf)+flag(p.Close, flagClose), p.Topic, p.Conn, p.from, p.Data)
+		add(flag(p.JSON, flagJSON)+flag(p.Self, flagSelf)+flag(p.Close, flagClose), p.Topic, p.Conn, p.from, strconv.FormatInt(p.sent, 10), p.Data)
 	}
 	return batch
 }
@@ -82,7 +83,9 @@ func decode(batch []byte) (tenant string, letters []letter, err error) {
 		var l letter
 		flags := next()
 		l.JSON, l.Self, l.Close = strings.Contains(flags, flagJSON), strings.Contains(flags, flagSelf), strings.Contains(flags, flagClose)
-		l.Topic, l.Conn, l.from, l.Data = next(), next(), next(), next()
+		l.Topic, l.Conn, l.from = next(), next(), next()
+		l.sent, _ = strconv.ParseInt(next(), 10, 64) // a close with no time closes no member
+		l.Data = next()
 		letters = append(letters, l)
 	}
 	return tenant, letters, err

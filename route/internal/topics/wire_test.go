@@ -17,12 +17,12 @@ func FuzzBatches(f *testing.F) {
 			t.Errorf("%d letters from %d bytes", len(letters), len(data))
 		}
 		want := []letter{
-			{processor.Message{Topic: topic, Data: strings.Repeat(data[:min(len(data), 8)], max(times%(4*pieceBytes), 0)), JSON: flag}, "from"},
-			{processor.Message{Conn: data, Self: !flag, Close: flag}, ""},
+			{processor.Message{Topic: topic, Data: strings.Repeat(data[:min(len(data), 8)], max(times%(4*pieceBytes), 0)), JSON: flag}, origin{from: "from"}},
+			{processor.Message{Conn: data, Self: !flag, Close: flag}, origin{sent: int64(times)}},
 		}
 		var parcels []*parcel
 		for _, l := range want {
-			parcels = append(parcels, &parcel{Message: l.Message, from: l.from})
+			parcels = append(parcels, &parcel{Message: l.Message, origin: l.origin})
 		}
 		own, other := joiner{node: "a"}, joiner{node: "b"}
 		other.add(data)

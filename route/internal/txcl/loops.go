@@ -9,7 +9,7 @@ import (
 	"github.com/txco/txco/route/internal/value"
 )
 
-// effects is what the search for endless loops knows of a rule. Whatever cannot
+// effects is what the checks of a whole stack know of a rule. Whatever cannot
 // be known counts as a way out, so that a warning is seldom wrong.
 type effects struct {
 	file   *source // for a warning at its jump
@@ -18,8 +18,9 @@ type effects struct {
 	target int
 	leaves bool // it may halt, or jump to somewhere unknown
 	writes []value.Path
-	opaque bool // it may write or delete anything
-	varies bool // its WHEN may change with no write
+	opaque bool            // it may write or delete anything
+	varies bool            // its WHEN may change with no write
+	awaits *syntax.Literal // see awaitedPhase
 }
 
 var (
@@ -67,6 +68,7 @@ func (c *compiler) effectsOf(tree *syntax.Rule) (e effects) {
 		_, calls := node.(*syntax.Call)
 		e.varies = e.varies || calls || isPath && path.Keys.Related(movingFacts)
 	}
+	e.awaits = awaitedPhase(tree.When)
 	return e
 }
 

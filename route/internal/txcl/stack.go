@@ -122,6 +122,7 @@ func Compile(name string, files []File, options Options) (*Stack, []Diagnostic) 
 	stack.Digest = hex.EncodeToString(digest.Sum(nil))
 	b.link()
 	b.warnOfLoops()
+	b.warnOfUnaskedEvents()
 	return stack, b.diagnostics
 }
 
@@ -137,8 +138,8 @@ type builder struct {
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-// source returns the file's text in clean form.
-func (f File) source() (string, error) {
+// Source returns the file's text in clean form.
+func (f File) Source() (string, error) {
 	if len(f.Text) > MaxRuleBytes {
 		return "", fmt.Errorf("a file of rules may be %d bytes, and this is %d: split it", MaxRuleBytes, len(f.Text))
 	}
@@ -152,7 +153,7 @@ func (f File) source() (string, error) {
 // IsStackFile reports whether a file begins with SCOPE, and so belongs directly in its
 // stack's folder.
 func IsStackFile(text []byte) bool {
-	src, _ := File{Text: text[:min(len(text), MaxRuleBytes)]}.source()
+	src, _ := File{Text: text[:min(len(text), MaxRuleBytes)]}.Source()
 	return syntax.IsScoped(src)
 }
 
@@ -183,7 +184,7 @@ func (b *builder) add(file File) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text, err := file.source()
+	text, err := file.Source()
 	if err != nil {
 		return "", err
 	}

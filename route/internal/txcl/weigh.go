@@ -45,7 +45,7 @@ func weighTree(tree *syntax.File) int64 {
 }
 
 func weighRules(file File, limit int64) int64 {
-	src, _ := file.source() // Compile reports what is wrong
+	src, _ := file.Source() // Compile reports what is wrong
 	tree := syntax.Parse(src)
 	weight := weighTree(tree)
 	for _, pattern := range tree.Patterns {

@@ -3,20 +3,8 @@
 package listener
 
 import (
-	"net"
-	"syscall"
-
 	"golang.org/x/sys/unix"
 )
-
-// disconnected reports whether a socket has been reset, or has ended both ways.
-func disconnected(socket *net.TCPConn) bool {
-	raw, err := socket.SyscallConn()
-	if err != nil || raw.Control(func(fd uintptr) { _, err = syscall.Getpeername(int(fd)) }) != nil {
-		return true
-	}
-	return err != nil
-}
 
 // full reports whether a write to a socket would wait.
 func full(socket transport) (full bool) {

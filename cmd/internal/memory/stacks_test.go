@@ -1,4 +1,4 @@
-package listener
+package memory
 
 import (
 	"context"
@@ -17,7 +17,7 @@ func TestStacksThatGrewShrinkOnceIdle(t *testing.T) {
 		var all sync.WaitGroup
 		defer all.Wait()
 		defer cancel()
-		all.Go(func() { shrinkStacks(ctx) })
+		all.Go(func() { ShrinkStacks(ctx) })
 		synctest.Wait()
 
 		before := stackBytes()

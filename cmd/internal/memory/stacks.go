@@ -1,4 +1,4 @@
-package listener
+package memory
 
 import (
 	"context"
@@ -13,13 +13,13 @@ const (
 	shrinkRest     = 25      // times the length of a collection, before the next
 )
 
-// shrinkStacks keeps idle connections small, until ctx ends. A run doubles its
+// ShrinkStacks keeps idle connections small, until ctx ends. A run doubles its
 // goroutine's stack, and only a collection halves it again. Unused stack does not
 // pace the collector, so after a wave of clients the next could be minutes away.
 //
 // It collects once such a wave has passed. The rest that follows holds these
 // collections to 4% of the time, whatever clients do.
-func shrinkStacks(ctx context.Context) {
+func ShrinkStacks(ctx context.Context) {
 	floor, last := stackBytes(), uint64(0)
 	timer := time.NewTimer(shrinkInterval)
 	defer timer.Stop()

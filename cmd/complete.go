@@ -1,0 +1,123 @@
+package cmd
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/txco/txco/cmd/internal/admin"
+	"github.com/txco/txco/cmd/internal/plain"
+	"github.com/txco/txco/cmd/internal/workspace"
+	"github.com/txco/txco/route"
+)
+
+// completionTimeout keeps a daemon that does not answer from holding up the shell.
+const completionTimeout = 2 * time.Second
+
+// offers lists what can be completed, given the arguments so far.
+type offers func(ctx context.Context, client *admin.Client, args []string) []string
+
+// What the daemon can offer for an operand, by its name in Use, and for a flag.
+var (
+	operandOffers = map[string]offers{"STACK": deployedStacks, "SLUG": tenantSlugs, "TOPIC": topicNames}
+	flagOffers    = map[string]offers{
+		"tenant": tenantSlugs, "topic": topicNames, "stack": deployedStacks, "namespace": deployedStacks,
+		"to": versionNumbers, "version": versionNumbers,
+	}
+)
+
+// completeFromDaemon has the shell ask the daemon that c's flags name.
+func (r *remoteFlags) completeFromDaemon(c *cobra.Command) {
+	ask := func(list offers) cobra.CompletionFunc {
+		return func(c *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			if settleFlags(c.Flags()) != nil {
+				return nil, cobra.ShellCompDirectiveNoFileComp
+			}
+			o, err := r.options()
+			if err != nil {
+				return nil, cobra.ShellCompDirectiveNoFileComp
+			}
+			ctx, cancel := context.WithTimeout(c.Context(), completionTimeout)
+			defer cancel()
+			return matching(list(ctx, admin.NewClient(o), args), typed)
+		}
+	}
+	for name, list := range flagOffers {
+		if c.Flags().Lookup(name) != nil {
+			_ = c.RegisterFlagCompletionFunc(name, ask(list)) // fails only for a flag that has one
+		}
+	}
+	if c.ValidArgsFunction != nil {
+		return
+	}
+	c.ValidArgsFunction = func(c *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if list := operandOffers[nextOperand(c, args)]; list != nil {
+			return ask(list)(c, args, typed)
+		}
+		return nil, cobra.ShellCompDirectiveDefault
+	}
+}
+
+// completeFromWorkspace is for a command whose operands are a stack in ./OPS and a directory.
+func completeFromWorkspace(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveFilterDirs
+	}
+	tree, err := workspace.Scan(".")
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return matching(tree.Stacks(), typed)
+}
+
+func nextOperand(c *cobra.Command, args []string) string {
+	names := strings.Fields(c.Use)[1:]
+	if len(args) >= len(names) {
+		return ""
+	}
+	return strings.Trim(names[len(args)], "[]")
+}
+
+// matching leaves out what a shell could take for more than a word: clients may choose a topic's name.
+func matching(names []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return slices.DeleteFunc(names, func(name string) bool {
+		return !strings.HasPrefix(name, typed) || name != plain.Line(name) || strings.ContainsAny(name, " $`\\\"';&|<>()*?[]{}!~")
+	}), cobra.ShellCompDirectiveNoFileComp
+}
+
+// These offer nothing if the daemon cannot be asked.
+
+func deployedStacks(ctx context.Context, client *admin.Client, _ []string) []string {
+	status, _ := client.Status(ctx)
+	return namesOf(status.Stacks, func(s route.Stack) string { return s.Name })
+}
+
+func tenantSlugs(ctx context.Context, client *admin.Client, _ []string) []string {
+	tenants, _ := client.For("").Tenants(ctx)
+	return namesOf(tenants, func(t route.Tenant) string { return t.Slug })
+}
+
+func topicNames(ctx context.Context, client *admin.Client, _ []string) []string {
+	topics, _ := client.Topics(ctx)
+	return slices.Sorted(maps.Keys(topics))
+}
+
+func versionNumbers(ctx context.Context, client *admin.Client, args []string) []string {
+	if len(args) == 0 {
+		return nil
+	}
+	versions, _ := client.Versions(ctx, stackArg(args[0]))
+	return namesOf(versions, func(v route.Version) string { return strconv.Itoa(v.Number) })
+}
+
+func namesOf[T any](items []T, name func(T) string) (names []string) {
+	for _, item := range items {
+		names = append(names, name(item))
+	}
+	return names
+}

@@ -1,0 +1,94 @@
+package cmd
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/rogpeppe/go-internal/diff"
+	"github.com/spf13/cobra"
+
+	"github.com/txco/txco/cmd/internal/admin"
+	"github.com/txco/txco/cmd/internal/plain"
+	"github.com/txco/txco/cmd/internal/workspace"
+	"github.com/txco/txco/route"
+)
+
+func newDiff(g *globals) *cobra.Command {
+	c := &cobra.Command{
+		Use:               "diff STACK [DIR]",
+		Short:             "Show what a push would change",
+		ValidArgsFunction: completeFromWorkspace,
+		Long: `Compare a stack's current version with DIR/OPS/STACK, as a unified diff. Line endings
+and byte-order marks make no difference, as they make none to a push.`,
+		Example: `  txco diff shop/_tcp
+
+  # Fail a script if the daemon has other rules
+  txco diff shop/_tcp --exit-code`,
+	}
+	exitCode := c.Flags().Bool("exit-code", false, "exit with 1 if a push would change anything")
+	return remote(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
+		changes, err := showDiff(c, client, stackArg(args[0]), dirArg(args[1:]))
+		if err == nil && changes && *exitCode {
+			return errors.New("a push would change the stack")
+		}
+		return err
+	})
+}
+
+func showDiff(c *cobra.Command, client *admin.Client, stack, dir string) (changes bool, _ error) {
+	tree, err := workspace.Scan(dir)
+	if err != nil {
+		return false, err
+	}
+	tree.ReportSkipped(c.ErrOrStderr(), stack)
+	local, err := tree.Load(stack)
+	if err != nil {
+		return false, err
+	}
+	deployed, source, err := currentVersion(c, client, stack)
+	if err != nil {
+		return false, err
+	}
+	before, after := textsOf(source), textsOf(local[0])
+	paths := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
+	slices.Sort(paths)
+	for _, path := range slices.Compact(paths) {
+		old, existed := before[path]
+		text, exists := after[path]
+		name := stack + "/" + path
+		patch := diff.Diff(choose(existed, "deployed/"+name, "/dev/null"), old, choose(exists, "OPS/"+name, "/dev/null"), text)
+		fmt.Fprint(c.OutOrStdout(), plain.Text(string(patch)))
+		changes = changes || patch != nil
+	}
+	switch {
+	case deployed.Version == 0:
+		remark(c, "note: %s has not been pushed yet", stack)
+	case !deployed.Active:
+		remark(c, "note: %s is inactive, and a push would activate it", stack)
+	case !changes:
+		remark(c, "note: version %d of %s has these rules already", deployed.Version, stack)
+	}
+	return changes || !deployed.Active, nil
+}
+
+// currentVersion returns zero values for a stack that has never been pushed.
+func currentVersion(c *cobra.Command, client *admin.Client, name string) (route.Stack, route.Source, error) {
+	status, err := client.Status(c.Context())
+	i := slices.IndexFunc(status.Stacks, func(s route.Stack) bool { return s.Name == name })
+	if err != nil || i < 0 {
+		return route.Stack{}, route.Source{}, err
+	}
+	source, err := client.Pull(c.Context(), name, status.Stacks[i].Version)
+	return status.Stacks[i], source, err
+}
+
+// textsOf returns a stack's files in the form that decides whether a push makes a new version.
+func textsOf(source route.Source) map[string][]byte {
+	texts := map[string][]byte{}
+	for _, file := range source.Files {
+		texts[file.Path] = []byte(file.Clean() + "\n")
+	}
+	return texts
+}

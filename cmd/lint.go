@@ -1,0 +1,69 @@
+package cmd
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/txco/txco/cmd/internal/daemon"
+	"github.com/txco/txco/cmd/internal/plain"
+	"github.com/txco/txco/cmd/internal/workspace"
+	"github.com/txco/txco/route"
+)
+
+// lintResult is what lint --json prints.
+type lintResult struct {
+	Stacks      int                 `json:"stacks"`
+	Rules       int                 `json:"rules"`
+	Errors      int                 `json:"errors"`
+	Warnings    int                 `json:"warnings"`
+	Diagnostics []workspace.Finding `json:"diagnostics"`
+}
+
+func newLint() *cobra.Command {
+	c := &cobra.Command{
+		Use:   "lint [DIR]",
+		Short: "Check a workspace's rules, with no daemon",
+		Long: `Check every stack in DIR/OPS as a push would, and print every error and warning.
+Errors exit with 1; warnings alone do not.`,
+		Example: `  # Check ./OPS
+  txco lint`,
+		Args: operands,
+	}
+	asJSON := jsonFlag(c)
+	c.RunE = func(c *cobra.Command, args []string) error {
+		result, err := lint(c, dirArg(args))
+		if err != nil {
+			return err
+		}
+		if result.Errors > 0 {
+			err = fmt.Errorf("%s in the rules", plain.Count(result.Errors, "error"))
+		}
+		if *asJSON {
+			return errors.Join(err, printJSON(c, result))
+		}
+		if err == nil {
+			say(c, "ok: %s in %s, %s", plain.Count(result.Rules, "rule"), plain.Count(result.Stacks, "stack"), plain.Count(result.Warnings, "warning"))
+		}
+		return err
+	}
+	return c
+}
+
+func lint(c *cobra.Command, dir string) (r lintResult, _ error) {
+	tree, err := workspace.Scan(dir)
+	if err != nil {
+		return r, err
+	}
+	skipped := tree.ReportSkipped(c.ErrOrStderr(), "")
+	sources, err := tree.Load(tree.Stacks()...)
+	if err != nil {
+		return r, err
+	}
+	diagnostics := route.Lint(sources, route.LintOptions{Handlers: daemon.Handlers(), Rules: &r.Rules})
+	r.Errors, r.Warnings = tree.Report(c.ErrOrStderr(), diagnostics)
+	r.Warnings += skipped
+	r.Stacks, r.Diagnostics = len(sources), append(tree.Findings(diagnostics), tree.Skipped()...)
+	return r, nil
+}

@@ -1,0 +1,83 @@
+package topics
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/processor"
+)
+
+// reader takes nothing by itself, and its socket is never full.
+type reader struct{ evicted bool }
+
+func (*reader) Wake()      {}
+func (*reader) Full() bool { return false }
+func (r *reader) Evict()   { r.evicted = true }
+
+func member(s *Space, id string) (*Mailbox, *reader) {
+	r := new(reader)
+	box := s.Open(id, r, nil)
+	box.Apply(envelope.Changes{Join: []string{"t"}})
+	return box, r
+}
+
+func TestEmptyMessagesToOneselfFillTheQueue(t *testing.T) {
+	s := NewSpace("a", nil, Options{MaxQueueBytes: 10 * leastWeight})
+	box, r := member(s, "me")
+	for range 11 {
+		if receipt, err := s.Send("me", processor.Message{Topic: "t", Self: true}); err != nil || receipt.Ahead() {
+			t.Fatal(receipt, err)
+		}
+	}
+	if dropped := box.Close(); !r.evicted || dropped != 10 {
+		t.Errorf("evicted: %t, with %d dropped", r.evicted, dropped)
+	}
+}
+
+func TestTimersAndMessagesTakeTurns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := NewSpace("a", nil, Options{MaxQueueBytes: 1 << 20})
+		box, _ := member(s, "me")
+		box.Apply(envelope.Changes{Timers: map[string]time.Duration{"A": time.Second, "B": 2 * time.Second, "C": 3 * time.Second, "X": time.Second}})
+		for _, data := range []string{"1", "2"} {
+			if _, err := s.Send("", processor.Message{Conn: "me", Data: data}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		time.Sleep(time.Minute)
+		box.Apply(envelope.Changes{Timers: map[string]time.Duration{"X": 0}}) // which has rung
+		var got []string
+		for mail, err := box.Next(); err == nil; mail, err = box.Next() {
+			got = append(got, mail.Timer+mail.Data)
+		}
+		if !slices.Equal(got, []string{"A", "1", "B", "2", "C"}) || box.Ready() {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
+func TestAnotherNodesMessagesWaitForNoOtherTenantAndSpareLaterMembers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow, quick := NewSpace("slow", nil, Options{MaxQueueBytes: 1 << 20}), NewSpace("quick", nil, Options{MaxQueueBytes: 1 << 20})
+		f := &Fleet{FleetOptions: FleetOptions{Space: func(tenant string) *Space { return map[string]*Space{"slow": slow, "quick": quick}[tenant] }}}
+		f.arrived = map[*Space]*queue{}
+		member(slow, "behind")
+		earlier, _ := member(quick, "earlier")
+		sent := time.Now()
+		time.Sleep(time.Second)
+		later, _ := member(quick, "later")
+
+		f.unpack(t.Context(), encode("slow", []*parcel{{Message: processor.Message{Topic: "t", Data: strings.Repeat("x", 1<<20)}}}))
+		f.unpack(t.Context(), encode("quick", []*parcel{{Message: processor.Message{Topic: "t", Close: true}, origin: origin{sent: sent.UnixNano()}}}))
+		synctest.Wait()
+		if _, err := earlier.Next(); !errors.Is(err, processor.ErrDismissed) || later.Ready() || time.Since(sent) != time.Second {
+			t.Errorf("after %v, the earlier member has %v, and the later is ready: %t", time.Since(sent), err, later.Ready())
+		}
+		f.workers.Wait()
+	})
+}
