@@ -58,7 +58,8 @@ func newConn(l *listener, socket transport) *conn {
 // under its handler's read, so the other steps are calls that have returned.
 func (c *conn) serve() {
 	defer c.finish()
-	if c.err = c.open(c.err); c.err == nil {
+	c.err = c.open(c.err)
+	if c.err == nil {
 		c.err = c.listener.handler.ServeConn(c.listener.server.ctx, *c.routed())
 	}
 }

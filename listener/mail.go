@@ -48,41 +48,52 @@ func (r *mailReader) Evict() {
 // mailbox is RoutedConn.Mailbox.
 func (c *conn) mailbox() processor.Mailbox { return c.session().OpenMailbox((*mailReader)(&c.stream)) }
 
-// receive is RoutedConn.Receive.
+// receive is RoutedConn.Receive. An idle connection waits under its frame, which is why all but
+// the read itself is in calls that have returned.
 func (c *conn) receive() ([]byte, error) {
-	s, box := &c.stream, c.session().Mailbox()
-	if !box.IsOpen() {
-		return s.receive()
+	if !c.listen() {
+		return c.receiveBusy()
 	}
+	data, err := c.stream.next()
+	return data, c.heard(len(data), err)
+}
+
+// listen reports whether there is nothing to do but wait for input. From then on, mail cuts that short.
+func (c *conn) listen() bool {
+	s, box := &c.stream, c.session().Mailbox()
 	s.listening.Store(true)
-	if box.Ready() || c.mailRounds > 0 && s.overdue(c.listener.now) {
-		return c.receiveBusy(box)
+	if !s.mustRead() || box.IsOpen() && (box.Ready() || c.mailRounds > 0 && s.overdue(c.listener.now)) {
+		return false
 	}
 	c.mailRounds = 0
-	data, err := s.receive()
-	if woken := s.stopListening(); err != nil {
-		err = c.readEnded(box, err, woken)
-	}
-	return data, err
+	return true
+}
+
+// heard accounts for a read that listen has allowed.
+func (c *conn) heard(n int, err error) error {
+	woken := c.stream.stopListening()
+	return c.readEnded(c.stream.noteRead(n, err), woken)
 }
 
 // receiveBusy shares the connection's time between its mail and its client. Input that came
 // while mail was being handled is found, even if the handler's deadline has passed since.
-func (c *conn) receiveBusy(box route.Mailbox) ([]byte, error) {
-	s := &c.stream
+func (c *conn) receiveBusy() ([]byte, error) {
+	s, box := &c.stream, c.session().Mailbox()
 	s.stopListening()
-	if box.Ready() && c.mailRounds < maxMailRounds && s.stopped.Load() == nil {
+	switch why := s.stopped.Load(); {
+	case why != nil:
+		return nil, c.readEnded(*why, false)
+	case len(s.replay) > 0:
+		return s.replayed(len(s.replay)), nil
+	case box.Ready() && c.mailRounds < maxMailRounds:
 		c.mailRounds++
 		return nil, tcp.ErrMail
 	}
 	c.mailRounds = 0
 	s.overrideDeadline(c.glanceDeadline())
-	data, err := s.receive()
+	data, err := s.next()
 	s.restoreDeadline()
-	if err != nil {
-		err = c.readEnded(box, err, !s.overdue(c.listener.now))
-	}
-	return data, err
+	return data, c.readEnded(s.noteRead(len(data), err), !s.overdue(c.listener.now))
 }
 
 func (c *conn) glanceDeadline() time.Time {
@@ -95,8 +106,12 @@ func (c *conn) glanceDeadline() time.Time {
 	return time.Now().Add(briefRead)
 }
 
-// readEnded returns what a failed read means. What is queued goes out before an orderly end.
-func (c *conn) readEnded(box route.Mailbox, err error, cutShort bool) error {
+// readEnded returns what a read's error means. What is queued goes out before an orderly end.
+func (c *conn) readEnded(err error, cutShort bool) error {
+	box := c.session().Mailbox()
+	if err == nil || !box.IsOpen() {
+		return err
+	}
 	orderly := errors.Is(err, io.EOF) || errors.Is(err, tcp.ErrShutdown)
 	if cutShort && errors.Is(err, os.ErrDeadlineExceeded) || orderly && box.Seal() {
 		c.mailRounds = 1

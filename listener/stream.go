@@ -33,7 +33,7 @@ type stream struct {
 	observer      WorkObserver // may be nil
 
 	// The reader's.
-	next   func() ([]byte, error) // how receive reads; chosen on first use
+	next   func() ([]byte, error) // how Receive reads; chosen on first use
 	replay []byte                 // read ahead by the head, and still to be delivered
 
 	long atomic.Pointer[sustained] // nil outside Sustain
@@ -92,22 +92,21 @@ func (s *stream) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (s *stream) receive() ([]byte, error) {
-	if why := s.stopped.Load(); why != nil {
-		return nil, *why
-	}
-	if len(s.replay) > 0 {
-		return s.replayed(len(s.replay)), nil
-	}
+// mustRead reports whether what comes next is for next to tell.
+func (s *stream) mustRead() bool {
 	if s.next == nil {
 		s.next = newReceiver(s.conn)
 	}
-	data, err := s.next()
+	return s.stopped.Load() == nil && len(s.replay) == 0
+}
+
+// noteRead accounts for what next gave, and returns what to tell the reader.
+func (s *stream) noteRead(n int, err error) error {
 	if err != nil {
-		return nil, s.readFailed(err)
+		return s.readFailed(err)
 	}
-	s.received(len(data))
-	return data, nil
+	s.received(n)
+	return nil
 }
 
 // replayed takes up to n bytes of what the head has read ahead.

@@ -134,6 +134,14 @@ func (s *Session) changesOf(m *engine.Machine) (*envelope.Changes, error) {
 	return &changes, nil
 }
 
+// AppendMail leaves any error for Deliver to give.
+func (b *batch) AppendMail(dst []byte, limit int) []byte {
+	if b.settings.MessageEvents || b.admitMail() != nil {
+		return dst
+	}
+	return b.session.mailbox.Load().AppendData(dst, limit)
+}
+
 // Deliver runs the next mail, or returns the bytes of a message that no rule is to see.
 func (b *batch) Deliver() (data string, _ processor.Verdict, _ error) {
 	if err := b.admitMail(); err != nil {
@@ -155,12 +163,12 @@ func (b *batch) Deliver() (data string, _ processor.Verdict, _ error) {
 // admitMail takes a turn, and checks that the connection may go on. Only a run counts
 // against a rate.
 func (b *batch) admitMail() error {
-	if b.open && b.session.router.table.Load() == b.table {
-		return nil
+	var err error
+	if !b.open || b.session.router.table.Load() != b.table {
+		b.unrated = true
+		err = b.prepare()
+		b.unrated = false
 	}
-	b.unrated = true
-	err := b.prepare()
-	b.unrated = false
 	if err == nil && b.tenant.Suspended {
 		return b.tenant.admit(true, false)
 	}

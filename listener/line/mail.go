@@ -34,6 +34,7 @@ func (s *session) runMail(ctx context.Context) (long string, _ error) {
 	defer runs.End()
 	defer s.replies.count()
 	for !s.replies.due() {
+		s.replies.commit(runs.AppendMail(s.replies.queued(), batchSize))
 		data, verdict, err := runs.Deliver()
 		switch {
 		case errors.Is(err, processor.ErrNoMail):

@@ -13,6 +13,9 @@ type Batch interface {
 	// Run runs one message, which must not change until the next Run or End. Its
 	// errors are those of a RoutedConn's Emit.
 	Run(message []byte) (Verdict, error)
+	// AppendMail is a faster Deliver for the messages that no rule is to see. It takes those
+	// that come next, for as long as dst is to hold no more than limit.
+	AppendMail(dst []byte, limit int) []byte
 	// Deliver takes the next of the connection's mail, and fails as Mailbox.Next does. If that
 	// is a message for the client, it returns the bytes to write. Otherwise it is like Run,
 	// which must not follow it in one Batch.

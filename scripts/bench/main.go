@@ -32,6 +32,7 @@ var groups = []group{
 	{"lines", (*bench).lines},
 	{"text", (*bench).textLines},
 	{"redis", (*bench).redis},
+	{"fanout", (*bench).fanOut},
 	{"fleet", (*bench).fleet},
 	{"scale", (*bench).scale},
 	{"long", (*bench).longLines},

@@ -15,7 +15,14 @@ import (
 const redisExample = "docs/examples/redis/OPS/redis/_tcp/redis.txcl"
 
 func (b *bench) redis() {
-	const workload = "Redis PING, 64 in flight, `--usage-log off`"
+	b.againstRedis("Redis PING, 64 in flight, `--usage-log off`", "/s", b.pings, target{atLeast: 0.6})
+}
+
+func (b *bench) fanOut() {
+	b.againstRedis("Redis PUBLISH to 100 subscribers, 64 in flight, `--usage-log off`", " deliveries/s", b.deliveries, target{atLeast: 1.25})
+}
+
+func (b *bench) againstRedis(workload, unit string, measure func(*server) func() float64, t target) {
 	if installed("redis-server") == "" || installed("redis-benchmark") == "" {
 		row(workload, "", "redis-server", "not installed", "", "skipped")
 		return
@@ -24,10 +31,8 @@ func (b *bench) redis() {
 	txco := b.serve(serverCore, map[string]string{"redis": string(must(os.ReadFile(redisExample)))}, usageOff)
 	addr := freeAddr()
 	peer := b.start(serverCore, addr, "redis-server", "--bind", "127.0.0.1", "--port", portOf(addr), "--save", "", "--dir", b.dir)
-	r := b.alternate(b.pings(txco.server), b.pings(peer))
-	compare(workload, "/s", r[0], "redis-server", r[1], target{atLeast: 0.6})
-	r = b.alternate(b.fanOut(txco.server), b.fanOut(peer))
-	compare("Redis PUBLISH to 100 subscribers, 64 in flight, `--usage-log off`", " deliveries/s", r[0], "redis-server", r[1], target{atLeast: 1.25})
+	r := b.alternate(measure(txco.server), measure(peer))
+	compare(workload, unit, r[0], "redis-server", r[1], t)
 }
 
 func portOf(addr string) string {

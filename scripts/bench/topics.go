@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"fmt"
 	"io"
@@ -28,7 +29,6 @@ type broadcast struct {
 	subscribers []net.Conn
 	publish     *batch
 	delivered   []byte
-	got         []byte
 }
 
 // newBroadcast has count messages of 100 bytes in flight. The publisher's node has local of the subscribers.
@@ -40,7 +40,6 @@ func (b *bench) newBroadcast(publisher string, subscribers []string, local, coun
 		c.delivered = append(c.delivered, "*3\r\n"+bulk("message", channel, text(n))...)
 		return "*3\r\n" + bulk("PUBLISH", channel, text(n)), fmt.Sprintf(":%d\r\n", local)
 	}, 0, count)
-	c.got = make([]byte, len(c.delivered))
 	subscribe := newBatch(func(int) (string, string) {
 		return "*2\r\n" + bulk("SUBSCRIBE", channel), "*3\r\n" + bulk("subscribe", channel) + ":1\r\n"
 	}, 0, 1)
@@ -57,35 +56,53 @@ func (b *bench) newBroadcast(publisher string, subscribers []string, local, coun
 	return c
 }
 
-func (c *broadcast) receive() {
-	for _, conn := range c.subscribers {
-		must(io.ReadFull(conn, c.got))
-		if !bytes.Equal(c.got, c.delivered) {
-			check(fmt.Errorf("a subscriber got %.200q", c.got))
-		}
+// receive has a subscriber read and check one batch.
+func (c *broadcast) receive(from io.Reader, got []byte) {
+	must(io.ReadFull(from, got))
+	if !bytes.Equal(got, c.delivered) {
+		check(fmt.Errorf("a subscriber got %.200q", got))
 	}
 }
 
-// rate returns a measurement of the messages that all subscribers get each second, with
-// ahead batches published before the first is awaited.
-func (c *broadcast) rate(span time.Duration, ahead int) func() float64 {
+// rate returns a measurement of the messages that all subscribers get each second. The
+// publisher sends a batch as soon as the last is answered, unless it is far ahead of them.
+func (c *broadcast) rate(span time.Duration) func() float64 {
+	const maxAhead = 64 // batches
 	return func() float64 {
 		start, batches := time.Now(), 0
-		for ; time.Since(start) < span; batches += ahead {
-			for range ahead {
-				c.publish.roundTrip(c.publisher)
-			}
-			for range ahead {
-				c.receive()
-			}
+		due := make([]chan struct{}, len(c.subscribers))
+		for i := range due {
+			due[i] = make(chan struct{}, maxAhead)
 		}
+		together(1+len(due), func(i int) {
+			if i < len(due) {
+				defer func() {
+					for range due[i] { //nolint:revive // so that a failure does not block the publisher
+					}
+				}()
+				in, got := bufio.NewReaderSize(c.subscribers[i], 128<<10), make([]byte, len(c.delivered))
+				for range due[i] {
+					c.receive(in, got)
+				}
+				return
+			}
+			for _, each := range due {
+				defer close(each)
+			}
+			for ; time.Since(start) < span; batches++ {
+				c.publish.roundTrip(c.publisher)
+				for _, each := range due {
+					each <- struct{}{}
+				}
+			}
+		})
 		return float64(batches*inFlight) / time.Since(start).Seconds()
 	}
 }
 
-func (b *bench) fanOut(s *server) func() float64 {
+func (b *bench) deliveries(s *server) func() float64 {
 	const subscribers = 100
-	rate := b.newBroadcast(s.addr, slices.Repeat([]string{s.addr}, subscribers), subscribers, inFlight).rate(b.span, 1)
+	rate := b.newBroadcast(s.addr, slices.Repeat([]string{s.addr}, subscribers), subscribers, inFlight).rate(b.span)
 	return func() float64 { return subscribers * rate() }
 }
 
@@ -107,14 +124,16 @@ func (b *bench) fleet() {
 	for range 3 {
 		addrs = append(addrs, b.serve(bothCores, map[string]string{"redis": string(must(os.ReadFile(redisExample)))}, flags...).addr)
 	}
-	report(workload, " messages/s", b.alternate(b.newBroadcast(addrs[0], addrs[1:], 0, inFlight).rate(b.span, 16))[0].median(), target{})
+	report(workload, " messages/s", b.alternate(b.newBroadcast(addrs[0], addrs[1:], 0, inFlight).rate(b.span))[0].median(), target{})
 
 	single := b.newBroadcast(addrs[0], addrs[1:], 0, 1)
 	var delays series
 	for range 1000 {
 		start := time.Now()
 		single.publish.roundTrip(single.publisher)
-		single.receive()
+		for _, conn := range single.subscribers {
+			single.receive(conn, make([]byte, len(single.delivered)))
+		}
 		delays = append(delays, time.Since(start).Seconds()*1000)
 	}
 	report("The delay of one such message, median", " ms", delays.median(), target{})

@@ -168,6 +168,17 @@ func (b *Mailbox) Next() (processor.Mail, error) {
 	return processor.Mail{}, processor.ErrNoMail
 }
 
+// AppendData takes the oldest messages for as long as dst is to hold no more than limit.
+func (b *Mailbox) AppendData(dst []byte, limit int) []byte {
+	b.SetBusy(false)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for b.queue != nil && len(dst)+len(b.queue.oldest().Data) <= limit {
+		dst = append(dst, b.takeLocked().Data...)
+	}
+	return dst
+}
+
 // takeLocked lends the oldest message, or returns nil. The one before it is let go.
 func (b *Mailbox) takeLocked() *parcel {
 	if b.lent != nil {

@@ -37,6 +37,8 @@ func (q *queue) push(p *parcel) *queue {
 	return q
 }
 
+func (q *queue) oldest() *parcel { return q.parcels[q.head] }
+
 // pop returns the oldest parcel, or nil, and what is left of q.
 func (q *queue) pop() (*parcel, *queue) {
 	if q == nil {
