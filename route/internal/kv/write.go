@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 
 	"go.uber.org/zap"
 
@@ -59,6 +60,7 @@ func (k *KV) commitLoop() {
 	for {
 		select {
 		case <-k.queue.ready:
+			runtime.Gosched() // so that runs which are ready to write join this commit
 			if batch := k.queue.take(); batch != nil {
 				k.commit(batch)
 			}

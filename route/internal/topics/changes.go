@@ -3,7 +3,6 @@ package topics
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/envelope"
@@ -22,10 +21,7 @@ func (b *Mailbox) Check(c envelope.Changes) error {
 	if len(c.Join) == 0 {
 		return nil
 	}
-	b.space.mu.RLock()
-	topics := slices.Clone(b.topics)
-	b.space.mu.RUnlock()
-	topics = slices.DeleteFunc(topics, func(topic string) bool { return slices.Contains(c.Leave, topic) })
+	topics := slices.DeleteFunc(b.joined(), func(topic string) bool { return slices.Contains(c.Leave, topic) })
 	bytes := 0
 	for _, topic := range c.Join {
 		if !slices.Contains(topics, topic) {
@@ -41,6 +37,15 @@ func (b *Mailbox) Check(c envelope.Changes) error {
 	}
 	b.hold.Shrink(bytes)
 	return nil
+}
+
+func (b *Mailbox) joined() (topics []string) {
+	b.space.mu.RLock()
+	defer b.space.mu.RUnlock()
+	for _, m := range b.topics {
+		topics = append(topics, m.topic.name)
+	}
+	return topics
 }
 
 // Apply makes changes that Check has allowed. If it returns a channel, that is closed once
@@ -63,31 +68,4 @@ func (b *Mailbox) Apply(c envelope.Changes) <-chan struct{} {
 		return nil
 	}
 	return s.Fleet.subscribe(s)
-}
-
-func (b *Mailbox) joinLocked(topic string) {
-	s := b.space
-	if slices.Contains(b.topics, topic) || s.byID[b.id] != b {
-		return
-	}
-	if s.topics[topic] == nil {
-		s.topics[topic] = members{}
-	}
-	s.topics[topic][b] = time.Now().UnixNano()
-	b.topics = append(b.topics, topic)
-	b.hold.Add(membershipBytes + len(topic))
-}
-
-func (b *Mailbox) leaveLocked(topic string) {
-	i := slices.Index(b.topics, topic)
-	if i < 0 {
-		return
-	}
-	s := b.space
-	delete(s.topics[topic], b)
-	if len(s.topics[topic]) == 0 {
-		delete(s.topics, topic)
-	}
-	b.topics = slices.Delete(b.topics, i, i+1)
-	b.hold.Shrink(membershipBytes + len(topic))
 }

@@ -29,7 +29,7 @@ type Mailbox struct {
 	ready atomic.Bool // changed under mu
 	busy  atomic.Bool // whether the reader is waiting for something, and so is not worth waiting for
 
-	topics []string // under the Space's lock
+	topics []membership // under the Space's lock
 
 	mu           sync.Mutex
 	sealed       bool  // whether it takes nothing more
@@ -55,7 +55,7 @@ func (b *Mailbox) Close() int {
 	s := b.space
 	s.mu.Lock()
 	for len(b.topics) > 0 {
-		b.leaveLocked(b.topics[0])
+		b.leaveLocked(b.topics[0].topic.name)
 	}
 	if s.byID[b.id] == b {
 		delete(s.byID, b.id)
@@ -110,7 +110,9 @@ const (
 	overflowed                 // it is to be evicted
 )
 
-func (b *Mailbox) offer(p *parcel, yields bool) offered {
+// offer queues p, which the caller is to count the Mailbox as holding. If p is postponed, the
+// reader is woken only once it is far behind.
+func (b *Mailbox) offer(p *parcel, yields, postponed bool) offered {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.sealed {
@@ -129,10 +131,19 @@ func (b *Mailbox) offer(p *parcel, yields bool) offered {
 	case bytes > b.space.MaxQueueBytes:
 		return overflowed
 	}
-	p.holders.Add(1)
 	b.queue = b.queue.push(p)
-	b.wakeLocked()
+	if !postponed || bytes > b.space.backlog()/2 {
+		b.wakeLocked()
+	}
 	return outcome
+}
+
+func (b *Mailbox) wakeIfQueued() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.queue != nil {
+		b.wakeLocked()
+	}
 }
 
 func (b *Mailbox) wakeLocked() {

@@ -2,7 +2,10 @@ package topics
 
 import (
 	"errors"
+	"maps"
+	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -19,7 +22,7 @@ func (*reader) Wake()      {}
 func (*reader) Full() bool { return false }
 func (r *reader) Evict()   { r.evicted = true }
 
-func member(s *Space, id string) (*Mailbox, *reader) {
+func join(s *Space, id string) (*Mailbox, *reader) {
 	r := new(reader)
 	box := s.Open(id, r, nil)
 	box.Apply(envelope.Changes{Join: []string{"t"}})
@@ -28,7 +31,7 @@ func member(s *Space, id string) (*Mailbox, *reader) {
 
 func TestEmptyMessagesToOneselfFillTheQueue(t *testing.T) {
 	s := NewSpace("a", nil, Options{MaxQueueBytes: 10 * leastWeight})
-	box, r := member(s, "me")
+	box, r := join(s, "me")
 	for range 11 {
 		if receipt, err := s.Send("me", processor.Message{Topic: "t", Self: true}); err != nil || receipt.Ahead() {
 			t.Fatal(receipt, err)
@@ -42,7 +45,7 @@ func TestEmptyMessagesToOneselfFillTheQueue(t *testing.T) {
 func TestTimersAndMessagesTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := NewSpace("a", nil, Options{MaxQueueBytes: 1 << 20})
-		box, _ := member(s, "me")
+		box, _ := join(s, "me")
 		box.Apply(envelope.Changes{Timers: map[string]time.Duration{"A": time.Second, "B": 2 * time.Second, "C": 3 * time.Second, "X": time.Second}})
 		for _, data := range []string{"1", "2"} {
 			if _, err := s.Send("", processor.Message{Conn: "me", Data: data}); err != nil {
@@ -66,11 +69,11 @@ func TestAnotherNodesMessagesWaitForNoOtherTenantAndSpareLaterMembers(t *testing
 		slow, quick := NewSpace("slow", nil, Options{MaxQueueBytes: 1 << 20}), NewSpace("quick", nil, Options{MaxQueueBytes: 1 << 20})
 		f := &Fleet{FleetOptions: FleetOptions{Space: func(tenant string) *Space { return map[string]*Space{"slow": slow, "quick": quick}[tenant] }}}
 		f.arrived = map[*Space]*queue{}
-		member(slow, "behind")
-		earlier, _ := member(quick, "earlier")
+		join(slow, "behind")
+		earlier, _ := join(quick, "earlier")
 		sent := time.Now()
 		time.Sleep(time.Second)
-		later, _ := member(quick, "later")
+		later, _ := join(quick, "later")
 
 		f.unpack(t.Context(), encode("slow", []*parcel{{Message: processor.Message{Topic: "t", Data: strings.Repeat("x", 1<<20)}}}))
 		f.unpack(t.Context(), encode("quick", []*parcel{{Message: processor.Message{Topic: "t", Close: true}, origin: origin{sent: sent.UnixNano()}}}))
@@ -80,4 +83,63 @@ func TestAnotherNodesMessagesWaitForNoOtherTenantAndSpareLaterMembers(t *testing
 		}
 		f.workers.Wait()
 	})
+}
+
+func TestACrowdedTopicWakesItsMembersAtOnceAndThenAfterEachPause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := NewSpace("a", nil, Options{MaxQueueBytes: 1 << 20})
+		var box *Mailbox
+		for i := range crowded {
+			box, _ = join(s, strconv.Itoa(i))
+		}
+		send := func(data string) {
+			if _, err := s.Send("", processor.Message{Topic: "t", Data: data}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		expect := func(want string) {
+			t.Helper()
+			synctest.Wait()
+			got := ""
+			for box.Ready() {
+				mail, _ := box.Next()
+				got += mail.Data
+			}
+			if got != want {
+				t.Fatalf("got %q, want %q", got, want)
+			}
+		}
+		const pause = crowded * pausePerMember
+		send("1")
+		expect("1")
+		send("2")
+		send("3")
+		expect("")
+		time.Sleep(pause)
+		expect("23")
+		time.Sleep(pause)
+		expect("")
+		send("4")
+		expect("4")
+	})
+}
+
+func TestMembersLeaveInAnyOrder(t *testing.T) {
+	s := NewSpace("a", nil, Options{MaxQueueBytes: 1 << 20})
+	boxes := map[string]*Mailbox{}
+	for i := range 50 {
+		boxes[strconv.Itoa(i)], _ = join(s, strconv.Itoa(i))
+	}
+	for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(len(boxes)) {
+		boxes[strconv.Itoa(i)].Close()
+		delete(boxes, strconv.Itoa(i))
+		got := s.Members("t")
+		slices.Sort(got)
+		if want := slices.Sorted(maps.Keys(boxes)); !slices.Equal(got, want) {
+			t.Fatalf("the members are %q, want %q", got, want)
+		}
+	}
+	if s.hasMembers() {
+		t.Error("the topic outlived its members")
+	}
 }

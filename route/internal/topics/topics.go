@@ -44,15 +44,12 @@ type Space struct {
 
 	mu     sync.RWMutex // taken before any Mailbox's
 	byID   map[string]*Mailbox
-	topics map[string]members
+	topics map[string]*topic
 }
-
-// members has when each joined, in Unix nanoseconds.
-type members map[*Mailbox]int64
 
 // NewSpace returns a Space whose messages count against memory.
 func NewSpace(tenant string, memory *held.Account, options Options) *Space {
-	return &Space{Options: options, tenant: tenant, memory: memory, byID: map[string]*Mailbox{}, topics: map[string]members{}}
+	return &Space{Options: options, tenant: tenant, memory: memory, byID: map[string]*Mailbox{}, topics: map[string]*topic{}}
 }
 
 // origin is where a message comes from.
@@ -148,11 +145,11 @@ func (s *Space) slowest() (slowest *Mailbox) {
 // are behind, they are held to the limit as if they were blocked.
 func (s *Space) deliver(p *parcel, yields bool) (receipt Receipt) {
 	var slow []*Mailbox
-	offer := func(box *Mailbox) {
+	offer := func(box *Mailbox, postponed bool) {
 		if !p.Self && box.id == p.from {
 			return
 		}
-		switch box.offer(p, yields && box.id != p.from) {
+		switch box.offer(p, yields && box.id != p.from, postponed) {
 		case taken:
 			receipt.Count++
 		case takenBehind:
@@ -162,18 +159,28 @@ func (s *Space) deliver(p *parcel, yields bool) (receipt Receipt) {
 			slow = append(slow, box)
 		}
 	}
+	const claimed = 1 << 30 // more than there are receivers, any of whom may let go before they are counted
+	p.holders.Add(claimed)
 	s.mu.RLock()
-	for box, joined := range s.topics[p.Topic] {
-		if !p.Close || joined <= p.sent {
-			offer(box)
+	if t := s.topics[p.Topic]; t != nil {
+		postponed := s.postponeLocked(t)
+		for _, m := range t.members {
+			if !p.Close || m.joined <= p.sent {
+				offer(m.box, postponed)
+			}
 		}
 	}
 	if box := s.byID[p.Conn]; box != nil && p.Conn != "" {
-		offer(box)
+		offer(box, false)
 	}
 	s.mu.RUnlock()
 
-	p.hold.Add(receipt.Count * placeBytes)
+	queued := receipt.Count
+	if p.Close {
+		queued = 0
+	}
+	p.holders.Add(int32(queued - claimed))
+	p.hold.Add(queued * placeBytes)
 	for _, box := range slow {
 		box.evict()
 	}
@@ -184,8 +191,10 @@ func (s *Space) deliver(p *parcel, yields bool) (receipt Receipt) {
 func (s *Space) Members(topic string) (ids []string) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	for box := range s.topics[topic] {
-		ids = append(ids, box.id)
+	if t := s.topics[topic]; t != nil {
+		for _, m := range t.members {
+			ids = append(ids, m.box.id)
+		}
 	}
 	return ids
 }
@@ -195,8 +204,8 @@ func (s *Space) Topics() map[string]int {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	counts := make(map[string]int, len(s.topics))
-	for topic, boxes := range s.topics {
-		counts[topic] = len(boxes)
+	for name, t := range s.topics {
+		counts[name] = len(t.members)
 	}
 	return counts
 }
