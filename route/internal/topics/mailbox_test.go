@@ -85,9 +85,10 @@ func TestAnotherNodesMessagesWaitForNoOtherTenantAndSpareLaterMembers(t *testing
 	})
 }
 
-func TestACrowdedTopicWakesItsMembersAtOnceAndThenAfterEachPause(t *testing.T) {
+func TestACrowdedTopicWakesItsMembersAtOnceAndThenWithinARound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := NewSpace("a", nil, Options{MaxQueueBytes: 1 << 20})
+		first, _ := join(s, "first")
 		var box *Mailbox
 		for i := range crowded {
 			box, _ = join(s, strconv.Itoa(i))
@@ -109,15 +110,17 @@ func TestACrowdedTopicWakesItsMembersAtOnceAndThenAfterEachPause(t *testing.T) {
 				t.Fatalf("got %q, want %q", got, want)
 			}
 		}
-		const pause = crowded * pausePerMember
+		const round = ticksPerRound * tick
 		send("1")
 		expect("1")
 		send("2")
 		send("3")
 		expect("")
-		time.Sleep(pause)
+		time.Sleep(round / 2)
+		first.Close() // which moves the last member to a place that the round has passed
+		time.Sleep(round)
 		expect("23")
-		time.Sleep(pause)
+		time.Sleep(round)
 		expect("")
 		send("4")
 		expect("4")

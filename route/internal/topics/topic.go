@@ -6,21 +6,25 @@ import (
 	"time"
 )
 
-// Waking a member costs a write to its socket. A crowded topic therefore wakes its members for
-// the first message at once, and for those that follow only after a pause, so that they share a write.
+// Waking a member costs a write to its socket. A crowded topic therefore wakes all of its
+// members only for the first message of a burst. After that it goes round them, a part on
+// each tick, so that messages share a write and the sender runs in between.
 const (
-	crowded        = 32 // members
-	pausePerMember = 100 * time.Microsecond
-	maxPause       = 10 * time.Millisecond
+	crowded       = 32 // members
+	tick          = time.Millisecond
+	ticksPerRound = 10
 )
 
 // topic is under its Space's lock, and in the Space while it has members.
 type topic struct {
 	name    string
 	members []member
-	// sent counts messages since the members were last woken, and is 0 while the topic is quiet.
-	// Senders add to it under the read lock.
-	sent atomic.Int64
+
+	// Senders change these under the read lock.
+	ticking atomic.Bool
+	owed    atomic.Int32 // how many members are still to be woken
+
+	woken int32 // the index of the last who was
 }
 
 type member struct {
@@ -50,6 +54,7 @@ func (b *Mailbox) joinLocked(name string) {
 	}
 	b.topics = append(b.topics, membership{t, len(t.members)})
 	t.members = append(t.members, member{b, time.Now().UnixNano()})
+	t.oweAllLocked()
 	b.hold.Add(membershipBytes + len(name))
 }
 
@@ -64,6 +69,7 @@ func (b *Mailbox) leaveLocked(name string) {
 	moved.box.topics[moved.box.membershipLocked(name)].index = index
 	t.members[index] = moved
 	t.members = slices.Delete(t.members, last, last+1)
+	t.oweAllLocked()
 	switch {
 	case last == 0:
 		delete(b.space.topics, name)
@@ -74,34 +80,41 @@ func (b *Mailbox) leaveLocked(name string) {
 	b.hold.Shrink(membershipBytes + len(name))
 }
 
-// postponeLocked reports whether a message to t may wait for the end of a pause. If it may
-// not, a pause may begin with it. The read lock is enough.
+// oweAllLocked makes sure that a whole round is still to come, if t is in a burst.
+func (t *topic) oweAllLocked() {
+	if t.ticking.Load() {
+		t.owed.Store(int32(len(t.members)))
+	}
+}
+
+// postponeLocked reports whether a message to t may wait for the round. If it may not, it
+// may begin a burst. The read lock is enough.
 func (s *Space) postponeLocked(t *topic) bool {
 	if len(t.members) < crowded || s.Clock != nil {
 		return false
 	}
-	if t.sent.Add(1) > 1 {
-		return true
+	if t.ticking.CompareAndSwap(false, true) {
+		time.AfterFunc(tick, func() { s.wakePart(t) })
+		return false
 	}
-	s.pauseLocked(t)
-	return false
+	t.oweAllLocked()
+	return true
 }
 
-func (s *Space) pauseLocked(t *topic) {
-	time.AfterFunc(min(time.Duration(len(t.members))*pausePerMember, maxPause), func() { s.endPause(t) })
-}
-
-// endPause wakes t's members and pauses again, unless nothing was sent meanwhile.
-func (s *Space) endPause(t *topic) {
+// wakePart is one tick. The burst is over when a tick finds that nobody is owed a wake.
+func (s *Space) wakePart(t *topic) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if t.sent.Load() <= 1 {
-		t.sent.Store(0)
+	count := int32(len(t.members))
+	part := min(t.owed.Load(), (count+ticksPerRound-1)/ticksPerRound)
+	if part == 0 {
+		t.ticking.Store(false)
 		return
 	}
-	t.sent.Store(1)
-	for _, m := range t.members {
-		m.box.wakeIfQueued()
+	t.owed.Add(-part)
+	for range part {
+		t.woken = (t.woken + 1) % count
+		t.members[t.woken].box.wakeIfQueued()
 	}
-	s.pauseLocked(t)
+	time.AfterFunc(tick, func() { s.wakePart(t) })
 }
