@@ -94,7 +94,8 @@ type Client struct {
 // NewClient starts to connect, and returns without waiting. The caller must Close
 // the Client.
 func NewClient(options ClientOptions) (c *Client, err error) {
-	if options.Limits, err = options.Limits.complete(); err != nil {
+	options.Limits, err = options.Limits.complete()
+	if err != nil {
 		return nil, err
 	}
 	if options.Logger == nil {
@@ -231,7 +232,8 @@ func (c *Client) setLink(old, link *clientLink, err error) {
 	if c.current != old {
 		return
 	}
-	switch c.current, c.lastErr = link, err; {
+	c.current, c.lastErr = link, err
+	switch {
 	case link != nil:
 		close(c.online)
 	case old != nil:
@@ -291,7 +293,8 @@ func (c *Client) connect(with credentials) (connected bool, err error) {
 	c.options.Logger.Info("connected")
 	c.setLink(nil, link, nil)
 	c.undelivered = link.attend(c.stopped, c.options.Open != nil)
-	if err = <-ended; errors.Is(err, io.EOF) {
+	err = <-ended
+	if errors.Is(err, io.EOF) {
 		err = errHostLeft
 	}
 	c.setLink(link, nil, err)

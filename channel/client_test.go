@@ -42,7 +42,8 @@ func TestClientStartsBeforeHost(t *testing.T) {
 	t.Parallel()
 	open, failures := streamTo(t, newHost(t, HostOptions{})), 2
 	client := startClient(t, ClientOptions{Open: func(ctx context.Context) (io.ReadWriteCloser, error) {
-		if failures--; failures >= 0 {
+		failures--
+		if failures >= 0 {
 			return nil, errors.New("not yet")
 		}
 		return open(ctx)
@@ -65,14 +66,16 @@ func TestBackoff(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 		start = time.Now()
-		if client.Close(); time.Since(start) != 0 {
+		client.Close()
+		if time.Since(start) != 0 {
 			t.Errorf("Close took %v", time.Since(start))
 		}
 
 		waits := map[time.Duration]bool{}
 		for i := 1; i < len(attempts); i++ {
 			wait := attempts[i].Sub(attempts[i-1])
-			if waits[wait] = true; wait > 5*time.Second || i > 8 && wait < time.Second {
+			waits[wait] = true
+			if wait > 5*time.Second || i > 8 && wait < time.Second {
 				t.Errorf("attempt %d came after %v", i, wait)
 			}
 		}

@@ -91,7 +91,8 @@ func (l *clientLink) call(ctx context.Context, method string, params any, accept
 	case <-ctx.Done():
 		err = fmt.Errorf("the host did not answer %s: %w", method, ctx.Err())
 	case <-l.Closing().Done():
-		if err = context.Cause(l.Closing()); errors.Is(err, io.EOF) {
+		err = context.Cause(l.Closing())
+		if errors.Is(err, io.EOF) {
 			err = errHostLeft
 		}
 	}

@@ -46,7 +46,8 @@ func (f fitful) Read(p []byte) (int, error) { return f.conn.Read(f.piece(p)) }
 func (f fitful) send(data []byte) error {
 	for len(data) > 0 {
 		n, err := f.conn.Write(f.piece(data))
-		if data = data[n:]; err != nil {
+		data = data[n:]
+		if err != nil {
 			return err
 		}
 	}

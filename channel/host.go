@@ -63,7 +63,8 @@ func NewHost(options HostOptions) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	if options.Limits, err = options.Limits.complete(); err != nil {
+	options.Limits, err = options.Limits.complete()
+	if err != nil {
 		return nil, err
 	}
 	if options.Logger == nil {

@@ -62,7 +62,8 @@ func (s *session) create(m *wire.Message) *wire.Error {
 	if err != nil {
 		return err
 	}
-	if c.stream = s.link.Open(c.uri); c.stream == nil {
+	c.stream = s.link.Open(c.uri)
+	if c.stream == nil {
 		return wire.Errorf(wire.AlreadyExists, "this channel's URI is in use")
 	}
 	c.closed = s.host.options.Observer.Opened(c.bytes)

@@ -95,7 +95,8 @@ func (s *session) handle(m *wire.Message) {
 	if err == nil {
 		return
 	}
-	if s.link.Send(m.ID.Failure(err)); err.Code == wire.UnsupportedVersion {
+	s.link.Send(m.ID.Failure(err))
+	if err.Code == wire.UnsupportedVersion {
 		s.link.Close(errors.New("the client speaks no protocol version that this host does"))
 	}
 }

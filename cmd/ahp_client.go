@@ -123,10 +123,12 @@ func (a *ahpClientFlags) run(c *cobra.Command, g *globals, args []string, do fun
 	o.DataDir, o.Limits, o.Version = g.dataDir, a.shared.limits, version()
 	switch {
 	case len(args) > 0:
-		if o.URL, err = tunnel.ParseURL(args[0]); err != nil {
+		o.URL, err = tunnel.ParseURL(args[0])
+		if err != nil {
 			return usageError{err}
 		}
-		if err = refuseTyped(c, "a host at a URL; give one or the other", "exec"); err == nil && o.URL.Scheme == "ws" {
+		err = refuseTyped(c, "a host at a URL; give one or the other", "exec")
+		if err == nil && o.URL.Scheme == "ws" {
 			err = refuseTyped(c, "ws://, which is not encrypted; use wss://", "ca-file")
 		}
 	case o.Exec != "":

@@ -41,7 +41,8 @@ SIGHUP reads the tokens and certificates again, and drops no connection.`,
   txco ahp serve --stdio`,
 		Args: operands,
 		RunE: func(c *cobra.Command, _ []string) (err error) {
-			if o.CertFiles, err = certs.pairs(c.Flags()); err != nil {
+			o.CertFiles, err = certs.pairs(c.Flags())
+			if err != nil {
 				return err
 			}
 			o.DataDir = g.dataDir

@@ -70,7 +70,8 @@ func saveBackup(ctx context.Context, client *admin.Client, file string) (int64, 
 	}
 	defer os.Remove(draft.Name())
 	size, err := client.Backup(ctx, draft)
-	if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
+	err = errors.Join(err, draft.Sync(), draft.Close())
+	if err == nil {
 		err = os.Rename(draft.Name(), file)
 	}
 	if err != nil {

@@ -39,7 +39,8 @@ func TestRestoringABackupTakenWhileServing(t *testing.T) {
 	c := s.dial(p.addrs["acme"], "")
 	writer.Go(func() (err error) {
 		for err == nil && !enough.Load() {
-			if _, err = io.WriteString(c.conn, "count\n"); err == nil {
+			_, err = io.WriteString(c.conn, "count\n")
+			if err == nil {
 				_, err = c.r.ReadString('\n')
 				answered.Add(1)
 			}

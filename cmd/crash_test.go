@@ -120,7 +120,8 @@ func (s *site) checkIntegrity() {
 	s.must(err)
 	defer db.Close()
 	var verdict string
-	if s.must(db.QueryRow("PRAGMA integrity_check").Scan(&verdict)); verdict != "ok" {
+	s.must(db.QueryRow("PRAGMA integrity_check").Scan(&verdict))
+	if verdict != "ok" {
 		s.Errorf("the store is damaged: %s", verdict)
 	}
 }

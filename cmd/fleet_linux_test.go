@@ -78,7 +78,8 @@ func (l *ledger) increment(t *testing.T, addr, key string) {
 		if err == nil && json.Unmarshal(line, &reply) != nil {
 			t.Errorf("read %q", line)
 		}
-		if l.record(t, key, reply); err != nil {
+		l.record(t, key, reply)
+		if err != nil {
 			return
 		}
 	}
@@ -222,7 +223,8 @@ func TestAFleetUnderLoad(t *testing.T) {
 	clients.Wait()
 	for key, acked := range l.acked {
 		total, err := strconv.Atoi(strings.TrimSpace(nodes[1].run("kv", "get", key, "--namespace", "shop/_tcp")))
-		if f.must(err); total < len(acked) || total > len(acked)+l.unknown[key] {
+		f.must(err)
+		if total < len(acked) || total > len(acked)+l.unknown[key] {
 			t.Errorf("%s is %d, after %d acknowledged increments and %d unknown ones", key, total, len(acked), l.unknown[key])
 		}
 		t.Logf("%s is %d: %d acknowledged, %d unknown", key, total, len(acked), l.unknown[key])

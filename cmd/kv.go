@@ -112,7 +112,8 @@ func newKVSet(g *globals) *cobra.Command {
 	return inNamespace(g, c, func(c *cobra.Command, client *admin.Client, namespace string, args []string) (err error) {
 		value := []byte(args[1])
 		if args[1] == "-" {
-			if value, err = readValue(c.InOrStdin()); err != nil {
+			value, err = readValue(c.InOrStdin())
+			if err != nil {
 				return err
 			}
 		}
@@ -122,7 +123,8 @@ func newKVSet(g *globals) *cobra.Command {
 		kind := "JSON"
 		if !json.Valid(value) {
 			kind = "a string"
-			if value, err = json.Marshal(string(value)); err != nil {
+			value, err = json.Marshal(string(value))
+			if err != nil {
 				return err
 			}
 		}

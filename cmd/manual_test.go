@@ -48,7 +48,8 @@ func anchors(page string) map[string]bool {
 	found, seen := map[string]bool{}, map[string]int{}
 	for _, h := range heading.FindAllStringSubmatch(fenced.ReplaceAllString(page, ""), -1) {
 		slug := strings.ReplaceAll(notInSlug.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-")
-		if seen[slug]++; seen[slug] > 1 {
+		seen[slug]++
+		if seen[slug] > 1 {
 			slug = fmt.Sprintf("%s-%d", slug, seen[slug]-1)
 		}
 		found[slug] = true

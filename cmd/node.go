@@ -122,7 +122,8 @@ func (n *nodeFlags) settle() (err error) {
 	case r.MaxHTTPOps == 0:
 		return usagef("--max-http-ops-per-tenant: 0 would let no HTTP op run; give 1 or more")
 	}
-	if r.Egress, err = egress.New(n.egress); err != nil {
+	r.Egress, err = egress.New(n.egress)
+	if err != nil {
 		return usageError{err}
 	}
 	if file := n.node.Files.Egress; file != "" {
@@ -132,7 +133,8 @@ func (n *nodeFlags) settle() (err error) {
 		}
 	}
 	if n.node.Files.SecretKey != "" {
-		if r.SecretKey, err = daemon.ReadSecretKey(n.node.Files.SecretKey); err != nil {
+		r.SecretKey, err = daemon.ReadSecretKey(n.node.Files.SecretKey)
+		if err != nil {
 			return fmt.Errorf("--secret-key-file: %w", err)
 		}
 	}
@@ -154,7 +156,8 @@ func (n *nodeFlags) run(serve func(stop, abort context.Context, o daemon.Options
 	if err != nil {
 		return err
 	}
-	if n.node.Logs, err = logging.Open(n.logs); err != nil {
+	n.node.Logs, err = logging.Open(n.logs)
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, n.node.Logs.Close()) }()

@@ -98,7 +98,8 @@ func (r *remoteFlags) options() (o admin.ClientOptions, err error) {
 		}
 		return o, nil
 	}
-	if o.Target, err = parseAdminURL(r.target, r.allowPlainHTTP); err != nil {
+	o.Target, err = parseAdminURL(r.target, r.allowPlainHTTP)
+	if err != nil {
 		return o, usagef("--target: %w", err)
 	}
 	o.Token, o.Roots, err = r.credentials()
@@ -144,7 +145,8 @@ func (r *remoteFlags) token() (string, error) {
 	} else if token == "" {
 		return "", usagef("--target needs a token; give --token-file, or set %s", remoteTokenEnv)
 	}
-	if token = strings.TrimSpace(token); token == "" || len(token) > 4<<10 || strings.ContainsFunc(token, unicode.IsControl) {
+	token = strings.TrimSpace(token)
+	if token == "" || len(token) > 4<<10 || strings.ContainsFunc(token, unicode.IsControl) {
 		return "", fmt.Errorf("%s must hold the token and nothing else: one line, of 4 KiB at most", source)
 	}
 	return token, nil

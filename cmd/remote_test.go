@@ -127,7 +127,8 @@ func TestATenantCannotReachAnother(t *testing.T) {
 	runs := map[string]int{}
 	for text := range strings.Lines(p.stderr.String()) {
 		var line struct{ Msg, Tenant string }
-		if s.must(json.Unmarshal([]byte(text), &line)); line.Msg == "usage" {
+		s.must(json.Unmarshal([]byte(text), &line))
+		if line.Msg == "usage" {
 			runs[line.Tenant]++
 		}
 	}

@@ -57,7 +57,8 @@ requests, and may also reach loopback. A file for --seed has lines such as:
 
 	c.RunE = func(c *cobra.Command, args []string) error {
 		return n.withRules(c, dirArg(args[1:]), func(stacks []string, o sandbox.Options) (err error) {
-			if o.Stack = stackArg(args[0]); slices.Contains(stacks, o.Stack+"/_tcp") {
+			o.Stack = stackArg(args[0])
+			if slices.Contains(stacks, o.Stack+"/_tcp") {
 				o.Stack += "/_tcp"
 			} else if !slices.Contains(stacks, o.Stack) {
 				return fmt.Errorf("there is no stack %q; the workspace has %s", o.Stack, plain.Line(strings.Join(stacks, ", ")))
@@ -180,7 +181,8 @@ func (n *nodeFlags) withRules(c *cobra.Command, dir string, use func(stacks []st
 	}
 	tree.ReportSkipped(c.ErrOrStderr(), "")
 	o := sandbox.Options{Route: n.node.Route, Listen: n.node.Listen}
-	if o.Sources, err = tree.Load(tree.Stacks()...); err != nil {
+	o.Sources, err = tree.Load(tree.Stacks()...)
+	if err != nil {
 		return err
 	}
 	if errs, _ := tree.Report(c.ErrOrStderr(), route.Lint(o.Sources, route.LintOptions{Handlers: daemon.Handlers()})); errs > 0 {

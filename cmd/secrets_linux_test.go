@@ -34,7 +34,8 @@ func TestATypedSecretIsNotEchoed(t *testing.T) {
 		p := s.launch(c)
 		for screen, b := "", []byte{0}; !strings.HasSuffix(screen, "Value of KEY: "); screen += string(b) {
 			_, err := keyboard.Read(b)
-			if s.must(err); strings.Contains(screen, "hunter") {
+			s.must(err)
+			if strings.Contains(screen, "hunter") {
 				t.Fatalf("echoed %q", screen)
 			}
 		}

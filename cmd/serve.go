@@ -104,13 +104,15 @@ func (s *serveFlags) serve(c *cobra.Command, dataDir string) error {
 		s.logs.Usage = logging.UsageOff // or the file would be made
 	}
 	return s.run(func(stop, abort context.Context, o daemon.Options) (err error) {
-		if o.Route.Listeners, err = ingress.Load(o.Files.Ingress, byFlag, o.Logs.Logger); err != nil {
+		o.Route.Listeners, err = ingress.Load(o.Files.Ingress, byFlag, o.Logs.Logger)
+		if err != nil {
 			return fmt.Errorf("--ingress-config: %w", err)
 		}
 		if !s.check {
 			return daemon.Run(stop, abort, dataDir, o)
 		}
-		if err = daemon.Check(dataDir, o); err == nil {
+		err = daemon.Check(dataDir, o)
+		if err == nil {
 			_, err = io.WriteString(c.OutOrStdout(), "the configuration is valid\n")
 		}
 		return err
@@ -120,16 +122,20 @@ func (s *serveFlags) serve(c *cobra.Command, dataDir string) error {
 // settleServe checks serve's own flags and completes the node's options from them.
 func (s *serveFlags) settleServe(f *pflag.FlagSet) (err error) {
 	o := &s.node
-	if o.Listen.Specs, err = listener.ParseSpecs(s.addrs); err != nil {
+	o.Listen.Specs, err = listener.ParseSpecs(s.addrs)
+	if err != nil {
 		return usagef("--tcp-listen-addrs: %w", err)
 	}
-	if o.Upstreams, err = upstreamflag.Parse(entries(s.upstreams)); err != nil {
+	o.Upstreams, err = upstreamflag.Parse(entries(s.upstreams))
+	if err != nil {
 		return usagef("--ahp-upstreams: %w", err)
 	}
-	if o.Route.Postgres, err = s.store.postgres(f); err != nil {
+	o.Route.Postgres, err = s.store.postgres(f)
+	if err != nil {
 		return err
 	}
-	if o.CertFiles, err = s.certs.pairs(f); err != nil {
+	o.CertFiles, err = s.certs.pairs(f)
+	if err != nil {
 		return err
 	}
 	switch {

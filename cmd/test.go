@@ -91,7 +91,8 @@ func (t testFlags) playAll(c *cobra.Command, dir string, stacks []string, o sand
 		return fmt.Errorf("there are no transcripts; write one such as %s, as `txco test --help` describes", plain.Line(example))
 	}
 	unwanted := func(f txtest.File) bool { return !strings.Contains(filepath.ToSlash(f.Path), filepath.ToSlash(t.only)) }
-	if files = slices.DeleteFunc(files, unwanted); len(files) == 0 {
+	files = slices.DeleteFunc(files, unwanted)
+	if len(files) == 0 {
 		return fmt.Errorf("--only: no transcript's path holds %q; without --only, each path is printed", t.only)
 	}
 	var results []testResult
@@ -144,7 +145,8 @@ const (
 )
 
 func (t testFlags) play(ctx context.Context, report io.Writer, file txtest.File, stacks []string, o sandbox.Options) (verdict string, err error) {
-	if o.Stack = file.Stack; o.Stack == "" {
+	o.Stack = file.Stack
+	if o.Stack == "" {
 		return failed, fmt.Errorf("%s is in no stack's folder; move it into that of %s", file.Path, strings.Join(stacks, " or "))
 	}
 	script, err := txtest.Read(file.Path)
@@ -157,7 +159,8 @@ func (t testFlags) play(ctx context.Context, report io.Writer, file txtest.File,
 	case err == nil && result.Passed():
 		return passed, nil
 	case err == nil && t.update:
-		if err = result.Save(); err == nil {
+		err = result.Save()
+		if err == nil {
 			return updated, nil
 		}
 	}

@@ -76,7 +76,8 @@ func (c *conn) open(refusal error) error {
 	if l := c.listener; refusal == nil && len(l.spec.Proxy) > 0 {
 		refusal = l.server.roster.countPeer(c)
 	}
-	if err = refusal; err == nil {
+	err = refusal
+	if err == nil {
 		err = c.connect(observed)
 	}
 	if denied, ok := errors.AsType[*tcp.DeniedError](err); ok && !c.listener.spec.Passthrough {

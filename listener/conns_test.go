@@ -91,7 +91,8 @@ func TestSetDrainingTurnsAwayOnlyNewConnections(t *testing.T) {
 		n.shutDown()
 		open.expectLast("")
 		n.server.SetDraining(false)
-		if states = append(states, n.server.Draining()); !slices.Equal(states, []bool{true, false, true}) {
+		states = append(states, n.server.Draining())
+		if !slices.Equal(states, []bool{true, false, true}) {
 			t.Errorf("Draining was %v", states)
 		}
 	})

@@ -104,7 +104,8 @@ func (l *listener) accept(socket *net.TCPConn) {
 		_ = socket.SetDeadline(deadline(l.server.opts.HandshakeTimeout))
 	}
 	var tracked bool
-	if tracked, c.err = l.server.roster.add(c, held.Descriptors(socket)); !tracked {
+	tracked, c.err = l.server.roster.add(c, held.Descriptors(socket))
+	if !tracked {
 		c.turnAway(c.err)
 		return
 	}

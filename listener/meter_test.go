@@ -34,7 +34,8 @@ func TestMeterProperty(t *testing.T) {
 						charged.Add(n)
 					default:
 						got := m.Carry(n)
-						if carried.Add(got); got < 0 || got > n {
+						carried.Add(got)
+						if got < 0 || got > n {
 							t.Errorf("seed %d: carried %d under a limit of %d", seed, got, n)
 						}
 					}

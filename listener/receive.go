@@ -25,7 +25,8 @@ func (b *bufferedReceiver) receive() ([]byte, error) {
 		b.buf = make([]byte, max(minReadBuffer, 2*len(b.buf)))
 	}
 	n, err := b.r.Read(b.buf)
-	if b.filled = n == len(b.buf); n == 0 {
+	b.filled = n == len(b.buf)
+	if n == 0 {
 		return nil, err
 	}
 	b.err = err

@@ -59,7 +59,8 @@ func (r *socketReceiver) tryRead(fd uintptr) bool {
 		r.buf = readBuffers.Get().(*readBuffer)
 	}
 	for {
-		switch r.n, r.err = syscall.Read(int(fd), r.buf[:]); {
+		r.n, r.err = syscall.Read(int(fd), r.buf[:])
+		switch {
 		case errors.Is(r.err, syscall.EAGAIN):
 			r.release()
 			return false

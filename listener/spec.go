@@ -94,7 +94,8 @@ func parseSpec(entry string) (Spec, error) {
 	seen := map[string]bool{}
 	for _, option := range parts[1:] {
 		key, value, hasValue := strings.Cut(option, "=")
-		if key = strings.ToLower(key); seen[key] {
+		key = strings.ToLower(key)
+		if seen[key] {
 			return Spec{}, fmt.Errorf("the option %s is given twice", key)
 		}
 		seen[key] = true
@@ -140,11 +141,13 @@ func (s *Spec) setOption(key, value string, hasValue bool) error {
 	case "alpn":
 		s.ALPN = strings.Split(value, "|")
 	case "client-ca":
-		if s.ClientCA = value; value == "" {
+		s.ClientCA = value
+		if value == "" {
 			return errors.New("the option client-ca needs a file, as in ;client-ca=/etc/txco/clients.pem")
 		}
 	case "handler":
-		if s.Handler = value; value == "" {
+		s.Handler = value
+		if value == "" {
 			return errors.New("the option handler needs a name, as in ;handler=echo")
 		}
 	case "idle":
@@ -176,7 +179,8 @@ func parseNetwork(text string) (netip.Prefix, error) {
 		text = fmt.Sprintf("%s/%d", text, addr.BitLen())
 	}
 	network, err := netip.ParsePrefix(text)
-	if network = network.Masked(); network.Addr().Is4In6() {
+	network = network.Masked()
+	if network.Addr().Is4In6() {
 		network = netip.PrefixFrom(network.Addr().Unmap(), network.Bits()-96)
 	}
 	return network, err

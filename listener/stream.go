@@ -112,7 +112,8 @@ func (s *stream) noteRead(n int, err error) error {
 // replayed takes up to n bytes of what the head has read ahead.
 func (s *stream) replayed(n int) []byte {
 	data := s.replay[:min(n, len(s.replay))]
-	if s.replay = s.replay[len(data):]; len(s.replay) == 0 {
+	s.replay = s.replay[len(data):]
+	if len(s.replay) == 0 {
 		s.replay = nil
 	}
 	s.received(len(data))

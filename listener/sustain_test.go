@@ -25,7 +25,8 @@ func TestRelayBillsEveryByteAsItGoes(t *testing.T) {
 		began, sent := time.Now(), far.upload(data)
 		near.expect(data)
 		check(t, await(t, sent))
-		if n.event("tick"); time.Since(began) >= tickEvery {
+		n.event("tick")
+		if time.Since(began) >= tickEvery {
 			t.Error("the tick waited for its time, though a run's worth was owed")
 		}
 		sent = near.upload(data[:up])

@@ -150,7 +150,8 @@ func push(ctx context.Context, tx *store.Tx, t Target, stack *txcl.Stack, files 
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return Pushed{}, err
 		}
-		if pushed.Changed = version.Digest != stack.Digest; pushed.Changed {
+		pushed.Changed = version.Digest != stack.Digest
+		if pushed.Changed {
 			version = store.Version{Number: version.Number + 1, Digest: stack.Digest, Rules: stack.Rules, Created: now}
 			if err := tx.AddVersion(ctx, t.Tenant, t.Stack, version, mapped(files, func(f File) store.File { return store.File(f) })); err != nil {
 				return Pushed{}, err

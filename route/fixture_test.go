@@ -35,7 +35,8 @@ func (m onBothStores) Run() int {
 	}
 	fmt.Println("again, on PostgreSQL")
 	var err error
-	if postgres, err = pgtest.New(); err == nil {
+	postgres, err = pgtest.New()
+	if err == nil {
 		code, err = m.M.Run(), postgres.Close()
 	}
 	if err != nil {

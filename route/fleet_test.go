@@ -149,7 +149,8 @@ func TestKVIsAtomicAcrossNodes(t *testing.T) {
 					if _, twice := replies.LoadOrStore(reply, true); twice || err != nil {
 						t.Errorf("%s, %v", reply, err)
 					}
-					if reply, _ = c.try(fmt.Sprintf(`{"cas":"turn","was":%d,"v":%d}`, i, i+1)); strings.Contains(reply, `"swapped":true`) {
+					reply, _ = c.try(fmt.Sprintf(`{"cas":"turn","was":%d,"v":%d}`, i, i+1))
+					if strings.Contains(reply, `"swapped":true`) {
 						swaps.Add(1)
 					}
 				}
@@ -173,7 +174,8 @@ func TestASilentDatabase(t *testing.T) {
 	c := n.connect()
 	c.expect(`{"incr":"n"}`, `{"v":1}`)
 	c.expect("ping", `{"v":1}`)
-	if c.expect(`{"get":"n"}`, `{"v":1}`); w.kvQueries.Load() != 1 {
+	c.expect(`{"get":"n"}`, `{"v":1}`)
+	if w.kvQueries.Load() != 1 {
 		t.Errorf("%d reads of kv for one get", w.kvQueries.Load())
 	}
 
@@ -251,7 +253,8 @@ func TestCertificateStorage(t *testing.T) {
 		}
 	}
 	var backup bytes.Buffer
-	if check(t, n.Backup(ctx, &backup)); bytes.Contains(backup.Bytes(), []byte("private")) {
+	check(t, n.Backup(ctx, &backup))
+	if bytes.Contains(backup.Bytes(), []byte("private")) {
 		t.Error("the store holds a key in the clear")
 	}
 	check(t, b.Delete(ctx, "certs"))

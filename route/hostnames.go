@@ -104,7 +104,8 @@ func (r *Router) bind(ctx context.Context, h Hostname, operator bool) (Hostname,
 	}
 	var claim store.Hostname
 	err = r.update(ctx, nil, func(tx *store.Tx) error {
-		if claim, err = claimFor(ctx, tx, h.Tenant, name); err != nil {
+		claim, err = claimFor(ctx, tx, h.Tenant, name)
+		if err != nil {
 			return err
 		}
 		if !operator && claim.Token == "" {

@@ -176,7 +176,8 @@ func TestSecrets(t *testing.T) {
 	if got := <-redirected; got != `POST / application/json [] {"n":1}` {
 		t.Errorf("another host got %s", got)
 	}
-	if c.Close(); n.usageLines()[1].Fuel != 3*10+25+2*100 {
+	c.Close()
+	if n.usageLines()[1].Fuel != 3*10+25+2*100 {
 		t.Errorf("%+v", n.usageLines()[1])
 	}
 	for range 3 {
@@ -192,7 +193,8 @@ func TestSecrets(t *testing.T) {
 	}
 	var file bytes.Buffer
 	check(t, n.Backup(t.Context(), &file))
-	if n.close(); bytes.Contains(file.Bytes(), []byte("hush")) {
+	n.close()
+	if bytes.Contains(file.Bytes(), []byte("hush")) {
 		t.Error("the store holds a secret in the clear")
 	}
 	if _, err := route.Open(t.Context(), route.Options{DataDir: dir, Postgres: storeFor(t, dir), SecretKey: make([]byte, 32)}); !errors.Is(err, route.ErrWrongKey) {

@@ -56,7 +56,8 @@ func Import(ctx context.Context, o ImportOptions) (_ Imported, err error) {
 	}
 	var files []store.SealedFile
 	if o.Certificates != nil {
-		if files, err = certstore.Seal(sealer, o.Certificates); err != nil {
+		files, err = certstore.Seal(sealer, o.Certificates)
+		if err != nil {
 			return Imported{}, fmt.Errorf("read the certificates: %w", err)
 		}
 	}

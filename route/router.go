@@ -173,7 +173,8 @@ func Open(ctx context.Context, options Options) (*Router, error) {
 		return nil, err
 	}
 	r.own = r.newShares("")
-	if r.store, err = openStore(ctx, options.DataDir, options.Postgres, r.logger); err != nil {
+	r.store, err = openStore(ctx, options.DataDir, options.Postgres, r.logger)
+	if err != nil {
 		r.scheduler.Close()
 		return nil, err
 	}
@@ -181,7 +182,8 @@ func Open(ctx context.Context, options Options) (*Router, error) {
 	removeStaleBackups(options.DataDir)
 	r.table.Store(new(table).fork(store.Position{}))
 	r.openFleet()
-	if err = r.refresh(ctx, nil); err == nil {
+	err = r.refresh(ctx, nil)
+	if err == nil {
 		err = r.startOps(ctx)
 	}
 	if err != nil {
@@ -204,7 +206,8 @@ func (r *Router) startOps(ctx context.Context) (err error) {
 		MaxPayloadBytes: cmp.Or(o.MaxPayloadBytes, DefaultMaxPayloadBytes), UserAgent: "txco/" + cmp.Or(o.Version, "devel"),
 	}
 	if o.SecretKey != nil {
-		if r.ops.Vault, err = vault.Open(ctx, r.store, o.SecretKey); err != nil {
+		r.ops.Vault, err = vault.Open(ctx, r.store, o.SecretKey)
+		if err != nil {
 			return err
 		}
 	}

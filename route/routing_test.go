@@ -87,7 +87,8 @@ func TestAPinFallsWithItsRoute(t *testing.T) {
 			c.expect("", `{"v":2}`)
 			change(n)
 			wantError(c.try(""))(t, route.ErrRerouted)
-			if c.Close(); len(n.usageLines()) != 2 {
+			c.Close()
+			if len(n.usageLines()) != 2 {
 				t.Errorf("usage: %+v", n.usageLines())
 			}
 		})
@@ -115,7 +116,8 @@ func TestBoot(t *testing.T) {
 	const plain = `{"at":"default:t default false","leak":null,"route":null}`
 	first := n.connect()
 	first.expect("", plain)
-	if first.Close(); n.usageLines()[0].Fuel != 3*10+25+10 {
+	first.Close()
+	if n.usageLines()[0].Fuel != 3*10+25+10 {
 		t.Errorf("the connect run's fuel must include the boot rules': %+v", n.usageLines()[0])
 	}
 	n.connect(ports(3, 5050)).expect("", plain)
@@ -170,7 +172,8 @@ func TestAdmission(t *testing.T) {
 		{route.Tenant{Rate: 0.001, Burst: 1}, "429 rate_limited"},
 	} {
 		step.terms.Slug = "default"
-		if n.addTenant(step.terms); step.terms.Burst > 0 {
+		n.addTenant(step.terms)
+		if step.terms.Burst > 0 {
 			c.expect("", `{}`)
 		}
 		_, err = c.try("")

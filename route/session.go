@@ -116,7 +116,8 @@ func (s *Session) CarryLimit() int64 { return cmp.Or(s.router.options.MaxFuel, m
 func (s *Session) Check() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.pinLocked(s.router.table.Load()); s.stack == nil {
+	s.pinLocked(s.router.table.Load())
+	if s.stack == nil {
 		return ErrRerouted
 	}
 	if denial := s.tenant.admit(true, false); denial != nil {
@@ -163,7 +164,8 @@ func (s *Session) Run(ctx context.Context, e Event) (processor.Result, error) {
 	var facts value.Value
 	if e.Facts != nil {
 		var err error
-		if facts, err = value.FromGo(e.Facts); err != nil {
+		facts, err = value.FromGo(e.Facts)
+		if err != nil {
 			return processor.Result{}, fmt.Errorf("the event's facts are not JSON: %w", err)
 		}
 	}

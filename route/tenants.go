@@ -80,7 +80,8 @@ func (r *Router) CreateTenant(ctx context.Context, slug string) error {
 // Its slug cannot be changed.
 func (r *Router) UpdateTenant(ctx context.Context, slug string, change func(*Tenant)) (t Tenant, _ error) {
 	err := r.updateUrgently(ctx, func(tx *store.Tx) (err error) {
-		if t, err = findTenant(ctx, tx.Reader, slug); err != nil {
+		t, err = findTenant(ctx, tx.Reader, slug)
+		if err != nil {
 			return err
 		}
 		change(&t)

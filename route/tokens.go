@@ -136,7 +136,8 @@ func (r *Router) RevokeTokens(ctx context.Context, tenant, id string) ([]Token, 
 		if err := requireTenant(ctx, tx.Reader, tenant); err != nil {
 			return err
 		}
-		if revoked, err = tx.RemoveTokens(ctx, tenant, id); err == nil && id != "" && len(revoked) == 0 {
+		revoked, err = tx.RemoveTokens(ctx, tenant, id)
+		if err == nil && id != "" && len(revoked) == 0 {
 			return refuse(ErrNotFound, "tenant %s has no token with that id; txco tenant token %[1]s --list shows those it has", tenant)
 		}
 		return err

@@ -105,7 +105,8 @@ func (ws *watchers) change(edit func([]*watcher) []*watcher) {
 	if old := ws.list.Load(); old != nil {
 		list = slices.Clone(*old)
 	}
-	if list = edit(list); len(list) == 0 {
+	list = edit(list)
+	if len(list) == 0 {
 		ws.list.Store(nil)
 	} else {
 		ws.list.Store(&list)

@@ -103,7 +103,8 @@ func TestWatchersSeeOnlyTheirsAndHoldNothingUp(t *testing.T) {
 	slow := traces[route.WatchOptions{Tenant: "default", Stack: "t", Queue: 2}]
 	<-slow
 	<-slow
-	if c.expect("", `{}`); (<-slow).Missed != 2 {
+	c.expect("", `{}`)
+	if (<-slow).Missed != 2 {
 		t.Error("the runs that were missed are not counted")
 	}
 }

@@ -31,7 +31,8 @@ func (r *Router) VerifyHostname(ctx context.Context, tenant, name string) (Hostn
 	}
 	proved := claim.Token
 	err = r.update(ctx, nil, func(tx *store.Tx) error {
-		if claim, err = claimFor(ctx, tx, tenant, claim.Name); err != nil {
+		claim, err = claimFor(ctx, tx, tenant, claim.Name)
+		if err != nil {
 			return err
 		}
 		if claim.Token != proved {

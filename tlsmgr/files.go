@@ -184,7 +184,8 @@ func (p *watchedPair) load() (loaded bool, err error) {
 	certPEM, certErr := readPEM(p.CertFile)
 	keyPEM, keyErr := readPEM(p.KeyFile)
 	now := fingerprint{cert: sha256.Sum256(certPEM), key: sha256.Sum256(keyPEM)}
-	if err = cmp.Or(certErr, keyErr); err != nil {
+	err = cmp.Or(certErr, keyErr)
+	if err != nil {
 		now.readError = err.Error()
 	}
 	if now == p.seen {

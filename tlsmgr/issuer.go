@@ -155,7 +155,8 @@ func (i *issuer) account(ctx context.Context) (acme.Account, error) {
 func (i *issuer) accountKey(ctx context.Context, name string) (crypto.Signer, error) {
 	data, err := i.storage.Load(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) {
-		if data, err = newKeyPEM(); err == nil {
+		data, err = newKeyPEM()
+		if err == nil {
 			err = i.storage.Store(ctx, name, data)
 		}
 	}

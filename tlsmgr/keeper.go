@@ -152,7 +152,8 @@ func (k *keeper) run(ctx context.Context) {
 			if next[name] != nil || slices.ContainsFunc(k.files.covering(name), func(c *tls.Certificate) bool { return !expired(c) }) {
 				continue
 			}
-			if next[name] = k.kept[name]; next[name] == nil {
+			next[name] = k.kept[name]
+			if next[name] == nil {
 				ctx, stop := context.WithCancel(ctx)
 				n := &keptName{name: name, stop: stop}
 				_ = k.load(ctx, n) // keep meets the same error, and acts on it
@@ -266,7 +267,8 @@ func (k *keeper) order(ctx context.Context, magic *certmagic.Config, n *keptName
 		if err := magic.RenewCertSync(ctx, n.name, force); err != nil {
 			return err
 		}
-		if err = k.load(ctx, n); !errors.Is(err, errDamaged) {
+		err = k.load(ctx, n)
+		if !errors.Is(err, errDamaged) {
 			break
 		}
 	}

@@ -76,7 +76,8 @@ func New(o Options) (*Manager, error) {
 	}
 	m := &Manager{files: files}
 	if o.ACME != nil {
-		if m.keeper, err = newKeeper(*o.ACME, files, o.Logger); err != nil {
+		m.keeper, err = newKeeper(*o.ACME, files, o.Logger)
+		if err != nil {
 			return nil, err
 		}
 	}

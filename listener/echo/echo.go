@@ -50,7 +50,8 @@ func (h *handler) echo(rc tcp.RoutedConn) (echoed int, reason string, err error)
 		}
 		_ = rc.Conn.SetWriteDeadline(deadline(h.limits.RespTimeout))
 		n, err := rc.Conn.Write(data[:min(len(data), limit-echoed)])
-		if echoed += n; err != nil {
+		echoed += n
+		if err != nil {
 			return echoed, "error", err
 		}
 	}

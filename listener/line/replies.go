@@ -11,7 +11,7 @@ import (
 const (
 	// batchSize is how much may gather before it is written.
 	batchSize = 32 << 10
-	// maxHeld is how long rules may run while earlier replies wait for company.
+	// maxHeld is the longest that a reply is held back to share a write.
 	maxHeld = 2 * time.Millisecond
 	// maxPooled keeps a buffer that one giant reply grew out of the pool.
 	maxPooled = 4 * batchSize

@@ -140,7 +140,8 @@ func parseEntries(values []string) (entries []entry, _ error) {
 
 func parseEntry(text string) (e entry, ok bool) {
 	if tenant, rest, found := strings.Cut(text, "="); found {
-		if e.tenant, text = strings.ToLower(tenant), rest; tenant == "" {
+		e.tenant, text = strings.ToLower(tenant), rest
+		if tenant == "" {
 			return e, false
 		}
 	}
@@ -155,7 +156,10 @@ func parseEntry(text string) (e entry, ok bool) {
 	text = strings.NewReplacer("[", "", "]", "").Replace(text)
 	if addr, err := netip.ParseAddr(text); err == nil {
 		e.network = netip.PrefixFrom(plain(addr), plain(addr).BitLen())
-	} else if e.network, err = netip.ParsePrefix(text); err == nil && e.network.Addr().Is4In6() {
+	} else if network, err := netip.ParsePrefix(text); err == nil {
+		e.network = network
+	}
+	if e.network.Addr().Is4In6() {
 		e.network = netip.PrefixFrom(e.network.Addr().Unmap(), e.network.Bits()-96)
 	}
 	return e, e.network.IsValid()

@@ -127,7 +127,8 @@ func (b *bench) crowded(count int) *node {
 		response, err := admin.Post(fmt.Sprint("http://txco/v1/hostnames/add?stack=s", i), "application/json", strings.NewReader(fmt.Sprintf(`{"name":"s%d.localhost"}`, i)))
 		check(err)
 		answer := must(io.ReadAll(response.Body))
-		if response.Body.Close(); response.StatusCode != http.StatusOK {
+		response.Body.Close()
+		if response.StatusCode != http.StatusOK {
 			check(fmt.Errorf("adding a hostname: %s", answer))
 		}
 	}

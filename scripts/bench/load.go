@@ -48,7 +48,8 @@ func newBatch(e exchange, first, count int) *batch {
 
 func (b *batch) roundTrip(conn net.Conn) {
 	must(conn.Write(b.lines))
-	if must(io.ReadFull(conn, b.got)); !bytes.Equal(b.got, b.replies) {
+	must(io.ReadFull(conn, b.got))
+	if !bytes.Equal(b.got, b.replies) {
 		check(fmt.Errorf("%s answered %.80q, not %.80q", conn.RemoteAddr(), b.got, b.replies))
 	}
 }
@@ -108,7 +109,8 @@ func (s *server) awaitUsage(events int) {
 		if !whole || bytes.Contains(line, []byte(`"usage"`)) {
 			found += bytes.Count(line, []byte("\n"))
 		}
-		if whole = err == nil; !whole {
+		whole = err == nil
+		if !whole {
 			if time.Now().After(deadline) {
 				check(fmt.Errorf("%d events left %d usage lines", events, found))
 			}

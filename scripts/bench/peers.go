@@ -52,7 +52,8 @@ func servePeer(name, addr string) {
 	ln, err := net.Listen("tcp", addr)
 	for err == nil {
 		var conn net.Conn
-		if conn, err = ln.Accept(); err == nil {
+		conn, err = ln.Accept()
+		if err == nil {
 			go servePeerConn(conn, peers[name])
 		}
 	}

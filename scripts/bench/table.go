@@ -15,7 +15,8 @@ func (b *bench) alternate(measures ...func() float64) []series {
 	all := make([]series, len(measures))
 	for round := range 1 + b.rounds {
 		for i, measure := range measures {
-			if check(b.ctx.Err()); measure == nil {
+			check(b.ctx.Err())
+			if measure == nil {
 				continue
 			}
 			if figure := measure(); round > 0 {

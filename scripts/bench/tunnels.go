@@ -78,7 +78,8 @@ func noiseSum(blocks int64) (sum uint32) {
 func (b *bench) farEnd(span time.Duration) string {
 	return b.listen(func(conn *net.TCPConn) {
 		var task [1]byte
-		switch _, _ = conn.Read(task[:]); task[0] {
+		_, _ = conn.Read(task[:])
+		switch task[0] {
 		case download:
 			pour(conn, span)
 		case upload:

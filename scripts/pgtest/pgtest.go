@@ -51,10 +51,12 @@ func New() (_ *Server, err error) {
 	}
 	s := &Server{addr: freeAddr()}
 	// Not a test's own folder, which another user could not enter.
-	if s.dir, err = os.MkdirTemp("", "txco-pg-"); err != nil {
+	s.dir, err = os.MkdirTemp("", "txco-pg-")
+	if err != nil {
 		return nil, err
 	}
-	if err = s.create(); err == nil {
+	err = s.create()
+	if err == nil {
 		err = s.Start()
 	}
 	if err != nil {

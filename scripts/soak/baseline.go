@@ -36,7 +36,7 @@ func (h holdings) String() string {
 		h.goroutines, h.descriptors, h.heap/(1<<20), h.offHeap/(1<<20), h.open)
 }
 
-var scraper = &http.Client{Timeout: patience, Transport: &http.Transport{DisableCompression: true}}
+var scraper = &http.Client{Timeout: waitLimit, Transport: &http.Transport{DisableCompression: true}}
 
 // scrape returns the process's metrics, each summed over its labels.
 func (p *process) scrape(ctx context.Context) (map[string]float64, error) {
@@ -125,7 +125,7 @@ func (h holdings) excess(before holdings, race bool) (names []string) {
 }
 
 func (s *soak) awaitBaseline(ctx context.Context, p *process, before holdings) error {
-	for end := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
+	for end := time.Now().Add(waitLimit); ; time.Sleep(time.Millisecond) {
 		now, err := p.baseline(ctx)
 		if err != nil {
 			return err
@@ -149,7 +149,7 @@ func (s *soak) showGoroutines(ctx context.Context) error {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", s.node.addrs["admin"])
 	}
-	client := &http.Client{Timeout: patience, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
+	client := &http.Client{Timeout: waitLimit, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
 	profile, err := get(ctx, client, "http://txco/debug/pprof/goroutine?debug=1")
 	s.say("%.8000s", profile)
 	return err

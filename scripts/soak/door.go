@@ -142,13 +142,13 @@ func (v *visit) clientIP() net.IP {
 // dial opens the visit's socket.
 func (v *visit) dial() error {
 	p := [...]*process{byNode: v.node, byHost: v.host, byForwarder: v.forwarder}[v.door.owner]
-	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: v.address(127)}, Timeout: patience}
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: v.address(127)}, Timeout: waitLimit}
 	conn, err := dialer.Dial("tcp", p.addrs[v.door.listener(v.tenant)])
 	if err != nil {
 		return err
 	}
 	v.conn = &link{Conn: conn, socket: conn.(*net.TCPConn)}
-	return conn.SetDeadline(time.Now().Add(patience))
+	return conn.SetDeadline(time.Now().Add(waitLimit))
 }
 
 // enter goes through the door's front.

@@ -124,7 +124,7 @@ func countUntil(ctx context.Context, addr string) (answered int, slowest time.Du
 	defer conn.Close()
 	for replies := bufio.NewReader(conn); ctx.Err() == nil; answered++ {
 		sent := time.Now()
-		_ = conn.SetDeadline(sent.Add(patience))
+		_ = conn.SetDeadline(sent.Add(waitLimit))
 		_, _ = io.WriteString(conn, "x\n") // the read will say so
 		reply, err := replies.ReadString('\n')
 		if reply != fmt.Sprintf("{\"n\":%d}\n", answered+1) {

@@ -166,7 +166,7 @@ func (l *ledger) unmatched() (visits, logged int) {
 // audit compares the log's totals with what the node counted in other ways.
 func (s *soak) audit(ctx context.Context) error {
 	visits, logged := s.ledger.unmatched()
-	for end := time.Now().Add(patience); visits > 0 && time.Now().Before(end) && ctx.Err() == nil; visits, logged = s.ledger.unmatched() {
+	for end := time.Now().Add(waitLimit); visits > 0 && time.Now().Before(end) && ctx.Err() == nil; visits, logged = s.ledger.unmatched() {
 		time.Sleep(10 * time.Millisecond) // the log is still being read
 	}
 	if visits+logged > 0 {

@@ -36,7 +36,8 @@ func greet(v *visit) (*dialogue, error) {
 		return nil, fmt.Errorf("no greeting: %w", err)
 	}
 	var ok bool
-	if v.claim.id, ok = strings.CutSuffix(greeting, "-1\n"); !ok {
+	v.claim.id, ok = strings.CutSuffix(greeting, "-1\n")
+	if !ok {
 		v.violate("replies", "%v was greeted with %q", v, greeting)
 	}
 	if v.tenant.downSince(v.began) {
@@ -67,7 +68,8 @@ func (d *dialogue) ask(n int, line func() []byte, last bool) error {
 	var due [][]byte
 	for range n {
 		next := line()
-		if text = append(text, next...); len(next) <= maxLineBytes+1 {
+		text = append(text, next...)
+		if len(next) <= maxLineBytes+1 {
 			due = append(due, next)
 		}
 	}
@@ -81,7 +83,8 @@ func (d *dialogue) ask(n int, line func() []byte, last bool) error {
 	writer.Go(func() error {
 		for len(text) > 0 {
 			n, err := d.conn.Write(text[:min(len(text), d.size(256<<10))])
-			if text = text[n:]; err != nil {
+			text = text[n:]
+			if err != nil {
 				return err
 			}
 		}
@@ -92,7 +95,8 @@ func (d *dialogue) ask(n int, line func() []byte, last bool) error {
 	})
 	var err error
 	for ; len(due) > 0 && err == nil; due = due[1:] {
-		if err = d.expect(due[0], oldest); err != nil {
+		err = d.expect(due[0], oldest)
+		if err != nil {
 			d.conn.Reset()
 		} else if d.tenant.downSince(began) {
 			d.violate("deactivation", "%v was answered by a stack that was deactivated", d)

@@ -28,8 +28,8 @@ import (
 	"github.com/txco/txco/scripts/internal/rig"
 )
 
-// patience bounds each wait; only a failure uses it up.
-const patience = time.Minute
+// waitLimit bounds each wait; only a failure uses it up.
+const waitLimit = time.Minute
 
 type options struct {
 	duration time.Duration
@@ -82,7 +82,8 @@ func run(ctx context.Context, o options, out io.Writer) (err error) {
 	fmt.Fprintf(out, "soak -duration %v -seed %d -race=%t\n", o.duration, o.seed, o.build.Race)
 	s := &soak{options: o, tally: tally{out: out, counts: map[string]int64{}, violations: map[string]int64{}}}
 	s.ledger = newLedger(&s.tally)
-	if s.dir, err = os.MkdirTemp("", "txco-soak-"); err != nil {
+	s.dir, err = os.MkdirTemp("", "txco-soak-")
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(s.dir)
@@ -109,7 +110,8 @@ func (s *soak) exercise(ctx context.Context) error {
 	before := make([]holdings, len(processes))
 	for i, p := range processes {
 		var err error
-		if before[i], err = p.baseline(ctx); err != nil {
+		before[i], err = p.baseline(ctx)
+		if err != nil {
 			return err
 		}
 	}

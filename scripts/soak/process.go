@@ -75,7 +75,8 @@ func (s *soak) start(ctx context.Context, name string, awaited []string, hear fu
 				p.addrs[line.Listener] = line.Addr
 			}
 			if i := slices.Index(awaited, line.Msg); i >= 0 {
-				if awaited = slices.Delete(awaited, i, i+1); len(awaited) == 0 {
+				awaited = slices.Delete(awaited, i, i+1)
+				if len(awaited) == 0 {
 					close(ready)
 				}
 			}
@@ -83,7 +84,7 @@ func (s *soak) start(ctx context.Context, name string, awaited []string, hear fu
 		})
 	}()
 	s.cleanup = append(s.cleanup, func() {
-		if state := p.Stop(syscall.SIGTERM, patience); !state.Success() {
+		if state := p.Stop(syscall.SIGTERM, waitLimit); !state.Success() {
 			s.violate("exit", "the %s ended with %v", name, state)
 		}
 		<-ended
@@ -93,7 +94,7 @@ func (s *soak) start(ctx context.Context, name string, awaited []string, hear fu
 		return p, nil
 	case <-ended:
 	case <-ctx.Done():
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 	}
 	return nil, fmt.Errorf("the %s did not start", name)
 }
@@ -115,7 +116,8 @@ func (s *soak) readLog(name string, log io.Reader, hear func(*logLine)) {
 			hear(&line)
 			continue
 		}
-		if stray++; stray == 1 {
+		stray++
+		if stray == 1 {
 			s.violate("log", "the %s printed what is no log line", name)
 		}
 		if stray <= maxStray {

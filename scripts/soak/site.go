@@ -43,18 +43,21 @@ func (s *soak) open(ctx context.Context) (err error) {
 		return err
 	}
 	timeout, ignore := s.timeout().String(), func(*logLine) {}
-	if s.host, err = s.start(ctx, "host", []string{"ready"}, ignore,
+	s.host, err = s.start(ctx, "host", []string{"ready"}, ignore,
 		"ahp", "serve", "--listen", anyPort, "--metrics-addr", anyPort, "--allow", s.backend, "--connect-timeout", timeout,
-	); err != nil {
+	)
+	if err != nil {
 		return err
 	}
 	hostURL := "ws://" + s.host.addrs["ahp"]
-	if s.forwarder, err = s.start(ctx, "forwarder", []string{"ready", "connected"}, ignore,
+	s.forwarder, err = s.start(ctx, "forwarder", []string{"ready", "connected"}, ignore,
 		"ahp", "forward", hostURL, "-L", "0:"+s.backend, "-D", "0", "--connect-timeout", timeout,
-	); err != nil {
+	)
+	if err != nil {
 		return err
 	}
-	if s.node, err = s.start(ctx, "node", []string{"ready", "connected"}, s.ledger.hear, s.nodeArgs(hostURL)...); err != nil {
+	s.node, err = s.start(ctx, "node", []string{"ready", "connected"}, s.ledger.hear, s.nodeArgs(hostURL)...)
+	if err != nil {
 		return err
 	}
 	certFile := filepath.Join(s.dataDir(), "tls", "self-signed.pem")
@@ -79,14 +82,16 @@ func (s *soak) open(ctx context.Context) (err error) {
 
 func (s *soak) openBackends() (err error) {
 	var stop func()
-	if s.backend, stop, err = rig.Listen(func(socket *net.TCPConn) { s.serveTransfer(&link{Conn: socket, socket: socket}) }); err != nil {
+	s.backend, stop, err = rig.Listen(func(socket *net.TCPConn) { s.serveTransfer(&link{Conn: socket, socket: socket}) })
+	if err != nil {
 		return err
 	}
 	s.cleanup = append(s.cleanup, stop)
 	config := &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.certificate.Load(), nil }}
-	if s.tlsBackend, stop, err = rig.Listen(func(socket *net.TCPConn) {
+	s.tlsBackend, stop, err = rig.Listen(func(socket *net.TCPConn) {
 		s.serveTransfer(&link{Conn: tls.Server(socket, config), socket: socket})
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	s.cleanup = append(s.cleanup, stop)

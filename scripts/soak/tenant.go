@@ -77,7 +77,7 @@ func (s *soak) enrol(ctx context.Context, t *tenant) error {
 		return err
 	}
 	if _, err := s.start(ctx, "agent of "+t.slug, []string{"client connected"}, func(*logLine) {}, "expose", s.backend, "--name", "soak",
-		"--target", "http://"+s.node.addrs["admin"], "--token-file", "token", "--tenant", t.slug, "--log-level", "info", "--keepalive", patience.String(),
+		"--target", "http://"+s.node.addrs["admin"], "--token-file", "token", "--tenant", t.slug, "--log-level", "info", "--keepalive", waitLimit.String(),
 	); err != nil {
 		return err
 	}
@@ -111,7 +111,8 @@ func (s *soak) churn(ctx, going context.Context, t *tenant, rng *rand.Rand) erro
 			}
 			pause(going, rng, 3*time.Second)
 		}
-		if pause(going, rng, time.Second); going.Err() != nil {
+		pause(going, rng, time.Second)
+		if going.Err() != nil {
 			return nil
 		}
 	}

@@ -134,7 +134,8 @@ func (s *soak) deal(rng *rand.Rand) []hand {
 			}
 			var roles []role
 			for _, t := range s.tenants {
-				if roles = append(roles, role{d, m, t}); d.owner != byNode {
+				roles = append(roles, role{d, m, t})
+				if d.owner != byNode {
 					break
 				}
 			}

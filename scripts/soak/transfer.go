@@ -54,12 +54,12 @@ func (p part) newHash() hash.Hash {
 type patient struct{ duplex }
 
 func (c patient) Read(p []byte) (int, error) {
-	_ = c.SetReadDeadline(time.Now().Add(patience)) // if it is closed, the read will say so
+	_ = c.SetReadDeadline(time.Now().Add(waitLimit)) // if it is closed, the read will say so
 	return c.duplex.Read(p)
 }
 
 func (c patient) Write(p []byte) (int, error) {
-	_ = c.SetWriteDeadline(time.Now().Add(patience))
+	_ = c.SetWriteDeadline(time.Now().Add(waitLimit))
 	return c.duplex.Write(p)
 }
 
@@ -123,7 +123,7 @@ func (t *transfer) run(conn duplex) error {
 		}
 		v.count("transfers whole", 1)
 		return nil
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		return fmt.Errorf("at the backend: %w", os.ErrDeadlineExceeded)
 	}
 }
@@ -131,7 +131,7 @@ func (t *transfer) run(conn duplex) error {
 // serveTransfer is the backend's end.
 func (s *soak) serveTransfer(conn duplex) {
 	var key uint64
-	err := errors.Join(conn.SetDeadline(time.Now().Add(patience)), binary.Read(conn, binary.BigEndian, &key))
+	err := errors.Join(conn.SetDeadline(time.Now().Add(waitLimit)), binary.Read(conn, binary.BigEndian, &key))
 	found, ok := s.transfers.Load(key)
 	if err != nil || !ok { // its client has left
 		conn.Reset()
@@ -139,7 +139,8 @@ func (s *soak) serveTransfer(conn duplex) {
 	}
 	t := found.(*transfer)
 	t.reached.Store(true)
-	if err = t.exchange(patient{conn}, t.server, t.client); errors.Is(err, os.ErrDeadlineExceeded) {
+	err = t.exchange(patient{conn}, t.server, t.client)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
 		s.violate("service", "%v: the backend was left waiting: %v", t.visit, err)
 	}
 	t.served <- err
@@ -203,7 +204,8 @@ func (t *transfer) receive(conn duplex, from part) error {
 	}
 	var trailer []byte
 	if n == int64(from.size) {
-		if trailer, err = io.ReadAll(io.LimitReader(conn, sha256.Size+1)); err != nil {
+		trailer, err = io.ReadAll(io.LimitReader(conn, sha256.Size+1))
+		if err != nil {
 			return err
 		}
 	}

@@ -32,7 +32,7 @@ func vanish(v *visit) error {
 
 // overTunnel runs transfers at once, each on a channel of the visit's connection.
 func overTunnel(v *visit, transfers []*transfer) error {
-	ctx, lost := context.WithTimeout(context.Background(), patience)
+	ctx, lost := context.WithTimeout(context.Background(), waitLimit)
 	defer lost()
 	if err := v.conn.SetDeadline(time.Time{}); err != nil { // each transfer has its own
 		return err
@@ -48,7 +48,7 @@ func overTunnel(v *visit, transfers []*transfer) error {
 		return err
 	}
 	defer stop()
-	client, err := channel.NewClient(channel.ClientOptions{URL: "ws://" + addr, Token: token, Limits: channel.Limits{ConnectTimeout: patience, LingerTimeout: patience}})
+	client, err := channel.NewClient(channel.ClientOptions{URL: "ws://" + addr, Token: token, Limits: channel.Limits{ConnectTimeout: waitLimit, LingerTimeout: waitLimit}})
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,8 @@ func TestFullWindowsFitTheBudget(t *testing.T) {
 				data := bytes.Repeat([]byte{byte(n)}, sizes[n%len(sizes)])
 				text, _ := s.channel.Data(data)
 				m, _ := wire.Decode(text.B)
-				if l.deliver(&m); s.ending != nil {
+				l.deliver(&m)
+				if s.ending != nil {
 					t.Fatal(s.ending)
 				}
 				want = append(want, data...)
@@ -59,7 +60,8 @@ func TestEndedStreamsReturnTheirBudget(t *testing.T) {
 	for _, text := range [][]byte{whole.B, whole.B[:1000]} {
 		for len(text) > 0 {
 			var fragment []byte
-			if fragment, text = s.channel.Cut(text, 1024); len(text) > 0 || len(s.in.queue) == 0 {
+			fragment, text = s.channel.Cut(text, 1024)
+			if len(text) > 0 || len(s.in.queue) == 0 {
 				m, _ := wire.Decode(fragment)
 				l.deliver(&m)
 			}
@@ -68,7 +70,8 @@ func TestEndedStreamsReturnTheirBudget(t *testing.T) {
 	if len(s.in.queue) == 0 || s.in.partial == nil {
 		t.Fatalf("the stream holds no message or no fragments: %v", s.ending)
 	}
-	if s.Reset(&Ending{Reason: Aborted}); l.budget != want {
+	s.Reset(&Ending{Reason: Aborted})
+	if l.budget != want {
 		t.Errorf("the budget is %+v, want %+v", l.budget, want)
 	}
 }

@@ -79,7 +79,8 @@ func (s *Stream) watchLocked() {
 	s.watch = time.AfterFunc(watchEvery, func() {
 		s.link.mu.Lock()
 		defer s.link.mu.Unlock()
-		if s.watch = nil; !s.unreadLocked() {
+		s.watch = nil
+		if !s.unreadLocked() {
 			return
 		}
 		if err := transport.Failure(s.joined); err != nil {

@@ -264,7 +264,8 @@ func shift[T any](queue *[]T) T {
 	var zero T
 	q := *queue
 	first := q[0]
-	if q[0] = zero; len(q) == 1 {
+	q[0] = zero
+	if len(q) == 1 {
 		*queue = q[:0] // keep the room
 	} else {
 		*queue = q[1:]

@@ -109,7 +109,8 @@ func (s *Stream) joinLocked(m *wire.Message) error {
 	case !s.link.budget.join(cost):
 		return errNoRoomToJoin
 	}
-	if in.partial = append(in.partial, piece...); !m.Params.Get("final").IsTrue() {
+	in.partial = append(in.partial, piece...)
+	if !m.Params.Get("final").IsTrue() {
 		return nil
 	}
 
@@ -174,7 +175,8 @@ func (in *inbound) enqueue(c chunk) {
 
 func (s *Stream) releaseLocked(upTo int64) {
 	in := &s.in
-	switch in.released = upTo; {
+	in.released = upTo
+	switch {
 	case s.detached:
 	case in.released-in.credited >= in.limits.Window/creditShare:
 		s.creditLocked()
@@ -208,7 +210,8 @@ func (s *Stream) consumeLocked(n int) {
 		n -= len(c.unread)
 		c.buffer.Release()
 		s.link.budget.unjoin(c.joined)
-		if s.releaseLocked(c.upTo); s.linger != nil && !s.link.options.Client {
+		s.releaseLocked(c.upTo)
+		if s.linger != nil && !s.link.options.Client {
 			s.lingerLocked() // a destination that is slow is not stuck
 		}
 	}

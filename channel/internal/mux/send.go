@@ -48,7 +48,8 @@ func (s *Stream) scheduleLocked() {
 // puts the stream back in line if it has more.
 func (s *Stream) takeTurnLocked() (message *pool.Buffer) {
 	out := &s.out
-	if out.queued = false; !s.sendableLocked() {
+	out.queued = false
+	if !s.sendableLocked() {
 		return nil
 	}
 	switch {
@@ -64,7 +65,8 @@ func (s *Stream) takeTurnLocked() (message *pool.Buffer) {
 		var size int64
 		message, size = encode(out.pending[:n])
 		out.pending, out.payload, out.sent = out.pending[n:], out.payload+int64(n), out.sent+size
-		if out.dataEnd = out.sent; len(out.pending) == 0 {
+		out.dataEnd = out.sent
+		if len(out.pending) == 0 {
 			out.changed.Broadcast()
 		}
 	default:
@@ -85,7 +87,8 @@ func (s *Stream) nextSnapshotLocked() (text []byte) {
 	out := &s.out
 	if out.cutting == nil {
 		out.snapshots--
-		if text = s.channel.Snapshot(); wire.Size(text) <= out.limits.Frame {
+		text = s.channel.Snapshot()
+		if wire.Size(text) <= out.limits.Frame {
 			return text
 		}
 		out.cutting = text
@@ -102,7 +105,8 @@ func (s *Stream) creditedLocked(total wire.Value) error {
 	case consumed > out.sent:
 		return fmt.Errorf("credit for %d bytes, of %d sent", consumed, out.sent)
 	case consumed > out.consumed:
-		if out.consumed = consumed; s.linger != nil && s.link.options.Client {
+		out.consumed = consumed
+		if s.linger != nil && s.link.options.Client {
 			s.lingerLocked() // a destination that is slow is not stuck
 		}
 		if len(out.pending) == 0 {

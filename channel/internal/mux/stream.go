@@ -159,7 +159,8 @@ func (s *Stream) Drop(ending *Ending, last []byte) {
 	s.link.mu.Lock()
 	defer s.link.mu.Unlock()
 	s.detachLocked(false)
-	if s.endLocked(ending); last != nil {
+	s.endLocked(ending)
+	if last != nil {
 		s.link.sendLocked(last)
 	}
 }

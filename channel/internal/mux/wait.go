@@ -37,7 +37,8 @@ func (d *side) setDeadlineLocked(t time.Time) {
 		d.timer.Stop()
 	}
 	d.deadline, d.timer = t, nil
-	if d.expired = !t.IsZero() && time.Until(t) <= 0; d.expired || t.IsZero() {
+	d.expired = !t.IsZero() && time.Until(t) <= 0
+	if d.expired || t.IsZero() {
 		d.changed.Broadcast()
 		return
 	}

@@ -58,7 +58,8 @@ func Parse(values []string) (List, error) {
 func parseEntry(text string) (entry, error) {
 	e, host := entry{low: 1, high: 65535}, text
 	if h, ports, err := net.SplitHostPort(text); err == nil {
-		if e.low, e.high, err = parsePorts(ports); err != nil {
+		e.low, e.high, err = parsePorts(ports)
+		if err != nil {
 			return e, err
 		}
 		host = h
@@ -69,7 +70,9 @@ func parseEntry(text string) (entry, error) {
 		e.network = netip.PrefixFrom(addr.Unmap(), addr.Unmap().BitLen())
 	} else if network, err := netip.ParsePrefix(host); err == nil && !network.Addr().Is4In6() {
 		e.network = network
-	} else if e.name = canonical(host); !namePattern.MatchString(e.name) {
+	} else if name := canonical(host); namePattern.MatchString(name) {
+		e.name = name
+	} else {
 		return e, errors.New("write a name, an address or a network, such as db.internal:5432, 10.1.0.0/16 or [fd00::/8]:8000-8100")
 	}
 	return e, nil

@@ -47,7 +47,8 @@ func Get(n int) *Buffer {
 func (b *Buffer) Grow(n int) *Buffer {
 	var content []byte
 	if b != nil {
-		if content = b.B; cap(content)-len(content) >= n {
+		content = b.B
+		if cap(content)-len(content) >= n {
 			return b
 		}
 	}

@@ -20,7 +20,8 @@ func TestGrowKeepsContent(t *testing.T) {
 	var b *Buffer
 	var want []byte
 	for n := 1; n < 4<<maxBits; n *= 3 {
-		if b = b.Grow(n); cap(b.B)-len(b.B) < n || !bytes.Equal(b.B, want) {
+		b = b.Grow(n)
+		if cap(b.B)-len(b.B) < n || !bytes.Equal(b.B, want) {
 			t.Fatalf("growing %d bytes by %d gave %d of %d", len(want), n, len(b.B), cap(b.B))
 		}
 		more := bytes.Repeat([]byte{byte(n)}, n)

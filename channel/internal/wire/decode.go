@@ -68,7 +68,8 @@ func (v Value) Int() (int64, bool) {
 
 // Strings returns an array of at most limit strings.
 func (v Value) Strings(limit int) (list []string, ok bool) {
-	if ok = v.r.IsArray(); ok {
+	ok = v.r.IsArray()
+	if ok {
 		v.r.ForEach(func(_, item gjson.Result) bool {
 			list, ok = append(list, item.Str), item.Type == gjson.String && len(list) < limit
 			return ok

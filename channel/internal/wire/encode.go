@@ -112,7 +112,8 @@ func (c *Channel) Cut(text []byte, frame int64) (fragment, rest []byte) {
 		r, width := utf8.DecodeRune(text)
 		quoted := Marshal(string(r))
 		escaped := quoted[1 : len(quoted)-1]
-		if room -= Size(escaped); room < 0 {
+		room -= Size(escaped)
+		if room < 0 {
 			return append(fragment, dataEnd...), text
 		}
 		fragment, text = append(fragment, escaped...), text[width:]

@@ -106,7 +106,8 @@ func newGate(o ServerOptions, operator *OperatorToken) *gate {
 
 func (g *gate) identify(r *http.Request) (caller, error) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
+	token = strings.TrimSpace(token)
+	if token == "" || !strings.EqualFold(scheme, "Bearer") {
 		return caller{}, refuse(http.StatusUnauthorized, "a token is required; send it as Authorization: Bearer TOKEN")
 	}
 	if g.operator.matches(token) {

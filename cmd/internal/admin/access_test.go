@@ -337,7 +337,8 @@ func TestATenantHoldsOnlyAFewRequests(t *testing.T) {
 	var held net.Conn
 	for range maxTenantRequests {
 		var status int
-		if status, held = n.withhold(n.token, "POST /v1/stacks/push", "Expect: 100-continue\r\n"); status != http.StatusContinue {
+		status, held = n.withhold(n.token, "POST /v1/stacks/push", "Expect: 100-continue\r\n")
+		if status != http.StatusContinue {
 			t.Fatalf("got %d", status)
 		}
 	}

@@ -119,7 +119,8 @@ func parseScope(rawQuery string, c caller) (sc scope, err error) {
 		namespace: query.Get("namespace"), key: query.Get("key"), topic: query.Get("topic"),
 		caller: c, implied: query.Get("tenant") == "",
 	}
-	if sc.version, err = strconv.Atoi(cmp.Or(query.Get("version"), "0")); err != nil {
+	sc.version, err = strconv.Atoi(cmp.Or(query.Get("version"), "0"))
+	if err != nil {
 		return sc, refuse(http.StatusBadRequest, "the version is not a whole number")
 	}
 	for name, bound := range map[string]*time.Time{"since": &sc.since, "until": &sc.until} {

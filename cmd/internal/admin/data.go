@@ -58,7 +58,8 @@ func (c *Client) Entries(ctx context.Context, namespace string) iter.Seq2[route.
 					return
 				}
 			}
-			if after.key = string(page.Next); after.key == "" {
+			after.key = string(page.Next)
+			if after.key == "" {
 				return
 			}
 		}

@@ -92,7 +92,8 @@ func (s *server) asSeenBy(tenant string, listeners []Listener) (seen []Listener)
 		open[c.Listener]++
 	}
 	for _, l := range listeners {
-		if l.Conns = open[l.Name]; l.Route.Tenant != tenant {
+		l.Conns = open[l.Name]
+		if l.Route.Tenant != tenant {
 			l.Route = route.Target{}
 		}
 		if l.Route.Tenant == tenant || l.TLS || l.Proxy || l.Conns > 0 {

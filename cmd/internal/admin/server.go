@@ -220,7 +220,8 @@ func (e operation[In, Out]) decode(w http.ResponseWriter, r *http.Request) (in I
 	if err == nil && len(body) > 0 {
 		dec := json.NewDecoder(bytes.NewReader(body))
 		dec.DisallowUnknownFields()
-		if err = dec.Decode(&in); err == nil && len(bytes.TrimSpace(body[dec.InputOffset():])) > 0 {
+		err = dec.Decode(&in)
+		if err == nil && len(bytes.TrimSpace(body[dec.InputOffset():])) > 0 {
 			err = errors.New("there is more after its JSON value")
 		}
 	}

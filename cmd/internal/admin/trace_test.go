@@ -57,7 +57,8 @@ func newTraced(t *testing.T) *traced {
 	if _, err := f.client.Push(t.Context(), []route.Source{{Name: "s", Files: []route.File{{Path: "1/a.txcl", Text: []byte("EMIT .a = 1")}}}}); err != nil {
 		t.Fatal(err)
 	}
-	if f.session, _, err = router.Connect(t.Context(), route.Conn{ID: "1", Listener: "l"}, 0); err != nil {
+	f.session, _, err = router.Connect(t.Context(), route.Conn{ID: "1", Listener: "l"}, 0)
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(f.session.Close)

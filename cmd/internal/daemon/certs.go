@@ -92,7 +92,8 @@ func acmeDir(dataDir string) string { return filepath.Join(dataDir, "tls", "acme
 // loadCertificates gives the listeners their certificates.
 func (n *Node) loadCertificates(o *Options) (err error) {
 	if o.needsSelfSigned() {
-		if o.Listen.SelfSigned, err = tlsmgr.SelfSigned(o.CertDir); err != nil {
+		o.Listen.SelfSigned, err = tlsmgr.SelfSigned(o.CertDir)
+		if err != nil {
 			return err
 		}
 		o.Listen.GetSelfSigned = tlsmgr.ByLocalName(o.Listen.SelfSigned)
@@ -100,7 +101,8 @@ func (n *Node) loadCertificates(o *Options) (err error) {
 			n.logger.Info("OpenSSL and curl will refuse tls/self-signed.pem for NAME.localhost; to mend that, delete it, restart, and have clients trust the new one")
 		}
 	}
-	if n.certs, err = o.newManager(n.Router, n.logger); n.certs != nil {
+	n.certs, err = o.newManager(n.Router, n.logger)
+	if n.certs != nil {
 		o.Listen.GetCertificate = n.certs.GetCertificate
 	}
 	return err

@@ -106,7 +106,8 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	o.Route.Version = strings.Trim(o.Version, "()") // "(devel)" is no token in a User-Agent
 	o.Route.Egress = cmp.Or(o.Route.Egress, new(egress.Policy))
 	counts := o.startCounting()
-	if n.Router, err = route.Open(ctx, o.Route); err != nil {
+	n.Router, err = route.Open(ctx, o.Route)
+	if err != nil {
 		return nil, err
 	}
 	if err := n.loadCertificates(&o); err != nil {
@@ -142,7 +143,8 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	// The listeners come last, because they log that they are bound.
 	o.Listen.Router, o.Listen.Logger, o.Listen.Activated = n.Router, n.logger, systemd.Socket
 	o.Listen.Errors = o.Route.Errors
-	if n.head, err = listener.Listen(o.Listen); err != nil {
+	n.head, err = listener.Listen(o.Listen)
+	if err != nil {
 		return nil, err
 	}
 	if err := n.reserve(o.Route.Egress); err != nil {
@@ -181,13 +183,16 @@ func (n *Node) bindHTTP(o *Options) (err error) {
 		}
 		n.adminSocket = &endpoint.HTTP{Name: "admin", Socket: socket}
 	}
-	if n.metricsPort, err = endpoint.BindHTTP("metrics", o.MetricsAddr); err != nil {
+	n.metricsPort, err = endpoint.BindHTTP("metrics", o.MetricsAddr)
+	if err != nil {
 		return fmt.Errorf("--metrics-addr: %w", err)
 	}
-	if n.acmePort, err = endpoint.BindHTTP("acme", o.ACME.HTTPAddr); err != nil {
+	n.acmePort, err = endpoint.BindHTTP("acme", o.ACME.HTTPAddr)
+	if err != nil {
 		return fmt.Errorf("--acme-http-addr: %w", err)
 	}
-	if n.adminPort, err = endpoint.BindHTTP("admin", o.Admin.Addr); err != nil {
+	n.adminPort, err = endpoint.BindHTTP("admin", o.Admin.Addr)
+	if err != nil {
 		return fmt.Errorf("--admin-addr: %w", err)
 	}
 	if n.adminPort == nil {

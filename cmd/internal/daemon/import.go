@@ -30,7 +30,8 @@ func Import(ctx context.Context, dataDir, keyFile string, to route.Postgres) (ro
 	if keyFile == "" {
 		keyFile = filepath.Join(dir.Path, secretKeyName)
 	}
-	if o.SecretKey, err = ReadSecretKey(keyFile); err != nil {
+	o.SecretKey, err = ReadSecretKey(keyFile)
+	if err != nil {
 		return route.Imported{}, fmt.Errorf("cannot read the secrets key: %w\nname the one that the daemon ran with, by --secret-key-file", err)
 	}
 	if _, err := os.Stat(acmeDir(dir.Path)); !errors.Is(err, fs.ErrNotExist) {

@@ -36,7 +36,8 @@ func ReadSecretKey(file string) ([]byte, error) {
 
 // ownSecretKey returns the key in file, which it mints if there is none.
 func ownSecretKey(file string) (key []byte, minted bool, err error) {
-	if minted, err = keyfile.Mint(file, base64.StdEncoding.EncodeToString(NewSecretKey())); err != nil {
+	minted, err = keyfile.Mint(file, base64.StdEncoding.EncodeToString(NewSecretKey()))
+	if err != nil {
 		return nil, false, fmt.Errorf("cannot mint a key for secrets: %w\ngive one with --secret-key-file", err)
 	}
 	key, err = ReadSecretKey(file)

@@ -42,7 +42,8 @@ func Run(ctx, abort context.Context, dataDir string, o Options) (err error) {
 	}
 	keyFile, minted := filepath.Join(dir.Path, secretKeyName), false
 	if o.Route.SecretKey == nil {
-		if o.Route.SecretKey, minted, err = ownSecretKey(keyFile); err != nil {
+		o.Route.SecretKey, minted, err = ownSecretKey(keyFile)
+		if err != nil {
 			return err
 		}
 	}

@@ -29,7 +29,8 @@ func ReadAdminToken(file string) (string, error) {
 		}
 		token, source = string(text), file
 	}
-	switch token = strings.TrimSpace(token); {
+	token = strings.TrimSpace(token)
+	switch {
 	case utf8.RuneCountInString(token) < minTokenChars:
 		return "", fmt.Errorf("the admin token in %s is too short: it needs %d characters at least\nmake one with `openssl rand -hex 32`", source, minTokenChars)
 	case len(token) > maxTokenBytes || strings.ContainsFunc(token, unicode.IsControl):

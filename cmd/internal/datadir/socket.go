@@ -48,7 +48,8 @@ func (d *Dir) Listen() (net.Listener, error) {
 	ln.SetUnlinkOnClose(false)
 
 	born := filepath.Join(private, socketName)
-	if err = os.Chmod(born, 0o600); err == nil {
+	err = os.Chmod(born, 0o600)
+	if err == nil {
 		err = os.Rename(born, path)
 	}
 	if err != nil {

@@ -75,17 +75,20 @@ func Run(ctx, abort context.Context, o Options) error {
 	}
 	s.stacks = tree.Stacks()
 	if s.Stack != "" {
-		if s.Stack, err = choose(s.stacks, s.Stack); err != nil {
+		s.Stack, err = choose(s.stacks, s.Stack)
+		if err != nil {
 			return err
 		}
 	}
 
-	if s.Node.Dir, err = datadir.Hold(o.DataDir); err == nil {
+	s.Node.Dir, err = datadir.Hold(o.DataDir)
+	if err == nil {
 		defer s.Node.Dir.Close()
 		s.Node.CertDir = s.Node.Dir.Path
 	} else {
 		s.say("%v\ncarrying on without an admin socket: other txco commands will not reach this one unless both get another --data-dir", err)
-		if s.Node.CertDir, err = os.MkdirTemp("", "txco-dev"); err != nil {
+		s.Node.CertDir, err = os.MkdirTemp("", "txco-dev")
+		if err != nil {
 			return err
 		}
 		defer os.RemoveAll(s.Node.CertDir)
@@ -148,7 +151,8 @@ func (s *server) start(ctx context.Context) (err error) {
 		}
 		s.further = append(s.further, addr)
 	}
-	if o.Listen.Specs, err = s.plan.specs(s.Options, s.further); err != nil {
+	o.Listen.Specs, err = s.plan.specs(s.Options, s.further)
+	if err != nil {
 		return err
 	}
 	o.Route.Listeners = s.plan.routes()

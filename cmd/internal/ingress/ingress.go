@@ -160,7 +160,8 @@ func addRoutes(routes Routes, root *yaml.Node) (Routes, error) {
 		if _, ok := routes[name]; ok {
 			return nil, errorAt(listeners[name], "listener %q is routed twice; keep one entry", name)
 		}
-		if routes[name], err = target(listeners[name], name); err != nil {
+		routes[name], err = target(listeners[name], name)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -46,7 +46,8 @@ func Mint(file, line string) (minted bool, err error) {
 		return false, err
 	}
 	_, err = draft.WriteString(line + "\n")
-	if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
+	err = errors.Join(err, draft.Sync(), draft.Close())
+	if err == nil {
 		err = os.Link(draft.Name(), file)
 	}
 	_ = os.Remove(draft.Name())

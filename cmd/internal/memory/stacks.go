@@ -32,7 +32,8 @@ func ShrinkStacks(ctx context.Context) {
 		start, size := time.Now(), stackBytes()
 		floor = min(floor, size)
 		grown, settled := size-floor >= max(minStackGrowth, floor/8), size <= last+last/100
-		if last = size; grown && settled {
+		last = size
+		if grown && settled {
 			debug.FreeOSMemory()
 			floor = stackBytes()
 		}

@@ -45,7 +45,8 @@ func TestWrite(t *testing.T) {
 
 `}} {
 		var got strings.Builder
-		if Write(&got, test.trace); got.String() != test.want {
+		Write(&got, test.trace)
+		if got.String() != test.want {
 			t.Errorf("got:\n%s\nwant:\n%s", &got, test.want)
 		}
 	}

@@ -14,7 +14,8 @@ func Dial(ctx context.Context, o RemoteOptions, destination string) error {
 	if err != nil {
 		return err
 	}
-	if err = joinStdio(host, destination); err != nil {
+	err = joinStdio(host, destination)
+	if err != nil {
 		host.giveUp(err) // nothing is left to deliver
 	}
 	err = cmp.Or(err, host.close())

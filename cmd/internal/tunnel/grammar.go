@@ -75,14 +75,16 @@ func bindAddr(host, port string) (_ string, err error) {
 	if host == "*" || host == "" {
 		return joinPort("", port, 0)
 	}
-	if host, err = parseHost(host); err != nil {
+	host, err = parseHost(host)
+	if err != nil {
 		return "", err
 	}
 	return joinPort(host, port, 0)
 }
 
 func destination(host, port string) (_ string, err error) {
-	if host, err = parseHost(host); err != nil {
+	host, err = parseHost(host)
+	if err != nil {
 		return "", err
 	}
 	return joinPort(host, port, 1)

@@ -96,7 +96,8 @@ func Serve(ctx context.Context, o ServeOptions) error {
 }
 
 func (s *server) load(o ServeOptions) (err error) {
-	if o.Host.TLS, err = s.loadCertificates(o); err != nil {
+	o.Host.TLS, err = s.loadCertificates(o)
+	if err != nil {
 		return err
 	}
 	if o.MetricsAddr != "" {
@@ -107,7 +108,8 @@ func (s *server) load(o ServeOptions) (err error) {
 		s.counts.Reloads(o.Reloads.Succeeded)
 		o.Host.Observer = s.counts.Host()
 	}
-	if s.host, err = channel.NewHost(o.Host); err != nil {
+	s.host, err = channel.NewHost(o.Host)
+	if err != nil {
 		return OptionError{err}
 	}
 	// The token exists before the port does, for a client that is waiting for both.
@@ -144,14 +146,16 @@ func (s *server) loadCertificates(o ServeOptions) (_ *tls.Config, err error) {
 	case !o.Listen.TLS:
 		return nil, nil
 	case !o.Listen.SelfSigned:
-		if s.certs, err = tlsmgr.New(tlsmgr.Options{Files: o.CertFiles, Logger: s.log}); err != nil {
+		s.certs, err = tlsmgr.New(tlsmgr.Options{Files: o.CertFiles, Logger: s.log})
+		if err != nil {
 			return nil, fmt.Errorf("%w\n--tls-cert and --tls-key must be a PEM certificate and its key", err)
 		}
 		return &tls.Config{GetCertificate: s.certs.GetCertificate}, nil
 	case o.DataDir == "":
 		return nil, errNoDataDir
 	}
-	if s.selfSigned, err = tlsmgr.SelfSigned(o.DataDir); err != nil {
+	s.selfSigned, err = tlsmgr.SelfSigned(o.DataDir)
+	if err != nil {
 		return nil, err
 	}
 	return &tls.Config{GetCertificate: tlsmgr.ByLocalName(s.selfSigned)}, nil
@@ -161,10 +165,12 @@ func (s *server) bind(o ServeOptions) (err error) {
 	if err := systemd.CheckAllNamed([]string{o.Listen.Addr, o.MetricsAddr}); err != nil {
 		return err
 	}
-	if s.socket, err = endpoint.Listen(o.Listen.Addr); err != nil {
+	s.socket, err = endpoint.Listen(o.Listen.Addr)
+	if err != nil {
 		return fmt.Errorf("%w\nname another address with --listen", err)
 	}
-	if s.metricsPort, err = endpoint.BindHTTP("metrics", o.MetricsAddr); err != nil {
+	s.metricsPort, err = endpoint.BindHTTP("metrics", o.MetricsAddr)
+	if err != nil {
 		return errors.Join(fmt.Errorf("--metrics-addr: %w", err), s.socket.Close())
 	}
 	return nil

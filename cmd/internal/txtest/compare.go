@@ -83,7 +83,8 @@ func (s *step) cut(got outcome) (pieces []piece) {
 		}
 		p := piece{raw: rest[:n], pattern: newPattern(strings.TrimSpace(rest[:n]))}
 		// JSON is JSON whatever ends its line.
-		if p.isLine = p.value != nil && strings.HasSuffix(p.raw, "\n"); !p.isLine {
+		p.isLine = p.value != nil && strings.HasSuffix(p.raw, "\n")
+		if !p.isLine {
 			text, ended := strings.CutSuffix(p.raw, got.eol)
 			p.pattern, p.isLine = pattern{text: text}, ended
 		}
@@ -131,7 +132,8 @@ func (s *step) compareReplies(got outcome) (edits []edit) {
 	replaceUnmet := func(with []piece) {
 		for i, w := range unmet {
 			e := edit{line: w.line, remove: true}
-			if after = w.line; i < len(with) {
+			after = w.line
+			if i < len(with) {
 				e.text = with[i].expectation(w.pattern)
 			}
 			edits = append(edits, e)
@@ -195,7 +197,8 @@ func pairRequests(wanted []*wantedRequest, got []request) []*wantedRequest {
 			if tried[i] || !w.accepts(r) {
 				continue
 			}
-			if tried[i] = true; owners[i] == nil || claim(owners[i], tried) {
+			tried[i] = true
+			if owners[i] == nil || claim(owners[i], tried) {
 				owners[i] = w
 				return true
 			}

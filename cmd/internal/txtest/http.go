@@ -69,7 +69,8 @@ func (s *services) RoundTrip(req *http.Request) (*http.Response, error) {
 	defer s.mu.Unlock()
 	defer func() { s.requests = append(s.requests, made) }()
 	for _, r := range slices.Backward(s.responses) {
-		if made.answered = r.method == made.method && matchText(r.url, made.url); !made.answered {
+		made.answered = r.method == made.method && matchText(r.url, made.url)
+		if !made.answered {
 			continue
 		}
 		if r.err != nil {

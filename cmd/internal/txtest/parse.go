@@ -137,7 +137,8 @@ func (p *parser) parseLine(n int) error {
 	}
 	do, err := p.parseAction(verb, rest)
 	s := &step{line: n, action: do}
-	if p.steps, p.open = append(p.steps, s), nil; !s.exchanges() {
+	p.steps, p.open = append(p.steps, s), nil
+	if !s.exchanges() {
 		return err
 	}
 	p.open = s
@@ -334,7 +335,8 @@ func parseConnect(text string) (c connect, err error) {
 	f := &c.facts
 	for option := range strings.FieldsSeq(text) {
 		name, value, valued := strings.Cut(option, "=")
-		switch name = strings.ToLower(name); {
+		name = strings.ToLower(name)
+		switch {
 		case name == "crlf" && !valued:
 			c.eol = "\r\n"
 		case name == "verified" && !valued:

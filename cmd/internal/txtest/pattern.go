@@ -51,7 +51,8 @@ func matchText(want, got string) bool {
 		return ok && got == ""
 	}
 	for ok {
-		if head, want, wild = strings.Cut(want, wildcard); !wild {
+		head, want, wild = strings.Cut(want, wildcard)
+		if !wild {
 			return strings.HasSuffix(got, head)
 		}
 		_, got, ok = strings.Cut(got, head)

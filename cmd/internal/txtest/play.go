@@ -84,7 +84,8 @@ func (t *Transcript) Play(ctx context.Context, o sandbox.Options) (_ *Result, er
 	p := &player{ctx: ctx, abort: abort, named: map[string]*client{}}
 	o.Route.Transport = &p.services
 	o.Trace = p.note
-	if p.box, err = sandbox.Open(ctx, o); err != nil {
+	p.box, err = sandbox.Open(ctx, o)
+	if err != nil {
 		return result, err
 	}
 	defer func() {
@@ -133,7 +134,8 @@ func (p *player) check(s *step, result *Result) error {
 			return fmt.Errorf("an HTTP op has no response set; above this line, add one such as: respond %s %s 200 {}", r.method, plain.Line(r.url))
 		}
 	}
-	if f.edits = s.compare(got); f.edits != nil {
+	f.edits = s.compare(got)
+	if f.edits != nil {
 		result.failures = append(result.failures, f)
 	}
 	if i := slices.IndexFunc(f.traces, refused); i >= 0 {

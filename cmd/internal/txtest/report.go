@@ -71,7 +71,8 @@ func refused(trace route.Trace) bool { return trace.Status == "error" && trace.E
 // editsAt takes the edits of line n from the front of edits.
 func editsAt(n int, edits []edit) (removed bool, added []string, rest []edit) {
 	for ; len(edits) > 0 && edits[0].line == n; edits = edits[1:] {
-		if removed = removed || edits[0].remove; edits[0].text != "" {
+		removed = removed || edits[0].remove
+		if edits[0].text != "" {
 			added = append(added, edits[0].text)
 		}
 	}

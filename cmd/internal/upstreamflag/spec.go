@@ -50,13 +50,15 @@ func Parse(entries []string) ([]Spec, error) {
 
 func (s *Spec) parse(text string) (err error) {
 	parts := strings.Split(text, ";")
-	if s.URL, err = tunnel.ParseURL(parts[0]); err != nil {
+	s.URL, err = tunnel.ParseURL(parts[0])
+	if err != nil {
 		return err
 	}
 	seen := map[string]bool{}
 	for _, option := range parts[1:] {
 		key, value, _ := strings.Cut(option, "=")
-		if key = strings.ToLower(key); seen[key] {
+		key = strings.ToLower(key)
+		if seen[key] {
 			return fmt.Errorf("the option %s is given twice", key)
 		}
 		seen[key] = true
@@ -113,12 +115,14 @@ func Check(specs []Spec) error {
 
 func (s *Spec) clientOptions() (o channel.ClientOptions, err error) {
 	o.URL, o.Persist = s.URL.String(), true
-	if o.Token, err = tunnel.ReadToken(s.TokenFile); err != nil {
+	o.Token, err = tunnel.ReadToken(s.TokenFile)
+	if err != nil {
 		return o, fmt.Errorf("upstream %q: token-file: %w", s.Name, err)
 	}
 	if s.CAFile != "" {
 		o.TLS = new(tls.Config)
-		if o.TLS.RootCAs, err = tunnel.ReadRoots(s.CAFile); err != nil {
+		o.TLS.RootCAs, err = tunnel.ReadRoots(s.CAFile)
+		if err != nil {
 			return o, fmt.Errorf("upstream %q: ca-file: %w", s.Name, err)
 		}
 	}

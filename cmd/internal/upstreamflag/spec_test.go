@@ -61,7 +61,8 @@ func FuzzParse(f *testing.F) {
 		if err != nil || again[0].URL.String() != s.URL.String() {
 			t.Fatalf("%q reads back as %+v, %v", written, again, err)
 		}
-		if again[0].URL = s.URL; !reflect.DeepEqual(again, specs) {
+		again[0].URL = s.URL
+		if !reflect.DeepEqual(again, specs) {
 			t.Fatalf("%q reads back as %+v", written, again)
 		}
 	})

@@ -36,7 +36,8 @@ type edits struct {
 func Save(dir string, source route.Source, force bool) (Saved, error) {
 	t := &Tree{root: filepath.Join(dir, opsFolder)}
 	if _, err := os.Stat(t.root); err == nil {
-		if t, err = Scan(dir); err != nil {
+		t, err = Scan(dir)
+		if err != nil {
 			return Saved{}, err
 		}
 	}
@@ -87,7 +88,8 @@ func (t *Tree) compare(source route.Source) (e edits, err error) {
 		if err != nil {
 			return e, err
 		}
-		if e.write = append(e.write, f); exists {
+		e.write = append(e.write, f)
+		if exists {
 			e.replace = append(e.replace, f.Path)
 		}
 	}

@@ -85,7 +85,8 @@ func (t *Tree) walk(folder string, open []fs.FileInfo) error {
 	if err != nil {
 		return err
 	}
-	if t.entries += len(entries); t.entries > maxEntries {
+	t.entries += len(entries)
+	if t.entries > maxEntries {
 		return fmt.Errorf("%s holds over %d files and folders; keep only rules there", plain.Line(t.root), maxEntries)
 	}
 	for _, entry := range entries {

@@ -149,7 +149,8 @@ func (m *Machine) prepare(f *firing) {
 
 // finish builds the output of a rule whose op, if any, is done.
 func (f *firing) finish() {
-	if f.silent = f.err != nil; !f.silent {
+	f.silent = f.err != nil
+	if !f.silent {
 		f.err = f.Finish()
 	}
 }

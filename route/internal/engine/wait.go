@@ -106,7 +106,8 @@ func (f *firing) wait(ctx context.Context, room *ops.Allowance) (panicked error)
 	ctx, cancel := context.WithTimeout(ctx, f.timeout)
 	defer cancel()
 	start := time.Now()
-	if f.outcome, f.err = f.task(ctx, room); f.err != nil && ctx.Err() != nil {
+	f.outcome, f.err = f.task(ctx, room)
+	if f.err != nil && ctx.Err() != nil {
 		f.err = fmt.Errorf("the op did not finish within its timeout of %v", f.timeout)
 	}
 	f.waited = time.Since(start)

@@ -136,7 +136,8 @@ func init() {
 	Rest.Path, Rest.bit = value.Path{Reserved}, restBit
 	for i := range Fields {
 		field := &Fields[i]
-		if field.path = At(field.Name); field.Key != nil {
+		field.path = At(field.Name)
+		if field.Key != nil {
 			verdictKeys = append(verdictKeys, field.Key)
 			*field.Key = Key{Path: field.path, slot: uint(len(verdictKeys)), bit: 1 << len(verdictKeys)}
 		}

@@ -122,7 +122,8 @@ func ParsePath(s string) value.Path {
 	if rest, ok := strings.CutPrefix(s, "@"); ok {
 		return At(rest)
 	}
-	if s = strings.TrimPrefix(s, "."); s == "" {
+	s = strings.TrimPrefix(s, ".")
+	if s == "" {
 		return nil
 	}
 	return value.SplitPath(s)

@@ -37,7 +37,8 @@ func oneOrMany(v value.Value) []value.Value {
 	}
 	var items []value.Value
 	for item := range v.Items() {
-		if items = append(items, item); len(items) == tooMany {
+		items = append(items, item)
+		if len(items) == tooMany {
 			break
 		}
 	}

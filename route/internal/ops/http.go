@@ -105,7 +105,8 @@ func (o *Ops) firstHop(r *request, secrets map[string]string, room *Allowance) (
 	for _, use := range r.secrets {
 		if text := use.before + secrets[use.name] + use.after; use.path != nil {
 			a := value.NewArena(int(o.MaxPayloadBytes) + body.Size()*memoryPerByte)
-			if body = a.With(body, use.path, value.NewString(text)); a.Err() != nil {
+			body = a.With(body, use.path, value.NewString(text))
+			if a.Err() != nil {
 				return hop{}, a.Err()
 			}
 		} else if err := setHeader(header, use.header, text); err != nil {
@@ -141,7 +142,8 @@ type cappedText struct {
 }
 
 func (c *cappedText) Write(p []byte) (int, error) {
-	if c.left -= int64(len(p)); c.left < 0 {
+	c.left -= int64(len(p))
+	if c.left < 0 {
 		return 0, errPayload
 	}
 	if !c.room.take(len(p)) {

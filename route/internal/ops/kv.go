@@ -86,7 +86,8 @@ func ttlOf(f *txcl.Frame) float64 { return f.Options.Get("ttl").Numeric().Float(
 func (o *Ops) entryOf(f *txcl.Frame) (store.Entry, error) {
 	v := f.Options.Get("value")
 	if from := pathOption(f, "from"); from != nil {
-		if v = f.Lookup(from); !v.Exists() {
+		v = f.Lookup(from)
+		if !v.Exists() {
 			return store.Entry{}, errors.New("there is nothing at the path that from names")
 		}
 	}
@@ -123,7 +124,8 @@ func (o *Ops) list(f *txcl.Frame, after store.Key) (kvWork, error) {
 		items, more, err := o.KV.List(ctx, after, limit, false)
 		keys, next := make([]value.Value, len(items)), value.NewString("")
 		for i, item := range items {
-			if keys[i] = value.NewString(item.Name); more {
+			keys[i] = value.NewString(item.Name)
+			if more {
 				next = keys[i]
 			}
 		}
@@ -155,7 +157,8 @@ func (o *Ops) incr(f *txcl.Frame, key store.Key) (kvWork, error) {
 	if option := f.Options.Get("by"); option.Exists() {
 		n, isNumber := option.Number()
 		var whole bool
-		if by, whole = n.Whole(); !isNumber || !whole {
+		by, whole = n.Whole()
+		if !isNumber || !whole {
 			return nil, errors.New("by must be a whole number")
 		}
 	}
@@ -189,7 +192,8 @@ func (o *Ops) cas(f *txcl.Frame, key store.Key) (kvWork, error) {
 	return func(ctx context.Context) (value.Value, error) {
 		var swapped bool
 		now, err := o.KV.Write(ctx, []store.Key{key}, len(entry.Value), func(_ int, old store.Entry) (store.Entry, error) {
-			if swapped = possible && value.Equal(stored(old), expected); swapped {
+			swapped = possible && value.Equal(stored(old), expected)
+			if swapped {
 				return entry, nil
 			}
 			return old, nil

@@ -70,7 +70,8 @@ func (o *Ops) setMany(f *txcl.Frame, base store.Key) (kvWork, error) {
 		if !v.Exists() {
 			err = errors.New("write {key: …, value: …}")
 		}
-		if err = errors.Join(err, f.Env.Arena.Err()); err != nil {
+		err = errors.Join(err, f.Env.Arena.Err())
+		if err != nil {
 			return nil, fmt.Errorf("item %d: %w", len(entries)+1, err)
 		}
 		f.Env.Arena.Take(len(entry.Value))

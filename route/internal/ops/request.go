@@ -125,12 +125,16 @@ func (r *request) describeBody(f *txcl.Frame) error {
 	default:
 		return errors.New(`body_encoding must be "json", "urlencoded", "form" or "raw"`)
 	}
-	if path := pathOption(f, "body_path"); path == nil && f.Options.Get("body_path").Exists() {
+	switch path := pathOption(f, "body_path"); {
+	case path != nil:
+		r.body = f.Lookup(path)
+		if !r.body.Exists() {
+			return errors.New("there is nothing at the path that body_path names")
+		}
+	case f.Options.Get("body_path").Exists():
 		return errNotAPath("body_path")
-	} else if path == nil {
+	default:
 		r.body = f.Input()
-	} else if r.body = f.Lookup(path); !r.body.Exists() {
-		return errors.New("there is nothing at the path that body_path names")
 	}
 	if r.raw && !r.body.IsString() {
 		return errors.New("a raw body needs a string at body_path")

@@ -56,7 +56,8 @@ func (s *Store) UpdateUrgently(ctx context.Context, change func(*Tx) error) erro
 
 // advance takes the next revision, and with it the lock on the routing state.
 func (t *Tx) advance(ctx context.Context) (err error) {
-	if t.revision, err = t.number(ctx, `UPDATE routing SET revision = revision + 1 RETURNING revision`); err != nil {
+	t.revision, err = t.number(ctx, `UPDATE routing SET revision = revision + 1 RETURNING revision`)
+	if err != nil {
 		return err
 	} else if t.revision == 0 {
 		return errIncomplete
@@ -93,21 +94,28 @@ func (s *Store) Changes(ctx context.Context, since Position) (c Changes, err err
 	} else if len(ends) == 0 {
 		return c, errIncomplete
 	}
-	if c.Position = ends[len(ends)-1]; c.Position == since {
+	c.Position = ends[len(ends)-1]
+	if c.Position == since {
 		return c, nil
 	}
 	if err := r.dialect.checkRestored(ctx, r); err != nil {
 		return c, err
 	}
-	if c.Whole = ends[0] != since; c.Whole {
+	c.Whole = ends[0] != since
+	if c.Whole {
 		since = Position{}
-	} else if c.Removals, err = list[Removal](ctx, r, `SELECT kind, tenant, name FROM removals WHERE revision > $1 AND revision <= $2`, since.Revision, c.Position.Revision); err != nil {
+	} else {
+		c.Removals, err = list[Removal](ctx, r, `SELECT kind, tenant, name FROM removals WHERE revision > $1 AND revision <= $2`, since.Revision, c.Position.Revision)
+		if err != nil {
+			return c, err
+		}
+	}
+	c.Stacks, err = r.deployments(ctx, since.Revision)
+	if err != nil {
 		return c, err
 	}
-	if c.Stacks, err = r.deployments(ctx, since.Revision); err != nil {
-		return c, err
-	}
-	if c.Hostnames, err = list[Hostname](ctx, r, selectHostnames+`WHERE revision > $1 ORDER BY revision`, since.Revision); err != nil {
+	c.Hostnames, err = list[Hostname](ctx, r, selectHostnames+`WHERE revision > $1 ORDER BY revision`, since.Revision)
+	if err != nil {
 		return c, err
 	}
 	c.Tenants, err = list[Tenant](ctx, r, selectTenants+`WHERE revision > $1`, since.Revision)

@@ -49,7 +49,8 @@ func (s *Store) Fill(ctx context.Context, source *Store, files []SealedFile) (co
 				return err
 			}
 			for _, table := range tables {
-				if copied[table], err = to.copyTable(ctx, from, table); err != nil {
+				copied[table], err = to.copyTable(ctx, from, table)
+				if err != nil {
 					return fmt.Errorf("copy the table %s: %w", table, err)
 				}
 			}
@@ -76,7 +77,8 @@ func (t *Tx) copyTable(ctx context.Context, from *Tx, table string) (count int, 
 			return err
 		}
 		batch.add(row...)
-		if count, size = count+1, size+rowSize; len(batch.args) >= maxCopyArgs || size >= maxCopyBytes {
+		count, size = count+1, size+rowSize
+		if len(batch.args) >= maxCopyArgs || size >= maxCopyBytes {
 			err = t.execValues(ctx, insert, batch)
 			batch, size = t.values(), 0
 		}

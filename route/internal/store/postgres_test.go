@@ -71,7 +71,8 @@ func testImpatientRead(t *testing.T, url string) {
 	brief, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
 	_, err = one[backend](brief, s.Reader, `SELECT 0 FROM pg_advisory_xact_lock($1)`, lockID(t.Name()))
-	if unlock(); !errors.Is(err, context.DeadlineExceeded) {
+	unlock()
+	if !errors.Is(err, context.DeadlineExceeded) {
 		t.Error(err)
 	}
 	if after, err := one[backend](t.Context(), s.Reader, `SELECT pg_backend_pid()`); after != before {

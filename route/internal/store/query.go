@@ -32,10 +32,11 @@ type row[T any] interface {
 
 func list[T any, P row[T]](ctx context.Context, r Reader, query string, args ...any) ([]T, error) {
 	return finish(ctx, r.finisher, func(ctx context.Context) (found []T, err error) {
-		if err = r.each(ctx, func(rows *sql.Rows) error {
+		err = r.each(ctx, func(rows *sql.Rows) error {
 			found = append(found, *new(T))
 			return rows.Scan(P(&found[len(found)-1]).columns()...)
-		}, query, args...); err != nil {
+		}, query, args...)
+		if err != nil {
 			return nil, err
 		}
 		return found, nil

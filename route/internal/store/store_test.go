@@ -78,12 +78,14 @@ func TestTheFileIsDurableAndPrivate(t *testing.T) {
 	s.writers.SetMaxIdleConns(0) // every query gets a new connection
 	for pragma, want := range map[string]string{"journal_mode": "wal", "synchronous": "2", "foreign_keys": "1", "busy_timeout": "5000"} {
 		var got string
-		if check(t, s.writers.QueryRow("PRAGMA "+pragma).Scan(&got)); got != want {
+		check(t, s.writers.QueryRow("PRAGMA "+pragma).Scan(&got))
+		if got != want {
 			t.Errorf("%s is %s, want %s", pragma, got, want)
 		}
 	}
 	info, err := os.Stat(filepath.Join(dir, "txco.db"))
-	if check(t, err); info.Size() == 0 || runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
+	check(t, err)
+	if info.Size() == 0 || runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
 		t.Errorf("%d bytes, mode %v", info.Size(), info.Mode())
 	}
 }

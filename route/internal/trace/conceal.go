@@ -137,7 +137,8 @@ func (t *Run) concealLine(parsed value.Value, hinted []value.Path) {
 		t.Hidden = t.Hidden || len(path) <= len(jsonPath) || !path.HasPrefix(jsonPath)
 	}
 	encoded := base64.StdEncoding.EncodeToString([]byte(t.Line[:min(len(t.Line), maxShownBytes)]))
-	if t.Line = ""; !t.Hidden {
+	t.Line = ""
+	if !t.Hidden {
 		shown := t.cover(value.Heap.With(value.Value{}, jsonPath, parsed)).At(jsonPath)
 		t.Line = value.NewMask(t.texts).Apply(value.Heap, shown).Text()
 	}
@@ -167,7 +168,8 @@ func (t *Run) show(mask value.Mask, v value.Value) value.Value {
 	members := slices.Clone(v.Members())
 	members = members[:min(len(members), maxTexts)]
 	for i := range members {
-		if members[i].Value = fit(members[i].Value); t.showsNothing() {
+		members[i].Value = fit(members[i].Value)
+		if t.showsNothing() {
 			members[i].Value = value.NewString(value.Redacted)
 		}
 	}

@@ -53,7 +53,8 @@ func (t *Run) Blind() { t.blind, t.Truncated = true, true }
 // Enter records a scope, and why each of its rules fires or does not.
 func (t *Run) Enter(scope *txcl.Scope, env *envelope.Envelope, fired []*txcl.Rule) {
 	t.heed(scope.Stack)
-	if t.Truncated = t.Truncated || t.rules >= maxRules; t.Truncated {
+	t.Truncated = t.Truncated || t.rules >= maxRules
+	if t.Truncated {
 		return
 	}
 	visit := Scope{Stage: scope.Stage}

@@ -187,7 +187,8 @@ func (fn *function) accepts(f *Frame, args ...value.Value) bool {
 		if fn.param(i).kinds().Has(v) {
 			continue
 		}
-		if f.err = fn.checkArg(i, v); f.err != nil {
+		f.err = fn.checkArg(i, v)
+		if f.err != nil {
 			return false
 		}
 	}

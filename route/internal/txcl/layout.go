@@ -84,7 +84,8 @@ func place(path string) (at location, err error) {
 			return at, fmt.Errorf("%q cannot name a folder", folder)
 		}
 		if m := scopeFolder.FindStringSubmatch(folder); m != nil {
-			if at.scope, err = strconv.Atoi(m[1]); err != nil || at.scope >= math.MaxInt32 {
+			at.scope, err = strconv.Atoi(m[1])
+			if err != nil || at.scope >= math.MaxInt32 {
 				return at, fmt.Errorf("scope numbers must be below %d", math.MaxInt32)
 			}
 			at.inScope, at.name = true, strings.TrimSuffix(strings.Join(parts[i+1:], "_"), ".txcl")

@@ -34,7 +34,8 @@ var (
 func (c *compiler) effectsOf(tree *syntax.Rule) (e effects) {
 	jump := func(to syntax.Expr) {
 		literal, ok := to.(*syntax.Literal)
-		if e.jumps, e.at = false, to.Position(); ok {
+		e.jumps, e.at = false, to.Position()
+		if ok {
 			stack, number, valid := syntax.ParseJump(literal.Value.Text())
 			e.jumps, e.target = valid && (stack == "" || stack == c.rule.Scope.Stack.Name), number
 		}
@@ -111,7 +112,8 @@ func (b *builder) endless(jumper *Rule, steps *int) bool {
 		for _, rule := range scope.Rules {
 			e := b.effects[rule]
 			changesWhen := e.opaque && mutable || slices.ContainsFunc(e.writes, func(p value.Path) bool { return p.Related(reads) })
-			if *steps += 1 + len(e.writes)*len(reads); *steps > maxLoopSteps || e.leaves || changesWhen || rule == jumper && e.varies {
+			*steps += 1 + len(e.writes)*len(reads)
+			if *steps > maxLoopSteps || e.leaves || changesWhen || rule == jumper && e.varies {
 				return false
 			}
 			if e.jumps {

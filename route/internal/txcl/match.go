@@ -167,7 +167,8 @@ func (s *Scope) buildIndexes() {
 	indexes := map[column]*index{}
 	for i, r := range s.Rules {
 		need := r.requires
-		if r.requires = nil; need == nil || counts[need.column] < minIndexed {
+		r.requires = nil
+		if need == nil || counts[need.column] < minIndexed {
 			s.others = append(s.others, i)
 			continue
 		}

@@ -34,7 +34,8 @@ func (c *compiler) regex(pattern *syntax.Literal) *regex {
 	tree, err := resyntax.Parse(pattern.Value.Text(), resyntax.Perl)
 	if err == nil {
 		stack := c.rule.Scope.Stack
-		if r.steps = steps(tree); stack.regexSteps+r.steps > maxRegexSteps {
+		r.steps = steps(tree)
+		if stack.regexSteps+r.steps > maxRegexSteps {
 			c.Errorf(pattern.Pos, "this stack's regexes are too large together: use fewer, or smaller repeat counts")
 			return nil
 		}

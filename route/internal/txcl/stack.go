@@ -171,7 +171,8 @@ func (b *builder) report(file *source, e syntax.Error, warning bool) {
 	if warning {
 		count = &file.warnings
 	}
-	if *count++; *count <= maxReports {
+	*count++
+	if *count <= maxReports {
 		d := diagnose(file.path, file.text, e.Pos, e.Message)
 		d.Warning = warning
 		b.diagnostics = append(b.diagnostics, d)
@@ -246,7 +247,8 @@ func (b *builder) link() {
 			return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name))
 		})
 		scope.buildIndexes()
-		if scope.tested = nil; previous != nil {
+		scope.tested = nil
+		if previous != nil {
 			previous.Next = scope
 		}
 		b.stack.Scopes, previous = append(b.stack.Scopes, scope), scope

@@ -130,7 +130,8 @@ func (a *Arena) Poll() bool {
 	if b.err == nil && b.poll != nil {
 		b.err = b.poll()
 	}
-	if b.credit = workQuantum; b.err != nil {
+	b.credit = workQuantum
+	if b.err != nil {
 		b.credit = -1
 	}
 	return b.err == nil

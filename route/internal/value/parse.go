@@ -140,7 +140,8 @@ func (d *document) settle(src string, stored bool) error {
 		case t.end >= tokenFlag:
 			at, escaped := len(out), src[t.start+1:t.end-tokenFlag-1]
 			var ok bool
-			if out, ok = appendUnescaped(append(slices.Grow(out, 4+len(escaped)), 0, 0, 0, 0), escaped, stored); !ok {
+			out, ok = appendUnescaped(append(slices.Grow(out, 4+len(escaped)), 0, 0, 0, 0), escaped, stored)
+			if !ok {
 				return fmt.Errorf("a bad escape in the string at byte %d", t.start+1)
 			}
 			binary.LittleEndian.PutUint32(out[at:], uint32(len(out)-at-4))
@@ -151,7 +152,8 @@ func (d *document) settle(src string, stored bool) error {
 			}
 		}
 	}
-	if d.unescaped = asString(out); out != nil {
+	d.unescaped = asString(out)
+	if out != nil {
 		d.unindex() // a key with escapes may stand for any other
 	}
 	return nil

@@ -111,7 +111,8 @@ func (a *Arena) Query(v Value, path Path) Value {
 		}
 		var found []Value
 		for item := range v.Items() {
-			if item = a.Query(item, path[i+1:]); item.Exists() && a.FitsItems(len(found)+1) {
+			item = a.Query(item, path[i+1:])
+			if item.Exists() && a.FitsItems(len(found)+1) {
 				found = append(found, item)
 			}
 		}
@@ -139,7 +140,8 @@ func (a *Arena) With(v Value, path Path, x Value) Value {
 		if !digits {
 			i = size
 		}
-		if size = max(size, i+1); !a.FitsItems(size) {
+		size = max(size, i+1)
+		if !a.FitsItems(size) {
 			return NewNull()
 		}
 		x = a.With(v.Get(key), path[1:], x)

@@ -29,7 +29,8 @@ func (d *document) scan(src string, tape []token) (uint, problem) {
 		case c == '"':
 			t.end = 0
 			for i = skipPlain(src, i+1); peek(src, i) != '"'; i = skipPlain(src, i+1) {
-				if c = peek(src, i); c < ' ' {
+				c = peek(src, i)
+				if c < ' ' {
 					return i, malformed
 				} else if c == '\\' {
 					t.end, d.unusual = tokenFlag, true
@@ -64,10 +65,12 @@ func (d *document) scan(src string, tape []token) (uint, problem) {
 			if !isDigit(c) {
 				return i, malformed
 			}
-			if i++; c != '0' {
+			i++
+			if c != '0' {
 				i = skipDigits(src, i)
 			}
-			if c = peek(src, i); c == '.' {
+			c = peek(src, i)
+			if c == '.' {
 				if !isDigit(peek(src, i+1)) {
 					return i + 1, malformed
 				}
@@ -75,7 +78,8 @@ func (d *document) scan(src string, tape []token) (uint, problem) {
 				c = peek(src, i)
 			}
 			if c|0x20 == 'e' {
-				if i++; peek(src, i) == '+' || peek(src, i) == '-' {
+				i++
+				if peek(src, i) == '+' || peek(src, i) == '-' {
 					i++
 				}
 				if !isDigit(peek(src, i)) {
@@ -87,7 +91,8 @@ func (d *document) scan(src string, tape []token) (uint, problem) {
 			}
 			t.end = uint32(i)
 		case c|0x20 == '{': // or '['
-			if d.level++; d.level > MaxDepth {
+			d.level++
+			if d.level > MaxDepth {
 				return 0, tooDeep
 			}
 			*t = token{uint32(i) | tokenFlag, d.open}

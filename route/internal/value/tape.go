@@ -90,7 +90,8 @@ func (v Value) parsedMember(key string) Value {
 
 func (v Value) parsedItem(index int) Value {
 	for i, end := v.children(); i < end; i = v.skip(i) {
-		if index--; index < 0 {
+		index--
+		if index < 0 {
 			return v.valueAt(i)
 		}
 	}

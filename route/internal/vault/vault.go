@@ -38,7 +38,8 @@ func Open(ctx context.Context, s *store.Store, key []byte) (*Vault, error) {
 		return nil, err
 	}
 	v := &Vault{store: s}
-	if v.aead, err = cipher.NewGCMWithRandomNonce(block); err != nil {
+	v.aead, err = cipher.NewGCMWithRandomNonce(block)
+	if err != nil {
 		return nil, err
 	}
 	if s.Shared() {

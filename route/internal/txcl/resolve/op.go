@@ -61,7 +61,8 @@ func (r *resolver) exec(tree *syntax.Rule, stage string) {
 	if tree.Exec == nil {
 		return
 	}
-	if r.Op = r.findOp(tree.Exec.Pos, tree.Exec.Value.Text(), stage); r.Op != nil {
+	r.Op = r.findOp(tree.Exec.Pos, tree.Exec.Value.Text(), stage)
+	if r.Op != nil {
 		r.checkOptions(tree.Exec.Pos, tree.With)
 	}
 }

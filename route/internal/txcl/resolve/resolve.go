@@ -92,7 +92,8 @@ func (r *resolver) shadow(p *syntax.Path) {
 		r.Views = append(r.Views, p.Keys[0])
 		r.views[p.Keys[0]] = len(r.Views)
 	}
-	if p.View = r.views[p.Keys[0]]; !r.Guard.Allows(p.Keys) {
+	p.View = r.views[p.Keys[0]]
+	if !r.Guard.Allows(p.Keys) {
 		r.private = append(r.private, p.Keys)
 	}
 }

@@ -58,8 +58,11 @@ func (p *parser) comparison() (e Expr) {
 	start := p.tok.Pos
 	if p.acceptWord("exists") {
 		e = p.exists(start)
-	} else if e = p.sum(); p.atComparison() {
-		e = p.test(e)
+	} else {
+		e = p.sum()
+		if p.atComparison() {
+			e = p.test(e)
+		}
 	}
 	switch {
 	case p.atComparison():

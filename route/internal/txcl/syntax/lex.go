@@ -71,7 +71,8 @@ func (l *lexer) next() token {
 	if t.text == "" {
 		t.text = l.src[start:l.pos]
 	}
-	if l.after = ""; t.kind == symbolToken {
+	l.after = ""
+	if t.kind == symbolToken {
 		l.after = t.text
 	}
 	l.afterValue = t.kind == literalToken || t.kind == pathToken || t.kind == wordToken && !isContextual(t.text) || l.after == ")" || l.after == "]"
@@ -282,7 +283,8 @@ func (l *lexer) path() token {
 			l.pos += len(quoted) + 1
 		default:
 			t.path = append(t.path, key.String())
-			if key.Reset(); c != '.' {
+			key.Reset()
+			if c != '.' {
 				return t
 			}
 		}

@@ -75,7 +75,8 @@ func (p *parser) advance() token {
 	last := p.tok
 	p.Tokens += 1 + len(last.path)
 	p.end = p.lexer.pos
-	if p.tok = p.lexer.next(); p.tok.kind == endToken {
+	p.tok = p.lexer.next()
+	if p.tok.kind == endToken {
 		p.tok.Pos = Pos(p.end) // point at where the text stops, not at blank lines after it
 	}
 	return last
@@ -311,7 +312,8 @@ func (p *parser) picks() *Select {
 	s := new(Select)
 	for more := !p.accept("*"); more; more = p.accept(",") {
 		pick := Pick{Source: p.path()}
-		if pick.Target = pick.Source; p.accept("AS") {
+		pick.Target = pick.Source
+		if p.accept("AS") {
 			pick.Target = p.path()
 		}
 		if p.accept("DEFAULT") {
