@@ -91,7 +91,8 @@ func (s *site) writeSample() {
 	p.stop(sigterm)
 }
 
-func (s *site) checkSample() {
+// checkSample serves what writeSample has written, with these further flags.
+func (s *site) checkSample(flags ...string) {
 	var want inventory
 	recorded, err := os.ReadFile(filepath.Join(s.dataDir, "inventory.json"))
 	s.must(err)
@@ -100,8 +101,8 @@ func (s *site) checkSample() {
 	s.must(os.Rename(filepath.Join(s.dataDir, "acme.token"), s.path("acme.token")))
 	s.must(os.Rename(filepath.Join(s.dataDir, "revoked.token"), s.path("revoked.token")))
 	url := s.keyedService()
-	p := s.start("serve", "--tcp-listen-addrs", "127.0.0.1:0,tls=127.0.0.1:0;self-signed", "--egress-allow-cidrs", strings.TrimPrefix(url, "http://"),
-		"--admin-addr", "127.0.0.1:0;self-signed", "--admin-token-file", "operator.token")
+	p := s.start(append([]string{"serve", "--tcp-listen-addrs", "127.0.0.1:0,tls=127.0.0.1:0;self-signed", "--egress-allow-cidrs", strings.TrimPrefix(url, "http://"),
+		"--admin-addr", "127.0.0.1:0;self-signed", "--admin-token-file", "operator.token"}, flags...)...)
 	if got := s.takeInventory().encode(s); string(got) != string(want.encode(s)) {
 		s.Errorf("the daemon holds\n%s\nwant\n%s", got, recorded)
 	}

@@ -77,7 +77,7 @@ func (c *broadcast) rate(span time.Duration) func() float64 {
 		together(1+len(due), func(i int) {
 			if i < len(due) {
 				defer func() {
-					for range due[i] { //nolint:revive // so that a failure does not block the publisher
+					for range due[i] { // so that a failure does not block the publisher
 					}
 				}()
 				in, got := bufio.NewReaderSize(c.subscribers[i], 128<<10), make([]byte, len(c.delivered))

@@ -125,7 +125,7 @@ func (w *WebSocket) readMessage(r io.Reader) error {
 		}
 		n, err := r.Read(b[len(b):cap(b)])
 		w.message.B = b[:len(b)+n]
-		if err == io.EOF { //nolint:errorlint // the message's end is never wrapped
+		if err == io.EOF {
 			w.expect = min(max(len(w.message.B)+1, w.expect-w.expect/8), usualMessageBytes)
 			return nil
 		}

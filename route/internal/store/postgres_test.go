@@ -83,8 +83,10 @@ func testImpatientRead(t *testing.T, url string) {
 func testSlowSnapshot(t *testing.T, url string) {
 	s := inPostgres(url + "&idle_in_transaction_session_timeout=2s").open(t)
 	check(t, s.snapshot(t.Context(), func(tx *Tx) error {
-		time.Sleep(2200 * time.Millisecond)
-		_, err := tx.Tenants(t.Context())
+		ms, err := tx.number(t.Context(), `SELECT setting::bigint FROM pg_settings WHERE name = 'idle_in_transaction_session_timeout'`)
+		if ms < time.Minute.Milliseconds() {
+			t.Errorf("a snapshot may pause for only %d ms", ms)
+		}
 		return err
 	}))
 }
