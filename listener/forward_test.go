@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -34,6 +35,33 @@ func TestForwardTriesDestinationsInOrder(t *testing.T) {
 		n.expectResetOnArrival()
 		n.closed(reasonError).mentions(t, why)
 		n.event("close").want(t, fields{"reason": "unreachable", "in": 0, "out": 0})
+	}
+}
+
+func TestForwardPassesOverADestinationThatFailed(t *testing.T) {
+	t.Parallel()
+	first, second := newBackend(t), newBackend(t)
+	var dials atomic.Int32
+	n := startRelay(t, "", reaching(first.addr, second.addr), func(o *Options, _ *route.Options) {
+		dial := o.Dial
+		o.Dial = func(ctx context.Context, to processor.Destination) (net.Conn, error) {
+			if to.Address != first.addr {
+				return dial(ctx, to)
+			}
+			dials.Add(1)
+			return nil, os.ErrDeadlineExceeded
+		}
+	})
+	n.decide(`@forward.res.to = [%q, %q]`, first.addr, second.addr)
+	n.backend = second
+	for range 3 {
+		near, far := n.pair()
+		near.finishSending()
+		far.finishSending()
+		n.closed(reasonEOF).want(t, fields{"to": second.addr})
+	}
+	if dials.Load() != 1 {
+		t.Errorf("the first destination was dialled %d times", dials.Load())
 	}
 }
 

@@ -137,7 +137,7 @@ func (r *Router) detect(t *table, c *Conn, host string) choice {
 			return choice{Target: Target{binding.Tenant, exposeStackName}, byHost: true, watched: true, exposed: true, binding: binding}
 		}
 	}
-	if target := r.ListenerRoute(c.Listener); t.serves(target) {
+	if target := r.listenerRoute(c.Listener); t.serves(target) {
 		return choice{Target: target}
 	}
 	return choice{}
@@ -147,7 +147,7 @@ func (r *Router) detect(t *table, c *Conn, host string) choice {
 // names tenants, so it is not for the client.
 func (r *Router) undetected(t *table, c *Conn, host string) (intended Target, _ error) {
 	const inactive = "%w: the %s leads to %s of tenant %s, which is not active; push or activate it"
-	binding, ingress := t.binding(host), r.ListenerRoute(c.Listener)
+	binding, ingress := t.binding(host), r.listenerRoute(c.Listener)
 	switch {
 	case binding != Target{} && binding.Stack == "":
 		return Target{Tenant: binding.Tenant}, fmt.Errorf("%w: the hostname's wildcard leads to no stack, and no agent exposes the name on a ;handler=forward listener", ErrUnrouted)
@@ -207,3 +207,5 @@ func (c choice) amended(boot processor.Payload, binding Target) choice {
 	}
 	return choice{Target: target, byHost: binding.Tenant == target.Tenant, watched: binding != Target{}, binding: binding}
 }
+
+func (r *Router) listenerRoute(name string) Target { return (*r.listeners.Load())[name] }

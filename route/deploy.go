@@ -218,36 +218,6 @@ func setActive(ctx context.Context, tx *store.Tx, t Target, active bool, number 
 	return s, tx.SaveStack(ctx, s)
 }
 
-// DeleteStack removes a stack, its versions and its own secrets. Its kv and hostnames stay.
-func (r *Router) DeleteStack(ctx context.Context, t Target) error {
-	return r.updateUrgently(ctx, func(tx *store.Tx) error {
-		s, err := findStack(ctx, tx.Reader, t)
-		if err != nil {
-			return err
-		}
-		return tx.RemoveStack(ctx, s.Tenant, s.Name)
-	})
-}
-
-// Prune deletes the versions of a stack, or with no Stack of all the tenant's, except for
-// the current one and the newest keep. It returns how many it deleted.
-func (r *Router) Prune(ctx context.Context, t Target, keep int) (deleted int, _ error) {
-	if keep < 1 {
-		return 0, refuse(ErrInvalid, "keep 1 version or more, so that no number is used twice")
-	}
-	err := r.updateUrgently(ctx, func(tx *store.Tx) error {
-		stacks, err := stacksOf(ctx, tx.Reader, t)
-		deleted = 0
-		for i := 0; i < len(stacks) && err == nil; i++ {
-			var n int
-			n, err = tx.PruneVersions(ctx, stacks[i], keep)
-			deleted += n
-		}
-		return err
-	})
-	return deleted, err
-}
-
 // stacksOf returns one stack, or with no Stack all the tenant's.
 func stacksOf(ctx context.Context, db store.Reader, t Target) ([]store.Stack, error) {
 	if t.Stack != "" {

@@ -306,9 +306,9 @@ func TestADeletionReachesEveryNode(t *testing.T) {
 	other.awaitReply("x", `{"v":2}`)
 	theirs, ours := other.connect(sni("a.localhost")), other.connect()
 
-	check(t, n.DeleteTenant(t.Context(), "acme"))
+	check(t, route.NewCleanup(n.Router).DeleteTenant(t.Context(), "acme"))
 	check(t, n.CreateTenant(t.Context(), "acme"))
-	check(t, n.DeleteStack(t.Context(), own("t")))
+	check(t, route.NewCleanup(n.Router).DeleteStack(t.Context(), own("t")))
 	until(t, "the stack go", func() bool { return ours.Check() != nil })
 	if _, err := other.tryConnect(sni("a.localhost")); !errors.Is(err, route.ErrUnrouted) || !errors.Is(theirs.Check(), route.ErrRerouted) {
 		t.Errorf("the deleted tenant is still served: %v", err)

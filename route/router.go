@@ -164,7 +164,7 @@ func Open(ctx context.Context, options Options) (*Router, error) {
 	if r.logger == nil {
 		r.logger = zap.NewNop()
 	}
-	err := r.SetListeners(options.Listeners)
+	err := NewReloader(r).SetListeners(options.Listeners)
 	if err != nil {
 		return nil, err
 	}

@@ -94,35 +94,10 @@ func (r *Router) UpdateTenant(ctx context.Context, slug string, change func(*Ten
 	return t, err
 }
 
-// DeleteTenant removes a tenant and all that it has, except for its usage totals.
-func (r *Router) DeleteTenant(ctx context.Context, slug string) error {
-	if slug == DefaultTenant {
-		return refuse(ErrInvalid, "the tenant %s cannot be deleted; suspend it, or delete its stacks", slug)
-	}
-	return r.updateUrgently(ctx, func(tx *store.Tx) error {
-		if err := requireTenant(ctx, tx.Reader, slug); err != nil {
-			return err
-		}
-		return tx.RemoveTenant(ctx, slug)
-	})
-}
-
 // Tenants lists every tenant.
 func (r *Router) Tenants(ctx context.Context) ([]Tenant, error) {
 	tenants, err := r.store.Tenants(ctx)
 	return mapped(tenants, func(t store.Tenant) Tenant { return Tenant(t) }), err
-}
-
-// Terms returns the terms on which this node admits a tenant's events now, with
-// Options.MaxConnsPerTenant where that applies. For no such tenant it is zero.
-func (r *Router) Terms(slug string) Tenant {
-	t := r.table.Load().tenants.Get(slug)
-	if t == nil {
-		return Tenant{}
-	}
-	terms := t.Tenant
-	terms.MaxConns = cmp.Or(terms.MaxConns, r.options.MaxConnsPerTenant)
-	return terms
 }
 
 func findTenant(ctx context.Context, db store.Reader, slug string) (Tenant, error) {
@@ -190,8 +165,8 @@ func (r *Router) sharesOf(slug string) *shares {
 	return r.own
 }
 
-// Hold returns a Hold on a tenant's memory, for a request that is made in its name.
-func (r *Router) Hold(tenant string) *held.Hold { return r.sharesOf(tenant).memory.Hold() }
+// NewHold returns a Hold on the memory of one of r's tenants, for a request that is made in its name.
+func NewHold(r *Router, tenant string) *held.Hold { return r.sharesOf(tenant).memory.Hold() }
 
 // connect takes a slot, if there is one.
 func (t *tenant) connect(defaultCap int) bool {

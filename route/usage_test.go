@@ -11,7 +11,7 @@ import (
 // total adds up the hours of a query, which a test may straddle.
 func (n *node) total(q route.UsageQuery) (sum route.Usage) {
 	n.t.Helper()
-	for _, u := range must(n.Usage(n.t.Context(), q))(n.t) {
+	for _, u := range must(route.NewMonitor(n.Router).Usage(n.t.Context(), q))(n.t) {
 		sum.Runs += u.Runs
 		sum.Fuel += u.Fuel
 		sum.Denied += u.Denied
@@ -75,7 +75,7 @@ func TestTotalsAreFiledByTheHour(t *testing.T) {
 		c.expect("x", `{"a":1}`)
 		time.Sleep(2 * time.Millisecond)
 		c.expect("x", `{"a":1}`)
-		rows := must(n.Usage(t.Context(), route.UsageQuery{}))(t)
+		rows := must(route.NewMonitor(n.Router).Usage(t.Context(), route.UsageQuery{}))(t)
 		if len(rows) != 2 || rows[0].Runs != 2 || rows[1].Runs != 1 || rows[1].Hour.Sub(rows[0].Hour) != time.Hour {
 			t.Errorf("got %+v", rows)
 		}
@@ -93,12 +93,12 @@ func TestAFleetCountsEachRunOnce(t *testing.T) {
 
 	w.cutCommits.Store(true)
 	c.expect("x", `{"a":1}`)
-	_, _ = n.Usage(t.Context(), route.UsageQuery{}) // whose write arrives, and is not acknowledged
+	_, _ = route.NewMonitor(n.Router).Usage(t.Context(), route.UsageQuery{}) // whose write arrives, and is not acknowledged
 	w.cutCommits.Store(false)
 
 	w.frozen.Store(true)
 	c.expect("x", `{"a":1}`)
-	if _, err := n.Usage(t.Context(), route.UsageQuery{}); !errors.Is(err, route.ErrUnavailable) {
+	if _, err := route.NewMonitor(n.Router).Usage(t.Context(), route.UsageQuery{}); !errors.Is(err, route.ErrUnavailable) {
 		t.Errorf("during an outage: %v", err)
 	}
 	w.frozen.Store(false)

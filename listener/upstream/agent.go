@@ -113,7 +113,7 @@ func (s *Set) Accept(w http.ResponseWriter, r *http.Request, asking Agent) error
 	if err := s.admit(&asking); err != nil {
 		return err
 	}
-	a := &agent{Agent: asking, client: r.RemoteAddr, since: time.Now().UTC(), hold: s.options.Router.Hold(asking.Tenant), ready: make(chan struct{})}
+	a := &agent{Agent: asking, client: r.RemoteAddr, since: time.Now().UTC(), hold: route.NewHold(s.options.Router, asking.Tenant), ready: make(chan struct{})}
 	a.dismissed, a.cancel = context.WithCancelCause(context.Background())
 	if !a.hold.TryGrow(agentBytes) {
 		return held.ErrNoRoom

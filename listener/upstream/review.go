@@ -53,7 +53,7 @@ func (s *Set) review(ctx context.Context) {
 
 // objection returns why an agent may not be connected, as far as that takes no store, or "".
 func (s *Set) objection(a *Agent) string {
-	switch terms := s.options.Router.Terms(a.Tenant); {
+	switch terms := route.NewMonitor(s.options.Router).Terms(a.Tenant); {
 	case terms.Slug == "":
 		return "there is no tenant " + a.Tenant
 	case terms.Suspended:

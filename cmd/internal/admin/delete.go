@@ -5,6 +5,8 @@ import (
 	"context"
 
 	"go.uber.org/zap"
+
+	"github.com/txco/txco/route"
 )
 
 var (
@@ -41,7 +43,7 @@ func (c *Client) DeleteTenant(ctx context.Context) error {
 }
 
 func (s *server) prune(ctx context.Context, sc scope, req pruneRequest) (Pruned, error) {
-	deleted, err := s.Router.Prune(ctx, sc.target(), cmp.Or(req.Keep, 1))
+	deleted, err := route.NewCleanup(s.Router).Prune(ctx, sc.target(), cmp.Or(req.Keep, 1))
 	if err == nil {
 		s.logChange("versions pruned", sc, zap.Int("deleted", deleted))
 	}
@@ -49,7 +51,7 @@ func (s *server) prune(ctx context.Context, sc scope, req pruneRequest) (Pruned,
 }
 
 func (s *server) deleteStack(ctx context.Context, sc scope, _ none) (none, error) {
-	err := s.Router.DeleteStack(ctx, sc.target())
+	err := route.NewCleanup(s.Router).DeleteStack(ctx, sc.target())
 	if err == nil {
 		s.logChange("stack deleted", sc)
 	}
@@ -57,7 +59,7 @@ func (s *server) deleteStack(ctx context.Context, sc scope, _ none) (none, error
 }
 
 func (s *server) deleteTenant(ctx context.Context, sc scope, _ none) (none, error) {
-	err := s.Router.DeleteTenant(ctx, sc.tenant)
+	err := route.NewCleanup(s.Router).DeleteTenant(ctx, sc.tenant)
 	if err == nil {
 		s.logChange("tenant deleted", sc)
 	}

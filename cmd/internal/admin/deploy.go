@@ -36,7 +36,7 @@ func (s *server) push(ctx context.Context, sc scope, req pushRequest) (PushResul
 	result := PushResult{PushResult: pushed}
 	for _, p := range result.Stacks {
 		if !strings.HasPrefix(p.Stack, "_sys/") {
-			result.Terms = s.Router.Terms(sc.tenant)
+			result.Terms = route.NewMonitor(s.Router).Terms(sc.tenant)
 		}
 		sc.stack = p.Stack
 		s.logChange("stack pushed", sc, zap.Int("version", p.Version), zap.Bool("changed", p.Changed))
@@ -52,7 +52,7 @@ func (s *server) activate(ctx context.Context, sc scope, req stackRequest) (Acti
 	if err == nil {
 		s.logChange("stack activated", sc, zap.Int("version", stack.Version))
 	}
-	return Activated{Stack: stack, Terms: s.Router.Terms(stack.Tenant)}, err
+	return Activated{Stack: stack, Terms: route.NewMonitor(s.Router).Terms(stack.Tenant)}, err
 }
 
 func (s *server) deactivate(ctx context.Context, sc scope, _ stackRequest) (route.Stack, error) {

@@ -62,11 +62,11 @@ func (s *server) status(ctx context.Context, sc scope, _ none) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	if fault := s.Router.Health(); fault != nil {
+	if fault := route.NewMonitor(s.Router).Health(); fault != nil {
 		status.StoreFault = fault.Error()
 	}
 	for _, info := range s.Head.Listeners() {
-		status.Listeners = append(status.Listeners, Listener{Info: info, Route: s.Router.ListenerRoute(info.Name)})
+		status.Listeners = append(status.Listeners, Listener{Info: info, Route: route.NewMonitor(s.Router).ListenerRoute(info.Name)})
 	}
 	if !sc.caller.operator {
 		status.Tenant, status.Listeners = sc.tenant, list(s.asSeenBy(sc.tenant, status.Listeners))

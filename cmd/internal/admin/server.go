@@ -146,7 +146,7 @@ func handle[In, Out any](s *server, e operation[In, Out], serve func(context.Con
 		defer cancel()
 
 		if !sc.caller.operator {
-			sc.hold = s.Router.Hold(sc.tenant)
+			sc.hold = route.NewHold(s.Router, sc.tenant)
 			defer sc.hold.Close()
 			r.Body = &heldBody{r.Body, ctx, sc.hold}
 		}

@@ -95,11 +95,11 @@ func (s *server) tenants(ctx context.Context, _ scope, _ none) ([]route.Tenant, 
 // terms returns those of each tenant in a scope.
 func (s *server) terms(ctx context.Context, sc scope) ([]route.Tenant, error) {
 	if sc.tenant != AllTenants {
-		return []route.Tenant{s.Router.Terms(sc.tenant)}, nil
+		return []route.Tenant{route.NewMonitor(s.Router).Terms(sc.tenant)}, nil
 	}
 	tenants, err := s.Router.Tenants(ctx)
 	for i, t := range tenants {
-		tenants[i] = cmp.Or(s.Router.Terms(t.Slug), t) // another node may have only just created it
+		tenants[i] = cmp.Or(route.NewMonitor(s.Router).Terms(t.Slug), t) // another node may have only just created it
 	}
 	return tenants, err
 }

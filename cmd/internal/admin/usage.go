@@ -16,5 +16,5 @@ func (c *Client) Usage(ctx context.Context, since, until time.Time) ([]route.Usa
 }
 
 func (s *server) usage(ctx context.Context, sc scope, _ none) ([]route.Usage, error) {
-	return s.Router.Usage(ctx, route.UsageQuery{Tenant: sc.connFilter(), Since: sc.since, Until: sc.until})
+	return route.NewMonitor(s.Router).Usage(ctx, route.UsageQuery{Tenant: sc.connFilter(), Since: sc.since, Until: sc.until})
 }

@@ -222,7 +222,8 @@ func (n *Node) equipHTTP(o *Options, counts *metrics.Registry) {
 		n.adminPort.TLS = httpsConfig(o.Admin.Address, &o.Listen)
 	}
 	if n.metricsPort != nil {
-		n.metricsPort.Server = endpoint.NewServer(counts.Handler(n.head.Draining, n.Router.Health, n.Router.UsageHealth))
+		monitor := route.NewMonitor(n.Router)
+		n.metricsPort.Server = endpoint.NewServer(counts.Handler(n.head.Draining, monitor.Health, monitor.UsageHealth))
 	}
 	if n.acmePort != nil {
 		n.acmePort.Server = endpoint.NewServer(n.certs.HTTPHandler())

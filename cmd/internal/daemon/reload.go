@@ -10,6 +10,7 @@ import (
 	"github.com/txco/txco/cmd/internal/ingress"
 	"github.com/txco/txco/cmd/internal/keyfile"
 	"github.com/txco/txco/cmd/internal/reload"
+	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/egress"
 )
 
@@ -71,7 +72,7 @@ func LoadEgressFile(policy *egress.Policy, file string) error {
 func (n *Node) reloadEgress(o *Options) error {
 	err := LoadEgressFile(o.Route.Egress, o.Files.Egress)
 	if err == nil {
-		n.Router.RedialOps()
+		route.NewReloader(n.Router).RedialOps()
 	}
 	return err
 }
@@ -81,7 +82,7 @@ func (n *Node) reloadIngress(o *Options) error {
 	if err != nil || maps.Equal(routes, o.Route.Listeners) {
 		return err
 	}
-	err = n.Router.SetListeners(routes)
+	err = route.NewReloader(n.Router).SetListeners(routes)
 	if err != nil {
 		return err
 	}
