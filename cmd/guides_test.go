@@ -115,8 +115,8 @@ func (r *reader) save(text string) {
 
 func (r *reader) shell(script string) *exec.Cmd {
 	c := exec.Command("sh", "-c", r.localize(script))
-	c.Dir = r.dir
-	c.Env = append(r.command().Env, "no_proxy=*", "PYTHONUNBUFFERED=1",
+	c.Dir, c.Env = r.dir, r.command().Env
+	c.Env = append(c.Env, "no_proxy=*", "PYTHONUNBUFFERED=1",
 		// These take the place of the default addresses.
 		"TXCO_TCP_LISTEN_ADDRS=127.0.0.1:0", "TXCO_AHP_LISTEN=127.0.0.1:0", "TXCO_ADDR=127.0.0.1:0", "TXCO_TLS_ADDR=127.0.0.1:0")
 	return c
