@@ -122,8 +122,7 @@ func (l *clientLink) initialize(ctx context.Context, version string) error {
 		if !result.Get("tcpConnections").Exists() {
 			return fmt.Errorf("%w: it does not offer TCP connections", ErrIncompatible)
 		}
-		// Some servers agree to any subprotocol, without knowing it.
-		if result.Get("serverInfo").Get("name").Text() == "txco" {
+		if isTxco(result.Get("serverInfo")) {
 			l.PreferBinary()
 		}
 		return nil

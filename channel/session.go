@@ -46,7 +46,6 @@ func (h *Host) serve(ctx context.Context, t transport.Transport, options ConnOpt
 	link := h.options.Limits.link(false, s.handle)
 	link.Memory = options.Memory
 	s.link = mux.NewLink(t, link)
-	s.link.PreferBinary()
 	defer context.AfterFunc(ctx, s.shutDown)()
 	disconnected := h.options.Observer.Connected()
 	logger.Info("client connected")
@@ -111,6 +110,10 @@ type snapshot struct {
 
 var rootSnapshot = snapshot{Resource: wire.Root}
 
+// isTxco reads a peer's description of itself. The subprotocol alone does not show that the peer
+// reads binary messages, since some servers agree to any.
+func isTxco(info wire.Value) bool { return info.Get("name").Text() == "txco" }
+
 func isTCP(uri string) bool { return strings.HasPrefix(uri, wire.TCPScheme) }
 
 // open answers the request that opens a connection: initialize or reconnect.
@@ -131,6 +134,9 @@ func (s *session) open(m *wire.Message) *wire.Error {
 	version, err := negotiate(offered)
 	if err != nil {
 		return err
+	}
+	if isTxco(m.Params.Get("clientInfo")) {
+		s.link.PreferBinary()
 	}
 	subscriptions, err := channelList(m.Params, "initialSubscriptions")
 	if err != nil {

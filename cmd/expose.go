@@ -9,6 +9,7 @@ import (
 	"github.com/txco/txco/channel"
 	"github.com/txco/txco/cmd/internal/agent"
 	"github.com/txco/txco/cmd/internal/logging"
+	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/cmd/internal/tunnel"
 )
 
@@ -60,7 +61,11 @@ func (e *exposeFlags) expose(c *cobra.Command, args []string) error {
 		return err
 	}
 	defer logs.Close()
-	o.Logger, o.Say = logs.Logger, func(line string) { say(c, "%s", line) }
+	out := logging.NewQueue(c.OutOrStdout(), func(dropped uint64) []byte {
+		return fmt.Appendf(nil, "%d lines were dropped: stdout did not take them\n", dropped)
+	})
+	defer out.Close()
+	o.Logger, o.Say = logs.Logger, func(line string) { fmt.Fprintln(out, plain.Line(line)) }
 	a, err := agent.New(o)
 	if err != nil {
 		return usageError{err}

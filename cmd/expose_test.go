@@ -219,3 +219,20 @@ func TestAnAgentOutlastsAFrozenLinkButNotASuccessor(t *testing.T) {
 	agent.expectDismissal("a newer agent has taken its name")
 	p.visit("a.dev.localhost").expect("second")
 }
+
+func TestAnAgentOutlastsANewcomerThatFails(t *testing.T) {
+	s := newSite(t)
+	p := s.door()
+	s.run("hostnames", "add", "*.dev.localhost")
+	token := s.token("default", "--expose", "bücher.dev.localhost")
+	agent := p.expose(token, s.greeter("first"), "--hostname", "bücher.dev.localhost")
+
+	proxy := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		r.SetURL(&url.URL{Scheme: "http", Host: p.addrs["admin"]})
+		r.Out.Header.Del("Sec-WebSocket-Key")
+	}})
+	defer proxy.Close()
+	s.finish(s.command("expose", "1", "--hostname", "bücher.dev.localhost", "--target", proxy.URL, "--token-file", token), "").failed("HTTP 400")
+	agent.stdout.await("connected to")
+	p.visit("xn--bcher-kva.dev.localhost").expect("first")
+}

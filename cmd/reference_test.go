@@ -20,7 +20,7 @@ const rewriteCommand = "go test ./cmd -run TestFlagReference -rewrite"
 const referenceHead = "# Commands and flags\n\n" +
 	"<!-- Generated from the commands. To change it, change them and run: " + rewriteCommand + " -->\n\n" +
 	"`txco COMMAND --help` has examples. Every command takes [`--data-dir`](operations.md#the-data-directory), and every\n" +
-	"flag has [a twin in the environment](operations.md#the-environment). A flag that commands share is described once.\n" +
+	"flag has [an environment variable](operations.md#the-environment). A flag that commands share is described once.\n" +
 	"A command marked † talks to a daemon, and takes the flags of [`txco status`](#txco-status) that say which:\n"
 
 var daemonFlags = []string{"--target", "--token-file", "--ca-file", "--allow-plain-http"}

@@ -148,7 +148,7 @@ func newCompletion() *cobra.Command {
 	return &cobra.Command{
 		Use:   "completion SHELL",
 		Short: "Print a completion script for bash, zsh, fish or powershell",
-		Example: `  # For this shell
+		Example: `  # For this shell; bash needs the bash-completion package
   source <(txco completion bash)
 
   # For good

@@ -1,9 +1,13 @@
 package route
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"sync"
+	"time"
+
+	"github.com/txco/txco/route/errlog"
 
 	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/txcl"
@@ -14,6 +18,8 @@ const (
 	forwardInlet = "_forward"
 	// exposeStackName is the stack, in logs and usage, of a relay to an agent that no rule chose.
 	exposeStackName = "_sys/expose"
+	// ordersPerHour bounds the certificates that are ordered for names under one tenant's wildcards.
+	ordersPerHour = 20
 )
 
 // exposeStack stands in for the rules of a hostname that an agent exposes. An agent answers to its hostname too.
@@ -25,8 +31,12 @@ var exposeStack = sync.OnceValue(func() *txcl.Stack {
 
 var agentName = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]{0,252}$`)
 
-// ParseAgentName returns the name of an agent in lower case, or why it is none.
+// ParseAgentName returns the name of an agent in lower case, or why it is none. An
+// international hostname is given in ASCII.
 func ParseAgentName(name string) (string, error) {
+	if ascii, err := parseHostname(name); err == nil {
+		return ascii, nil
+	}
 	lower := strings.ToLower(strings.TrimSuffix(name, "."))
 	if !agentName.MatchString(lower) {
 		return "", refuse(ErrInvalid, "%.80q is not an agent's name: use up to 253 letters, digits, _, - and dots", name)
@@ -65,6 +75,22 @@ func (e *Exposures) Clear(hostname, tenant string) {
 			t.exposed.Delete(hostname)
 		}
 	})
+}
+
+// OrderWait returns how long the order of a certificate must wait, or else counts it and
+// returns 0. All tenants share one account with the CA, and a wildcard's owner can make up any
+// number of names.
+func (e *Exposures) OrderWait(hostname string) time.Duration {
+	t := e.router.table.Load()
+	owner := t.tenants.Get(t.exposed.Get(hostname))
+	if owner == nil || t.hosts.Get(hostname) != (Target{}) || owner.orders.Allow() {
+		return 0
+	}
+	e.router.options.Errors.Add(errlog.Report{
+		Tenant: owner.Slug, Kind: errlog.Unreachable, Detail: hostname,
+		Cause: fmt.Sprintf("a certificate must wait, because agents' hostnames may have %d orders an hour; reuse names, or give the node a wildcard certificate", ordersPerHour),
+	})
+	return time.Hour / ordersPerHour
 }
 
 // stackOf returns the rules of a route, or nil.

@@ -69,6 +69,8 @@ func (c *Credentials) Create(ctx context.Context, like Token) (_ Token, err erro
 		return Token{}, refuse(ErrInvalid, "a label is one line of up to %d bytes", maxLabelBytes)
 	case like.Expired():
 		return Token{}, refuse(ErrInvalid, "the token would have expired already; give a later time")
+	case like.Expires.After(time.Now().AddDate(1000, 0, 0)):
+		return Token{}, refuse(ErrInvalid, "that is over 1000 years away; for a token that never expires, give no time")
 	case !like.Expires.IsZero():
 		stored.Expires = like.Expires.UnixMilli()
 	}

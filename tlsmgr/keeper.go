@@ -42,6 +42,7 @@ type keeper struct {
 	// Fixed.
 	allowed    func(string) bool
 	names      func() ([]string, <-chan struct{})
+	wait       func(string) time.Duration // may be nil
 	files      *files
 	storage    certmagic.Storage
 	issuer     *issuer
@@ -79,6 +80,7 @@ func newKeeper(o ACMEOptions, files *files, log *zap.Logger) (*keeper, error) {
 	return &keeper{
 		allowed:    o.Allowed,
 		names:      o.Names,
+		wait:       o.Wait,
 		files:      files,
 		storage:    storage,
 		issuer:     issuer,
@@ -252,6 +254,11 @@ func needsOrder(err error) bool {
 // order leaves n with a certificate that is not due for renewal, which another
 // process may have ordered meanwhile.
 func (k *keeper) order(ctx context.Context, magic *certmagic.Config, n *keptName) (err error) {
+	if k.wait != nil {
+		if wait := k.wait(n.name); wait > 0 {
+			return &postponedError{until: time.Now().Add(wait), reason: "the name's owner has had many orders lately"}
+		}
+	}
 	select {
 	case <-ctx.Done():
 		return ctx.Err()

@@ -45,6 +45,8 @@ type ACMEOptions struct {
 	// Names returns the names to keep certificates for, in lower case, and a
 	// channel that is closed when they may have changed. Only Run calls it.
 	Names func() ([]string, <-chan struct{})
+	// Wait, if not nil, is asked before each order, and may put it off for a time.
+	Wait func(name string) time.Duration
 }
 
 // Expiry tells when the certificate that is served for a name runs out.

@@ -89,15 +89,21 @@ func (a *agent) dial(ctx context.Context, address string) (*channel.Conn, error)
 	return a.link.Dial(ctx, address)
 }
 
-func (a *agent) conns() int {
+// isUp reports whether the agent's handshake has succeeded.
+func (a *agent) isUp() bool {
 	select {
 	case <-a.ready:
-		if a.link != nil {
-			return a.link.Conns()
-		}
+		return a.link != nil
 	default:
+		return false
 	}
-	return 0
+}
+
+func (a *agent) conns() int {
+	if !a.isUp() {
+		return 0
+	}
+	return a.link.Conns()
 }
 
 func (a *Agent) keys() []agentKey {
@@ -118,7 +124,8 @@ func (s *Set) Accept(w http.ResponseWriter, r *http.Request, asking Agent) error
 	if !a.hold.TryGrow(agentBytes) {
 		return held.ErrNoRoom
 	}
-	if err := s.join(a); err != nil {
+	replaced, err := s.join(a)
+	if err != nil {
 		a.hold.Close()
 		return err
 	}
@@ -126,6 +133,13 @@ func (s *Set) Accept(w http.ResponseWriter, r *http.Request, asking Agent) error
 	link, err := channel.AcceptHost(a.dismissed, w, r, channel.AcceptOptions{
 		Limits: agentLimits, Memory: a.hold, Version: s.options.Version, OnEnd: func(cause error) { s.leave(a, cause) },
 	})
+	for _, old := range replaced {
+		if err == nil && old.Process != a.Process {
+			old.dismiss(replacedReason)
+		} else { // so that it may come back
+			old.dismiss("")
+		}
+	}
 	if err != nil {
 		s.leave(a, err)
 		return nil
@@ -168,27 +182,25 @@ func (s *Set) conflictLocked(a *Agent) error {
 		case holder == nil:
 		case holder.Process == a.Process && holder.Link != a.Link:
 			return refusal{ErrBusy, errors.New("another --target of this agent leads to the same node")}
-		case holder.Process != a.Process && holder.Started.After(a.Started):
+		case holder.Process == a.Process || !holder.Started.After(a.Started):
+		case holder.isUp():
 			return barred(replacedReason)
+		default:
+			return refusal{ErrBusy, errors.New("a newer agent is connecting under its name")}
 		}
 	}
 	return nil
 }
 
-// join gives a its names, and ends the links that had them.
-func (s *Set) join(a *agent) error {
+// join gives a its names, and returns the agents that had them, for the caller to dismiss.
+func (s *Set) join(a *agent) ([]*agent, error) {
 	s.joinMu.Lock()
 	defer s.joinMu.Unlock()
 	replaced, err := s.take(a)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, old := range replaced {
-		if old.Process == a.Process { // which has given that link up
-			old.dismiss("")
-		} else {
-			old.dismiss(replacedReason)
-		}
 		if old.Hostname != a.Hostname {
 			s.withdraw(old)
 		}
@@ -197,7 +209,7 @@ func (s *Set) join(a *agent) error {
 		s.exposures.Set(a.Hostname, a.Tenant)
 	}
 	s.log(a, "agent connected", nil)
-	return nil
+	return replaced, nil
 }
 
 func (s *Set) take(a *agent) (replaced []*agent, _ error) {
@@ -253,6 +265,8 @@ func (s *Set) leave(a *agent, cause error) {
 	s.log(a, "agent disconnected", cause)
 	if named {
 		s.withdraw(a)
+	}
+	if named && s.tenantExists(a.Tenant) {
 		s.options.Errors.Add(errlog.Report{Tenant: a.Tenant, Kind: errlog.Unreachable, Cause: "an agent's link ended, and its relays with it", Detail: a.Name + ": " + cause.Error()})
 	}
 }

@@ -37,6 +37,7 @@ func (s *Set) review(ctx context.Context) {
 	s.mu.Lock()
 	agents, unsure := s.connectedLocked(), s.unsure || revision != s.revision
 	s.unsure, s.revision = false, revision
+	s.forgetLocked()
 	s.mu.Unlock()
 
 	for _, a := range agents {
@@ -110,18 +111,23 @@ func (a *agent) info() AgentInfo {
 }
 
 func (s *Set) rememberLocked(a *agent) {
-	if len(s.gone) >= maxGone {
-		s.forgetLocked()
-	}
-	if len(s.gone) < maxGone {
+	if len(s.gone) < maxGone && s.tenantExists(a.Tenant) {
 		info := a.info()
 		info.Since = time.Now().UTC()
 		s.gone[agentKey{a.Tenant, a.Name}] = info
 	}
 }
 
+// forgetLocked also drops the agents of a deleted tenant, which one of the same name must not see.
 func (s *Set) forgetLocked() {
-	maps.DeleteFunc(s.gone, func(_ agentKey, info AgentInfo) bool { return time.Since(info.Since) > goneFor })
+	oldest := time.Now().Add(-goneFor)
+	maps.DeleteFunc(s.gone, func(_ agentKey, info AgentInfo) bool {
+		return info.Since.Before(oldest) || !s.tenantExists(info.Tenant)
+	})
+}
+
+func (s *Set) tenantExists(slug string) bool {
+	return route.NewMonitor(s.options.Router).Terms(slug).Slug != ""
 }
 
 // Agents describes a tenant's agents, or with no tenant all, by tenant and name.

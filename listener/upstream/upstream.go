@@ -9,7 +9,6 @@ import (
 	"maps"
 	"net"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -79,8 +78,9 @@ func (s *Set) AddHost(name string, tenants []string, client *channel.Client) {
 
 // Dial connects through to.Via. A tenant cannot tell what is closed to it from what does not exist.
 func (s *Set) Dial(ctx context.Context, to processor.Destination) (net.Conn, error) {
+	name, _ := route.ParseAgentName(to.Via) // no agent has an invalid one
 	s.mu.Lock()
-	h, a := s.hosts[to.Via], s.agents[agentKey{to.Tenant, strings.ToLower(to.Via)}]
+	h, a := s.hosts[to.Via], s.agents[agentKey{to.Tenant, name}]
 	s.mu.Unlock()
 
 	var dial func(context.Context, string) (*channel.Conn, error)

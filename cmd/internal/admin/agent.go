@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/txco/txco/cmd/internal/endpoint"
 	"github.com/txco/txco/listener/upstream"
 	"github.com/txco/txco/route/held"
@@ -61,7 +63,7 @@ func (s *server) linkAgent(w http.ResponseWriter, r *http.Request, sc scope) err
 	var a Agent
 	err := json.Unmarshal([]byte(r.Header.Get(agentHeader)), &a)
 	switch {
-	case !strings.EqualFold(r.Header.Get("Upgrade"), "websocket"):
+	case !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") || !httpguts.HeaderValuesContainsToken(r.Header.Values("Connection"), "upgrade"):
 		return refuse(http.StatusBadRequest, "the request asks for no WebSocket; have any proxy in front of the daemon pass on the Upgrade and Connection headers")
 	case err != nil || a.Process == "" || max(len(a.To), len(a.Process)) > maxFieldBytes || a.AgeMS < 0 || a.AgeMS > maxAge.Milliseconds():
 		return refuse(http.StatusBadRequest, "the header %s is missing or malformed; connect with txco expose", agentHeader)

@@ -15,7 +15,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -45,7 +45,7 @@ type Options struct {
 	Limits  channel.Limits
 	Version string
 	Logger  *zap.Logger
-	// Say prints a line for the user.
+	// Say prints a line for the user. It is called concurrently, and must not block.
 	Say func(line string)
 }
 
@@ -55,7 +55,7 @@ type Agent struct {
 	host    *channel.Host
 	process string
 	started time.Time
-	sayMu   sync.Mutex
+	linked  atomic.Bool // whether any link has ever been accepted
 }
 
 // New checks the options.
@@ -80,9 +80,12 @@ func (a *Agent) Run(ctx context.Context) error {
 	return links.Wait()
 }
 
+// age asks both clocks, since the monotonic one stands still while the machine is suspended.
+func (a *Agent) age() time.Duration {
+	return max(time.Since(a.started), time.Since(a.started.Round(0)))
+}
+
 func (a *Agent) say(format string, args ...any) {
-	a.sayMu.Lock()
-	defer a.sayMu.Unlock()
 	a.Say(time.Now().Format(time.TimeOnly) + " " + fmt.Sprintf(format, args...))
 }
 
@@ -128,7 +131,7 @@ func (l *link) offer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	self := admin.Agent{Name: l.Name, Hostname: l.Hostname, To: l.To, Process: l.process, Link: l.number, AgeMS: time.Since(l.started).Milliseconds()}
+	self := admin.Agent{Name: l.Name, Hostname: l.Hostname, To: l.To, Process: l.process, Link: l.number, AgeMS: l.age().Milliseconds()}
 	address, header := self.Request(l.target, l.Tenant)
 	err = l.host.Offer(ctx, channel.OfferOptions{
 		URL: address, Header: header, Token: token, TLS: &tls.Config{RootCAs: roots},
@@ -140,10 +143,14 @@ func (l *link) offer(ctx context.Context) error {
 // announce says where the agent can be reached.
 func (l *link) announce(answer http.Header) {
 	l.accepted = time.Now()
+	l.linked.Store(true)
 	to := cmp.Or(l.To, strings.Join(l.Allow, ", "))
 	l.say("connected to %s: rules reach %s with via = %q", l.target.Host, to, strings.ToLower(cmp.Or(l.Name, l.Hostname)))
 	if l.Hostname == "" {
 		return
+	}
+	if l.To == "" {
+		to = "the destination that a _forward rule chooses with @forward.res.to, and with no such rule nowhere"
 	}
 	ports := admin.AgentPorts(answer)
 	for _, port := range ports {
@@ -162,10 +169,10 @@ func (l *link) noteDial(address string, err error) {
 	l.say("connection from %s to %s", l.target.Host, address)
 }
 
-// judge words a failure, and reports whether trying again cannot help. Once a link has worked,
-// only the node itself can end it for good: a proxy may say anything during a restart.
+// judge words a failure, and reports whether trying again cannot help. Once any link has worked,
+// only a node itself can end the agent for good: a proxy may say anything during a restart.
 func (l *link) judge(err error) (final bool, _ error) {
-	fresh := l.accepted.IsZero()
+	fresh := !l.linked.Load()
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	refusal, refused := errors.AsType[*channel.RefusedError](err)
 	switch {
@@ -180,5 +187,8 @@ func (l *link) judge(err error) (final bool, _ error) {
 	if reason := admin.AgentRefusal(refusal.Header); reason != "" {
 		return lasting, errors.New(reason)
 	}
-	return lasting && fresh, fmt.Errorf("%w, and not from a txco that takes agents; check that --target is the daemon's --admin-addr, with https:// if that has TLS", err)
+	if !lasting || !l.accepted.IsZero() {
+		return false, fmt.Errorf("%w, from a proxy in front of the node", err)
+	}
+	return fresh, fmt.Errorf("%w, and not from a txco that takes agents; check that --target is the daemon's --admin-addr, with https:// if that has TLS", err)
 }

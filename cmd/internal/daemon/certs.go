@@ -8,11 +8,11 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/caddyserver/certmagic"
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/cmd/internal/endpoint"
 	"github.com/txco/txco/listener"
+	"github.com/txco/txco/route"
 	"github.com/txco/txco/tlsmgr"
 )
 
@@ -24,20 +24,6 @@ type ACMEOptions struct {
 	Email, CA, CARootFile string
 	HTTPAddr              string // for HTTP-01; "" leaves only TLS-ALPN-01
 }
-
-// certifier says which names certificates may be ordered for, and where a fleet keeps them.
-type certifier interface {
-	Certifiable(name string) bool
-	CertifiableNames() (names []string, changed <-chan struct{})
-	CertificateStorage() certmagic.Storage
-}
-
-// noNames stands in for a router that is not open.
-type noNames struct{}
-
-func (noNames) Certifiable(string) bool                       { return false }
-func (noNames) CertifiableNames() ([]string, <-chan struct{}) { return nil, nil }
-func (noNames) CertificateStorage() certmagic.Storage         { return nil }
 
 func (o *Options) hasCertificates() bool { return len(o.CertFiles) > 0 || o.ACME.Email != "" }
 
@@ -67,12 +53,12 @@ func (o *Options) checkCertificates() error {
 		return errors.New("the certificates of --tls-cert and --acme-email are served only with ;tls, which no address has\n" +
 			"add it to a listener, as in --tcp-listen-addrs ':443;tls'")
 	}
-	_, err := o.newManager(noNames{}, nil)
+	_, err := o.newManager(nil, nil)
 	return err
 }
 
-// newManager returns nil if there is no source of certificates.
-func (o *Options) newManager(names certifier, log *zap.Logger) (*tlsmgr.Manager, error) {
+// newManager returns nil if there is no source of certificates. With no router, it only checks the options.
+func (o *Options) newManager(router *route.Router, log *zap.Logger) (*tlsmgr.Manager, error) {
 	if !o.hasCertificates() {
 		return nil, nil
 	}
@@ -80,8 +66,11 @@ func (o *Options) newManager(names certifier, log *zap.Logger) (*tlsmgr.Manager,
 	if a := o.ACME; a.Email != "" {
 		sources.ACME = &tlsmgr.ACMEOptions{
 			Email: a.Email, CA: cmp.Or(a.CA, letsEncrypt), CARootFile: a.CARootFile, HTTP: a.HTTPAddr != "",
-			Dir: acmeDir(o.CertDir), Storage: names.CertificateStorage(),
-			Allowed: names.Certifiable, Names: names.CertifiableNames,
+			Dir: acmeDir(o.CertDir), Allowed: router.Certifiable, Names: router.CertifiableNames,
+			Wait: route.NewExposures(router).OrderWait,
+		}
+		if router != nil {
+			sources.ACME.Storage = router.CertificateStorage()
 		}
 	}
 	return tlsmgr.New(sources)

@@ -39,7 +39,7 @@ type Logs struct {
 	UsageWriter io.Writer
 	UsageLogger *zap.Logger
 
-	queue     *queue
+	queue     *Queue
 	usageFile *usageFile // may be nil
 }
 
@@ -61,7 +61,7 @@ func Open(o Options) (_ *Logs, err error) {
 	default:
 		l.UsageWriter = stderr
 	}
-	l.queue = newQueue(stderr, func(dropped uint64) []byte {
+	l.queue = NewQueue(stderr, func(dropped uint64) []byte {
 		var line bytes.Buffer
 		newLogger(&line, console, zapcore.WarnLevel).Warn("log lines were dropped: stderr did not take them", zap.Uint64("lines", dropped))
 		return line.Bytes()
@@ -84,7 +84,7 @@ func (l *Logs) Reopen() error {
 
 // Close gives stderr a short time to take the last lines, and closes the usage file.
 func (l *Logs) Close() error {
-	l.queue.close()
+	l.queue.Close()
 	if l.usageFile == nil {
 		return nil
 	}

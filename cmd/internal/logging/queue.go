@@ -14,9 +14,9 @@ const (
 	flushTimeout = 2 * time.Second
 )
 
-// queue takes log lines without ever waiting for their reader. It drops and
+// Queue takes lines without ever waiting for their reader. It drops and
 // counts those that it has no room for, or cannot write.
-type queue struct {
+type Queue struct {
 	// Fixed.
 	out    io.Writer
 	notice func(dropped uint64) []byte // the line that says how many
@@ -31,14 +31,15 @@ type queue struct {
 	lines []byte
 }
 
-func newQueue(out io.Writer, notice func(dropped uint64) []byte) *queue {
-	q := &queue{out: out, notice: notice, wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{})}
+// NewQueue starts a Queue, which the caller must Close. notice returns the line that tells of dropped ones.
+func NewQueue(out io.Writer, notice func(dropped uint64) []byte) *Queue {
+	q := &Queue{out: out, notice: notice, wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{})}
 	go q.writeLoop()
 	return q
 }
 
 // Write queues one line.
-func (q *queue) Write(line []byte) (int, error) {
+func (q *Queue) Write(line []byte) (int, error) {
 	q.mu.Lock()
 	if len(q.lines) < maxQueuedBytes {
 		q.lines = append(q.lines, line...)
@@ -53,7 +54,7 @@ func (q *queue) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func (q *queue) writeLoop() {
+func (q *Queue) writeLoop() {
 	defer close(q.done)
 	var lines []byte
 	for open := true; open; {
@@ -69,7 +70,7 @@ func (q *queue) writeLoop() {
 	}
 }
 
-func (q *queue) write(lines []byte) {
+func (q *Queue) write(lines []byte) {
 	n, err := q.out.Write(lines)
 	if err != nil {
 		q.dropped.Add(uint64(bytes.Count(lines[n:], newline)))
@@ -85,9 +86,9 @@ func (q *queue) write(lines []byte) {
 	}
 }
 
-// close writes what is queued. Nothing can interrupt a write that its reader
+// Close writes what is queued. Nothing can interrupt a write that its reader
 // does not take, so after flushTimeout the writer is left to the process's exit.
-func (q *queue) close() {
+func (q *Queue) Close() {
 	close(q.stop)
 	select {
 	case <-q.done:

@@ -2,24 +2,38 @@ package txcl
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 )
 
-// awaitedPhase returns a literal by which a WHEN tests for an event that must be asked for, or nil.
-func awaitedPhase(when syntax.Expr) *syntax.Literal {
+// awaited is a test for an event that must be asked for.
+type awaited struct {
+	event string // "" for none
+	pos   syntax.Pos
+}
+
+// awaitedBy finds such a test in a WHEN: of the phase, or of a fact that only that event has.
+func awaitedBy(when syntax.Expr) awaited {
 	for node := range syntax.All(when) {
 		test, ok := node.(*syntax.Test)
 		if !ok || test.Op != "==" {
 			continue
 		}
 		path, isPath := test.Left.(*syntax.Path)
-		if text, _ := stringOf(test.Right); isPath && fieldName(path) == "tcp.phase" && (text == "close" || text == "message") {
-			return test.Right.(*syntax.Literal)
+		text, isText := stringOf(test.Right)
+		if !isPath || !isText {
+			continue
+		}
+		for _, event := range []string{"close", "message"} {
+			field := fieldName(path)
+			if field == "tcp.phase" && text == event || strings.HasPrefix(field+".", "tcp."+event+".") {
+				return awaited{event, test.Right.(*syntax.Literal).Pos}
+			}
 		}
 	}
-	return nil
+	return awaited{}
 }
 
 // warnOfUnaskedEvents warns of each rule that waits for an event, in a stack that asks for none.
@@ -31,9 +45,9 @@ func (b *builder) warnOfUnaskedEvents() {
 	}
 	for _, scope := range b.stack.Scopes {
 		for _, rule := range scope.Rules {
-			if e := b.effects[rule]; e.awaits != nil {
-				message := fmt.Sprintf("this event comes only if a rule asks for it: EMIT @tcp.res.events = [%q]", e.awaits.Value.Text())
-				b.report(e.file, syntax.Error{Pos: e.awaits.Pos, Message: message}, true)
+			if e := b.effects[rule]; e.awaits.event != "" {
+				message := fmt.Sprintf("this event comes only if a rule asks for it: EMIT @tcp.res.events = [%q]", e.awaits.event)
+				b.report(e.file, syntax.Error{Pos: e.awaits.pos, Message: message}, true)
 			}
 		}
 	}

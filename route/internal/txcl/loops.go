@@ -18,9 +18,9 @@ type effects struct {
 	target int
 	leaves bool // it may halt, or jump to somewhere unknown
 	writes []value.Path
-	opaque bool            // it may write or delete anything
-	varies bool            // its WHEN may change with no write
-	awaits *syntax.Literal // see awaitedPhase
+	opaque bool // it may write or delete anything
+	varies bool // its WHEN may change with no write
+	awaits awaited
 }
 
 var (
@@ -69,7 +69,7 @@ func (c *compiler) effectsOf(tree *syntax.Rule) (e effects) {
 		_, calls := node.(*syntax.Call)
 		e.varies = e.varies || calls || isPath && path.Keys.Related(movingFacts)
 	}
-	e.awaits = awaitedPhase(tree.When)
+	e.awaits = awaitedBy(tree.When)
 	return e
 }
 
