@@ -64,10 +64,14 @@ func (r *remoteFlags) completeFromDaemon(c *cobra.Command) {
 }
 
 // completeFromWorkspace is for a command whose operands are a stack in ./OPS and a directory.
-func completeFromWorkspace(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+func completeFromWorkspace(c *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveFilterDirs
 	}
+	return completeLocalStack(c, args, typed)
+}
+
+func completeLocalStack(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 	tree, err := workspace.Scan(".")
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp

@@ -41,6 +41,7 @@ also reach loopback.`,
 	f := c.Flags()
 	f.SortFlags = false
 	f.StringVar(&o.Stack, "stack", "", "`stack` that the plain port leads to (default the only _tcp inlet)")
+	_ = c.RegisterFlagCompletionFunc("stack", completeLocalStack) // fails only for a flag that has one
 	parsedVar(f, &o.Addr, dev.ParseAddr, "addr", "127.0.0.1:5050", "`address` of the plain port; port 0 picks a free one")
 	parsedVar(f, &o.TLSAddr, dev.ParseAddr, "tls-addr", "127.0.0.1:6697", "`address` of the TLS port, routed by STACK.localhost")
 	parsedVar(f, &o.EchoAddr, dev.ParseAddr, "echo-addr", "127.0.0.1:7007", "`address` of the TLS port for _echo inlets")

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/txco/txco/cmd/internal/admin"
+	"github.com/txco/txco/cmd/internal/daemon"
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/cmd/internal/workspace"
 	"github.com/txco/txco/route"
@@ -61,6 +62,9 @@ func showDiff(c *cobra.Command, client *admin.Client, stack, dir string) (change
 		patch := diff.Diff(choose(existed, "deployed/"+name, "/dev/null"), old, choose(exists, "OPS/"+name, "/dev/null"), text)
 		fmt.Fprint(c.OutOrStdout(), plain.Text(string(patch)))
 		changes = changes || patch != nil
+	}
+	if errs, _ := tree.Report(c.ErrOrStderr(), route.Lint(local, route.LintOptions{Handlers: daemon.Handlers()})); errs > 0 {
+		return changes, fmt.Errorf("%s in the rules; a push would be refused", plain.Count(errs, "error"))
 	}
 	switch {
 	case deployed.Version == 0:

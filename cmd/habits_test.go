@@ -57,6 +57,11 @@ func TestDiffShowsWhatAPushWouldChange(t *testing.T) {
 	expect(0, "has these rules already")
 	s.run("deactivate", "shop/_tcp")
 	expect(1, "would activate it")
+	if out := s.run("push", "shop/_tcp"); !strings.Contains(out, "version 1 is active (1 rule, put back in service)") {
+		t.Error(out)
+	}
+	s.write("OPS/shop/_tcp/200/broken.txcl", "WHEN (")
+	expect(1, "+WHEN (", "a push would be refused")
 	s.edit("OPS/shop/_tcp/100/a.txcl", "1", "\"\x1b\"")
 	expect(1, " WHEN *\n-EMIT .a = 1\n+EMIT .a = \"\\x1b\"\n")
 }

@@ -102,9 +102,19 @@ func deploy(c *cobra.Command, client *admin.Client, tree *workspace.Tree, asJSON
 	}
 	sayTerms(c, result.Terms)
 	for _, p := range result.Stacks {
-		say(c, "%s: version %d is active (%s%s)", p.Stack, p.Version, plain.Count(p.Rules, "rule"), choose(p.Changed, "", ", unchanged"))
+		say(c, "%s: version %d is active (%s%s)", p.Stack, p.Version, plain.Count(p.Rules, "rule"), remarkOn(p))
 	}
 	return nil
+}
+
+func remarkOn(p route.Pushed) string {
+	switch {
+	case p.Changed:
+		return ""
+	case p.Activated:
+		return ", put back in service"
+	}
+	return ", unchanged"
 }
 
 // dirArg returns the optional DIR that leads args.

@@ -49,7 +49,7 @@ func Execute() {
 	os.Exit(code)
 }
 
-// usageError is a mistake in the command line or its environment twins.
+// usageError is a mistake in the command line or its environment variables.
 type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }

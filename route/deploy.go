@@ -52,6 +52,9 @@ type Pushed struct {
 	Rules   int    `json:"rules"`
 	// Changed reports whether the push made a new version.
 	Changed bool `json:"changed"`
+	// Activated reports whether it changed the rules in service, as it may with no new version:
+	// after a rollback, or for a stack that was inactive.
+	Activated bool `json:"activated"`
 }
 
 // Limits on one push.
@@ -144,6 +147,7 @@ func push(ctx context.Context, tx *store.Tx, t Target, stack *txcl.Stack, files 
 	if current.Digest == stack.Digest && current.Active {
 		return pushed, nil
 	}
+	pushed.Activated = true
 	if current.Digest != stack.Digest {
 		// After a rollback, the latest version may have this content still.
 		version, err := tx.LatestVersion(ctx, t.Tenant, t.Stack)

@@ -39,7 +39,7 @@ func (s *server) push(ctx context.Context, sc scope, req pushRequest) (PushResul
 			result.Terms = route.NewMonitor(s.Router).Terms(sc.tenant)
 		}
 		sc.stack = p.Stack
-		s.logChange("stack pushed", sc, zap.Int("version", p.Version), zap.Bool("changed", p.Changed))
+		s.logChange("stack pushed", sc, zap.Int("version", p.Version), zap.Bool("changed", p.Changed), zap.Bool("activated", p.Activated))
 	}
 	return result, nil
 }

@@ -41,7 +41,7 @@ var (
 // CheckName returns why s cannot be a key or a namespace, or nil.
 func CheckName(what, s string) error {
 	if s == "" || len(s) > MaxNameBytes || strings.ContainsFunc(s, func(r rune) bool { return r == '/' || unicode.IsControl(r) }) {
-		return fmt.Errorf("a %s must be 1 to %d bytes, with no / or control character", what, MaxNameBytes)
+		return fmt.Errorf("a %s must be 1 to %d bytes, with no / or control character; &urlencode makes other text fit", what, MaxNameBytes)
 	}
 	return nil
 }
@@ -53,7 +53,7 @@ func (k *KV) NewEntry(v value.Value, ttl float64) (e store.Entry, err error) {
 		e.Value = string(v.AppendStored(nil))
 	}
 	if e.Value == "" || len(e.Value) > MaxValueBytes {
-		return store.Entry{}, fmt.Errorf("a value may be %d bytes of JSON", MaxValueBytes)
+		return store.Entry{}, fmt.Errorf("a value may be %d bytes of JSON, in which a binary byte takes up to 6; store binary data with &b64encode", MaxValueBytes)
 	}
 	if _, err := value.Heap.ParseStored(e.Value); err != nil { // it would be too deep to read back
 		return store.Entry{}, err

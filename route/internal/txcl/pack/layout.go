@@ -25,6 +25,7 @@ const (
 	signed
 	float
 	bitField
+	varint
 	raw
 	hexDigits
 	group
@@ -214,6 +215,8 @@ func (p *parser) kind(f *field) *Error {
 		f.kind = map[string]kind{"u": unsigned, "i": signed, "f": float}[number[1]+number[3]]
 		f.bits, _ = strconv.Atoi(number[2] + number[4])
 		f.least, f.little = f.bits/8, number[5] != ""
+	case word == "varint":
+		f.kind, f.bits, f.least, f.fixed = varint, 64, 1, false
 	case word == "bytes":
 		f.kind, f.least = raw, 1
 	case word == "hex":
@@ -225,7 +228,7 @@ func (p *parser) kind(f *field) *Error {
 			return p.fail(start, "bits takes a width from 1 to 64, as in bits3")
 		}
 	default:
-		return p.fail(start, "%.20q is no type; use u8, u16, u24, u32, u64, i8 to i64, f32 or f64, with le for little-endian, or bits3, bytes[N] or hex[N]", word)
+		return p.fail(start, "%.20q is no type; use u8, u16, u24, u32, u64, i8 to i64, f32 or f64, with le for little-endian, or varint, bits3, bytes[N] or hex[N]", word)
 	}
 	return nil
 }
@@ -286,7 +289,7 @@ func (p *parser) counter(name string) *field {
 			continue
 		}
 		f := g.fields[i]
-		if f.count != single || f.kind != unsigned && f.kind != signed && f.kind != bitField {
+		if f.count != single || !slices.Contains([]kind{unsigned, signed, bitField, varint}, f.kind) {
 			return nil
 		}
 		if f.slot == 0 {

@@ -1,6 +1,7 @@
 package pack
 
 import (
+	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"math"
@@ -114,6 +115,9 @@ func (w *writer) one(out []byte, f *field, v value.Value) ([]byte, error) {
 		return nil, err
 	}
 	w.counts[f.slot] = n
+	if f.kind == varint {
+		return binary.AppendUvarint(out, n), nil
+	}
 	if f.kind != bitField {
 		for i := range f.least {
 			out = append(out, byte(n>>f.shift(i)))

@@ -1,6 +1,7 @@
 package pack
 
 import (
+	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"math"
@@ -88,12 +89,9 @@ func (r *reader) one(f *field) (value.Value, error) {
 	if f.kind == group {
 		return r.group(f)
 	}
-	if r.bit+f.bits > 8*min(len(r.data), 9) {
-		return value.Value{}, errShort(f)
-	}
-	n := r.bits(f)
-	if f.kind == signed {
-		n = uint64(int64(n) << (64 - f.bits) >> (64 - f.bits))
+	n, err := r.number(f)
+	if err != nil {
+		return value.Value{}, err
 	}
 	r.counts[f.slot] = n
 	switch {
@@ -103,6 +101,30 @@ func (r *reader) one(f *field) (value.Value, error) {
 		return value.NewBig(new(big.Int).SetUint64(n)), nil
 	}
 	return value.NewInt(int64(n)), nil
+}
+
+func (r *reader) number(f *field) (uint64, error) {
+	switch {
+	case f.kind == varint:
+		return r.varint(f)
+	case r.bit+f.bits > 8*min(len(r.data), 9):
+		return 0, errShort(f)
+	case f.kind == signed:
+		return uint64(int64(r.bits(f)) << (64 - f.bits) >> (64 - f.bits)), nil
+	}
+	return r.bits(f), nil
+}
+
+func (r *reader) varint(f *field) (uint64, error) {
+	n, size := binary.Uvarint(r.data)
+	switch {
+	case size == 0:
+		return 0, errShort(f)
+	case size < 0:
+		return 0, errors.New(f.label + " does not fit in 64 bits")
+	}
+	r.data = r.data[size:]
+	return n, nil
 }
 
 func (r *reader) bits(f *field) (n uint64) {
