@@ -64,8 +64,8 @@ func (s *Sandbox) Connect(ctx context.Context, facts Facts, out io.Writer) (*Con
 
 // Send hands data to the node.
 func (c *Conn) Send(data []byte) {
+	c.midLine = !bytes.HasSuffix(data, []byte("\n")) && !c.framed()
 	c.do(func(s *stream) { s.unread = data })
-	c.midLine = !bytes.HasSuffix(data, []byte("\n"))
 }
 
 // InMidLine reports whether the node is waiting for the end of a line.
