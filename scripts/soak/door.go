@@ -148,7 +148,7 @@ func (v *visit) dial() error {
 		return err
 	}
 	v.conn = &link{Conn: conn, socket: conn.(*net.TCPConn)}
-	return conn.SetDeadline(time.Now().Add(waitLimit))
+	return conn.SetDeadline(time.Now().Add(v.visitLimit()))
 }
 
 // enter goes through the door's front.

@@ -31,6 +31,15 @@ import (
 // waitLimit bounds each wait; only a failure uses it up.
 const waitLimit = time.Minute
 
+// visitLimit bounds a whole visit, which may be hundreds of kv writes in a row. The race
+// detector makes txco some twenty times slower, and on two cores each can then take a second.
+func (o options) visitLimit() time.Duration {
+	if o.build.Race {
+		return 5 * waitLimit
+	}
+	return waitLimit
+}
+
 type options struct {
 	duration time.Duration
 	seed     uint64
