@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,7 +18,9 @@ import (
 const (
 	heapSlack    = 2 << 20  // metrics' series, and tables that are built on first use
 	offHeapSlack = 32 << 20 // SQLite's caches, and the runtime's own tables
-	storeFiles   = 11       // a pool of five connections with two each, and their index
+	// storeFiles is two each for a pool of five connections and the one that pins the files, their
+	// index, the one that the store watches, and one that SQLite keeps from an integrity check.
+	storeFiles = 15
 )
 
 // holdings is what a process holds. Without metrics, only its descriptors are known.
@@ -26,6 +29,7 @@ type holdings struct {
 	heap, offHeap           float64 // bytes
 	open                    float64 // connections, channels and bytes held for them, by its own count
 	collections             float64
+	files                   []string // what the descriptors lead to
 }
 
 func (h holdings) String() string {
@@ -90,7 +94,9 @@ func (p *process) measure(ctx context.Context) (h holdings, err error) {
 	files, err := os.ReadDir(dir)
 	store := 0
 	for _, file := range files {
-		if target, _ := os.Readlink(filepath.Join(dir, file.Name())); strings.Contains(target, "/txco.db") {
+		target, _ := os.Readlink(filepath.Join(dir, file.Name())) // it may have been closed since
+		h.files = append(h.files, target)
+		if strings.Contains(target, "/txco.db") {
 			store++
 		}
 	}
@@ -137,6 +143,9 @@ func (s *soak) awaitBaseline(ctx context.Context, p *process, before holdings) e
 		s.say("%-9s  before: %v\n%-9s  after:  %v", p.name, before, "", now)
 		for _, name := range excess {
 			s.violate(name, "the %s did not return to its baseline", p.name)
+		}
+		if now.descriptors > before.descriptors {
+			s.say("its new descriptors: %q", slices.DeleteFunc(now.files, func(file string) bool { return slices.Contains(before.files, file) }))
 		}
 		if p == s.node && now.goroutines > before.goroutines {
 			return s.showGoroutines(ctx)
