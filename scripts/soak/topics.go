@@ -112,7 +112,7 @@ func (s *soak) dialHub(ctx context.Context, slug string) (net.Conn, func(), erro
 	return conn, func() {
 		unbind()
 		conn.Close()
-	}, conn.SetDeadline(time.Now().Add(waitLimit))
+	}, conn.SetDeadline(time.Now().Add(s.visitLimit()))
 }
 
 func framed(format string, args ...any) []byte {
