@@ -269,12 +269,7 @@ func TestAFleetOrdersOneCertificate(t *testing.T) {
 	bystander.awaitReady()
 	api, roots := f.pebble(bystander.addrs["default"], bystander.addrs["default"])
 	var orders atomic.Int64
-	routes.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/order-plz" {
-			orders.Add(1)
-		}
-		api.ServeHTTP(w, r)
-	})
+	routes.Handle("/", countingOrders(api, &orders))
 	bystander.pushShop("EMIT .host = @tcp.host")
 	bystander.run("hostnames", "add", "shop.test", "--stack", "shop", "--verified")
 	for _, n := range []*process{f.join(flags...), f.join(flags...), f.join(flags...)} {
@@ -286,6 +281,38 @@ func TestAFleetOrdersOneCertificate(t *testing.T) {
 	if orders.Load() != 1 {
 		t.Errorf("%d orders", orders.Load())
 	}
+}
+
+func TestAnAgentOfAFleet(t *testing.T) {
+	f := newFleet(t)
+	f.write("operator.token", operatorToken)
+	join := func() *process {
+		node := f.join("--tcp-listen-addrs", "127.0.0.1:0;self-signed;handler=forward", "--admin-addr", "127.0.0.1:0", "--admin-token-file", "operator.token")
+		node.awaitReady()
+		return node
+	}
+	first := join()
+	first.run("hostnames", "add", "*.dev.localhost")
+	token := first.token("default", "--expose", "me.dev.localhost")
+	second, third := join(), join()
+	agent := first.expose(token, f.greeter("hello"), "--hostname", "me.dev.localhost", "--target", "http://"+second.addrs["admin"])
+	agent.stdout.await("connected to")
+	visitBoth := func() {
+		first.visit("me.dev.localhost").expect("hello")
+		second.visit("me.dev.localhost").expect("hello")
+	}
+	visitBoth()
+
+	f.must(f.db.Stop())
+	for _, node := range []*process{first, second, third} {
+		node.stderr.await("store lost")
+	}
+	visitBoth()
+	f.must(f.db.Start())
+	third.stderr.await("store regained")
+
+	third.run("tenant", "token", "default", "--revoke")
+	agent.expectDismissal("its token has been revoked")
 }
 
 func TestMovingIntoAFleet(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strconv"
+	"sync/atomic"
 	"testing"
 
 	"github.com/letsencrypt/pebble/v2/ca"
@@ -58,6 +59,15 @@ func (s *site) authority() (*http.ServeMux, []string) {
 	s.Cleanup(server.Close)
 	s.write("root.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
 	return routes, []string{"--acme-email", "ops@shop.test", "--acme-ca", server.URL + wfe.DirectoryPath, "--acme-ca-root-file", "root.pem"}
+}
+
+func countingOrders(api http.Handler, orders *atomic.Int64) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/order-plz" {
+			orders.Add(1)
+		}
+		api.ServeHTTP(w, r)
+	}
 }
 
 func TestVerifiedHostnameGetsACertificate(t *testing.T) {
@@ -108,5 +118,29 @@ func TestRestartsDoNotAddFailedValidations(t *testing.T) {
 		}
 		p.stderr.await(want)
 		p.stop(sigterm)
+	}
+}
+
+func TestAnExposedHostnameGetsACertificate(t *testing.T) {
+	s := newSite(t)
+	routes, flags := s.authority()
+	p := s.door(append(flags, "--tcp-listen-addrs", "public=127.0.0.1:0;tls;handler=forward")...)
+	api, roots := s.pebble(p.addrs["public"], p.addrs["public"])
+	var orders atomic.Int64
+	routes.Handle("/", countingOrders(api, &orders))
+	visit := func(hostname string) *tls.Conn {
+		return tls.Client(s.dial(p.addrs["public"], "").conn, &tls.Config{ServerName: hostname, RootCAs: roots})
+	}
+
+	s.run("hostnames", "add", "*.dev.test", "--verified")
+	if visit("stranger.dev.test").Handshake() == nil {
+		t.Error("a name that nobody exposes has a certificate")
+	}
+	p.expose(s.token("default"), s.greeter("hello"), "--hostname", "me.dev.test")
+	p.stderr.await("certificate obtained")
+	conn := visit("me.dev.test")
+	(&client{site: s, conn: conn, r: bufio.NewReader(conn)}).expect("hello")
+	if orders.Load() != 1 {
+		t.Errorf("%d orders", orders.Load())
 	}
 }
