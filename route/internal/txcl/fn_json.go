@@ -99,7 +99,7 @@ func length(f *Frame, v value.Value) value.Value {
 	if v.IsNumber() || v.Kind() == value.Bool {
 		return f.fail(fmt.Errorf("%s has no length", describe(v)))
 	}
-	return value.NewInt(int64(v.Len()))
+	return value.NewInt(int64(f.Env.Arena.Len(v)))
 }
 
 func typeOf(_ *Frame, v value.Value) value.Value { return value.NewString(v.Kind().String()) }

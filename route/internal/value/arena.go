@@ -19,6 +19,8 @@ type Arena struct {
 	nodes   slab[node]
 	docs    slab[document]
 	tape    slab[token]
+
+	directories map[container]directory // an entry is nil until its second use
 }
 
 // Heap is the nil Arena. It has no budget, and what it makes lasts for ever.
@@ -44,6 +46,9 @@ func (v Value) check() {
 func (a *Arena) Reset() {
 	a.life.stamp += stampUnit
 	a.bytes.used, a.items.used, a.members.used, a.nodes.used, a.docs.used, a.tape.used = 0, 0, 0, 0, 0, 0
+	if a.directories != nil {
+		a.directories = nil
+	}
 	if a.strings.life == nil {
 		a.strings = node{kind: String, life: &a.life}
 	}

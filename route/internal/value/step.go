@@ -1,7 +1,5 @@
 package value
 
-import "math"
-
 // Step is one segment of a path, with what can be known of it before a run.
 type Step struct {
 	key   string
@@ -47,32 +45,6 @@ func (a *Arena) Follow(v Value, s *Step) Value {
 		}
 	}
 	return a.search(v, s.key)
-}
-
-// Index returns an object's member for a string, or an array's element for a whole number,
-// which counts from the end if it is negative. Anything else is missing.
-func (a *Arena) Index(v, key Value) Value {
-	if v.Kind() == Object && key.IsString() && a.Work(key.Len()) {
-		return a.search(v, key.str())
-	}
-	i, whole := key.Whole()
-	if v.Kind() != Array || !whole || !a.Work(len(v.text)) {
-		return Value{}
-	}
-	if i < 0 {
-		i += int64(v.Len())
-	}
-	if i < 0 || i > math.MaxInt32 {
-		return Value{}
-	}
-	v.check()
-	switch {
-	case v.node.kind == parsed:
-		return v.parsedItem(int(i))
-	case i < int64(len(v.node.items)):
-		return v.node.items[i]
-	}
-	return Value{}
 }
 
 // outermostObject is what lies below the stamp of a parsed text that is an object.
