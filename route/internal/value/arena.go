@@ -20,7 +20,7 @@ type Arena struct {
 	docs    slab[document]
 	tape    slab[token]
 
-	directories map[container]directory // an entry is nil until its second use
+	directories map[container]directory
 }
 
 // Heap is the nil Arena. It has no budget, and what it makes lasts for ever.

@@ -32,6 +32,8 @@ func TestADirectoryFindsWhatAWalkDoes(t *testing.T) {
 			for what, found := range map[string][2]Value{
 				"element":              {a.Index(list, NewInt(int64(i))), list.Get(fmt.Sprint(i))},
 				"element from the end": {a.Index(list, NewInt(int64(-1-i))), list.Get(fmt.Sprint(longTokens - 1 - i))},
+				"element on a path":    {a.Find(v, Path{"list", fmt.Sprint(i)}), list.Get(fmt.Sprint(i))},
+				"member in a query":    {a.Query(v, Path{"map", key}), object.Get(key)},
 				"member":               {a.Index(object, NewString(key)), object.Get(key)},
 			} {
 				if !Equal(found[0], found[1]) {
@@ -40,9 +42,31 @@ func TestADirectoryFindsWhatAWalkDoes(t *testing.T) {
 			}
 		}
 		for _, long := range []Value{list, object} {
-			if a.directoryOf(long) == nil || a.Len(long) != long.Len() {
-				t.Fatalf("the directory has %d of %d entries", len(a.directoryOf(long)), long.Len())
+			if a.placesIn(long) == nil || a.Len(long) != long.Len() {
+				t.Fatalf("the directory has %d of %d entries", len(a.placesIn(long)), long.Len())
 			}
 		}
+	}
+}
+
+func TestAnInterruptedSortLeavesNoDirectory(t *testing.T) {
+	a := NewArena(0)
+	v, err := a.Parse([]byte(longText(rand.New(rand.NewPCG(1, 2)))))
+	if err != nil {
+		t.Fatal(err)
+	}
+	object := v.Get("map")
+	for range maxWalks {
+		if a.placesIn(object) != nil {
+			t.Fatal("a few lookups have built a directory")
+		}
+	}
+	a.Budget = NewBudget(0, func() error { return ErrMemory })
+	if a.placesIn(object) != nil || !a.Failed() {
+		t.Error("the sort was not interrupted")
+	}
+	a.Budget = NewBudget(0, nil) // as when it was a trace's that failed
+	if len(a.placesIn(object)) != object.Len() {
+		t.Error("the directory was not built afresh")
 	}
 }

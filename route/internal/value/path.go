@@ -103,11 +103,11 @@ func (a *Arena) Find(v Value, path Path) Value {
 func (a *Arena) Query(v Value, path Path) Value {
 	for i, key := range path {
 		if key != "#" || v.Kind() != Array {
-			v = v.Get(key)
+			v = a.get(v, key)
 			continue
 		}
 		if i == len(path)-1 {
-			return NewInt(int64(v.Len()))
+			return NewInt(int64(a.Len(v)))
 		}
 		var found []Value
 		for item := range v.Items() {

@@ -55,5 +55,5 @@ func (a *Arena) search(v Value, key string) Value {
 	if !a.Work(len(v.text)) {
 		return Value{}
 	}
-	return v.Get(key)
+	return a.get(v, key)
 }
