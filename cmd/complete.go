@@ -56,10 +56,14 @@ func (r *remoteFlags) completeFromDaemon(c *cobra.Command) {
 		return
 	}
 	c.ValidArgsFunction = func(c *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		if list := operandOffers[nextOperand(c, args)]; list != nil {
+		operand := nextOperand(c, args)
+		switch list := operandOffers[operand]; {
+		case list != nil:
 			return ask(list)(c, args, typed)
+		case operand == "DIR", operand == "FILE":
+			return nil, cobra.ShellCompDirectiveDefault
 		}
-		return nil, cobra.ShellCompDirectiveDefault
+		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 }
 

@@ -42,8 +42,9 @@ func onTenant(g *globals, c *cobra.Command, run remoteRun) *cobra.Command {
 
 func newTenantCreate(g *globals) *cobra.Command {
 	return onTenant(g, &cobra.Command{
-		Use:   "create SLUG",
-		Short: "Create a tenant, with no limits",
+		Use:               "create SLUG",
+		ValidArgsFunction: cobra.NoFileCompletions,
+		Short:             "Create a tenant, with no limits",
 		Example: `  txco tenant create acme
   txco push fleet/_tcp --tenant acme`,
 	}, func(c *cobra.Command, client *admin.Client, _ []string) error {

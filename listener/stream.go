@@ -312,7 +312,7 @@ func (s *stream) end() streamEnd {
 func (s *stream) hangUp(t streamEnd) (discarded int64) {
 	defer func() { _ = s.socket.Close() }()
 	if t.write != nil {
-		_ = s.socket.SetLinger(0) // a reply was cut short: that must not pass for a clean end
+		ending.ResetOnClose(s.socket, true) // a reply was cut short: that must not pass for a clean end
 		return 0
 	}
 	if s.conn == nil {
