@@ -1,4 +1,5 @@
-// Package hostname judges the host of a host:port, the same way for every flag and message.
+// Package hostname judges the host of a host:port that is to be dialed or listened on. Allow
+// lists and tenants' hostnames are matched as text, and so have stricter forms of their own.
 package hostname
 
 import (
