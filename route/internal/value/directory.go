@@ -117,10 +117,9 @@ func (a *Arena) get(v Value, key string) Value {
 // which counts from the end if it is negative. Anything else is missing.
 func (a *Arena) Index(v, key Value) Value {
 	switch i, whole := key.Whole(); {
-	case !a.Work(len(v.text) + len(key.text)):
-	case v.Kind() == Object && key.IsString():
-		return a.get(v, key.str())
-	case v.Kind() == Array && whole:
+	case v.Kind() == Object && key.IsString() && a.Work(key.Len()):
+		return a.search(v, key.str())
+	case v.Kind() == Array && whole && a.Work(len(v.text)):
 		return a.item(v, i)
 	}
 	return Value{}
