@@ -3,7 +3,6 @@ package cmd
 import (
 	"bufio"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -275,8 +274,7 @@ func TestAFleetOrdersOneCertificate(t *testing.T) {
 	for _, n := range []*process{f.join(flags...), f.join(flags...), f.join(flags...)} {
 		n.awaitReady()
 		n.awaitMetrics(`txco_certificate_expiry_timestamp_seconds{name="shop.test",source="acme"}`)
-		conn := tls.Client(n.dial(n.addrs["default"], "").conn, &tls.Config{ServerName: "shop.test", RootCAs: roots})
-		(&client{site: f.site, conn: conn, r: bufio.NewReader(conn)}).ask("x", `{"host":"shop.test"}`)
+		n.dialTrusting(roots, n.addrs["default"], "shop.test").ask("x", `{"host":"shop.test"}`)
 	}
 	if orders.Load() != 1 {
 		t.Errorf("%d orders", orders.Load())

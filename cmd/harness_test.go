@@ -225,14 +225,22 @@ type client struct {
 // dial connects to addr; given a hostname, over TLS that trusts the site's certificate.
 func (s *site) dial(addr, hostname string) *client {
 	s.Helper()
+	roots := x509.NewCertPool()
+	if hostname != "" {
+		pem, err := os.ReadFile(filepath.Join(s.dataDir, "tls", "self-signed.pem"))
+		s.must(err)
+		roots.AppendCertsFromPEM(pem)
+	}
+	return s.dialTrusting(roots, addr, hostname)
+}
+
+// dialTrusting is dial for a certificate from one of roots.
+func (s *site) dialTrusting(roots *x509.CertPool, addr, hostname string) *client {
+	s.Helper()
 	conn, err := net.Dial("tcp", addr)
 	s.must(err)
 	s.must(conn.SetDeadline(time.Now().Add(patience)))
 	if hostname != "" {
-		pem, err := os.ReadFile(filepath.Join(s.dataDir, "tls", "self-signed.pem"))
-		s.must(err)
-		roots := x509.NewCertPool()
-		roots.AppendCertsFromPEM(pem)
 		conn = tls.Client(conn, &tls.Config{ServerName: hostname, RootCAs: roots})
 	}
 	s.Cleanup(func() { _ = conn.Close() })

@@ -3,7 +3,6 @@
 package cmd
 
 import (
-	"bufio"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -91,10 +90,9 @@ func TestVerifiedHostnameGetsACertificate(t *testing.T) {
 			s.pushShop("EMIT .host = @tcp.host")
 			s.run("hostnames", "add", "shop.test", "--stack", "shop", "--verified")
 			p.stderr.await("certificate obtained")
-			conn := tls.Client(s.dial(p.addrs["default"], "").conn, &tls.Config{ServerName: "shop.test", RootCAs: roots})
-			c := &client{site: s, conn: conn, r: bufio.NewReader(conn)}
+			c := s.dialTrusting(roots, p.addrs["default"], "shop.test")
 			c.ask("x", `{"host":"shop.test"}`)
-			expiry := conn.ConnectionState().PeerCertificates[0].NotAfter
+			expiry := c.conn.(*tls.Conn).ConnectionState().PeerCertificates[0].NotAfter
 			p.awaitMetrics(fmt.Sprintf(`txco_certificate_expiry_timestamp_seconds{name="shop.test",source="acme"} %g`, float64(expiry.Unix())))
 			if code := p.stop(sigterm); code != 0 {
 				t.Errorf("exit code %d", code)
@@ -128,18 +126,14 @@ func TestAnExposedHostnameGetsACertificate(t *testing.T) {
 	api, roots := s.pebble(p.addrs["public"], p.addrs["public"])
 	var orders atomic.Int64
 	routes.Handle("/", countingOrders(api, &orders))
-	visit := func(hostname string) *tls.Conn {
-		return tls.Client(s.dial(p.addrs["public"], "").conn, &tls.Config{ServerName: hostname, RootCAs: roots})
-	}
 
 	s.run("hostnames", "add", "*.dev.test", "--verified")
-	if visit("stranger.dev.test").Handshake() == nil {
+	if s.dialTrusting(roots, p.addrs["public"], "stranger.dev.test").conn.(*tls.Conn).Handshake() == nil {
 		t.Error("a name that nobody exposes has a certificate")
 	}
 	p.expose(s.token("default"), s.greeter("hello"), "--hostname", "me.dev.test")
 	p.stderr.await("certificate obtained")
-	conn := visit("me.dev.test")
-	(&client{site: s, conn: conn, r: bufio.NewReader(conn)}).expect("hello")
+	s.dialTrusting(roots, p.addrs["public"], "me.dev.test").expect("hello")
 	if orders.Load() != 1 {
 		t.Errorf("%d orders", orders.Load())
 	}
