@@ -1,6 +1,7 @@
 package txcl
 
 import (
+	"math"
 	"regexp"
 	resyntax "regexp/syntax"
 	"strconv"
@@ -23,14 +24,20 @@ const (
 func (f File) weight() int64 { return int64(fileWeight + len(f.Text)) }
 
 // Weigh returns what Compile would give as Stack.Bytes, at a fraction of the cost. It stops
-// at the file that takes the weight over limit, and then names that too.
+// at the file that takes the weight over limit, and then names that too. All the bytes are
+// counted first, so that the more a push has, the less of it is parsed before it is refused.
 func Weigh(files []File, limit int64, options Options) (weight int64, culprit string) {
+	for _, file := range files {
+		weight += file.weight()
+		if weight > limit {
+			return weight, file.Path
+		}
+	}
 	for _, file := range files {
 		if options.pause() != nil {
 			break
 		}
-		weight += file.weight()
-		if _, err := place(file.Path); err == nil && weight <= limit {
+		if _, err := place(file.Path); err == nil {
 			weight += weighRules(file, limit-weight)
 		}
 		if weight > limit {
@@ -46,7 +53,7 @@ func weighTree(tree *syntax.File) int64 {
 
 func weighRules(file File, limit int64) int64 {
 	src, _ := file.Source() // Compile reports what is wrong
-	tree := syntax.Parse(src)
+	tree := syntax.ParseUpTo(src, int(min(limit/tokenWeight, math.MaxInt32)))
 	weight := weighTree(tree)
 	for _, pattern := range tree.Patterns {
 		weight += parseWeight(pattern.Value.Text())

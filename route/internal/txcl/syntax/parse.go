@@ -15,8 +15,12 @@ const maxErrors = 10
 
 // Parse reads a file. After a mistake it goes on at the next clause, so its Rules hold
 // the clauses that were sound and may be checked further.
-func Parse(src string) *File {
-	p := &parser{lexer: lexer{src: src}}
+func Parse(src string) *File { return ParseUpTo(src, math.MaxInt) }
+
+// ParseUpTo is Parse, except that it gives up once Tokens has passed maxTokens. The File is
+// then good only for telling that.
+func ParseUpTo(src string, maxTokens int) *File {
+	p := &parser{lexer: lexer{src: src}, maxTokens: maxTokens}
 	p.advance()
 	p.Scoped = p.atWord("SCOPE")
 	if !p.Scoped && !p.atWord("RULE") {
@@ -30,7 +34,7 @@ func Parse(src string) *File {
 
 // IsScoped reports whether a text begins with SCOPE.
 func IsScoped(src string) bool {
-	p := &parser{lexer: lexer{src: src}}
+	p := &parser{lexer: lexer{src: src}, maxTokens: math.MaxInt}
 	p.advance()
 	return p.atWord("SCOPE")
 }
@@ -40,6 +44,8 @@ type parser struct {
 	lexer lexer
 	tok   token
 	end   int // of the token before tok
+
+	maxTokens int
 
 	scope int
 	rule  *Rule    // nil between a SCOPE and its first RULE
@@ -75,6 +81,9 @@ func (p *parser) advance() token {
 	last := p.tok
 	p.Tokens += 1 + len(last.path)
 	p.end = p.lexer.pos
+	if p.Tokens > p.maxTokens {
+		p.lexer.pos = len(p.lexer.src)
+	}
 	p.tok = p.lexer.next()
 	if p.tok.kind == endToken {
 		p.tok.Pos = Pos(p.end) // point at where the text stops, not at blank lines after it

@@ -90,6 +90,11 @@ func FuzzParse(f *testing.F) {
 	f.Add(`SCOPE 1 RULE a WHEN !exists .a[-1], 0x1F in [r.b % 2 FOR k, r IN {if: x"0d"} IF k] EMIT .s = f"{{{&len(f"{.a}")}\""`)
 	f.Fuzz(func(t *testing.T, src string) {
 		file := Parse(src)
+		for most := range min(file.Tokens+1, 64) {
+			if got := ParseUpTo(src, most).Tokens; (got > most) != (file.Tokens > most) {
+				t.Errorf("up to %d tokens, it has %d of %d", most, got, file.Tokens)
+			}
+		}
 		for _, e := range file.Errors {
 			if int(e.Pos) > len(src) {
 				t.Errorf("%+v", e)
@@ -105,4 +110,11 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestParseUpToGivesUp(t *testing.T) {
+	const most = 100
+	if got := ParseUpTo("EMIT .a = ["+strings.Repeat("1,", 10*most)+"1]", most).Tokens; got <= most || got > 2*most {
+		t.Errorf("it read %d tokens", got)
+	}
 }
