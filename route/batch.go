@@ -47,11 +47,13 @@ type batch struct {
 
 	// The spell in hand.
 	open    bool
+	steady  bool // whether the next run needs none of run's checks, unless the node changes
 	alone   bool // whether it ends with the run in hand
 	owing   bool // whether the Meter may have fuel to carry
 	count   int
 	runs    []usage.Runs
-	status  engine.Status // of the last of runs
+	latest  usage.Runs    // those that follow runs
+	status  engine.Status // of latest
 	elapsed time.Duration // of the spells that no Verdict has told of
 }
 
@@ -83,12 +85,24 @@ func (b *batch) End() {
 	batches.Put(b)
 }
 
-func (b *batch) Run(message []byte) (verdict processor.Verdict, err error) {
-	b.m.Reset()
-	if b.held > 0 {
-		b.release()
+func (b *batch) Run(message []byte) (processor.Verdict, error) {
+	s, m := b.session, b.m
+	if !b.steady || s.router.table.Load() != b.table || s.state.Load() != b.state || s.router.watchers.any() {
+		m.Reset()
+		return b.verdict(b.run(message, 0))
 	}
-	err = b.run(message, 0)
+	m.Env.Body, m.Env.Seq = message, s.seq.Add(1)
+	m.Run(0)
+	if m.Notable || b.count+1 == maxSpell || !b.resembles() {
+		return b.verdict(b.finish(nil))
+	}
+	b.count++
+	b.latest.Count++
+	return processor.Verdict{}, nil
+}
+
+// verdict returns what the handler must know of a run that ended with err.
+func (b *batch) verdict(err error) (verdict processor.Verdict, _ error) {
 	if !b.open {
 		verdict.Took, b.elapsed = b.elapsed, 0
 	}
@@ -110,14 +124,23 @@ func (b *batch) decide(verdict *processor.Verdict) {
 }
 
 func (b *batch) AppendReply(dst []byte) (_ []byte, ok bool) {
-	if b.m.ReplyBytes > 0 {
-		dst = slices.Grow(dst, b.m.ReplyBytes)
+	m := b.m
+	if m.Env.MayReply() {
+		if reply, ok := m.Env.PlainReply().Plain(); ok {
+			return append(dst, reply...), true
+		}
+		if m.Replied() {
+			dst, err := m.AppendWritten(slices.Grow(dst, m.ReplyBytes))
+			return dst, err == nil
+		}
 	}
-	dst, chosen, err := b.m.AppendWritten(dst)
-	if chosen || b.settings.Raw || b.m.Env.Phase != envelope.PhaseLine {
-		return dst, err == nil
+	if b.settings.Raw || m.Env.Phase != envelope.PhaseLine {
+		return dst, true
 	}
-	return append(b.m.Env.AppendReply(dst), '\n'), true
+	if m.ReplyBytes > 0 {
+		dst = slices.Grow(dst, m.ReplyBytes)
+	}
+	return m.Env.AppendReply(dst), true
 }
 
 // runAlone runs the only event of a batch.
@@ -134,6 +157,9 @@ func (b *batch) runAlone(body []byte, fuel int64) (processor.Result, error) {
 // run runs one event, which starts out having used fuel.
 func (b *batch) run(body []byte, fuel int64) error {
 	s, m := b.session, b.m
+	if b.held > 0 {
+		b.release()
+	}
 	if t := s.router.table.Load(); t != b.table || !b.open || b.pace != nil {
 		if err := b.prepare(); err != nil {
 			return err
@@ -157,13 +183,21 @@ func (b *batch) run(body []byte, fuel int64) error {
 	}
 
 	if denial := b.tenant.admit(b.counted, !b.unrated); denial != nil {
-		m.Status, m.Fuel, m.Err = engine.Denied, fuel, denial
+		m.Deny(fuel, denial)
 	} else {
 		m.Run(fuel)
-		if m.Env.Decided() || m.Env.Unusual() || m.Problems != nil || m.Redacts {
-			b.conclude()
-		}
 	}
+	b.steady = b.pace == nil && !b.owing && !m.Env.First && b.tenant.limiter == nil
+	return b.finish(watching)
+}
+
+// finish acts on the latest run, and bills it.
+func (b *batch) finish(watching []*watcher) error {
+	s, m := b.session, b.m
+	if m.Notable && m.Status != engine.Denied {
+		b.conclude()
+	}
+	b.steady = b.steady && !m.Notable
 	b.record()
 	if b.alone || b.count == maxSpell {
 		took := b.settle()
@@ -234,24 +268,29 @@ func (b *batch) Lengthy() {
 	b.alone = true
 }
 
+// resembles reports whether the latest run follows the one before, and used the same fuel.
+func (b *batch) resembles() bool {
+	return b.m.Fuel == b.latest.Fuel && b.m.Env.Seq == b.latest.Seq+uint64(b.latest.Count)
+}
+
 // record adds the latest run to the spell.
 func (b *batch) record() {
 	m := b.m
-	b.count++
-	if n := len(b.runs); n > 0 {
-		if last := &b.runs[n-1]; b.status == m.Status && last.Fuel == m.Fuel && last.Seq+uint64(last.Count) == m.Env.Seq {
-			last.Count++
-			return
+	if b.count == 0 || m.Status != b.status || !b.resembles() {
+		if b.count > 0 {
+			b.runs = append(b.runs, b.latest)
 		}
+		b.latest, b.status = usage.Runs{Seq: m.Env.Seq, Status: m.Status.String(), Fuel: m.Fuel}, m.Status
 	}
-	b.runs, b.status = append(b.runs, usage.Runs{Seq: m.Env.Seq, Count: 1, Status: m.Status.String(), Fuel: m.Fuel}), m.Status
+	b.count++
+	b.latest.Count++
 }
 
 // settle ends the spell and bills its runs. It returns how long they took, waits included.
 func (b *batch) settle() (took time.Duration) {
 	if b.count > 0 {
 		s, env := b.session, &b.m.Env
-		took = env.Started.Age()
+		took, b.runs = env.Started.Age(), append(b.runs, b.latest)
 		for i := range b.runs {
 			r := &b.runs[i]
 			r.Duration = took / time.Duration(b.count)
@@ -265,6 +304,6 @@ func (b *batch) settle() (took time.Duration) {
 		s.account.Add(env.Started, env.Source, b.runs)
 	}
 	b.waited, b.spent = 0, 0
-	b.open, b.alone, b.count, b.runs, b.elapsed = false, false, 0, b.runs[:0], b.elapsed+took
+	b.open, b.steady, b.alone, b.count, b.runs, b.elapsed = false, false, false, 0, b.runs[:0], b.elapsed+took
 	return took
 }

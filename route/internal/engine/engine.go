@@ -83,7 +83,10 @@ type Request struct {
 type Outcome struct {
 	Status Status
 	Fuel   int64
-	Err    error // set if the run has no reply: it timed out, was cancelled or panicked
+	// Notable is false for a quick run whose Status is OK, and that has left nothing but
+	// its Fuel and a short reply.
+	Notable bool
+	Err     error // set if the run has no reply: it timed out, was cancelled or panicked
 	// ReplyBytes is about the size of a long reply, which the Host has been asked for.
 	ReplyBytes int
 	Problems   []Problem // the first few
@@ -102,7 +105,7 @@ const maxProblems = 16
 
 // Machine runs events one after another, in the same memory. Fill in Request and
 // Env.Event, call Run, and read the outcome and the envelope's verdicts. Those last
-// until Reset, which must come before the next Run.
+// until the next Run, or Reset, which must come between if the outcome is Notable.
 type Machine struct {
 	Request
 	Outcome
@@ -116,14 +119,14 @@ type Machine struct {
 
 	maxHops, maxFuel int64 // the engine's, as the meter counts them
 
-	visiting *txcl.Stack // whose layout the envelope has
-	matching txcl.Frame  // for testing WHENs
+	visiting *txcl.Stack // whose layout the envelope has; nil after Reset
+	entry    *txcl.Scope // where a run starts
+	matcher  txcl.Matcher
 
 	// The scope in hand.
-	firings  []*firing // of which the first fired are in use
-	fired    int
-	priority int64 // of those rules
-	plain    bool  // whether all that is left is to merge their outputs
+	firings []*firing // of which the first fired are in use
+	fired   int
+	plain   bool // whether all that is left is to commit what has been staged
 
 	traceBudget value.Budget
 	observed    time.Duration // spent on the trace
@@ -132,7 +135,7 @@ type Machine struct {
 
 var machines = sync.Pool{New: func() any {
 	m := new(Machine)
-	m.poll, m.matching.Env = m.check, &m.Env
+	m.poll, m.matcher.Env, m.matcher.Host = m.check, &m.Env, (*ruleHost)(m)
 	m.Env.Reset()
 	return m
 }}
@@ -150,7 +153,7 @@ func (e *Engine) Machine() *Machine {
 func (m *Machine) Release() {
 	m.Reset()
 	if !m.large {
-		m.Request, m.Env.Event, m.engine, m.visiting = Request{}, envelope.Event{}, nil, nil
+		m.Request, m.Env.Event, m.engine, m.entry = Request{}, envelope.Event{}, nil, nil
 		machines.Put(m)
 	}
 }
@@ -161,15 +164,14 @@ const largeBytes = 64 << 10
 
 // Reset ends the life of the latest run's values.
 func (m *Machine) Reset() {
-	if len(m.Env.Body)+len(m.Env.Message)+m.Env.Arena.Used() > largeBytes {
-		m.large = true
-	}
+	m.large = m.large || len(m.Env.Body)+len(m.Env.Message)+m.Env.Arena.Used() > largeBytes
 	m.Env.Reset()
-	m.Env.Arena.Budget.Renew()
-	if m.Status != OK || m.lengthy || m.Problems != nil {
-		m.Outcome, m.lengthy = Outcome{}, false
-	}
-	m.Status = 0
+	m.Outcome, m.lengthy, m.tracking, m.visiting = Outcome{}, false, false, nil
+}
+
+// Deny stands in for Run when the event may not run.
+func (m *Machine) Deny(fuel int64, why error) {
+	m.Outcome = Outcome{Status: Denied, Fuel: fuel, Notable: true, Err: why}
 }
 
 // Run runs the event on the caller's goroutine, as one that has used fuel already.
@@ -179,34 +181,71 @@ func (m *Machine) Run(fuel int64) {
 			m.contain(recover())
 		}
 	}()
-	m.running, m.Redacts = true, m.Stack.Redacts
-	m.Fuel, m.hops, m.hopsLeft, m.tracking = fuel, 0, m.maxHops, false
+	m.Env.Rewind()
+	m.running, m.Status = true, OK
+	m.Fuel, m.hops, m.hopsLeft = fuel, 0, m.maxHops
+	if m.Stack != m.visiting || m.Trace != nil {
+		m.begin()
+	}
+	for scope := m.entry; scope != nil; {
+		if !m.enter() {
+			if paid := m.settle(scope); !paid {
+				break
+			}
+		}
+		staged := m.matcher.Match(scope)
+		if m.plain {
+			m.Env.Commit(staged)
+		} else {
+			m.conclude(scope, staged)
+		}
+		if !m.Env.Arena.HasCredit(scope.Work) || m.Env.Steered() || scope.FallsBack {
+			scope = m.leave(scope)
+		} else {
+			scope = scope.Next
+		}
+	}
+	if m.Notable || !m.Env.Ordinary() {
+		m.end()
+	}
+	m.running = false
+}
+
+// begin does what a run can skip if it is like the one before.
+func (m *Machine) begin() {
+	m.visitStack(m.Stack)
+	m.entry = m.Stack.Scopes[0]
+	m.matcher.Observed, m.plain = m.Trace != nil, m.Trace == nil
+	m.Notable = m.Notable || m.Timed
 	if m.Data.Exists() || m.Trace != nil {
-		m.visitStack(m.Stack)
+		m.Notable = true
 		m.Env.Replace(m.Data)
 		m.traceBudget, m.observed = value.NewBudget(m.engine.MaxBytes, m.poll), 0
 	}
-	exhausted := m.visit()
-	m.running = false
+}
 
+// end finds the status of a Notable run.
+func (m *Machine) end() {
+	m.Notable = true
+	if m.Status != Exhausted {
+		m.checkMemory()
+	}
 	switch {
 	case (m.lengthy || m.Timed) && m.timedOut():
 		m.Status, m.Err = TimedOut, ErrTimeout
-	case exhausted:
-		m.Status = Exhausted
+	case m.Status == Exhausted:
 	case m.Env.Arena.Failed():
 		m.Status, m.Err = TimedOut, m.Env.Arena.Err()
 	case m.Env.Failure().Exists():
 		m.Status = Failed
-	default:
-		m.Status = OK
 	}
 }
 
 // contain makes a panic the failure of one run.
 func (m *Machine) contain(panicked any) {
 	m.Status, m.Err = Failed, fmt.Errorf("the run panicked: %v\n%s", panicked, debug.Stack())
-	m.running, m.large, m.firings, m.matching = false, true, nil, txcl.Frame{Env: &m.Env}
+	m.Notable, m.running, m.large = true, false, true
+	m.firings, m.fired, m.matcher.Frame = nil, 0, txcl.Frame{Env: &m.Env}
 	if m.Trace != nil {
 		*m.Trace = trace.Run{} // it may have missed what it must conceal
 	}
@@ -235,7 +274,7 @@ func (m *Machine) announce() {
 	if !m.lengthy && m.Host != nil {
 		m.Host.Lengthy()
 	}
-	m.lengthy = true
+	m.lengthy, m.Notable = true, true
 }
 
 // Payload returns what the rules wrote, less their private keys, or else the budget

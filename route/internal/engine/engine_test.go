@@ -51,8 +51,9 @@ func runAll(t *testing.T, stack *txcl.Stack, lines []string, traced bool) (outco
 			m.Trace = new(trace.Run)
 		}
 		m.Run(0)
-		reply := string(m.Env.AppendReply(nil))
-		if written, chosen, _ := m.AppendWritten(nil); chosen {
+		reply := strings.TrimSuffix(string(m.Env.AppendReply(nil)), "\n")
+		if m.Replied() {
+			written, _ := m.AppendWritten(nil)
 			reply = fmt.Sprintf("%q", written)
 		}
 		outcomes = append(outcomes, fmt.Sprint(m.Status, " ", m.Fuel, " ", reply))

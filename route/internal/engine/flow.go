@@ -14,19 +14,25 @@ import (
 
 var errBadGoto = errors.New(`@goto takes a scope, such as 300, or a stage, such as "shop/300"`)
 
-// first returns the scope that a run starts at.
-func (m *Machine) first() *txcl.Scope { return m.Stack.Scopes[0] }
-
 // following returns the scope after one that has not steered the run, or nil.
 func (m *Machine) following(scope *txcl.Scope) *txcl.Scope {
-	if scope.Next != nil || scope.Stack.Parent == "" {
+	if !scope.FallsBack {
 		return scope.Next
 	}
-	return m.fallBack(scope)
+	return m.land(nil, scope.Stack.Parent, scope.Number+1)
 }
 
-func (m *Machine) fallBack(scope *txcl.Scope) *txcl.Scope {
-	return m.land(nil, scope.Stack.Parent, scope.Number+1)
+// leave returns the scope to enter after one that may not lead to its stack's next, or nil.
+func (m *Machine) leave(scope *txcl.Scope) *txcl.Scope {
+	next := m.steer(scope)
+	if !m.Env.Arena.Work(0) {
+		m.Notable = true
+		return nil
+	}
+	if next != nil && next.Stack != m.visiting {
+		m.visitStack(next.Stack)
+	}
+	return next
 }
 
 // steer applies @delete, @halt and @goto, in that order. It returns the scope to

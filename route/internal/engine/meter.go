@@ -45,8 +45,8 @@ func (m *Machine) track() {
 	if m.tracking {
 		return
 	}
-	m.tracking, m.made = true, m.made[:0]
-	scope := m.first()
+	m.tracking, m.Notable, m.made = true, true, m.made[:0]
+	scope := m.entry
 	for hop := int64(1); hop <= m.hops; hop++ {
 		m.note(hop, scope)
 		scope = m.following(scope)
@@ -109,7 +109,7 @@ var (
 // exhaust replaces the envelope with a budget reply.
 func (m *Machine) exhaust(b budget, figures ...value.Member) {
 	m.track()
-	m.ReplyBytes = 0
+	m.Status, m.ReplyBytes = Exhausted, 0
 	var steps []value.Value
 	for hop := max(2, m.hops-2); hop <= m.hops; hop++ {
 		steps = append(steps, value.NewString(m.entered(hop-1).Stage+"->"+m.entered(hop).Stage))

@@ -3,11 +3,11 @@ package engine
 import (
 	"cmp"
 	"errors"
-	"math"
 	"time"
 
 	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/held"
+	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/trace"
 	"github.com/txco/txco/route/internal/txcl"
@@ -19,6 +19,7 @@ type firing struct {
 	txcl.Frame
 	err    error
 	silent bool // err is the op's: the rule contributes nothing, not even .error
+	staged bool // whether its output is in the envelope already
 
 	// For an op that waits.
 	task            ops.Task
@@ -26,39 +27,17 @@ type firing struct {
 	timeout, waited time.Duration
 }
 
-func (m *Machine) newFiring() *firing { return &firing{Frame: txcl.Frame{Env: &m.Env}} }
-
-// visit runs scope after scope. If a budget is exhausted, it leaves the budget reply in
-// the envelope.
-func (m *Machine) visit() (exhausted bool) {
-	for scope := m.first(); scope != nil && !m.Env.Arena.Failed(); {
-		if !m.enter() && !m.settle(scope) {
-			return true
-		}
-		if scope.Stack != m.visiting {
-			m.visitStack(scope.Stack)
-		}
-		m.runScope(scope)
-		if m.Env.Steered() {
-			scope = m.steer(scope)
-		} else {
-			scope = m.following(scope)
-		}
-	}
+// checkMemory leaves the budget reply in the envelope if the run, or its reply, is too large.
+func (m *Machine) checkMemory() {
 	if !m.Env.Slight() {
 		m.measureReply()
 	}
-	switch {
-	case !m.Env.Arena.Failed():
-		return false
-	case errors.Is(m.Env.Arena.Err(), value.ErrMemory):
+	switch err := m.Env.Arena.Err(); {
+	case errors.Is(err, value.ErrMemory):
 		m.exhaust(memoryBudget, count("max_run_bytes", int64(m.engine.MaxBytes)))
-	case errors.Is(m.Env.Arena.Err(), held.ErrNoRoom):
+	case errors.Is(err, held.ErrNoRoom):
 		m.exhaust(heldBudget)
-	default:
-		return false
 	}
-	return true
 }
 
 // measureReply fails the budget unless it holds the reply, and has the host make room for that.
@@ -71,54 +50,51 @@ func (m *Machine) measureReply() {
 }
 
 func (m *Machine) visitStack(stack *txcl.Stack) {
-	m.visiting, m.Redacts = stack, m.Redacts || stack.Redacts
+	m.visiting = stack
+	if stack.Redacts {
+		m.Redacts, m.Notable = true, true
+	}
 	m.Env.Use(&stack.Layout)
 }
 
-// ruleWork is what testing one rule counts as, besides what it reads.
-const ruleWork = 256
+// ruleHost is a Machine as its Matcher sees it.
+type ruleHost Machine
 
-// runScope fires the rules whose WHEN holds and that no other such rule outranks. Each
-// sees the envelope as it stood on entry, and only then is what they gave merged.
-func (m *Machine) runScope(scope *txcl.Scope) {
-	m.fired, m.plain = 0, m.Trace == nil
-	m.priority = math.MinInt64
-	for _, rule := range scope.Candidates(&m.matching) {
-		if rule.Priority < m.priority || !m.Env.Arena.Work(ruleWork) {
-			break
-		}
-		if rule.Holds(&m.matching) {
-			m.fire(rule)
-		}
-	}
-	if !m.plain {
-		m.conclude(scope, m.firings[:m.fired])
+// Fire takes a rule as far as its output, or the task that it must wait for.
+func (h *ruleHost) Fire(rule *txcl.Rule) {
+	m := (*Machine)(h)
+	if m.Env.Arena.Failed() { // and so its WHEN was junk
 		return
 	}
-	for _, f := range m.firings[:m.fired] {
-		f.Merge()
+	f := m.nextFiring(rule)
+	if rule.Prepares {
+		m.prepare(f)
+	} else {
+		f.err = f.Finish()
 	}
 }
 
-// fire takes a rule as far as its output, or the task that it must wait for.
-func (m *Machine) fire(rule *txcl.Rule) {
+func (h *ruleHost) Staged(rule *txcl.Rule, err error) {
+	f := (*Machine)(h).nextFiring(rule)
+	f.err, f.staged = err, true
+	f.Recall()
+}
+
+func (m *Machine) nextFiring(rule *txcl.Rule) *firing {
 	if m.fired == len(m.firings) {
-		m.firings = append(m.firings, m.newFiring())
+		m.firings = append(m.firings, &firing{Frame: txcl.Frame{Env: &m.Env}})
 	}
 	f := m.firings[m.fired]
 	m.fired++
-	f.Rule, m.priority = rule, rule.Priority
-	if rule.Prepares {
-		m.plain = false
-		m.prepare(f)
-	} else if err := f.Finish(); err != nil {
-		m.plain, f.err = false, err
-	}
+	f.Rule, f.staged, m.plain = rule, false, false
+	return f
 }
 
-// conclude merges a scope in which there is more to do: an op to wait for, a failure to
-// report, or a trace to tell.
-func (m *Machine) conclude(scope *txcl.Scope, firings []*firing) {
+// conclude ends a scope in which there is more to do than to commit: an op to wait for,
+// outputs to merge, a failure to report, or a trace to tell.
+func (m *Machine) conclude(scope *txcl.Scope, staged envelope.Slots) {
+	firings := m.firings[:m.fired]
+	m.fired, m.plain = 0, m.Trace == nil
 	if m.Trace != nil {
 		fired := make([]*txcl.Rule, len(firings))
 		for i, f := range firings {
@@ -127,6 +103,7 @@ func (m *Machine) conclude(scope *txcl.Scope, firings []*firing) {
 		m.observe(func(t *trace.Run) { t.Enter(scope, &m.Env, fired) })
 	}
 	m.await(firings)
+	m.Env.Commit(staged)
 	for _, f := range firings {
 		m.merge(f)
 	}
@@ -186,7 +163,9 @@ func (m *Machine) merge(f *firing) {
 	if f.Rule.Op != nil {
 		f.MergeResult()
 	}
-	f.Merge()
+	if !f.staged {
+		f.Merge()
+	}
 	if f.Rule.Prepares {
 		m.lowerHops(f.TTL)
 	}
@@ -247,6 +226,7 @@ func (m *Machine) setError(p Problem) {
 
 // Note adds to the outcome's problems.
 func (m *Machine) Note(p Problem) {
+	m.Notable = true
 	if len(m.Problems) < maxProblems {
 		m.Problems = append(m.Problems, p)
 	}

@@ -48,24 +48,21 @@ func (m *Machine) Replied() bool {
 	return !m.Env.Slot(envelope.Send).IsNull() || !m.Env.Slot(envelope.Write).IsNull()
 }
 
-// AppendWritten appends the bytes that the rules chose to reply with, and reports
-// whether they chose any. It fails for @tcp.res.write that is not base64.
-func (m *Machine) AppendWritten(dst []byte) (_ []byte, chosen bool, err error) {
+// AppendWritten appends the bytes that the rules chose, once they have Replied. It fails
+// for @tcp.res.write that is not base64.
+func (m *Machine) AppendWritten(dst []byte) ([]byte, error) {
 	if send := m.Env.Slot(envelope.Send); !send.IsNull() {
-		return send.AppendText(dst), true, nil
+		return send.AppendText(dst), nil
 	}
 	write := m.Env.Slot(envelope.Write)
-	if write.IsNull() {
-		return dst, false, nil
-	}
 	if plain, ok := write.Decoded(); ok {
-		return append(dst, plain.Bytes()...), true, nil
+		return plain.AppendText(dst), nil
 	}
 	out, err := base64.StdEncoding.AppendDecode(dst, m.Env.Arena.TextOf(write))
 	if err != nil {
-		return dst, true, err
+		return dst, err
 	}
-	return out, true, nil
+	return out, nil
 }
 
 // Withdraw replaces the reply of a run whose verdict was refused, since that reply may

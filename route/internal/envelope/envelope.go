@@ -26,7 +26,7 @@ type Envelope struct {
 	Arena value.Arena
 
 	layout   *Layout
-	filled   uint64                 // a bit for each slot that has been written
+	filled   Slots                  // those that have been written
 	overflow map[string]value.Value // by top-level key
 	weight   int                    // of all that has been written, replaced or not
 	slots    [maxSlots]value.Value
@@ -34,12 +34,20 @@ type Envelope struct {
 
 // Reset ends a run, and with it the life of its values.
 func (e *Envelope) Reset() {
-	e.filled, e.weight = 0, 0
+	e.Rewind()
 	e.Arena.Reset()
-	e.scanned, e.split = false, false
-	if e.unusual {
-		e.overflow, e.Progress = nil, Progress{}
-	}
+	e.overflow, e.Progress = nil, Progress{}
+}
+
+// Rewind is a quicker Reset, which will do after an Ordinary run.
+func (e *Envelope) Rewind() {
+	e.filled, e.weight, e.scanned, e.split = 0, 0, false, false
+	e.Arena.Rewind()
+}
+
+// Ordinary reports whether the run has done no more than answer a short event briefly.
+func (e *Envelope) Ordinary() bool {
+	return !e.unusual && !e.Decided() && e.Slight() && len(e.Body)+len(e.Message) < slightBytes
 }
 
 // Use arranges the slots for a stack's rules, and keeps what has been written.
@@ -74,11 +82,33 @@ func (e *Envelope) Slot(key *Key) (v value.Value) {
 	return v
 }
 
+// Element is Slot and then Value.Element.
+func (e *Envelope) Element(key *Key, step *value.Step) *value.Value {
+	if e.filled&key.bit == 0 {
+		return nil
+	}
+	return e.slots[key.slot%maxSlots].Element(step)
+}
+
 // Steered reports whether @halt, @goto or @delete may have been written.
 func (e *Envelope) Steered() bool { return e.filled&steering != 0 }
 
 // Decided reports whether a verdict on the connection, other than its reply, may have been written.
 func (e *Envelope) Decided() bool { return e.filled&deciding != 0 }
+
+// MayReply reports whether the rules may have chosen the bytes of the reply.
+func (e *Envelope) MayReply() bool { return e.filled&replying != 0 }
+
+// PlainReply returns those bytes, as a value that is Plain if they need no conversion.
+func (e *Envelope) PlainReply() value.Value {
+	switch e.filled & replying {
+	case 1 << sendSlot:
+		return e.slots[sendSlot]
+	case 1 << writeSlot:
+		return e.slots[writeSlot].PlainDecoded()
+	}
+	return value.NewNull()
+}
 
 // ChangesMailbox reports whether topics or timers may have been written.
 func (e *Envelope) ChangesMailbox() bool { return e.filled&mailing != 0 }
@@ -90,11 +120,25 @@ func (e *Envelope) Take(key *Key) value.Value {
 	return v
 }
 
-// fill takes a value that exists.
-func (e *Envelope) fill(key *Key, v value.Value) {
+// Taken returns the slots in which nothing may be staged.
+func (e *Envelope) Taken() Slots { return e.filled | restBit }
+
+// Stage puts a value, which must exist, in a slot that is not Taken. No rule can read it
+// there until Commit.
+func (e *Envelope) Stage(key *Key, v value.Value) {
 	e.slots[key.slot%maxSlots] = v
-	e.filled |= key.bit
 	e.weight += v.Weight()
+}
+
+// Staged returns what Stage was given.
+func (e *Envelope) Staged(key *Key) value.Value { return e.slots[key.slot%maxSlots] }
+
+// Commit makes what has been staged in some slots part of the envelope.
+func (e *Envelope) Commit(staged Slots) { e.filled |= staged }
+
+func (e *Envelope) fill(key *Key, v value.Value) {
+	e.Stage(key, v)
+	e.Commit(key.bit)
 }
 
 // get returns what has been written to a key. For Rest, that is all under "@".
@@ -267,7 +311,7 @@ func (e *Envelope) Shared() value.Value {
 func (e *Envelope) object(wanted func(name string) bool) value.Value {
 	members := []value.Member{{Key: Reserved, Value: e.get(Rest)}}
 	for left := e.filled; left != 0; left &= left - 1 {
-		if key := e.layout.keys[bits.TrailingZeros64(left)]; key.Path[0] != Reserved && wanted(key.Path[0]) {
+		if key := e.layout.keys[bits.TrailingZeros64(uint64(left))]; key.Path[0] != Reserved && wanted(key.Path[0]) {
 			members = append(members, value.Member{Key: key.Path[0], Value: e.Slot(key)})
 		}
 	}
@@ -289,19 +333,19 @@ func (e *Envelope) Slight() bool {
 	return weight < slightBytes && e.Arena.Small(weight)
 }
 
-// AppendReply appends the public keys as a JSON object.
+// AppendReply appends the public keys as a line of JSON.
 func (e *Envelope) AppendReply(dst []byte) []byte {
 	if e.overflow != nil {
-		return e.Shared().AppendPublic(dst)
+		return append(e.Shared().AppendPublic(dst), '\n')
 	}
 	left, start := e.filled&e.layout.public, len(dst)
 	if left == 0 {
-		return append(dst, "{}"...)
+		return append(dst, "{}\n"...)
 	}
 	for ; left != 0; left &= left - 1 {
-		slot := uint(bits.TrailingZeros64(left))
-		dst = e.slots[slot%maxSlots].AppendJSON(append(dst, e.layout.keys[slot].label...))
+		slot := uint(bits.TrailingZeros64(uint64(left)))
+		dst = value.AppendMember(dst, &e.layout.keys[slot].label, &e.slots[slot%maxSlots])
 	}
 	dst[start] = '{'
-	return append(dst, '}')
+	return append(dst, "}\n"...)
 }

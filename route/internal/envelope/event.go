@@ -2,6 +2,7 @@ package envelope
 
 import (
 	"bytes"
+	"slices"
 	"time"
 
 	"github.com/txco/txco/route/framing"
@@ -46,6 +47,15 @@ var phaseNames = []string{"line", "connect", "message", "timer", "close"}
 // String returns @tcp.phase.
 func (p Phase) String() string { return phaseNames[p] }
 
+// PhaseNamed is the reverse of String.
+func PhaseNamed(name string) (_ Phase, ok bool) {
+	i := slices.Index(phaseNames, name)
+	return Phase(i), i >= 0
+}
+
+// InPhase reports whether @tcp.phase is p.
+func (e *Event) InPhase(p Phase) bool { return e.Phase == p && e.Source == "tcp" }
+
 // Now returns the time that rules are to see.
 func (e *Event) Now() time.Time {
 	if e.Clock != nil {
@@ -73,9 +83,6 @@ type Progress struct {
 	unstamped bool
 }
 
-// Unusual reports whether the run may have a Failure, or found that its line is NotJSON.
-func (p *Progress) Unusual() bool { return p.unusual }
-
 // Failure returns @error.
 func (p *Progress) Failure() value.Value { return p.failure }
 
@@ -95,11 +102,11 @@ func trimMark(line []byte) []byte {
 }
 
 func trimLineEnd(line []byte) []byte {
-	for _, c := range [...]byte{'\n', '\r'} {
-		if len(line) == 0 || line[len(line)-1] != c {
-			break
-		}
-		line = line[:len(line)-1]
+	if n := len(line); n > 0 && line[n-1] == '\n' {
+		line = line[:n-1]
+	}
+	if n := len(line); n > 0 && line[n-1] == '\r' {
+		line = line[:n-1]
 	}
 	return line
 }
@@ -123,11 +130,17 @@ func (e *Envelope) ParseJSON(text []byte) (value.Value, error) {
 	if len(text) == 0 || !bytes.Equal(text, line) {
 		return e.Arena.Parse(text)
 	}
-	v := e.parseLine(line)
+	v := e.ParseLine(line)
 	return v, e.parseErr
 }
 
-func (e *Envelope) parseLine(line []byte) value.Value {
+// IsBare reports whether there is a Body that is sure to be its own JSONText.
+func (e *Event) IsBare() bool {
+	return e.Framing == nil && len(e.Body) > 0 && e.Body[0] != byteOrderMark[0]
+}
+
+// ParseLine parses the JSONText, once for a run. It gives a missing value if that is not JSON.
+func (e *Envelope) ParseLine(line []byte) value.Value {
 	if e.scanned {
 		return e.parsed
 	}
@@ -144,7 +157,7 @@ func (e *Envelope) json() value.Value {
 	if len(e.Body) == 0 {
 		return value.Value{}
 	}
-	v := e.parseLine(e.JSONText())
+	v := e.ParseLine(e.JSONText())
 	if !v.Exists() && e.Arena.Err() == nil {
 		e.notJSON = e.parseErr
 	}

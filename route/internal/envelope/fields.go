@@ -108,42 +108,66 @@ var Fields = []Field{
 }
 
 // The slots that every Layout has. Rest holds what is written under "@" outside the others.
-var (
-	Rest   = new(Key)
-	Halt   = new(Key)
-	Goto   = new(Key)
-	Delete = new(Key)
-	Send   = new(Key)
-	Write  = new(Key)
-	Action = new(Key)
-	State  = new(Key)
-	Frame  = new(Key)
-	Raw    = new(Key)
-	Idle   = new(Key)
-	Events = new(Key)
-	Join   = new(Key)
-	Leave  = new(Key)
-	Timer  = new(Key)
-
-	verdictKeys []*Key // all but Rest
-
-	steering, deciding, mailing uint64 // sets of their bits
+const (
+	restSlot = iota
+	haltSlot
+	gotoSlot
+	deleteSlot
+	sendSlot
+	writeSlot
+	actionSlot
+	stateSlot
+	frameSlot
+	rawSlot
+	idleSlot
+	eventsSlot
+	joinSlot
+	leaveSlot
+	timerSlot
+	fixedSlots
 )
 
-const restBit = 1
+// Sets of them.
+const (
+	restBit  Slots = 1 << restSlot
+	steering Slots = 1<<haltSlot | 1<<gotoSlot | 1<<deleteSlot
+	replying Slots = 1<<sendSlot | 1<<writeSlot
+	mailing  Slots = 1<<joinSlot | 1<<leaveSlot | 1<<timerSlot
+	deciding Slots = 1<<actionSlot | 1<<stateSlot | 1<<frameSlot | 1<<rawSlot | 1<<idleSlot | 1<<eventsSlot | mailing
+)
+
+// Their keys.
+var (
+	Rest   = fixedKey(restSlot)
+	Halt   = fixedKey(haltSlot)
+	Goto   = fixedKey(gotoSlot)
+	Delete = fixedKey(deleteSlot)
+	Send   = fixedKey(sendSlot)
+	Write  = fixedKey(writeSlot)
+	Action = fixedKey(actionSlot)
+	State  = fixedKey(stateSlot)
+	Frame  = fixedKey(frameSlot)
+	Raw    = fixedKey(rawSlot)
+	Idle   = fixedKey(idleSlot)
+	Events = fixedKey(eventsSlot)
+	Join   = fixedKey(joinSlot)
+	Leave  = fixedKey(leaveSlot)
+	Timer  = fixedKey(timerSlot)
+
+	verdictKeys = make([]*Key, fixedSlots-1) // all but Rest, by slot
+)
+
+func fixedKey(slot uint) *Key { return &Key{slot: slot, bit: 1 << slot} }
 
 func init() {
-	Rest.Path, Rest.bit = value.Path{Reserved}, restBit
+	Rest.Path = value.Path{Reserved}
 	for i := range Fields {
 		field := &Fields[i]
 		field.path = At(field.Name)
-		if field.Key != nil {
-			verdictKeys = append(verdictKeys, field.Key)
-			*field.Key = Key{Path: field.path, slot: uint(len(verdictKeys)), bit: 1 << len(verdictKeys)}
+		if key := field.Key; key != nil {
+			key.Path, verdictKeys[key.slot-1] = field.path, key
 		}
 	}
-	steering, mailing = Halt.bit|Goto.bit|Delete.bit, Join.bit|Leave.bit|Timer.bit
-	deciding = Action.bit | State.bit | Frame.bit | Raw.bit | Idle.bit | Events.bit | mailing
 }
 
 // Path returns where the field lies.

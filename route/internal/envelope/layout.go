@@ -1,6 +1,7 @@
 package envelope
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -11,14 +12,26 @@ import (
 // maxSlots is how many keys of a stack have slots. Any more lie in the overflow object.
 const maxSlots = 64
 
+// Slots is a set of slots, as bits.
+type Slots uint64
+
 // Key is a top-level key that a stack names, or a verdict.
 type Key struct {
 	Path value.Path
 
 	slot    uint
-	bit     uint64 // 1 << slot, or 0 if it has spilled
-	spilled bool   // whether there was no slot left for it
-	label   string // what precedes it in a reply; empty if it is left out
+	bit     Slots       // 1 << slot, or 0 if it has spilled
+	spilled bool        // whether there was no slot left for it
+	label   value.Label // what precedes it in a reply; empty if it is left out
+}
+
+// SlotsOf returns the slots of some keys of a sealed Layout. If a key has none to itself,
+// they include one that is always Taken.
+func SlotsOf(keys ...*Key) (slots Slots) {
+	for _, key := range keys {
+		slots |= cmp.Or(key.bit, restBit)
+	}
+	return slots
 }
 
 // Layout numbers the slots of one stack. The zero Layout has the verdicts' alone.
@@ -27,7 +40,7 @@ type Layout struct {
 
 	// Set by Seal.
 	keys       []*Key // by slot
-	public     uint64 // the slots that a reply shows
+	public     Slots  // the slots that a reply shows
 	labelBytes int
 }
 
@@ -36,7 +49,7 @@ func (l *Layout) Locate(path value.Path) (*Key, value.Path) {
 	if key, rest := l.find(path); key != nil {
 		return key, rest
 	}
-	key := &Key{Path: path[:1], spilled: 1+len(verdictKeys)+len(l.byName) >= maxSlots}
+	key := &Key{Path: path[:1], spilled: fixedSlots+len(l.byName) >= maxSlots}
 	if l.byName == nil {
 		l.byName = map[string]*Key{}
 	}
@@ -69,9 +82,9 @@ func (l *Layout) Seal() {
 		key.slot, key.bit = uint(len(l.keys)), 1<<len(l.keys)
 		l.keys = append(l.keys, key)
 		if !value.IsPrivate(name) {
-			key.label = string(append(value.AppendString([]byte{','}, name), ':'))
+			key.label = value.NewLabel(string(append(value.AppendString([]byte{','}, name), ':')))
 			l.public |= key.bit
-			l.labelBytes += len(key.label)
+			l.labelBytes += len(key.label.String())
 		}
 	}
 }

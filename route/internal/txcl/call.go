@@ -24,7 +24,12 @@ type function struct {
 	// bind, if not nil, compiles the arguments that must be literals, and returns the function to call.
 	bind func(*compiler, *function, *syntax.Call) *function
 
+	// shortcut, if not nil, may give an expression that is quicker for the usual arguments,
+	// and that leaves the others to the function.
+	shortcut func(*function, []operand) expression
+
 	// The first of these that suits the number of arguments is used.
+	text   func(a *value.Arena, s []byte) value.Value // of one string; only the budget can fail it
 	unary  func(f *Frame, x value.Value) value.Value
 	binary func(f *Frame, x, y value.Value) value.Value
 	call   func(f *Frame, args []value.Value) value.Value
@@ -39,11 +44,18 @@ func (fn *function) failing(err error) *function {
 
 // invoke evaluates the arguments left to right, checks them, and calls fn.
 func (fn *function) invoke(args []operand) expression {
-	switch first, second := fn.param(0).kinds(), fn.param(1).kinds(); {
+	if fn.shortcut != nil {
+		if eval := fn.shortcut(fn, args); eval != nil {
+			return eval
+		}
+	}
+	switch {
+	case fn.text != nil && len(args) == 1:
+		return fn.at(args).textCall()
 	case fn.unary != nil && len(args) == 1:
-		return (&site{*fn, args[0].eval, nil, first, second}).unaryCall()
+		return fn.at(args).unaryCall()
 	case fn.binary != nil && len(args) == 2:
-		return (&site{*fn, args[0].eval, args[1].eval, first, second}).binaryCall()
+		return fn.at(args).binaryCall()
 	}
 	checked := strings.Trim(fn.params, "v") != ""
 	return func(f *Frame) value.Value {
@@ -60,14 +72,22 @@ func (fn *function) invoke(args []operand) expression {
 			given[i], weight = v, weight+v.Weight()
 		}
 		f.pop(len(given))
-		if checked && !fn.accepts(f, given...) || !f.Env.Arena.Work(weight) {
+		if checked && !fn.accepts(f, given...) {
 			return fn.failed(f)
 		}
-		if v := fn.call(f, given); v.Exists() {
-			return v
-		}
+		return fn.apply(f, given, weight)
+	}
+}
+
+// apply calls fn with arguments that have been checked, and that weigh so much.
+func (fn *function) apply(f *Frame, args []value.Value, weight int) value.Value {
+	if !f.Env.Arena.Work(weight) {
 		return fn.failed(f)
 	}
+	if v := fn.call(f, args); v.Exists() {
+		return v
+	}
+	return fn.failed(f)
 }
 
 // push returns room for the arguments of a call. They may be read after pop, until
@@ -89,8 +109,35 @@ type site struct {
 	takesFirst, takesSecond value.Kinds
 }
 
+func (fn *function) at(args []operand) *site {
+	s := &site{function: *fn, first: args[0].eval, takesFirst: fn.param(0).kinds(), takesSecond: fn.param(1).kinds()}
+	if len(args) == 2 {
+		s.second = args[1].eval
+	}
+	return s
+}
+
 // The makers of closures are not inlined, since nothing is inlined into such a copy.
 // Each closure holds one pointer, since it would load and save all that it held.
+
+//go:noinline
+func (s *site) textCall() expression {
+	return func(f *Frame) value.Value {
+		x := s.first(f)
+		if !x.Exists() {
+			return x
+		}
+		text, ok := x.Plain()
+		if !ok || !f.Env.Arena.HasCredit(len(text)) {
+			return s.checkAndCall(f, x, value.Value{})
+		}
+		v := s.text(&f.Env.Arena, text)
+		if !v.Exists() {
+			return s.failed(f)
+		}
+		return v
+	}
+}
 
 //go:noinline
 func (s *site) unaryCall() expression {
@@ -129,16 +176,30 @@ func (s *site) binaryCall() expression {
 	}
 }
 
+// callWith finishes a call of two arguments, of which the first has been evaluated.
+func (s *site) callWith(f *Frame, x value.Value) value.Value {
+	y := s.second(f)
+	if !y.Exists() {
+		return y
+	}
+	return s.checkAndCall(f, x, y)
+}
+
 // checkAndCall finishes a call whose arguments need a closer look, or the budget a poll.
 func (s *site) checkAndCall(f *Frame, x, y value.Value) (v value.Value) {
 	switch {
 	case !x.Exists():
 		return x
 	case !f.Env.Arena.Work(x.Size() + y.Size()):
-	case s.second == nil && s.accepts(f, x):
+	case s.second != nil:
+		if s.accepts(f, x, y) {
+			v = s.binary(f, x, y)
+		}
+	case !s.accepts(f, x):
+	case s.text != nil:
+		v = s.text(&f.Env.Arena, x.Bytes())
+	default:
 		v = s.unary(f, x)
-	case s.second != nil && s.accepts(f, x, y):
-		v = s.binary(f, x, y)
 	}
 	if !v.Exists() {
 		return s.failed(f)

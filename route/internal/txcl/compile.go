@@ -14,6 +14,7 @@ type compiler struct {
 	syntax.Findings
 	afterOp bool         // whether paths are read from the op's result first
 	emitted map[int]bool // the outputs that have been written to
+	last    **emission   // where the next write is linked in
 	term    *term        // the part of the WHEN in hand, or nil outside it
 	lists   int          // how many lists from lists are open
 }
@@ -21,7 +22,7 @@ type compiler struct {
 // compileRule takes a parsed rule through the other stages: resolve, compile and lint.
 func (b *builder) compileRule(r *Rule, tree *syntax.Rule, sound bool) (syntax.Findings, effects) {
 	resolved := b.names.Resolve(tree, r.Scope.Stage)
-	c := &compiler{rule: r, emitted: map[int]bool{}, Findings: resolved.Findings}
+	c := &compiler{rule: r, emitted: map[int]bool{}, last: &r.emit, Findings: resolved.Findings}
 	r.Op, r.outputs, r.views = resolved.Op, resolved.Outputs, resolved.Views
 	c.compile(tree)
 	if sound && len(c.Errors) == 0 {
@@ -35,7 +36,8 @@ func (c *compiler) compile(tree *syntax.Rule) {
 	r.Priority = tree.Priority
 	r.Prepares = tree.Exec != nil || tree.Select != nil || len(tree.Set)+len(tree.With) > 0 ||
 		slices.ContainsFunc(tree.Emit, func(a syntax.Assign) bool { return slices.Equal(a.Target.Keys, resolve.TTL) })
-	r.Holds = func(*Frame) bool { return true }
+	r.framed = r.Prepares
+	r.holds = func(*Frame) bool { return true }
 	if tree.When != nil {
 		c.when(tree.When)
 	}
@@ -71,16 +73,19 @@ func (c *compiler) assignments(list []syntax.Assign) (compiled []assignment) {
 // emit adds a write to the rule's output. One that is dropped can still fail.
 func (c *compiler) emit(target *syntax.Path, eval expression) {
 	r, output := c.rule, target.Output-1
+	e := &emission{value: eval, output: len(r.outputs)}
 	switch {
 	case slices.Equal(target.Keys, resolve.TTL):
-		r.emit = append(r.emit, emission{emitTTL(eval), len(r.outputs)})
+		e.value = emitTTL(eval)
 	case output < 0:
-		r.emit = append(r.emit, emission{eval, len(r.outputs)})
-	case len(target.InOutput) == 0:
-		r.emit = append(r.emit, emission{eval, output})
+		r.framed = true
 	default:
-		r.emit = append(r.emit, emission{emitBelow(c.outputSoFar(output), target.InOutput, eval), output})
+		e.output, e.key = output, r.outputs[output]
 	}
+	if e.key != nil && len(target.InOutput) > 0 {
+		e.value = emitBelow(c.outputSoFar(output), target.InOutput, eval)
+	}
+	*c.last, c.last = e, &e.next
 	c.emitted[output] = true
 }
 
@@ -88,6 +93,7 @@ func (c *compiler) emit(target *syntax.Path, eval expression) {
 func (c *compiler) outputSoFar(output int) reader {
 	switch path := c.rule.outputs[output].Path; {
 	case c.emitted[output]:
+		c.rule.framed = true
 		return func(f *Frame) value.Value { return f.output[output] }
 	case c.rule.Op != nil:
 		return func(f *Frame) value.Value { return f.Result.At(path) }

@@ -41,7 +41,7 @@ func (c *compiler) when(node syntax.Expr) {
 		c.rule.terms, all = append(c.rule.terms, *c.term), append(all, c.term.holds)
 	}
 	c.term = nil
-	c.rule.Holds, c.rule.requires = junction(all, false), requirementOf(node)
+	c.rule.holds, c.rule.requires = junction(all, false), requirementOf(node)
 }
 
 func (c *compiler) notePath(p *syntax.Path) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/txco/txco/route/internal/envelope"
@@ -89,9 +90,17 @@ func load(ref *envelope.Ref) expression {
 	switch {
 	case key != nil && len(inKey) == 0:
 		return func(f *Frame) value.Value { return f.Env.Slot(key).OrNull() }
-	case key != nil && len(inKey) == 1:
+	case key != nil && len(inKey) == 1 && !inKey[0].IsIndex():
 		step := &inKey[0]
 		return func(f *Frame) value.Value { return f.Env.Arena.Follow(f.Env.Slot(key), step).OrNull() }
+	case key != nil && len(inKey) == 1:
+		step := &inKey[0]
+		return func(f *Frame) value.Value {
+			if item := f.Env.Element(key, step); item != nil {
+				return *item
+			}
+			return f.Env.Arena.Follow(f.Env.Slot(key), step).OrNull()
+		}
 	case fact != nil && len(inFact) == 0:
 		return func(f *Frame) value.Value { return fact(f.Env).OrNull() }
 	case fact != nil && len(inFact) == 1:
@@ -131,6 +140,9 @@ func (c *compiler) call(node *syntax.Call) operand {
 	if node.Name == "if" {
 		return operand{eval: choose(args[0].eval, args[1].eval, args[2].eval), closed: areClosed(args)}
 	}
+	if strings.TrimPrefix(node.Name, "try_") == "json" && c.isLine(node.Args[0]) {
+		fn.shortcut = parseLine
+	}
 	if fn.bind != nil {
 		fn = *fn.bind(c, &fn, node)
 	}
@@ -143,6 +155,16 @@ func (c *compiler) call(node *syntax.Call) operand {
 		c.checkConstants(&fn, node, args)
 	}
 	return result
+}
+
+// isLine reports whether node is &b64decode(@client.body), and so gives the client's line.
+func (c *compiler) isLine(node syntax.Expr) bool {
+	call, ok := node.(*syntax.Call)
+	if !ok || call.Name != "b64decode" || len(call.Args) != 1 {
+		return false
+	}
+	path, ok := call.Args[0].(*syntax.Path)
+	return ok && path.View == 0 && !c.afterOp && slices.Equal(path.Keys, bodyPath)
 }
 
 func (c *compiler) checkConstants(fn *function, node *syntax.Call, args []operand) {

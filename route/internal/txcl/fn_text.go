@@ -9,8 +9,6 @@ import (
 	"fmt"
 	"math"
 	"net/url"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/txco/txco/route/internal/value"
 )
@@ -25,6 +23,20 @@ func b64encode(f *Frame, s value.Value) value.Value {
 		return value.Value{}
 	}
 	return s.Base64()
+}
+
+func putOffBase64(fn *function, args []operand) expression {
+	s := fn.at(args)
+	return func(f *Frame) value.Value {
+		v := s.first(f)
+		if !v.Exists() {
+			return v
+		}
+		if _, ok := v.Plain(); !ok {
+			return s.checkAndCall(f, v, value.Value{})
+		}
+		return v.PlainBase64()
+	}
 }
 
 func b64decode(f *Frame, s value.Value) value.Value {
@@ -50,8 +62,8 @@ func urldecode(f *Frame, s value.Value) value.Value {
 	return f.Env.Arena.String(append(f.Env.Arena.Buffer(len(out)), out...))
 }
 
-func hexEncode(f *Frame, s value.Value) value.Value {
-	return f.Env.Arena.String(hex.AppendEncode(f.Env.Arena.Buffer(2*s.Len()), s.Bytes()))
+func hexEncode(a *value.Arena, s []byte) value.Value {
+	return a.String(hex.AppendEncode(a.Buffer(2*len(s)), s))
 }
 
 func hexDecode(f *Frame, s value.Value) value.Value {
@@ -62,55 +74,12 @@ func hexDecode(f *Frame, s value.Value) value.Value {
 	return f.Env.Arena.String(out)
 }
 
-func sha256Hex(f *Frame, s value.Value) value.Value {
-	sum := sha256.Sum256(s.Bytes())
-	return f.Env.Arena.String(hex.AppendEncode(f.Env.Arena.Buffer(2*len(sum)), sum[:]))
+func sha256Hex(a *value.Arena, s []byte) value.Value {
+	sum := sha256.Sum256(s)
+	return hexEncode(a, sum[:])
 }
 
-// caseMap converts a letter's case. Its table is for ASCII, and has 0 for any other byte.
-type caseMap struct {
-	table   [256]byte
-	convert func(rune) rune
-}
-
-var upper, lower = newCaseMap(unicode.ToUpper), newCaseMap(unicode.ToLower)
-
-func newCaseMap(convert func(rune) rune) *caseMap {
-	m := &caseMap{convert: convert}
-	for c := range rune(utf8.RuneSelf) {
-		m.table[c] = byte(convert(c))
-	}
-	return m
-}
-
-// apply keeps the invalid UTF-8 that bytes.Map would replace.
-func (m *caseMap) apply(f *Frame, text value.Value) value.Value {
-	a, s := &f.Env.Arena, text.Bytes()
-	out := a.Buffer(len(s))[:len(s)]
-	for i, c := range s {
-		mapped := m.table[c]
-		if mapped == 0 {
-			return a.String(appendMapped(out[:i], s[i:], m.convert))
-		}
-		out[i] = mapped
-	}
-	return a.String(out)
-}
-
-func appendMapped(out, s []byte, convert func(rune) rune) []byte {
-	for len(s) > 0 {
-		r, width := utf8.DecodeRune(s)
-		if r == utf8.RuneError {
-			out = append(out, s[:width]...)
-		} else {
-			out = utf8.AppendRune(out, convert(r))
-		}
-		s = s[width:]
-	}
-	return out
-}
-
-func trim(f *Frame, s value.Value) value.Value { return f.Env.Arena.Borrow(bytes.TrimSpace(s.Bytes())) }
+func trim(a *value.Arena, s []byte) value.Value { return a.Borrow(bytes.TrimSpace(s)) }
 
 func replace(f *Frame, args []value.Value) value.Value {
 	s, old, replacement := args[0].Bytes(), args[1].Bytes(), args[2].Bytes()
@@ -136,6 +105,61 @@ func concat(f *Frame, args []value.Value) value.Value {
 		out = part.AppendText(out)
 	}
 	return a.String(out)
+}
+
+// template is a concatenation of one value between constants.
+type template struct {
+	*function
+	value         expression
+	before, after value.Label
+	size          int // of the constants
+}
+
+func (t *template) whole(f *Frame, v value.Value) value.Value {
+	args := f.push(3)
+	f.pop(3)
+	args[0], args[1], args[2] = value.NewString(t.before.String()), v, value.NewString(t.after.String())
+	return t.apply(f, args, t.size+v.Weight())
+}
+
+// fillTemplate is a shortcut for a template with a short result.
+func fillTemplate(fn *function, args []operand) expression {
+	t := &template{function: fn}
+	var text []byte
+	for _, arg := range args {
+		switch {
+		case arg.known.IsString():
+			text, t.size = arg.known.AppendText(text), t.size+arg.known.Size()
+		case t.value == nil:
+			t.value, t.before, text = arg.eval, value.NewLabel(string(text)), nil
+		default:
+			return nil
+		}
+	}
+	if t.value == nil {
+		return nil
+	}
+	t.after = value.NewLabel(string(text))
+	return func(f *Frame) value.Value {
+		v := t.value(f)
+		if !v.Exists() {
+			return v
+		}
+		buffer, size := f.Env.Arena.ShortBuffer(), t.size+v.Weight()
+		if buffer == nil || size >= len(buffer)/2 || !f.Env.Arena.Small(size) {
+			return t.whole(f, v)
+		}
+		out := t.before.Append(buffer[:0])
+		if n, ok := v.Int(); ok {
+			out = value.AppendInt(out, n)
+		} else {
+			out = v.AppendText(out)
+		}
+		if t.after.String() != "" {
+			out = t.after.Append(out)
+		}
+		return f.Env.Arena.String(out)
+	}
 }
 
 func join(f *Frame, list, separator value.Value) value.Value {
@@ -164,51 +188,11 @@ func split(f *Frame, s, separator value.Value) value.Value {
 	return a.Array(parts)
 }
 
-func fields(f *Frame, s value.Value) value.Value {
-	return cutFields(&f.Env.Arena, s.Bytes(), math.MaxInt)
-}
-
 func someFields(f *Frame, s, most value.Value) value.Value {
 	if intArg(most) < 1 {
 		return f.fail(errors.New("the number of parts must be 1 or more"))
 	}
-	return cutFields(&f.Env.Arena, s.Bytes(), intArg(most))
-}
-
-func cutFields(a *value.Arena, s []byte, most int) value.Value {
-	parts := a.List(8)
-	for start, end := 0, 0; start < len(s); start = end {
-		for end < len(s) && s[end]-'!' <= '~'-'!' {
-			end++
-		}
-		next := end + 1
-		if end < len(s) && s[end] != ' ' {
-			end, next = nextSpace(s, end)
-		}
-		switch {
-		case end == start:
-		case len(parts) == most-1:
-			return a.Array(append(parts, a.Borrow(bytes.TrimSpace(s[start:]))))
-		case len(parts) == cap(parts) && !a.FitsItems(len(parts)):
-			return value.Value{}
-		default:
-			parts = append(parts, a.Borrow(s[start:end:end]))
-		}
-		end = next
-	}
-	return a.Array(parts)
-}
-
-// nextSpace returns where the first white space from i on starts and ends, or else the end of s.
-func nextSpace(s []byte, i int) (start, end int) {
-	for i < len(s) {
-		r, width := utf8.DecodeRune(s[i:])
-		if unicode.IsSpace(r) {
-			return i, i + width
-		}
-		i += width
-	}
-	return i, i
+	return f.Env.Arena.SomeWords(s.Bytes(), intArg(most))
 }
 
 func substr(f *Frame, args []value.Value) value.Value {

@@ -3,24 +3,26 @@ package txcl
 import (
 	"maps"
 	"slices"
+
+	"github.com/txco/txco/route/internal/value"
 )
 
 var functions = withLenientForms(map[string]function{
-	"b64encode": {params: "s", unary: b64encode},
+	"b64encode": {params: "s", unary: b64encode, shortcut: putOffBase64},
 	"b64decode": {params: "s", unary: b64decode},
 	"urlencode": {params: "s", unary: urlencode},
 	"urldecode": {params: "s", unary: urldecode},
-	"hex":       {params: "s", unary: hexEncode},
+	"hex":       {params: "s", text: hexEncode},
 	"unhex":     {params: "s", unary: hexDecode},
-	"sha256":    {params: "s", unary: sha256Hex},
-	"trim":      {params: "s", unary: trim},
-	"upper":     {params: "s", unary: upper.apply},
-	"lower":     {params: "s", unary: lower.apply},
+	"sha256":    {params: "s", text: sha256Hex},
+	"trim":      {params: "s", text: trim},
+	"upper":     {params: "s", text: upper.function()},
+	"lower":     {params: "s", text: lower.function()},
 	"replace":   {params: "sss", call: replace},
-	"concat":    {params: "v", optional: 1, variadic: true, call: concat},
+	"concat":    {params: "v", optional: 1, variadic: true, call: concat, shortcut: fillTemplate},
 	"join":      {params: "as", binary: join},
 	"split":     {params: "ss", binary: split},
-	"fields":    {params: "si", optional: 1, unary: fields, binary: someFields},
+	"fields":    {params: "si", optional: 1, text: (*value.Arena).Words, binary: someFields},
 	"substr":    {params: "sii", call: substr},
 	"repeat":    {params: "si", binary: repeat},
 	"pad":       {params: "sis", call: pad},
@@ -56,17 +58,17 @@ var functions = withLenientForms(map[string]function{
 	"if":       {params: "vvv"}, // see choose
 
 	"number": {params: "vi", optional: 1, unary: number, binary: numberInBase},
-	"add":    {params: "vv", binary: addition.apply},
-	"sub":    {params: "vv", binary: subtraction.apply},
-	"mul":    {params: "vv", binary: multiplication.apply},
-	"div":    {params: "vv", binary: division.apply},
-	"mod":    {params: "vv", binary: remainder.apply},
+	"add":    addition.function(),
+	"sub":    subtraction.function(),
+	"mul":    multiplication.function(),
+	"div":    division.function(),
+	"mod":    remainder.function(),
 	"abs":    {params: "v", unary: abs},
 	"floor":  {params: "v", unary: floor},
 	"round":  {params: "vi", optional: 1, call: round},
-	"band":   {params: "vv", binary: bitAnd.apply},
-	"bor":    {params: "vv", binary: bitOr.apply},
-	"bxor":   {params: "vv", binary: bitXor.apply},
+	"band":   bitAnd.function(),
+	"bor":    bitOr.function(),
+	"bxor":   bitXor.function(),
 	"shl":    {params: "vi", binary: shiftLeft},
 	"shr":    {params: "vi", binary: shiftRight},
 

@@ -2,6 +2,7 @@ package txcl
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/txco/txco/route/internal/envelope"
@@ -9,48 +10,140 @@ import (
 	"github.com/txco/txco/route/internal/value"
 )
 
-var bodyPath = envelope.At("client.body")
-
-// Candidates returns the rules whose WHEN may hold, by priority and then name. They must
-// be tested on the same Frame.
-func (s *Scope) Candidates(f *Frame) []*Rule {
-	f.tested = nil
-	if s.indexes != nil {
-		return s.lookUp(f)
-	}
-	return s.Rules
+// Host takes on the rules that a Matcher cannot see through, in the order that they fire.
+type Host interface {
+	// Fire is given a rule whose WHEN holds, to take through a Frame of its own.
+	Fire(*Rule)
+	// Staged is given a rule that has failed to stage its output or, if the Matcher is
+	// Observed, one that has done so.
+	Staged(*Rule, error)
 }
 
-func (s *Scope) lookUp(f *Frame) []*Rule {
-	f.indexed, f.candidates = append(f.indexed[:0], s.others...), f.candidates[:0]
-	for _, x := range s.indexes {
-		f.indexed = append(f.indexed, x.find(f)...)
+// Matcher finds the rules of a scope that fire.
+type Matcher struct {
+	Frame
+	Host     Host
+	Observed bool
+
+	// Of the scope in hand. As locals, they would be saved and restored around every call.
+	priority int64 // of the rules that have fired
+	taken    envelope.Slots
+	staged   envelope.Slots
+
+	// For a scope that has indexes.
+	indexed    []int
+	candidates []candidate
+}
+
+// candidate is a rule whose WHEN may hold, in a list by priority and then name.
+type candidate struct {
+	rule     *Rule
+	priority int64
+	holds    condition
+	emit     *emission
+	slots    envelope.Slots // that must not be taken if it is to stage its output
+	next     *candidate
+}
+
+// candidateOf needs a sealed Layout.
+func candidateOf(r *Rule) candidate {
+	c := candidate{rule: r, priority: r.Priority, holds: r.holds, emit: r.emit, slots: allSlots}
+	if !r.framed {
+		c.slots = envelope.SlotsOf(r.outputs...)
 	}
-	slices.Sort(f.indexed)
-	for _, i := range f.indexed {
-		f.candidates = append(f.candidates, s.Rules[i])
+	return c
+}
+
+// chain links a list, and returns its head.
+func chain(list []candidate) (head *candidate) {
+	for i := range slices.Backward(list) {
+		list[i].next, head = head, &list[i]
 	}
-	return f.candidates
+	return head
+}
+
+// ruleWork is what testing one rule counts as, besides what it reads.
+const ruleWork = 256
+
+const allSlots = ^envelope.Slots(0)
+
+// Match fires the rules whose WHEN holds and that no other such rule outranks. Each sees
+// the envelope as it stood on entry.
+//
+// Most rules only EMIT to keys that are still empty, which leaves nothing to merge. These
+// stage their output in the envelope, and Match returns the slots to commit. From the first
+// rule that needs more, all go to the Host, so that outputs are merged in order.
+func (m *Matcher) Match(scope *Scope) envelope.Slots {
+	m.tested, m.priority, m.taken, m.staged = 0, math.MinInt64, m.Env.Taken(), 0
+	c := scope.candidates
+	if c == nil {
+		c = m.lookUp(scope)
+	}
+candidates:
+	for ; c != nil && c.priority >= m.priority; c = c.next {
+		if !c.holds(&m.Frame) {
+			continue
+		}
+		m.priority = c.priority
+		if c.slots&m.taken != 0 {
+			m.taken = allSlots
+			m.Host.Fire(c.rule)
+			continue
+		}
+		for e := c.emit; e != nil; e = e.next {
+			v := e.value(&m.Frame)
+			if !v.Exists() {
+				m.taken = allSlots
+				m.Host.Staged(c.rule, m.err)
+				continue candidates
+			}
+			m.Env.Stage(e.key, v)
+		}
+		m.taken |= c.slots
+		m.staged |= c.slots
+		if m.Observed {
+			m.Host.Staged(c.rule, nil)
+		}
+	}
+	return m.staged
+}
+
+// lookUp returns the candidates of a scope that has indexes.
+func (m *Matcher) lookUp(scope *Scope) *candidate {
+	m.indexed, m.candidates = append(m.indexed[:0], scope.others...), m.candidates[:0]
+	for _, x := range scope.indexes {
+		m.indexed = append(m.indexed, x.find(&m.Frame)...)
+	}
+	if !m.Env.Arena.Work(len(m.indexed) * ruleWork) {
+		return nil
+	}
+	slices.Sort(m.indexed)
+	for _, i := range m.indexed {
+		m.candidates = append(m.candidates, scope.all[i])
+	}
+	return chain(m.candidates)
 }
 
 // probe reads a path that a scope's rules test.
-type probe struct{ read expression }
+type probe struct {
+	number int // counted from 1 in its scope
+	read   expression
+}
 
 // probe returns the scope's one probe for a path.
-func (s *Scope) probe(p *syntax.Path) *probe {
+func (s *Scope) probe(p *syntax.Path) probe {
 	key := pathKey(p.Keys)
-	if s.tested[key] == nil {
-		s.tested[key] = &probe{load(&p.Ref)}
+	if s.tested[key].number == 0 {
+		s.tested[key] = probe{len(s.tested) + 1, load(&p.Ref)}
 	}
 	return s.tested[key]
 }
 
-// test reads the left side of a test, unless the last one read the same.
-func (f *Frame) test(p *probe) value.Value {
-	if f.tested != p {
-		f.tested, f.found = p, p.read(f)
+// test reads the left side of a test into f.found, unless the last one read the same.
+func (f *Frame) test(p *probe) {
+	if f.tested != p.number {
+		f.tested, f.found = p.number, p.read(f)
 	}
-	return f.found
 }
 
 func pathKey(path value.Path) string { return fmt.Sprintf("%q", []string(path)) }
@@ -124,7 +217,7 @@ const minIndexed = 4
 // index narrows many rules that test one path to those that might match. Their
 // WHENs are still tested, so it need only never leave one out.
 type index struct {
-	probe   *probe
+	probe   probe
 	numeric bool
 	// The rules for each literal. Numbers that round to one float64 share theirs.
 	texts   map[string][]int
@@ -132,7 +225,8 @@ type index struct {
 }
 
 func (x *index) find(f *Frame) []int {
-	switch v := f.test(x.probe); {
+	f.test(&x.probe)
+	switch v := f.found; {
 	case !f.Env.Arena.Work(v.Size()):
 		return nil
 	case x.numeric:
@@ -160,6 +254,7 @@ func (x *index) add(literal value.Value, rule int) {
 func (s *Scope) buildIndexes() {
 	counts := map[column]int{}
 	for _, r := range s.Rules {
+		s.all = append(s.all, candidateOf(r))
 		if r.requires != nil {
 			counts[r.requires.column]++
 		}
@@ -180,5 +275,8 @@ func (s *Scope) buildIndexes() {
 		for _, literal := range need.literals {
 			x.add(literal, i)
 		}
+	}
+	if s.indexes == nil {
+		s.candidates, s.Work, s.others = chain(s.all), len(s.all)*ruleWork, nil
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/txco/txco/route/internal/value"
 )
 
-// Rule is a compiled rule. The engine takes one that fires through Prepare, its
-// op if it has one, Finish, Merge and, once the whole scope is merged, SetAfter.
+// Rule is a compiled rule. Unless a Matcher stages its output, the engine takes one that fires
+// through Prepare, its op if it has one, Finish, Merge and, once the whole scope is merged, SetAfter.
 type Rule struct {
 	Name     string
 	ID       string // "stack/name"
@@ -20,18 +20,17 @@ type Rule struct {
 	Target   string      // what EXEC names
 	Prepares bool        // whether it does more than EMIT to the envelope
 
-	// Holds tests its WHEN.
-	Holds func(*Frame) bool
-
+	holds    condition // its WHEN
 	terms    []term
 	requires *requirement
 	set      []assignment
 	options  []assignment
 	picks    []pick
-	emit     []emission // SELECT's targets, then EMIT's
+	emit     *emission // SELECT's targets, then EMIT's
 	setAfter [][]assignment
 	outputs  []*envelope.Key
 	views    []string
+	framed   bool // whether it cannot do without a Frame of its own
 }
 
 type (
@@ -55,6 +54,8 @@ type pick struct {
 type emission struct {
 	value  expression // gives all that the output is to hold
 	output int
+	key    *envelope.Key // of that output; nil if the write is dropped
+	next   *emission
 }
 
 // Frame is the working memory of one rule as it fires, and is used again for others.
@@ -76,10 +77,8 @@ type Frame struct {
 	items     []value.Value // of the lists that are being built from lists, the innermost last
 
 	// While a scope is matched. Its rules tend to test the same path.
-	tested     *probe
-	found      value.Value
-	indexed    []int
-	candidates []*Rule
+	tested int // the number of a probe
+	found  value.Value
 }
 
 // fail makes an expression fail.
@@ -198,11 +197,8 @@ func (f *Frame) Lookup(path value.Path) value.Value {
 
 // Finish builds the output: the op's result, then SELECT's targets, then EMIT.
 func (f *Frame) Finish() error {
-	r := f.Rule
-	if len(f.output) <= len(r.outputs) {
-		f.output = make([]value.Value, len(r.outputs)+1) // and one for what is dropped
-	}
-	for _, e := range r.emit {
+	f.makeOutput()
+	for e := f.Rule.emit; e != nil; e = e.next {
 		v := e.value(f)
 		if !v.Exists() {
 			return f.err
@@ -210,6 +206,20 @@ func (f *Frame) Finish() error {
 		f.output[e.output] = v
 	}
 	return nil
+}
+
+func (f *Frame) makeOutput() {
+	if n := len(f.Rule.outputs); len(f.output) <= n {
+		f.output = make([]value.Value, n+1) // and one for what is dropped
+	}
+}
+
+// Recall stands in for Finish after the rule has staged its output. Merge must not follow.
+func (f *Frame) Recall() {
+	f.makeOutput()
+	for i, key := range f.Rule.outputs {
+		f.output[i] = f.Env.Staged(key)
+	}
 }
 
 // Output returns what Finish built, as one object.

@@ -58,10 +58,19 @@ type Scope struct {
 	Stage  string  // "stack/number"
 	Next   *Scope  // the stack's following scope, or nil
 	Rules  []*Rule // highest priority first, then by name
+	// FallsBack is set for the last scope of a stack that has a parent.
+	FallsBack bool
+	// Work is what a Match counts as, besides what it has counted itself.
+	Work int
 
-	tested  map[string]*probe // one for each path that a WHEN reads; nil once linked
-	indexes []*index
-	others  []int // the rules that no index covers
+	tested map[string]probe // one for each path that a WHEN reads; nil once linked
+
+	all []candidate // one for each of Rules
+
+	// Either every rule is a candidate, or there are indexes.
+	candidates *candidate
+	indexes    []*index
+	others     []int // the rules that no index covers
 }
 
 // From returns the first scope at or above number, or nil.
@@ -213,7 +222,7 @@ func (b *builder) add(file File) (string, error) {
 func (b *builder) addRule(src *source, tree *syntax.Rule, name string, sound bool) error {
 	scope := b.scopes[tree.Scope]
 	if scope == nil {
-		scope = &Scope{Stack: b.stack, Number: tree.Scope, Stage: b.stack.Name + "/" + strconv.Itoa(tree.Scope), tested: map[string]*probe{}}
+		scope = &Scope{Stack: b.stack, Number: tree.Scope, Stage: b.stack.Name + "/" + strconv.Itoa(tree.Scope), tested: map[string]probe{}}
 		b.scopes[tree.Scope] = scope
 	}
 	rule := &Rule{Name: name, ID: b.stack.Name + "/" + name, Scope: scope}
@@ -252,5 +261,8 @@ func (b *builder) link() {
 			previous.Next = scope
 		}
 		b.stack.Scopes, previous = append(b.stack.Scopes, scope), scope
+	}
+	if previous != nil {
+		previous.FallsBack = b.stack.Parent != ""
 	}
 }

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"math"
+	"slices"
 
+	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -216,6 +218,9 @@ func converts(path, other syntax.Expr, compiled operand) bool {
 func (c *compiler) converting(path *syntax.Path, left operand, rel relation, other syntax.Expr, right operand) condition {
 	switch null := isNull(syntax.Unwrap(other)); {
 	case c.term != nil && right.known.Exists() && (null || !right.known.IsNull()):
+		if holds := rel.ofEvent(path.Keys, right.known); holds != nil {
+			return holds
+		}
 		return rel.against(c.rule.Scope.probe(path), right.known)
 	case null:
 		return c.judge(left, right, func(_ *value.Arena, x, _ value.Value) bool { return rel.unordered(x.IsNull()) })
@@ -235,9 +240,27 @@ func (c *compiler) match(t *syntax.Test, left operand) condition {
 	})
 }
 
+var phasePath, bodyPath = envelope.At("tcp.phase"), envelope.At("client.body")
+
+// ofEvent compiles the tests that most rules begin with, which need not make a value of
+// their fact. It returns nil for any other.
+func (r relation) ofEvent(path value.Path, right value.Value) condition {
+	if r != equal && r != unequal || !right.IsString() {
+		return nil
+	}
+	want := r == equal
+	switch phase, named := envelope.PhaseNamed(right.Text()); {
+	case named && slices.Equal(path, phasePath):
+		return func(f *Frame) bool { return f.Env.InPhase(phase) == want }
+	case right.Is("") && slices.Equal(path, bodyPath):
+		return func(f *Frame) bool { return (len(f.Env.Body) == 0) == want }
+	}
+	return nil
+}
+
 // constantTest compares a path with a constant.
 type constantTest struct {
-	left  *probe
+	left  probe
 	rel   relation
 	right value.Value
 	text  string  // of right, if that is a string
@@ -248,34 +271,54 @@ func (t *constantTest) convert(f *Frame) bool { return t.rel.holds(&f.Env.Arena,
 
 // against compiles holds for a constant on the right, with a short way for a left side
 // that is of its type already.
-func (r relation) against(left *probe, right value.Value) condition {
+func (r relation) against(left probe, right value.Value) condition {
 	t := &constantTest{left: left, rel: r, right: right}
 	switch {
 	case right.IsNull():
-		return func(f *Frame) bool { return t.rel.unordered(f.test(t.left).IsNull()) }
+		return func(f *Frame) bool {
+			f.test(&t.left)
+			return t.rel.unordered(f.found.IsNull())
+		}
 	case right.IsString() && (r == equal || r == unequal):
 		t.text = right.Text()
 		return func(f *Frame) bool {
-			v := f.test(t.left)
-			if !v.IsString() {
-				return t.convert(f)
+			f.test(&t.left)
+			text, ok := f.found.Plain()
+			if !ok {
+				return t.convertText(f)
 			}
-			return v.Is(t.text) == (t.rel == equal)
+			if string(text) == t.text {
+				return t.rel == equal
+			}
+			return t.rel != equal
 		}
 	case right.IsNumber() && math.Abs(right.Float()) < 1<<53:
 		// Rounding the left side to a float64 cannot carry it past such a number.
 		t.n = right.Float()
 		return func(f *Frame) bool {
-			v := f.test(t.left)
-			if !v.IsNumber() {
+			f.test(&t.left)
+			if !f.found.IsNumber() {
 				return t.convert(f)
 			}
-			x := v.Float()
-			return x < t.n && t.rel&less != 0 || x == t.n && t.rel&equal != 0 || x > t.n && t.rel&greater != 0
+			switch x := f.found.Float(); {
+			case x < t.n:
+				return t.rel&less != 0
+			case x > t.n:
+				return t.rel&greater != 0
+			}
+			return t.rel&equal != 0
 		}
 	}
 	return func(f *Frame) bool {
-		f.test(t.left)
+		f.test(&t.left)
 		return t.convert(f)
 	}
+}
+
+// convertText spares base64 that has been put off, unless it is as long as the constant.
+func (t *constantTest) convertText(f *Frame) bool {
+	if f.found.IsString() {
+		return f.found.Is(t.text) == (t.rel == equal)
+	}
+	return t.convert(f)
 }

@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"io"
 	"runtime"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -221,25 +220,47 @@ func (a *Account) Add(at envelope.Instant, source string, list []Runs) {
 	}
 }
 
+// appendLines encodes one line for each hundred ids, and copies it for the others.
 func (a *Account) appendLines(dst, head []byte, r *Runs) []byte {
-	var line []byte // the latest
-	var digit int   // where its id ends
-	for seq := r.Seq; seq < r.Seq+uint64(r.Count); seq++ {
+	for seq, end := r.Seq, r.Seq+uint64(r.Count); seq < end; {
 		start := len(dst)
-		if line != nil && line[digit] != '9' {
-			dst = append(dst, line...)
-			dst[start+digit]++
-		} else {
-			dst = envelope.AppendRunID(append(dst, head...), a.conn.ID, seq)
-			digit = len(dst) - start - 1
-			dst = strconv.AppendInt(append(dst, a.middle...), r.Fuel, 10)
-			dst = strconv.AppendInt(append(dst, `,"duration_us":`...), r.Duration.Microseconds(), 10)
-			dst = append(dst, "}\n"...)
+		dst = envelope.AppendRunID(append(dst, head...), a.conn.ID, seq)
+		idEnd := len(dst) - start
+		dst = value.AppendInt(append(dst, a.middle...), r.Fuel)
+		dst = value.AppendInt(append(dst, `,"duration_us":`...), r.Duration.Microseconds())
+		dst = append(dst, "}\n"...)
+
+		count := min(end-seq, 100-seq%100)
+		if seq < 10 { // which has no two digits to change
+			count = 1
 		}
-		line = dst[start:]
+		dst = repeatLine(dst, start, int(count), idEnd, int(seq%100))
+		seq += count
 	}
 	return dst
 }
+
+// repeatLine makes count lines of the one that lies from start on. In each, the two digits
+// before idEnd count up from first.
+func repeatLine(dst []byte, start, count, idEnd, first int) []byte {
+	size := len(dst) - start
+	for end := start + count*size; len(dst) < end; {
+		dst = append(dst, dst[start:min(len(dst), start+end-len(dst))]...)
+	}
+	at := start + idEnd - 2
+	for _, digits := range twoDigits[first+1 : first+count] {
+		at += size
+		*(*[2]byte)(dst[at : at+2]) = digits
+	}
+	return dst
+}
+
+var twoDigits = func() (table [100][2]byte) {
+	for n := range table {
+		table[n] = [2]byte{'0' + byte(n/10), '0' + byte(n%10)}
+	}
+	return table
+}()
 
 // Flush writes the connection's lines now. If the reader is behind, it leaves
 // them in the backlog, so that the connection can close.

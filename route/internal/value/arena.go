@@ -37,20 +37,26 @@ var forever lifetime
 
 // check panics unless the memory of a string or a container is still its own.
 func (v Value) check() {
-	if v.bits^v.node.life.stamp >= stampUnit {
+	if (v.bits^v.node.life.stamp)/stampUnit != 0 {
 		panic("value: read after its run had ended")
 	}
 }
 
-// Reset ends the life of all that a has made. It must be called before a's first use.
+// Reset ends the life of all that a has made, and renews its Budget. It must be called
+// before a's first use.
 func (a *Arena) Reset() {
+	a.Rewind()
+	a.Budget.asked, a.Budget.err = 0, nil
+	a.strings.kind, a.strings.life = String, &a.life
+}
+
+// Rewind is Reset for an Arena that has neither failed nor been polled since the last.
+func (a *Arena) Rewind() {
 	a.life.stamp += stampUnit
 	a.bytes.used, a.items.used, a.members.used, a.nodes.used, a.docs.used, a.tape.used = 0, 0, 0, 0, 0, 0
+	a.Budget.left, a.Budget.credit = a.Budget.limit, firstQuantum
 	if a.directories != nil {
 		a.directories = nil
-	}
-	if a.strings.life == nil {
-		a.strings = node{kind: String, life: &a.life}
 	}
 }
 
@@ -76,7 +82,7 @@ func (s *slab[T]) grow(n int) []T {
 	if n > most {
 		return make([]T, 0, n)
 	}
-	s.all, s.used = make([]T, min(2*max(len(s.all), n), most)), 0
+	s.all, s.used = make([]T, min(max(2*len(s.all), 2*n, most/32), most)), 0
 	return s.all[:0]
 }
 
@@ -108,8 +114,13 @@ func wordAt(s string, i uint) uint64 {
 	return binary.LittleEndian.Uint64((*[8]byte)(unsafe.Add(unsafe.Pointer(unsafe.StringData(s)), i))[:])
 }
 
+// byteAt is wordAt for one byte.
+func byteAt(s string, i uint) byte {
+	return *(*byte)(unsafe.Add(unsafe.Pointer(unsafe.StringData(s)), i))
+}
+
 func asBytes(s string) []byte  { return unsafe.Slice(unsafe.StringData(s), len(s)) }
-func asString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+func asString(b []byte) string { return *(*string)(unsafe.Pointer(&b)) }
 
 // Borrow returns a string of bytes that stay as they are until a is Reset.
 func (a *Arena) Borrow(b []byte) Value { return Value{asString(b), a.life.stamp, &a.strings} }
@@ -118,11 +129,23 @@ func (a *Arena) Borrow(b []byte) Value { return Value{asString(b), a.life.stamp,
 // other string is made.
 func (a *Arena) Buffer(n int) []byte { return a.bytes.spare(n) }
 
+// ShortBytes is the size of a ShortBuffer.
+const ShortBytes = 256
+
+// ShortBuffer is a quicker Buffer. It returns nil if the arena would have to grow.
+func (a *Arena) ShortBuffer() *[ShortBytes]byte {
+	all, used := a.bytes.all, uint(a.bytes.used)
+	if end := used + ShortBytes; used < end && end <= uint(len(all)) {
+		return (*[ShortBytes]byte)(all[used:end:end])
+	}
+	return nil
+}
+
 // String charges for the bytes appended to a Buffer, and returns them.
 func (a *Arena) String(buffer []byte) Value {
 	a.bytes.keep(len(buffer))
-	a.Take(len(buffer))
-	return a.Borrow(buffer)
+	a.charge(len(buffer))
+	return Value{asString(buffer), a.life.stamp, &a.strings}
 }
 
 // List returns room for about n elements, to append to and hand to Array before any
@@ -144,11 +167,19 @@ func (a *Arena) Array(items []Value) Value {
 	if a == nil {
 		return Value{node: &node{kind: Array, depth: e.depth + 1, size: e.size, life: &forever, items: items}}
 	}
+	return a.array(items, e)
+}
+
+func (a *Arena) array(items []Value, e extent) Value {
 	a.items.keep(len(items))
-	a.Take(len(items) * itemBytes)
+	a.charge(len(items) * itemBytes)
 	n := a.nodes.next()
 	n.kind, n.items = Array, items
-	return a.seal(n, e)
+	n.depth, n.size, n.life = e.depth+1, e.size, &a.life
+	if a.Small(sizeOverhead+e.size) && e.depth < maxBuiltDepth {
+		return Value{bits: a.life.stamp, node: n}
+	}
+	return a.admit(n)
 }
 
 // Fields returns room for n members, to append to and hand to Object, or false if the
@@ -180,7 +211,8 @@ func (a *Arena) sorted(members []Member) Value {
 	}
 	n := a.nodes.next()
 	n.kind, n.items, n.members = Object, nil, members
-	return a.seal(n, e)
+	n.depth, n.size, n.life = e.depth+1, e.size, &a.life
+	return a.admit(n)
 }
 
 // extent is the size and depth of a container's contents.
@@ -201,11 +233,11 @@ func (e extent) withContainer(v *Value) extent {
 	return extent{min(e.size+v.Size(), maxSize), max(e.depth, v.node.depth)}
 }
 
-func (a *Arena) seal(n *node, e extent) Value {
-	n.depth, n.size, n.life = e.depth+1, e.size, &a.life
+// admit returns a new container, or null if the budget does not hold it.
+func (a *Arena) admit(n *node) Value {
 	v := Value{bits: a.life.stamp, node: n}
-	if a.Small(sizeOverhead+n.size) && n.depth <= maxBuiltDepth || a.holdsLarge(v) {
-		return v
+	if !a.Holds(v) {
+		return NewNull()
 	}
-	return NewNull()
+	return v
 }

@@ -43,14 +43,6 @@ func NewBudget(limit int, poll func() error) Budget {
 	return Budget{limit: limit, left: limit, small: limit / widestEscape, credit: firstQuantum, poll: poll}
 }
 
-// Renew makes b as it was when new.
-func (b *Budget) Renew() {
-	b.left, b.credit, b.asked = b.limit, firstQuantum, 0
-	if b.err != nil {
-		b.err = nil
-	}
-}
-
 // NewArena returns an Arena with a budget of limit bytes.
 func NewArena(limit int) *Arena {
 	a := &Arena{Budget: NewBudget(limit, nil)}
@@ -60,20 +52,23 @@ func NewArena(limit int) *Arena {
 
 // Err returns why the budget failed, or nil.
 func (a *Arena) Err() error {
-	if a == nil {
+	switch {
+	case a == nil:
 		return nil
+	case a.Budget.err == nil && a.Budget.left < 0:
+		return ErrMemory
 	}
 	return a.Budget.err
 }
 
 // Failed reports whether there is an Err.
-func (a *Arena) Failed() bool { return a.Budget.err != nil }
+func (a *Arena) Failed() bool { return a.Budget.err != nil || a.Budget.left < 0 }
 
 // Left returns the bytes that remain.
-func (a *Arena) Left() int { return a.Budget.left }
+func (a *Arena) Left() int { return max(a.Budget.left, 0) }
 
 // Used returns the bytes that have been charged.
-func (a *Arena) Used() int { return a.Budget.limit - a.Budget.left }
+func (a *Arena) Used() int { return a.Budget.limit - a.Left() }
 
 // Needs returns the bytes that have been charged, or that Fits has allowed for.
 func (a *Arena) Needs() int { return max(a.Used(), a.Budget.asked) }
@@ -103,6 +98,15 @@ func (a *Arena) Take(n int) bool {
 	a.Budget.left -= n
 	a.Budget.credit -= n
 	return a.Budget.left|a.Budget.credit >= 0 || a.Poll()
+}
+
+// charge is Take for what has been made already. It leaves a poll that is due to the next Work.
+func (a *Arena) charge(n int) {
+	a.Budget.left -= n
+	a.Budget.credit -= n
+	if a.Budget.left < 0 {
+		a.Budget.credit = -1
+	}
 }
 
 // TakeItems is Take for an array of n elements.
@@ -154,7 +158,7 @@ func (a *Arena) holdsLarge(v Value) bool {
 	if size > a.Budget.limit || v.node.depth > maxBuiltDepth {
 		a.fail(ErrMemory)
 	}
-	return a.Budget.err == nil
+	return !a.Failed()
 }
 
 // EncodedSize estimates the bytes of v as JSON, which takes a look at all of it.

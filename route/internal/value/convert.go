@@ -21,7 +21,7 @@ func (v Value) AppendText(dst []byte) []byte {
 	case v.IsString():
 		return append(dst, v.str()...)
 	case v.node == &intNode:
-		return strconv.AppendInt(dst, int64(v.bits), 10)
+		return AppendInt(dst, int64(v.bits))
 	case v.IsNull():
 		return dst
 	case v.node == &floatNode && v.text == "":

@@ -31,8 +31,7 @@ func NewBig(n *big.Int) Value {
 	if n.IsInt64() {
 		return NewInt(n.Int64())
 	}
-	v, _ := ParseNumber(n.String())
-	return v
+	return parseNumber(n.String())
 }
 
 // IsNumber reports whether v is an Int or a Float.
@@ -85,6 +84,26 @@ func (v Value) Number() (Value, bool) {
 	return v, v.IsNumber()
 }
 
+// SmallInt is a quicker Number for the usual cases: an Int, or a string of a few digits.
+func (v Value) SmallInt() (n int64, ok bool) {
+	if v.node == &intNode {
+		return int64(v.bits), true
+	}
+	if v.node.kind != String || v.bits != v.node.life.stamp || uint(len(v.text)-1) >= maxSmallDigits {
+		return 0, false
+	}
+	for _, c := range []byte(v.text) {
+		digit := uint64(c) - '0'
+		if digit > 9 {
+			return 0, false
+		}
+		n = n*10 + int64(digit)
+	}
+	return n, true
+}
+
+const maxSmallDigits = 18
+
 // Numeric returns v as a comparison with a number reads it: a bool is 1 or 0,
 // and whatever is no number and spells none is 0.
 func (v Value) Numeric() Value {
@@ -100,71 +119,83 @@ func (v Value) Numeric() Value {
 // ParseNumber reads a decimal number, such as "007", "+.5" or "1e3". Only one that
 // is all digits may be beyond a float64.
 func ParseNumber(s string) (Value, bool) {
-	// Most numbers are a few digits and perhaps a point. Those and their power of
-	// ten are exact in a float64, so one division rounds correctly.
-	if len(s) == 0 || len(s) >= len(powersOfTen) {
+	n := parseNumber(s)
+	return n, n.Exists()
+}
+
+// shortNumber is the length up to which digits and their power of ten are exact in a
+// float64, so that one division rounds correctly.
+const shortNumber = 15
+
+// parseNumber gives a missing value for what is no number.
+func parseNumber(s string) Value {
+	if len(s) == 0 || len(s) > shortNumber {
 		return parseAnyNumber(s)
 	}
-	digits, i := addDigits(0, s, 0)
-	switch {
-	case i == len(s):
-		return NewInt(digits), true
-	case s[i] == '.' && i > 0:
-		if digits, end := addDigits(digits, s, i+1); end == len(s) {
-			return NewFloat(float64(digits) / powersOfTen[end-i-1]), true
+	digits, i := int64(0), uint(0)
+	for ; i < uint(len(s)) && s[i]-'0' <= 9; i++ {
+		digits = digits*10 + int64(s[i]-'0')
+	}
+	if i >= uint(len(s)) {
+		return NewInt(digits)
+	}
+	if s[i] != '.' || i == 0 {
+		return parseNegative(s)
+	}
+	scale := int64(1)
+	for i++; i < uint(len(s)); i++ {
+		if s[i]-'0' > 9 {
+			return parseAnyNumber(s)
 		}
-	case s[0] == '-' && len(s) > 1 && isDigit(s[1]):
-		if n, ok := ParseNumber(s[1:]); ok && n.text == "" && n.Float() > 0 && n.Float() < 1<<53 {
-			return NewFloat(-n.Float()), true
+		digits, scale = digits*10+int64(s[i]-'0'), scale*10
+	}
+	return NewFloat(float64(digits) / float64(scale))
+}
+
+// parseNegative is for a short text that is not just digits and a point.
+func parseNegative(s string) Value {
+	if s[0] == '-' && len(s) > 1 && isDigit(s[1]) {
+		if n := parseNumber(s[1:]); n.Exists() && n.text == "" && n.Float() > 0 && n.Float() < 1<<53 {
+			return NewFloat(-n.Float())
 		}
 	}
 	return parseAnyNumber(s)
 }
 
-// addDigits appends to n the digits of s from i on, and returns where they end.
-func addDigits(n int64, s string, i int) (int64, int) {
-	for ; uint(i) < uint(len(s)) && isDigit(s[i]); i++ {
-		n = n*10 + int64(s[i]-'0')
-	}
-	return n, i
-}
-
-var powersOfTen = [...]float64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15}
-
 func isDigit(c byte) bool { return c-'0' <= 9 }
 
-func parseAnyNumber(s string) (Value, bool) {
+func parseAnyNumber(s string) Value {
 	if strings.Trim(s, "0123456789+-.eE") != "" { // strconv would also take hex, "Inf" and "NaN"
-		return Value{}, false
+		return Value{}
 	}
 	whole := !strings.ContainsAny(s, ".eE")
 	if whole && s != "-0" && len(s) <= len("-9223372036854775808") {
 		if n, err := strconv.ParseInt(s, 10, 64); err == nil {
-			return NewInt(n), true
+			return NewInt(n)
 		}
 	}
 	f, err := strconv.ParseFloat(s, 64)
 	if err != nil && (!whole || !math.IsInf(f, 0)) {
-		return Value{}, false
+		return Value{}
 	}
 	f = max(-math.MaxFloat64, min(f, math.MaxFloat64))
 	written := decimalOf(s)
 	const mostDigits, intDigits = 309, 19 // of a float64 and of an int64
 	switch {
 	case !whole && written.point > mostDigits:
-		return Value{}, false
+		return Value{}
 	case written.digits == "" || written.point < math.MinInt32/2:
-		return NewFloat(f), true
+		return NewFloat(f)
 	case written.point >= len(written.digits) && written.point <= intDigits && !strings.ContainsAny(s, "eE"):
 		if n, err := strconv.ParseInt(written.String(), 10, 64); err == nil {
-			return NewInt(n), true
+			return NewInt(n)
 		}
 	}
 	if !whole && written == NewFloat(f).decimal() {
-		return NewFloat(f), true
+		return NewFloat(f)
 	}
 	text := written.String()
-	return Value{text, math.Float64bits(f), &floatNode}, true
+	return Value{text, math.Float64bits(f), &floatNode}
 }
 
 // decimal is a number in a form that no other spelling shares: 0.digits times ten to

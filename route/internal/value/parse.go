@@ -31,7 +31,8 @@ type scanState struct {
 	unindexed bool   // fields has been emptied, because it could mislead
 	open      uint32 // the innermost container's token
 	level     int32
-	closer    byte // of that container
+	closer    uint // of that container
+	count     uint // of the tokens so far
 	unusual   bool // there are escapes or large numbers, which settle has yet to check
 }
 
@@ -56,47 +57,60 @@ func (a *Arena) parse(src string, stored bool) (Value, error) {
 		return Value{}, errors.New("JSON text is 1 GiB or more")
 	}
 	var d *document
-	var tape []token
 	if a == nil {
 		d = new(document).init(&forever, &stringNode)
 	} else {
-		d, tape = a.docs.next(), a.tape.spare(usualTokens)[:usualTokens]
+		d = a.docs.next()
+		d.tape = a.tape.spare(usualTokens)[:usualTokens]
 		if d.doc == nil {
 			d.init(&a.life, &a.strings)
 		}
 	}
-	d.depth, d.scanState = 0, scanState{}
-	n, problem := d.scan(src, tape)
+	d.depth = 0
+	d.scanState = scanState{}
+	at, problem := d.scan(src)
+	if problem == none && !d.unusual {
+		d.tape = d.tape[:d.count]
+		a.tape.used += len(d.tape)
+		a.charge(len(d.tape) * tokenBytes)
+	} else if err := a.finishParse(d, src, stored, at, problem); err != nil {
+		return Value{}, err
+	}
+	if src[0] == '{' {
+		return Value{src, d.life.stamp | outermostObject, &d.node}, nil
+	}
+	return Value{src, d.life.stamp, &d.node}.valueAt(0), nil
+}
+
+// finishParse follows a scan that has found a problem, or something unusual.
+func (a *Arena) finishParse(d *document, src string, stored bool, at uint, problem problem) error {
 	switch problem {
 	case tapeFull:
-		tape = d.longTape(src)
-		n, problem = d.scan(src, tape)
+		d.tape = d.longTape(src)
+		at, problem = d.scan(src)
 	case none:
-		a.tape.used += int(n)
+		a.tape.used += int(d.count)
 	}
 	switch {
 	case problem == tooDeep:
-		return Value{}, errTooDeep
+		return errTooDeep
 	case problem != none:
-		return Value{}, &SyntaxError{min(int(n), len(src)), int(n) >= len(src)}
-	case n > math.MaxUint16:
+		return &SyntaxError{min(int(at), len(src)), int(at) >= len(src)}
+	case d.count > math.MaxUint16:
 		d.unindex()
 	}
-	d.tape = tape[:n]
+	d.tape = d.tape[:d.count]
 	size := len(d.tape) * tokenBytes
 	if d.unusual {
 		if err := d.settle(src, stored); err != nil {
-			return Value{}, err
+			return err
 		}
 		size += len(d.unescaped)
 	}
 	if !a.Take(size) {
-		return Value{}, a.Err()
+		return a.Err()
 	}
-	if d.tape[0].start == tokenFlag && src[0] == '{' {
-		return Value{src, d.life.stamp | outermostObject, &d.node}, nil
-	}
-	return Value{src, d.life.stamp, &d.node}.valueAt(0), nil
+	return nil
 }
 
 func (d *document) init(life *lifetime, strings *node) *document {

@@ -1,6 +1,9 @@
 package value
 
-import "math/bits"
+import (
+	"math/bits"
+	"strings"
+)
 
 type problem uint8
 
@@ -11,131 +14,246 @@ const (
 	tapeFull
 )
 
-// scan checks JSON text, writes its tape and picks out the fields of the outermost
-// object. It returns the tokens written, or else the offset of the problem. While a
-// container is open, its token holds the index of the one around it.
+// scan checks JSON text, writes d.tape and picks out the fields of the outermost object.
+// If there is a problem, it returns the offset. While a container is open, its token holds
+// the index of the one around it.
 //
-// It is one loop that calls nothing but what is inlined, so its state stays in registers.
-func (d *document) scan(src string, tape []token) (uint, problem) {
-	var i, n uint // in src, and on the tape
-	var wantKey bool
-	for {
-		if n >= uint(len(tape)) {
+// Each label is what must come next. Usual text calls nothing but what is inlined.
+func (d *document) scan(src string) (uint, problem) {
+	var i, start uint
+	var c byte
+	d.closer = noCloser
+
+value:
+	if i >= uint(len(src)) {
+		return i, malformed
+	}
+	c, start = src[i], i
+	switch {
+	case c == '"':
+		i = skipPlain(src, i+1)
+		if i >= uint(len(src)) || src[i] != '"' {
+			goto rare
+		}
+		i++
+	case c-'1' <= '9'-'1':
+		i = skipDigits(src, i+1)
+		if i < uint(len(src)) && src[i] == '.' {
+			point := i
+			i = skipDigits(src, point+1)
+			if i == point+1 {
+				return i, malformed
+			}
+		}
+		if i >= uint(len(src)) || src[i]|0x20 == 'e' || i > start+maxSafeDigits {
+			goto rare
+		}
+	case c|0x20 == '{': // or '['
+		if d.level >= MaxDepth {
+			return 0, tooDeep
+		}
+		if !d.add(uint32(i)|tokenFlag, d.open) {
 			return 0, tapeFull
 		}
-		t := &tape[n]
-		t.start = uint32(i)
-		switch c := peek(src, i); {
-		case c == '"':
-			t.end = 0
-			for i = skipPlain(src, i+1); peek(src, i) != '"'; i = skipPlain(src, i+1) {
-				c = peek(src, i)
-				if c < ' ' {
-					return i, malformed
-				} else if c == '\\' {
-					t.end, d.unusual = tokenFlag, true
-					i++
-				}
-			}
-			i++
-			t.end |= uint32(i)
-			if !wantKey {
-				break
-			}
-			if d.level == 1 {
-				d.fields[fieldHash(src[t.start+1], i-uint(t.start), src[i-2])] = uint16(n)
-			}
-			for ; peek(src, i) != ':'; i++ {
-				if !isSpace(peek(src, i)) {
-					return i, malformed
-				}
-			}
-			i, n, wantKey = i+1, n+1, false
-			continue
-		case isSpace(c):
-			i++
-			continue
-		case wantKey:
-			return i, malformed
-		case c <= '9':
-			if c == '-' {
-				i++
-				c = peek(src, i)
-			}
-			if !isDigit(c) {
-				return i, malformed
-			}
-			i++
-			if c != '0' {
-				i = skipDigits(src, i)
-			}
-			c = peek(src, i)
-			if c == '.' {
-				if !isDigit(peek(src, i+1)) {
-					return i + 1, malformed
-				}
-				i = skipDigits(src, i+2)
-				c = peek(src, i)
-			}
-			if c|0x20 == 'e' {
-				i++
-				if peek(src, i) == '+' || peek(src, i) == '-' {
-					i++
-				}
-				if !isDigit(peek(src, i)) {
-					return i, malformed
-				}
-				i, d.unusual = skipDigits(src, i), true
-			} else if uint32(i)-t.start > maxSafeDigits {
-				d.unusual = true
-			}
-			t.end = uint32(i)
-		case c|0x20 == '{': // or '['
-			d.level++
-			if d.level > MaxDepth {
-				return 0, tooDeep
-			}
-			*t = token{uint32(i) | tokenFlag, d.open}
-			d.open, d.depth, d.closer = uint32(n), max(d.depth, d.level), c+2
-			for i++; isSpace(peek(src, i)); {
-				i++
-			}
-			if peek(src, i) != d.closer {
-				n, wantKey = n+1, c == '{'
-				continue
-			}
-		default:
-			length := wordLength(src[i:])
-			if length == 0 {
-				return i, malformed
-			}
-			i += length
-			t.end = uint32(i)
+		d.level++
+		d.open, d.depth, d.closer = uint32(d.count-1), max(d.depth, d.level), uint(c)+2
+		i = skipSpace(src, i+1)
+		switch {
+		case i < uint(len(src)) && uint(src[i]) == d.closer:
+			goto separator
+		case c == '{':
+			goto key
 		}
-
-		// A value has ended.
-		n++
-		for c := peek(src, i); c != ',' || d.level == 0; c = peek(src, i) {
-			switch {
-			case c == d.closer && d.level > 0:
-				closed := &tape[d.open]
-				d.open, closed.end = closed.end, uint32(n)
-				d.closer = src[tape[d.open].offset()] + 2
-				d.level--
-			case isSpace(c):
-			case d.level > 0 || i < uint(len(src)):
-				return i, malformed
-			case n >= uint(len(tape)):
-				return 0, tapeFull
-			default:
-				// A last token marks the end, so that every container has a successor.
-				tape[n] = token{start: uint32(i)}
-				return n + 1, none
-			}
-			i++
-		}
-		i, wantKey = i+1, d.closer == '}'
+		goto value
+	case isSpace(c):
+		i++
+		goto value
+	default:
+		goto rare
 	}
+	if !d.add(uint32(start), uint32(i)) {
+		return 0, tapeFull
+	}
+
+separator:
+	if i >= uint(len(src)) {
+		return i, d.finish(i)
+	}
+	c = src[i]
+	i++
+	if c != ',' {
+		if uint(c) == d.closer {
+			d.close(src)
+		} else if !isSpace(c) {
+			return i - 1, malformed
+		}
+		goto separator
+	}
+	if d.closer != '}' {
+		if d.closer == noCloser {
+			return i - 1, malformed
+		}
+		goto value
+	}
+
+key:
+	if i >= uint(len(src)) || src[i] != '"' {
+		if !isSpace(peek(src, i)) {
+			return i, malformed
+		}
+		i++
+		goto key
+	}
+	start, i = i, skipPlain(src, i+1)
+	if i >= uint(len(src)) || src[i] != '"' || i+1 >= uint(len(src)) || src[i+1] != ':' {
+		var problem problem
+		i, problem = d.anyKey(src, start)
+		if problem != none {
+			return i, problem
+		}
+		goto value
+	}
+	d.pickField(src, start, i+1)
+	if !d.add(uint32(start), uint32(i+1)) {
+		return 0, tapeFull
+	}
+	i += 2
+	goto value
+
+rare:
+	i, problem := d.anyScalar(src, start)
+	if problem != none {
+		return i, problem
+	}
+	goto separator
+}
+
+// noCloser is no byte, and stands for the closer outside all containers.
+const noCloser = 256
+
+// add reports false if the tape is full.
+func (d *document) add(start, end uint32) bool {
+	n := d.count
+	if n >= uint(len(d.tape)) {
+		return false
+	}
+	d.tape[n], d.count = token{start, end}, n+1
+	return true
+}
+
+// pickField comes before the token of a key is added.
+func (d *document) pickField(src string, start, end uint) {
+	if d.level == 1 {
+		d.fields[fieldHash(byteAt(src, start+1), end-start, byteAt(src, end-2))] = uint16(d.count)
+	}
+}
+
+// close ends the innermost container.
+func (d *document) close(src string) {
+	closed := &d.tape[d.open]
+	d.open, closed.end = closed.end, uint32(d.count)
+	d.level--
+	d.closer = noCloser
+	if d.level > 0 {
+		d.closer = uint(src[d.tape[d.open].offset()]) + 2
+	}
+}
+
+// finish adds a last token at the end of the text, so that every container has a successor.
+func (d *document) finish(end uint) problem {
+	switch {
+	case d.level > 0:
+		return malformed
+	case !d.add(uint32(end), 0):
+		return tapeFull
+	}
+	return none
+}
+
+// The methods below take all that JSON allows. They return where it ends, or goes wrong.
+
+// anyKey adds the token of a key, and takes its colon.
+func (d *document) anyKey(src string, start uint) (uint, problem) {
+	end, escaped, problem := d.anyString(src, start)
+	if problem != none {
+		return end, problem
+	}
+	d.pickField(src, start, end)
+	if !d.add(uint32(start), uint32(end)|escaped) {
+		return 0, tapeFull
+	}
+	end = skipSpace(src, end)
+	if peek(src, end) != ':' {
+		return end, malformed
+	}
+	return end + 1, none
+}
+
+// anyScalar adds the token of any value but a container.
+func (d *document) anyScalar(src string, start uint) (end uint, problem problem) {
+	var escaped uint32
+	switch s := src[start:]; {
+	case s[0] == '"':
+		end, escaped, problem = d.anyString(src, start)
+	case strings.HasPrefix(s, "true"), strings.HasPrefix(s, "null"):
+		end = start + 4
+	case strings.HasPrefix(s, "false"):
+		end = start + 5
+	default:
+		end, problem = d.anyNumber(src, start)
+	}
+	if problem == none && !d.add(uint32(start), uint32(end)|escaped) {
+		return 0, tapeFull
+	}
+	return end, problem
+}
+
+// anyString gives tokenFlag as well, if the string has escapes.
+func (d *document) anyString(src string, start uint) (end uint, escaped uint32, _ problem) {
+	for end = skipPlain(src, start+1); peek(src, end) != '"'; end = skipPlain(src, end+1) {
+		switch c := peek(src, end); {
+		case c < ' ':
+			return end, 0, malformed
+		case c == '\\':
+			escaped, d.unusual = tokenFlag, true
+			end++
+		}
+	}
+	return end + 1, escaped, none
+}
+
+func (d *document) anyNumber(src string, start uint) (uint, problem) {
+	i := start
+	if peek(src, i) == '-' {
+		i++
+	}
+	switch c := peek(src, i); {
+	case c == '0':
+		i++
+	case isDigit(c):
+		i = skipDigits(src, i)
+	default:
+		return i, malformed
+	}
+	if peek(src, i) == '.' {
+		if !isDigit(peek(src, i+1)) {
+			return i + 1, malformed
+		}
+		i = skipDigits(src, i+2)
+	}
+	if peek(src, i)|0x20 != 'e' {
+		d.unusual = d.unusual || i-start > maxSafeDigits
+		return i, none
+	}
+	i++
+	if peek(src, i) == '+' || peek(src, i) == '-' {
+		i++
+	}
+	if !isDigit(peek(src, i)) {
+		return i, malformed
+	}
+	d.unusual = true
+	return skipDigits(src, i), none
 }
 
 // maxSafeDigits is a length below which no number without an exponent overflows.
@@ -153,12 +271,17 @@ func isSpace(c byte) bool { return c <= ' ' && uint64(1<<' '|1<<'\n'|1<<'\r'|1<<
 
 const ones = 0x0101010101010101
 
+// each has words of eight equal bytes. As constants, they would each take an instruction and a register more.
+var each = struct{ flip, lessBang, backslash, lessOne, top uint64 }{
+	ones * 2, 1<<64 - ones*'!', ones * '\\', 1<<64 - ones, ones * 0x80,
+}
+
 // skipPlain stops at a quote, a backslash or a control byte, or where fewer than
 // eight bytes are left. Flipping one bit moves the quote to just above the control bytes.
 func skipPlain(src string, i uint) uint {
 	for ; i+8 <= uint(len(src)); i += 8 {
 		word := wordAt(src, i)
-		if stops := ((word ^ ones*2 - ones*0x21) | (word ^ ones*'\\' - ones)) &^ word & (ones * 0x80); stops != 0 {
+		if stops := ((word ^ each.flip + each.lessBang) | (word ^ each.backslash + each.lessOne)) &^ word & each.top; stops != 0 {
 			return i + uint(bits.TrailingZeros64(stops))/8
 		}
 	}
@@ -166,19 +289,15 @@ func skipPlain(src string, i uint) uint {
 }
 
 func skipDigits(src string, i uint) uint {
-	for i < uint(len(src)) && isDigit(src[i]) {
+	for i < uint(len(src)) && src[i]-'0' <= 9 {
 		i++
 	}
 	return i
 }
 
-// wordLength returns the length of the true, false or null that s starts with, or 0.
-func wordLength(s string) uint {
-	switch {
-	case len(s) >= 4 && (s[:4] == "true" || s[:4] == "null"):
-		return 4
-	case len(s) >= 5 && s[:5] == "false":
-		return 5
+func skipSpace(src string, i uint) uint {
+	for i < uint(len(src)) && isSpace(src[i]) {
+		i++
 	}
-	return 0
+	return i
 }

@@ -49,8 +49,7 @@ func (v Value) valueAt(i uint32) Value {
 	case c == '"':
 		return Value{v.stringAt(i), stamp, v.node.doc.strings}
 	case c <= '9':
-		n, _ := ParseNumber(v.text[t.start:t.end])
-		return n
+		return parseNumber(v.text[t.start:t.end])
 	case c == '{':
 		return Value{v.text, stamp | uint64(i)<<1 | 1, v.node}
 	case c == '[':

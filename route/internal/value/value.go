@@ -104,6 +104,9 @@ const unencoded = 1
 // since most such strings are only decoded again.
 func (v Value) Base64() Value { return Value{v.str(), v.bits | unencoded, v.node} }
 
+// PlainBase64 is Base64 for a value that is Plain.
+func (v Value) PlainBase64() Value { return Value{v.text, v.bits | unencoded, v.node} }
+
 // Decoded returns the string that Base64 made v of, and whether it did.
 func (v Value) Decoded() (Value, bool) {
 	return Value{v.text, v.bits &^ unencoded, v.node}, v.IsString() && v.bits&unencoded != 0
@@ -124,6 +127,19 @@ func (v Value) encode() string {
 
 // Bytes lends the bytes of a string, for as long as v lasts. They must not be changed.
 func (v Value) Bytes() []byte { return asBytes(v.str()) }
+
+// Plain is a quicker Bytes for any value that exists. It reports false for all but strings,
+// and for a string whose base64 has been put off.
+func (v Value) Plain() (_ []byte, ok bool) {
+	if v.node.kind != String || v.bits != v.node.life.stamp {
+		return nil, false
+	}
+	return asBytes(v.text), true
+}
+
+// PlainDecoded undoes PlainBase64. For any other value that exists, its result is not Plain,
+// and must not be used.
+func (v Value) PlainDecoded() Value { return Value{v.text, v.bits ^ unencoded, v.node} }
 
 // Slice returns part of a string.
 func (v Value) Slice(from, to int) Value { return Value{v.str()[from:to], v.bits &^ unencoded, v.node} }

@@ -200,9 +200,8 @@ func TestShortNumbersParseAsAnyOther(t *testing.T) {
 		for i := range text {
 			text[i] = alphabet[random.IntN(len(alphabet))]
 		}
-		got, gotOK := ParseNumber(string(text))
-		if want, wantOK := parseAnyNumber(string(text)); got != want || gotOK != wantOK {
-			t.Fatalf("%q: got %v, %v; want %v, %v", text, got.Text(), gotOK, want.Text(), wantOK)
+		if got, want := parseNumber(string(text)), parseAnyNumber(string(text)); got != want {
+			t.Fatalf("%q: got %q, want %q", text, got.Text(), want.Text())
 		}
 	}
 }
