@@ -38,6 +38,7 @@ type conn struct {
 	err    error                                                          // why it ends; a refusal is known from the start, and the close line's error at the end
 
 	mailRounds uint8 // how often in a row the reader has been told of mail
+	reads      uint8 // by converse, up to talkative
 
 	counted bool // against its client's address; under the roster's lock
 
@@ -227,6 +228,8 @@ func (c *conn) routed() *tcp.RoutedConn {
 	}
 	if c.listener.spec.StartTLS {
 		rc.StartTLS = c.startTLS
+	} else if rc.Batch != nil {
+		rc.Converse, rc.Offer = c.converse, c.stream.offer
 	}
 	return rc
 }

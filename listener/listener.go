@@ -34,7 +34,8 @@ type listener struct {
 	now     func() time.Time // nil is the real clock
 
 	accepting sync.WaitGroup // the accept loop
-	open      atomic.Int64   // connections that hold a slot
+	crowd     crowd
+	open      atomic.Int64 // connections that hold a slot
 }
 
 func (s *Server) bind(spec Spec) (*listener, error) {

@@ -32,8 +32,12 @@ type mailReader stream
 func (r *mailReader) Wake() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.listening.Swap(false) {
-		_ = r.socket.SetReadDeadline(longAgo)
+	(*stream)(r).wakeLocked()
+}
+
+func (s *stream) wakeLocked() {
+	if s.listening.Swap(false) {
+		_ = s.socket.SetReadDeadline(longAgo)
 	}
 }
 
@@ -54,7 +58,7 @@ func (c *conn) receive() ([]byte, error) {
 	if !c.listen() {
 		return c.receiveBusy()
 	}
-	data, err := c.stream.next()
+	data, err := c.stream.receiver.receive()
 	return data, c.heard(len(data), err)
 }
 
@@ -91,7 +95,7 @@ func (c *conn) receiveBusy() ([]byte, error) {
 	}
 	c.mailRounds = 0
 	s.overrideDeadline(c.glanceDeadline())
-	data, err := s.next()
+	data, err := s.receiver.receive()
 	s.restoreDeadline()
 	return data, c.readEnded(s.noteRead(len(data), err), !s.overdue(c.listener.now))
 }

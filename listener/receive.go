@@ -7,6 +7,11 @@ const (
 	maxReadBuffer = 16 << 10 // one TLS record
 )
 
+// receiver waits for input, and lends it until the next call.
+type receiver interface {
+	receive() ([]byte, error)
+}
+
 // bufferedReceiver receives from any reader. Its buffer has to be held while it
 // waits, so it starts small and grows only for a client that fills it.
 type bufferedReceiver struct {

@@ -4,6 +4,4 @@ package listener
 
 import "net"
 
-func newReceiver(conn net.Conn) func() ([]byte, error) {
-	return (&bufferedReceiver{r: conn}).receive
-}
+func newReceiver(conn net.Conn) receiver { return &bufferedReceiver{r: conn} }

@@ -16,15 +16,15 @@ type readBuffer [32 << 10]byte
 var readBuffers = sync.Pool{New: func() any { return new(readBuffer) }}
 
 // newReceiver returns the cheapest way to wait for conn's input.
-func newReceiver(conn net.Conn) func() ([]byte, error) {
+func newReceiver(conn net.Conn) receiver {
 	if socket, ok := conn.(*net.TCPConn); ok {
 		if raw, err := socket.SyscallConn(); err == nil {
 			r := &socketReceiver{raw: raw}
 			r.attempt = r.tryRead
-			return r.receive
+			return r
 		}
 	}
-	return (&bufferedReceiver{r: conn}).receive
+	return &bufferedReceiver{r: conn}
 }
 
 // socketReceiver reads a bare socket, and holds a buffer only while there is
@@ -38,15 +38,21 @@ type socketReceiver struct {
 	err error
 }
 
-func (r *socketReceiver) receive() ([]byte, error) {
-	err := r.raw.Read(r.attempt)
+// answered stands in for the length of input that an attempt has dealt with itself.
+const answered = -1
+
+func (r *socketReceiver) receive() ([]byte, error) { return r.await(r.attempt) }
+
+// await calls attempt now, and whenever there may be input, until it reports true.
+func (r *socketReceiver) await(attempt func(fd uintptr) bool) ([]byte, error) {
+	err := r.raw.Read(attempt)
 	switch {
 	case err != nil:
 	case r.err != nil:
 		err = os.NewSyscallError("read", r.err)
 	case r.n == 0:
 		err = io.EOF
-	default:
+	case r.n != answered:
 		return r.buf[:r.n], nil
 	}
 	r.release()
@@ -55,11 +61,8 @@ func (r *socketReceiver) receive() ([]byte, error) {
 
 // tryRead reads without blocking, and reports false if it must wait.
 func (r *socketReceiver) tryRead(fd uintptr) bool {
-	if r.buf == nil {
-		r.buf = readBuffers.Get().(*readBuffer)
-	}
 	for {
-		r.n, r.err = syscall.Read(int(fd), r.buf[:])
+		r.n, r.err = syscall.Read(int(fd), r.buffer())
 		switch {
 		case errors.Is(r.err, syscall.EAGAIN):
 			r.release()
@@ -68,6 +71,13 @@ func (r *socketReceiver) tryRead(fd uintptr) bool {
 			return true
 		}
 	}
+}
+
+func (r *socketReceiver) buffer() []byte {
+	if r.buf == nil {
+		r.buf = readBuffers.Get().(*readBuffer)
+	}
+	return r.buf[:]
 }
 
 func (r *socketReceiver) release() {

@@ -173,10 +173,10 @@ func (r *roster) abort() {
 	r.aborted = true
 	for c := range r.open {
 		c.stream.countUnread()
-		_ = c.stream.socket.Close()
+		c.stream.closeSocket()
 	}
 	for c := range r.leaving {
-		_ = c.stream.socket.Close()
+		c.stream.closeSocket()
 	}
 }
 

@@ -21,7 +21,7 @@ func (c *conn) startTLS(discarded int64, goAhead func() error) error {
 	}
 	_ = s.SetDeadline(time.Time{})
 	s.mu.Lock()
-	s.conn, s.next = secured, nil
+	s.conn, s.receiver = secured, nil
 	s.mu.Unlock()
 	c.session().Secured(observed)
 	return nil

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,8 +34,9 @@ type stream struct {
 	observer      WorkObserver // may be nil
 
 	// The reader's.
-	next   func() ([]byte, error) // how Receive reads; chosen on first use
-	replay []byte                 // read ahead by the head, and still to be delivered
+	receiver receiver  // chosen on first use
+	exchange *exchange // nil unless the client has proved talkative
+	replay   []byte    // read ahead by the head, and still to be delivered
 
 	long atomic.Pointer[sustained] // nil outside Sustain
 
@@ -44,6 +46,8 @@ type stream struct {
 	ended    atomic.Bool
 
 	listening atomic.Bool // whether mail may cut the read in progress short
+
+	gate atomic.Int32 // see closeSocket
 
 	unread atomic.Int32 // bytes that were waiting when the head closed the socket
 
@@ -92,15 +96,15 @@ func (s *stream) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// mustRead reports whether what comes next is for next to tell.
+// mustRead reports whether what comes next is for the receiver to tell.
 func (s *stream) mustRead() bool {
-	if s.next == nil {
-		s.next = newReceiver(s.conn)
+	if s.receiver == nil {
+		s.receiver = newReceiver(s.conn)
 	}
 	return s.stopped.Load() == nil && len(s.replay) == 0
 }
 
-// noteRead accounts for what next gave, and returns what to tell the reader.
+// noteRead accounts for what the receiver gave, and returns what to tell the reader.
 func (s *stream) noteRead(n int, err error) error {
 	if err != nil {
 		return s.readFailed(err)
@@ -167,11 +171,20 @@ func (s *stream) Write(p []byte) (int, error) {
 	n, err := s.conn.Write(p)
 	s.sent(n)
 	if err != nil {
-		s.mu.Lock()
-		s.writeErr = err
-		s.mu.Unlock()
+		err = s.writeFailed(err)
 	}
 	return n, err
+}
+
+// writeFailed returns what to tell the writer.
+func (s *stream) writeFailed(err error) error {
+	if s.isClosing() && errors.Is(err, os.ErrDeadlineExceeded) {
+		err = net.ErrClosed
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.writeErr = err
+	return err
 }
 
 // CloseWrite tells the client that nothing more will be sent.
@@ -215,7 +228,7 @@ func (s *stream) SetReadDeadline(t time.Time) error {
 func (s *stream) SetWriteDeadline(t time.Time) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.draining.Load() {
+	if s.draining.Load() || s.isClosing() {
 		return nil
 	}
 	return s.socket.SetWriteDeadline(t)
@@ -246,7 +259,8 @@ func (s *stream) interrupt(why error) {
 // reset closes the socket so that the client sees an error.
 func (s *stream) reset() {
 	s.countUnread()
-	ending.Abort(s.socket)
+	ending.ResetOnClose(s.socket, true)
+	s.closeSocket()
 }
 
 // countUnread returns the input that is waiting, or was when the socket was closed.

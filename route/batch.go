@@ -3,7 +3,6 @@ package route
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -57,17 +56,18 @@ type batch struct {
 	elapsed time.Duration // of the spells that no Verdict has told of
 }
 
-var batches = sync.Pool{New: func() any { return new(batch) }}
-
 // Batch returns a Batch for lines, whose events have the Source "tcp".
 func (s *Session) Batch(ctx context.Context, options BatchOptions) processor.Batch {
 	return s.batch(ctx, options)
 }
 
 func (s *Session) batch(ctx context.Context, options BatchOptions) *batch {
-	b := batches.Get().(*batch)
-	b.BatchOptions, b.session, b.m = options, s, s.router.engine.Machine()
-	b.share = share{gate: s.shares.turns, hold: s.hold}
+	b, ok := s.router.batches.Get().(*batch)
+	if !ok {
+		b = &batch{m: s.router.engine.Machine()}
+	}
+	b.BatchOptions, b.session = options, s
+	b.gate, b.hold = s.shares.turns, s.hold
 	b.m.Context, b.m.Abort, b.m.Timeout, b.m.Host = ctx, s.abort, options.Timeout, b
 	b.m.Env.Conn, b.m.Env.Source = &s.facts, "tcp"
 	b.settings = s.Settings()
@@ -80,15 +80,19 @@ func (b *batch) End() {
 	b.leave()
 	b.setBusy(false)
 	b.release()
-	b.m.Release()
-	*b = batch{runs: b.runs}
-	batches.Put(b)
+	if pool, m, runs := &b.session.router.batches, b.m, b.runs; m.Clear() {
+		*b = batch{}
+		b.m, b.runs = m, runs
+		pool.Put(b)
+	}
 }
 
 func (b *batch) Run(message []byte) (processor.Verdict, error) {
 	s, m := b.session, b.m
 	if !b.steady || s.router.table.Load() != b.table || s.state.Load() != b.state || s.router.watchers.any() {
-		m.Reset()
+		if m.Status != 0 {
+			m.Reset()
+		}
 		return b.verdict(b.run(message, 0))
 	}
 	m.Env.Body, m.Env.Seq = message, s.seq.Add(1)
@@ -157,9 +161,7 @@ func (b *batch) runAlone(body []byte, fuel int64) (processor.Result, error) {
 // run runs one event, which starts out having used fuel.
 func (b *batch) run(body []byte, fuel int64) error {
 	s, m := b.session, b.m
-	if b.held > 0 {
-		b.release()
-	}
+	b.release()
 	if t := s.router.table.Load(); t != b.table || !b.open || b.pace != nil {
 		if err := b.prepare(); err != nil {
 			return err

@@ -58,6 +58,7 @@ type head struct {
 	ID, Tenant string
 	Memory     *held.Hold
 	Receive    func() ([]byte, error)
+	Converse   func(answer func([]byte) bool) ([]byte, error)
 	HasMail    func() bool
 	Batch      func(ctx context.Context, onWait func()) processor.Batch
 	StartTLS   func(discarded int64, goAhead func() error) error
@@ -67,18 +68,23 @@ type head struct {
 
 func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 	s := h.newSession(&rc)
-	for s.replies.err == nil {
-		data, err := s.rc.Receive()
-		if err == nil {
-			err = s.consume(ctx, data)
-		} else {
-			err = s.interrupted(ctx, err)
-		}
+	var failure error
+	answer := func(data []byte) bool {
+		failure = s.consume(ctx, data)
+		return failure == nil && s.replies.err == nil
+	}
+	for failure == nil && s.replies.err == nil {
+		data, err := s.rc.Converse(answer)
 		if err != nil {
-			return s.end(err)
+			failure = s.interrupted(ctx, err)
+		} else if len(data) > 0 {
+			answer(data)
 		}
 	}
-	return s.end(s.runRest(ctx))
+	if failure == nil {
+		failure = s.runRest(ctx)
+	}
+	return s.end(failure)
 }
 
 // After a failed write, input is taken for this long and up to this much: enough for
@@ -109,12 +115,15 @@ func (s *session) runRest(ctx context.Context) error {
 }
 
 func (h *handler) newSession(rc *tcp.RoutedConn) *session {
-	s := &session{unit: h.unit, rc: head{rc.Conn, rc.ID, rc.Tenant, rc.Memory, rc.Receive, noMail, rc.Batch, rc.StartTLS, rc.Annotate, rc.Report}}
+	s := &session{unit: h.unit, rc: head{rc.Conn, rc.ID, rc.Tenant, rc.Memory, rc.Receive, rc.Converse, noMail, rc.Batch, rc.StartTLS, rc.Annotate, rc.Report}}
 	s.cutter.Limit, s.doubtful = h.unit.Limits.MaxLineBytes, true
-	s.replies.memory = rc.Memory
+	s.replies.memory, s.replies.offer = rc.Memory, rc.Offer
 	s.replies.conn, s.replies.deadline.timeout = rc.Conn, h.unit.Limits.RespTimeout
 	s.idle.timeout, s.idle.clock = h.unit.Limits.IdleTimeout, rc.Now
 	s.onWait = s.replies.flush
+	if rc.Converse == nil {
+		s.rc.Converse = func(func([]byte) bool) ([]byte, error) { return s.rc.Receive() }
+	}
 	if rc.Batch == nil {
 		s.rc.Batch = batchOver(rc.Emit, rc.Mailbox)
 	} else if rc.Mailbox != nil {

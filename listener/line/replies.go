@@ -26,9 +26,10 @@ var buffers = sync.Pool{New: func() any { return new([]byte) }}
 // replies gathers answers so that pipelined lines share a write.
 type replies struct {
 	conn     net.Conn
-	deadline deadline      // for one write
-	buf      *[]byte       // from buffers; nil while nothing is queued
-	held     time.Duration // spent on the runs whose replies are queued
+	offer    func([]byte) (int, error) // may be nil
+	deadline deadline                  // for one write
+	buf      *[]byte                   // from buffers; nil while nothing is queued
+	held     time.Duration             // spent on the runs whose replies are queued
 	memory   *held.Hold
 	counted  int   // what memory has for buf
 	hurried  bool  // whether that is more than the node can spare
@@ -67,15 +68,8 @@ func (b *replies) flush() {
 	if b.buf == nil {
 		return
 	}
-	if len(*b.buf) > 0 && b.err == nil {
-		t, due := b.deadline.renew()
-		if b.hurried {
-			t, due, b.deadline.good = time.Now().Add(hurriedWrite), true, 0
-		}
-		if due {
-			_ = b.conn.SetWriteDeadline(t) // on a closed socket, the write will say so
-		}
-		_, b.err = b.conn.Write(*b.buf)
+	if b.err == nil {
+		b.err = b.write(*b.buf)
 	}
 	if cap(*b.buf) <= maxPooled {
 		*b.buf = (*b.buf)[:0]
@@ -83,6 +77,28 @@ func (b *replies) flush() {
 	}
 	b.memory.Shrink(b.counted)
 	b.buf, b.counted, b.hurried = nil, 0, false
+}
+
+func (b *replies) write(p []byte) error {
+	if b.offer != nil {
+		n, err := b.offer(p)
+		if err != nil {
+			return err
+		}
+		p = p[n:]
+	}
+	if len(p) == 0 {
+		return nil
+	}
+	t, due := b.deadline.renew()
+	if b.hurried {
+		t, due, b.deadline.good = time.Now().Add(hurriedWrite), true, 0
+	}
+	if due {
+		_ = b.conn.SetWriteDeadline(t) // on a closed socket, the write will say so
+	}
+	_, err := b.conn.Write(p)
+	return err
 }
 
 // stream sends what is queued and then data, which it copies a part at a time.

@@ -88,6 +88,16 @@ type RoutedConn struct {
 	// call it at a time. Without TLS it holds no buffer while it waits.
 	Receive func() ([]byte, error)
 
+	// Converse is a faster Receive for a client that waits for each answer. It may give any
+	// amount of input to answer instead, which must not read from Conn, and may then return
+	// neither bytes nor an error. It does so at once if answer reports false. Like Batch it
+	// is for the line handler alone, and it is nil if there is a StartTLS.
+	Converse func(answer func(data []byte) (goOn bool)) ([]byte, error)
+
+	// Offer comes with Converse. It writes what it can of p without waiting for the client,
+	// which may be nothing, and so needs no deadline. The rest is for Conn.Write.
+	Offer func(p []byte) (int, error)
+
 	// Mailbox returns the connection's topics, timers and messages. From the first call on,
 	// others can send to it, and Receive returns ErrMail whenever there is any to take.
 	Mailbox func() processor.Mailbox

@@ -77,6 +77,10 @@ func (c *Cutter) Reframe(f *Framing) {
 func (c *Cutter) Next() Cut {
 	// A whole line that lies in one read is by far the commonest case.
 	if c.Framing == nil && c.copied == nil {
+		if len(c.window) == 0 && c.rule == nil {
+			c.window = nil
+			return Cut{}
+		}
 		if end := bytes.IndexByte(c.window, '\n') + 1; end > 0 && end <= c.Limit {
 			line := c.window[:end]
 			c.window = c.window[end:]

@@ -47,6 +47,8 @@ type Engine struct {
 	MaxBytes int
 	Ops      *ops.Ops
 	Clock    func() time.Time // what rules see; nil is the real one
+
+	idle sync.Pool // of Machines
 }
 
 // Stacks finds the active stacks that a run may jump to.
@@ -133,29 +135,35 @@ type Machine struct {
 	poll        func() error  // m.check, bound once
 }
 
-var machines = sync.Pool{New: func() any {
-	m := new(Machine)
-	m.poll, m.matcher.Env, m.matcher.Host = m.check, &m.Env, (*ruleHost)(m)
-	m.Env.Reset()
-	return m
-}}
-
-// Machine returns a Machine, which the caller must Release.
+// Machine returns a Machine, which the caller should Release.
 func (e *Engine) Machine() *Machine {
-	m := machines.Get().(*Machine)
-	m.engine, m.Env.Arena.Budget = e, value.NewBudget(e.MaxBytes, m.poll)
-	m.Env.Clock = e.Clock
-	m.maxHops, m.maxFuel = int64(cmp.Or(max(e.MaxHops, 0), -1)), cmp.Or(max(e.MaxFuel, 0), math.MaxInt64)
+	if m, ok := e.idle.Get().(*Machine); ok {
+		return m
+	}
+	m := &Machine{engine: e, maxHops: int64(cmp.Or(max(e.MaxHops, 0), -1)), maxFuel: cmp.Or(max(e.MaxFuel, 0), math.MaxInt64)}
+	m.poll, m.matcher.Env, m.matcher.Host = m.check, &m.Env, (*ruleHost)(m)
+	m.Env.Arena.Budget, m.Env.Clock = value.NewBudget(e.MaxBytes, m.poll), e.Clock
+	m.Env.Reset()
 	return m
 }
 
 // Release ends the use of m.
 func (m *Machine) Release() {
-	m.Reset()
-	if !m.large {
-		m.Request, m.Env.Event, m.engine, m.entry = Request{}, envelope.Event{}, nil, nil
-		machines.Put(m)
+	if m.Clear() {
+		m.engine.idle.Put(m)
 	}
+}
+
+// Clear makes m as it was when new, and reports whether it is fit to be used again.
+func (m *Machine) Clear() bool {
+	if m.Notable {
+		m.Reset()
+	} else {
+		m.Env.Rewind()
+	}
+	m.Request, m.Env.Event = Request{}, envelope.Event{}
+	m.Env.Clock, m.Status, m.visiting = m.engine.Clock, 0, nil
+	return !m.large
 }
 
 // largeBytes is the most that a Machine may have handled and still be used again. What

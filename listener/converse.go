@@ -1,0 +1,63 @@
+package listener
+
+// talkative is after how many reads a connection is worth an exchange.
+const talkative = 8
+
+// converse is RoutedConn.Converse.
+func (c *conn) converse(answer func([]byte) bool) (data []byte, err error) {
+	s := &c.stream
+	if c.reads < talkative {
+		c.countRead()
+	}
+	switch {
+	case !c.listen():
+		return c.receiveBusy()
+	case s.exchange != nil:
+		data, err = s.exchange.receive(answer)
+	default:
+		data, err = s.receiver.receive()
+	}
+	return data, c.heard(len(data), err)
+}
+
+func (c *conn) countRead() {
+	c.reads++
+	if c.reads == talkative {
+		c.stream.exchange = newExchange(c)
+	}
+}
+
+// offer is RoutedConn.Offer.
+func (s *stream) offer(p []byte) (int, error) {
+	if s.exchange == nil || s.isClosing() {
+		return 0, nil
+	}
+	n, err := s.exchange.offer(p)
+	if err != nil {
+		return 0, s.writeFailed(err)
+	}
+	if n > 0 {
+		s.sent(n)
+	}
+	return n, nil
+}
+
+// The bits of stream.gate. Closing a socket waits for the read in progress, and so for any run
+// that an exchange has within it. No closer can afford that, and the run may be the closer.
+const (
+	answering = 1 << iota
+	closing
+)
+
+// closeSocket closes the socket or, during an answer, fails its writes and leaves that to the exchange.
+func (s *stream) closeSocket() {
+	if s.gate.Or(closing)&answering == 0 {
+		_ = s.socket.Close()
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_ = s.socket.SetWriteDeadline(longAgo)
+}
+
+func (s *stream) isClosing() bool { return s.gate.Load()&closing != 0 }

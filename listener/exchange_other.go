@@ -1,0 +1,11 @@
+//go:build !linux
+
+package listener
+
+// exchange makes Linux's system calls directly, so other systems have none.
+type exchange struct {
+	receive func(answer func([]byte) bool) ([]byte, error)
+	offer   func(p []byte) (int, error)
+}
+
+func newExchange(*conn) *exchange { return nil }
