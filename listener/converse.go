@@ -45,19 +45,19 @@ func (s *stream) offer(p []byte) (int, error) {
 // The bits of stream.gate. Closing a socket waits for the read in progress, and so for any run
 // that an exchange has within it. No closer can afford that, and the run may be the closer.
 const (
-	answering = 1 << iota
+	exchanging = 1 << iota
 	closing
 )
 
-// closeSocket closes the socket or, during an answer, fails its writes and leaves that to the exchange.
+// closeSocket closes the socket, or else ends an exchange's waits and leaves that to it.
 func (s *stream) closeSocket() {
-	if s.gate.Or(closing)&answering == 0 {
+	if s.gate.Or(closing)&exchanging == 0 {
 		_ = s.socket.Close()
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_ = s.socket.SetWriteDeadline(longAgo)
+	_ = s.socket.SetDeadline(longAgo)
 }
 
 func (s *stream) isClosing() bool { return s.gate.Load()&closing != 0 }

@@ -9,11 +9,11 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/txco/txco/listener/tcp"
 )
 
 const (
-	// recheckAfter is the longest that the end of a client's input can go unnoticed.
-	recheckAfter = 25 * time.Millisecond
 	// A recheck costs what several reads do. If fewer than minSpared were spared for one,
 	// none is spared for the next restInputs.
 	minSpared  = 8
@@ -56,13 +56,23 @@ func newExchange(c *conn) *exchange {
 
 // receive returns input that it has not given to answer, or neither that nor an error.
 func (x *exchange) receive(answer func([]byte) bool) ([]byte, error) {
-	x.answer = answer
+	s := &x.conn.stream
+	if !s.gate.CompareAndSwap(0, exchanging) {
+		return x.receiver.receive()
+	}
 	defer x.leave()
+	x.answer = answer
 	data, err := x.receiver.await(x.attempt)
-	if err != nil && !x.conn.stream.listening.Load() && errors.Is(err, os.ErrDeadlineExceeded) {
-		err = nil // the timer or mail has cut the wait short
+	if err != nil && x.disturbed() && errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil, nil
 	}
 	return data, err
+}
+
+// disturbed reports whether mail, the timer or the head wants the long read to end.
+func (x *exchange) disturbed() bool {
+	s := &x.conn.stream
+	return !s.listening.Load() || s.stopped.Load() != nil || s.isClosing()
 }
 
 // leave ends the long read, even after a panic, and does any closing that it has held up.
@@ -78,7 +88,7 @@ func (x *exchange) leave() {
 		x.timer.Stop()
 		x.spared = 0
 	}
-	if s.gate.And(^answering)&closing != 0 {
+	if s.gate.And(^exchanging)&closing != 0 {
 		_ = s.socket.Close()
 	}
 }
@@ -86,7 +96,7 @@ func (x *exchange) leave() {
 // tryAnswer reads without blocking, and reports false if there is only waiting left to do. As
 // nothing here can block, the system calls skip the scheduler's preparations for that.
 func (x *exchange) tryAnswer(fd uintptr) (done bool) {
-	r, c := x.receiver, x.conn
+	r := x.receiver
 	buf := r.buffer()
 	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(&buf[0])), uintptr(len(buf)), 0, 0, 0)
 	r.n, r.err = int(n), nil
@@ -97,15 +107,15 @@ func (x *exchange) tryAnswer(fd uintptr) (done bool) {
 	case errno != 0:
 		r.err = errno
 		return true
-	case r.n == 0 || r.n == len(buf) || !c.stream.gate.CompareAndSwap(0, answering):
+	case r.n == 0 || r.n == len(buf):
 		return true
 	}
-	_ = c.heard(r.n, nil) // which has no error to give
+	x.conn.stream.received(r.n)
 	x.fd, x.brief = fd, r.n <= briefBytes
 	goOn := x.answer(buf[:r.n])
 	x.brief, r.n = false, answered
 	r.release()
-	return !c.stream.gate.CompareAndSwap(answering, 0) || !c.listen() || !goOn || !x.spare()
+	return !goOn || x.disturbed() || !x.spare()
 }
 
 // spare reports whether the read that would find nothing may be left out.
@@ -121,9 +131,9 @@ func (x *exchange) spare() bool {
 	x.spared = 1
 	x.armed.Store(true)
 	if x.timer == nil {
-		x.timer = time.AfterFunc(recheckAfter, x.recheck)
+		x.timer = time.AfterFunc(tcp.ConverseWithin, x.recheck)
 	} else {
-		x.timer.Reset(recheckAfter)
+		x.timer.Reset(tcp.ConverseWithin)
 	}
 	return true
 }

@@ -30,12 +30,40 @@ func (s *session) setReadDeadline(t time.Time) {
 
 // awaitMessage starts the idle timeout.
 func (s *session) awaitMessage() {
+	s.renewal = notRenewed
 	if s.alarm != noAlarm {
 		s.alarm, s.idle.good = noAlarm, 0
 	}
 	if t, due := s.idle.renew(); due {
 		s.setReadDeadline(t)
 	}
+}
+
+// renewal is what has become of the idle timeout during a call of Converse.
+type renewal uint8
+
+const (
+	notRenewed renewal = iota
+	renewed
+	renewalDue
+)
+
+// awaitMessageSoon is awaitMessage, except that it reads the clock for only the first of the
+// answers in one call of Converse. That returns soon after the others, and catchUp follows.
+func (s *session) awaitMessageSoon() {
+	if s.renewal != notRenewed && s.alarm == noAlarm && s.idle.good != 0 && s.idle.timeout >= 40*tcp.ConverseWithin {
+		s.renewal = renewalDue
+		return
+	}
+	s.awaitMessage()
+	s.renewal = renewed
+}
+
+func (s *session) catchUp() {
+	if s.renewal == renewalDue {
+		s.awaitMessage()
+	}
+	s.renewal = notRenewed
 }
 
 // resumeIdle counts a new idle timeout from the client's latest input, as the old one was.

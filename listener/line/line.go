@@ -43,6 +43,7 @@ type session struct {
 	dropped   int64  // messages over the limit
 	skipped   int64  // bytes outside any message
 	alarm     alarm
+	renewal   renewal
 	raw       bool // whether only the rules may write
 	flushing  bool // whether what is waiting is to be run as it stands
 	doubtful  bool // whether the framing has yet to cut a message, or be reported
@@ -74,7 +75,9 @@ func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 		return failure == nil && s.replies.err == nil
 	}
 	for failure == nil && s.replies.err == nil {
+		s.catchUp()
 		data, err := s.rc.Converse(answer)
+		s.catchUp()
 		if err != nil {
 			failure = s.interrupted(ctx, err)
 		} else if len(data) > 0 {
@@ -179,9 +182,13 @@ func (s *session) consume(ctx context.Context, data []byte) error {
 		}
 	}
 	// Input that leaves nothing waiting, such as a heartbeat between messages, is not silence.
-	if waiting, _ := s.cutter.Waiting(); progressed || waiting == 0 {
+	switch waiting, _ := s.cutter.Waiting(); {
+	case waiting == 0 && s.kept == 0:
+		s.awaitMessageSoon()
+		return nil
+	case waiting == 0 || progressed:
 		s.awaitMessage()
-	} else {
+	default:
 		s.awaitRest(len(data))
 	}
 	err := s.keep(ctx)

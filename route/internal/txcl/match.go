@@ -90,6 +90,7 @@ candidates:
 			m.Host.Fire(c.rule)
 			continue
 		}
+		m.taken |= c.slots
 		for e := c.emit; e != nil; e = e.next {
 			v := e.value(&m.Frame)
 			if !v.Exists() {
@@ -99,7 +100,6 @@ candidates:
 			}
 			m.Env.Stage(e.key, v)
 		}
-		m.taken |= c.slots
 		m.staged |= c.slots
 		if m.Observed {
 			m.Host.Staged(c.rule, nil)

@@ -297,10 +297,9 @@ func (r relation) against(left probe, right value.Value) condition {
 		t.n = right.Float()
 		return func(f *Frame) bool {
 			f.test(&t.left)
-			if !f.found.IsNumber() {
+			switch x, ok := f.found.AsFloat(); {
+			case !ok:
 				return t.convert(f)
-			}
-			switch x := f.found.Float(); {
 			case x < t.n:
 				return t.rel&less != 0
 			case x > t.n:

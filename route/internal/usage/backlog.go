@@ -37,27 +37,31 @@ type backlog struct {
 	progress       chan struct{} // closed after the next write; nil if nobody waits
 }
 
-// add queues whole lines, and returns the offset of their end.
-func (b *backlog) add(lines []byte) int64 {
+// add takes over whole lines. It returns the offset of their end, and an empty buffer in exchange.
+func (b *backlog) add(lines []byte) (end int64, empty []byte) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(lines) == 0 {
-		return b.added
+		return b.added, lines
 	}
-	b.queued = append(b.queued, lines...)
 	b.added += int64(len(lines))
+	if len(b.queued) == 0 && cap(b.queued) <= 2*batchBytes {
+		b.queued, empty = lines, b.queued
+	} else {
+		b.queued, empty = append(b.queued, lines...), lines[:0]
+	}
 	b.full.Store(b.added-b.written >= maxBacklogBytes)
 	select {
 	case b.wake <- struct{}{}:
 	default:
 	}
-	return b.added
+	return b.added, empty
 }
 
 // writeTo writes the lines that are there when it is called. After a failure, the
 // next call resumes at the first byte that was not written.
 func (b *backlog) writeTo(out io.Writer) {
-	end := b.add(nil)
+	end, _ := b.add(nil)
 	for {
 		piece := b.beginWrite(end)
 		if piece == nil {

@@ -67,7 +67,7 @@ func Open(options Options) *Log {
 		close(l.done)
 		return l
 	}
-	l.batches = make([]batch, 4*runtime.GOMAXPROCS(0))
+	l.batches = make([]batch, 1+4*(runtime.GOMAXPROCS(0)-1))
 	go l.writeLoop()
 	return l
 }
@@ -150,9 +150,8 @@ func (l *Log) submit(b *batch) int64 {
 	return l.submitLocked(b)
 }
 
-func (l *Log) submitLocked(b *batch) int64 {
-	end := l.backlog.add(b.lines)
-	b.lines = b.lines[:0]
+func (l *Log) submitLocked(b *batch) (end int64) {
+	end, b.lines = l.backlog.add(b.lines)
 	return end
 }
 

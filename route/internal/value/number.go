@@ -76,6 +76,14 @@ func (v Value) Float() float64 {
 	return math.Float64frombits(v.bits)
 }
 
+// AsFloat is Float for any value, and reports whether it is a number.
+func (v Value) AsFloat() (_ float64, ok bool) {
+	if v.node == &intNode {
+		return float64(int64(v.bits)), true
+	}
+	return math.Float64frombits(v.bits), v.node == &floatNode
+}
+
 // Number returns the number that v is or spells, and whether there is one.
 func (v Value) Number() (Value, bool) {
 	if v.IsString() {
@@ -132,6 +140,11 @@ func parseNumber(s string) Value {
 	if len(s) == 0 || len(s) > shortNumber {
 		return parseAnyNumber(s)
 	}
+	return parseShort(s)
+}
+
+// parseShort takes from one to shortNumber bytes.
+func parseShort(s string) Value {
 	digits, i := int64(0), uint(0)
 	for ; i < uint(len(s)) && s[i]-'0' <= 9; i++ {
 		digits = digits*10 + int64(s[i]-'0')
@@ -155,7 +168,7 @@ func parseNumber(s string) Value {
 // parseNegative is for a short text that is not just digits and a point.
 func parseNegative(s string) Value {
 	if s[0] == '-' && len(s) > 1 && isDigit(s[1]) {
-		if n := parseNumber(s[1:]); n.Exists() && n.text == "" && n.Float() > 0 && n.Float() < 1<<53 {
+		if n := parseShort(s[1:]); n.Exists() && n.text == "" && n.Float() > 0 && n.Float() < 1<<53 {
 			return NewFloat(-n.Float())
 		}
 	}

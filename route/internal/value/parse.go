@@ -61,7 +61,7 @@ func (a *Arena) parse(src string, stored bool) (Value, error) {
 		d = new(document).init(&forever, &stringNode)
 	} else {
 		d = a.docs.next()
-		d.tape = a.tape.spare(usualTokens)[:usualTokens]
+		d.tape = a.tape.spare(usualTokens)[:usualTokens:usualTokens]
 		if d.doc == nil {
 			d.init(&a.life, &a.strings)
 		}

@@ -273,15 +273,17 @@ const ones = 0x0101010101010101
 
 // each has words of eight equal bytes. As constants, they would each take an instruction and a register more.
 var each = struct{ flip, lessBang, backslash, lessOne, top uint64 }{
-	ones * 2, 1<<64 - ones*'!', ones * '\\', 1<<64 - ones, ones * 0x80,
+	ones * 2, 1<<64 - ones*'!', ones * ('\\' ^ 2), 1<<64 - ones, ones * 0x80,
 }
 
-// skipPlain stops at a quote, a backslash or a control byte, or where fewer than
-// eight bytes are left. Flipping one bit moves the quote to just above the control bytes.
+// skipPlain stops at a quote, a backslash or a control byte, or where fewer than eight bytes
+// are left. Flipping one bit moves the quote to just above the control bytes, and then a
+// subtraction sets the top bit of each byte that was too small for it.
 func skipPlain(src string, i uint) uint {
 	for ; i+8 <= uint(len(src)); i += 8 {
-		word := wordAt(src, i)
-		if stops := ((word ^ each.flip + each.lessBang) | (word ^ each.backslash + each.lessOne)) &^ word & each.top; stops != 0 {
+		word := wordAt(src, i) ^ each.flip
+		stops := ((word + each.lessBang) | (word ^ each.backslash + each.lessOne)) &^ word & each.top
+		if stops != 0 {
 			return i + uint(bits.TrailingZeros64(stops))/8
 		}
 	}

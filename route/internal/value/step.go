@@ -76,7 +76,7 @@ func (a *Arena) Follow(v Value, s *Step) Value {
 	}
 	if start, end := uint(t.start), uint(t.end); start < end && end <= uint(len(v.text)) && end-start <= shortNumber {
 		if text := v.text[start:end]; text[0]-'-' <= '9'-'-' {
-			return parseNumber(text)
+			return parseShort(text)
 		}
 	}
 	return a.field(v, s, uint32(i))
