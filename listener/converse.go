@@ -28,18 +28,11 @@ func (c *conn) countRead() {
 }
 
 // offer is RoutedConn.Offer.
-func (s *stream) offer(p []byte) (int, error) {
-	if s.exchange == nil || s.isClosing() {
-		return 0, nil
+func (s *stream) offer(p []byte) (taken bool, _ error) {
+	if s.exchange == nil {
+		return false, nil
 	}
-	n, err := s.exchange.offer(p)
-	if err != nil {
-		return 0, s.writeFailed(err)
-	}
-	if n > 0 {
-		s.sent(n)
-	}
-	return n, nil
+	return s.exchange.offer(p)
 }
 
 // The bits of stream.gate. Closing a socket waits for the read in progress, and so for any run

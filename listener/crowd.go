@@ -2,41 +2,60 @@ package listener
 
 import (
 	"runtime"
-	"sync/atomic"
+	"sync"
 )
 
 const (
 	// briefBytes is the size of input, and of an answer, that costs less than its system call.
 	briefBytes = 1 << 10
-	// maxGathered bounds the connections that wait for each other, each with its buffers.
+	// maxGathered is the most answers that wait for each other.
 	maxGathered = 128
-	// probeEvery is how often an answer looks for a crowd while there seems to be none.
+	// probeEvery is how often an answer waits for others while there seem to be none.
 	probeEvery = 256
-	// maxMisses is after how many waits alone, in a row, a crowd counts as gone.
+	// maxMisses is after how many waits in vain, in a row, there seem to be none.
 	maxMisses = 8
 )
 
-// crowd is the connections of a listener that have a brief answer to write. When many are
-// busy, it is quicker to run all their rules and then make all their writes: each kind of work
-// finds its code in the cache, and the writes share the waking of their readers.
+// crowd is the exchanges of a listener that have an answer to send. When many are busy, it is
+// quicker to run all their rules and then make all their writes: each kind of work finds its
+// code in the cache, and the writes share the waking of their readers.
 type crowd struct {
-	came, went atomic.Uint32
-	tries      atomic.Int32 // the waits that are left, unless one finds others
+	mu      sync.Mutex
+	members []*exchange
+	joins   uint
+	tries   int // the waits that are left, unless one finds others
 }
 
-// gather comes before a write, and lets the other connections that can run get as far.
-func (c *crowd) gather() {
-	came := c.came.Add(1)
-	went := c.went.Load()
-	if (c.tries.Load() > 0 || came%probeEvery == 0) && came-went <= maxGathered {
-		runtime.Gosched()
-		others := c.came.Load() - came + c.went.Load() - went
-		switch tries := c.tries.Load(); {
-		case others > 1 && tries < maxMisses:
-			c.tries.Store(maxMisses)
-		case others <= 1 && tries > 0:
-			c.tries.Store(tries - 1)
-		}
+// join sees that an exchange's answer is sent. The first to join lets the goroutines that can
+// run go first, and then sends for all who have joined meanwhile.
+func (c *crowd) join(x *exchange) {
+	c.mu.Lock()
+	c.joins++
+	ahead := len(c.members)
+	gathers := ahead < maxGathered && (ahead > 0 || c.tries > 0 || c.joins%probeEvery == 0)
+	if gathers {
+		c.members = append(c.members, x)
 	}
-	c.went.Add(1)
+	c.mu.Unlock()
+	if !gathers {
+		x.send()
+	} else if ahead == 0 {
+		c.lead()
+	}
+}
+
+func (c *crowd) lead() {
+	runtime.Gosched()
+	var members [maxGathered]*exchange
+	c.mu.Lock()
+	n := copy(members[:], c.members)
+	clear(c.members)
+	c.members, c.tries = c.members[:0], max(c.tries-1, 0)
+	if n > 1 {
+		c.tries = maxMisses
+	}
+	c.mu.Unlock()
+	for _, x := range members[:n] {
+		x.send()
+	}
 }

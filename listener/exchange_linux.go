@@ -3,6 +3,7 @@ package listener
 import (
 	"errors"
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -30,17 +31,22 @@ type exchange struct {
 	// Fixed.
 	conn     *conn
 	receiver *socketReceiver
+	fd       uintptr
 	attempt  func(fd uintptr) bool // tryAnswer, bound once
 
 	armed atomic.Bool // whether the timer is to wake the reader; cleared under the stream's lock
 
 	// The connection's goroutine's.
-	timer  *time.Timer // nil until it is needed
-	spared int         // reads, since the timer was armed
-	rest   int         // inputs to go before another is spared
-	answer func([]byte) bool
-	fd     uintptr // valid while brief is set
-	brief  bool    // whether brief input is being answered, and no write has followed yet
+	timer   *time.Timer // nil until it is needed
+	spared  int         // reads, since the timer was armed
+	rest    int         // inputs to go before another is spared
+	answer  func([]byte) bool
+	brief   bool  // whether brief input is being answered, and no write has followed yet
+	offered bool  // whether unsent may hold anything
+	err     error // of writing an answer that was taken
+
+	mu     sync.Mutex
+	unsent []byte // empty outside the long read, which is what keeps fd open
 }
 
 // newExchange returns nil unless the connection is a bare socket.
@@ -51,6 +57,9 @@ func newExchange(c *conn) *exchange {
 	}
 	x := &exchange{conn: c, receiver: receiver}
 	x.attempt = x.tryAnswer
+	if receiver.raw.Control(func(fd uintptr) { x.fd = fd }) != nil {
+		return nil
+	}
 	return x
 }
 
@@ -79,6 +88,7 @@ func (x *exchange) disturbed() bool {
 func (x *exchange) leave() {
 	s := &x.conn.stream
 	x.brief = false
+	_ = x.settle() // the next offer will say
 	if x.spared > 0 {
 		s.mu.Lock()
 		if rang := !x.armed.Swap(false); rang && x.spared < minSpared {
@@ -111,7 +121,7 @@ func (x *exchange) tryAnswer(fd uintptr) (done bool) {
 		return true
 	}
 	x.conn.stream.received(r.n)
-	x.fd, x.brief = fd, r.n <= briefBytes
+	x.brief = r.n <= briefBytes
 	goOn := x.answer(buf[:r.n])
 	x.brief, r.n = false, answered
 	r.release()
@@ -147,20 +157,56 @@ func (x *exchange) recheck() {
 	}
 }
 
-// offer makes the first write of a brief answer to brief input, once its crowd has gathered.
-// It writes as much as the kernel takes at once.
-func (x *exchange) offer(p []byte) (int, error) {
-	if !x.brief || len(p) == 0 || len(p) > briefBytes {
-		return 0, nil
+// offer takes the first write of a brief answer to brief input, for its crowd to send.
+func (x *exchange) offer(p []byte) (taken bool, _ error) {
+	if err := x.settle(); err != nil || !x.brief || len(p) > briefBytes {
+		return false, err
 	}
-	x.brief = false
-	x.conn.listener.crowd.gather()
-	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, x.fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), unix.MSG_NOSIGNAL, 0, 0)
-	switch errno {
-	case 0:
-		return int(n), nil
-	case syscall.EAGAIN:
-		return 0, nil
+	x.brief, x.offered = false, true
+	x.mu.Lock()
+	x.unsent = append(x.unsent, p...)
+	x.mu.Unlock()
+	x.conn.listener.crowd.join(x)
+	return true, nil
+}
+
+// send writes what the kernel takes at once, and wakes the connection's goroutine for any rest.
+func (x *exchange) send() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.sendLocked()
+	if len(x.unsent) > 0 {
+		x.conn.stream.wake()
 	}
-	return 0, os.NewSyscallError("write", errno)
+}
+
+// sendLocked ignores a failure, which settle will meet again.
+func (x *exchange) sendLocked() {
+	if len(x.unsent) == 0 {
+		return
+	}
+	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, x.fd, uintptr(unsafe.Pointer(&x.unsent[0])), uintptr(len(x.unsent)), unix.MSG_NOSIGNAL, 0, 0)
+	if errno == 0 {
+		x.unsent = x.unsent[:copy(x.unsent, x.unsent[n:])]
+		x.conn.stream.sent(int(n))
+	}
+}
+
+// settle sees that the latest answer has been written, and returns the first failure of any.
+func (x *exchange) settle() error {
+	if !x.offered {
+		return x.err
+	}
+	x.offered = false
+	x.mu.Lock()
+	x.sendLocked()
+	unsent := x.unsent
+	x.unsent = unsent[:0]
+	x.mu.Unlock()
+	if len(unsent) > 0 {
+		s := &x.conn.stream
+		_ = s.SetWriteDeadline(deadline(x.conn.listener.server.opts.RespTimeout)) // on a closed socket, the write will say so
+		_, x.err = s.Write(unsent)
+	}
+	return x.err
 }

@@ -29,10 +29,13 @@ const (
 // mailReader is a stream as its mailbox sees it.
 type mailReader stream
 
-func (r *mailReader) Wake() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	(*stream)(r).wakeLocked()
+func (r *mailReader) Wake() { (*stream)(r).wake() }
+
+// wake cuts short the read in progress, if that allows it.
+func (s *stream) wake() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.wakeLocked()
 }
 
 func (s *stream) wakeLocked() {

@@ -23,9 +23,6 @@ type BatchOptions struct {
 	OnRuns func(count int, status string, fuel int64, took time.Duration)
 }
 
-// maxSpell is how many quick runs share a reading of the clock.
-const maxSpell = 64
-
 // batch runs a Session's events on one Machine. Quick runs that follow each other make
 // a spell, which is timed and billed at once, each run getting an equal part of its
 // time. A run that is lengthy, waits or is traced has a spell to itself.
@@ -87,6 +84,8 @@ func (b *batch) End() {
 	}
 }
 
+// Run leaves out the checks that a spell's earlier run has settled, and the bookkeeping of
+// a run that was like the one before.
 func (b *batch) Run(message []byte) (processor.Verdict, error) {
 	s, m := b.session, b.m
 	if !b.steady || s.router.table.Load() != b.table || s.state.Load() != b.state || s.router.watchers.any() {
@@ -250,6 +249,7 @@ func (b *batch) pin() error {
 	if t == b.table {
 		return nil
 	}
+	b.steady = false
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.pinLocked(t)
@@ -259,53 +259,4 @@ func (b *batch) pin() error {
 	}
 	b.table, b.tenant, b.counted, b.pace, b.m.Stack, b.m.Stacks = t, s.tenant, s.counted, s.paceLocked(), s.stack, t
 	return nil
-}
-
-// Lengthy gives the run in hand a spell to itself.
-func (b *batch) Lengthy() {
-	if b.count > 0 {
-		b.settle()
-		b.open, b.m.Env.Started = true, envelope.Now()
-	}
-	b.alone = true
-}
-
-// resembles reports whether the latest run follows the one before, and used the same fuel.
-func (b *batch) resembles() bool {
-	return b.m.Fuel == b.latest.Fuel && b.m.Env.Seq == b.latest.Seq+uint64(b.latest.Count)
-}
-
-// record adds the latest run to the spell.
-func (b *batch) record() {
-	m := b.m
-	if b.count == 0 || m.Status != b.status || !b.resembles() {
-		if b.count > 0 {
-			b.runs = append(b.runs, b.latest)
-		}
-		b.latest, b.status = usage.Runs{Seq: m.Env.Seq, Status: m.Status.String(), Fuel: m.Fuel}, m.Status
-	}
-	b.count++
-	b.latest.Count++
-}
-
-// settle ends the spell and bills its runs. It returns how long they took, waits included.
-func (b *batch) settle() (took time.Duration) {
-	if b.count > 0 {
-		s, env := b.session, &b.m.Env
-		took, b.runs = env.Started.Age(), append(b.runs, b.latest)
-		for i := range b.runs {
-			r := &b.runs[i]
-			r.Duration = took / time.Duration(b.count)
-			s.counters.Add(r)
-			if b.OnRuns != nil {
-				b.OnRuns(r.Count, r.Status, r.Fuel, r.Duration)
-			}
-		}
-		s.counters.CPU.Add(int64(max(took-b.waited, 0)))
-		b.gate.Spend(took - b.waited - b.spent)
-		s.account.Add(env.Started, env.Source, b.runs)
-	}
-	b.waited, b.spent = 0, 0
-	b.open, b.steady, b.alone, b.count, b.runs, b.elapsed = false, false, false, 0, b.runs[:0], b.elapsed+took
-	return took
 }

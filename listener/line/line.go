@@ -78,6 +78,7 @@ func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 		s.catchUp()
 		data, err := s.rc.Converse(answer)
 		s.catchUp()
+		s.replies.check()
 		if err != nil {
 			failure = s.interrupted(ctx, err)
 		} else if len(data) > 0 {

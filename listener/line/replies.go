@@ -26,10 +26,10 @@ var buffers = sync.Pool{New: func() any { return new([]byte) }}
 // replies gathers answers so that pipelined lines share a write.
 type replies struct {
 	conn     net.Conn
-	offer    func([]byte) (int, error) // may be nil
-	deadline deadline                  // for one write
-	buf      *[]byte                   // from buffers; nil while nothing is queued
-	held     time.Duration             // spent on the runs whose replies are queued
+	offer    func([]byte) (bool, error) // may be nil
+	deadline deadline                   // for one write
+	buf      *[]byte                    // from buffers; nil while nothing is queued
+	held     time.Duration              // spent on the runs whose replies are queued
 	memory   *held.Hold
 	counted  int   // what memory has for buf
 	hurried  bool  // whether that is more than the node can spare
@@ -68,7 +68,7 @@ func (b *replies) flush() {
 	if b.buf == nil {
 		return
 	}
-	if b.err == nil {
+	if len(*b.buf) > 0 && b.err == nil {
 		b.err = b.write(*b.buf)
 	}
 	if cap(*b.buf) <= maxPooled {
@@ -81,14 +81,10 @@ func (b *replies) flush() {
 
 func (b *replies) write(p []byte) error {
 	if b.offer != nil {
-		n, err := b.offer(p)
-		if err != nil {
+		taken, err := b.offer(p)
+		if taken || err != nil {
 			return err
 		}
-		p = p[n:]
-	}
-	if len(p) == 0 {
-		return nil
 	}
 	t, due := b.deadline.renew()
 	if b.hurried {
@@ -99,6 +95,13 @@ func (b *replies) write(p []byte) error {
 	}
 	_, err := b.conn.Write(p)
 	return err
+}
+
+// check learns whether what was offered has been written.
+func (b *replies) check() {
+	if b.offer != nil && b.err == nil {
+		_, b.err = b.offer(nil)
+	}
 }
 
 // stream sends what is queued and then data, which it copies a part at a time.

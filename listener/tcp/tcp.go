@@ -95,9 +95,10 @@ type RoutedConn struct {
 	// and it is nil if there is a StartTLS.
 	Converse func(answer func(data []byte) (goOn bool)) ([]byte, error)
 
-	// Offer comes with Converse. It writes what it can of p without waiting for the client,
-	// which may be nothing, and so needs no deadline. The rest is for Conn.Write.
-	Offer func(p []byte) (int, error)
+	// Offer comes with Converse, and must come before each Conn.Write. It may take a copy of p,
+	// which the head then writes in order, before Converse returns. An error is that of
+	// writing what it took earlier, which an Offer of nothing asks for.
+	Offer func(p []byte) (taken bool, _ error)
 
 	// Mailbox returns the connection's topics, timers and messages. From the first call on,
 	// others can send to it, and Receive returns ErrMail whenever there is any to take.

@@ -21,7 +21,8 @@ type Batch interface {
 	// which must not follow it in one Batch.
 	Deliver() (data string, _ Verdict, _ error)
 	// AppendReply appends the bytes that answer the latest run, which must have
-	// succeeded. It reports false, and appends none, if @tcp.res.write is not base64.
+	// succeeded. It reports false, and appends none, if @tcp.res.write is not base64. It may
+	// write to the spare capacity of what it returns.
 	AppendReply(dst []byte) (_ []byte, ok bool)
 	// End bills the runs. The Batch must not be used again.
 	End()

@@ -1,30 +1,78 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
-	"time"
 
-	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/held"
-	"github.com/txco/txco/route/internal/envelope"
-	"github.com/txco/txco/route/internal/ops"
-	"github.com/txco/txco/route/internal/trace"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/value"
 )
 
-// firing is one rule at work.
-type firing struct {
-	txcl.Frame
-	err    error
-	silent bool // err is the op's: the rule contributes nothing, not even .error
-	staged bool // whether its output is in the envelope already
+// Run runs the event on the caller's goroutine, as one that has used fuel already.
+func (m *Machine) Run(fuel int64) {
+	defer func() {
+		if m.running {
+			m.contain(recover())
+		}
+	}()
+	m.Env.Rewind()
+	m.running, m.Status = true, OK
+	m.Fuel, m.hops, m.hopsLeft = fuel, 0, m.maxHops
+	if m.Stack != m.visiting || m.Trace != nil {
+		m.begin()
+	}
+	for scope := m.entry; scope != nil; {
+		if !m.enter() {
+			if paid := m.settle(scope); !paid {
+				break
+			}
+		}
+		staged := m.matcher.Match(scope)
+		if m.plain {
+			m.Env.Commit(staged)
+		} else {
+			m.conclude(scope, staged)
+		}
+		if !m.Env.Arena.HasCredit(scope.Work) || m.Env.Steered() || scope.FallsBack {
+			scope = m.leave(scope)
+		} else {
+			scope = scope.Next
+		}
+	}
+	if m.Notable || !m.Env.Ordinary() {
+		m.end()
+	}
+	m.running = false
+}
 
-	// For an op that waits.
-	task            ops.Task
-	outcome         ops.Outcome
-	timeout, waited time.Duration
+// begin does what a run can skip if it is like the one before.
+func (m *Machine) begin() {
+	m.visitStack(m.Stack)
+	m.entry = m.Stack.Scopes[0]
+	m.matcher.Observed, m.plain = m.Trace != nil, m.Trace == nil
+	m.Notable = m.Notable || m.Timed
+	if m.Data.Exists() || m.Trace != nil {
+		m.Notable = true
+		m.Env.Replace(m.Data)
+		m.traceBudget, m.observed = value.NewBudget(m.engine.MaxBytes, m.poll), 0
+	}
+}
+
+// end finds the status of a Notable run.
+func (m *Machine) end() {
+	m.Notable = true
+	if m.Status != Exhausted {
+		m.checkMemory()
+	}
+	switch {
+	case (m.lengthy || m.Timed) && m.timedOut():
+		m.Status, m.Err = TimedOut, ErrTimeout
+	case m.Status == Exhausted:
+	case m.Env.Arena.Failed():
+		m.Status, m.Err = TimedOut, m.Env.Arena.Err()
+	case m.Env.Failure().Exists():
+		m.Status = Failed
+	}
 }
 
 // checkMemory leaves the budget reply in the envelope if the run, or its reply, is too large.
@@ -55,187 +103,4 @@ func (m *Machine) visitStack(stack *txcl.Stack) {
 		m.Redacts, m.Notable = true, true
 	}
 	m.Env.Use(&stack.Layout)
-}
-
-// ruleHost is a Machine as its Matcher sees it.
-type ruleHost Machine
-
-// Fire takes a rule as far as its output, or the task that it must wait for.
-func (h *ruleHost) Fire(rule *txcl.Rule) {
-	m := (*Machine)(h)
-	if m.Env.Arena.Failed() { // and so its WHEN was junk
-		return
-	}
-	f := m.nextFiring(rule)
-	if rule.Prepares {
-		m.prepare(f)
-	} else {
-		f.err = f.Finish()
-	}
-}
-
-func (h *ruleHost) Staged(rule *txcl.Rule, err error) {
-	f := (*Machine)(h).nextFiring(rule)
-	f.err, f.staged = err, true
-	f.Recall()
-}
-
-func (m *Machine) nextFiring(rule *txcl.Rule) *firing {
-	if m.fired == len(m.firings) {
-		m.firings = append(m.firings, &firing{Frame: txcl.Frame{Env: &m.Env}})
-	}
-	f := m.firings[m.fired]
-	m.fired++
-	f.Rule, f.staged, m.plain = rule, false, false
-	return f
-}
-
-// conclude ends a scope in which there is more to do than to commit: an op to wait for,
-// outputs to merge, a failure to report, or a trace to tell.
-func (m *Machine) conclude(scope *txcl.Scope, staged envelope.Slots) {
-	firings := m.firings[:m.fired]
-	m.fired, m.plain = 0, m.Trace == nil
-	if m.Trace != nil {
-		fired := make([]*txcl.Rule, len(firings))
-		for i, f := range firings {
-			fired[i] = f.Rule
-		}
-		m.observe(func(t *trace.Run) { t.Enter(scope, &m.Env, fired) })
-	}
-	m.await(firings)
-	m.Env.Commit(staged)
-	for _, f := range firings {
-		m.merge(f)
-	}
-	m.setAfter(firings)
-	if m.Trace != nil {
-		m.observe(func(t *trace.Run) { t.Leave(&m.Env, m.Fuel) })
-	}
-}
-
-func (m *Machine) prepare(f *firing) {
-	f.err = cmp.Or(f.Prepare(), m.Env.Arena.Err())
-	if f.err != nil {
-		return
-	}
-	f.err = m.exec(f)
-	if f.task == nil {
-		f.finish()
-	}
-}
-
-// finish builds the output of a rule whose op, if any, is done.
-func (f *firing) finish() {
-	f.silent = f.err != nil
-	if !f.silent {
-		f.err = f.Finish()
-	}
-}
-
-func (m *Machine) exec(f *firing) (err error) {
-	f.timeout, err = ops.Timeout(&f.Frame)
-	if err != nil || f.Rule.Op == nil {
-		return err
-	}
-	m.Fuel += execFuel
-	call, err := m.engine.Ops.Start(&f.Frame)
-	// Once the budget has failed, options may be junk: nothing must act on them.
-	err = cmp.Or(m.Env.Arena.Err(), err)
-	if err != nil {
-		return err
-	}
-	f.Result, f.task = call.Result, call.Task
-	m.Fuel += call.Fuel
-	if call.Warning != nil {
-		m.Note(Problem{errlog.Op, f.Rule.ID, call.Warning})
-	}
-	return nil
-}
-
-func (m *Machine) merge(f *firing) {
-	if m.Trace != nil {
-		m.observe(func(t *trace.Run) { t.Fired(&f.Frame, f.err, f.waited) })
-	}
-	if f.err != nil {
-		m.fail(f)
-		return
-	}
-	if f.Rule.Op != nil {
-		f.MergeResult()
-	}
-	if !f.staged {
-		f.Merge()
-	}
-	if f.Rule.Prepares {
-		m.lowerHops(f.TTL)
-	}
-}
-
-// fail stands in for the output of a rule that has failed.
-func (m *Machine) fail(f *firing) {
-	switch {
-	case !f.silent:
-		m.reportFailure(f.Rule, f.err)
-	case f.Rule.Op == nil:
-		m.setError(Problem{errlog.Rule, f.Rule.ID, f.err})
-	case errors.Is(f.err, held.ErrNoRoom):
-		m.setError(Problem{errlog.Memory, f.Rule.ID, f.err})
-	default:
-		m.setError(Problem{errlog.Op, f.Rule.ID, f.err})
-	}
-	if f.outcome.Status != 0 {
-		m.Env.Fail(value.Heap.With(m.Env.Failure(), value.Path{"status"}, value.NewInt(int64(f.outcome.Status))))
-	}
-}
-
-// setAfter ends the rules that do more than EMIT.
-func (m *Machine) setAfter(firings []*firing) {
-	for _, f := range firings {
-		f.err, f.silent, f.waited, f.outcome.Status = nil, false, 0, 0
-		if !f.Rule.Prepares {
-			continue
-		}
-		wrote := f.SetAfter(m.reportFailure)
-		if m.Trace != nil {
-			m.Trace.Amended(f.Rule, wrote, nil)
-		}
-	}
-}
-
-var errorMessagePath = value.Path{"error", "message"}
-
-// reportFailure shows a failure in the reply, as well as in @error.
-func (m *Machine) reportFailure(rule *txcl.Rule, err error) {
-	m.report(rule.ID, err)
-	if m.Trace != nil {
-		m.Trace.Amended(rule, value.Value{}, err)
-	}
-}
-
-func (m *Machine) report(culprit string, err error) {
-	m.setError(Problem{errlog.Rule, culprit, err})
-	m.Env.Set(errorMessagePath, value.NewString(err.Error()))
-}
-
-func (m *Machine) setError(p Problem) {
-	if m.Env.Arena.Err() == nil { // or else the budget is the cause
-		m.Note(p)
-	}
-	m.Env.Fail(value.NewObject(text("message", p.Err.Error()), text("rule", p.Rule)))
-}
-
-// Note adds to the outcome's problems.
-func (m *Machine) Note(p Problem) {
-	m.Notable = true
-	if len(m.Problems) < maxProblems {
-		m.Problems = append(m.Problems, p)
-	}
-}
-
-func text(key, s string) value.Member {
-	return value.Member{Key: key, Value: value.NewString(s)}
-}
-
-func count(key string, n int64) value.Member {
-	return value.Member{Key: key, Value: value.NewInt(n)}
 }

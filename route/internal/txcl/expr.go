@@ -157,16 +157,6 @@ func (c *compiler) call(node *syntax.Call) operand {
 	return result
 }
 
-// isLine reports whether node is &b64decode(@client.body), and so gives the client's line.
-func (c *compiler) isLine(node syntax.Expr) bool {
-	call, ok := node.(*syntax.Call)
-	if !ok || call.Name != "b64decode" || len(call.Args) != 1 {
-		return false
-	}
-	path, ok := call.Args[0].(*syntax.Path)
-	return ok && path.View == 0 && !c.afterOp && slices.Equal(path.Keys, bodyPath)
-}
-
 func (c *compiler) checkConstants(fn *function, node *syntax.Call, args []operand) {
 	for i, arg := range args {
 		if err := fn.checkArg(i, arg.known); err != nil && arg.known.Exists() {

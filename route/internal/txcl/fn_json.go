@@ -16,19 +16,6 @@ func parseJSON(f *Frame, s value.Value) value.Value {
 	return v
 }
 
-// parseLine is a shortcut for parseJSON of the client's line.
-func parseLine(fn *function, args []operand) expression {
-	whole := fn.at(args).unaryCall()
-	return func(f *Frame) value.Value {
-		if f.Env.IsBare() {
-			if v := f.Env.ParseLine(f.Env.Body); v.Exists() {
-				return v
-			}
-		}
-		return whole(f)
-	}
-}
-
 func toJSON(f *Frame, v value.Value) value.Value {
 	a := &f.Env.Arena
 	if !a.Holds(v) {

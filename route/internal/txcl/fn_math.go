@@ -69,36 +69,6 @@ func (op *arithmetic) function() function {
 	return function{params: "vv", binary: op.apply, shortcut: op.shortcut}
 }
 
-// shortcut is for whole numbers that fit an int64.
-func (op *arithmetic) shortcut(fn *function, args []operand) expression {
-	s := &struct {
-		site
-		small func(a, b int64) (int64, bool)
-	}{*fn.at(args), op.small}
-	return func(f *Frame) value.Value {
-		x := s.first(f)
-		if !x.Exists() {
-			return x
-		}
-		a, ok := x.SmallInt()
-		if !ok {
-			return s.callWith(f, x)
-		}
-		y := s.second(f)
-		if !y.Exists() {
-			return y
-		}
-		b, ok := y.SmallInt()
-		if !ok || b == 0 {
-			return s.checkAndCall(f, value.NewInt(a), y)
-		}
-		if result, ok := s.small(a, b); ok {
-			return value.NewInt(result)
-		}
-		return s.checkAndCall(f, value.NewInt(a), value.NewInt(b))
-	}
-}
-
 func (op *arithmetic) apply(f *Frame, first, second value.Value) value.Value {
 	const notNumber = "argument %d must be a number or spell one, and is %s"
 	x, ok := first.Number()

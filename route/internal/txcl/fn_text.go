@@ -25,20 +25,6 @@ func b64encode(f *Frame, s value.Value) value.Value {
 	return s.Base64()
 }
 
-func putOffBase64(fn *function, args []operand) expression {
-	s := fn.at(args)
-	return func(f *Frame) value.Value {
-		v := s.first(f)
-		if !v.Exists() {
-			return v
-		}
-		if _, ok := v.Plain(); !ok {
-			return s.checkAndCall(f, v, value.Value{})
-		}
-		return v.PlainBase64()
-	}
-}
-
 func b64decode(f *Frame, s value.Value) value.Value {
 	if plain, ok := s.Decoded(); ok {
 		return plain
@@ -105,61 +91,6 @@ func concat(f *Frame, args []value.Value) value.Value {
 		out = part.AppendText(out)
 	}
 	return a.String(out)
-}
-
-// template is a concatenation of one value between constants.
-type template struct {
-	*function
-	value         expression
-	before, after value.Label
-	size          int // of the constants
-}
-
-func (t *template) whole(f *Frame, v value.Value) value.Value {
-	args := f.push(3)
-	f.pop(3)
-	args[0], args[1], args[2] = value.NewString(t.before.String()), v, value.NewString(t.after.String())
-	return t.apply(f, args, t.size+v.Weight())
-}
-
-// fillTemplate is a shortcut for a template with a short result.
-func fillTemplate(fn *function, args []operand) expression {
-	t := &template{function: fn}
-	var text []byte
-	for _, arg := range args {
-		switch {
-		case arg.known.IsString():
-			text, t.size = arg.known.AppendText(text), t.size+arg.known.Size()
-		case t.value == nil:
-			t.value, t.before, text = arg.eval, value.NewLabel(string(text)), nil
-		default:
-			return nil
-		}
-	}
-	if t.value == nil {
-		return nil
-	}
-	t.after = value.NewLabel(string(text))
-	return func(f *Frame) value.Value {
-		v := t.value(f)
-		if !v.Exists() {
-			return v
-		}
-		buffer, size := f.Env.Arena.ShortBuffer(), t.size+v.Weight()
-		if buffer == nil || size >= len(buffer)/2 || !f.Env.Arena.Small(size) {
-			return t.whole(f, v)
-		}
-		out := t.before.Append(buffer[:0])
-		if n, ok := v.Int(); ok {
-			out = value.AppendInt(out, n)
-		} else {
-			out = v.AppendText(out)
-		}
-		if t.after.String() != "" {
-			out = t.after.Append(out)
-		}
-		return f.Env.Arena.String(out)
-	}
 }
 
 func join(f *Frame, list, separator value.Value) value.Value {

@@ -2,6 +2,7 @@ package usage
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"strings"
 	"testing"
@@ -45,4 +46,19 @@ func TestALineIsWrittenSoonAndAsZapWould(t *testing.T) {
 			t.Errorf("through zap %v\nand directly %v", got[0], got[1])
 		}
 	})
+}
+
+func TestRunsThatAreAlikeDifferOnlyInTheirIDs(t *testing.T) {
+	account := Account{conn: &envelope.Conn{ID: "ab"}, middle: []byte(" ")}
+	for first := range uint64(1100) {
+		for _, count := range []int{1, 2, 11, 64} {
+			var want string
+			for i := range uint64(count) {
+				want += fmt.Sprintf("ab-%d 20,\"duration_us\":0}\n", first+i)
+			}
+			if got := account.appendLines(nil, nil, &Runs{Seq: first, Count: count, Fuel: 20}); string(got) != want {
+				t.Fatalf("got\n%swant\n%s", got, want)
+			}
+		}
+	}
 }

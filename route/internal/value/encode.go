@@ -1,9 +1,7 @@
 package value
 
 import (
-	"encoding/binary"
 	"math"
-	"math/bits"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,7 +24,7 @@ func (v Value) appendJSON(dst []byte, stored bool) []byte {
 	case Bool:
 		return strconv.AppendBool(dst, v.bits != 0)
 	case Int:
-		return AppendInt(dst, int64(v.bits))
+		return strconv.AppendInt(dst, int64(v.bits), 10)
 	case Float:
 		if v.text != "" {
 			return append(dst, v.text...)
@@ -85,58 +83,6 @@ func appendMembers(dst []byte, members []Member, stored bool) []byte {
 		dst = members[i].Value.appendJSON(dst, stored)
 	}
 	return append(dst, '}')
-}
-
-// AppendInt appends n in decimal. Up to eight digits take a quarter of strconv's time, by
-// dividing halves, then pairs, then digits side by side in one word.
-func AppendInt(dst []byte, n int64) []byte {
-	if uint64(n) >= 1e8 {
-		return strconv.AppendInt(dst, n, 10)
-	}
-	halves := uint64(n)/1e4 | uint64(n)%1e4<<32
-	hundreds := halves * 10486 >> 20 & 0x7f0000007f
-	pairs := hundreds | (halves-hundreds*100)<<16
-	tens := pairs * 103 >> 10 & 0x000f000f000f000f
-	digits := tens | (pairs-tens*10)<<8
-	zeros := uint(bits.TrailingZeros64(digits|1<<56)) / 8
-	dst = binary.LittleEndian.AppendUint64(dst, (digits|ones*'0')>>(zeros*8%64))
-	return dst[:len(dst)-int(zeros)]
-}
-
-// Label is a constant text that is appended often.
-type Label struct {
-	text string
-	head [16]byte
-}
-
-// NewLabel returns the Label of a text.
-func NewLabel(text string) Label {
-	l := Label{text: text}
-	copy(l.head[:], text)
-	return l
-}
-
-// String returns the text.
-func (l *Label) String() string { return l.text }
-
-// Append appends the text. A short one is copied in one move, with its padding.
-func (l *Label) Append(dst []byte) []byte {
-	if len(l.text) > len(l.head) {
-		return append(dst, l.text...)
-	}
-	return append(dst, l.head[:]...)[:len(dst)+len(l.text)]
-}
-
-// AppendMember appends a Label, and then a value as JSON.
-func AppendMember(dst []byte, label *Label, v *Value) []byte {
-	dst = label.Append(dst)
-	switch v.node {
-	case &intNode:
-		return AppendInt(dst, int64(v.bits))
-	case &boolNode:
-		return strconv.AppendBool(dst, v.bits != 0)
-	}
-	return v.AppendJSON(dst)
 }
 
 func appendFloat(dst []byte, f float64) []byte {

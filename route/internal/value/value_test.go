@@ -68,6 +68,11 @@ func checkLookups(t *testing.T, v Value, want any) {
 		size = len(want)
 		for key, member := range want {
 			checkLookups(t, v.Get(key), member)
+			for _, key := range []string{key, key + "x", key + `":`} {
+				if got := NewArena(0).Follow(v, &Steps(Path{key})[0]); got != v.Get(key) {
+					t.Fatalf("%s: following %q gave %s", v.Text(), key, got.Text())
+				}
+			}
 			if _, present := want[key+"x"]; v.Get(key+"x").Exists() != present {
 				t.Fatalf("%s is wrong about the key %q", v.Text(), key+"x")
 			}
@@ -202,6 +207,36 @@ func TestShortNumbersParseAsAnyOther(t *testing.T) {
 		}
 		if got, want := parseNumber(string(text)), parseAnyNumber(string(text)); got != want {
 			t.Fatalf("%q: got %q, want %q", text, got.Text(), want.Text())
+		}
+	}
+}
+
+func TestIntsAreWrittenAsStrconvWould(t *testing.T) {
+	random := rand.New(rand.NewPCG(9, 10))
+	for i := range int64(200000) {
+		for _, n := range []int64{i, 1e8 - 100000 + i, random.Int64N(1e8), int64(random.Uint64())} {
+			if got, want := AppendInt([]byte("x"), n), strconv.AppendInt([]byte("x"), n, 10); !bytes.Equal(got, want) {
+				t.Fatalf("got %s, want %s", got, want)
+			}
+		}
+	}
+}
+
+func TestWordsAreThoseOfStringsFields(t *testing.T) {
+	random, a := rand.New(rand.NewPCG(11, 12)), NewArena(0)
+	pieces := []string{"a", "b", "cd", "~", "!", " ", " ", " ", "\t", "\x7f", "é", "\u00a0", "\xff"}
+	for range 50000 {
+		var text string
+		for range random.IntN(24) {
+			text += pieces[random.IntN(1+random.IntN(len(pieces)))]
+		}
+		var words []Value
+		for word := range strings.FieldsSeq(text) {
+			words = append(words, NewString(word))
+		}
+		a.Reset()
+		if got, want := a.Words([]byte(text)), NewArray(words...); !Equal(got, want) || got.Size() != want.Size() {
+			t.Fatalf("%q gave %s, of size %d", text, got.Text(), got.Size())
 		}
 	}
 }
