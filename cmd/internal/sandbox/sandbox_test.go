@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/txco/txco/listener/tcp"
@@ -20,8 +21,9 @@ func init() {
 }
 
 func (p prober) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
+	forLines := []string{"Batch", "Converse", "Offer", "StartTLS"}
 	for field, value := range reflect.ValueOf(rc).Fields() {
-		if value.Kind() == reflect.Func && value.IsNil() && field.Name != "Batch" && field.Name != "StartTLS" { // which are for lines
+		if value.Kind() == reflect.Func && value.IsNil() && !slices.Contains(forLines, field.Name) {
 			return errors.New(field.Name + " is nil")
 		}
 	}
