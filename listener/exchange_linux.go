@@ -2,6 +2,7 @@ package listener
 
 import (
 	"errors"
+	"io"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -46,7 +47,7 @@ type exchange struct {
 	err     error // of writing an answer that was taken
 
 	mu     sync.Mutex
-	unsent []byte // empty outside the long read, which is what keeps fd open
+	unsent []byte // empty unless the stream's gate is keeping fd open
 }
 
 // newExchange returns nil unless the connection is a bare socket.
@@ -72,10 +73,19 @@ func (x *exchange) receive(answer func([]byte) bool) ([]byte, error) {
 	defer x.leave()
 	x.answer = answer
 	data, err := x.receiver.await(x.attempt)
-	if err != nil && x.disturbed() && errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil, nil
+	switch {
+	case !errors.Is(err, os.ErrDeadlineExceeded):
+	case x.disturbed():
+		err = nil
+	case x.spared > 0 && x.inputEnded(): // the deadline came before the timer
+		err = io.EOF
 	}
 	return data, err
+}
+
+func (x *exchange) inputEnded() bool {
+	n, _, err := unix.Recvfrom(int(x.fd), make([]byte, 1), unix.MSG_PEEK)
+	return n == 0 && err == nil
 }
 
 // disturbed reports whether mail, the timer or the head wants the long read to end.
@@ -103,8 +113,8 @@ func (x *exchange) leave() {
 	}
 }
 
-// tryAnswer reads without blocking, and reports false if there is only waiting left to do. As
-// nothing here can block, the system calls skip the scheduler's preparations for that.
+// tryAnswer reads without blocking, and reports false if there is only waiting left to do. A
+// call on this socket cannot block, and so skips the scheduler's preparations for that.
 func (x *exchange) tryAnswer(fd uintptr) (done bool) {
 	r := x.receiver
 	buf := r.buffer()
@@ -182,7 +192,7 @@ func (x *exchange) send() {
 
 // sendLocked ignores a failure, which settle will meet again.
 func (x *exchange) sendLocked() {
-	if len(x.unsent) == 0 {
+	if len(x.unsent) == 0 || x.conn.stream.isClosing() {
 		return
 	}
 	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, x.fd, uintptr(unsafe.Pointer(&x.unsent[0])), uintptr(len(x.unsent)), unix.MSG_NOSIGNAL, 0, 0)

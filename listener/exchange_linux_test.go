@@ -71,14 +71,22 @@ func TestACrowdIsAnsweredInOrderAndMetered(t *testing.T) {
 }
 
 func TestAnEndThatComesWithTheLastLineIsNoticed(t *testing.T) {
-	n := start(t, setup{options: ";idle=0"})
-	c := n.talker()
-	// A cork holds the line back, so that it travels in one segment with the end.
-	check(t, must(c.socket.SyscallConn()).Control(func(fd uintptr) {
-		check(t, unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_CORK, 1))
-	}))
-	c.send("last\n").finishSending().expectLast("last\n")
-	n.closed(reasonEOF)
+	for _, idle := range []string{"null", `"20ms"`} {
+		n := start(t, setup{options: ";idle=0", rules: []string{greetRule, parrotRule, `WHEN @client.text == "last" EMIT @tcp.res.idle = ` + idle}})
+		c := n.talker()
+		// A cork holds the line back, so that it travels in one segment with the end.
+		check(t, must(c.socket.SyscallConn()).Control(func(fd uintptr) {
+			check(t, unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_CORK, 1))
+		}))
+		c.send("last\n").finishSending().expectLast("last\n")
+		n.closed(reasonEOF)
+	}
+}
+
+func TestAPauseEndsATalkersMessage(t *testing.T) {
+	const frameRule = `WHEN @tcp.phase == "connect" EMIT @tcp.res.frame = [{start: "h", until: "\n"}, {quiet: "100ms"}]`
+	n := start(t, setup{rules: []string{greetRule, frameRule, parrotRule}})
+	n.talker().send("data").expect("data").send("hi\n").expect("hi\n")
 }
 
 func TestATalkerCanBeIdleKilledOrDrained(t *testing.T) {

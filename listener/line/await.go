@@ -44,14 +44,17 @@ type renewal uint8
 
 const (
 	notRenewed renewal = iota
-	renewed
-	renewalDue
+	renewed            // at the latest message
+	renewalDue         // since there have been messages after the one that renewed it
 )
 
-// awaitMessageSoon is awaitMessage, except that it reads the clock for only the first of the
-// answers in one call of Converse. That returns soon after the others, and catchUp follows.
+// minCoarseIdle is the shortest idle timeout that can afford to start tcp.ConverseWithin late.
+const minCoarseIdle = 2 * time.Second
+
+// awaitMessageSoon is awaitMessage, except that it reads the clock for only the first message
+// in one call of Converse. The others leave the renewal to catchUp, when that call returns.
 func (s *session) awaitMessageSoon() {
-	if s.renewal != notRenewed && s.alarm == noAlarm && s.idle.good != 0 && s.idle.timeout >= 40*tcp.ConverseWithin {
+	if s.renewal != notRenewed && s.alarm == noAlarm && s.idle.good != 0 && s.idle.timeout >= minCoarseIdle {
 		s.renewal = renewalDue
 		return
 	}
@@ -59,6 +62,7 @@ func (s *session) awaitMessageSoon() {
 	s.renewal = renewed
 }
 
+// catchUp does what awaitMessageSoon has put off.
 func (s *session) catchUp() {
 	if s.renewal == renewalDue {
 		s.awaitMessage()

@@ -190,6 +190,7 @@ func (s *session) consume(ctx context.Context, data []byte) error {
 	case waiting == 0 || progressed:
 		s.awaitMessage()
 	default:
+		s.catchUp() // now, since later it would cancel the alarm
 		s.awaitRest(len(data))
 	}
 	err := s.keep(ctx)

@@ -90,9 +90,8 @@ type RoutedConn struct {
 
 	// Converse is a faster Receive for a client that waits for each answer. It may give any
 	// amount of input to answer instead, which must not read from Conn, and may then return
-	// neither bytes nor an error. It returns at once if answer reports false, and otherwise
-	// within ConverseWithin of the first answer. Like Batch it is for the line handler alone,
-	// and it is nil if there is a StartTLS.
+	// neither bytes nor an error. It returns at once if answer reports false. Like Batch it is
+	// for the line handler alone, and it is nil if there is a StartTLS.
 	Converse func(answer func(data []byte) (goOn bool)) ([]byte, error)
 
 	// Offer comes with Converse, and must come before each Conn.Write. It may take a copy of p,
@@ -162,7 +161,7 @@ type Event struct {
 // how to tell the client is the handler's choice.
 type DeniedError = processor.DeniedError
 
-// ConverseWithin is how long a call of Converse goes on answering and waiting.
+// ConverseWithin is how long after its first answer a call of Converse may still wait for input.
 const ConverseWithin = 50 * time.Millisecond
 
 // ErrShutdown is what reads return once the node has begun to shut down.

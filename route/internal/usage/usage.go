@@ -67,6 +67,7 @@ func Open(options Options) *Log {
 		close(l.done)
 		return l
 	}
+	// Processors seldom meet on one of several locks, while a single one is best off with one warm buffer.
 	l.batches = make([]batch, 1+4*(runtime.GOMAXPROCS(0)-1))
 	go l.writeLoop()
 	return l
