@@ -49,6 +49,9 @@ var workloads = map[string]struct {
 
 // BenchmarkRun is one of 64 pipelined lines, with its usage line and no socket.
 func BenchmarkRun(b *testing.B) {
+	if postgres != nil {
+		b.Skip("the store plays no part")
+	}
 	for name, c := range workloads {
 		b.Run(name, func(b *testing.B) {
 			n := open(b, func(o *route.Options) { o.UsageLog = io.Discard })
