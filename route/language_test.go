@@ -298,3 +298,15 @@ func TestAStackMayNameMoreKeysThanThereAreSlots(t *testing.T) {
 		c.expect("y", "{"+strings.Join(want, ",")+"}")
 	})
 }
+
+func TestTextLosesOnlyALineEnd(t *testing.T) {
+	n := open(t)
+	n.push(files{"t/100/a.txcl": `EMIT .text = @client.text`})
+	c := n.connect()
+	for body, want := range map[string]string{"a\r\n": "a", "a\n": "a", "a\r": "a\r", "a\r\r\n": "a\r", "\n": ""} {
+		res := must(c.Run(t.Context(), route.Event{Source: "tcp", Body: []byte(body)}))(t)
+		if got := res.Payload.Get("text").String(); got != want {
+			t.Errorf("%q gave %q, want %q", body, got, want)
+		}
+	}
+}

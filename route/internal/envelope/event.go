@@ -103,10 +103,10 @@ func trimMark(line []byte) []byte {
 
 func trimLineEnd(line []byte) []byte {
 	if n := len(line); n > 0 && line[n-1] == '\n' {
-		line = line[:n-1]
-	}
-	if n := len(line); n > 0 && line[n-1] == '\r' {
-		line = line[:n-1]
+		if n > 1 && line[n-2] == '\r' {
+			return line[:n-2]
+		}
+		return line[:n-1]
 	}
 	return line
 }
