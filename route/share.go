@@ -49,10 +49,8 @@ func (s *share) leave() {
 }
 
 func (s *share) release() {
-	if s.held > 0 {
-		s.hold.Shrink(s.held)
-		s.held = 0
-	}
+	s.hold.Shrink(s.held)
+	s.held = 0
 }
 
 // pause comes before a wait that may be long. It lets the handler send the replies that it holds.

@@ -128,7 +128,6 @@ type Machine struct {
 	// The scope in hand.
 	firings []*firing // of which the first fired are in use
 	fired   int
-	plain   bool // whether all that is left is to commit what has been staged
 
 	traceBudget value.Budget
 	observed    time.Duration // spent on the trace

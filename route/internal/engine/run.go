@@ -28,7 +28,7 @@ func (m *Machine) Run(fuel int64) {
 			}
 		}
 		staged := m.matcher.Match(scope)
-		if m.plain {
+		if m.fired == 0 && m.Trace == nil {
 			m.Env.Commit(staged)
 		} else {
 			m.conclude(scope, staged)
@@ -49,7 +49,7 @@ func (m *Machine) Run(fuel int64) {
 func (m *Machine) begin() {
 	m.visitStack(m.Stack)
 	m.entry = m.Stack.Scopes[0]
-	m.matcher.Observed, m.plain = m.Trace != nil, m.Trace == nil
+	m.matcher.Observed = m.Trace != nil
 	m.Notable = m.Notable || m.Timed
 	if m.Data.Exists() || m.Trace != nil {
 		m.Notable = true

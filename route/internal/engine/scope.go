@@ -33,9 +33,6 @@ type ruleHost Machine
 // Fire takes a rule as far as its output, or the task that it must wait for.
 func (h *ruleHost) Fire(rule *txcl.Rule) {
 	m := (*Machine)(h)
-	if m.Env.Arena.Failed() { // and so its WHEN was junk
-		return
-	}
 	f := m.nextFiring(rule)
 	if rule.Prepares {
 		m.prepare(f)
@@ -56,7 +53,7 @@ func (m *Machine) nextFiring(rule *txcl.Rule) *firing {
 	}
 	f := m.firings[m.fired]
 	m.fired++
-	f.Rule, f.staged, m.plain = rule, false, false
+	f.Rule, f.staged = rule, false
 	return f
 }
 
@@ -64,7 +61,7 @@ func (m *Machine) nextFiring(rule *txcl.Rule) *firing {
 // outputs to merge, a failure to report, or a trace to tell.
 func (m *Machine) conclude(scope *txcl.Scope, staged envelope.Slots) {
 	firings := m.firings[:m.fired]
-	m.fired, m.plain = 0, m.Trace == nil
+	m.fired = 0
 	if m.Trace != nil {
 		fired := make([]*txcl.Rule, len(firings))
 		for i, f := range firings {

@@ -79,10 +79,10 @@ func (c *compiler) emit(target *syntax.Path, eval expression) {
 		e.value = emitTTL(eval)
 	case output < 0:
 		r.framed = true
+	case len(target.InOutput) == 0:
+		e.output, e.key = output, r.outputs[output]
 	default:
 		e.output, e.key = output, r.outputs[output]
-	}
-	if e.key != nil && len(target.InOutput) > 0 {
 		e.value = emitBelow(c.outputSoFar(output), target.InOutput, eval)
 	}
 	*c.last, c.last = e, &e.next

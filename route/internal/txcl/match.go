@@ -88,6 +88,9 @@ candidates:
 		if c.slots&m.taken != 0 {
 			m.taken = allSlots
 			m.Host.Fire(c.rule)
+			if m.Env.Arena.Failed() {
+				break
+			}
 			continue
 		}
 		m.taken |= c.slots
@@ -96,6 +99,9 @@ candidates:
 			if !v.Exists() {
 				m.taken = allSlots
 				m.Host.Staged(c.rule, m.err)
+				if m.Env.Arena.Failed() {
+					break candidates
+				}
 				continue candidates
 			}
 			m.Env.Stage(e.key, v)

@@ -129,14 +129,13 @@ func (a *Arena) Borrow(b []byte) Value { return Value{asString(b), a.life.stamp,
 // other string is made.
 func (a *Arena) Buffer(n int) []byte { return a.bytes.spare(n) }
 
-// ShortBytes is the size of a ShortBuffer.
-const ShortBytes = 256
+const shortBytes = 256
 
 // ShortBuffer is a quicker Buffer. It returns nil if the arena would have to grow.
-func (a *Arena) ShortBuffer() *[ShortBytes]byte {
+func (a *Arena) ShortBuffer() *[shortBytes]byte {
 	all, used := a.bytes.all, uint(a.bytes.used)
-	if end := used + ShortBytes; used < end && end <= uint(len(all)) {
-		return (*[ShortBytes]byte)(all[used:end:end])
+	if end := used + shortBytes; used < end && end <= uint(len(all)) {
+		return (*[shortBytes]byte)(all[used:end:end])
 	}
 	return nil
 }
@@ -145,7 +144,7 @@ func (a *Arena) ShortBuffer() *[ShortBytes]byte {
 func (a *Arena) String(buffer []byte) Value {
 	a.bytes.keep(len(buffer))
 	a.charge(len(buffer))
-	return Value{asString(buffer), a.life.stamp, &a.strings}
+	return Value{asString(buffer), a.life.stamp, &a.strings} // with Borrow, String would not be inlined
 }
 
 // List returns room for about n elements, to append to and hand to Array before any
