@@ -2,6 +2,7 @@ package framing
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"strings"
 )
@@ -15,6 +16,7 @@ const (
 	Message             // Bytes is a whole message
 	Skipped             // Bytes came where a message should have begun
 	Dropped             // a message over the limit has reached its terminator
+	Broken              // Bytes began a message, and another has begun before its end
 	Invalid             // the stream cannot be cut any further; Err says why
 
 	padding // the first bytes mean nothing, and their loss is none
@@ -228,6 +230,17 @@ func (c *Cutter) pending() *rule {
 	return nil
 }
 
+// EndsAtEOF reports whether the waiting bytes are a message if the client sends no more. Of a
+// last line with no newline, only a JSON object or array is sure to be whole.
+func (c *Cutter) EndsAtEOF() bool {
+	r := c.pending()
+	if r == nil || r.Name != Line {
+		return r != nil && r.EOF
+	}
+	text := bytes.TrimSpace(bytes.TrimPrefix(c.window, []byte("\ufeff")))
+	return c.copied.lost == 0 && len(text) > 0 && (text[0] == '{' || text[0] == '[') && json.Valid(text)
+}
+
 // Flush ends the waiting message where it stands, as after a pause or at the end of
 // the stream. Next must have returned Wait, and Pending must not be nil.
 func (c *Cutter) Flush() Cut {
@@ -252,8 +265,11 @@ func (c *Cutter) scanUntil(r *rule) Cut {
 			break
 		}
 		c.scanned += i + 1
-		terminator := r.terminatorBytes(c.window[start:c.scanned])
+		terminator := suffixBytes(c.window[start:c.scanned], r.terminators)
+		restart := suffixBytes(c.window[start:c.scanned], r.restarts)
 		switch {
+		case terminator == 0 && restart > 0:
+			return c.take(Broken, c.scanned-restart)
 		case terminator == 0:
 		case overrun || c.scanned-terminator > c.limit(r):
 			return c.take(Dropped, c.scanned)
@@ -261,8 +277,8 @@ func (c *Cutter) scanUntil(r *rule) Cut {
 			return c.take(Message, c.scanned)
 		}
 	}
-	// Of a message that is already too long, only what may begin its terminator matters.
-	if tail := len(r.terminators[0]); len(c.window)-tail > max(c.limit(r), start) || overrun && len(c.window) > tail {
+	// Of a message that is already too long, only what may begin its terminator, or the next, matters.
+	if tail := r.longestMark; len(c.window)-tail > max(c.limit(r), start) || overrun && len(c.window) > tail {
 		if c.copied == nil {
 			c.copied = new(spill)
 		}

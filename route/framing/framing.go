@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 )
 
 // Bounds on a framing, which keep the work for each byte small.
@@ -41,6 +43,9 @@ type Rule struct {
 	Start string // what a message begins with
 	Max   int    // if not 0, a limit below the Cutter's
 	EOF   bool   // whether what is left at the end of the stream is a message
+	// Restart says whether, under Until, a second Start drops the unfinished message. Nil is true
+	// if Start is one control character, which text cannot hold.
+	Restart *bool
 }
 
 // rule is a Rule that has been checked.
@@ -50,14 +55,16 @@ type rule struct {
 	field field
 
 	terminators []string // the longest first
-	lastBytes   string   // of the terminators, each once
+	restarts    []string // the starts that drop an unfinished message
+	lastBytes   string   // of the terminators and the restarts, each once
+	longestMark int      // among them
 }
 
 // Framing is a list of alternatives. Each message is cut by the first whose Start it
 // has. It is immutable, and nil means lines.
 type Framing struct{ rules []rule }
 
-var lines = Framing{[]rule{{Rule: Rule{Name: Line}, scan: (*Cutter).scanUntil, terminators: []string{"\r\n", "\n"}, lastBytes: "\n"}}}
+var lines = Framing{[]rule{{Rule: Rule{Name: Line}, scan: (*Cutter).scanUntil, terminators: []string{"\r\n", "\n"}, lastBytes: "\n", longestMark: 2}}}
 
 // New checks the alternatives. It returns nil for Line alone.
 func New(alternatives ...Rule) (*Framing, error) {
@@ -78,6 +85,7 @@ func New(alternatives ...Rule) (*Framing, error) {
 			return nil, err
 		}
 	}
+	f.prepareMarks()
 	if f.rules[0].Name == Line && f.rules[0].Start == "" {
 		return nil, nil
 	}
@@ -101,6 +109,10 @@ func (r *Rule) check() error {
 		return errors.New("at and extra go only with length")
 	case r.Until != nil && (len(r.Until) == 0 || len(r.Until) > maxTerminators || slices.ContainsFunc(r.Until, badMark)):
 		return fmt.Errorf("until takes 1 to %d terminators, each of 1 to %d bytes", maxTerminators, maxMarkBytes)
+	case r.Restart != nil && (r.Until == nil || r.Start == ""):
+		return errors.New("restart goes only with start and until")
+	case r.isRestarted() && r.endsWith(r.Start):
+		return errors.New("restart cannot be true when the start is part of a terminator")
 	case len(r.Start) > maxMarkBytes:
 		return fmt.Errorf("start may be %d bytes at most", maxMarkBytes)
 	case r.Bytes < 0 || r.At < 0 || r.Max < 0 || max(r.Bytes, r.At, r.Extra, -r.Extra) > maxOffset:
@@ -128,11 +140,6 @@ func (r *rule) prepare() (err error) {
 	case r.Until != nil:
 		r.scan = (*Cutter).scanUntil
 		r.terminators = slices.SortedFunc(slices.Values(r.Until), func(a, b string) int { return len(b) - len(a) })
-		for _, t := range r.terminators {
-			if last := t[len(t)-1:]; !strings.Contains(r.lastBytes, last) {
-				r.lastBytes += last
-			}
-		}
 	case r.Bytes != 0:
 		r.scan = (*Cutter).scanBytes
 	case r.Length != "":
@@ -142,6 +149,38 @@ func (r *rule) prepare() (err error) {
 		r.scan = (*Cutter).scanQuiet
 	}
 	return err
+}
+
+// isRestarted reports whether the rule's Start cannot occur within a message.
+func (r *Rule) isRestarted() bool {
+	if r.Restart != nil {
+		return *r.Restart
+	}
+	return r.Until != nil && len(r.Start) == 1 && unicode.IsControl(rune(r.Start[0])) && r.Start[0] < utf8.RuneSelf && !r.endsWith(r.Start)
+}
+
+// endsWith reports whether a mark is part of a terminator.
+func (r *Rule) endsWith(mark string) bool {
+	return slices.ContainsFunc(r.Until, func(t string) bool { return strings.Contains(t, mark) })
+}
+
+// prepareMarks tells each rule that has terminators what to look for. A message that is cut
+// short may be followed by one of another alternative.
+func (f *Framing) prepareMarks() {
+	for i := range f.rules {
+		r := &f.rules[i]
+		for _, other := range f.rules {
+			if r.isRestarted() && other.isRestarted() && !r.endsWith(other.Start) {
+				r.restarts = append(r.restarts, other.Start)
+			}
+		}
+		for _, mark := range slices.Concat(r.terminators, r.restarts) {
+			r.longestMark = max(r.longestMark, len(mark))
+			if last := mark[len(mark)-1:]; !strings.Contains(r.lastBytes, last) {
+				r.lastBytes += last
+			}
+		}
+	}
 }
 
 func (f *Framing) orLines() *Framing {
@@ -190,14 +229,14 @@ func (f *Framing) Content(message []byte) []byte {
 		return counted[:min(count, uint64(len(counted)))]
 	}
 	message = message[len(r.Start):]
-	return message[:len(message)-r.terminatorBytes(message)]
+	return message[:len(message)-suffixBytes(message, r.terminators)]
 }
 
-// terminatorBytes returns the length of the terminator that data ends with, or 0.
-func (r *rule) terminatorBytes(data []byte) int {
-	for _, t := range r.terminators {
-		if len(data) >= len(t) && string(data[len(data)-len(t):]) == t {
-			return len(t)
+// suffixBytes returns the length of the first mark that data ends with, or 0.
+func suffixBytes(data []byte, marks []string) int {
+	for _, mark := range marks {
+		if len(data) >= len(mark) && string(data[len(data)-len(mark):]) == mark {
+			return len(mark)
 		}
 	}
 	return 0
@@ -241,6 +280,7 @@ func (r *Rule) spelling() string {
 	add(r.Quiet != 0, "quiet: %q", r.Quiet)
 	add(r.Max != 0, "max: %d", r.Max)
 	add(r.EOF, "eof: %t", r.EOF)
+	add(r.Restart != nil, "restart: %t", r.isRestarted())
 	return "{" + strings.Join(members, ", ") + "}"
 }
 

@@ -39,6 +39,15 @@ var cases = []struct {
 	{rules{{Quiet: time.Second, Max: 4}}, "abcde", "<invalid>"},
 	{rules{{Name: "json"}}, "{\"a\":\"}\\\"\"}[1,\n[2]] ,\nno{}{", "{\"a\":\"}\\\"\"}|[1,\n[2]]|<skipped no>|{}|<1 waiting>"},
 	{rules{{Name: "resp"}}, "*2\r\n$3\r\nGET\r\n$2\r\n\r\n\r\n\r\n*0\r\nset  'a b' \"\\x00\\\"\"\n*1\r\n$1\r\nab\r\n", `["GET" "\r\n"]|["set" "a b" "\x00\""]|<invalid>`},
+	{rules{{Start: "\v", Until: []string{"\x1c\r"}}}, "\vcut\vb\x1c\r\v" + strings.Repeat("x", 50) + "\vc\x1c\r", "<broken>|b|<broken>|c"},
+	{rules{{Start: "\v", Until: []string{"\r"}, Restart: new(false)}}, "\va\vb\r", "a\vb"},
+	{rules{{Start: "<", Until: []string{"\n"}}}, "<1>a<b\n", "1>a<b"},
+	{rules{{Start: "\n", Until: []string{"\r\n"}}}, "\na\nb\r\n", "a\nb"},
+	{rules{{Start: "$G", Until: []string{"\n"}, Restart: new(true)}, {Start: "!", Until: []string{"\n"}, Restart: new(true)}}, "$Ga$b!c\n!d$Ge\n", "<broken>|c|<broken>|e"},
+	{rules{{Start: "~", Length: "u8", At: 1, Max: 16}}, "~\x50~\x02A;~\x02B;", "<skipped ~P>|A;|B;"},
+	{rules{{Name: "resp"}}, "*-1\r\n" + `a"b c" 'd\'\n' "\101\q\xzz"` + "\r\npost / HTTP/1.1\r\n", `["ab c" "d'\\n" "101qxzz"]|<invalid>`},
+	{rules{{Name: "resp"}}, "echo \"a\"b\r\n", "<invalid>"},
+	{rules{{Name: "resp"}}, "echo 'a\r\n", "<invalid>"},
 	{rules{{Name: "resp"}}, "*1\r\n$99\r\n", "<invalid>"},
 }
 
@@ -72,6 +81,8 @@ func cutAll(f *framing.Framing, reads ...string) string {
 			got = append(got, describe(f, cut.Bytes))
 		case framing.Skipped:
 			got = append(got, "<skipped "+string(cut.Bytes)+">")
+		case framing.Broken:
+			got = append(got, "<broken>")
 		case framing.Dropped:
 			got = append(got, "<dropped>")
 		case framing.Invalid:

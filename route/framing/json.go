@@ -12,7 +12,7 @@ const jsonJoints = " \t\r\n,\x00\x1e"
 func (c *Cutter) scanJSON(r *rule) Cut {
 	switch first := c.window[0]; {
 	case strings.IndexByte(jsonJoints, first) >= 0:
-		return c.take(padding, 1)
+		return c.take(padding, len(c.window)-len(bytes.TrimLeft(c.window, jsonJoints)))
 	case first != '{' && first != '[':
 		n := bytes.IndexAny(c.window, "{["+jsonJoints)
 		if n < 0 {

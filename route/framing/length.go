@@ -75,19 +75,32 @@ func decimal(data []byte) (count uint64, _ int, _ error) {
 }
 
 func (c *Cutter) scanLength(r *rule) Cut {
-	if r.At >= c.limit(r) {
-		return c.invalid(errTooLong)
-	}
-	count, size, err := r.field(c.window[min(r.At, len(c.window)):])
+	size, err := c.measure(r)
 	switch {
+	case err != nil && r.Start != "": // noise can look like a start, and good messages may lie behind it
+		return c.skip()
 	case err != nil:
 		return c.invalid(err)
-	case size == 0:
+	case size == 0 || size > len(c.window):
 		return Cut{}
-	case count > uint64(c.limit(r))+maxOffset:
-		return c.invalid(errTooLong)
-	case int(count)+r.Extra < 0:
-		return c.invalid(errTooShort)
 	}
-	return c.sized(r, r.At+size+int(count)+r.Extra)
+	return c.take(Message, size)
+}
+
+// measure returns the size of a message that has a length field, or 0 if more input is needed.
+func (c *Cutter) measure(r *rule) (int, error) {
+	if r.At >= c.limit(r) {
+		return 0, errTooLong
+	}
+	count, fieldSize, err := r.field(c.window[min(r.At, len(c.window)):])
+	size := r.At + fieldSize + int(count) + r.Extra
+	switch {
+	case err != nil || fieldSize == 0:
+		return 0, err
+	case count > uint64(c.limit(r))+maxOffset || size > c.limit(r):
+		return 0, errTooLong
+	case int(count)+r.Extra < 0:
+		return 0, errTooShort
+	}
+	return size, nil
 }

@@ -4,31 +4,61 @@ import (
 	"bytes"
 	"errors"
 	"math"
-	"strconv"
 )
 
-var errNotRESP = errors.New("a message is not a Redis command: an array of bulk strings")
+// respError is a command that Redis would refuse, after which it closes the connection.
+type respError struct {
+	cause string
+	redis string // what Redis calls it, or "" if it closes without a word
+}
 
-// header reads a RESP header such as "$4\r\n", and its size, which is 0 if more input is needed.
-func header(data []byte, marker byte) (count, size int, err error) {
-	if len(data) == 0 {
-		return 0, 0, nil
+func (e *respError) Error() string { return e.cause }
+
+const notRESP = "a message is not a Redis command: an array of bulk strings"
+
+var (
+	errWordCount  = &respError{notRESP, "invalid multibulk length"}
+	errWordLength = &respError{notRESP, "invalid bulk length"}
+	errLongWord   = &respError{errTooLong.Error(), "invalid bulk length"}
+	errQuotes     = &respError{"an inline Redis command has unbalanced quotes", "unbalanced quotes in request"}
+	// A web page can make a browser post to any port, with commands in the body.
+	errHTTP = &respError{cause: "a client sent an HTTP request, whose body must not run as Redis commands"}
+)
+
+func errNoWord(marker byte) error {
+	if marker == '\r' || marker == '\n' {
+		marker = ' '
 	}
-	if len(data) >= 4 && data[0] == marker && data[1]-'0' <= 9 && data[2] == '\r' && data[3] == '\n' { // most have one digit
-		return int(data[1] - '0'), 4, nil
+	return &respError{notRESP, "expected '$', got '" + string([]byte{marker}) + "'"}
+}
+
+// Farewell returns what the protocol tells a client whose stream is Invalid, which may be nothing.
+func (c *Cutter) Farewell() string {
+	if e, ok := errors.AsType[*respError](c.Err()); ok && e.redis != "" {
+		return "-ERR Protocol error: " + e.redis + "\r\n"
 	}
-	n, size, err := decimal(data[1:])
-	switch {
-	case data[0] != marker || err != nil:
-		return 0, 0, errNotRESP
-	case size == 0 || len(data) < size+2:
-		return 0, 0, nil
-	case data[size] != '\r' || data[size+1] != '\n':
-		return 0, 0, errNotRESP
-	case n > math.MaxInt32:
-		return 0, 0, errTooLong
+	return ""
+}
+
+// header reads the number of a header such as "$4\r\n", and the header's size, which is 0 if more
+// input is needed. Like Redis, it takes no leading zero or plus sign.
+func header(data []byte) (count, size int, ok bool) {
+	const mostDigits = 10
+	first, sign := 1, 1
+	if len(data) > 1 && data[1] == '-' {
+		first, sign = 2, -1
 	}
-	return int(n), size + 2, nil
+	end := first
+	for ; end < len(data) && data[end]-'0' <= 9; end++ {
+		count = count*10 + int(data[end]-'0')
+		if end-first == mostDigits || data[first] == '0' && end > 1 {
+			return 0, 0, false
+		}
+	}
+	if end+1 >= len(data) {
+		return 0, 0, end >= len(data) || end > first && data[end] == '\r'
+	}
+	return sign * count, end + 2, end > first && data[end] == '\r' && data[end+1] == '\n' && count <= math.MaxInt32
 }
 
 func (c *Cutter) scanRESP(r *rule) Cut {
@@ -36,38 +66,39 @@ func (c *Cutter) scanRESP(r *rule) Cut {
 		return c.scanInline(r)
 	}
 	if c.scanned == 0 {
-		words, size, err := header(c.window, '*')
+		words, size, ok := header(c.window)
 		switch {
-		case err != nil:
-			return c.invalid(err)
+		case !ok:
+			return c.invalid(errWordCount)
 		case size == 0:
 			return Cut{}
-		case words == 0:
+		case words <= 0:
 			return c.take(padding, size)
 		}
 		c.open, c.scanned = int32(words), size
 	}
 	for ; c.open > 0; c.open-- {
-		length, size, err := header(c.window[c.scanned:], '$')
+		rest := c.window[c.scanned:]
+		length, size, ok := header(rest)
 		end := c.scanned + size + length + len("\r\n")
 		switch {
-		case err != nil:
-			return c.invalid(err)
+		case len(rest) > 0 && rest[0] != '$':
+			return c.invalid(errNoWord(rest[0]))
+		case !ok || length < 0:
+			return c.invalid(errWordLength)
 		case size == 0:
 			return Cut{}
 		case end > c.limit(r):
-			return c.invalid(errTooLong)
+			return c.invalid(errLongWord)
 		case end > len(c.window):
 			return Cut{}
 		case string(c.window[end-2:end]) != "\r\n":
-			return c.invalid(errNotRESP)
+			return c.invalid(errWordLength)
 		}
 		c.scanned = end
 	}
 	return c.take(Message, c.scanned)
 }
-
-const inlineSpace = " \t\r\n"
 
 // scanInline cuts a command as a person types it. Redis passes over an empty one.
 func (c *Cutter) scanInline(r *rule) Cut {
@@ -77,75 +108,22 @@ func (c *Cutter) scanInline(r *rule) Cut {
 		return c.unfinished(r)
 	}
 	end := c.scanned + i + 1
-	if end <= c.limit(r) && len(bytes.TrimLeft(c.window[:end], inlineSpace)) == 0 {
+	if end > c.limit(r) {
+		return c.invalid(errTooLong)
+	}
+	words := Words{rest: c.window[:end], inline: true}
+	name, found := words.Next()
+	isHTTP := bytes.EqualFold(name, []byte("POST")) || bytes.EqualFold(name, []byte("Host:"))
+	for more := found; more; {
+		_, more = words.Next()
+	}
+	switch {
+	case words.unbalanced:
+		return c.invalid(errQuotes)
+	case !found:
 		return c.take(padding, end)
+	case isHTTP:
+		return c.invalid(errHTTP)
 	}
-	return c.sized(r, end)
-}
-
-// Words steps through the words of a Redis command.
-type Words struct {
-	rest   []byte
-	inline bool
-}
-
-// Words returns the words of a message, and false unless RESP cut it.
-func (f *Framing) Words(message []byte) (Words, bool) {
-	r, _ := f.orLines().choose(message)
-	if r == nil || r.Name != RESP || len(message) == 0 {
-		return Words{}, false
-	}
-	_, size, _ := header(message, '*')
-	return Words{message[size:], size == 0}, true
-}
-
-// Next returns the next word, or false if there is none.
-func (w *Words) Next() ([]byte, bool) {
-	if w.inline {
-		return w.nextInline()
-	}
-	length, size, _ := header(w.rest, '$')
-	end := size + length
-	if size == 0 || end+2 > len(w.rest) {
-		return nil, false
-	}
-	word := w.rest[size:end]
-	w.rest = w.rest[end+2:]
-	return word, true
-}
-
-// nextInline takes a word, or a string in quotes. In double quotes it may have escapes.
-func (w *Words) nextInline() ([]byte, bool) {
-	text := bytes.TrimLeft(w.rest, inlineSpace)
-	if len(text) == 0 {
-		return nil, false
-	}
-	if quote := text[0]; quote == '"' || quote == '\'' {
-		end := closingQuote(text)
-		word := text[1:end]
-		w.rest = text[min(end+1, len(text)):]
-		if plain, err := strconv.Unquote(`"` + string(word) + `"`); quote == '"' && err == nil {
-			word = []byte(plain)
-		}
-		return word, true
-	}
-	end := bytes.IndexAny(text, inlineSpace)
-	if end < 0 {
-		end = len(text)
-	}
-	w.rest = text[end:]
-	return text[:end], true
-}
-
-// closingQuote returns where the string that text begins with ends: at its quote, or its line's end.
-func closingQuote(text []byte) int {
-	for i := 1; i < len(text); i++ {
-		switch text[i] {
-		case '\\':
-			i++
-		case text[0], '\r', '\n':
-			return i
-		}
-	}
-	return len(text)
+	return c.take(Message, end)
 }
