@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -202,6 +203,36 @@ DEL n none "k/\x00"
 	s.expectFromPeer("^"+regexp.QuoteMeta(replies)+"$", commands, "redis-cli", "-p", port, "--no-raw")
 	s.expectFromPeer(`(?s)PING_INLINE.*PING_MBULK.*"SET".*"GET".*"INCR"`, "", "redis-benchmark", "-p", port, "-t", "ping,set,get,incr", "-n", "128", "-c", "4", "-P", "16", "--csv")
 	s.expectFromPeer(`^\d{3}\n$`, "", "redis-cli", "-p", port, "GET", "counter:__rand_int__")
+}
+
+// TestRESPIsCutAsRedisDoes sends the same bytes to both, and wants the same bytes back.
+func TestRESPIsCutAsRedisDoes(t *testing.T) {
+	s := newSite(t)
+	socket := s.path("redis.sock")
+	redis := s.launch(exec.Command(program(s, "redis-server"), "--port", "0", "--unixsocket", socket, "--save", "", "--logfile", "/dev/stderr"))
+	redis.stderr.await("ready to accept connections|Ready to accept connections")
+	s.write("OPS/echo/_tcp/echo.txcl", `SCOPE 1
+		RULE open WHEN @tcp.phase == "connect" EMIT @tcp.res.frame = "resp"
+		RULE echo WHEN exists @client.args EMIT @tcp.res.send = f"${&len(@client.args.1)}\r\n{@client.args.1}\r\n"`)
+	port := s.serveExample("echo")
+	answer := func(network, address, input string) string {
+		c, err := net.Dial(network, address)
+		s.must(err)
+		defer c.Close()
+		s.must(c.SetDeadline(time.Now().Add(patience)))
+		_, err = io.WriteString(c, input+"ECHO last\r\n")
+		s.must(errors.Join(err, c.(interface{ CloseWrite() error }).CloseWrite()))
+		got, _ := io.ReadAll(c) // Redis resets a client that it has refused
+		return string(got)
+	}
+	for _, input := range []string{
+		`ECHO "a\101\x41\xzz\n\q\""`, `ECHO 'a\'b\n\\c'`, `ECHO a"b c"`, `ECHO ""`, "\v ECHO\ta\fb ", "", `ECHO "a`, `ECHO 'a'b`, `ECHO a'`,
+		"POST / HTTP/1.1\r\n\r\nECHO body", "host: a", "*-1", "*0", "*x", "*01", "*1\r\n+a", "*1\r\n$-1", "*1\r\n$x", "*2\r\n$4\r\nECHO\r\n$0\r\n",
+	} {
+		if got, want := answer("tcp", "127.0.0.1:"+port, input+"\r\n"), answer("unix", socket, input+"\r\n"); got != want {
+			t.Errorf("%q gave %q, and from Redis %q", input, got, want)
+		}
+	}
 }
 
 func TestSMTPExample(t *testing.T) {

@@ -51,7 +51,7 @@ func TestARawClientGetsOnlyWhatTheRulesSend(t *testing.T) {
 		`WHEN @client.text == "loop" EMIT @goto = 0`,
 		`WHEN @client.text =~ /^fail/ EMIT .x = 1 / &len(.none)`,
 		`WHEN @client.text == "frame" EMIT @tcp.res.frame = {bytes: @client.text}, @tcp.res.send = "no"`,
-		`WHEN @client.text in ["ping", "fail, and say so"] EMIT @tcp.res.send = "ok"`,
+		`WHEN @client.text == "ping" || exists @error && @client.text == "fail, and say so" EMIT @tcp.res.send = "ok"`,
 	}})
 	for last, why := range map[string]reason{"loop": reasonExhausted, "fail": reasonError, "frame": reasonError} {
 		n.dial().send("other\nping\nfail, and say so\n" + last + "\nping\n").expectLast("okok")

@@ -112,7 +112,7 @@ func TestLargeIntegersKeepTheirDigits(t *testing.T) {
 }
 
 func TestDeeplyNestedJSON(t *testing.T) {
-	n := start(t, setup{rules: []string{`EMIT .type = &type(@client.json)`, `EMIT .parsed = &json(@client.text)`}})
+	n := start(t, setup{rules: []string{`EMIT .type = &type(@client.json)`, `WHEN @tcp.phase == "line" EMIT .parsed = &json(@client.text)`}})
 	got := n.dial().send(strings.Repeat("[", 100_000) + strings.Repeat("]", 100_000) + "\n").reply()
 	got.want(t, fields{"type": "null", "parsed": nil})
 	got.mentions(t, "message")

@@ -182,7 +182,18 @@ func (c *conn) runClose(session *route.Session, why reason, client streamEnd) {
 	if err != nil { // at shutdown, the log is all that is left to tell of it
 		c.annotate(zap.NamedError("close_event_error", err))
 	}
+	if err != nil && c.listener.server.ctx.Err() != nil {
+		c.listener.server.lostCloseEvents.Add(1)
+	}
 	if len(farewell) > 0 && client.write == nil {
 		_ = c.say(farewell) // the client may well have gone
+	}
+}
+
+// makeWayForClose ends the runs of a connection that has a close event to come, so that its backlog
+// does not take the whole of the drain.
+func (c *conn) makeWayForClose() {
+	if session := c.session(); session != nil && session.Settings().CloseEvent {
+		c.abort(tcp.ErrShutdown)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -93,6 +94,8 @@ type Server struct {
 	listeners []*listener
 	roster    roster
 
+	lostCloseEvents atomic.Int64 // for want of time at shutdown
+
 	// ctx is what handlers and runs are given. It outlasts Serve's by the drain.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -142,7 +145,11 @@ func (s *Server) Serve(ctx context.Context) error {
 	for _, l := range s.listeners {
 		l.accepting.Wait()
 	}
-	if left := s.roster.waitForAll(context.Background(), abandonTimeout); left > 0 {
+	left := s.roster.waitForAll(context.Background(), abandonTimeout)
+	if lost := s.lostCloseEvents.Load(); lost > 0 {
+		s.opts.Logger.Warn("close events were lost at shutdown; raise --tcp-drain-timeout", zap.Int64("count", lost))
+	}
+	if left > 0 {
 		return fmt.Errorf("abandoned %d connections whose handlers did not return when cancelled", left)
 	}
 	return nil
@@ -160,6 +167,12 @@ func (s *Server) drain() {
 		s.roster.waitForOpen(grace)
 	}
 	s.roster.drain()
+	backlog, cancel := context.WithTimeout(ctx, s.opts.DrainTimeout/2)
+	defer cancel()
+	s.roster.waitForOpen(backlog)
+	for _, c := range s.roster.list() {
+		c.makeWayForClose()
+	}
 	s.roster.waitForOpen(ctx)
 	s.closeListeners()
 	s.roster.waitForAll(ctx, lingerTimeout) // the last goodbyes

@@ -3,14 +3,12 @@ package route
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/envelope"
-	"github.com/txco/txco/route/internal/usage"
-	"github.com/txco/txco/route/internal/value"
+	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -23,35 +21,23 @@ type BatchOptions struct {
 	OnRuns func(count int, status string, fuel int64, took time.Duration)
 }
 
-// batch runs a Session's events on one Machine. Quick runs that follow each other make
-// a spell, which is timed and billed at once, each run getting an equal part of its
-// time. A run that is lengthy, waits or is traced has a spell to itself.
+// batch runs some of a Session's events, one after another on one Machine.
 type batch struct {
-	BatchOptions
 	session *Session
-	m       *engine.Machine
-	unrated bool // whether no rate limit applies
-	share
+	machine *engine.Machine
+	onWait  func() // may be nil
 
-	// What the Session had when it was last asked.
-	table    *table
-	tenant   *tenant
-	counted  bool
-	pace     *rate.Limiter // or nil
-	state    *value.Value
-	settings *processor.Settings
+	pin  pin // the Session's, as of the latest look
+	turn turn
+	bill bill
+	now  envelope.Instant // the latest reading of the clock, from which the next run is timed
 
-	// The spell in hand.
-	open    bool
-	steady  bool // whether the next run needs none of run's checks, unless the node changes
-	alone   bool // whether it ends with the run in hand
-	owing   bool // whether the Meter may have fuel to carry
-	count   int
-	runs    []usage.Runs
-	latest  usage.Runs    // those that follow runs
-	status  engine.Status // of latest
-	elapsed time.Duration // of the spells that no Verdict has told of
+	owing     bool           // whether the Meter may have fuel to carry
+	reserved  int            // what the Session's Hold has for the latest run
+	allowance *ops.Allowance // while a run waits for ops
 }
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
 
 // Batch returns a Batch for lines, whose events have the Source "tcp".
 func (s *Session) Batch(ctx context.Context, options BatchOptions) processor.Batch {
@@ -59,204 +45,165 @@ func (s *Session) Batch(ctx context.Context, options BatchOptions) processor.Bat
 }
 
 func (s *Session) batch(ctx context.Context, options BatchOptions) *batch {
-	b, ok := s.router.batches.Get().(*batch)
-	if !ok {
-		b = &batch{m: s.router.engine.Machine()}
-	}
-	b.BatchOptions, b.session = options, s
-	b.gate, b.hold = s.shares.turns, s.hold
-	b.m.Context, b.m.Abort, b.m.Timeout, b.m.Host = ctx, s.abort, options.Timeout, b
-	b.m.Env.Conn, b.m.Env.Source = &s.facts, "tcp"
-	b.settings = s.Settings()
-	b.m.Env.Framing = b.settings.Framing
+	b, m := batches.Get().(*batch), s.router.engine.Machine()
+	b.session, b.machine, b.onWait, b.owing = s, m, options.OnWait, s.meter != nil
+	b.turn.gate = s.shares.turns
+	b.turn.gate.Spend(batchCost)
+	b.bill.session, b.bill.onRuns = s, options.OnRuns
+	m.Context, m.Abort, m.Timeout, m.Host = ctx, s.abort, options.Timeout, b
+	m.Env.Conn, m.Env.Source = &s.facts, "tcp"
 	return b
 }
 
 func (b *batch) End() {
-	b.settle()
-	b.leave()
-	b.setBusy(false)
+	b.turn.leave()
+	b.bill.flush()
+	b.session.counters.CPU.Add(int64(b.turn.computed))
+	b.session.setBusy(false)
 	b.release()
-	if pool, m, runs := &b.session.router.batches, b.m, b.runs; m.Clear() {
-		*b = batch{}
-		b.m, b.runs = m, runs
-		pool.Put(b)
-	}
+	b.machine.Release()
+	*b = batch{}
+	batches.Put(b)
 }
 
-// Run leaves out the checks that a spell's earlier run has settled, and the bookkeeping of
-// a run that was like the one before.
+// Admit is prepare, and a check that the tenant is not suspended.
+func (b *batch) Admit() error {
+	b.now = envelope.Now()
+	if err := b.prepare(); err != nil {
+		return err
+	}
+	if denial := b.pin.tenant.denial(true); denial != nil {
+		return denial
+	}
+	return nil
+}
+
 func (b *batch) Run(message []byte) (processor.Verdict, error) {
-	s, m := b.session, b.m
-	if !b.steady || s.router.table.Load() != b.table || s.state.Load() != b.state || s.router.watchers.any() {
-		if m.Status != 0 {
-			m.Reset()
-		}
-		return b.verdict(b.run(message, 0))
-	}
-	m.Env.Body, m.Env.Seq = message, s.seq.Add(1)
-	m.Run(0)
-	if m.Notable || b.count+1 == maxSpell || !b.resembles() {
-		return b.verdict(b.finish(nil))
-	}
-	b.count++
-	b.latest.Count++
-	return processor.Verdict{}, nil
+	env, settings := &b.machine.Env, b.session.Settings()
+	env.Phase, env.Body, env.Framing = envelope.PhaseLine, message, settings.Framing
+	env.First, b.session.spoken = !b.session.spoken, true
+	return b.verdict(settings, b.run(0, true))
 }
 
-// verdict returns what the handler must know of a run that ended with err.
-func (b *batch) verdict(err error) (verdict processor.Verdict, _ error) {
-	if !b.open {
-		verdict.Took, b.elapsed = b.elapsed, 0
+// verdict returns what the handler must know of a run that began under settings, and ended with err.
+func (b *batch) verdict(settings *processor.Settings, err error) (verdict processor.Verdict, _ error) {
+	m, current := b.machine, b.session.Settings()
+	if err != nil {
+		return verdict, err
 	}
-	if err == nil && b.m.Env.Decided() {
-		b.decide(&verdict)
+	verdict.Took = m.Took
+	if m.Env.Decided() {
+		action := m.Action()
+		verdict.Close, verdict.StartTLS = action == engine.Close, action == engine.StartTLS
 	}
-	if err == nil && b.settings.Raw {
-		err = unanswerable(b.m)
+	if current != settings {
+		verdict.Settings = current
 	}
-	return verdict, err
-}
-
-func (b *batch) decide(verdict *processor.Verdict) {
-	action := b.m.Action()
-	verdict.Close, verdict.StartTLS = action == engine.Close, action == engine.StartTLS
-	if settings := b.session.Settings(); settings != b.settings {
-		verdict.Settings, b.settings, b.m.Env.Framing = settings, settings, settings.Framing
+	if current.Raw {
+		return verdict, unanswerable(m)
 	}
+	return verdict, nil
 }
 
 func (b *batch) AppendReply(dst []byte) (_ []byte, ok bool) {
-	m := b.m
-	if m.Env.MayReply() {
-		if reply, ok := m.Env.PlainReply().Plain(); ok {
-			return append(dst, reply...), true
-		}
-		if m.Replied() {
-			dst, err := m.AppendWritten(slices.Grow(dst, m.ReplyBytes))
-			return dst, err == nil
-		}
-	}
-	if b.settings.Raw || m.Env.Phase != envelope.PhaseLine {
+	m := b.machine
+	dst = slices.Grow(dst, m.ReplyBytes)
+	switch {
+	case m.Env.MayReply() && m.Replied():
+		dst, err := m.AppendWritten(dst)
+		return dst, err == nil
+	case m.Env.Phase != envelope.PhaseLine || b.session.Settings().Raw:
 		return dst, true
-	}
-	if m.ReplyBytes > 0 {
-		dst = slices.Grow(dst, m.ReplyBytes)
 	}
 	return m.Env.AppendReply(dst), true
 }
 
 // runAlone runs the only event of a batch.
-func (b *batch) runAlone(body []byte, fuel int64) (processor.Result, error) {
-	m := b.m
-	m.Timed, b.alone = true, true
-	err := b.run(body, fuel)
-	if m.Status == 0 {
+func (b *batch) runAlone(fuel int64, rated bool) (processor.Result, error) {
+	m, seq := b.machine, b.session.seq
+	err := b.run(fuel, rated)
+	if b.session.seq == seq {
 		return processor.Result{}, err
 	}
-	return processor.Result{Payload: processor.Payload(m.Payload()), Status: m.Status.String(), Fuel: m.Fuel, Duration: b.elapsed}, err
+	return processor.Result{Payload: processor.Payload(m.Payload()), Status: m.Status.String(), Fuel: m.Fuel, Duration: m.Took}, err
 }
 
-// run runs one event, which starts out having used fuel.
-func (b *batch) run(body []byte, fuel int64) error {
-	s, m := b.session, b.m
+// run admits, runs and bills the Machine's event, which starts out having used fuel.
+func (b *batch) run(fuel int64, rated bool) error {
+	s, m := b.session, b.machine
 	b.release()
-	if t := s.router.table.Load(); t != b.table || !b.open || b.pace != nil {
-		if err := b.prepare(); err != nil {
-			return err
-		}
+	denial, err := b.admit(rated)
+	if err != nil {
+		return err
 	}
-	if state := s.state.Load(); state != b.state {
-		b.state, m.Env.State = state, *state
-	}
-	m.Env.Body, m.Env.Seq = body, s.seq.Add(1)
-	m.Env.First = !s.spoken.Load() && m.Env.Source == "tcp" && m.Env.Phase == envelope.PhaseLine && !s.spoken.Swap(true)
+	s.seq++
+	m.Env.Seq, m.Env.State, m.Env.Started = s.seq, s.state, b.now
 	if b.owing {
 		carried := s.meter.Carry(s.CarryLimit())
-		fuel, b.owing = fuel+carried, carried == s.CarryLimit()
+		fuel += carried
+		b.owing = carried == s.CarryLimit()
 	}
-	var watching []*watcher
-	if s.router.watchers.any() {
-		watching = s.router.watchers.attach(s.route.Target, m)
-	}
-	if watching != nil {
-		b.Lengthy()
-	}
-
-	if denial := b.tenant.admit(b.counted, !b.unrated); denial != nil {
+	watching := s.router.watchers.attach(s.route.Target, m)
+	if denial != nil {
 		m.Deny(fuel, denial)
 	} else {
 		m.Run(fuel)
-	}
-	b.steady = b.pace == nil && !b.owing && !m.Env.First && b.tenant.limiter == nil
-	return b.finish(watching)
-}
-
-// finish acts on the latest run, and bills it.
-func (b *batch) finish(watching []*watcher) error {
-	s, m := b.session, b.m
-	if m.Notable && m.Status != engine.Denied {
 		b.conclude()
 	}
-	b.steady = b.steady && !m.Notable
-	b.record()
-	if b.alone || b.count == maxSpell {
-		took := b.settle()
-		if watching != nil {
-			publish(watching, s.route.Target, m, took)
-		}
+	b.now = m.Env.Started + envelope.Instant(m.Took)
+	if watching != nil {
+		publish(watching, s.route.Target, m)
+		b.now = envelope.Now()
 	}
+	b.bill.add(m)
 	return m.Err
 }
 
-// prepare waits for all that a run must, begins a spell if there is none, and looks the
-// route up again.
-func (b *batch) prepare() error {
-	m := b.m
-	err := b.pin()
-	if err == nil && b.pace != nil && !b.unrated && m.Env.Phase != envelope.PhaseConnect {
+// admit waits for all that a run must. It returns why the run is denied, which is billed like a
+// run, or else why the connection is to end.
+func (b *batch) admit(rated bool) (*processor.DeniedError, error) {
+	err := b.prepare()
+	if err == nil && rated && b.pin.pace != nil && b.machine.Env.Phase != envelope.PhaseConnect {
 		err = b.awaitPace()
 	}
-	if err != nil || b.open {
-		return err
+	if err != nil {
+		return nil, err
 	}
-	if m.Abort != nil && m.Abort.Err() != nil {
-		return context.Cause(m.Abort)
+	if denial := b.pin.tenant.denial(b.pin.counted); denial != nil || !rated {
+		return denial, nil
 	}
-	if b.session.router.usage.Full() {
-		b.pause()
-	}
-	if err := b.session.router.awaitUsageLog(m.Context, b.Timeout); err != nil {
-		return err
-	}
-	if !b.inTurn || b.gate.Due() {
-		b.leave()
-		b.gate.Spend(batchCost)
-		if !b.gate.Pass() {
-			b.awaitTurn()
+	return b.awaitRate()
+}
+
+// prepare has the batch ready to compute: it has a turn, and the route stands.
+func (b *batch) prepare() error {
+	if b.turn.due(b.now) {
+		if err := b.resume(); err != nil {
+			return err
 		}
 	}
-	b.open, b.owing, m.Env.Started = true, b.session.meter != nil, envelope.Now()
-	if b.session.router.table.Load() != b.table {
-		return b.pin()
+	if t := b.session.router.table.Load(); t != b.pin.table {
+		b.pin = b.session.pinTo(t)
+		b.machine.Stack, b.machine.Stacks = b.pin.stack, t
+	}
+	if b.pin.stack == nil {
+		return ErrRerouted
 	}
 	return nil
 }
 
-// pin looks the route up.
-func (b *batch) pin() error {
-	s, t := b.session, b.session.router.table.Load()
-	if t == b.table {
-		return nil
+// resume takes a turn, unless the connection is to end.
+func (b *batch) resume() error {
+	s, m := b.session, b.machine
+	if m.Abort != nil && m.Abort.Err() != nil {
+		return context.Cause(m.Abort)
 	}
-	b.steady = false
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.pinLocked(t)
-	if s.stack == nil {
-		b.table = nil
-		return ErrRerouted
+	if s.router.usage.Full() {
+		b.pause()
 	}
-	b.table, b.tenant, b.counted, b.pace, b.m.Stack, b.m.Stacks = t, s.tenant, s.counted, s.paceLocked(), s.stack, t
+	if err := s.router.awaitUsageLog(m.Context, m.Timeout); err != nil {
+		return err
+	}
+	b.takeTurn(true)
 	return nil
 }

@@ -3,58 +3,57 @@ package route
 import (
 	"time"
 
+	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/usage"
 )
 
-// maxSpell is how many quick runs share a reading of the clock.
-const maxSpell = 64
+const (
+	// Up to maxAlike runs in a row are billed together, each with an equal part of their time,
+	// if they have one status and fuel and none has taken quickRun.
+	maxAlike = 64
+	quickRun = 20 * time.Microsecond
+)
 
-// Lengthy gives the run in hand a spell to itself.
-func (b *batch) Lengthy() {
-	if b.count > 0 {
-		b.settle()
-		b.open, b.m.Env.Started = true, envelope.Now()
-	}
-	b.alone = true
+// bill gathers a connection's runs for its usage lines, totals and metrics.
+type bill struct {
+	session *Session
+	onRuns  func(count int, status string, fuel int64, took time.Duration) // may be nil
+
+	// The runs that have not been passed on yet.
+	runs    usage.Runs // whose Duration is that of all
+	status  engine.Status
+	started envelope.Instant
+	source  string
 }
 
-// resembles reports whether the latest run follows the one before, and used the same fuel.
-func (b *batch) resembles() bool {
-	return b.m.Fuel == b.latest.Fuel && b.m.Env.Seq == b.latest.Seq+uint64(b.latest.Count)
+// add bills a Machine's latest run.
+func (b *bill) add(m *engine.Machine) {
+	r, slow := &b.runs, m.Took >= quickRun
+	if slow || m.Status != b.status || m.Fuel != r.Fuel || r.Count == maxAlike {
+		b.flush()
+	}
+	if r.Count == 0 {
+		*r = usage.Runs{Seq: m.Env.Seq, Status: m.Status.String(), Fuel: m.Fuel}
+		b.status, b.started, b.source = m.Status, m.Env.Started, m.Env.Source
+	}
+	r.Count++
+	r.Duration += m.Took
+	if slow {
+		b.flush()
+	}
 }
 
-// record adds the latest run to the spell.
-func (b *batch) record() {
-	m := b.m
-	if b.count == 0 || m.Status != b.status || !b.resembles() {
-		if b.count > 0 {
-			b.runs = append(b.runs, b.latest)
-		}
-		b.latest, b.status = usage.Runs{Seq: m.Env.Seq, Status: m.Status.String(), Fuel: m.Fuel}, m.Status
+func (b *bill) flush() {
+	r := &b.runs
+	if r.Count == 0 {
+		return
 	}
-	b.count++
-	b.latest.Count++
-}
-
-// settle ends the spell and bills its runs. It returns how long they took, waits included.
-func (b *batch) settle() (took time.Duration) {
-	if b.count > 0 {
-		s, env := b.session, &b.m.Env
-		took, b.runs = env.Started.Age(), append(b.runs, b.latest)
-		for i := range b.runs {
-			r := &b.runs[i]
-			r.Duration = took / time.Duration(b.count)
-			s.counters.Add(r)
-			if b.OnRuns != nil {
-				b.OnRuns(r.Count, r.Status, r.Fuel, r.Duration)
-			}
-		}
-		s.counters.CPU.Add(int64(max(took-b.waited, 0)))
-		b.gate.Spend(took - b.waited - b.spent)
-		s.account.Add(env.Started, env.Source, b.runs)
+	r.Duration /= time.Duration(r.Count)
+	b.session.counters.Add(r)
+	b.session.account.Add(b.started, b.source, []usage.Runs{*r})
+	if b.onRuns != nil {
+		b.onRuns(r.Count, r.Status, r.Fuel, r.Duration)
 	}
-	b.waited, b.spent = 0, 0
-	b.open, b.steady, b.alone, b.count, b.runs, b.elapsed = false, false, false, 0, b.runs[:0], b.elapsed+took
-	return took
+	r.Count = 0
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/envelope"
-	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/txcl"
 )
 
@@ -17,7 +16,7 @@ type compiler struct {
 	router *Router
 	tenant string
 	shares *shares
-	turn   share
+	turn   turn
 }
 
 // compiler waits until no other compile of the tenant's is under way. The caller must close it.
@@ -28,22 +27,17 @@ func (r *Router) compiler(ctx context.Context, tenant string) (*compiler, error)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	c.turn = share{gate: c.shares.turns, since: envelope.Now()}
-	c.Options = txcl.Options{Handlers: r.options.Handlers, Ops: ops.Specs, Pause: func() error { return c.pause(ctx) }}
+	c.turn.gate = c.shares.turns
+	c.Options = txcl.Options{Handlers: r.options.Handlers, Pause: func() error { return c.pause(ctx) }}
 	return c, nil
 }
 
 func (c *compiler) close() { <-c.shares.compiling }
 
 func (c *compiler) pause(ctx context.Context) error {
-	t := &c.turn
-	t.gate.Spend(t.since.Age())
-	if !t.inTurn || t.gate.Due() {
-		t.leave()
-		t.gate.Enter()
-		t.inTurn = true
+	if c.turn.due(envelope.Now()) {
+		c.turn.take(false)
 	}
-	t.since = envelope.Now()
 	return ctx.Err()
 }
 

@@ -76,7 +76,7 @@ type choice struct {
 // The Session is not nil if the connection was routed, even with an error, and
 // the caller must Close it. Any error ends the connection. It is ErrUnrouted, in
 // which case the Result has what the boot stack wrote; a *processor.DeniedError;
-// ErrTimeout; ErrExhausted; or another failure of the run.
+// ErrTimeout; ErrExhausted; ErrConnectFailed; or another failure of the run.
 func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*Session, processor.Result, error) {
 	t := r.table.Load()
 	started := envelope.Now()
@@ -87,7 +87,7 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 	var verdict processor.Result
 	if boot := t.stacks.Get(bootTarget); boot != nil {
 		var err error
-		verdict, err = r.runBoot(engine.Request{Context: ctx, Abort: c.Abort, Stack: boot, Stacks: t, Timeout: timeout, Timed: true}, &c, route)
+		verdict, err = r.runBoot(engine.Request{Context: ctx, Abort: c.Abort, Stack: boot, Stacks: t, Timeout: timeout}, &c, route)
 		if err != nil {
 			return nil, processor.Result{}, err
 		}
@@ -116,15 +116,27 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 	}
 	b := s.batch(ctx, BatchOptions{Timeout: timeout})
 	defer b.End()
-	b.m.Env.Phase = envelope.PhaseConnect
-	res, err := b.runAlone(nil, verdict.Fuel)
-	if b.m.Status == engine.Exhausted {
-		res.Payload, err = processor.Payload{}, ErrExhausted
+	b.machine.Env.Phase = envelope.PhaseConnect
+	res, err := b.runAlone(verdict.Fuel, true)
+	if err == nil {
+		err = refusedByFailure(b.machine)
 	}
-	if err == nil && s.Settings().Raw {
-		err = unanswerable(b.m)
+	if err != nil {
+		res.Payload = processor.Payload{}
 	}
 	return s, res, err
+}
+
+// refusedByFailure returns why a connect run that did not go well ends its connection, or nil.
+// The rule that failed may have been one that refuses clients.
+func refusedByFailure(m *engine.Machine) error {
+	switch {
+	case m.Status == engine.Exhausted:
+		return ErrExhausted
+	case m.Unhandled:
+		return fmt.Errorf("%w: %s", ErrConnectFailed, m.Env.Failure().Get("rule").Text())
+	}
+	return nil
 }
 
 // detect proposes a route: by verified hostname, else by listener, else none.
@@ -180,20 +192,19 @@ func (r *Router) runBoot(req engine.Request, c *Conn, proposed choice) (processo
 	watching := r.watchers.attach(bootTarget, m)
 	m.Run(0)
 	r.reportRun(m)
-	if failure := m.Env.Failure(); m.Status == engine.Failed && m.Err == nil {
-		// The rule may have been one that refuses.
+	if failure := m.Env.Failure(); m.Unhandled {
 		r.bootWarnings.Do(func() {
-			r.logger.Warn("a boot rule failed, and routing went on without it", zap.String("conn", c.ID),
+			r.logger.Warn("a boot rule failed, so a connection was closed", zap.String("conn", c.ID),
 				zap.String("rule", failure.Get("rule").Text()), zap.String("error", failure.Get("message").Text()))
 		})
 	}
 	if watching != nil {
-		publish(watching, bootTarget, m, m.Env.Started.Age())
+		publish(watching, bootTarget, m)
 	}
-	if m.Status == engine.Exhausted {
-		return processor.Result{}, ErrExhausted
+	if err := cmp.Or(m.Err, refusedByFailure(m)); err != nil {
+		return processor.Result{}, err
 	}
-	return processor.Result{Payload: processor.Payload(m.Payload()), Fuel: m.Fuel}, m.Err
+	return processor.Result{Payload: processor.Payload(m.Payload()), Fuel: m.Fuel}, nil
 }
 
 // amended returns the route that the boot rules left.

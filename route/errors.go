@@ -15,6 +15,8 @@ var (
 	ErrRerouted  = errors.New("the connection's route no longer stands")
 	ErrTimeout   = engine.ErrTimeout
 	ErrExhausted = errors.New("the connect run exhausted a budget")
+	// ErrConnectFailed is a failure in the connect run that no rule handled.
+	ErrConnectFailed = errors.New(`a rule failed in the connect run; if it is meant for messages, add WHEN @tcp.phase == "line", or else handle @error in a later scope`)
 )
 
 // The kinds of refused change, for errors.Is. The error's own text names the

@@ -9,7 +9,6 @@ import (
 
 	"github.com/txco/txco/route/errlog"
 
-	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/txcl"
 )
 
@@ -25,7 +24,7 @@ const (
 // exposeStack stands in for the rules of a hostname that an agent exposes. An agent answers to its hostname too.
 var exposeStack = sync.OnceValue(func() *txcl.Stack {
 	rule := txcl.File{Path: "100/expose.txcl", Text: []byte(`WHEN @forward.phase == "open" EMIT @forward.res.via = @tcp.host`)}
-	stack, _ := txcl.Compile(exposeStackName, []txcl.File{rule}, txcl.Options{Handlers: []string{"forward"}, Ops: ops.Specs})
+	stack, _ := txcl.Compile(exposeStackName, []txcl.File{rule}, txcl.Options{Handlers: []string{"forward"}})
 	return stack
 })
 

@@ -2,6 +2,7 @@ package route_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -31,7 +32,7 @@ const smallHops = 12
 func small(o *route.Options) { o.MaxHops, o.UsageLog = smallHops, nil }
 
 // TestRulesMeanWhatTheyDid runs randomly generated stacks, whose answers were recorded from
-// the first version that was released. A stored rule must keep its reply, state and fuel.
+// released versions. A stored rule must keep its reply, state and fuel, unless the changelog says otherwise.
 func TestRulesMeanWhatTheyDid(t *testing.T) {
 	if postgres != nil {
 		t.Skip("the store plays no part")
@@ -56,7 +57,7 @@ func (n *node) answers(i int, c recorded) (answers []answer) {
 	}
 	must(n.AddHostname(t.Context(), route.Hostname{Name: tenant + ".localhost", Tenant: tenant, Stack: "t", Verified: true}))(t)
 	client, err := n.tryConnect(sni(tenant + ".localhost"))
-	if err != nil {
+	if err != nil && !errors.Is(err, route.ErrConnectFailed) { // most of the rules fire on the connect run too
 		return []answer{{Status: "not connected"}}
 	}
 	for _, line := range c.Lines {

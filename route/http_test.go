@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -43,7 +45,10 @@ func service(t *testing.T) (url string, requests chan string) {
 		case q.Has("echo"):
 			fmt.Fprintf(w, `{"key":%q,"body":%q}`, r.Header.Get("X-Key"), body)
 		default:
-			w.WriteHeader(http.StatusTeapot)
+			if status, err := strconv.Atoi(q.Get("status")); err == nil {
+				w.Header().Set("Content-Type", q.Get("type"))
+				w.WriteHeader(status)
+			}
 			fmt.Fprint(w, q.Get("say"))
 		}
 	}))
@@ -60,20 +65,32 @@ func TestHTTP(t *testing.T) {
 		{"a selected body", `SELECT @client.json AS ._m WITH body_path = "_m", headers.X-Key = 7 EXEC "URL/p"`, `{"a":1}`, `POST /p application/json [7] {"a":1}`, `{}`},
 		{"a form", `WITH method = "PUT", body_encoding = "form", body_path = "@client.json" EXEC "URL"`, `{"z":true,"l":[{"a":"x y&"}]}`,
 			`PUT / application/x-www-form-urlencoded [] l[0][a]=x%20y%26&z=true`, `{}`},
-		{"any status merges", get + `, status_into = "s" EXEC "URL" EMIT .b = .a`, `{"a":1}`, ``, `{"a":1,"b":1,"s":418}`},
-		{"reserved fields are dropped", get + ` EXEC "URL" EMIT .t = @tenant, .l = @tcp.listener, .w = @tcp.res.write, .h = @halt`,
+		{"a status outside 2xx", `EXEC "URL/?status=500&say={}" EMIT .ack = true`, ``, ``, `{"failed":"the server answered with status 500"}`},
+		{"a 304", `EXEC "URL/?status=304"`, ``, ``, `{"failed":"the server answered with status 304"}`},
+		{"an error's page", `WITH into = "r", status_into = "s" EXEC "URL/?status=502&say=<p>"`, ``, ``, `{"s":502}`},
+		{"plain text without into", `EXEC "URL/?say=OK" EMIT .ack = true`, ``, ``, `{"ack":true}`},
+		{"too large without into", `EXEC "URL/?big" EMIT .ack = true`, ``, ``, `{"ack":true}`},
+		{"a declared character set", `WITH into = "r" EXEC "URL/?status=200&type=application/json%3Bcharset=ISO-8859-1&say=%22M%FCller%22"`, ``, ``, `{"r":"Müller"}`},
+		{"private keys are dropped", get + ` EXEC "URL" EMIT .admin = @tcp.res.state.admin, .vip = ._vip`,
+			`{"a":1,"_vip":true,"_txc":{"tcp":{"res":{"state":{"admin":true}}}}}`, ``, `{"a":1,"admin":null,"vip":null}`},
+		{"any status merges", strings.Replace(get, "?", "?status=418&", 1) + `, status_into = "s" EXEC "URL" EMIT .b = .a`, `{"a":1}`, ``, `{"a":1,"b":1,"s":418}`},
+		{"a trusted server writes no facts", get + `, trust = true EXEC "URL" EMIT .t = @tenant, .l = @tcp.listener, .w = @tcp.res.write, .h = @halt`,
 			`{"_txc":{"tenant":"x","halt":true,"tcp":{"listener":"x","res":{"write":"eA=="}}}}`, ``, `{"h":true,"l":"default","t":"default","w":"eA=="}`},
 		{"into takes any type", get + `, into = "r" EXEC "URL"`, `[1]`, ``, `{"r":[1]}`},
-		{"an array without into", get + ` EXEC "URL" EMIT .no = 1`, `[1]`, ``, `{"failed":"the response, with status 418, is not a JSON object: say where it goes WITH into"}`},
-		{"not JSON", get + `, into = "r" EXEC "URL"`, `<p>`, ``, `{"failed":"the response, with status 418, is not JSON"}`},
-		{"too large", `EXEC "URL/?big"`, ``, ``, `{"failed":"the response is over --op-payload-max"}`},
+		{"an array without into", get + ` EXEC "URL" EMIT .ack = 1`, `[1]`, ``, `{"ack":1}`},
+		{"not JSON", get + `, into = "r" EXEC "URL"`, `<p>`, ``, `{"failed":"the response, with status 200, is not JSON; to take it as it is, add response = \"text\""}`},
+		{"too large", `WITH into = "r" EXEC "URL/?big"`, ``, ``, `{"failed":"the response is over --op-payload-max"}`},
 		{"a timeout", `WITH timeout = 200 EXEC "URL/?hang"`, ``, ``, `{"failed":"the op did not finish within its timeout of 200ms"}`},
 		{"text in a URL", `WITH method = "GET", url = &concat("URL/a?q=", @client.json) EXEC "URL"`, `"x HTTP/1.1\r\nEvil: é"`, `GET /a?q=x%20HTTP/1.1%0D%0AEvil:%20%C3%A9  [] `, `{}`},
+		{"values in a format string stay in place", `SET .v = @client.json WITH method = "GET", url = f"URL/a/{.v}/b?q={.v}&r={&urlencode(.v)}" EXEC "URL"`, `"x/y?z&w#"`,
+			`GET /a/x%2Fy%3Fz&w%23/b?q=x/y?z%26w%23&r=x%2Fy%3Fz%26w%23  [] `, `{}`},
+		{"a path that climbs", `WITH url = f"URL/a/{@client.text}" EXEC "URL"`, `b/../../admin`, `none`,
+			`{"error":{"message":"a value in the URL's path has the segment \"..\", which would lead elsewhere"},"failed":"a value in the URL's path has the segment \"..\", which would lead elsewhere"}`},
 		{"text in a header", `WITH headers.X-Key = @client.json EXEC "URL"`, `"x\r\nEvil: 1"`, `none`,
 			`{"failed":"the header \"X-Key\" has a line break or another character that HTTP does not allow"}`},
-		{"into without quotes", `WITH into = ._answer EXEC "URL"`, ``, `none`, `{"failed":"into must be a path in quotes, such as \"._answer\""}`},
+		{"into without quotes", `WITH into = ._answer EXEC "URL"`, ``, `none`, `{"failed":"into takes a path in quotes, such as \"._answer\""}`},
 		{"a secret in a list", `WITH body_path = "@client.json", secrets.body.k.secret = "K" EXEC "URL"`, `[1]`, `none`, `{"failed":"secrets.body needs a body that is an object"}`},
-		{"another scheme", `WITH url = "file:///x" EXEC "URL"`, ``, `none`, `{"failed":"the URL is not an http:// or https:// one"}`},
+		{"another scheme", `WITH url = "file:///x" EXEC "URL"`, ``, `none`, `{"failed":"it needs a URL such as \"https://example.com/path\""}`},
 		{"a missing secret", `WITH secrets.headers.X-Key.secret = "NOPE" EXEC "URL"`, ``, `none`, `{"failed":"there is no secret \"NOPE\": add it with txco secrets set"}`},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -91,15 +108,22 @@ func TestHTTP(t *testing.T) {
 	}
 }
 
-func TestAnOpGetsTheWholeView(t *testing.T) {
+func TestAPostLeavesOutWhatIsPrivate(t *testing.T) {
 	url, requests := service(t)
-	n := open(t, withOps(t, egress.Options{Loopback: true}))
-	n.push(scopes(`SET ._mine = 1 EXEC "` + url + `"`))
-	n.connect().expect(`{}`, `{}`)
-	got := <-requests
-	for _, part := range []string{`"_mine":1`, `"_ts":"20`, `"client":{"body":"e30K","ip":"127.0.0.1"}`, `"op":"t/a"`, `"step":100`, `"phase":"line"`} {
-		if !strings.Contains(got, part) {
-			t.Errorf("no %s in %s", part, got)
+	public := []string{`"ours":1`, `"_ts":"20`, `"body":"e30K"`, `"op":"t/a"`, `"step":200`, `"phase":"line"`}
+	private := []string{`"_mine":1`, `"_earlier":1`, `"state":{"pin":1}`, `"res":{`}
+	for selection, sendsPrivate := range map[string]bool{``: false, `SELECT *`: true} {
+		n := open(t, withOps(t, egress.Options{Loopback: true}))
+		n.push(scopes(`EMIT .ours = 1, ._earlier = 1, @tcp.res.state.pin = 1`, `SET ._mine = 1 `+selection+` EXEC "`+url+`"`))
+		c := n.connect()
+		c.expect(`{}`, `{"ours":1}`)
+		<-requests
+		c.expect(`{}`, `{"ours":1}`)
+		got := <-requests
+		for _, part := range slices.Concat(public, private) {
+			if want := sendsPrivate || slices.Contains(public, part); strings.Contains(got, part) != want {
+				t.Errorf("with %q, sending %s should be %v: %s", selection, part, want, got)
+			}
 		}
 	}
 }

@@ -96,7 +96,7 @@ func (r *Router) SetEntry(ctx context.Context, k Key, text json.RawMessage, ttl 
 	if err != nil {
 		return refuse(ErrInvalid, "the value: %v", err)
 	}
-	entry, err := r.ops.KV.NewEntry(v, ttl.Seconds())
+	entry, err := r.ops.KV.NewEntry(value.Heap, v, ttl)
 	if err != nil {
 		return refuse(ErrInvalid, "%v", err)
 	}

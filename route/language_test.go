@@ -55,7 +55,7 @@ func TestLanguage(t *testing.T) {
 		{"a failed SET after SELECT writes only the error", scopes(`SELECT * SET .a = 1, .b = &div(1, 0) EMIT .e = 1`, `EMIT @delete = "error.message"`),
 			``, `{"e":1,"error":{}}`},
 		{"a failed op shows only in @error", scopes(`EXEC "txco://copy" EMIT .x = 1`, `EMIT .e = @error`),
-			``, `{"e":{"message":"copy needs the options from and to","rule":"t/a"}}`},
+			``, `{"e":{"message":"it needs WITH from = …","rule":"t/a"}}`},
 		{"EMIT lowers the hops", scopes(`EMIT @ttl = 3`, `EMIT @goto = 200`), ``,
 			`{"code":"txcl_scope_ttl_exhausted","consumed":5,"last_stage":"t/200","last_transitions":["t/100-\u003et/200","t/200-\u003et/200","t/200-\u003et/200"],"max_ttl":500}`},
 		{"tied priorities all run", scopes(`PRIORITY 2 EMIT .a = 1 ; PRIORITY 2 EMIT .b = 1 ; EMIT .c = 1`, `PRIORITY -1 EMIT .d = 1 ; EMIT .e = 1`),

@@ -136,7 +136,7 @@ func (s *Session) changesOf(m *engine.Machine) (*envelope.Changes, error) {
 
 // AppendMail leaves any error for Deliver to give.
 func (b *batch) AppendMail(dst []byte, limit int) []byte {
-	if b.settings.MessageEvents || b.admitMail() != nil {
+	if b.session.Settings().MessageEvents || b.Admit() != nil {
 		return dst
 	}
 	return b.session.mailbox.Load().AppendData(dst, limit)
@@ -144,35 +144,22 @@ func (b *batch) AppendMail(dst []byte, limit int) []byte {
 
 // Deliver runs the next mail, or returns the bytes of a message that no rule is to see.
 func (b *batch) Deliver() (data string, _ processor.Verdict, _ error) {
-	if err := b.admitMail(); err != nil {
+	if err := b.Admit(); err != nil {
 		return "", processor.Verdict{}, err
 	}
+	settings := b.session.Settings()
 	mail, err := b.session.mailbox.Load().Next()
-	if err != nil || mail.Timer == "" && !b.settings.MessageEvents {
+	if err != nil || mail.Timer == "" && !settings.MessageEvents {
 		return mail.Data, processor.Verdict{Passed: true}, err
 	}
-	env := &b.m.Env
+	env := &b.machine.Env
 	env.Phase, env.Subject, env.Message, env.JSON = envelope.PhaseMessage, mail.Topic, mail.Data, mail.JSON
 	if mail.Timer != "" {
 		env.Phase, env.Subject = envelope.PhaseTimer, mail.Timer
 	}
-	verdict, err := b.Run(nil)
+	env.Body = nil
+	verdict, err := b.verdict(settings, b.run(0, true))
 	return "", verdict, err
-}
-
-// admitMail takes a turn, and checks that the connection may go on. Only a run counts
-// against a rate.
-func (b *batch) admitMail() error {
-	var err error
-	if !b.open || b.session.router.table.Load() != b.table {
-		b.unrated = true
-		err = b.prepare()
-		b.unrated = false
-	}
-	if err == nil && b.tenant.Suspended {
-		return b.tenant.admit(true, false)
-	}
-	return err
 }
 
 var errCloseFailed = errors.New("a rule or an op failed, or a budget ran out")
@@ -185,9 +172,9 @@ func (s *Session) RunClose(ctx context.Context, reason string, options BatchOpti
 	}
 	b := s.batch(ctx, options)
 	defer b.End()
-	b.m.Abort, b.unrated, b.m.Timed = nil, true, true
-	b.m.Env.Phase, b.m.Env.Subject = envelope.PhaseClose, reason
-	err := b.run(nil, 0)
+	b.machine.Abort = nil
+	b.machine.Env.Phase, b.machine.Env.Subject = envelope.PhaseClose, reason
+	err := b.run(0, false)
 	if err != nil && ctx.Err() == nil { // or else the node is gone, and its errors with it
 		firstLine, _, _ := strings.Cut(err.Error(), "\n")
 		s.Report(errlog.Dropped, "a close event did not run to its end, so what it was to save or send may be lost", firstLine)
@@ -196,7 +183,7 @@ func (s *Session) RunClose(ctx context.Context, reason string, options BatchOpti
 		return nil, err
 	}
 	reply, _ := b.AppendReply(nil)
-	if b.m.Status != engine.OK {
+	if b.machine.Status != engine.OK {
 		return reply, errCloseFailed
 	}
 	return reply, nil

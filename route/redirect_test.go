@@ -40,12 +40,17 @@ func TestRedirectsKeepOrDropTheBody(t *testing.T) {
 		`["PATCH","301/308/301"]`: "PATCH application/json 7",
 		`["POST","301/307"]`:      "POST application/json 7",
 		`["DELETE","301"]`:        "DELETE  ",
-		`["POST","302"]`:          "GET  ",
+		`["DELETE","302"]`:        "GET  ",
 		`["PUT","303"]`:           "GET  ",
 		`["POST","303/301/307"]`:  "GET  ",
 	} {
 		c.expect(line, `{"got":"`+want+`"}`)
 	}
+	if got := must(c.try(`["POST","302"]`))(t); !strings.Contains(got, `"failed":"the server answered with status 302`) {
+		t.Errorf("a 302 to a body gave %s", got)
+	}
+	n.push(scopes(`WITH status_into = "s" EXEC "` + s.URL + `/302"`))
+	c.expect(``, `{"s":302}`)
 }
 
 // moved stands in for the network. It answers with a 301 to each of its

@@ -8,7 +8,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/store"
 	"github.com/txco/txco/route/internal/txcl"
 )
@@ -98,7 +97,7 @@ func (r *Router) apply(old *table, changes store.Changes, compiled map[Target]*t
 		case stack != nil && stack.Digest == d.Digest:
 			next.deploy(target, stack)
 		case target == bootTarget: // which no connection may pass by
-			next.deploy(target, r.compileStored(&d, txcl.Options{Handlers: r.options.Handlers, Ops: ops.Specs}))
+			next.deploy(target, r.compileStored(&d, txcl.Options{Handlers: r.options.Handlers}))
 		default:
 			next.deploy(target, stack)
 			next.loading.Set(target, &d)

@@ -10,7 +10,7 @@ import (
 	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/envelope"
-	"github.com/txco/txco/route/internal/txcl"
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -22,7 +22,7 @@ func (s *Session) Report(kind errlog.Kind, cause, detail string) {
 		cause, detail = conceal(cause), conceal(detail)
 	}
 	s.router.report(&s.facts, errlog.Report{Kind: kind, Cause: cause, Detail: detail})
-	if kind == errlog.Framing && s.router.watchers.any() {
+	if kind == errlog.Framing {
 		s.traceNote(cause + " (" + detail + ")")
 	}
 }
@@ -42,7 +42,7 @@ func (r *Router) reportRun(m *engine.Machine) {
 	}
 	for _, p := range m.Problems {
 		report := errlog.Report{Kind: p.Kind, Rule: p.Rule, Cause: p.Err.Error()}
-		if varying, ok := errors.AsType[*txcl.DataError](p.Err); ok {
+		if varying, ok := errors.AsType[*builtin.DataError](p.Err); ok {
 			report.Cause, report.Detail = varying.Cause, report.Cause
 		}
 		if m.Redacts && report.Detail != "" && p.Kind != errlog.Budget && p.Kind != errlog.Memory {

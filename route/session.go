@@ -13,6 +13,7 @@ import (
 
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/fairrate"
 	"github.com/txco/txco/route/internal/topics"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/usage"
@@ -53,21 +54,29 @@ type Session struct {
 
 	settings atomic.Pointer[processor.Settings]
 	mailbox  atomic.Pointer[topics.Mailbox] // nil until it is opened
-	seq      atomic.Uint64                  // of the latest run
-	state    atomic.Pointer[value.Value]    // replaced under mu; nil until there is any
-	spoken   atomic.Bool                    // whether the client has sent a line
 	redacts  atomic.Bool                    // whether any rule that it may have met redacts anything
 
-	running sync.Mutex // held by Run
+	// The runs', which never overlap.
+	running    sync.Mutex // held by Run
+	seq        uint64     // of the latest run
+	state      value.Value
+	stateBytes int  // what hold has for state
+	spoken     bool // whether the client has sent a message
+	rateShare  fairrate.Share
 
-	mu         sync.Mutex
-	serial     int64       // of the table that stack and tenant come from
-	stack      *txcl.Stack // nil once the route has fallen
-	tenant     *tenant
-	counted    bool // whether the connection holds one of its tenant's slots
-	closed     bool
-	stateBytes int           // what hold has for state
-	pace       *rate.Limiter // nil until the tenant has a ConnRate
+	mu     sync.Mutex
+	pin    pin   // whose table is nil, so that an idle connection keeps none alive
+	serial int64 // of the table that pin comes from
+	closed bool
+}
+
+// pin is a connection's route as one table has it.
+type pin struct {
+	table   *table
+	stack   *txcl.Stack // nil once the route has fallen
+	tenant  *tenant
+	counted bool          // whether the connection holds one of its tenant's slots
+	pace    *rate.Limiter // of the connection's own events; nil if its tenant has no ConnRate
 }
 
 func (r *Router) newSession(t *table, c *Conn, route choice) *Session {
@@ -81,10 +90,10 @@ func (r *Router) newSession(t *table, c *Conn, route choice) *Session {
 	s.account = r.usage.Account(&s.facts)
 	s.counters = r.totals.Hold(route.Tenant, route.Stack)
 	s.counters.Connections.Add(1)
-	s.pinLocked(t)
-	s.shares, s.hold = s.tenant.shares, s.tenant.memory.Hold()
+	tenant := s.pinTo(t).tenant
+	s.shares, s.hold = tenant.shares, tenant.memory.Hold()
 	s.shares.turns.Connect()
-	s.counted = s.tenant.connect(r.options.MaxConnsPerTenant)
+	s.pin.counted = tenant.connect(r.options.MaxConnsPerTenant)
 	if c.Reader != nil {
 		s.OpenMailbox(c.Reader)
 	}
@@ -114,13 +123,11 @@ func (s *Session) CarryLimit() int64 { return cmp.Or(s.router.options.MaxFuel, m
 // Check returns ErrRerouted if the route has fallen, a *processor.DeniedError if the
 // tenant is suspended, and otherwise nil. It runs and bills nothing.
 func (s *Session) Check() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.pinLocked(s.router.table.Load())
-	if s.stack == nil {
+	p := s.pinTo(s.router.table.Load())
+	if p.stack == nil {
 		return ErrRerouted
 	}
-	if denial := s.tenant.admit(true, false); denial != nil {
+	if denial := p.tenant.denial(true); denial != nil {
 		return denial
 	}
 	return nil
@@ -142,15 +149,14 @@ func (s *Session) Close() {
 		box.Close()
 	}
 	s.mu.Lock()
-	if s.counted {
+	if s.pin.counted {
 		s.shares.conns.Add(-1)
-		s.counted = false
 	}
 	if !s.closed {
 		s.shares.turns.Disconnect()
 		s.router.totals.Release(s.counters)
 	}
-	s.stack, s.serial, s.closed = nil, math.MaxInt64, true
+	s.pin, s.serial, s.closed = pin{}, math.MaxInt64, true
 	s.mu.Unlock()
 	s.hold.Close()
 	s.account.Flush()
@@ -178,26 +184,47 @@ func (s *Session) Run(ctx context.Context, e Event) (processor.Result, error) {
 	defer s.running.Unlock()
 	b := s.batch(ctx, BatchOptions{Timeout: e.Timeout, OnWait: e.OnWait})
 	defer b.End()
-	b.m.Env.Source, b.m.Env.Handler, b.unrated = e.Source, facts, e.Billing
-	if e.Source != "tcp" {
-		b.m.Env.Framing = nil
-	}
+	b.machine.Env.Source, b.machine.Env.Handler, b.machine.Env.Body = e.Source, facts, e.Body
 	if len(e.Body) == 0 && s.abort != nil && s.abort.Err() != nil {
-		b.m.Abort = nil // a connection's last events tell of its end, and bill it
+		b.machine.Abort = nil // a connection's last events tell of its end, and bill it
 	}
-	return b.runAlone(e.Body, 0)
+	return b.runAlone(0, !e.Billing)
 }
 
-// pinLocked looks the route up, if the table is newer. One that has fallen stays so.
-func (s *Session) pinLocked(t *table) {
-	if t.serial <= s.serial {
+// pinTo looks the route up in a table, if that is newer. A route that has fallen stays so.
+func (s *Session) pinTo(t *table) pin {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t.serial > s.serial {
+		s.repinLocked(t)
+	}
+	p := s.pin
+	p.table = t
+	return p
+}
+
+func (s *Session) repinLocked(t *table) {
+	p := &s.pin
+	s.serial, p.stack, p.tenant = t.serial, t.stackOf(s.route), t.tenants.Get(s.route.Tenant)
+	reborn := s.shares != nil && p.tenant != nil && p.tenant.shares != s.shares // another tenant has the name now
+	if p.stack == nil || p.tenant == nil || reborn || s.route.watched && t.binding(s.facts.Host) != s.route.binding {
+		p.stack, s.serial = nil, math.MaxInt64
 		return
 	}
-	s.serial, s.stack, s.tenant = t.serial, t.stackOf(s.route), t.tenants.Get(s.route.Tenant)
-	reborn := s.shares != nil && s.tenant != nil && s.tenant.shares != s.shares // another tenant has the name now
-	if s.stack == nil || s.tenant == nil || reborn || s.route.watched && t.binding(s.facts.Host) != s.route.binding {
-		s.stack, s.serial = nil, math.MaxInt64
-	} else if s.stack.Redacts {
+	if p.stack.Redacts {
 		s.redacts.Store(true)
+	}
+	switch limit := rate.Limit(p.tenant.ConnRate); {
+	case limit == 0:
+		p.pace = nil
+	case p.pace == nil || p.pace.Limit() != limit:
+		p.pace = rate.NewLimiter(limit, int(math.Ceil(float64(limit))))
+	}
+}
+
+// setBusy tells those who send to the connection whether to wait for it.
+func (s *Session) setBusy(busy bool) {
+	if box := s.mailbox.Load(); box != nil {
+		box.SetBusy(busy)
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 var (
 	errNoStartTLS = errors.New(`@tcp.res.action = "starttls" was refused, and the reply with it: the connection has TLS already, or its listener lacks ;starttls; test @tcp.tls.enabled, or add ;tls;starttls to the listener`)
-	errUnanswered = errors.New("a rule failed and none set a reply, which closes a raw connection; answer a failure with a later rule that tests @error")
+	errUnanswered = errors.New("a rule failed and no later one answered for it, which closes a raw connection; reply from a rule that tests @error")
 )
 
 // defaultSettings are those of a connection whose rules have set none.
@@ -62,7 +62,7 @@ func unanswerable(m *engine.Machine) error {
 	switch {
 	case m.Status == engine.Exhausted:
 		return ErrExhausted
-	case m.Status == engine.Failed && !m.Replied():
+	case m.Rejected, m.Status == engine.Failed && m.Env.Phase == envelope.PhaseLine && !m.Replied():
 		return errUnanswered
 	}
 	return nil

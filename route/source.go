@@ -6,7 +6,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/txcl"
 )
 
@@ -121,7 +120,7 @@ type LintOptions struct {
 
 // Lint returns the errors and warnings that pushing the stacks would.
 func Lint(sources []Source, options LintOptions) []Diagnostic {
-	compiler := txcl.Options{Handlers: options.Handlers, Ops: ops.Specs}
+	compiler := txcl.Options{Handlers: options.Handlers}
 	for _, source := range sources {
 		if _, culprit := txcl.Weigh(source.files(), maxLintWeight, compiler); culprit != "" {
 			return []Diagnostic{tooHeavy(source.Name, culprit, maxLintWeight)}

@@ -20,12 +20,9 @@ var (
 
 // conclude keeps the state and settings that a run has written, and reports what went wrong in it.
 func (b *batch) conclude() {
-	s, m := b.session, b.m
+	s, m := b.session, b.machine
 	if m.Env.Decided() && m.Err == nil {
 		b.keep()
-	}
-	if m.Env.Slot(envelope.Action).Exists() && m.Action() == engine.Unknown {
-		m.Note(engine.Problem{Kind: errlog.Verdict, Err: errUnknownAction})
 	}
 	if m.Redacts {
 		s.redacts.Store(true)
@@ -37,7 +34,10 @@ func (b *batch) conclude() {
 
 // keep takes the state, the settings, the topics and the timers, or none of them.
 func (b *batch) keep() {
-	s, m := b.session, b.m
+	s, m := b.session, b.machine
+	if m.Action() == engine.Unknown {
+		m.Note(engine.Problem{Kind: errlog.Verdict, Err: errUnknownAction})
+	}
 	settings, settingsErr := s.nextSettings(m)
 	changes, changesErr := s.changesOf(m)
 	err := cmp.Or(settingsErr, changesErr)
@@ -54,10 +54,8 @@ func (b *batch) keep() {
 		return
 	}
 	if heard := s.mailbox.Load().Apply(*changes); heard != nil {
-		start := envelope.Now()
 		b.pause()
 		awaitFleet(m.Context, heard)
-		b.waited += start.Age()
 	}
 }
 
@@ -75,14 +73,9 @@ func (s *Session) remember(changes value.Value) error {
 		return errStateNotObject
 	}
 	limit := cmp.Or(s.router.options.MaxStateBytes, DefaultMaxStateBytes)
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	// Size is an estimate, so it only screens out what is not worth encoding.
 	if changes.Size()/16 <= limit {
-		var members []value.Member
-		if state := s.state.Load(); state != nil {
-			members = slices.Clone(state.Members())
-		}
+		members := slices.Clone(s.state.Members())
 		for _, m := range changes.Keep().Members() {
 			if m.Value.IsNull() {
 				m.Value = value.Value{}
@@ -90,7 +83,7 @@ func (s *Session) remember(changes value.Value) error {
 			members = append(members, m)
 		}
 		if next := value.NewObject(members...); next.FitsJSON(limit) {
-			return s.keepLocked(next)
+			return s.keepState(next)
 		}
 	}
 	return fmt.Errorf("@tcp.res.state was refused, and the reply with it: a connection's state may be %d bytes of JSON; keep less, or raise --tcp-max-state-bytes", limit)
@@ -98,15 +91,15 @@ func (s *Session) remember(changes value.Value) error {
 
 var errStateNoRoom = fmt.Errorf("@tcp.res.state was refused, and the reply with it: %w", held.ErrNoRoom)
 
-// keepLocked makes state the connection's, if the node has room for it.
-func (s *Session) keepLocked(state value.Value) error {
+// keepState makes state the connection's, if the node has room for it.
+func (s *Session) keepState(state value.Value) error {
 	const grain = 1 << 10 // so that a small state costs no look at the Hold
 	bytes := state.Footprint() / grain * grain
 	if bytes > s.stateBytes && !s.hold.TryGrow(bytes-s.stateBytes) {
 		return errStateNoRoom
 	}
 	s.hold.Shrink(s.stateBytes - bytes)
-	s.state.Store(&state)
+	s.state = state
 	s.stateBytes = bytes
 	return nil
 }

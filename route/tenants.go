@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/txco/txco/route/held"
+	"github.com/txco/txco/route/internal/fairrate"
 	"github.com/txco/txco/route/internal/store"
 	"github.com/txco/txco/route/internal/topics"
 	"github.com/txco/txco/route/internal/turns"
@@ -122,7 +123,7 @@ func requireTenant(ctx context.Context, db store.Reader, slug string) error {
 type tenant struct {
 	Tenant
 	*shares
-	limiter *rate.Limiter // nil for no limit
+	limiter *fairrate.Limiter // nil for no limit
 }
 
 // shares is what a tenant has of the node. It is handed on from table to table.
@@ -147,7 +148,7 @@ func (r *Router) newShares(slug string) *shares {
 func (r *Router) newTenant(terms Tenant, old *tenant) *tenant {
 	t := &tenant{Tenant: terms}
 	if terms.Rate > 0 {
-		t.limiter = rate.NewLimiter(rate.Limit(terms.Rate), cmp.Or(terms.Burst, int(math.Ceil(terms.Rate))))
+		t.limiter = fairrate.New(terms.Rate, cmp.Or(terms.Burst, int(math.Ceil(terms.Rate))))
 	}
 	if old == nil {
 		t.shares = r.newShares(terms.Slug)
@@ -185,15 +186,13 @@ func (t *tenant) connect(defaultCap int) bool {
 	}
 }
 
-// admit returns why an event is turned away, or nil.
-func (t *tenant) admit(hasSlot, rated bool) *processor.DeniedError {
+// denial returns why a connection's events are turned away, whatever their rate, or nil.
+func (t *tenant) denial(hasSlot bool) *processor.DeniedError {
 	switch {
 	case t.Suspended:
 		return &processor.DeniedError{Status: cmp.Or(t.Status, 403), Reason: cmp.Or(t.Reason, "suspended")}
 	case !hasSlot:
 		return &processor.DeniedError{Status: 503, Reason: "too many connections"}
-	case rated && t.limiter != nil && !t.limiter.Allow():
-		return &processor.DeniedError{Status: 429, Reason: "rate_limited"}
 	}
 	return nil
 }

@@ -34,7 +34,7 @@ func JSONMessage(text json.RawMessage) (processor.Message, error) {
 	if err != nil {
 		return processor.Message{}, refuse(ErrInvalid, "the value: %v", err)
 	}
-	return ops.MessageOf(v), nil
+	return ops.MessageOf(value.Heap, v), nil
 }
 
 // Send sends a message to a tenant's connections. It lets them catch up first, unless their
@@ -44,7 +44,7 @@ func (t *Topics) Send(ctx context.Context, slug string, m processor.Message) (Se
 	if tenant == nil {
 		return Sent{}, errNoTenant(slug)
 	}
-	if denial := tenant.admit(true, false); denial != nil {
+	if denial := tenant.denial(true); denial != nil {
 		return Sent{}, refuse(ErrConflict, "tenant %s is suspended (%v), so nothing is sent to its connections", slug, denial)
 	}
 	receipt, err := tenant.topics.Send("", m)

@@ -128,8 +128,6 @@ func (r *Router) Watch(options WatchOptions) (traces <-chan Trace, stop func()) 
 	}
 }
 
-func (ws *watchers) any() bool { return ws.list.Load() != nil }
-
 // attach returns the watchers of a run, and gives the Machine a trace if there are any.
 func (ws *watchers) attach(t Target, m *engine.Machine) []*watcher {
 	found := ws.of(t)
@@ -159,7 +157,7 @@ func (ws *watchers) of(t Target) (found []*watcher) {
 }
 
 // publish takes the trace of a run from its Machine.
-func publish(watching []*watcher, target Target, m *engine.Machine, took time.Duration) {
+func publish(watching []*watcher, target Target, m *engine.Machine) {
 	m.EndTrace()
 	run, event := m.Trace, &m.Env.Event
 	m.Trace = nil
@@ -167,7 +165,7 @@ func publish(watching []*watcher, target Target, m *engine.Machine, took time.Du
 		Time: event.Started.Time().UTC(), RunID: string(envelope.AppendRunID(nil, event.Conn.ID, event.Seq)),
 		Conn: event.Conn.ID, Client: event.Conn.Client.String(), Target: target, Source: event.Source, Connect: event.Phase == envelope.PhaseConnect,
 		Line: strings.Clone(run.Line), LineHex: run.LineHex, LineHidden: run.Hidden, Truncated: run.Truncated, Result: rawJSON(run.Reply),
-		Status: m.Status.String(), Error: run.Refusal, Fuel: m.Fuel, DurationUS: took.Microseconds(),
+		Status: m.Status.String(), Error: run.Refusal, Fuel: m.Fuel, DurationUS: m.Took.Microseconds(),
 		Scopes: mapped(run.Scopes, func(s trace.Scope) TraceScope { return TraceScope{s.Stage, s.Fuel, mapped(s.Rules, traceRule)} }),
 	}
 	if m.Err != nil {

@@ -22,7 +22,7 @@ func traceOf(t *testing.T, rules files, line string) route.Trace {
 
 func TestTrace(t *testing.T) {
 	got := traceOf(t, scopes(
-		`WHEN @src == "tcp" && (@client.json.n > 3 || !.x == 0) ; PRIORITY 1 EXEC "txco://noop" EMIT @tcp.res.write = b64"hi" ; EMIT .low = 1`,
+		`WHEN @src == "tcp" && (@client.json.n > 3 || !.x == "") ; PRIORITY 1 EXEC "txco://noop" EMIT @tcp.res.write = b64"hi" ; EMIT .low = 1`,
 		`EMIT .x = &len(1) ; SELECT * SET .late = 1`,
 	), `{"n":2}`)
 	var lines []string
@@ -33,7 +33,7 @@ func TestTrace(t *testing.T) {
 	}
 	want := `t/1 10 connect false: @tcp.phase == "connect" is false: @tcp.phase is "line"
 t/100 45 b true: txco://noop{"_txc":{"tcp":{"res":{"write":"hi"}}}}
-t/100 45 a false: (@client.json.n > 3 || !.x == 0) is false: @client.json.n is 2, .x is missing
+t/100 45 a false: (@client.json.n > 3 || !.x == "") is false: @client.json.n is 2, .x is missing
 t/100 45 c false: a rule above its priority of 0 fired
 t/200 55 a true: &len: a number has no length
 t/200 55 b true: {"late":1}`

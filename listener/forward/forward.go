@@ -28,6 +28,8 @@ const (
 	dialTimeout     = 10 * time.Second // for each
 )
 
+var errOpenFailed = errors.New("the event open gave no destination, because a rule or an op failed, or a budget ran out")
+
 type handler struct {
 	unit     *processor.Unit
 	failures *failures
@@ -41,6 +43,10 @@ func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 	}
 	verdict := res.Payload.Get("@forward.res")
 	destinations := destinationsOf(rc.Tenant, verdict)
+	if len(destinations) == 0 && res.Status != "ok" {
+		rc.Reset()
+		return errOpenFailed
+	}
 	if len(destinations) == 0 {
 		rc.Annotate(zap.String("note", "the stack did not set @forward.res.to"))
 		if rc.Report != nil {

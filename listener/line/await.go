@@ -120,7 +120,7 @@ func (s *session) interrupted(ctx context.Context, cause error) error {
 		return nil
 	case rang:
 		return s.flush(ctx)
-	case rule != nil && (rule.Quiet > 0 || rule.EOF && errors.Is(cause, io.EOF)):
+	case rule != nil && rule.Quiet > 0, errors.Is(cause, io.EOF) && s.cutter.EndsAtEOF():
 		return cmp.Or(s.flush(ctx), cause)
 	}
 	return cause

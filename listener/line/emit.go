@@ -31,6 +31,8 @@ func (e *emitter) Run(line []byte) (processor.Verdict, error) {
 	return processor.Verdict{Close: res.Payload.Get("@tcp.res.action").String() == "close", Took: res.Duration}, err
 }
 
+func (*emitter) Admit() error { return nil }
+
 func (*emitter) AppendMail(dst []byte, _ int) []byte { return dst }
 
 // Deliver is called only if that other handler has opened the mailbox. Its timers come to nothing.

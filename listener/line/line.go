@@ -239,13 +239,14 @@ const (
 // runBatch answers messages until the replies are due. The runs are billed before any
 // wait for the client.
 func (s *session) runBatch(ctx context.Context) (extent, error) {
-	cut, err := s.nextMessage()
-	if cut.Kind == framing.Wait || err != nil {
-		return ranNothing, err
-	}
 	runs := s.rc.Batch(ctx, s.onWait)
 	defer runs.End()
 	defer s.replies.count() // before the run that made room for them gives that back
+	refusal := runs.Admit() // which a message's run meets again, and bills
+	cut, err := s.nextMessage()
+	if cut.Kind == framing.Wait || err != nil {
+		return ranNothing, cmp.Or(err, s.failed(refusal))
+	}
 	for {
 		if cut.Kind == framing.Dropped {
 			err = s.drop()
@@ -272,11 +273,12 @@ func (s *session) nextMessage() (framing.Cut, error) {
 		return s.cutter.Flush(), nil
 	}
 	cut := s.cutter.Next()
-	for cut.Kind == framing.Skipped {
-		s.skip(cut.Bytes)
+	for cut.Kind == framing.Skipped || cut.Kind == framing.Broken {
+		s.skip(cut)
 		cut = s.cutter.Next()
 	}
 	if cut.Kind == framing.Invalid {
+		s.replies.commit(append(s.replies.queued(), s.cutter.Farewell()...))
 		return cut, s.misframed(s.cutter.Err())
 	}
 	return cut, nil

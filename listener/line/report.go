@@ -9,6 +9,7 @@ import (
 
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/framing"
 )
 
 // strangers are the openings of streams that are not lines, with what to do about each.
@@ -55,11 +56,13 @@ func (s *session) describeWaiting() string { return s.describe(s.cutter.Waiting(
 
 // skip notes bytes that lie outside any message. Past a connection's first few, only
 // each further 4 KiB is reported, so that noise costs little.
-func (s *session) skip(data []byte) {
+func (s *session) skip(cut framing.Cut) {
 	const first, every = 256, 4 << 10
-	before := s.skipped
+	before, data := s.skipped, cut.Bytes
 	s.skipped += int64(len(data))
-	if before < first || before/every != s.skipped/every {
+	if cut.Kind == framing.Broken {
+		s.report(errlog.Framing, "a message was dropped, because the next one started before it had ended; if its start may recur within it, add restart: false to @tcp.res.frame", s.describe(int64(len(data)), data))
+	} else if before < first || before/every != s.skipped/every {
 		s.report(errlog.Framing, "bytes were skipped, because no message starts with them; check the start of @tcp.res.frame", s.describe(int64(len(data)), data))
 	}
 }

@@ -10,6 +10,9 @@ import (
 // is the same for them all is paid for once. It is for one goroutine, which should
 // End it before waiting for anything.
 type Batch interface {
+	// Admit takes a turn for work that is not a run, such as cutting input, and bills its time.
+	// It fails if the route has fallen or the tenant is suspended.
+	Admit() error
 	// Run runs one message, which must not change until the next Run or End. Its
 	// errors are those of a RoutedConn's Emit.
 	Run(message []byte) (Verdict, error)
@@ -38,8 +41,7 @@ type Verdict struct {
 	Passed bool
 	// Settings are the connection's from now on, or nil if the run has changed none.
 	Settings *Settings
-	// Took is how long the runs took since the last Verdict that said so. Quick runs
-	// are timed together, so it is mostly zero.
+	// Took is how long the run took.
 	Took time.Duration
 }
 

@@ -42,8 +42,9 @@ func (p Payload) Bool() bool { return value.Value(p).Truth() }
 
 // Int returns the whole number that p is or spells, or else 0.
 func (p Payload) Int() int64 {
-	n, _ := value.Value(p).Numeric().Whole()
-	return n
+	n, _ := value.Value(p).Numeric()
+	whole, _ := n.Whole()
+	return whole
 }
 
 // List returns the elements of an array. Any other value that exists is a list

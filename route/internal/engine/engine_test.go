@@ -27,7 +27,7 @@ func TestRun(t *testing.T) {
 			scope, rule, _ := strings.Cut(line, " ")
 			files = append(files, txcl.File{Path: fmt.Sprintf("%s/r%d.txcl", scope, i), Text: []byte(rule)})
 		}
-		stack, found := txcl.Compile("t", files, txcl.Options{Ops: ops.Specs})
+		stack, found := txcl.Compile("t", files, txcl.Options{})
 		if stack == nil {
 			t.Fatalf("%s: %v", rules, found)
 		}
@@ -44,7 +44,6 @@ func runAll(t *testing.T, stack *txcl.Stack, lines []string, traced bool) (outco
 	m := (&Engine{MaxHops: 8, MaxFuel: 1000, MaxBytes: 1 << 20, Ops: new(ops.Ops)}).Machine()
 	defer m.Release()
 	for _, line := range lines {
-		m.Reset()
 		m.Request = Request{Context: t.Context(), Stack: stack, Stacks: noOtherStacks{}}
 		m.Env.Event = envelope.Event{Conn: new(envelope.Conn), Source: "tcp", Body: []byte(line + "\n")}
 		if traced {

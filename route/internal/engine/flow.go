@@ -8,6 +8,7 @@ import (
 	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl"
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -22,13 +23,13 @@ func (m *Machine) following(scope *txcl.Scope) *txcl.Scope {
 	return m.land(nil, scope.Stack.Parent, scope.Number+1)
 }
 
-// leave returns the scope to enter after one that may not lead to its stack's next, or nil.
+// leave returns the scope to enter after one, or nil.
 func (m *Machine) leave(scope *txcl.Scope) *txcl.Scope {
-	next := m.steer(scope)
-	if !m.Env.Arena.Work(0) {
-		m.Notable = true
-		return nil
+	m.Env.Arena.Work(scope.Work)
+	if !m.Env.Steered() && !scope.FallsBack {
+		return scope.Next
 	}
+	next := m.steer(scope)
 	if next != nil && next.Stack != m.visiting {
 		m.visitStack(next.Stack)
 	}
@@ -45,7 +46,7 @@ func (m *Machine) steer(scope *txcl.Scope) *txcl.Scope {
 		return nil
 	}
 	if target := m.Env.Take(envelope.Goto); !target.IsNull() && !target.Is("") {
-		return m.jump(scope, target.Text())
+		return m.jump(scope, m.Env.Arena.Text(target))
 	}
 	return m.following(scope)
 }
@@ -56,10 +57,10 @@ func (m *Machine) delete(guard envelope.Guard, doomed value.Value) {
 		list = slices.Values([]value.Value{doomed})
 	}
 	for item := range list {
-		if item.Kind() != value.String || !m.Env.Arena.TakeItems(item.Len()/2) {
+		if item.Kind() != value.String {
 			continue
 		}
-		if path := envelope.ParsePath(item.Text()); guard.Allows(path) {
+		if path := m.Env.PathOf(item); guard.Allows(path) {
 			m.Env.Remove(path)
 		}
 	}
@@ -76,7 +77,7 @@ func (m *Machine) jump(scope *txcl.Scope, target string) *txcl.Scope {
 	default:
 		next := m.land(nil, name, number)
 		if next == nil && m.Stacks.Stack(m.Env.Conn.Tenant, name) == nil {
-			m.Note(Problem{errlog.Verdict, scope.Stage, txcl.WithData("a jump named a stack that is not active, so the run ended there", errors.New(strconv.Quote(name)))})
+			m.Note(Problem{errlog.Verdict, scope.Stage, builtin.WithData("a jump named a stack that is not active, so the run ended there", errors.New(strconv.Quote(name)))})
 		}
 		return next
 	}

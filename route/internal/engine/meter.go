@@ -7,6 +7,7 @@ import (
 	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/txcl"
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -45,8 +46,8 @@ func (m *Machine) track() {
 	if m.tracking {
 		return
 	}
-	m.tracking, m.Notable, m.made = true, true, m.made[:0]
-	scope := m.entry
+	m.tracking, m.made = true, m.made[:0]
+	scope := m.Stack.Scopes[0]
 	for hop := int64(1); hop <= m.hops; hop++ {
 		m.note(hop, scope)
 		scope = m.following(scope)
@@ -67,18 +68,13 @@ func (m *meter) note(hop int64, scope *txcl.Scope) (repeated bool) {
 	return false
 }
 
-// enter charges for a scope, and reports whether the charge is settled.
-func (m *Machine) enter() bool {
+// enter charges for a scope, and reports whether the run could pay.
+func (m *Machine) enter(scope *txcl.Scope) bool {
 	// Rules read both figures as they stood before this entry.
 	m.Env.Fuel, m.Env.TTL = m.Fuel, m.hopsLeft
 	m.Fuel += scopeFuel
 	m.hops++
 	m.hopsLeft--
-	return !m.tracking && m.hopsLeft != 0 && m.Fuel <= m.maxFuel
-}
-
-// settle finishes the charge for a scope, and reports whether the run could pay.
-func (m *Machine) settle(scope *txcl.Scope) bool {
 	if m.tracking && m.note(m.hops, scope) {
 		m.Fuel += repeatFuel
 	}
@@ -120,5 +116,5 @@ func (m *Machine) exhaust(b budget, figures ...value.Member) {
 		text("last_stage", stage),
 		value.Member{Key: "last_transitions", Value: value.NewArray(steps...)},
 	)...))
-	m.Problems = append(m.Problems, Problem{Kind: b.kind, Err: txcl.WithData(b.cause, errors.New("at "+stage))})
+	m.Problems = append(m.Problems, Problem{Kind: b.kind, Err: builtin.WithData(b.cause, errors.New("at "+stage))})
 }

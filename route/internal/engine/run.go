@@ -2,6 +2,8 @@ package engine
 
 import (
 	"errors"
+	"fmt"
+	"runtime/debug"
 
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/txcl"
@@ -10,97 +12,93 @@ import (
 
 // Run runs the event on the caller's goroutine, as one that has used fuel already.
 func (m *Machine) Run(fuel int64) {
+	m.begin(fuel)
+	m.evaluate()
+	m.end()
+}
+
+func (m *Machine) begin(fuel int64) {
+	m.Env.Reset(&m.budget)
+	m.Outcome = Outcome{Status: OK, Fuel: fuel}
+	m.hops, m.hopsLeft, m.tracking = 0, m.maxHops, false
+	m.failures, m.matcher.Observed = m.failures[:0], m.Trace != nil
+	if m.Trace != nil {
+		m.traceBudget, m.observed = m.budget, 0
+	}
+}
+
+// evaluate is all that a run does under its budget, which ends it by a panic.
+func (m *Machine) evaluate() {
+	finished := false
 	defer func() {
-		if m.running {
-			m.contain(recover())
+		if !finished {
+			m.abandon(recover())
 		}
 	}()
-	m.Env.Rewind()
-	m.running, m.Status = true, OK
-	m.Fuel, m.hops, m.hopsLeft = fuel, 0, m.maxHops
-	if m.Stack != m.visiting || m.Trace != nil {
-		m.begin()
+	m.visitStack(m.Stack)
+	if m.Data.Exists() {
+		m.Env.Replace(m.Data)
 	}
-	for scope := m.entry; scope != nil; {
-		if !m.enter() {
-			if paid := m.settle(scope); !paid {
-				break
-			}
-		}
+	for scope := m.Stack.Scopes[0]; scope != nil && m.enter(scope); scope = m.leave(scope) {
 		staged := m.matcher.Match(scope)
 		if m.fired == 0 && m.Trace == nil {
 			m.Env.Commit(staged)
 		} else {
 			m.conclude(scope, staged)
 		}
-		if !m.Env.Arena.HasCredit(scope.Work) || m.Env.Steered() || scope.FallsBack {
-			scope = m.leave(scope)
-		} else {
-			scope = scope.Next
-		}
 	}
-	if m.Notable || !m.Env.Ordinary() {
-		m.end()
+	if len(m.failures) > 0 && m.Status == OK {
+		m.rejectVerdicts()
 	}
-	m.running = false
-}
-
-// begin does what a run can skip if it is like the one before.
-func (m *Machine) begin() {
-	m.visitStack(m.Stack)
-	m.entry = m.Stack.Scopes[0]
-	m.matcher.Observed = m.Trace != nil
-	m.Notable = m.Notable || m.Timed
-	if m.Data.Exists() || m.Trace != nil {
-		m.Notable = true
-		m.Env.Replace(m.Data)
-		m.traceBudget, m.observed = value.NewBudget(m.engine.MaxBytes, m.poll), 0
-	}
-}
-
-// end finds the status of a Notable run.
-func (m *Machine) end() {
-	m.Notable = true
-	if m.Status != Exhausted {
-		m.checkMemory()
-	}
-	switch {
-	case (m.lengthy || m.Timed) && m.timedOut():
-		m.Status, m.Err = TimedOut, ErrTimeout
-	case m.Status == Exhausted:
-	case m.Env.Arena.Failed():
-		m.Status, m.Err = TimedOut, m.Env.Arena.Err()
-	case m.Env.Failure().Exists():
-		m.Status = Failed
-	}
-}
-
-// checkMemory leaves the budget reply in the envelope if the run, or its reply, is too large.
-func (m *Machine) checkMemory() {
 	if !m.Env.Slight() {
 		m.measureReply()
 	}
-	switch err := m.Env.Arena.Err(); {
+	finished = true
+}
+
+// abandon ends a run that has panicked, for want of budget or through a bug.
+func (m *Machine) abandon(recovered any) {
+	m.Env.Arena.Budget = unlimited
+	m.firings, m.fired, m.matcher.Frame = nil, 0, txcl.Frame{Env: &m.Env}
+	m.large = true
+	switch err := value.Stopped(recovered); {
 	case errors.Is(err, value.ErrMemory):
 		m.exhaust(memoryBudget, count("max_run_bytes", int64(m.engine.MaxBytes)))
 	case errors.Is(err, held.ErrNoRoom):
 		m.exhaust(heldBudget)
+	case err != nil:
+		m.Status, m.Err = TimedOut, err
+	default:
+		m.Status, m.Err = Failed, fmt.Errorf("the run panicked: %v\n%s", recovered, debug.Stack())
+	}
+	if m.Trace != nil {
+		m.Trace.Blind() // it may have missed what it must conceal
 	}
 }
 
-// measureReply fails the budget unless it holds the reply, and has the host make room for that.
+// end finds the run's status.
+func (m *Machine) end() {
+	m.large = m.large || len(m.Env.Body)+len(m.Env.Message)+m.Env.Arena.Used() > largeBytes
+	m.Env.Arena.Budget = unlimited
+	m.Took = m.Env.Started.Age()
+	switch {
+	case m.Timeout > 0 && m.Took >= m.Timeout:
+		m.Status, m.Err = TimedOut, ErrTimeout
+	case m.Status == OK && m.Env.Failure().Exists():
+		m.Status = Failed
+	}
+}
+
+// measureReply stops the run unless its budget holds the reply, and has the host make room for that.
 func (m *Machine) measureReply() {
 	a, reply := &m.Env.Arena, m.Env.Shared()
-	if a.Holds(reply) {
-		m.ReplyBytes = m.replySize(reply)
-		a.Poll()
-	}
+	a.Limit(reply)
+	m.ReplyBytes = m.replySize(reply)
+	a.Poll()
 }
 
 func (m *Machine) visitStack(stack *txcl.Stack) {
 	m.visiting = stack
-	if stack.Redacts {
-		m.Redacts, m.Notable = true, true
-	}
+	m.Redacts = m.Redacts || stack.Redacts
 	m.Env.Use(&stack.Layout)
 }

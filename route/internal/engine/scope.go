@@ -1,12 +1,8 @@
 package engine
 
 import (
-	"cmp"
-	"errors"
 	"time"
 
-	"github.com/txco/txco/route/errlog"
-	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/trace"
@@ -69,6 +65,7 @@ func (m *Machine) conclude(scope *txcl.Scope, staged envelope.Slots) {
 		}
 		m.observe(func(t *trace.Run) { t.Enter(scope, &m.Env, fired) })
 	}
+	m.noteHandlers(firings)
 	m.await(firings)
 	m.Env.Commit(staged)
 	for _, f := range firings {
@@ -81,7 +78,7 @@ func (m *Machine) conclude(scope *txcl.Scope, staged envelope.Slots) {
 }
 
 func (m *Machine) prepare(f *firing) {
-	f.err = cmp.Or(f.Prepare(), m.Env.Arena.Err())
+	f.err = f.Prepare()
 	if f.err != nil {
 		return
 	}
@@ -106,16 +103,11 @@ func (m *Machine) exec(f *firing) (err error) {
 	}
 	m.Fuel += execFuel
 	call, err := m.engine.Ops.Start(&f.Frame)
-	// Once the budget has failed, options may be junk: nothing must act on them.
-	err = cmp.Or(m.Env.Arena.Err(), err)
 	if err != nil {
 		return err
 	}
 	f.Result, f.task = call.Result, call.Task
 	m.Fuel += call.Fuel
-	if call.Warning != nil {
-		m.Note(Problem{errlog.Op, f.Rule.ID, call.Warning})
-	}
 	return nil
 }
 
@@ -138,23 +130,6 @@ func (m *Machine) merge(f *firing) {
 	}
 }
 
-// fail stands in for the output of a rule that has failed.
-func (m *Machine) fail(f *firing) {
-	switch {
-	case !f.silent:
-		m.reportFailure(f.Rule, f.err)
-	case f.Rule.Op == nil:
-		m.setError(Problem{errlog.Rule, f.Rule.ID, f.err})
-	case errors.Is(f.err, held.ErrNoRoom):
-		m.setError(Problem{errlog.Memory, f.Rule.ID, f.err})
-	default:
-		m.setError(Problem{errlog.Op, f.Rule.ID, f.err})
-	}
-	if f.outcome.Status != 0 {
-		m.Env.Fail(value.Heap.With(m.Env.Failure(), value.Path{"status"}, value.NewInt(int64(f.outcome.Status))))
-	}
-}
-
 // setAfter ends the rules that do more than EMIT.
 func (m *Machine) setAfter(firings []*firing) {
 	for _, f := range firings {
@@ -169,31 +144,8 @@ func (m *Machine) setAfter(firings []*firing) {
 	}
 }
 
-var errorMessagePath = value.Path{"error", "message"}
-
-// reportFailure shows a failure in the reply, as well as in @error.
-func (m *Machine) reportFailure(rule *txcl.Rule, err error) {
-	m.report(rule.ID, err)
-	if m.Trace != nil {
-		m.Trace.Amended(rule, value.Value{}, err)
-	}
-}
-
-func (m *Machine) report(culprit string, err error) {
-	m.setError(Problem{errlog.Rule, culprit, err})
-	m.Env.Set(errorMessagePath, value.NewString(err.Error()))
-}
-
-func (m *Machine) setError(p Problem) {
-	if m.Env.Arena.Err() == nil { // or else the budget is the cause
-		m.Note(p)
-	}
-	m.Env.Fail(value.NewObject(text("message", p.Err.Error()), text("rule", p.Rule)))
-}
-
 // Note adds to the outcome's problems.
 func (m *Machine) Note(p Problem) {
-	m.Notable = true
 	if len(m.Problems) < maxProblems {
 		m.Problems = append(m.Problems, p)
 	}

@@ -55,9 +55,6 @@ func (m *Machine) AppendWritten(dst []byte) ([]byte, error) {
 		return send.AppendText(dst), nil
 	}
 	write := m.Env.Slot(envelope.Write)
-	if plain, ok := write.Decoded(); ok {
-		return plain.AppendText(dst), nil
-	}
 	out, err := base64.StdEncoding.AppendDecode(dst, m.Env.Arena.TextOf(write))
 	if err != nil {
 		return dst, err
@@ -77,10 +74,10 @@ func (m *Machine) Withdraw(why error, raw bool) {
 	closes := m.Action() == Close || connect
 	m.Env.Replace(reply)
 	if connect && !raw {
-		m.Env.MergeOne(envelope.Write, value.NewString(reply.Text()+"\n").Base64())
+		m.Env.MergeOne(envelope.Write, m.Env.Arena.Base64([]byte(reply.Text()+"\n")))
 	}
 	if closes {
 		m.Env.MergeOne(envelope.Action, value.NewString("close"))
 	}
-	m.Status = Failed
+	m.Status, m.Rejected = Failed, true
 }

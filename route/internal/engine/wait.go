@@ -29,9 +29,7 @@ func (m *Machine) await(firings []*firing) {
 	if waiting == nil {
 		return
 	}
-	if !m.reserveFor(waiting) {
-		return
-	}
+	m.Env.Arena.Reserve(min(len(waiting), maxOverlap) * taskBytes)
 	room := ops.NewAllowance(m.Env.Arena.Left(), nil)
 	if m.Host != nil {
 		room = m.Host.Waiting(m.Env.Arena.Left())
@@ -48,7 +46,7 @@ func (m *Machine) await(firings []*firing) {
 		panic(panicked)
 	}
 
-	m.Env.Arena.Take(room.Used())
+	m.Env.Arena.Charge(room.Used())
 	m.Env.Arena.Poll()
 	if i := slices.IndexFunc(waiting, func(f *firing) bool { return f.outcome.Queued != nil }); i >= 0 {
 		m.Note(Problem{Kind: errlog.Queue, Err: waiting[i].outcome.Queued})
@@ -57,26 +55,16 @@ func (m *Machine) await(firings []*firing) {
 		if f.err == nil {
 			f.Result, f.err = f.outcome.Result()
 		}
-		f.task, f.outcome.Result, f.outcome.Queued = nil, nil, nil
+		if f.outcome.Ignored != nil {
+			m.Note(Problem{errlog.Op, f.Rule.ID, f.outcome.Ignored})
+		}
+		f.task, f.outcome = nil, ops.Outcome{Status: f.outcome.Status}
 		f.finish()
 	}
 }
 
 // taskBytes is what a goroutine that waits for an op takes.
 const taskBytes = 16 << 10
-
-// reserveFor polls before a wait. If the run must end, it fails the rules and reports false.
-func (m *Machine) reserveFor(waiting []*firing) bool {
-	a := &m.Env.Arena
-	if a.Fits(min(min(len(waiting), maxOverlap)*taskBytes, a.Left())) && a.Poll() {
-		return true
-	}
-	for _, f := range waiting {
-		f.task, f.err = nil, a.Err()
-		f.finish()
-	}
-	return false
-}
 
 // WaitContext returns a context that ends when the run must.
 func (m *Machine) WaitContext() (ctx context.Context, cancel func()) {

@@ -64,7 +64,8 @@ func (e *Envelope) hostnameVerified() value.Value {
 // certified makes a fact of the client's certificate, which is missing without one.
 func certified(get func(*x509.Certificate) value.Value) fact {
 	return func(e *Envelope) value.Value {
-		if cert := e.Conn.Certificate; cert != nil && e.Arena.Work(len(cert.Raw)) {
+		if cert := e.Conn.Certificate; cert != nil {
+			e.Arena.Charge(len(cert.Raw))
 			return get(cert)
 		}
 		return value.Value{}

@@ -32,22 +32,10 @@ type Envelope struct {
 	slots    [maxSlots]value.Value
 }
 
-// Reset ends a run, and with it the life of its values.
-func (e *Envelope) Reset() {
-	e.Rewind()
-	e.Arena.Reset()
-	e.overflow, e.Progress = nil, Progress{}
-}
-
-// Rewind is a quicker Reset, which will do after an Ordinary run.
-func (e *Envelope) Rewind() {
-	e.filled, e.weight, e.scanned, e.split = 0, 0, false, false
-	e.Arena.Rewind()
-}
-
-// Ordinary reports whether the run has done no more than answer a short event briefly.
-func (e *Envelope) Ordinary() bool {
-	return !e.unusual && !e.Decided() && e.Slight() && len(e.Body)+len(e.Message) < slightBytes
+// Reset ends the life of the latest run's values, and begins a run with a budget.
+func (e *Envelope) Reset(budget *value.Budget) {
+	e.filled, e.weight, e.overflow, e.Progress = 0, 0, nil, Progress{}
+	e.Arena.Reset(budget)
 }
 
 // Use arranges the slots for a stack's rules, and keeps what has been written.
@@ -99,16 +87,8 @@ func (e *Envelope) Decided() bool { return e.filled&deciding != 0 }
 // MayReply reports whether the rules may have chosen the bytes of the reply.
 func (e *Envelope) MayReply() bool { return e.filled&replying != 0 }
 
-// PlainReply returns those bytes, as a value that is Plain if they need no conversion.
-func (e *Envelope) PlainReply() value.Value {
-	switch e.filled & replying {
-	case 1 << sendSlot:
-		return e.slots[sendSlot]
-	case 1 << writeSlot:
-		return e.slots[writeSlot].PlainDecoded()
-	}
-	return value.NewNull()
-}
+// DropVerdicts removes all that has been written under "@".
+func (e *Envelope) DropVerdicts() { e.filled &^= 1<<fixedSlots - 1 }
 
 // ChangesMailbox reports whether topics or timers may have been written.
 func (e *Envelope) ChangesMailbox() bool { return e.filled&mailing != 0 }
@@ -175,6 +155,9 @@ func (e *Envelope) set(key *Key, v value.Value) {
 	}
 }
 
+// overflowBytes is what an entry of the overflow object takes.
+const overflowBytes = 128
+
 // spill writes to the overflow object.
 func (e *Envelope) spill(name string, v value.Value) {
 	if !v.Exists() {
@@ -182,8 +165,9 @@ func (e *Envelope) spill(name string, v value.Value) {
 		return
 	}
 	if e.overflow == nil {
-		e.overflow, e.unusual = map[string]value.Value{}, true
+		e.overflow = map[string]value.Value{}
 	}
+	e.Arena.Charge(overflowBytes)
 	e.overflow[name] = v
 	e.weight += v.Weight() + len(name)
 }
@@ -264,11 +248,7 @@ func (e *Envelope) Store(name string, v value.Value) {
 
 // MergeObject merges each member of an object into the key of that name.
 func (e *Envelope) MergeObject(object value.Value) {
-	members := object.Members()
-	if !e.Arena.TakeItems(len(members)) {
-		return
-	}
-	for _, m := range members {
+	for _, m := range e.Arena.Members(object) {
 		e.Store(m.Key, e.Arena.Merge(e.Load(m.Key), m.Value))
 	}
 }
@@ -281,7 +261,7 @@ func (e *Envelope) Set(path value.Path, v value.Value) {
 // Remove removes what is at a writable path.
 func (e *Envelope) Remove(path value.Path) {
 	if len(path) == 1 && path[0] == Timestamp {
-		e.unstamped, e.unusual = true, true
+		e.unstamped = true
 	}
 	e.Store(path[0], e.Arena.Without(e.Load(path[0]), path[1:]))
 }
@@ -309,7 +289,8 @@ func (e *Envelope) Shared() value.Value {
 }
 
 func (e *Envelope) object(wanted func(name string) bool) value.Value {
-	members := []value.Member{{Key: Reserved, Value: e.get(Rest)}}
+	members := e.Arena.Fields(1 + bits.OnesCount64(uint64(e.filled)) + len(e.overflow))
+	members = append(members, value.Member{Key: Reserved, Value: e.get(Rest)})
 	for left := e.filled; left != 0; left &= left - 1 {
 		if key := e.layout.keys[bits.TrailingZeros64(uint64(left))]; key.Path[0] != Reserved && wanted(key.Path[0]) {
 			members = append(members, value.Member{Key: key.Path[0], Value: e.Slot(key)})
@@ -320,8 +301,7 @@ func (e *Envelope) object(wanted func(name string) bool) value.Value {
 			members = append(members, value.Member{Key: name, Value: v})
 		}
 	}
-	e.Arena.Work(len(members) * 64)
-	return value.NewObject(members...)
+	return e.Arena.Object(members)
 }
 
 // slightBytes is the size of a reply that is not worth measuring.
@@ -344,7 +324,8 @@ func (e *Envelope) AppendReply(dst []byte) []byte {
 	}
 	for ; left != 0; left &= left - 1 {
 		slot := uint(bits.TrailingZeros64(uint64(left)))
-		dst = value.AppendMember(dst, &e.layout.keys[slot].label, &e.slots[slot%maxSlots])
+		dst = append(dst, e.layout.keys[slot].label...)
+		dst = e.slots[slot%maxSlots].AppendJSON(dst)
 	}
 	dst[start] = '{'
 	return append(dst, "}\n"...)

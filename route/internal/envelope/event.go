@@ -70,27 +70,29 @@ type Progress struct {
 	TTL  int64 // negative for no limit
 	Fuel int64
 
-	scanned bool        // whether the line has been parsed
-	parsed  value.Value // and what that gave
-	split   bool        // whether the message has been split into words
-	words   value.Value
+	// The facts that take work are computed once, and are missing until then.
+	encoded, words value.Value
+	parsed         value.Value // the line or the message, as JSON
+	parseErr       error
+	readAsJSON     bool // whether a rule has read @client.json
 
-	// Most runs leave the rest alone, and those that do not set unusual.
-	unusual   bool
 	failure   value.Value
-	parseErr  error
-	notJSON   error
-	unstamped bool
+	unstamped bool // whether a rule has deleted ._ts
 }
 
 // Failure returns @error.
 func (p *Progress) Failure() value.Value { return p.failure }
 
 // Fail sets @error.
-func (p *Progress) Fail(failure value.Value) { p.failure, p.unusual = failure, true }
+func (p *Progress) Fail(failure value.Value) { p.failure = failure }
 
 // NotJSON returns why a rule that read @client.json found none, or nil.
-func (p *Progress) NotJSON() error { return p.notJSON }
+func (p *Progress) NotJSON() error {
+	if p.readAsJSON {
+		return p.parseErr
+	}
+	return nil
+}
 
 const byteOrderMark = "\ufeff"
 
@@ -130,45 +132,31 @@ func (e *Envelope) ParseJSON(text []byte) (value.Value, error) {
 	if len(text) == 0 || !bytes.Equal(text, line) {
 		return e.Arena.Parse(text)
 	}
-	v := e.ParseLine(line)
+	v := e.parseLine(line)
 	return v, e.parseErr
 }
 
-// IsBare reports whether there is a Body that is sure to be its own JSONText.
-func (e *Event) IsBare() bool {
-	return e.Framing == nil && len(e.Body) > 0 && e.Body[0] != byteOrderMark[0]
-}
-
-// ParseLine parses the JSONText, once for a run. It gives a missing value if that is not JSON.
-func (e *Envelope) ParseLine(line []byte) value.Value {
-	if e.scanned {
-		return e.parsed
+// parseLine parses the JSONText, once for a run. It gives a missing value if that is not JSON.
+func (e *Envelope) parseLine(line []byte) value.Value {
+	if !e.parsed.Exists() && e.parseErr == nil {
+		e.parsed, e.parseErr = e.Arena.Parse(line)
 	}
-	e.Arena.Work(len(line))
-	v, err := e.Arena.Parse(line)
-	e.scanned, e.parsed = true, v
-	if err != nil {
-		e.parseErr, e.unusual = err, true
-	}
-	return v
+	return e.parsed
 }
 
 func (e *Envelope) json() value.Value {
 	if len(e.Body) == 0 {
 		return value.Value{}
 	}
-	v := e.ParseLine(e.JSONText())
-	if !v.Exists() && e.Arena.Err() == nil {
-		e.notJSON = e.parseErr
-	}
-	return v
+	e.readAsJSON = true
+	return e.parseLine(e.JSONText())
 }
 
 func (e *Envelope) body() value.Value {
-	if len(e.Body) == 0 {
-		return value.Value{}
+	if len(e.Body) > 0 && !e.encoded.Exists() {
+		e.encoded = e.Arena.Base64(e.Body)
 	}
-	return e.Arena.Borrow(e.Body).Base64()
+	return e.encoded
 }
 
 func (e *Envelope) bytes() value.Value {
@@ -180,18 +168,19 @@ func (e *Envelope) bytes() value.Value {
 
 // args makes the list of a command's words once, however many rules read it.
 func (e *Envelope) args() value.Value {
-	if e.split {
+	if e.words.Exists() {
 		return e.words
 	}
 	words, ok := e.Framing.Words(e.Body)
 	if !ok {
 		return value.Value{}
 	}
-	items := e.Arena.List(8)
-	for word, ok := words.Next(); ok && e.Arena.FitsItems(len(items)); word, ok = words.Next() {
-		items = append(items, e.Arena.Borrow(word))
+	e.Arena.Charge(words.Scratch())
+	items := e.Arena.List(words.Count())
+	for word, ok := words.Next(); ok; word, ok = words.Next() {
+		items = e.Arena.Append(items, e.Arena.Borrow(word))
 	}
-	e.split, e.words = true, e.Arena.Array(items)
+	e.words = e.Arena.Array(items)
 	return e.words
 }
 
@@ -233,12 +222,8 @@ func (e *Envelope) message() value.Value {
 		return value.Value{}
 	case !e.JSON:
 		return value.NewString(e.Message)
-	case !e.scanned && e.Arena.Work(len(e.Message)):
-		e.parsed, _ = e.Arena.ParseStored(e.Message) // what is not JSON is missing
-		e.scanned = true
-	}
-	if !e.scanned {
-		return value.Value{}
+	case !e.parsed.Exists() && e.parseErr == nil:
+		e.parsed, e.parseErr = e.Arena.ParseStored(e.Message) // what is not JSON is missing
 	}
 	return e.parsed
 }

@@ -20,9 +20,9 @@ type Key struct {
 	Path value.Path
 
 	slot    uint
-	bit     Slots       // 1 << slot, or 0 if it has spilled
-	spilled bool        // whether there was no slot left for it
-	label   value.Label // what precedes it in a reply; empty if it is left out
+	bit     Slots  // 1 << slot, or 0 if it has spilled
+	spilled bool   // whether there was no slot left for it
+	label   string // what precedes it in a reply; empty if it is left out
 }
 
 // SlotsOf returns the slots of some keys of a sealed Layout. If a key has none to itself,
@@ -82,9 +82,9 @@ func (l *Layout) Seal() {
 		key.slot, key.bit = uint(len(l.keys)), 1<<len(l.keys)
 		l.keys = append(l.keys, key)
 		if !value.IsPrivate(name) {
-			key.label = value.NewLabel(string(append(value.AppendString([]byte{','}, name), ':')))
+			key.label = string(append(value.AppendString([]byte{','}, name), ':'))
 			l.public |= key.bit
-			l.labelBytes += len(key.label.String())
+			l.labelBytes += len(key.label)
 		}
 	}
 }
@@ -127,6 +127,14 @@ func (r *Ref) InFact() (func(*Envelope) value.Value, []value.Step) {
 		return nil, nil
 	}
 	return r.fact, r.inFact
+}
+
+// PathOf is ParsePath of a string that a run has made.
+func (e *Envelope) PathOf(v value.Value) value.Path {
+	const segmentBytes = 4 * 16 // a string's header, in slices that double
+	text := e.Arena.Text(v)
+	e.Arena.Charge(segmentBytes * strings.Count(text, "."))
+	return ParsePath(text)
 }
 
 // ParsePath reads a path that was given as a string: ".a.b", "a.b" or "@a.b".

@@ -76,8 +76,11 @@ func parseFrameRule(v value.Value) (rule framing.Rule, err error) {
 			rule.Max, err = parseSize(m.Value)
 		case "eof":
 			rule.EOF, err = parseBool(m.Value)
+		case "restart":
+			rule.Restart = new(bool)
+			*rule.Restart, err = parseBool(m.Value)
 		default:
-			return rule, fmt.Errorf("a framing has no %.40q; it takes until, bytes, length or quiet, and at, extra, start, max and eof", m.Key)
+			return rule, fmt.Errorf("a framing has no %.40q; it takes until, bytes, length or quiet, and at, extra, start, restart, max and eof", m.Key)
 		}
 		if err != nil {
 			return rule, fmt.Errorf("%s %w", m.Key, err)

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"sync"
 	"time"
@@ -46,20 +45,21 @@ func CheckName(what, s string) error {
 	return nil
 }
 
-// NewEntry returns the entry that holds v for ttl seconds, or for ever if ttl is
-// not positive.
-func (k *KV) NewEntry(v value.Value, ttl float64) (e store.Entry, err error) {
+// NewEntry returns the entry that holds v for ttl, or for ever if that is 0.
+func (k *KV) NewEntry(a *value.Arena, v value.Value, ttl time.Duration) (e store.Entry, err error) {
 	if v.Size() <= 16*MaxValueBytes { // an estimate, to spare encoding what is far too large
-		e.Value = string(v.AppendStored(nil))
+		e.Value = a.Stored(v)
 	}
 	if e.Value == "" || len(e.Value) > MaxValueBytes {
 		return store.Entry{}, fmt.Errorf("a value may be %d bytes of JSON, in which a binary byte takes up to 6; store binary data with &b64encode", MaxValueBytes)
 	}
-	if _, err := value.Heap.ParseStored(e.Value); err != nil { // it would be too deep to read back
-		return store.Entry{}, err
+	if v.Depth() > value.MaxDepth {
+		if _, err := a.ParseStored(e.Value); err != nil { // it would be too deep to read back
+			return store.Entry{}, err
+		}
 	}
 	if ttl > 0 {
-		e.Expires = k.now().UnixMilli() + int64(math.Ceil(min(ttl, 1e11)*1000))
+		e.Expires = k.now().Add(ttl + time.Millisecond - 1).UnixMilli()
 	}
 	return e, nil
 }

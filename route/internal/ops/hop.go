@@ -12,6 +12,8 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
+
+	"github.com/txco/txco/route/internal/txcl/builtin"
 )
 
 const (
@@ -63,12 +65,17 @@ func (h hop) send(ctx context.Context, transport http.RoundTripper) (*http.Respo
 	return response, err
 }
 
-func isRedirect(response *http.Response) bool {
-	switch response.StatusCode {
-	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
-		return response.Header.Get("Location") != ""
+// follows reports whether a response is a redirect to follow. After a 302 there is no telling whether
+// the server has taken a body, so that is left to the rule.
+func (h hop) follows(response *http.Response) bool {
+	if response.Header.Get("Location") == "" {
+		return false
 	}
-	return false
+	switch response.StatusCode {
+	case http.StatusMovedPermanently, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
+		return true
+	}
+	return response.StatusCode == http.StatusFound && !builtin.SendsBody(h.method)
 }
 
 func discard(response *http.Response) {
@@ -80,13 +87,13 @@ func discard(response *http.Response) {
 
 // follow returns the hop that a redirect asks for.
 func (r *request) follow(from hop, redirect *http.Response, room *Allowance) (hop, error) {
-	location, err := url.Parse(escapeUnsafe(redirect.Header.Get("Location")))
+	location, err := url.Parse(builtin.EscapeUnsafe(redirect.Header.Get("Location")))
 	if err != nil {
 		return hop{}, errLocation
 	}
 	next := from
 	next.url, next.header = from.url.ResolveReference(location), from.header.Clone()
-	if !isHTTP(next.url) {
+	if !builtin.IsHTTP(next.url) {
 		return hop{}, errLocation
 	}
 	if location.Host != "" {
@@ -152,8 +159,4 @@ func portOf(u *url.URL) string {
 		return cmp.Or(u.Port(), "443")
 	}
 	return cmp.Or(u.Port(), "80")
-}
-
-func isHTTP(u *url.URL) bool {
-	return (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != ""
 }

@@ -1,21 +1,18 @@
 package ops
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"net/http"
-	"slices"
 	"syscall"
 
 	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/route/held"
-	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -27,10 +24,7 @@ func (o *Ops) startHTTP(f *txcl.Frame) (Call, error) {
 	if err != nil {
 		return Call{}, err
 	}
-	into, statusInto := pathOption(f, "into"), pathOption(f, "status_into")
-	if into == nil && f.Options.Get("into").Exists() { // or the server's answer could halt, jump and write
-		return Call{}, errNotAPath("into")
-	}
+	want := expectationOf(f)
 	task := func(ctx context.Context, room *Allowance) (outcome Outcome, _ error) {
 		pool := o.pool(r.tenant)
 		waited, err := pool.enter(ctx)
@@ -41,60 +35,58 @@ func (o *Ops) startHTTP(f *txcl.Frame) (Call, error) {
 			return outcome, err
 		}
 		defer pool.leave()
-		secrets := map[string]string{}
-		for _, name := range r.secretNames() {
-			secret, err := o.Vault.Reveal(ctx, r.tenant, r.stack, name)
-			if err != nil {
-				return outcome, err
-			}
-			secrets[name] = secret
+		secrets, err := o.reveal(ctx, r)
+		if err != nil {
+			return outcome, err
 		}
-		status, text, err := o.exchange(ctx, r, secrets, room)
-		result := func() (value.Value, error) {
-			a := &f.Env.Arena
-			body, err := parseBody(a, text, r.asText, secrets)
-			switch {
-			case err != nil:
-				return body, fmt.Errorf("the response, with status %d, is not JSON", status)
-			case into != nil:
-				body = place(f, into, body)
-			case body.Kind() != value.Object:
-				return body, fmt.Errorf("the response, with status %d, is not a JSON object: say where it goes WITH into", status)
-			default:
-				body = permitted(f, body)
-			}
-			return a.Overlay(body, place(f, statusInto, value.NewInt(int64(status)))), nil
+		answer, err := o.exchange(ctx, r, secrets, room)
+		outcome.Status = answer.status
+		outcome.Result = func() (value.Value, error) { return want.result(f, answer, secrets) }
+		if errors.Is(err, errPayload) && !want.needsBody(answer) {
+			outcome.Ignored, err = errBodyIgnored, nil
 		}
-		outcome.Result, outcome.Status = result, status
-		return outcome, err
+		return outcome, cmp.Or(err, want.checkStatus(answer))
 	}
 	return Call{Task: task, Fuel: secretFuel * int64(len(r.secretNames()))}, nil
 }
 
+// reveal returns the values of a request's secrets, by name.
+func (o *Ops) reveal(ctx context.Context, r *request) (map[string]string, error) {
+	secrets := map[string]string{}
+	for _, name := range r.secretNames() {
+		secret, err := o.Vault.Reveal(ctx, r.tenant, r.stack, name)
+		if err != nil {
+			return nil, err
+		}
+		secrets[name] = secret
+	}
+	return secrets, nil
+}
+
 // exchange sends the request and follows its redirects. Even with an error, the
 // status is that of the last response that arrived, or 0.
-func (o *Ops) exchange(ctx context.Context, r *request, secrets map[string]string, room *Allowance) (status int, text []byte, _ error) {
+func (o *Ops) exchange(ctx context.Context, r *request, secrets map[string]string, room *Allowance) (last answer, _ error) {
 	h, err := o.firstHop(r, secrets, room)
 	if err != nil {
-		return 0, nil, err
+		return last, err
 	}
 	for redirects := 0; ; redirects++ {
 		response, err := h.send(ctx, o.pool(r.tenant).transport)
 		if err != nil {
-			return status, nil, explain(err)
+			return last, explain(err)
 		}
-		status = response.StatusCode
-		if !isRedirect(response) {
-			text, err = o.receive(response, room)
-			return status, text, err
+		last = answer{status: response.StatusCode, contentType: response.Header.Get("Content-Type")}
+		if !h.follows(response) {
+			last.body, err = o.receive(response, room)
+			return last, err
 		}
 		discard(response)
 		if redirects == maxRedirects {
-			return status, nil, errRedirects
+			return last, errRedirects
 		}
 		h, err = r.follow(h, response, room)
 		if err != nil {
-			return status, nil, err
+			return last, err
 		}
 	}
 }
@@ -105,9 +97,8 @@ func (o *Ops) firstHop(r *request, secrets map[string]string, room *Allowance) (
 	for _, use := range r.secrets {
 		if text := use.before + secrets[use.name] + use.after; use.path != nil {
 			a := value.NewArena(int(o.MaxPayloadBytes) + body.Size()*memoryPerByte)
-			body = a.With(body, use.path, value.NewString(text))
-			if a.Err() != nil {
-				return hop{}, a.Err()
+			if err := value.Try(func() { body = a.With(body, use.path, value.NewString(text)) }); err != nil {
+				return hop{}, err
 			}
 		} else if err := setHeader(header, use.header, text); err != nil {
 			return hop{}, err
@@ -120,37 +111,38 @@ func (o *Ops) firstHop(r *request, secrets map[string]string, room *Allowance) (
 	return hop{method: r.method, url: r.url, header: header, body: encoded, trusted: true}, nil
 }
 
-func (o *Ops) receive(response *http.Response, room *Allowance) ([]byte, error) {
+// receive reads a response's body, and takes from room whatever it allocates.
+func (o *Ops) receive(response *http.Response, room *Allowance) (body []byte, _ error) {
+	const firstBytes = 512
 	defer response.Body.Close()
-	received := &cappedText{room: room, left: o.MaxPayloadBytes}
-	_, err := io.Copy(received, response.Body)
-	if err != nil {
-		return nil, explain(err)
+	if response.ContentLength > o.MaxPayloadBytes {
+		return nil, errPayload
 	}
-	return received.text.Bytes(), nil
+	for size := max(response.ContentLength+1, firstBytes); ; size *= 2 {
+		size = min(size, o.MaxPayloadBytes+1)
+		if !room.take(int(size)) {
+			return nil, room.err()
+		}
+		body = append(make([]byte, 0, size), body...)
+		for len(body) < cap(body) {
+			n, err := response.Body.Read(body[len(body):cap(body)])
+			body = body[:len(body)+n]
+			switch {
+			case int64(len(body)) > o.MaxPayloadBytes:
+				return nil, errPayload
+			case errors.Is(err, io.EOF):
+				return body, nil
+			case err != nil:
+				return nil, explain(err)
+			}
+		}
+	}
 }
 
 // memoryPerByte is the most memory that opening up a byte of JSON can take.
 const memoryPerByte = 16
 
 var errPayload = errors.New("the response is over --op-payload-max")
-
-type cappedText struct {
-	text bytes.Buffer
-	room *Allowance
-	left int64
-}
-
-func (c *cappedText) Write(p []byte) (int, error) {
-	c.left -= int64(len(p))
-	if c.left < 0 {
-		return 0, errPayload
-	}
-	if !c.room.take(len(p)) {
-		return 0, c.room.err()
-	}
-	return c.text.Write(p)
-}
 
 // explain says what went wrong in words of our own. net/http's quote the URL and
 // what the server sent, and either may hold a secret.
@@ -173,33 +165,4 @@ func explain(err error) error {
 		return fmt.Errorf("the request failed: %w", errno)
 	}
 	return errors.New("the request failed: the server gave no complete HTTP response")
-}
-
-// parseBody parses a response, and blots out any secret that the server sent back.
-func parseBody(a *value.Arena, text []byte, asText bool, secrets map[string]string) (body value.Value, err error) {
-	json := bytes.TrimPrefix(text, []byte("\ufeff"))
-	switch {
-	case asText:
-		body = a.Borrow(text)
-	case len(bytes.TrimSpace(json)) == 0:
-		body = emptyObject
-	default:
-		body, err = a.Parse(json)
-	}
-	if err != nil || len(secrets) == 0 {
-		return body, err
-	}
-	return value.NewMask(slices.Collect(maps.Values(secrets))).Apply(a, body), nil
-}
-
-// permitted returns an op's result less what an author could not have written.
-func permitted(f *txcl.Frame, result value.Value) value.Value {
-	a, reserved := &f.Env.Arena, result.Get(envelope.Reserved)
-	result = a.Without(result, value.Path{envelope.Reserved})
-	for _, m := range reserved.Members() {
-		field := value.Path{envelope.Reserved, m.Key}
-		result = a.Overlay(result, place(f, field, m.Value))
-		result = a.Overlay(result, place(f, append(field, "res"), m.Value.Get("res")))
-	}
-	return result
 }

@@ -5,17 +5,22 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"time"
 
 	"github.com/txco/txco/route/internal/kv"
 	"github.com/txco/txco/route/internal/store"
 	"github.com/txco/txco/route/internal/txcl"
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/value"
 )
 
 var defaultKVInto = value.Path{"_kv"}
 
-// kvWork is the part of a kv op that waits. It returns what goes at "into".
-type kvWork func(context.Context) (value.Value, error)
+// kvWork is the part of a kv op that waits.
+type kvWork func(context.Context) (kvResult, error)
+
+// kvResult builds what goes at "into", on the run's goroutine. It is nil if the op has no result.
+type kvResult func(*value.Arena) value.Value
 
 // kvOp reads the options of one kv op, given those that name its place.
 type kvOp func(*Ops, *txcl.Frame, store.Key) (kvWork, error)
@@ -23,7 +28,7 @@ type kvOp func(*Ops, *txcl.Frame, store.Key) (kvWork, error)
 // keyed starts an op on the key that a rule names.
 func keyed(op kvOp) starter {
 	return spaced(func(o *Ops, f *txcl.Frame, key store.Key) (kvWork, error) {
-		key.Name = f.Options.Get("key").Text()
+		key.Name = textOption(f, "key")
 		if err := kv.CheckName("key", key.Name); err != nil {
 			return nil, err
 		}
@@ -31,10 +36,7 @@ func keyed(op kvOp) starter {
 	})
 }
 
-var (
-	errTTL      = errors.New("a key was stored for ever, because its ttl is not a number of seconds, such as 3600")
-	errKVQueued = errors.New("a kv op waited behind many writes of the same tenant; write fewer or smaller values at once")
-)
+var errKVQueued = errors.New("a kv op waited behind many writes of the same tenant; write fewer or smaller values at once")
 
 // spaced starts an op on the namespace that a rule names.
 func spaced(op kvOp) starter {
@@ -51,18 +53,17 @@ func spaced(op kvOp) starter {
 		if into == nil {
 			into = defaultKVInto
 		}
-		if ttl := f.Options.Get("ttl"); !ttl.IsNull() && !ttl.Is("") && f.Rule.Op.Takes("ttl") {
-			if _, ok := ttl.Number(); !ok {
-				call.Warning = errTTL
-			}
-		}
-		call.Task = func(ctx context.Context, room *Allowance) (outcome Outcome, _ error) {
+		call.Task = func(ctx context.Context, _ *Allowance) (outcome Outcome, _ error) {
 			if o.KV.Behind(key.Tenant) {
 				outcome.Queued = errKVQueued
 			}
-			v, err := work(ctx)
-			room.add(v.Size())
-			outcome.Result = func() (value.Value, error) { return place(f, into, v), nil }
+			result, err := work(ctx)
+			outcome.Result = func() (value.Value, error) {
+				if result == nil {
+					return value.Value{}, nil
+				}
+				return place(f, into, result(&f.Env.Arena)), nil
+			}
 			return outcome, err
 		}
 		return call, nil
@@ -74,14 +75,18 @@ func namespaceOf(f *txcl.Frame, options value.Value) (store.Key, error) {
 	conn := f.Env.Conn
 	key := store.Key{Tenant: conn.Tenant, Namespace: cmp.Or(conn.Stack, txcl.BootStack)}
 	// The routed stack's name is a namespace even if it has a slash.
-	if option := options.Get("namespace"); option.Exists() && option.Text() != key.Namespace {
-		key.Namespace = option.Text()
+	if option := options.Get("namespace"); option.Exists() && !option.Is(key.Namespace) {
+		key.Namespace = f.Env.Arena.Text(option)
 		return key, kv.CheckName("namespace", key.Namespace)
 	}
 	return key, nil
 }
 
-func ttlOf(f *txcl.Frame) float64 { return f.Options.Get("ttl").Numeric().Float() }
+// ttlOf returns the ttl among options, or 0 for none.
+func ttlOf(options value.Value) time.Duration {
+	ttl, _ := builtin.Duration(options.Get("ttl"), time.Second)
+	return ttl
+}
 
 func (o *Ops) entryOf(f *txcl.Frame) (store.Entry, error) {
 	v := f.Options.Get("value")
@@ -91,50 +96,53 @@ func (o *Ops) entryOf(f *txcl.Frame) (store.Entry, error) {
 			return store.Entry{}, errors.New("there is nothing at the path that from names")
 		}
 	}
-	if !v.Exists() {
-		return store.Entry{}, errors.New("give the option value, or from")
-	}
-	entry, err := o.KV.NewEntry(v, ttlOf(f))
-	f.Env.Arena.Take(len(entry.Value))
-	return entry, err
+	return o.KV.NewEntry(&f.Env.Arena, v, ttlOf(f.Options))
 }
 
 // stored returns an entry's value, which is missing for an absent one.
-func stored(e store.Entry) value.Value {
-	v, _ := value.Heap.ParseStored(e.Value)
+func stored(a *value.Arena, e store.Entry) value.Value {
+	a.Charge(len(e.Value))
+	v, _ := a.ParseStored(e.Value)
 	return v
 }
 
 func (o *Ops) get(f *txcl.Frame, key store.Key) (kvWork, error) {
 	fallback := f.Options.Get("fallback")
-	return func(ctx context.Context) (value.Value, error) {
+	return func(ctx context.Context) (kvResult, error) {
 		e, err := o.KV.Get(ctx, key)
-		if e.Value == "" {
-			return fallback, err
-		}
-		return stored(e), err
+		return func(a *value.Arena) value.Value {
+			if e.Value == "" {
+				return fallback
+			}
+			return stored(a, e)
+		}, err
 	}, nil
 }
 
 func (o *Ops) list(f *txcl.Frame, after store.Key) (kvWork, error) {
-	after.Name = f.Options.Get("after").Text()
+	after.Name = textOption(f, "after")
 	after.Name = after.Name[:min(len(after.Name), kv.MaxNameBytes+1)]
-	limit := int(min(f.Options.Get("limit").Numeric().Float(), kv.MaxPage))
-	return func(ctx context.Context) (value.Value, error) {
-		items, more, err := o.KV.List(ctx, after, limit, false)
-		keys, next := make([]value.Value, len(items)), value.NewString("")
-		for i, item := range items {
-			keys[i] = value.NewString(item.Name)
-			if more {
-				next = keys[i]
+	limit, _ := builtin.WholeOption(f.Options.Get("limit"))
+	return func(ctx context.Context) (kvResult, error) {
+		items, more, err := o.KV.List(ctx, after, int(min(limit, kv.MaxPage)), false)
+		return func(a *value.Arena) value.Value {
+			keys, next := a.List(len(items)), value.NewString("")
+			for _, item := range items {
+				a.Charge(len(item.Name))
+				keys = append(keys, value.NewString(item.Name))
 			}
-		}
-		return value.NewObject(
-			value.Member{Key: "keys", Value: value.NewArray(keys...)},
-			value.Member{Key: "count", Value: value.NewInt(int64(len(keys)))},
-			value.Member{Key: "next", Value: next},
-		), err
+			if more {
+				next = keys[len(keys)-1]
+			}
+			return object(a, member("keys", a.Array(keys)), member("count", value.NewInt(int64(len(keys)))), member("next", next))
+		}, err
 	}, nil
+}
+
+func member(key string, v value.Value) value.Member { return value.Member{Key: key, Value: v} }
+
+func object(a *value.Arena, members ...value.Member) value.Value {
+	return a.Object(append(a.Fields(len(members)), members...))
 }
 
 func (o *Ops) set(f *txcl.Frame, key store.Key) (kvWork, error) {
@@ -147,21 +155,15 @@ func (o *Ops) delete(_ *txcl.Frame, key store.Key) (kvWork, error) {
 }
 
 func (o *Ops) put(key store.Key, entry store.Entry) kvWork {
-	return func(ctx context.Context) (value.Value, error) {
-		return value.Value{}, o.KV.Put(ctx, key, entry)
-	}
+	return func(ctx context.Context) (kvResult, error) { return nil, o.KV.Put(ctx, key, entry) }
 }
 
 func (o *Ops) incr(f *txcl.Frame, key store.Key) (kvWork, error) {
-	by, ttl := int64(1), ttlOf(f)
-	if option := f.Options.Get("by"); option.Exists() {
-		n, isNumber := option.Number()
-		var whole bool
-		by, whole = n.Whole()
-		if !isNumber || !whole {
-			return nil, errors.New("by must be a whole number")
-		}
+	by, given := builtin.WholeOption(f.Options.Get("by"))
+	if !given {
+		by = 1
 	}
+	ttl := ttlOf(f.Options)
 	change := func(_ int, old store.Entry) (store.Entry, error) {
 		n, err := strconv.ParseInt(cmp.Or(old.Value, "0"), 10, 64)
 		switch {
@@ -170,14 +172,11 @@ func (o *Ops) incr(f *txcl.Frame, key store.Key) (kvWork, error) {
 		case (n+by > n) != (by > 0):
 			return old, errors.New("the sum is beyond a 64-bit integer")
 		}
-		return o.KV.NewEntry(value.NewInt(n+by), ttl)
+		return o.KV.NewEntry(value.Heap, value.NewInt(n+by), ttl)
 	}
-	return func(ctx context.Context) (value.Value, error) {
+	return func(ctx context.Context) (kvResult, error) {
 		now, err := o.KV.Write(ctx, []store.Key{key}, 0, change)
-		if err != nil {
-			return value.Value{}, err
-		}
-		return stored(now[0]), nil
+		return func(a *value.Arena) value.Value { return stored(a, now[0]) }, err
 	}, nil
 }
 
@@ -188,19 +187,19 @@ func (o *Ops) cas(f *txcl.Frame, key store.Key) (kvWork, error) {
 	possible := expected.Size() <= 16*kv.MaxValueBytes
 	if possible {
 		expected = expected.Keep()
+		f.Env.Arena.Charge(2 * expected.Footprint())
 	}
-	return func(ctx context.Context) (value.Value, error) {
+	return func(ctx context.Context) (kvResult, error) {
 		var swapped bool
 		now, err := o.KV.Write(ctx, []store.Key{key}, len(entry.Value), func(_ int, old store.Entry) (store.Entry, error) {
-			swapped = possible && value.Equal(stored(old), expected)
+			swapped = possible && value.Equal(stored(value.Heap, old), expected)
 			if swapped {
 				return entry, nil
 			}
 			return old, nil
 		})
-		if err != nil {
-			return value.Value{}, err
-		}
-		return value.NewObject(value.Member{Key: "swapped", Value: value.NewBool(swapped)}, value.Member{Key: "current", Value: stored(now[0])}), nil
+		return func(a *value.Arena) value.Value {
+			return object(a, member("swapped", value.NewBool(swapped)), member("current", stored(a, now[0])))
+		}, err
 	}, err
 }

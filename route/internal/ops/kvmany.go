@@ -14,7 +14,7 @@ import (
 // keysOf reads the option items: each a key, or an object with one and perhaps a namespace.
 func keysOf(f *txcl.Frame, base store.Key) (keys []store.Key, _ error) {
 	items := f.Options.Get("items")
-	if items.Kind() != value.Array || items.Len() > kv.MaxPage {
+	if items.Len() > kv.MaxPage {
 		return nil, fmt.Errorf("items must be a list of up to %d", kv.MaxPage)
 	}
 	for item := range items.Items() {
@@ -26,7 +26,7 @@ func keysOf(f *txcl.Frame, base store.Key) (keys []store.Key, _ error) {
 		if item.Get("namespace").Exists() {
 			key, err = namespaceOf(f, item)
 		}
-		key.Name = name.Text()
+		key.Name = f.Env.Arena.Text(name)
 		if err := errors.Join(err, kv.CheckName("key", key.Name)); err != nil {
 			return nil, fmt.Errorf("item %d: %w", len(keys)+1, err)
 		}
@@ -35,24 +35,26 @@ func keysOf(f *txcl.Frame, base store.Key) (keys []store.Key, _ error) {
 	return keys, nil
 }
 
-func member(key string, v value.Value) value.Member { return value.Member{Key: key, Value: v} }
-
 func (o *Ops) getMany(f *txcl.Frame, base store.Key) (kvWork, error) {
 	keys, err := keysOf(f, base)
-	return func(ctx context.Context) (value.Value, error) {
+	return func(ctx context.Context) (kvResult, error) {
 		entries, err := o.KV.GetMany(ctx, base.Tenant, keys)
-		items, found := make([]value.Value, len(entries)), int64(0)
-		for i, e := range entries {
-			v := stored(e)
-			if v.Exists() {
-				found++
-			}
-			items[i] = value.NewObject(
-				member("namespace", value.NewString(keys[i].Namespace)), member("key", value.NewString(keys[i].Name)),
-				member("found", value.NewBool(v.Exists())), member("value", v.OrNull()))
-		}
-		return value.NewObject(member("items", value.NewArray(items...)), member("count", value.NewInt(int64(len(items)))), member("found", value.NewInt(found))), err
+		return func(a *value.Arena) value.Value { return foundItems(a, keys, entries) }, err
 	}, err
+}
+
+func foundItems(a *value.Arena, keys []store.Key, entries []store.Entry) value.Value {
+	items, found := a.List(len(entries)), int64(0)
+	for i, e := range entries {
+		v := stored(a, e)
+		if v.Exists() {
+			found++
+		}
+		items = append(items, object(a,
+			member("namespace", value.NewString(keys[i].Namespace)), member("key", value.NewString(keys[i].Name)),
+			member("found", value.NewBool(v.Exists())), member("value", v.OrNull())))
+	}
+	return object(a, member("items", a.Array(items)), member("count", value.NewInt(int64(len(items)))), member("found", value.NewInt(found)))
 }
 
 func (o *Ops) setMany(f *txcl.Frame, base store.Key) (kvWork, error) {
@@ -62,30 +64,36 @@ func (o *Ops) setMany(f *txcl.Frame, base store.Key) (kvWork, error) {
 	}
 	entries, bytes := make([]store.Entry, 0, len(keys)), 0
 	for item := range f.Options.Get("items").Items() {
-		v, ttl := item.Get("value"), ttlOf(f)
-		if own := item.Get("ttl"); !own.IsNull() {
-			ttl = own.Numeric().Float()
-		}
-		entry, err := o.KV.NewEntry(v, ttl)
-		if !v.Exists() {
-			err = errors.New("write {key: …, value: …}")
-		}
-		err = errors.Join(err, f.Env.Arena.Err())
+		entry, err := o.entryOfItem(f, item)
 		if err != nil {
 			return nil, fmt.Errorf("item %d: %w", len(entries)+1, err)
 		}
-		f.Env.Arena.Take(len(entry.Value))
 		entries, bytes = append(entries, entry), bytes+len(entry.Value)
 	}
-	return func(ctx context.Context) (value.Value, error) {
+	return func(ctx context.Context) (kvResult, error) {
 		_, err := o.KV.Write(ctx, keys, bytes, func(i int, _ store.Entry) (store.Entry, error) { return entries[i], nil })
-		return value.Value{}, err
+		return nil, err
 	}, nil
+}
+
+// entryOfItem reads one item of mset, which may have a ttl of its own.
+func (o *Ops) entryOfItem(f *txcl.Frame, item value.Value) (store.Entry, error) {
+	v, ttl := item.Get("value"), ttlOf(f.Options)
+	if !v.Exists() {
+		return store.Entry{}, errors.New("write {key: …, value: …}")
+	}
+	if own := item.Get("ttl"); !own.IsNull() {
+		if err := f.Rule.Op.CheckOption("ttl", own); err != nil {
+			return store.Entry{}, err
+		}
+		ttl = ttlOf(item)
+	}
+	return o.KV.NewEntry(&f.Env.Arena, v, ttl)
 }
 
 func (o *Ops) deleteMany(f *txcl.Frame, base store.Key) (kvWork, error) {
 	keys, err := keysOf(f, base)
-	return func(ctx context.Context) (value.Value, error) {
+	return func(ctx context.Context) (kvResult, error) {
 		deleted := int64(0)
 		_, err := o.KV.Write(ctx, keys, 0, func(_ int, old store.Entry) (store.Entry, error) {
 			if old.Value != "" {
@@ -93,9 +101,6 @@ func (o *Ops) deleteMany(f *txcl.Frame, base store.Key) (kvWork, error) {
 			}
 			return store.Entry{}, nil
 		})
-		if err != nil {
-			return value.Value{}, err
-		}
-		return value.NewObject(member("deleted", value.NewInt(deleted))), nil
+		return func(a *value.Arena) value.Value { return object(a, member("deleted", value.NewInt(deleted))) }, err
 	}, err
 }

@@ -3,7 +3,6 @@ package ops
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"sync"
@@ -16,7 +15,7 @@ import (
 	"github.com/txco/txco/route/internal/kv"
 	"github.com/txco/txco/route/internal/topics"
 	"github.com/txco/txco/route/internal/txcl"
-	"github.com/txco/txco/route/internal/txcl/resolve"
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/value"
 	"github.com/txco/txco/route/internal/vault"
 )
@@ -45,6 +44,8 @@ type Outcome struct {
 	Result func() (value.Value, error)
 	// Status is that of the last HTTP response, or 0. A Task that failed may have one.
 	Status int
+	// Ignored says why a response's body was left out of a result, if it was.
+	Ignored error
 	// Queued says why the Task had to wait for the tenant's others, if it did.
 	Queued error
 }
@@ -57,12 +58,24 @@ type Call struct {
 	Task Task
 	// Fuel is what the op costs beyond that of any EXEC.
 	Fuel int64
-	// Warning tells of an option that the op has ignored.
-	Warning error
 }
 
-// Start begins the op of a prepared rule.
-func (o *Ops) Start(f *txcl.Frame) (Call, error) { return starters[f.Rule.Op.Name](o, f) }
+// Start begins the op of a prepared rule. It fails unless each option is one that the op takes.
+func (o *Ops) Start(f *txcl.Frame) (Call, error) {
+	op := f.Rule.Op
+	for _, given := range f.Options.Members() {
+		if err := op.CheckOption(given.Key, given.Value); err != nil {
+			return Call{}, err
+		}
+	}
+	if err := op.CheckGiven(func(name string) bool { return f.Options.Get(name).Exists() }); err != nil {
+		return Call{}, err
+	}
+	return starters[op.Name](o, f)
+}
+
+// StatusPath returns where a prepared rule's op is to put its status, or nil.
+func StatusPath(f *txcl.Frame) value.Path { return pathOption(f, "status_into") }
 
 // Allowance is the memory that a scope's Tasks may take between them.
 type Allowance struct {
@@ -91,13 +104,6 @@ func (a *Allowance) take(n int) bool {
 	return true
 }
 
-// add counts memory that the Task has already, and whose work cannot be undone.
-func (a *Allowance) add(n int) {
-	a.hold.Add(n)
-	a.used.Add(int64(n))
-	a.granted.Add(int64(n))
-}
-
 // err returns why a take has failed, or nil.
 func (a *Allowance) err() error {
 	switch {
@@ -120,18 +126,10 @@ const defaultTimeout = 5 * time.Second
 // Timeout returns how long the rule gives its op. Asking for too long is an
 // error, whatever the op.
 func Timeout(f *txcl.Frame) (time.Duration, error) {
-	timeout := defaultTimeout
-	switch option := f.Options.Get("timeout"); {
-	case option.IsNumber():
-		timeout = time.Duration(max(0, min(option.Float()*float64(time.Millisecond), float64(2*resolve.MaxTimeout))))
-	case option.Kind() == value.String:
-		if d, err := time.ParseDuration(option.Text()); err == nil {
-			timeout = d
-		}
-	}
+	timeout, _ := builtin.Duration(f.Options.Get("timeout"), time.Millisecond)
 	switch {
-	case timeout > resolve.MaxTimeout:
-		return 0, fmt.Errorf("the timeout may be %v at most", resolve.MaxTimeout)
+	case timeout > builtin.MaxTimeout:
+		return 0, fmt.Errorf("the timeout may be %v at most", builtin.MaxTimeout)
 	case timeout <= 0:
 		return defaultTimeout, nil
 	}
@@ -165,34 +163,25 @@ func place(f *txcl.Frame, path value.Path, v value.Value) value.Value {
 // pathOption returns the path that an option names, or nil.
 func pathOption(f *txcl.Frame, name string) value.Path {
 	option := f.Options.Get(name)
-	if !f.Env.Arena.TakeItems(option.Size() / 2) {
+	if !option.IsString() {
 		return nil
 	}
-	return envelope.ParsePath(option.Text())
+	return f.Env.PathOf(option)
 }
 
-func errNotAPath(option string) error {
-	return fmt.Errorf(`%s must be a path in quotes, such as "._answer"`, option)
-}
+// textOption returns the text of an option, which is empty if it is not given.
+func textOption(f *txcl.Frame, name string) string { return f.Env.Arena.Text(f.Options.Get(name)) }
 
 func copyValue(_ *Ops, f *txcl.Frame) (Call, error) {
-	from, to := pathOption(f, "from"), pathOption(f, "to")
-	if from == nil || to == nil {
-		return Call{}, errors.New("copy needs the options from and to")
-	}
-	v := f.Lookup(from)
+	a, v := &f.Env.Arena, f.Lookup(pathOption(f, "from"))
 	if !v.Exists() || v.Is("") {
-		v = value.NewString(f.Options.Get("fallback").Text())
+		v = value.NewString(textOption(f, "fallback"))
 	}
-	switch f.Options.Get("encode").Text() {
-	case "":
-	case "base64":
-		if a := &f.Env.Arena; !v.IsString() {
-			v = a.String(v.AppendJSON(a.Buffer(0)))
+	if textOption(f, "encode") != "" {
+		if !v.IsString() {
+			v = a.JSON(v)
 		}
-		v = v.Base64()
-	default:
-		return Call{}, errors.New(`copy can only encode as "base64"`)
+		v = a.Base64(v.Bytes())
 	}
-	return Call{Result: place(f, to, v)}, nil
+	return Call{Result: place(f, pathOption(f, "to"), v)}, nil
 }

@@ -16,6 +16,9 @@ const DefaultMaxInFlight = 256
 const (
 	dialTimeout = 30 * time.Second // net/http lets a dial outlive its request
 
+	// idleTimeout is below the 5 seconds after which common servers close an idle connection.
+	// A POST that crossed such a close would fail, since it cannot safely be sent again.
+	idleTimeout = 4 * time.Second
 	// An HTTP/2 connection that is silent for pingAfter is pinged, and is closed
 	// unless it answers within pingTimeout.
 	pingAfter   = 5 * time.Second
@@ -58,7 +61,7 @@ func (o *Ops) newPool(tenant string, old *pool) *pool {
 			return p.dial(ctx, func(ctx context.Context) (net.Conn, error) { return o.Egress.Dial(ctx, tenant, address) })
 		},
 		ForceAttemptHTTP2: true, TLSHandshakeTimeout: dialTimeout, MaxResponseHeaderBytes: 64 << 10,
-		MaxIdleConns: most, MaxIdleConnsPerHost: most, IdleConnTimeout: time.Minute,
+		MaxIdleConns: most, MaxIdleConnsPerHost: most, IdleConnTimeout: idleTimeout,
 		HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingTimeout},
 	}
 	return p

@@ -69,7 +69,7 @@ func lossyServer(t *testing.T, http2 bool, handler http.HandlerFunc) (*lossyList
 	return listener, pool, func(timeout time.Duration) error {
 		ctx, cancel := context.WithTimeout(t.Context(), timeout)
 		defer cancel()
-		_, _, err := o.exchange(ctx, r, nil, NewAllowance(1<<20, nil))
+		_, err := o.exchange(ctx, r, nil, NewAllowance(1<<20, nil))
 		return err
 	}
 }

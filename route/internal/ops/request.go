@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/txco/txco/route/internal/txcl"
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -24,7 +26,7 @@ type request struct {
 	header        http.Header
 	body          value.Value // missing for none
 	form, raw     bool        // how the body is encoded, if not as JSON
-	asText        bool        // whether the response is taken as it is
+	bodyBytes     int         // about how many the body takes as JSON, or raw
 	secrets       []secretUse
 }
 
@@ -35,47 +37,46 @@ type secretUse struct {
 	path                value.Path
 }
 
+// urlCopies is how many times its length a URL takes while it is escaped, parsed and sent.
+const urlCopies = 24
+
+// headerBytes is what a header takes besides its text.
+const headerBytes = 256
+
 // maxSecretUses bounds the secrets' options of one op.
 const maxSecretUses = 64
 
 func (o *Ops) describe(f *txcl.Frame) (r *request, err error) {
 	r = &request{
 		tenant: f.Env.Conn.Tenant, stack: f.Rule.Scope.Stack.Name,
-		method: strings.ToUpper(cmp.Or(f.Options.Get("method").Text(), http.MethodPost)),
+		method: strings.ToUpper(cmp.Or(textOption(f, "method"), http.MethodPost)),
 		header: http.Header{"User-Agent": {o.UserAgent}},
 	}
-	target := f.Rule.Target
-	if option := f.Options.Get("url"); option.Exists() {
-		target = option.Text()
+	a, target := &f.Env.Arena, f.Rule.Target
+	if f.Options.Get("url").Exists() {
+		target = textOption(f, "url")
 	}
-	if !f.Env.Arena.Take(3*len(target) + f.Options.Get("headers").Size()) {
-		return nil, value.ErrMemory
+	a.Charge(urlCopies * len(target))
+	r.url, err = builtin.ParseURL(target)
+	if err != nil {
+		return nil, err
 	}
-	r.url, err = url.Parse(escapeUnsafe(target))
-	if err != nil || !isHTTP(r.url) {
-		return nil, errors.New("the URL is not an http:// or https:// one")
-	}
-	if !httpguts.ValidHeaderFieldName(r.method) || r.method == http.MethodConnect {
-		return nil, errors.New("the method is not one such as GET or POST")
-	}
-	if r.method == http.MethodPost || r.method == http.MethodPut || r.method == http.MethodPatch {
+	if builtin.SendsBody(r.method) {
 		if err := r.describeBody(f); err != nil {
 			return nil, err
 		}
 	}
-	r.asText = strings.EqualFold(f.Options.Get("response").Text(), "text")
-	if r.asText && !f.Options.Get("into").Exists() {
-		return nil, errors.New(`response = "text" needs into, to say where the text goes`)
-	}
-	for _, m := range f.Options.Get("headers").Members() {
+	for _, m := range a.Members(f.Options.Get("headers")) {
 		if m.Value.IsNull() {
 			continue
 		}
-		if err := setHeader(r.header, m.Key, m.Value.Text()); err != nil {
+		a.Charge(headerBytes + len(m.Key))
+		if err := setHeader(r.header, m.Key, a.Text(m.Value)); err != nil {
 			return nil, err
 		}
 	}
 	secrets := f.Options.Get("secrets")
+	a.Charge(secrets.Size() * memoryPerByte)
 	for _, m := range secrets.Get("headers").Members() {
 		if err := r.useSecret(m.Value, secretUse{header: m.Key}); err != nil {
 			return nil, err
@@ -90,32 +91,17 @@ func (o *Ops) describe(f *txcl.Frame) (r *request, err error) {
 	return r, err
 }
 
-// escapeUnsafe percent-encodes what would otherwise end a URL on the request line.
-func escapeUnsafe(s string) string {
-	var out strings.Builder
-	for i := range len(s) {
-		if c := s[i]; c <= ' ' || c >= 0x7f {
-			fmt.Fprintf(&out, "%%%02X", c)
-		} else {
-			out.WriteByte(c)
-		}
-	}
-	return out.String()
-}
-
 func setHeader(h http.Header, name, text string) error {
 	if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(text) {
 		const problem = " has a line break or another character that HTTP does not allow"
-		return txcl.WithData("a header"+problem, fmt.Errorf("the header %.60q"+problem, name))
+		return builtin.WithData("a header"+problem, fmt.Errorf("the header %.60q"+problem, name))
 	}
 	h.Set(name, text)
 	return nil
 }
 
 func (r *request) describeBody(f *txcl.Frame) error {
-	switch strings.ToLower(f.Options.Get("body_encoding").Text()) {
-	case "", "json":
-		r.header.Set("Content-Type", "application/json")
+	switch strings.ToLower(textOption(f, "body_encoding")) {
 	case "urlencoded", "form":
 		r.form = true
 		r.header.Set("Content-Type", "application/x-www-form-urlencoded")
@@ -123,18 +109,15 @@ func (r *request) describeBody(f *txcl.Frame) error {
 		r.raw = true
 		r.header.Set("Content-Type", "application/octet-stream")
 	default:
-		return errors.New(`body_encoding must be "json", "urlencoded", "form" or "raw"`)
+		r.header.Set("Content-Type", "application/json")
 	}
-	switch path := pathOption(f, "body_path"); {
-	case path != nil:
+	if path := pathOption(f, "body_path"); path != nil {
 		r.body = f.Lookup(path)
-		if !r.body.Exists() {
-			return errors.New("there is nothing at the path that body_path names")
-		}
-	case f.Options.Get("body_path").Exists():
-		return errNotAPath("body_path")
-	default:
-		r.body = f.Input()
+	} else {
+		r.body = f.PublicInput()
+	}
+	if !r.body.Exists() {
+		return errors.New("there is nothing at the path that body_path names")
 	}
 	if r.raw && !r.body.IsString() {
 		return errors.New("a raw body needs a string at body_path")
@@ -142,8 +125,10 @@ func (r *request) describeBody(f *txcl.Frame) error {
 	if r.form && r.body.Kind() != value.Object {
 		return errors.New("a form needs an object")
 	}
-	if !f.Env.Arena.Holds(r.body) {
-		return value.ErrMemory
+	f.Env.Arena.Limit(r.body)
+	r.bodyBytes = r.body.Size()
+	if !r.raw {
+		r.bodyBytes = f.Env.Arena.EncodedSize(r.body)
 	}
 	return nil
 }
@@ -194,12 +179,12 @@ func (r *request) encode(body value.Value, room *Allowance) ([]byte, bool) {
 	switch {
 	case !body.Exists():
 		return nil, true
-	case !room.take(body.Size()):
+	case !room.take(max(r.bodyBytes, body.Size())):
 		return nil, false
 	case r.raw:
-		return []byte(body.Text()), true // the transport may read it after the run has ended
+		return bytes.Clone(body.Bytes()), true // the transport may read it after the run has ended
 	case !r.form:
-		return body.AppendJSON(nil), true
+		return body.AppendJSON(make([]byte, 0, r.bodyBytes)), true
 	}
 	pairs := form{room: room}
 	for _, m := range body.Members() {
@@ -208,6 +193,9 @@ func (r *request) encode(body value.Value, room *Allowance) ([]byte, bool) {
 	return pairs.text, room.err() == nil
 }
 
+// formCopies is how many times its size a value takes while it is escaped and appended.
+const formCopies = 6
+
 // form flattens a value into pairs such as list[0][key]=text.
 type form struct {
 	text []byte
@@ -215,7 +203,7 @@ type form struct {
 }
 
 func (f *form) add(name string, v value.Value) {
-	if !f.room.take(len(name)) { // a long name repeats for everything below it
+	if !f.room.take(formCopies * len(name)) { // a long name repeats for everything below it
 		return
 	}
 	switch v.Kind() {
@@ -230,6 +218,9 @@ func (f *form) add(name string, v value.Value) {
 			i++
 		}
 	default:
+		if !f.room.take(formCopies * v.Size()) {
+			return
+		}
 		if len(f.text) > 0 {
 			f.text = append(f.text, '&')
 		}

@@ -15,24 +15,19 @@ var defaultTCPInto = value.Path{"_tcp"}
 const receiverWork = 64
 
 func (o *Ops) send(f *txcl.Frame) (Call, error) {
-	text, a := f.Options.Get("text"), &f.Env.Arena
-	if !text.Exists() {
-		return Call{}, errors.New("give the option text")
-	}
-	if !a.Holds(text) || !a.Take(text.Size()) {
-		return Call{}, a.Err()
-	}
-	m := MessageOf(text)
+	m := MessageOf(&f.Env.Arena, f.Options.Get("text"))
 	m.Self = f.Options.Get("self").Truth()
 	return o.post(f, m, "sent")
 }
 
 // MessageOf returns a message of a string's bytes, or of any other value as a line of JSON.
-func MessageOf(v value.Value) processor.Message {
+func MessageOf(a *value.Arena, v value.Value) processor.Message {
 	if v.IsString() {
-		return processor.Message{Data: v.Text()}
+		return processor.Message{Data: a.Text(v)}
 	}
-	return processor.Message{Data: string(append(v.AppendStored(nil), '\n')), JSON: true}
+	text := a.Stored(v)
+	a.Charge(len(text))
+	return processor.Message{Data: text + "\n", JSON: true}
 }
 
 func (o *Ops) dismiss(f *txcl.Frame) (Call, error) {
@@ -42,18 +37,12 @@ func (o *Ops) dismiss(f *txcl.Frame) (Call, error) {
 // post sends m to whom the rule names, and gives their count under key.
 func (o *Ops) post(f *txcl.Frame, m processor.Message, key string) (Call, error) {
 	conn, a := f.Env.Conn, &f.Env.Arena
-	topic, id := f.Options.Get("topic"), f.Options.Get("session_id")
-	if topic.Kind() >= value.Array || id.Kind() >= value.Array {
-		return Call{}, errors.New("topic and session_id take one name; send to several with a rule for each, or have them join one topic")
-	}
-	m.Topic, m.Conn = topic.Text(), id.Text()
+	m.Topic, m.Conn = textOption(f, "topic"), textOption(f, "session_id")
 	into := pathOption(f, "into")
 	if into == nil {
 		into = defaultTCPInto
 	}
 	switch {
-	case a.Failed():
-		return Call{}, a.Err()
 	case conn.Tenant == "":
 		return Call{}, errors.New("topics belong to a tenant, and the boot stack has none")
 	case (m.Topic == "") == (m.Conn == ""):

@@ -91,7 +91,7 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 	if t.Refusal != "" {
 		reply = value.Heap.Without(reply, value.Path{envelope.Reserved})
 	}
-	t.blind = (t.blind || env.Arena.Err() != nil) && len(hinted) > 0
+	t.blind = t.blind && len(hinted) > 0
 	if t.HasLine && len(hinted) > 0 {
 		t.concealLine(parsed, hinted)
 	}
@@ -99,7 +99,7 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 		t.LineHex = shorten(fmt.Sprintf("% x", t.Line))
 	}
 	t.Line = shorten(t.Line)
-	mask := value.NewMask(t.texts)
+	mask := env.Arena.Mask(t.texts)
 	t.Reply = t.show(mask, reply)
 	for _, scope := range t.Scopes {
 		for i := range scope.Rules {
@@ -140,7 +140,7 @@ func (t *Run) concealLine(parsed value.Value, hinted []value.Path) {
 	t.Line = ""
 	if !t.Hidden {
 		shown := t.cover(value.Heap.With(value.Value{}, jsonPath, parsed)).At(jsonPath)
-		t.Line = value.NewMask(t.texts).Apply(value.Heap, shown).Text()
+		t.Line = value.Heap.Mask(t.texts).Apply(shown).Text()
 	}
 	t.note(value.NewString(line))
 	t.note(value.NewString(encoded))
@@ -179,7 +179,7 @@ func (t *Run) show(mask value.Mask, v value.Value) value.Value {
 			v = value.Heap.With(v, writePath, value.NewString(string(decoded)))
 		}
 	}
-	return binaryAsHex(mask.Apply(value.Heap, t.cover(v)))
+	return binaryAsHex(mask.Apply(t.cover(v)))
 }
 
 // IsBinary reports whether bytes are better shown in hex than as text.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -33,22 +34,37 @@ func (c *compiler) selector(node syntax.Expr) (finder, []operand) {
 	}, parts
 }
 
+func (c *compiler) list(node *syntax.List) operand {
+	parts := c.operands(node.Items)
+	return c.combine(node, func(f *Frame) value.Value {
+		items := f.Env.Arena.List(len(parts))
+		for _, part := range parts {
+			v := part.eval(f)
+			if !v.Exists() {
+				return v
+			}
+			items = append(items, v)
+		}
+		return f.Env.Arena.Array(items)
+	}, parts...)
+}
+
 func (c *compiler) object(node *syntax.Object) operand {
-	values, keys := c.operands(node.Values), make([]string, len(node.Keys))
+	parts, keys := c.operands(node.Values), make([]string, len(node.Keys))
 	for i, key := range node.Keys {
 		keys[i] = key.Value.Text()
 	}
-	build := function{label: "an object", call: func(f *Frame, values []value.Value) value.Value {
-		members, ok := f.Env.Arena.Fields(len(values))
-		if !ok {
-			return value.Value{}
-		}
-		for i, v := range values {
+	return c.combine(node, func(f *Frame) value.Value {
+		members := f.Env.Arena.Fields(len(parts))
+		for i, part := range parts {
+			v := part.eval(f)
+			if !v.Exists() {
+				return v
+			}
 			members = append(members, value.Member{Key: keys[i], Value: v})
 		}
 		return f.Env.Arena.Object(members)
-	}}
-	return c.combine(node, build.invoke(values), values...)
+	}, parts...)
 }
 
 // comprehension builds a list from a list or an object.
@@ -78,60 +94,33 @@ func (l *comprehension) eval(f *Frame) value.Value {
 	if kind := over.Kind(); kind == value.Missing {
 		return over
 	} else if kind != value.Null && kind < value.Array {
-		return f.fail(fmt.Errorf("FOR takes a list or an object, not %s", describe(over)))
+		return f.fail(fmt.Errorf("FOR takes a list or an object, not %s", builtin.Describe(over)))
 	}
 	if l.item >= len(f.variables) {
 		f.variables = slices.Grow(f.variables, l.item+1)[:l.item+1]
 	}
-	base := len(f.items)
-	ok := l.visitAll(f, over)
-	items := f.items[base:]
-	f.items = f.items[:base]
-	switch {
-	case a.Failed():
-		return f.fail(a.Err())
-	case !ok:
-		return value.Value{}
+	var items []value.Value
+	if l.filter == nil {
+		items = a.List(a.Len(over))
 	}
-	return a.Array(append(a.List(len(items)), items...))
-}
-
-func (l *comprehension) visitAll(f *Frame, over value.Value) bool {
-	if !f.Env.Arena.Work(over.Size()) {
-		return false
-	}
-	index := int64(0)
-	for item := range over.Items() {
-		if !l.visit(f, value.NewInt(index), item) {
-			return false
+	for key, item := range a.Entries(over) {
+		a.Work(l.work)
+		f.variables[l.key] = key
+		f.variables[l.item] = item
+		if l.filter != nil {
+			wanted := l.filter(f)
+			if !wanted.Exists() {
+				return wanted
+			}
+			if !wanted.IsTrue() {
+				continue
+			}
 		}
-		index++
-	}
-	members := over.Members()
-	if !f.Env.Arena.TakeItems(len(members)) {
-		return false
-	}
-	for _, m := range members {
-		if !l.visit(f, value.NewString(m.Key), m.Value) {
-			return false
+		v := l.result(f)
+		if !v.Exists() {
+			return v
 		}
+		items = a.Append(items, v)
 	}
-	return true
-}
-
-func (l *comprehension) visit(f *Frame, key, item value.Value) bool {
-	a := &f.Env.Arena
-	if !a.Work(l.work) {
-		return false
-	}
-	f.variables[l.key] = key
-	f.variables[l.item] = item
-	if l.filter != nil {
-		if wanted := l.filter(f); !wanted.IsTrue() {
-			return wanted.Exists()
-		}
-	}
-	v := l.result(f)
-	f.items = append(f.items, v)
-	return v.Exists() && a.FitsItems(len(f.items))
+	return a.Array(items)
 }

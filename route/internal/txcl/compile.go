@@ -3,6 +3,7 @@ package txcl
 import (
 	"slices"
 
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
@@ -10,7 +11,8 @@ import (
 
 // compiler turns the resolved tree of one rule into closures.
 type compiler struct {
-	rule *Rule
+	rule    *Rule
+	regexes *builtin.Regexes
 	syntax.Findings
 	afterOp bool         // whether paths are read from the op's result first
 	emitted map[int]bool // the outputs that have been written to
@@ -22,7 +24,7 @@ type compiler struct {
 // compileRule takes a parsed rule through the other stages: resolve, compile and lint.
 func (b *builder) compileRule(r *Rule, tree *syntax.Rule, sound bool) (syntax.Findings, effects) {
 	resolved := b.names.Resolve(tree, r.Scope.Stage)
-	c := &compiler{rule: r, emitted: map[int]bool{}, last: &r.emit, Findings: resolved.Findings}
+	c := &compiler{rule: r, regexes: &b.regexes, emitted: map[int]bool{}, last: &r.emit, Findings: resolved.Findings}
 	r.Op, r.outputs, r.views = resolved.Op, resolved.Outputs, resolved.Views
 	c.compile(tree)
 	if sound && len(c.Errors) == 0 {
@@ -37,11 +39,13 @@ func (c *compiler) compile(tree *syntax.Rule) {
 	r.Prepares = tree.Exec != nil || tree.Select != nil || len(tree.Set)+len(tree.With) > 0 ||
 		slices.ContainsFunc(tree.Emit, func(a syntax.Assign) bool { return slices.Equal(a.Target.Keys, resolve.TTL) })
 	r.framed = r.Prepares
+	r.SelectsAll = tree.Select != nil && len(tree.Picks()) == 0
+	r.mentions = mentionsOf(tree, r.Op)
 	r.holds = func(*Frame) bool { return true }
 	if tree.When != nil {
 		c.when(tree.When)
 	}
-	r.set, r.options = c.assignments(tree.Set), c.assignments(tree.With)
+	r.set, r.options = c.assignments(tree.Set), c.options(tree.With)
 	c.noteHints(tree.With)
 	for _, clause := range tree.SetAfter {
 		r.setAfter = append(r.setAfter, c.assignments(clause))
@@ -66,6 +70,18 @@ func (c *compiler) compile(tree *syntax.Rule) {
 func (c *compiler) assignments(list []syntax.Assign) (compiled []assignment) {
 	for _, a := range list {
 		compiled = append(compiled, assignment{a.Target, c.operand(a.Value).eval})
+	}
+	return compiled
+}
+
+func (c *compiler) options(list []syntax.Assign) (compiled []assignment) {
+	for i, a := range list {
+		format, ok := a.Value.(*syntax.Call)
+		if ok && format.Operator == syntax.Format && slices.Equal(a.Target.Keys, value.Path{"url"}) {
+			compiled = append(compiled, assignment{a.Target, c.call(format, c.urlOperands(format.Args)).eval})
+		} else {
+			compiled = append(compiled, c.assignments(list[i:i+1])...)
+		}
 	}
 	return compiled
 }

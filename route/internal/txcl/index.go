@@ -85,14 +85,14 @@ type index struct {
 
 func (x *index) find(f *Frame) []int {
 	f.test(&x.probe)
-	switch v := f.found; {
-	case !f.Env.Arena.Work(v.Size()):
-		return nil
-	case x.numeric:
-		return x.numbers[v.Numeric().Float()]
-	default:
-		return x.texts[string(f.Env.Arena.TextOf(v))]
+	f.Env.Arena.Work(f.found.Size())
+	if !x.numeric {
+		return x.texts[string(f.Env.Arena.TextOf(f.found))]
 	}
+	if n, ok := f.found.Numeric(); ok {
+		return x.numbers[n.Float()]
+	}
+	return nil
 }
 
 // add must be called in the order of the rules.

@@ -4,9 +4,8 @@ import (
 	"iter"
 	"slices"
 	"strconv"
-	"strings"
 
-	"github.com/txco/txco/route/internal/txcl/resolve"
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -15,7 +14,7 @@ import (
 // the syntax tree, and judges only what is written out there.
 type linter struct {
 	rule     *syntax.Rule
-	op       *resolve.Op // nil for none
+	op       *builtin.Op // nil for none
 	handlers []string
 	stored   bool
 	set      map[string]bool // the "@" fields that the rule sets in its own view
@@ -25,7 +24,7 @@ type linter struct {
 
 // lint adds the warnings for a rule that has no error, whose regexes are
 // therefore known to be small enough to compile.
-func lint(rule *syntax.Rule, op *resolve.Op, options *Options, findings *syntax.Findings) {
+func lint(rule *syntax.Rule, op *builtin.Op, options *Options, findings *syntax.Findings) {
 	l := &linter{rule, op, options.Handlers, options.Stored, map[string]bool{}, map[string]bool{}, findings}
 	l.condition(rule.When)
 	l.expr(rule.When)
@@ -117,7 +116,7 @@ func (l *linter) expr(e syntax.Expr) {
 		children = l.test(e)
 	case *syntax.Call:
 		l.call(e)
-		if e.Name == "match" && len(e.Args) > 1 {
+		if fn := builtin.Lookup(e.Name); len(e.Args) == 2 && fn.Param(1).Type == builtin.Pattern {
 			if pattern, ok := e.Args[1].(*syntax.Literal); ok {
 				l.pattern(pattern)
 				children = e.Args[:1]
@@ -133,17 +132,27 @@ func (l *linter) expr(e syntax.Expr) {
 func outcomes(e syntax.Expr) iter.Seq[syntax.Expr] {
 	return func(yield func(syntax.Expr) bool) {
 		for queue := []syntax.Expr{e}; len(queue) > 0; queue = queue[1:] {
-			call, _ := syntax.Unwrap(queue[0]).(*syntax.Call)
-			switch {
-			case call != nil && call.Name == "if" && len(call.Args) == 3:
-				queue = append(queue, call.Args[1:]...)
-			case call != nil && call.Name == "coalesce":
-				queue = append(queue, call.Args...)
-			case !yield(queue[0]):
+			passed := passedBy(queue[0])
+			if passed == nil && !yield(queue[0]) {
 				return
 			}
+			queue = append(queue, passed...)
 		}
 	}
+}
+
+// passedBy returns the arguments of a call that may be its result.
+func passedBy(e syntax.Expr) (passed []syntax.Expr) {
+	call, ok := syntax.Unwrap(e).(*syntax.Call)
+	if !ok || builtin.Lookup(call.Name) == nil {
+		return nil
+	}
+	for i, arg := range call.Args {
+		if builtin.Lookup(call.Name).Param(i).Passes {
+			passed = append(passed, arg)
+		}
+	}
+	return passed
 }
 
 // literals yields the outcomes of e that are written out, apart from null.
@@ -169,22 +178,9 @@ func stringOf(e syntax.Expr) (string, bool) {
 
 // choices words the fix for a word that is not among the allowed ones.
 func choices(word string, allowed []string) string {
-	quoted := make([]string, len(allowed))
-	for i, s := range allowed {
-		quoted[i] = strconv.Quote(s)
-	}
 	// A longer word, such as "disconnect" beside "connect", is no slip of the hand.
 	if near := syntax.Closest(word, allowed); near != "" && len(word) <= len(near)+2 {
 		return "did you mean " + strconv.Quote(near) + "?"
 	}
-	return "use " + either(quoted)
-}
-
-// either joins words as "a, b or c".
-func either(words []string) string {
-	last := len(words) - 1
-	if last == 0 {
-		return words[0]
-	}
-	return strings.Join(words[:last], ", ") + " or " + words[last]
+	return "use " + builtin.Either(builtin.Quoted(allowed))
 }

@@ -3,6 +3,7 @@ package txcl
 import (
 	"regexp"
 
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -15,9 +16,11 @@ func (l *linter) condition(e syntax.Expr) {
 			l.warnf(e, "only true holds as a condition; compare this with something, or write x in [a, b]")
 		}
 	case *syntax.Call:
-		if e.Name == "match" {
-			l.warnf(e, "&match gives a list, and only true holds as a condition; use =~, or add != null")
-		} else if e.Name == "len" || e.Operator != "" {
+		switch fn := builtin.Lookup(e.Name); {
+		case fn.Gives.MayBe(value.Bool):
+		case fn.Param(1).Type == builtin.Pattern:
+			l.warnf(e, "&%s gives a list, and only true holds as a condition; use =~, or add != null", e.Name)
+		default:
 			l.warnf(e, "only true holds as a condition; compare this with something, as in > 0")
 		}
 	}

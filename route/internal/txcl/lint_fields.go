@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -61,7 +62,7 @@ func fieldChoices(prefix, name string, known []string) string {
 	if near := syntax.Closest(name, known); near != "" {
 		return "did you mean " + prefix + near + "?"
 	}
-	return "after " + prefix + " comes " + either(known)
+	return "after " + prefix + " comes " + builtin.Either(known)
 }
 
 // compared checks a test for equality. Any field can be missing, and so equal "".
@@ -159,7 +160,7 @@ func (l *linter) verdict(field string, literal *syntax.Literal) {
 			l.warnf(literal, `@goto takes a scope, such as 300, or a stage, such as "shop/300"`)
 		}
 	case "tcp.res", "forward.res", "ahp.res":
-		l.warnf(literal, "@%s takes fields; after @%[1]s. comes %s", field, either(envelope.Below(field)))
+		l.warnf(literal, "@%s takes fields; after @%[1]s. comes %s", field, builtin.Either(envelope.Below(field)))
 	case "tcp.res.state":
 		if literal.Value.Kind() != value.Object {
 			l.warnf(literal, "@tcp.res.state takes keys; write @tcp.res.state.KEY = …")

@@ -8,18 +8,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 )
 
 func diagnosticsOf(rule string) []txcl.Diagnostic {
-	path := "1/a.txcl"
+	stack, path := "t", "1/a.txcl"
 	if txcl.IsStackFile([]byte(rule)) {
-		path = "a.txcl"
+		stack, path = "t/_tcp", "a.txcl"
 	}
-	_, found := txcl.Compile("t", []txcl.File{{Path: path, Text: []byte(rule)}}, txcl.Options{
-		Handlers: []string{"ahp", "echo", "forward", "frame", "line"}, Ops: ops.Specs,
+	_, found := txcl.Compile(stack, []txcl.File{{Path: path, Text: []byte(rule)}}, txcl.Options{
+		Handlers: []string{"ahp", "echo", "forward", "frame", "line"},
 	})
 	return found
 }

@@ -9,7 +9,9 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/value"
 )
 
 // Each of these also matches an escaped backslash, so as to step over it.
@@ -70,8 +72,8 @@ func (l *linter) pattern(literal *syntax.Literal) {
 	}
 }
 
-// notBase64 names functions and facts whose result is text or a structure.
-var notBase64 = []string{"&to_json", "&uuid", "&now", "&unhex", "&upper", "&lower", "&object", "&array", "&pack", "@client.text", "@client.ip", "@error.message"}
+// plainFacts are those that are never base64.
+var plainFacts = []string{"client.text", "client.ip", "error.message"}
 
 // reply checks a value for @tcp.res.write.
 func (l *linter) reply(e syntax.Expr) {
@@ -80,9 +82,10 @@ func (l *linter) reply(e syntax.Expr) {
 	case *syntax.Literal:
 		wrong = isPlainText(e)
 	case *syntax.Path:
-		wrong = slices.Contains(notBase64, "@"+fieldName(e))
+		wrong = slices.Contains(plainFacts, fieldName(e))
 	case *syntax.Call:
-		wrong = slices.Contains(notBase64, "&"+e.Name) || e.Name == "concat" && joinsPlainText(e.Args)
+		gives := builtin.Lookup(e.Name).Gives
+		wrong = gives == builtin.PlainText || !gives.MayBe(value.String) || e.Name == "concat" && joinsPlainText(e.Args)
 	}
 	if wrong {
 		l.warnf(e, `@tcp.res.write takes base64: write to @tcp.res.send instead, which takes the bytes as they are`)

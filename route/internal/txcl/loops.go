@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
@@ -13,6 +14,7 @@ import (
 // be known counts as a way out, so that a warning is seldom wrong.
 type effects struct {
 	file   *source // for a warning at its jump
+	tree   *syntax.Rule
 	at     syntax.Pos
 	jumps  bool // to the scope numbered target, in its own stack
 	target int
@@ -43,10 +45,10 @@ func (c *compiler) effectsOf(tree *syntax.Rule) (e effects) {
 	}
 	switch op := c.rule.Op; {
 	case op == nil:
-	case op.Name == resolve.Jump:
+	case op.Name == builtin.Jump:
 		jump(tree.Exec)
 	default:
-		e.opaque, e.leaves = op.Reach == resolve.Data, op.Reach == resolve.Anything
+		e.opaque, e.leaves = op.Reach == builtin.Data, op.Reach == builtin.Anything
 	}
 	assigns := slices.Concat(tree.Emit, slices.Concat(tree.SetAfter...))
 	for _, p := range tree.Picks() {
@@ -69,6 +71,7 @@ func (c *compiler) effectsOf(tree *syntax.Rule) (e effects) {
 		_, calls := node.(*syntax.Call)
 		e.varies = e.varies || calls || isPath && path.Keys.Related(movingFacts)
 	}
+	e.tree = tree
 	e.awaits = awaitedBy(tree.When)
 	return e
 }

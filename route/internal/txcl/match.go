@@ -88,9 +88,6 @@ candidates:
 		if c.slots&m.taken != 0 {
 			m.taken = allSlots
 			m.Host.Fire(c.rule)
-			if m.Env.Arena.Failed() {
-				break
-			}
 			continue
 		}
 		m.taken |= c.slots
@@ -99,9 +96,6 @@ candidates:
 			if !v.Exists() {
 				m.taken = allSlots
 				m.Host.Staged(c.rule, m.err)
-				if m.Env.Arena.Failed() {
-					break candidates
-				}
 				continue candidates
 			}
 			m.Env.Stage(e.key, v)
@@ -120,9 +114,7 @@ func (m *Matcher) lookUp(scope *Scope) *candidate {
 	for _, x := range scope.indexes {
 		m.indexed = append(m.indexed, x.find(&m.Frame)...)
 	}
-	if !m.Env.Arena.Work(len(m.indexed) * ruleWork) {
-		return nil
-	}
+	m.Env.Arena.Work(len(m.indexed) * ruleWork)
 	slices.Sort(m.indexed)
 	for _, i := range m.indexed {
 		m.candidates = append(m.candidates, scope.all[i])

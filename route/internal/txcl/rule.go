@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/txco/txco/route/internal/envelope"
-	"github.com/txco/txco/route/internal/txcl/resolve"
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -16,10 +16,13 @@ type Rule struct {
 	ID       string // "stack/name"
 	Scope    *Scope
 	Priority int64
-	Op       *resolve.Op // nil if it has no EXEC
+	Op       *builtin.Op // nil if it has no EXEC
 	Target   string      // what EXEC names
 	Prepares bool        // whether it does more than EMIT to the envelope
+	// SelectsAll says that the rule has SELECT *.
+	SelectsAll bool
 
+	mentions []value.Path
 	holds    condition // its WHEN
 	terms    []term
 	requires *requirement
@@ -74,7 +77,6 @@ type Frame struct {
 	stack     []value.Value // of arguments, shared by nested calls
 	top       int           // how much of it is in use
 	variables []value.Value // by slot
-	items     []value.Value // of the lists that are being built from lists, the innermost last
 
 	// While a scope is matched. Its rules tend to test the same path.
 	tested int // the number of a probe
@@ -171,7 +173,8 @@ func (f *Frame) Input() value.Value {
 	fact := func(key string) value.Member { return value.Member{Key: key, Value: f.Query(value.Path{key})} }
 	var members []value.Member
 	if len(f.Rule.picks) == 0 {
-		members = slices.Clone(f.Env.Object().Members())
+		written := f.Env.Object().Members()
+		members = append(a.Fields(len(written)+len(f.view)+2), written...)
 		for i, key := range f.Rule.views {
 			if f.view[i].Exists() {
 				members = append(members, value.Member{Key: key, Value: f.view[i]})
@@ -185,6 +188,23 @@ func (f *Frame) Input() value.Value {
 	}
 	input = a.With(input, opPath, value.NewString(f.Rule.ID))
 	return a.With(input, stepPath, value.NewInt(int64(f.Rule.Scope.Number)))
+}
+
+// privateFacts are what a request's body leaves out unless its rule selects them.
+var privateFacts = []value.Path{envelope.At("tcp.state"), envelope.At("tcp.res"), envelope.At("ahp.token")}
+
+// PublicInput is Input, less what is private and has not been selected.
+func (f *Frame) PublicInput() value.Value {
+	a, input := &f.Env.Arena, f.Input()
+	if len(f.Rule.picks) > 0 || f.Rule.SelectsAll {
+		return input
+	}
+	for _, path := range privateFacts {
+		input = a.Without(input, path)
+	}
+	return a.Filter(input, func(key string) bool {
+		return !value.IsPrivate(key) || key == envelope.Reserved || key == envelope.Timestamp
+	})
 }
 
 // Lookup reads one path of the op's input, mostly without building the rest.

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 )
@@ -47,8 +48,6 @@ type Stack struct {
 	Digest string
 	// Bytes is what it counts against its tenant: see Weigh.
 	Bytes int64
-
-	regexSteps int // the compiled size of its regexes
 }
 
 // Scope is the rules that share a number.
@@ -88,7 +87,6 @@ func (s *Stack) From(number int) *Scope {
 // Options says what rules may use.
 type Options struct {
 	Handlers []string // the protocol handlers, whose verdicts they may write
-	Ops      map[string]*resolve.Op
 	// Stored is set for a stack that a push has accepted already.
 	Stored bool
 	// Pause, if not nil, is called between rules. Its error ends the work.
@@ -106,7 +104,7 @@ func (o *Options) pause() error {
 func Compile(name string, files []File, options Options) (*Stack, []Diagnostic) {
 	stack := &Stack{Name: name, Parent: Parent(name), Guard: envelope.Guard{Handlers: options.Handlers, Boot: name == BootStack}}
 	b := builder{stack: stack, scopes: map[int]*Scope{}, paths: map[string]string{}, effects: map[*Rule]effects{}}
-	b.names = resolve.Stack{Guard: stack.Guard, Layout: &stack.Layout, Ops: options.Ops, Functions: functionNames}
+	b.names = resolve.Stack{Guard: stack.Guard, Layout: &stack.Layout}
 	b.options = options
 	digest := sha256.New()
 	for _, file := range slices.SortedFunc(slices.Values(files), func(a, b File) int { return cmp.Compare(a.Path, b.Path) }) {
@@ -128,10 +126,12 @@ func Compile(name string, files []File, options Options) (*Stack, []Diagnostic) 
 	if slices.ContainsFunc(b.diagnostics, func(d Diagnostic) bool { return !d.Warning }) {
 		return nil, b.diagnostics
 	}
+	stack.Bytes += b.regexes.Weight
 	stack.Digest = hex.EncodeToString(digest.Sum(nil))
 	b.link()
 	b.warnOfLoops()
 	b.warnOfUnaskedEvents()
+	b.lintStack()
 	return stack, b.diagnostics
 }
 
@@ -139,6 +139,7 @@ type builder struct {
 	options     Options
 	stack       *Stack
 	names       resolve.Stack
+	regexes     builtin.Regexes
 	scopes      map[int]*Scope
 	paths       map[string]string // of the rules so far, by stage and name
 	effects     map[*Rule]effects

@@ -36,9 +36,15 @@ func (r relation) unordered(same bool) bool { return r == equal && same || r == 
 func (r relation) holds(a *value.Arena, left, right value.Value) bool {
 	switch right.Kind() {
 	case value.Int, value.Float:
-		return a.Work(left.Size()) && r.ordered(value.CompareNumbers(left.Numeric(), right))
+		a.Work(left.Size())
+		n, isNumber := left.Numeric()
+		if !isNumber {
+			return r == unequal
+		}
+		return r.ordered(value.CompareNumbers(n, right))
 	case value.String:
-		return a.Work(left.Size()) && r.ordered(bytes.Compare(a.TextOf(left), right.Bytes()))
+		a.Work(left.Size())
+		return r.ordered(bytes.Compare(a.TextOf(left), right.Bytes()))
 	case value.Bool:
 		return r.unordered(left.Truth() == right.Truth())
 	}
@@ -50,33 +56,20 @@ func (r relation) mirrored() relation { return r&equal | r&less<<2 | r&greater>>
 
 // strictly compares with no conversion.
 func (r relation) strictly(a *value.Arena, left, right value.Value) bool {
-	switch {
-	case left.IsNull() || right.IsNull():
+	if left.IsNull() || right.IsNull() {
 		return r == unequal
-	case !a.Work(left.Size() + right.Size()):
-		return false
+	}
+	a.Work(left.Size() + right.Size())
+	switch {
 	case left.IsNumber() && right.IsNumber():
 		return r.ordered(value.CompareNumbers(left, right))
 	case left.IsString() && right.IsString():
 		return r.ordered(bytes.Compare(left.Bytes(), right.Bytes()))
 	}
-	return (r == equal || r == unequal) && r.unordered(value.Equal(left, right))
+	return (r == equal || r == unequal) && r.unordered(a.Equal(left, right))
 }
 
-func isIn(a *value.Arena, v, list value.Value) bool {
-	if v.IsNull() || !a.Work(list.Size()) {
-		return false
-	}
-	for item := range list.Items() {
-		if item.Kind() >= value.Array && !a.Work(v.Size()) {
-			return false
-		}
-		if value.Equal(v, item) {
-			return true
-		}
-	}
-	return false
-}
+func isIn(a *value.Arena, v, list value.Value) bool { return !v.IsNull() && a.Position(list, v) >= 0 }
 
 // condition compiles a node that is to hold or not. A failure makes its own comparison
 // false, and outside WHEN leaves Frame.broken for asValue to find.
@@ -230,13 +223,17 @@ func (c *compiler) converting(path *syntax.Path, left operand, rel relation, oth
 
 // match converts a bare path to text. Anything else must be a string.
 func (c *compiler) match(t *syntax.Test, left operand) condition {
-	re, want := c.regex(t.Right.(*syntax.Literal)), t.Op == "=~"
+	pattern, want := t.Right.(*syntax.Literal), t.Op == "=~"
+	re, err := c.regexes.Compile(pattern.Value.Text())
+	if err != nil {
+		c.Errorf(pattern.Pos, "%v", err)
+	}
 	_, bare := t.Left.(*syntax.Path)
 	return c.judge(left, constant(value.NewNull()), func(a *value.Arena, v, _ value.Value) bool {
 		if !bare && !v.IsString() {
 			return !want && !v.IsNull()
 		}
-		return a.Work(v.Size()) && re.matches(a, a.TextOf(v)) == want
+		return re.Matches(a, a.TextOf(v)) == want
 	})
 }
 
@@ -283,14 +280,10 @@ func (r relation) against(left probe, right value.Value) condition {
 		t.text = right.Text()
 		return func(f *Frame) bool {
 			f.test(&t.left)
-			text, ok := f.found.Plain()
-			if !ok {
-				return t.convertText(f)
+			if !f.found.IsString() {
+				return t.convert(f)
 			}
-			if string(text) == t.text {
-				return t.rel == equal
-			}
-			return t.rel != equal
+			return f.found.Is(t.text) == (t.rel == equal)
 		}
 	case right.IsNumber() && math.Abs(right.Float()) < 1<<53:
 		// Rounding the left side to a float64 cannot carry it past such a number.
@@ -312,12 +305,4 @@ func (r relation) against(left probe, right value.Value) condition {
 		f.test(&t.left)
 		return t.convert(f)
 	}
-}
-
-// convertText spares base64 that has been put off, unless it is as long as the constant.
-func (t *constantTest) convertText(f *Frame) bool {
-	if f.found.IsString() {
-		return f.found.Is(t.text) == (t.rel == equal)
-	}
-	return t.convert(f)
 }

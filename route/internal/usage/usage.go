@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -226,8 +227,8 @@ func (a *Account) appendLines(dst, head []byte, r *Runs) []byte {
 		start := len(dst)
 		dst = envelope.AppendRunID(append(dst, head...), a.conn.ID, seq)
 		idEnd := len(dst) - start
-		dst = value.AppendInt(append(dst, a.middle...), r.Fuel)
-		dst = value.AppendInt(append(dst, `,"duration_us":`...), r.Duration.Microseconds())
+		dst = strconv.AppendInt(append(dst, a.middle...), r.Fuel, 10)
+		dst = strconv.AppendInt(append(dst, `,"duration_us":`...), r.Duration.Microseconds(), 10)
 		dst = append(dst, "}\n"...)
 
 		count := min(end-seq, 100-seq%100)

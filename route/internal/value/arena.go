@@ -2,6 +2,7 @@ package value
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
 	"unsafe"
 )
@@ -13,6 +14,7 @@ type Arena struct {
 
 	life    lifetime
 	strings node // what its strings share
+
 	bytes   slab[byte]
 	items   slab[Value]
 	members slab[Member]
@@ -20,11 +22,28 @@ type Arena struct {
 	docs    slab[document]
 	tape    slab[token]
 
+	prepaid     int // the capacity of the latest Buffer, if that has been charged in full
 	directories map[container]directory
 }
 
+// What the parts of a value take.
+const (
+	itemBytes     = int(unsafe.Sizeof(Value{}))
+	memberBytes   = int(unsafe.Sizeof(Member{}))
+	nodeBytes     = int(unsafe.Sizeof(node{}))
+	documentBytes = int(unsafe.Sizeof(document{}))
+	tokenBytes    = int(unsafe.Sizeof(token{}))
+)
+
 // Heap is the nil Arena. It has no budget, and what it makes lasts for ever.
 var Heap *Arena
+
+// NewArena returns an Arena with a budget of limit bytes.
+func NewArena(limit int) *Arena {
+	a := new(Arena)
+	a.Reset(new(NewBudget(limit, nil)))
+	return a
+}
 
 // lifetime is how long an Arena's values last. Each carries the stamp under which
 // it was made, and every read of its contents compares that with the present one.
@@ -42,22 +61,22 @@ func (v Value) check() {
 	}
 }
 
-// Reset ends the life of all that a has made, and renews its Budget. It must be called
-// before a's first use.
-func (a *Arena) Reset() {
-	a.Rewind()
-	a.Budget.asked, a.Budget.err = 0, nil
+// Reset ends the life of all that a has made, and gives it a copy of a budget. It must be
+// called before a's first use.
+func (a *Arena) Reset(budget *Budget) {
+	a.life.stamp += stampUnit
+	a.bytes.used, a.items.used, a.members.used, a.nodes.used, a.docs.used, a.tape.used = 0, 0, 0, 0, 0, 0
+	a.Budget, a.directories = *budget, nil
 	a.strings.kind, a.strings.life = String, &a.life
 }
 
-// Rewind is Reset for an Arena that has neither failed nor been polled since the last.
-func (a *Arena) Rewind() {
-	a.life.stamp += stampUnit
-	a.bytes.used, a.items.used, a.members.used, a.nodes.used, a.docs.used, a.tape.used = 0, 0, 0, 0, 0, 0
-	a.Budget.left, a.Budget.credit = a.Budget.limit, firstQuantum
-	if a.directories != nil {
-		a.directories = nil
-	}
+// Aside is Try under another budget, which it updates. It leaves no mark on what a's own
+// budget is charged, then or later.
+func (a *Arena) Aside(budget *Budget, work func()) error {
+	own, directories := a.Budget, a.directories
+	defer func() { *budget, a.Budget, a.directories = a.Budget, own, directories }()
+	a.Budget, a.directories = *budget, nil
+	return Try(work)
 }
 
 // slab hands out parts of one array. When that is full, it starts a larger one.
@@ -66,37 +85,36 @@ type slab[T any] struct {
 	used int
 }
 
-// maxSlabBytes is the most that a slab keeps for later runs.
-const maxSlabBytes = 32 << 10
+const (
+	// maxSlabBytes is the most that a slab keeps for later runs.
+	maxSlabBytes = 32 << 10
+	// maxPartBytes is the most that a slab hands out at once, and so the most that it wastes.
+	maxPartBytes = maxSlabBytes / 4
+)
 
-// spare returns an empty slice with room for n or more. It stays spare until keep.
+// spare returns an empty slice with room for n or more, which may be up to maxPartBytes. It
+// stays spare until the caller adds to used.
 func (s *slab[T]) spare(n int) []T {
 	if n > len(s.all)-s.used {
-		return s.grow(n)
+		s.grow(n)
 	}
 	return s.all[s.used:s.used]
 }
 
-func (s *slab[T]) grow(n int) []T {
+func (s *slab[T]) grow(n int) {
 	most := maxSlabBytes / int(unsafe.Sizeof(*new(T)))
-	if n > most {
+	s.all, s.used = make([]T, min(max(2*len(s.all), 2*n, most/32), most)), 0
+}
+
+// take charges for n elements of a size, and returns an empty slice with just that room.
+func (s *slab[T]) take(a *Arena, n, size int) []T {
+	if uint(n) > uint(maxPartBytes/size) {
+		a.Charge(min(n, math.MaxInt/2/size) * size)
 		return make([]T, 0, n)
 	}
-	s.all, s.used = make([]T, min(max(2*len(s.all), 2*n, most/32), most)), 0
-	return s.all[:0]
-}
-
-// keep sets aside the first n of what was spare. If they did not fit, they lie elsewhere.
-func (s *slab[T]) keep(n int) {
-	if n <= len(s.all)-s.used {
-		s.used += n
-	}
-}
-
-// take returns an empty slice with room for n.
-func (s *slab[T]) take(n int) []T {
+	a.Charge(n * size)
 	taken := s.spare(n)
-	s.keep(n)
+	s.used += n
 	return taken[:0:n]
 }
 
@@ -120,83 +138,93 @@ func byteAt(s string, i uint) byte {
 }
 
 func asBytes(s string) []byte  { return unsafe.Slice(unsafe.StringData(s), len(s)) }
-func asString(b []byte) string { return *(*string)(unsafe.Pointer(&b)) }
+func asString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
-// Borrow returns a string of bytes that stay as they are until a is Reset.
+// Borrow returns a string of bytes that have been charged for, and that stay as they are
+// until a is Reset.
 func (a *Arena) Borrow(b []byte) Value { return Value{asString(b), a.life.stamp, &a.strings} }
 
 // Buffer returns room for about n bytes, to append to and hand to String before any
 // other string is made.
-func (a *Arena) Buffer(n int) []byte { return a.bytes.spare(n) }
-
-const shortBytes = 256
-
-// ShortBuffer is a quicker Buffer. It returns nil if the arena would have to grow.
-func (a *Arena) ShortBuffer() *[shortBytes]byte {
-	all, used := a.bytes.all, uint(a.bytes.used)
-	if end := used + shortBytes; used < end && end <= uint(len(all)) {
-		return (*[shortBytes]byte)(all[used:end:end])
+func (a *Arena) Buffer(n int) []byte {
+	if n <= maxPartBytes {
+		a.prepaid = 0
+		return a.bytes.spare(n)
 	}
-	return nil
+	a.Charge(min(n, math.MaxInt/2))
+	a.prepaid = n
+	return make([]byte, 0, n)
 }
 
-// String charges for the bytes appended to a Buffer, and returns them.
+// Grow returns a Buffer with what the old one holds, and room for n bytes more.
+func (a *Arena) Grow(buffer []byte, n int) []byte {
+	if n <= cap(buffer)-len(buffer) {
+		return buffer
+	}
+	return append(a.Buffer(max(len(buffer)+n, 2*len(buffer), maxPartBytes+1)), buffer...)
+}
+
+// String returns the bytes appended to a Buffer. If they outgrew it, it charges for the new memory.
 func (a *Arena) String(buffer []byte) Value {
-	a.bytes.keep(len(buffer))
-	a.charge(len(buffer))
-	return Value{asString(buffer), a.life.stamp, &a.strings} // with Borrow, String would not be inlined
+	switch cap(buffer) {
+	case len(a.bytes.all) - a.bytes.used:
+		a.bytes.used += len(buffer)
+		a.Charge(len(buffer))
+	case a.prepaid:
+	default:
+		a.Charge(cap(buffer))
+	}
+	return a.Borrow(buffer)
 }
 
-// List returns room for about n elements, to append to and hand to Array before any
-// other array is made.
+// Text is Value.Text, with the copy charged for.
+func (a *Arena) Text(v Value) string {
+	if v.node != &stringNode {
+		a.Charge(v.Size())
+	}
+	return v.Text()
+}
+
+// List returns room for exactly n elements, to append to and hand to Array.
 func (a *Arena) List(n int) []Value {
 	if a == nil {
 		return make([]Value, 0, n)
 	}
-	return a.items.spare(n)
+	return a.items.take(a, n, itemBytes)
 }
 
-// Array charges for the elements appended to a List, and returns them. Like Object, it
-// gives null if the budget does not hold the result.
+// Append adds an element to a List, which it replaces by a longer one when that is full.
+func (a *Arena) Append(items []Value, v Value) []Value {
+	if len(items) == cap(items) {
+		items = append(a.List(max(2*len(items), 8)), items...)
+	}
+	if v.node == &floatNode {
+		a.Charge(len(v.text)) // the digits of a long number are copied at each reading of it
+	}
+	return append(items, v)
+}
+
+// Array returns an array of the elements of a List.
 func (a *Arena) Array(items []Value) Value {
 	var e extent
 	for i := range items {
 		e = e.with(&items[i])
 	}
+	return a.container(Array, e, items, nil)
+}
+
+// Fields returns room for exactly n members, to append to and hand to Object.
+func (a *Arena) Fields(n int) []Member {
 	if a == nil {
-		return Value{node: &node{kind: Array, depth: e.depth + 1, size: e.size, life: &forever, items: items}}
+		return make([]Member, 0, n)
 	}
-	return a.array(items, e)
-}
-
-func (a *Arena) array(items []Value, e extent) Value {
-	a.items.keep(len(items))
-	a.charge(len(items) * itemBytes)
-	n := a.nodes.next()
-	n.kind, n.items = Array, items
-	n.depth, n.size, n.life = e.depth+1, e.size, &a.life
-	if a.Small(sizeOverhead+e.size) && e.depth < maxBuiltDepth {
-		return Value{bits: a.life.stamp, node: n}
-	}
-	return a.admit(n)
-}
-
-// Fields returns room for n members, to append to and hand to Object, or false if the
-// budget does not allow them.
-func (a *Arena) Fields(n int) ([]Member, bool) {
-	switch {
-	case a == nil:
-		return make([]Member, 0, n), true
-	case !a.Take(n * memberBytes):
-		return nil, false
-	}
-	return a.members.take(n), true
+	return a.members.take(a, n, memberBytes)
 }
 
 // Object returns an object that takes over members. Of two with one key the last
 // wins, and a missing value leaves its key out.
 func (a *Arena) Object(members []Member) Value {
-	return a.sorted(slices.DeleteFunc(sortMembers(members), func(m Member) bool { return !m.Value.Exists() }))
+	return a.sorted(slices.DeleteFunc(a.sortMembers(members), func(m Member) bool { return !m.Value.Exists() }))
 }
 
 func (a *Arena) sorted(members []Member) Value {
@@ -205,38 +233,36 @@ func (a *Arena) sorted(members []Member) Value {
 		e.size += len(members[i].Key)
 		e = e.with(&members[i].Value)
 	}
+	return a.container(Object, e, nil, members)
+}
+
+func (a *Arena) container(kind Kind, e extent, items []Value, members []Member) Value {
 	if a == nil {
-		return Value{node: &node{kind: Object, depth: e.depth + 1, size: e.size, life: &forever, members: members}}
+		return Value{node: &node{kind: kind, depth: e.depth + 1, size: e.size, life: &forever, items: items, members: members}}
 	}
+	a.Charge(nodeBytes + e.digits)
 	n := a.nodes.next()
-	n.kind, n.items, n.members = Object, nil, members
-	n.depth, n.size, n.life = e.depth+1, e.size, &a.life
-	return a.admit(n)
+	n.kind, n.depth, n.size, n.life = kind, e.depth+1, e.size, &a.life
+	n.items, n.members = items, members
+	v := Value{bits: a.life.stamp, node: n}
+	a.Limit(v)
+	return v
 }
 
 // extent is the size and depth of a container's contents.
 type extent struct {
-	size  int
-	depth int32
+	size   int
+	digits int // of its long numbers, which no Arena has made
+	depth  int32
 }
 
 func (e extent) with(v *Value) extent {
-	if v.node == nil || v.node.kind < Array {
-		e.size += sizeOverhead + len(v.text)
-		return e
+	if v.node != nil && v.node.kind >= Array {
+		return extent{min(e.size+v.Size(), maxSize), e.digits, max(e.depth, v.node.depth)}
 	}
-	return e.withContainer(v)
-}
-
-func (e extent) withContainer(v *Value) extent {
-	return extent{min(e.size+v.Size(), maxSize), max(e.depth, v.node.depth)}
-}
-
-// admit returns a new container, or null if the budget does not hold it.
-func (a *Arena) admit(n *node) Value {
-	v := Value{bits: a.life.stamp, node: n}
-	if !a.Holds(v) {
-		return NewNull()
+	if v.node == &floatNode {
+		e.digits += len(v.text)
 	}
-	return v
+	e.size += sizeOverhead + len(v.text)
+	return e
 }

@@ -1,7 +1,7 @@
 package value
 
 import (
-	"slices"
+	"encoding/base64"
 	"strconv"
 	"strings"
 )
@@ -21,7 +21,7 @@ func (v Value) AppendText(dst []byte) []byte {
 	case v.IsString():
 		return append(dst, v.str()...)
 	case v.node == &intNode:
-		return AppendInt(dst, int64(v.bits))
+		return strconv.AppendInt(dst, int64(v.bits), 10)
 	case v.IsNull():
 		return dst
 	case v.node == &floatNode && v.text == "":
@@ -30,12 +30,56 @@ func (v Value) AppendText(dst []byte) []byte {
 	return v.AppendJSON(dst)
 }
 
+// TextSize returns about how many bytes Text does.
+func (a *Arena) TextSize(v Value) int {
+	switch {
+	case v.IsString():
+		return len(v.text)
+	case v.Kind() < Array:
+		return v.Size() + v.escapes()
+	}
+	return a.EncodedSize(v)
+}
+
 // TextOf lends what Text returns, until a's next string is made.
 func (a *Arena) TextOf(v Value) []byte {
 	if v.IsString() {
 		return v.Bytes()
 	}
-	return v.AppendText(a.Buffer(64))
+	return v.AppendText(a.Buffer(a.TextSize(v)))
+}
+
+// JSON returns the text of v as compact JSON.
+func (a *Arena) JSON(v Value) Value {
+	return a.String(v.appendJSON(a, a.Buffer(a.EncodedSize(v)), false))
+}
+
+// Stored returns the text that AppendStored does.
+func (a *Arena) Stored(v Value) string {
+	size := a.EncodedSize(v)
+	a.Charge(size)
+	return asString(v.appendJSON(a, make([]byte, 0, size), true))
+}
+
+// Base64 returns the text of data in standard base64.
+func (a *Arena) Base64(data []byte) Value {
+	return a.String(base64.StdEncoding.AppendEncode(a.Buffer(base64.StdEncoding.EncodedLen(len(data))), data))
+}
+
+// Position returns the index of the first element of a list that equals v, or -1.
+func (a *Arena) Position(list, v Value) int {
+	i := 0
+	for item := range list.Items() {
+		a.Work(itemBytes + item.Size())
+		if item.Kind() >= Array {
+			a.Work(v.Size())
+		}
+		if a.Equal(item, v) {
+			return i
+		}
+		i++
+	}
+	return -1
 }
 
 // Truth returns v as a condition reads it.
@@ -46,52 +90,73 @@ func (v Value) Truth() bool {
 	case Float:
 		return v.Float() != 0
 	case String:
-		if v.stringLen() > len("true") {
-			return false
-		}
 		s := v.str()
 		return s == "1" || strings.EqualFold(s, "t") || strings.EqualFold(s, "true")
 	}
 	return false
 }
 
-// Equal reports whether a and b are the same JSON value.
-func Equal(a, b Value) bool {
+// Equal is Heap.Equal, for what is done outside a run.
+func Equal(x, y Value) bool { return Heap.Equal(x, y) }
+
+// Equal reports whether x and y are the same JSON value.
+func (a *Arena) Equal(x, y Value) bool {
 	switch {
-	case a.IsNumber() && b.IsNumber():
-		return CompareNumbers(a, b) == 0
-	case a.Kind() != b.Kind():
+	case x.IsNumber() && y.IsNumber():
+		return CompareNumbers(x, y) == 0
+	case x.Kind() != y.Kind():
 		return false
-	case a.Kind() == String:
-		return a.stringLen() == b.stringLen() && a.str() == b.str()
-	case a.Kind() == Object:
-		return slices.EqualFunc(a.Members(), b.Members(), func(x, y Member) bool {
-			return x.Key == y.Key && Equal(x.Value, y.Value)
-		})
-	case a.Kind() == Array:
-		return equalItems(a, b)
+	case x.Kind() == String:
+		return x.str() == y.str()
+	case x.Kind() == Object:
+		return a.equalMembers(x, y)
+	case x.Kind() == Array:
+		return a.equalItems(x, y)
 	}
-	return a.bits == b.bits
+	return x.bits == y.bits
 }
 
-func equalItems(a, b Value) bool {
-	if a.Len() != b.Len() {
+func (a *Arena) equalItems(x, y Value) bool {
+	if x.Len() != y.Len() {
 		return false
 	}
-	var next uint32 // b's, on its tape or among its items
-	if b.node.kind == parsed {
-		next, _ = b.children()
+	var next uint32 // y's, on its tape or among its items
+	if y.node.kind == parsed {
+		next, _ = y.children()
 	}
-	for x := range a.Items() {
-		var y Value
-		if b.node.kind == parsed {
-			y, next = b.valueAt(next), b.skip(next)
+	for item := range x.Items() {
+		var other Value
+		if y.node.kind == parsed {
+			other, next = y.valueAt(next), y.skip(next)
 		} else {
-			y, next = b.node.items[next], next+1
+			other, next = y.node.items[next], next+1
 		}
-		if !Equal(x, y) {
+		if !a.Equal(item, other) {
 			return false
 		}
 	}
 	return true
+}
+
+func (a *Arena) equalMembers(x, y Value) bool {
+	var few [fewPlaces]uint32
+	var places []uint32 // of y's keys, if it is parsed
+	y.check()
+	if y.node.kind == parsed {
+		places = a.listPlaces(y, few[:0])
+	}
+	members := y.node.members
+	for key, v := range a.borrowedMembers(x) {
+		var other Member
+		switch {
+		case len(places) > 0:
+			other, places = Member{y.stringAt(places[0]), y.valueAt(places[0] + 1)}, places[1:]
+		case len(members) > 0:
+			other, members = members[0], members[1:]
+		}
+		if !other.Value.Exists() || other.Key != key || !a.Equal(v, other.Value) {
+			return false
+		}
+	}
+	return len(places)+len(members) == 0
 }

@@ -1,7 +1,6 @@
 package value
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -10,9 +9,6 @@ import (
 // directory lists where the contents of a parsed container lie on its tape: an array's
 // elements, or an object's keys in their order. Without one each lookup walks the
 // container, and a lookup for every element takes quadratic time.
-//
-// It is not charged for, since a trace's lookups may be what builds it, and a trace must not
-// change what a run has left. It takes at most half of what its part of the tape does.
 type directory struct {
 	walks  int      // so far, for want of places
 	places []uint32 // nil until it is built
@@ -28,64 +24,45 @@ const (
 	// longTokens is from how many tokens a container may get a directory.
 	longTokens = 256
 	// maxWalks is about how many walks cost what sorting an object's keys does.
-	maxWalks = 64
-	// compareWork is what comparing two keys counts as, besides their bytes.
-	compareWork = 32
+	maxWalks = 16
+	// directoryBytes is what an entry of Arena.directories takes.
+	directoryBytes = 128
 )
 
 // placesIn returns the directory of a long parsed container that has been walked often.
 // Otherwise it returns nil, and counts the walk that must follow.
 func (a *Arena) placesIn(v Value) []uint32 {
-	if v.node == nil || v.node.kind != parsed {
+	if a == nil || v.node == nil || v.node.kind != parsed {
 		return nil
 	}
 	v.check()
-	if first, end := v.children(); end-first < longTokens {
-		return nil
+	first, end := v.children()
+	if end-first >= longTokens {
+		if places := a.directoryOf(v); places != nil {
+			return places
+		}
+	}
+	a.Work(int(end-first) * tokenBytes)
+	return nil
+}
+
+func (a *Arena) directoryOf(v Value) []uint32 {
+	id := container{v.node, v.self()}
+	d := a.directories[id]
+	switch {
+	case d.places != nil:
+		return d.places
+	case d.walks == 0:
+		a.Charge(directoryBytes)
+	case d.walks == maxWalks:
+		d.places = a.listPlaces(v, nil)
 	}
 	if a.directories == nil {
 		a.directories = map[container]directory{}
 	}
-	id := container{v.node, v.self()}
-	d := a.directories[id]
-	if d.places == nil {
-		d.walks++
-		if d.walks > maxWalks {
-			d.places = a.listPlaces(v)
-		}
-		a.directories[id] = d
-	}
+	d.walks++
+	a.directories[id] = d
 	return d.places
-}
-
-// listPlaces returns nil if the budget fails meanwhile.
-func (a *Arena) listPlaces(v Value) []uint32 {
-	var keyTokens uint32
-	if v.Kind() == Object {
-		keyTokens = 1
-	}
-	count := 0
-	for i, end := v.children(); i < end; i = v.skip(i + keyTokens) {
-		count++
-	}
-	places := make([]uint32, 0, count)
-	for i, end := v.children(); i < end; i = v.skip(i + keyTokens) {
-		places = append(places, i)
-	}
-	if v.Kind() == Array {
-		return places
-	}
-	slices.SortFunc(places, func(i, j uint32) int {
-		first, second := v.stringAt(i), v.stringAt(j)
-		if !a.Work(compareWork + min(len(first), len(second))) {
-			return 0 // which soon ends the sort
-		}
-		return cmp.Or(strings.Compare(first, second), cmp.Compare(j, i)) // of several with one key, the last counts
-	})
-	if a.Failed() {
-		return nil
-	}
-	return slices.CompactFunc(places, func(i, j uint32) bool { return v.stringAt(i) == v.stringAt(j) })
 }
 
 // Len is Value.Len, for a value whose length may be asked again and again.
@@ -93,11 +70,22 @@ func (a *Arena) Len(v Value) int {
 	if places := a.placesIn(v); places != nil {
 		return len(places)
 	}
+	if v.Kind() == Object && v.node.kind == parsed {
+		return a.countKeys(v)
+	}
 	return v.Len()
 }
 
-// get is Value.Get, likewise.
-func (a *Arena) get(v Value, key string) Value {
+// countKeys returns how many different keys a parsed object has.
+func (a *Arena) countKeys(v Value) int {
+	var few [fewPlaces]uint32
+	v.check()
+	return len(a.listPlaces(v, few[:0]))
+}
+
+// Get is Value.Get, likewise.
+func (a *Arena) Get(v Value, key string) Value {
+	a.Work(len(key))
 	places := a.placesIn(v)
 	if places == nil {
 		return v.Get(key)
@@ -117,9 +105,9 @@ func (a *Arena) get(v Value, key string) Value {
 // which counts from the end if it is negative. Anything else is missing.
 func (a *Arena) Index(v, key Value) Value {
 	switch i, whole := key.Whole(); {
-	case v.Kind() == Object && key.IsString() && a.Work(key.Len()):
-		return a.search(v, key.str())
-	case v.Kind() == Array && whole && a.Work(len(v.text)):
+	case v.Kind() == Object && key.IsString():
+		return a.Get(v, key.str())
+	case v.Kind() == Array && whole:
 		return a.item(v, i)
 	}
 	return Value{}
@@ -140,4 +128,35 @@ func (a *Arena) item(array Value, i int64) Value {
 		return array.parsedItem(int(i))
 	}
 	return Value{}
+}
+
+// Slice returns the part of a string or an array between two positions within it.
+func (a *Arena) Slice(v Value, from, to int) Value {
+	v.check()
+	switch {
+	case v.IsString():
+		return Value{v.text[from:to], v.bits, v.node}
+	case v.node.kind == Array:
+		a.Work((to - from) * itemBytes)
+		return a.Array(v.node.items[from:to:to])
+	}
+	items := a.List(to - from)
+	if from < to {
+		for i := a.placeOf(v, from); len(items) < to-from; i = v.skip(i) {
+			items = append(items, v.valueAt(i))
+		}
+	}
+	return a.Array(items)
+}
+
+// placeOf returns where an element of a parsed array lies on its tape.
+func (a *Arena) placeOf(array Value, index int) uint32 {
+	if places := a.placesIn(array); places != nil {
+		return places[index]
+	}
+	place, _ := array.children()
+	for range index {
+		place = array.skip(place)
+	}
+	return place
 }

@@ -21,7 +21,7 @@ func longText(random *rand.Rand) string {
 func TestADirectoryFindsWhatAWalkDoes(t *testing.T) {
 	a, random := NewArena(0), rand.New(rand.NewPCG(1, 2))
 	for range 5 { // later texts lie where earlier ones did
-		a.Reset()
+		a.Reset(new(NewBudget(0, nil)))
 		v, err := a.Parse([]byte(longText(random)))
 		if err != nil {
 			t.Fatal(err)
@@ -62,10 +62,10 @@ func TestAnInterruptedSortLeavesNoDirectory(t *testing.T) {
 		}
 	}
 	a.Budget = NewBudget(0, func() error { return ErrMemory })
-	if a.placesIn(object) != nil || !a.Failed() {
+	if Try(func() { a.placesIn(object) }) == nil {
 		t.Error("the sort was not interrupted")
 	}
-	a.Budget = NewBudget(0, nil) // as when it was a trace's that failed
+	a.Budget = NewBudget(0, nil)
 	if len(a.placesIn(object)) != object.Len() {
 		t.Error("the directory was not built afresh")
 	}

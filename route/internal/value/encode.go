@@ -2,7 +2,7 @@ package value
 
 import (
 	"math"
-	"slices"
+	"math/bits"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -14,12 +14,12 @@ const byteEscapes = 0xdc00
 
 // AppendJSON appends v as compact JSON with sorted keys. Missing is null, and a byte
 // that is not UTF-8 is U+FFFD.
-func (v Value) AppendJSON(dst []byte) []byte { return v.appendJSON(dst, false) }
+func (v Value) AppendJSON(dst []byte) []byte { return v.appendJSON(Heap, dst, false) }
 
 // AppendStored is AppendJSON, except that ParseStored gives every byte back.
-func (v Value) AppendStored(dst []byte) []byte { return v.appendJSON(dst, true) }
+func (v Value) AppendStored(dst []byte) []byte { return v.appendJSON(Heap, dst, true) }
 
-func (v Value) appendJSON(dst []byte, stored bool) []byte {
+func (v Value) appendJSON(a *Arena, dst []byte, stored bool) []byte {
 	switch v.Kind() {
 	case Bool:
 		return strconv.AppendBool(dst, v.bits != 0)
@@ -33,9 +33,9 @@ func (v Value) appendJSON(dst []byte, stored bool) []byte {
 	case String:
 		return appendString(dst, v.str(), stored)
 	case Array:
-		return v.appendArray(dst, stored)
+		return v.appendArray(a, dst, stored)
 	case Object:
-		return appendMembers(dst, v.Members(), stored)
+		return v.appendObject(a, dst, stored)
 	}
 	return append(dst, "null"...)
 }
@@ -51,36 +51,39 @@ func IsPrivate(key string) bool { return strings.HasPrefix(key, "_") }
 
 // AppendPublic is AppendJSON less the private keys.
 func (v Value) AppendPublic(dst []byte) []byte {
-	if kind := v.Kind(); kind != Object && kind != Missing {
+	if !v.Exists() {
+		return append(dst, "{}"...)
+	}
+	if v.Kind() != Object {
 		return v.AppendJSON(dst)
 	}
-	public := slices.DeleteFunc(slices.Clone(v.Members()), func(m Member) bool { return IsPrivate(m.Key) })
-	return appendMembers(dst, public, false)
+	return Heap.Filter(v, func(key string) bool { return !IsPrivate(key) }).AppendJSON(dst)
 }
 
 // MarshalJSON lets encoding/json write a Value.
 func (v Value) MarshalJSON() ([]byte, error) { return v.AppendJSON(nil), nil }
 
-func (v Value) appendArray(dst []byte, stored bool) []byte {
+func (v Value) appendArray(a *Arena, dst []byte, stored bool) []byte {
 	dst = append(dst, '[')
 	start := len(dst)
 	for item := range v.Items() {
 		if len(dst) > start {
 			dst = append(dst, ',')
 		}
-		dst = item.appendJSON(dst, stored)
+		dst = item.appendJSON(a, dst, stored)
 	}
 	return append(dst, ']')
 }
 
-func appendMembers(dst []byte, members []Member, stored bool) []byte {
+func (v Value) appendObject(a *Arena, dst []byte, stored bool) []byte {
 	dst = append(dst, '{')
-	for i := range members {
-		if i > 0 {
+	start := len(dst)
+	for key, member := range a.borrowedMembers(v) {
+		if len(dst) > start {
 			dst = append(dst, ',')
 		}
-		dst = append(appendString(dst, members[i].Key, stored), ':')
-		dst = members[i].Value.appendJSON(dst, stored)
+		dst = append(appendString(dst, key, stored), ':')
+		dst = member.appendJSON(a, dst, stored)
 	}
 	return append(dst, '}')
 }
@@ -139,26 +142,37 @@ func appendString(dst []byte, s string, stored bool) []byte {
 // widestEscape is the most bytes of JSON that one byte of a string becomes.
 const widestEscape = len(`\u0000`)
 
-// escapes estimates the bytes that escaping adds to v's Size.
+// escapes estimates the bytes that JSON adds to v's Size.
 func (v Value) escapes() (extra int) {
-	if v.node != nil && v.node.kind == parsed {
+	const widestNumber = 24
+	switch {
+	case v.node == nil:
+		return 0
+	case v.node.kind == parsed:
 		return escapesIn(v.source())
+	case v.node.kind == String:
+		return escapesIn(v.str())
+	case v.node == &intNode:
+		return bits.Len64(min(v.bits, -v.bits)) / 3 // about its digits
+	case v.node.kind < Array:
+		return widestNumber
 	}
 	for item := range v.Items() {
 		extra += item.escapes()
 	}
 	for _, m := range v.Members() {
-		extra += escapesIn(m.Key) + m.Value.escapes()
-	}
-	if v.IsString() {
-		extra = escapesIn(v.str())
+		extra += sizeOverhead + escapesIn(m.Key) + m.Value.escapes()
 	}
 	return extra
 }
 
 func escapesIn(s string) (extra int) {
 	for _, r := range s {
-		if r == utf8.RuneError || r < utf8.RuneSelf && !verbatim[r] && strings.IndexByte(escapedBytes, byte(r)) < 0 {
+		switch {
+		case r >= utf8.RuneSelf && r != utf8.RuneError, r < utf8.RuneSelf && verbatim[r]:
+		case r < utf8.RuneSelf && strings.IndexByte(escapedBytes, byte(r)) >= 0:
+			extra++
+		default:
 			extra += widestEscape - 1
 		}
 	}

@@ -1,7 +1,6 @@
 package value
 
 import (
-	"cmp"
 	"net/url"
 	"slices"
 	"strings"
@@ -14,54 +13,94 @@ const Redacted = "[REDACTED]"
 // up everywhere by chance.
 const minMasked = 4
 
-// Mask blots certain texts out of values.
-type Mask struct{ replacer *strings.Replacer }
+// Mask blots certain texts out of values, within the budget of its Arena.
+type Mask struct {
+	arena   *Arena
+	finders []Finder
+}
 
-// NewMask returns a Mask for texts, also as they are spelt in JSON and in URLs.
-func NewMask(texts []string) Mask {
+// Mask returns a Mask for texts, also as they are spelt in JSON and in URLs.
+func (a *Arena) Mask(texts []string) Mask {
 	var spellings []string
 	for _, text := range texts {
 		if len(text) >= minMasked {
 			quoted, escaped := AppendString(nil, text), url.QueryEscape(text)
+			a.Charge(len(quoted) + 2*len(escaped))
 			spellings = append(spellings, text, string(quoted[1:len(quoted)-1]), escaped, strings.ReplaceAll(escaped, "+", "%20"))
 		}
 	}
-	// The longest first, since one may begin with another.
-	slices.SortFunc(spellings, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	var pairs []string
+	slices.Sort(spellings)
+	m := Mask{arena: a}
 	for _, spelling := range slices.Compact(spellings) {
-		pairs = append(pairs, spelling, Redacted)
+		m.finders = append(m.finders, a.Finder(asBytes(spelling)))
 	}
-	return Mask{strings.NewReplacer(pairs...)}
+	return m
 }
 
-// Text returns s with the texts blotted out, in one pass.
-func (m Mask) Text(s string) string { return m.replacer.Replace(s) }
+// Text returns s with each stretch that the texts cover replaced by Redacted.
+func (m Mask) Text(s string) string {
+	covered := m.cover(asBytes(s))
+	if covered == nil {
+		return s
+	}
+	var out strings.Builder
+	for i := range len(s) {
+		switch {
+		case covered[i] == 0:
+			out.WriteByte(s[i])
+		case i == 0 || covered[i-1] == 0:
+			out.WriteString(Redacted)
+		}
+	}
+	m.arena.Charge(out.Cap())
+	return out.String()
+}
+
+// cover returns a 1 for each byte of text that is to be hidden and a 0 for any other, or nil
+// if all may be shown.
+func (m Mask) cover(text []byte) (covered []byte) {
+	for i := range m.finders {
+		f := &m.finders[i]
+		m.arena.Work(1)
+		for from := 0; len(text)-from >= len(f.needle); {
+			at := f.Index(text[from:])
+			if at < 0 {
+				break
+			}
+			if covered == nil {
+				m.arena.Charge(len(text))
+				covered = make([]byte, len(text))
+			}
+			end := from + at + len(f.needle)
+			for j := from + at; j < end; j++ {
+				covered[j] = 1
+			}
+			from = end
+		}
+	}
+	return covered
+}
 
 // Apply returns v with the texts blotted out of its keys, strings and numbers.
-func (m Mask) Apply(a *Arena, v Value) Value {
+func (m Mask) Apply(v Value) Value {
+	a := m.arena
 	switch v.Kind() {
 	case Array:
-		if !a.FitsItems(v.Len()) {
-			return NewNull()
-		}
-		var items []Value
+		items := a.List(v.Len())
 		for item := range v.Items() {
-			items = append(items, m.Apply(a, item))
+			items = append(items, m.Apply(item))
 		}
 		return a.Array(items)
 	case Object:
-		plain := v.Members()
-		members, ok := a.Fields(len(plain))
-		if !ok {
-			return NewNull()
-		}
+		plain := a.Members(v)
+		members := a.Fields(len(plain))
 		for _, member := range plain {
-			members = append(members, Member{m.Text(member.Key), m.Apply(a, member.Value)})
+			members = append(members, Member{m.Text(member.Key), m.Apply(member.Value)})
 		}
 		return a.Object(members)
 	case String, Int, Float:
-		if masked := m.Text(v.Text()); masked != v.Text() {
+		text := a.Text(v)
+		if masked := m.Text(text); masked != text {
 			return NewString(masked)
 		}
 	}

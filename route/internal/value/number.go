@@ -17,13 +17,12 @@ import (
 func NewInt(n int64) Value { return Value{bits: uint64(n), node: &intNode} }
 
 // NewFloat returns the finite number f. A whole f that a float64 holds exactly
-// becomes an Int, so that 1.0 is 1.
+// becomes an Int, so that 1.0 is 1 and -0 is 0.
 func NewFloat(f float64) Value {
-	bits := math.Float64bits(f)
-	if n := int64(f); math.Float64bits(float64(n)) == bits && -1<<53 <= n && n <= 1<<53 { // which -0 fails
+	if n := int64(f); float64(n) == f && -1<<53 <= n && n <= 1<<53 {
 		return NewInt(n)
 	}
-	return Value{bits: bits, node: &floatNode}
+	return Value{bits: math.Float64bits(f), node: &floatNode}
 }
 
 // NewBig returns a whole number of any size.
@@ -92,42 +91,27 @@ func (v Value) Number() (Value, bool) {
 	return v, v.IsNumber()
 }
 
-// SmallInt is a quicker Number for the usual cases: an Int, or a string of a few digits.
-func (v Value) SmallInt() (n int64, ok bool) {
-	if v.node == &intNode {
-		return int64(v.bits), true
+// Number is Value.Number, with the copy of a long number's digits charged for.
+func (a *Arena) Number(v Value) (Value, bool) {
+	n, ok := v.Number()
+	if ok && v.IsString() && len(v.text) > shortNumber {
+		a.Charge(2 * len(v.text))
 	}
-	if v.node.kind != String || v.bits != v.node.life.stamp || uint(len(v.text)-1) >= maxSmallDigits {
-		return 0, false
-	}
-	for _, c := range []byte(v.text) {
-		digit := uint64(c) - '0'
-		if digit > 9 {
-			return 0, false
-		}
-		n = n*10 + int64(digit)
-	}
-	return n, true
+	return n, ok
 }
 
-const maxSmallDigits = 18
-
-// Numeric returns v as a comparison with a number reads it: a bool is 1 or 0,
-// and whatever is no number and spells none is 0.
-func (v Value) Numeric() Value {
-	if n, ok := v.Number(); ok {
-		return n
-	}
+// Numeric is Number for a comparison, to which a bool is 1 or 0.
+func (v Value) Numeric() (Value, bool) {
 	if v.node == &boolNode {
-		return NewInt(int64(v.bits))
+		return NewInt(int64(v.bits)), true
 	}
-	return NewInt(0)
+	return v.Number()
 }
 
 // ParseNumber reads a decimal number, such as "007", "+.5" or "1e3". Only one that
-// is all digits may be beyond a float64.
+// is all digits may be beyond a float64. White space around it is ignored.
 func ParseNumber(s string) (Value, bool) {
-	n := parseNumber(s)
+	n := parseNumber(strings.TrimSpace(s))
 	return n, n.Exists()
 }
 
@@ -182,7 +166,7 @@ func parseAnyNumber(s string) Value {
 		return Value{}
 	}
 	whole := !strings.ContainsAny(s, ".eE")
-	if whole && s != "-0" && len(s) <= len("-9223372036854775808") {
+	if whole && len(s) <= len("-9223372036854775808") {
 		if n, err := strconv.ParseInt(s, 10, 64); err == nil {
 			return NewInt(n)
 		}
@@ -249,7 +233,7 @@ func (d decimal) String() string {
 	if d.negative {
 		return "-" + text
 	}
-	return strings.Clone(text)
+	return strings.Clone(text) // which may be part of a run's memory
 }
 
 // CompareNumbers orders two numbers, and rounds no whole one to do so.

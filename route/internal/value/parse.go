@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 )
 
@@ -33,7 +32,7 @@ type scanState struct {
 	level     int32
 	closer    uint // of that container
 	count     uint // of the tokens so far
-	unusual   bool // there are escapes or large numbers, which settle has yet to check
+	unusual   bool // there are escapes or large numbers, which decodeEscapes has yet to check
 }
 
 // fieldHash takes a key's first byte, its length with both quotes, and its last byte.
@@ -60,6 +59,8 @@ func (a *Arena) parse(src string, stored bool) (Value, error) {
 	if a == nil {
 		d = new(document).init(&forever, &stringNode)
 	} else {
+		a.Charge(documentBytes)
+		a.Work(len(src))
 		d = a.docs.next()
 		d.tape = a.tape.spare(usualTokens)[:usualTokens:usualTokens]
 		if d.doc == nil {
@@ -72,7 +73,7 @@ func (a *Arena) parse(src string, stored bool) (Value, error) {
 	if problem == none && !d.unusual {
 		d.tape = d.tape[:d.count]
 		a.tape.used += len(d.tape)
-		a.charge(len(d.tape) * tokenBytes)
+		a.Charge(len(d.tape) * tokenBytes)
 	} else if err := a.finishParse(d, src, stored, at, problem); err != nil {
 		return Value{}, err
 	}
@@ -86,10 +87,11 @@ func (a *Arena) parse(src string, stored bool) (Value, error) {
 func (a *Arena) finishParse(d *document, src string, stored bool, at uint, problem problem) error {
 	switch problem {
 	case tapeFull:
-		d.tape = d.longTape(src)
+		d.tape = d.longTape(a, src)
 		at, problem = d.scan(src)
 	case none:
 		a.tape.used += int(d.count)
+		a.Charge(int(d.count) * tokenBytes)
 	}
 	switch {
 	case problem == tooDeep:
@@ -100,15 +102,8 @@ func (a *Arena) finishParse(d *document, src string, stored bool, at uint, probl
 		d.unindex()
 	}
 	d.tape = d.tape[:d.count]
-	size := len(d.tape) * tokenBytes
 	if d.unusual {
-		if err := d.settle(src, stored); err != nil {
-			return err
-		}
-		size += len(d.unescaped)
-	}
-	if !a.Take(size) {
-		return a.Err()
+		return d.decodeEscapes(a, src, stored)
 	}
 	return nil
 }
@@ -120,13 +115,15 @@ func (d *document) init(life *lifetime, strings *node) *document {
 
 // longTape prepares to scan again, and returns a tape that is sure to be long enough.
 // Growing one would leave several times its size behind.
-func (d *document) longTape(src string) []token {
+func (d *document) longTape(a *Arena, src string) []token {
 	most := 4
 	for _, c := range []string{",", ":", "[", "{"} {
 		most += strings.Count(src, c)
 	}
 	d.depth, d.scanState = 0, scanState{}
-	return make([]token, min(most, 4+MaxDepth+len(src)/2))
+	most = min(most, 4+MaxDepth+len(src)/2)
+	a.Charge(most * tokenBytes)
+	return make([]token, most)
 }
 
 func (d *document) unindex() { d.fields, d.unindexed = [64]uint16{}, true }
@@ -144,30 +141,37 @@ func (e *SyntaxError) Error() string {
 	return fmt.Sprintf("not JSON at byte %d", e.Offset+1)
 }
 
-// settle does what scan leaves: it checks that numbers are finite, and decodes
+// decodeEscapes does what scan leaves: it checks that numbers are finite, and decodes
 // the strings that have escapes, so that reading one again and again copies nothing.
-func (d *document) settle(src string, stored bool) error {
-	var out []byte
+func (d *document) decodeEscapes(a *Arena, src string, stored bool) error {
+	size := 0
+	for _, t := range d.tape {
+		if t.start < tokenFlag && t.end >= tokenFlag {
+			size += 2 + int(t.end-tokenFlag-t.start) // four bytes of length in place of two quotes
+		}
+	}
+	a.Charge(size)
+	out := make([]byte, 0, size)
 	for i, t := range d.tape[:len(d.tape)-1] {
 		switch {
 		case t.start >= tokenFlag:
 		case t.end >= tokenFlag:
 			at, escaped := len(out), src[t.start+1:t.end-tokenFlag-1]
 			var ok bool
-			out, ok = appendUnescaped(append(slices.Grow(out, 4+len(escaped)), 0, 0, 0, 0), escaped, stored)
+			out, ok = appendUnescaped(append(out, 0, 0, 0, 0), escaped, stored)
 			if !ok {
 				return fmt.Errorf("a bad escape in the string at byte %d", t.start+1)
 			}
 			binary.LittleEndian.PutUint32(out[at:], uint32(len(out)-at-4))
 			d.tape[i].end = tokenFlag | uint32(at)
 		case src[t.start] != '"' && src[t.start] <= '9':
-			if _, ok := ParseNumber(src[t.start:t.end]); !ok {
+			if _, ok := a.Number(NewString(src[t.start:t.end])); !ok {
 				return fmt.Errorf("the number at byte %d is too large", t.start+1)
 			}
 		}
 	}
 	d.unescaped = asString(out)
-	if out != nil {
+	if size > 0 {
 		d.unindex() // a key with escapes may stand for any other
 	}
 	return nil

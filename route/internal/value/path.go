@@ -20,6 +20,14 @@ func SplitPath(s string) Path {
 	return path
 }
 
+// Path is SplitPath of a string's text, within the budget.
+func (a *Arena) Path(v Value) Path {
+	const segmentBytes = 3 * 16 // a string's header, in a slice that doubles
+	text := a.Text(v)
+	a.Charge(segmentBytes * strings.Count(text, "."))
+	return SplitPath(text)
+}
+
 // CutPath returns the first segment of what SplitPath would split, and the rest
 // if there is more.
 func CutPath(s string) (key, rest string, more bool) {
@@ -93,7 +101,7 @@ func (v Value) At(path Path) Value {
 // Find is At within the budget.
 func (a *Arena) Find(v Value, path Path) Value {
 	for _, key := range path {
-		v = a.search(v, key)
+		v = a.Get(v, key)
 	}
 	return v
 }
@@ -103,7 +111,7 @@ func (a *Arena) Find(v Value, path Path) Value {
 func (a *Arena) Query(v Value, path Path) Value {
 	for i, key := range path {
 		if key != "#" || v.Kind() != Array {
-			v = a.get(v, key)
+			v = a.Get(v, key)
 			continue
 		}
 		if i == len(path)-1 {
@@ -111,9 +119,10 @@ func (a *Arena) Query(v Value, path Path) Value {
 		}
 		var found []Value
 		for item := range v.Items() {
+			a.Work(itemBytes)
 			item = a.Query(item, path[i+1:])
-			if item.Exists() && a.FitsItems(len(found)+1) {
-				found = append(found, item)
+			if item.Exists() {
+				found = a.Append(found, item)
 			}
 		}
 		return a.Array(found)
@@ -128,8 +137,7 @@ func (a *Arena) With(v Value, path Path, x Value) Value {
 		return x.OrNull()
 	}
 	if a != nil && len(path) > maxBuiltDepth {
-		a.fail(ErrMemory)
-		return NewNull()
+		panic(stop{ErrMemory})
 	}
 	key := path[0]
 	if i, digits := index(key); v.Kind() != Object && (digits || key == "-1") {
@@ -141,9 +149,6 @@ func (a *Arena) With(v Value, path Path, x Value) Value {
 			i = size
 		}
 		size = max(size, i+1)
-		if !a.FitsItems(size) {
-			return NewNull()
-		}
 		x = a.With(v.Get(key), path[1:], x)
 		items := slices.AppendSeq(a.List(size), v.Items())
 		for len(items) < size {
@@ -153,11 +158,8 @@ func (a *Arena) With(v Value, path Path, x Value) Value {
 		return a.Array(items)
 	}
 
-	old := v.Members()
-	members, ok := a.Fields(len(old) + 1)
-	if !ok {
-		return NewNull()
-	}
+	old := a.Members(v)
+	members := a.Fields(len(old) + 1)
 	i, found := find(old, key)
 	var replaced Value
 	after := old[i:]
@@ -175,21 +177,25 @@ func (a *Arena) Without(v Value, path Path) Value {
 	switch {
 	case last < 0:
 		return Value{}
-	case !v.At(path).Exists():
+	case !a.Find(v, path).Exists():
 		return v
 	case last > 0:
 		return a.With(v, path[:last], a.Without(v.At(path[:last]), path[last:]))
-	case v.Kind() == Array && a.FitsItems(v.Len()):
+	case v.Kind() == Array:
 		i, _ := index(path[0])
 		return a.Array(slices.Delete(slices.AppendSeq(a.List(v.Len()), v.Items()), i, i+1))
 	}
-	old := v.Members()
-	members, ok := a.Fields(len(old))
-	if !ok {
-		return v
-	}
+	old := a.Members(v)
+	members := a.Fields(len(old))
 	i, _ := find(old, path[0])
 	return a.sorted(append(append(members, old[:i]...), old[i+1:]...))
+}
+
+// Filter returns an object with only the members whose keys are wanted.
+func (a *Arena) Filter(object Value, wanted func(key string) bool) Value {
+	all := a.Members(object)
+	members := append(a.Fields(len(all)), all...)
+	return a.sorted(slices.DeleteFunc(members, func(m Member) bool { return !wanted(m.Key) }))
 }
 
 // Merge combines two objects key by key and two arrays end to end. In every
@@ -200,9 +206,8 @@ func (a *Arena) Merge(base, over Value) Value {
 	case kind == Object:
 		return a.mergeObjects(base, over, (*Arena).Merge)
 	case kind == Array:
-		if size := base.Len() + over.Len(); a.FitsItems(size) {
-			return a.Array(slices.AppendSeq(slices.AppendSeq(a.List(size), base.Items()), over.Items()))
-		}
+		items := slices.AppendSeq(a.List(base.Len()+over.Len()), base.Items())
+		return a.Array(slices.AppendSeq(items, over.Items()))
 	}
 	return over
 }
@@ -220,13 +225,10 @@ func (a *Arena) Overlay(base, over Value) Value {
 }
 
 func (a *Arena) mergeObjects(base, over Value, combine func(a *Arena, base, over Value) Value) Value {
-	old, added := base.Members(), over.Members()
-	members, ok := a.Fields(len(old) + len(added))
-	if !ok {
-		return over
-	}
+	old, added := a.Members(base), a.Members(over)
+	members := a.Fields(len(old) + len(added))
 	for len(old) > 0 && len(added) > 0 {
-		switch c := strings.Compare(old[0].Key, added[0].Key); {
+		switch c := a.compareKeys(old[0].Key, added[0].Key); {
 		case c < 0:
 			members, old = append(members, old[0]), old[1:]
 		case c > 0:

@@ -63,11 +63,11 @@ func (a *Arena) Follow(v Value, s *Step) Value {
 		if item := v.Element(s); item != nil {
 			return *item
 		}
-		return a.search(v, s.key)
+		return a.Get(v, s.key)
 	}
 	i, tape := uint(n.doc.fields[s.hash%64]), n.doc.tape
 	if i == 0 || i+1 >= uint(len(tape)) {
-		return a.search(v, s.key)
+		return a.Get(v, s.key)
 	}
 	// The usual field is a short number under a short key.
 	at, t := uint(tape[i].start), tape[i+1]
@@ -85,19 +85,11 @@ func (a *Arena) Follow(v Value, s *Step) Value {
 // field reads the outermost object's member at the token i, if that has the Step's key.
 func (a *Arena) field(v Value, s *Step, i uint32) Value {
 	tape := v.node.doc.tape
-	if key := tape[i]; v.text[key.start+1:key.end-1] == s.key && a.Work(int(tape[i+2].offset()-key.end)) {
+	if key := tape[i]; v.text[key.start+1:key.end-1] == s.key {
 		return v.valueAt(i + 1)
 	}
-	return a.search(v, s.key)
+	return a.Get(v, s.key)
 }
 
 // outermostObject is what lies below the stamp of a parsed text that is an object.
 const outermostObject = 1
-
-// search is Get within the budget, since finding a field may mean going through a whole text.
-func (a *Arena) search(v Value, key string) Value {
-	if !a.Work(len(v.text)) {
-		return Value{}
-	}
-	return a.get(v, key)
-}

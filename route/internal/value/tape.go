@@ -15,10 +15,7 @@ type token struct {
 	end   uint32 // a container: the tape index after its contents; a string with escapes: tokenFlag and its place in document.unescaped; else the end offset
 }
 
-const (
-	tokenFlag  = 1 << 31
-	tokenBytes = 8
-)
+const tokenFlag = 1 << 31
 
 func (t token) offset() uint32 { return t.start &^ tokenFlag }
 
@@ -95,21 +92,6 @@ func (v Value) parsedItem(index int) Value {
 		}
 	}
 	return Value{}
-}
-
-// parsedMembers copies the keys, since a Go string must last.
-func (v Value) parsedMembers() []Member {
-	count, size := 0, 0
-	for i, end := v.children(); i < end; i = v.skip(i + 1) {
-		count, size = count+1, size+len(v.stringAt(i))
-	}
-	members, keys := make([]Member, 0, count), make([]byte, 0, size)
-	for i, end := v.children(); i < end; i = v.skip(i + 1) {
-		start := len(keys)
-		keys = append(keys, v.stringAt(i)...)
-		members = append(members, Member{asString(keys[start:]), v.valueAt(i + 1)})
-	}
-	return sortMembers(members)
 }
 
 const (

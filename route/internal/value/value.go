@@ -8,7 +8,6 @@
 package value
 
 import (
-	"encoding/base64"
 	"iter"
 	"math"
 	"slices"
@@ -37,12 +36,6 @@ func (k Kind) String() string {
 	return [...]string{"null", "null", "bool", "number", "number", "string", "array", "object"}[k]
 }
 
-// Kinds is a set of them, as bits.
-type Kinds uint16
-
-// Has reports whether v is sure to be of one of the kinds. A missing value never is.
-func (k Kinds) Has(v Value) bool { return v.node != nil && k>>(v.node.kind%16)&1 != 0 }
-
 // Value is one JSON value. The zero Value is missing.
 //
 // The kind lives in the node, shared by all scalars of that kind, because four
@@ -51,12 +44,6 @@ type Value struct {
 	text string // a string; the digits of a number that a float64 would round; a parsed container's source
 	bits uint64 // a bool, int64 or float64; otherwise a stamp, with flags and a place on a tape below it
 	node *node
-}
-
-// Member is one key of an object and its value.
-type Member struct {
-	Key   string
-	Value Value
 }
 
 type node struct {
@@ -97,110 +84,22 @@ func NewArray(items ...Value) Value { return Heap.Array(slices.Clone(items)) }
 // NewObject is Heap.Object.
 func NewObject(members ...Member) Value { return Heap.Object(members) }
 
-// unencoded flags a string that stands for the base64 of its text.
-const unencoded = 1
-
-// Base64 returns the string v in base64. The work is put off until that is read,
-// since most such strings are only decoded again.
-func (v Value) Base64() Value { return Value{v.str(), v.bits | unencoded, v.node} }
-
-// PlainBase64 is Base64 for a value that is Plain.
-func (v Value) PlainBase64() Value { return Value{v.text, v.bits | unencoded, v.node} }
-
-// Decoded returns the string that Base64 made v of, and whether it did.
-func (v Value) Decoded() (Value, bool) {
-	return Value{v.text, v.bits &^ unencoded, v.node}, v.IsString() && v.bits&unencoded != 0
-}
-
 // str returns the text of a string. It must not leave this package.
 func (v Value) str() string {
-	if v.bits != v.node.life.stamp {
-		return v.encode()
-	}
-	return v.text
-}
-
-func (v Value) encode() string {
 	v.check()
-	return base64.StdEncoding.EncodeToString(asBytes(v.text))
+	return v.text
 }
 
 // Bytes lends the bytes of a string, for as long as v lasts. They must not be changed.
 func (v Value) Bytes() []byte { return asBytes(v.str()) }
 
-// Plain is a quicker Bytes for any value that exists. It reports false for all but strings,
-// and for a string whose base64 has been put off.
-func (v Value) Plain() (_ []byte, ok bool) {
-	if v.node.kind != String || v.bits != v.node.life.stamp {
-		return nil, false
-	}
-	return asBytes(v.text), true
-}
-
-// PlainDecoded undoes PlainBase64. For any other value that exists, its result is not Plain,
-// and must not be used.
-func (v Value) PlainDecoded() Value { return Value{v.text, v.bits ^ unencoded, v.node} }
-
-// Slice returns part of a string.
-func (v Value) Slice(from, to int) Value { return Value{v.str()[from:to], v.bits &^ unencoded, v.node} }
-
 // Is reports whether v is the string s.
-func (v Value) Is(s string) bool {
-	if v.node == nil || v.node.kind != String {
-		return false
-	}
-	if v.bits == v.node.life.stamp {
-		return v.text == s
-	}
-	return v.stringLen() == len(s) && v.encode() == s
-}
-
-func (v Value) stringLen() int {
-	if v.bits&unencoded != 0 {
-		return (len(v.text) + 2) / 3 * 4
-	}
-	return len(v.text)
-}
+func (v Value) Is(s string) bool { return v.IsString() && v.str() == s }
 
 const sizeOverhead = 4
 
 // maxSize keeps a size from wrapping: sharing lets one double at every step.
 const maxSize = math.MaxInt / 4
-
-func sortMembers(members []Member) []Member {
-	slices.SortStableFunc(members, func(a, b Member) int { return strings.Compare(a.Key, b.Key) })
-	kept := members[:0]
-	for i, m := range members {
-		if i+1 == len(members) || members[i+1].Key != m.Key {
-			kept = append(kept, m)
-		}
-	}
-	return kept
-}
-
-// find returns where key is, or belongs, among sorted members.
-func find(members []Member, key string) (int, bool) {
-	return slices.BinarySearchFunc(members, key, func(m Member, key string) int { return strings.Compare(m.Key, key) })
-}
-
-// fewMembers is up to how many it is quicker to try each than to search.
-const fewMembers = 12
-
-// lookup returns key's value among sorted members.
-func lookup(members []Member, key string) Value {
-	if len(members) > fewMembers {
-		if i, ok := find(members, key); ok {
-			return members[i].Value
-		}
-		return Value{}
-	}
-	for i := range members {
-		if m := &members[i]; m.Key == key {
-			return m.Value
-		}
-	}
-	return Value{}
-}
 
 // Kind returns the type of v.
 func (v Value) Kind() Kind {
@@ -249,14 +148,25 @@ func (v Value) Size() int {
 // it lies in. v must exist.
 func (v Value) Weight() int { return sizeOverhead + len(v.text) + v.node.size }
 
+// Depth returns how deep containers nest in v, or for a parsed one in the text that it lies in.
+func (v Value) Depth() int {
+	if v.node == nil {
+		return 0
+	}
+	return int(v.node.depth)
+}
+
 // Len returns the bytes of a string, the elements of an array or the keys of an
 // object, and 0 for anything else.
 func (v Value) Len() int {
 	switch v.Kind() {
 	case String:
-		return v.stringLen()
+		return len(v.text)
 	case Object:
-		return len(v.Members())
+		if v.node.kind != parsed {
+			return len(v.Members())
+		}
+		return Heap.countKeys(v)
 	case Array:
 		v.check()
 		n := len(v.node.items)
@@ -291,19 +201,6 @@ func (v Value) Items() iter.Seq[Value] {
 	}
 }
 
-// Members lends an object's members in key order, for as long as v lasts, and
-// nil for any other value. They must not be changed.
-func (v Value) Members() []Member {
-	if v.Kind() != Object {
-		return nil
-	}
-	v.check()
-	if v.node.kind == parsed {
-		return v.parsedMembers()
-	}
-	return v.node.members
-}
-
 // Keep returns a copy of v that lasts for ever, and shares no memory with it.
 func (v Value) Keep() Value {
 	switch {
@@ -331,7 +228,6 @@ func (v Value) Keep() Value {
 
 // Footprint estimates the memory of a value that Keep has made.
 func (v Value) Footprint() int {
-	const nodeBytes, documentBytes = 96, 320
 	switch {
 	case v.node == nil || v.node.kind < Array:
 		return len(v.text)

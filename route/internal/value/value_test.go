@@ -170,7 +170,7 @@ func TestAValueCannotOutliveItsRun(t *testing.T) {
 	}
 	borrowed := a.Borrow([]byte("line"))
 	values := []Value{
-		parsed, parsed.Get("s"), parsed.Get("e"), parsed.Get("list"), borrowed, borrowed.Slice(1, 2), borrowed.Base64(),
+		parsed, parsed.Get("s"), parsed.Get("e"), parsed.Get("list"), borrowed, a.Slice(borrowed, 1, 2), a.Base64(borrowed.Bytes()),
 		a.String(append(a.Buffer(5), "built"...)), a.Array(append(a.List(1), NewInt(1))), a.With(Value{}, Path{"k"}, NewInt(1)),
 		NewArray(borrowed),
 	}
@@ -179,7 +179,7 @@ func TestAValueCannotOutliveItsRun(t *testing.T) {
 	for _, v := range values {
 		kept, texts = append(kept, v.Keep()), append(texts, v.Text())
 	}
-	a.Reset()
+	a.Reset(new(NewBudget(0, nil)))
 	a.String(append(a.Buffer(20), "what the next run made"...))
 	for i, v := range values {
 		if kept[i].Text() != texts[i] {
@@ -207,36 +207,6 @@ func TestShortNumbersParseAsAnyOther(t *testing.T) {
 		}
 		if got, want := parseNumber(string(text)), parseAnyNumber(string(text)); got != want {
 			t.Fatalf("%q: got %q, want %q", text, got.Text(), want.Text())
-		}
-	}
-}
-
-func TestIntsAreWrittenAsStrconvWould(t *testing.T) {
-	random := rand.New(rand.NewPCG(9, 10))
-	for i := range int64(200000) {
-		for _, n := range []int64{i, 1e8 - 100000 + i, random.Int64N(1e8), int64(random.Uint64())} {
-			if got, want := AppendInt([]byte("x"), n), strconv.AppendInt([]byte("x"), n, 10); !bytes.Equal(got, want) {
-				t.Fatalf("got %s, want %s", got, want)
-			}
-		}
-	}
-}
-
-func TestWordsAreThoseOfStringsFields(t *testing.T) {
-	random, a := rand.New(rand.NewPCG(11, 12)), NewArena(0)
-	pieces := []string{"a", "b", "cd", "~", "!", " ", " ", " ", "\t", "\x7f", "é", "\u00a0", "\xff"}
-	for range 50000 {
-		var text string
-		for range random.IntN(24) {
-			text += pieces[random.IntN(1+random.IntN(len(pieces)))]
-		}
-		var words []Value
-		for word := range strings.FieldsSeq(text) {
-			words = append(words, NewString(word))
-		}
-		a.Reset()
-		if got, want := a.Words([]byte(text)), NewArray(words...); !Equal(got, want) || got.Size() != want.Size() {
-			t.Fatalf("%q gave %s, of size %d", text, got.Text(), got.Size())
 		}
 	}
 }

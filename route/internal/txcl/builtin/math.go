@@ -1,6 +1,7 @@
-package txcl
+package builtin
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -8,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -19,13 +21,6 @@ var (
 	errTooLarge = errors.New("the result is too large")
 	errInexact  = errors.New("the result would not be exact: a whole number beyond 64 bits goes only with whole numbers, and must divide evenly")
 )
-
-func number(_ *Frame, v value.Value) value.Value {
-	if n, ok := v.Number(); ok {
-		return n
-	}
-	return value.NewNull()
-}
 
 // arithmetic is one operation in three ways, of which the first that gives a result counts.
 type arithmetic struct {
@@ -65,32 +60,43 @@ func divideEvenly(result, a, b *big.Int) *big.Int {
 	return result
 }
 
-func (op *arithmetic) function() function {
-	return function{params: "vv", binary: op.apply, shortcut: op.shortcut}
+func (op *arithmetic) call(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	x, err := numberArg(env, args, 0)
+	if err != nil {
+		return none, err
+	}
+	y, err := numberArg(env, args, 1)
+	if err != nil {
+		return none, err
+	}
+	return op.apply(&env.Arena, x, y)
 }
 
-func (op *arithmetic) apply(f *Frame, first, second value.Value) value.Value {
-	const notNumber = "argument %d must be a number or spell one, and is %s"
-	x, ok := first.Number()
+// numberArg returns the number that an argument is or spells.
+func numberArg(env *envelope.Envelope, args []value.Value, i int) (value.Value, error) {
+	n, ok := env.Arena.Number(args[i])
 	if !ok {
-		return f.fail(fmt.Errorf(notNumber, 1, describe(first)))
+		return none, fmt.Errorf("argument %d must be a number or spell one, and is %s", i+1, Describe(args[i]))
 	}
-	y, ok := second.Number()
-	if !ok {
-		return f.fail(fmt.Errorf(notNumber, 2, describe(second)))
-	}
+	return n, nil
+}
+
+// bigWork is what a step in big numbers counts as.
+const bigWork = 4 << 10
+
+// apply takes two numbers.
+func (op *arithmetic) apply(arena *value.Arena, x, y value.Value) (value.Value, error) {
 	a, aSmall := x.Int()
 	b, bSmall := y.Int()
 	if aSmall && bSmall && (b != 0 || !op.divides) {
 		if result, ok := op.small(a, b); ok {
-			return value.NewInt(result)
+			return value.NewInt(result), nil
 		}
 	}
-	result, err := op.beyond(x, y)
-	if err != nil {
-		return f.fail(err)
+	if x.IsLong() || y.IsLong() {
+		arena.Work(bigWork)
 	}
-	return result
+	return op.beyond(x, y)
 }
 
 // beyond does what apply cannot do in an int64.
@@ -99,11 +105,11 @@ func (op *arithmetic) beyond(x, y value.Value) (value.Value, error) {
 	inexact := func(v value.Value) bool { return v.Kind() == value.Float && !v.IsLong() && v.Float() != 0 }
 	switch {
 	case op.rounded == nil && (inexact(x) || inexact(y)):
-		return value.Value{}, errors.New("takes whole numbers that are exact")
+		return none, errors.New("takes whole numbers that are exact")
 	case op.divides && y.Float() == 0:
-		return value.Value{}, errDivision
+		return none, errDivision
 	case long && max(x.Size(), y.Size()) > maxDigits:
-		return value.Value{}, fmt.Errorf("takes whole numbers of up to about %d digits", maxDigits)
+		return none, fmt.Errorf("takes whole numbers of up to about %d digits", maxDigits)
 	}
 	a, aWhole := x.Whole()
 	b, bWhole := y.Whole()
@@ -119,88 +125,87 @@ func (op *arithmetic) beyond(x, y value.Value) (value.Value, error) {
 		}
 	}
 	if long {
-		return value.Value{}, errInexact
+		return none, errInexact
 	}
 	if result := op.rounded(x.Float(), y.Float()); !math.IsInf(result, 0) {
 		return value.NewFloat(result), nil
 	}
-	return value.Value{}, errTooLarge
+	return none, errTooLarge
 }
 
-func numberInBase(f *Frame, v, base value.Value) value.Value {
-	if intArg(base) < 2 || intArg(base) > 36 {
-		return f.fail(errors.New("the base must be from 2 to 36"))
+func number(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	if len(args) == 2 {
+		return numberInBase(&env.Arena, args[0], intArg(args[1]))
+	}
+	if n, ok := env.Arena.Number(args[0]); ok {
+		return n, nil
+	}
+	return value.NewNull(), nil
+}
+
+func numberInBase(a *value.Arena, v value.Value, base int) (value.Value, error) {
+	if base < 2 || base > 36 {
+		return none, errors.New("the base must be from 2 to 36")
 	}
 	if !v.IsString() && !v.IsNumber() || v.Size() > maxDigits {
-		return value.NewNull()
+		return value.NewNull(), nil
 	}
-	if n, err := strconv.ParseInt(string(f.Env.Arena.TextOf(v)), intArg(base), 64); err == nil {
-		return value.NewInt(n)
+	digits := string(bytes.TrimSpace(a.TextOf(v)))
+	if n, err := strconv.ParseInt(digits, base, 64); err == nil {
+		return value.NewInt(n), nil
 	}
-	if n, ok := new(big.Int).SetString(v.Text(), intArg(base)); ok {
-		return value.NewBig(n)
+	a.Work(bigWork)
+	if n, ok := new(big.Int).SetString(digits, base); ok {
+		return value.NewBig(n), nil
 	}
-	return value.NewNull()
+	return value.NewNull(), nil
 }
 
-// numberArg converts a first argument as arithmetic does, or fails.
-func numberArg(f *Frame, v value.Value) value.Value {
-	n, ok := v.Number()
-	if !ok {
-		return f.fail(fmt.Errorf("argument 1 must be a number or spell one, and is %s", describe(v)))
+func abs(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	n, err := numberArg(env, args, 0)
+	if err == nil && math.Signbit(n.Float()) {
+		return subtraction.apply(&env.Arena, value.NewInt(0), n)
 	}
-	return n
+	return n, err
 }
 
-func abs(f *Frame, v value.Value) value.Value {
-	n := numberArg(f, v)
-	if n.Exists() && math.Signbit(n.Float()) {
-		return subtraction.apply(f, value.NewInt(0), n)
-	}
-	return n
-}
-
-func floor(f *Frame, v value.Value) value.Value {
-	n := numberArg(f, v)
+func floor(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	n, err := numberArg(env, args, 0)
 	if n.Kind() != value.Float || n.IsLong() {
-		return n
+		return n, err
 	}
-	if n.Float() == 0 { // or -0
-		return value.NewInt(0)
-	}
-	return value.NewFloat(math.Floor(n.Float()))
+	return value.NewFloat(math.Floor(n.Float())), nil
 }
 
 // round takes a half away from zero, as the number is written and not as it is stored.
-func round(f *Frame, args []value.Value) value.Value {
+func round(env *envelope.Envelope, args []value.Value) (value.Value, error) {
 	const mostPlaces = 30
-	n, places := numberArg(f, args[0]), 0
+	n, err := numberArg(env, args, 0)
+	places := 0
 	if len(args) == 2 {
 		places = intArg(args[1])
 	}
 	switch {
-	case !n.Exists():
-		return n
+	case err != nil:
+		return none, err
 	case places < -mostPlaces || places > mostPlaces:
-		return f.fail(fmt.Errorf("the places must be from -%d to %[1]d", mostPlaces))
+		return none, fmt.Errorf("the places must be from -%d to %[1]d", mostPlaces)
 	case places >= 0 && (n.Kind() == value.Int || n.IsLong()):
-		return n
+		return n, nil
 	case math.Abs(n.Float()) < 1e-40:
-		return value.NewInt(0)
+		return value.NewInt(0), nil
 	case n.Size() > maxDigits:
-		return f.fail(fmt.Errorf("takes numbers of up to about %d digits", maxDigits))
+		return none, fmt.Errorf("takes numbers of up to about %d digits", maxDigits)
 	}
+	env.Arena.Work(bigWork)
 	exact, ok := new(big.Rat).SetString(n.Text())
 	if !ok {
-		return f.fail(errTooLarge)
+		return none, errTooLarge
 	}
 	zeros := strings.Repeat("0", max(-places, 0))
 	unit, _ := new(big.Rat).SetString("1" + zeros)
 	rounded, _ := value.ParseNumber(exact.Quo(exact, unit).FloatString(max(places, 0)) + zeros)
-	if rounded.Float() == 0 {
-		return value.NewInt(0)
-	}
-	return rounded
+	return rounded, nil
 }
 
 var (
@@ -218,13 +223,10 @@ var (
 	}
 )
 
-func shiftLeft(f *Frame, v, n value.Value) value.Value  { return leftShift.shift(f, v, n) }
-func shiftRight(f *Frame, v, n value.Value) value.Value { return rightShift.shift(f, v, n) }
-
-func (op *arithmetic) shift(f *Frame, v, n value.Value) value.Value {
+func (op *arithmetic) shift(env *envelope.Envelope, args []value.Value) (value.Value, error) {
 	const most = 1024
-	if intArg(n) < 0 || intArg(n) > most {
-		return f.fail(fmt.Errorf("the count must be from 0 to %d", most))
+	if count := intArg(args[1]); count < 0 || count > most {
+		return none, fmt.Errorf("the count must be from 0 to %d", most)
 	}
-	return op.apply(f, v, n)
+	return op.call(env, args)
 }

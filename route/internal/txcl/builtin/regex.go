@@ -1,13 +1,17 @@
-package txcl
+package builtin
 
 import (
 	"bytes"
-	"io"
+	"errors"
+	"fmt"
 	"regexp"
 	resyntax "regexp/syntax"
+	"slices"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
-	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -20,34 +24,46 @@ const (
 	uninterrupted = 1 << 18
 	// stepBytes is the memory that a match takes for each step, or each of its cost.
 	stepBytes = 64
+
+	// What a regex adds to the weight of its stack.
+	stepWeight     = 16    // for each byte and each step
+	propertyWeight = 16384 // for a class such as \pL, which is hundreds of ranges
+	foldWeight     = 8     // for each character of a range that ignores case
 )
 
-// regex is a pattern whose matching a run's timeout can cut short.
-type regex struct {
+// Regex is a pattern whose matching a run's timeout can cut short.
+type Regex struct {
 	re    *regexp.Regexp
 	steps int
 }
 
-// regex returns nil after an error.
-func (c *compiler) regex(pattern *syntax.Literal) *regex {
-	var r regex
-	tree, err := resyntax.Parse(pattern.Value.Text(), resyntax.Perl)
-	if err == nil {
-		stack := c.rule.Scope.Stack
-		r.steps = steps(tree)
-		if stack.regexSteps+r.steps > maxRegexSteps {
-			c.Errorf(pattern.Pos, "this stack's regexes are too large together: use fewer, or smaller repeat counts")
-			return nil
-		}
-		stack.regexSteps += r.steps
-		stack.Bytes += parseWeight(pattern.Value.Text()) + stepWeight*int64(r.steps)
-		r.re, err = regexp.Compile(pattern.Value.Text())
-	}
+// Regexes compiles those of one stack, and bounds them together.
+type Regexes struct {
+	Weight int64 // what they add to the stack's
+	steps  int
+}
+
+// Compile returns a Regex, or a message for the pattern's author.
+func (all *Regexes) Compile(pattern string) (*Regex, error) {
+	tree, err := resyntax.Parse(pattern, resyntax.Perl)
 	if err != nil {
-		c.Errorf(pattern.Pos, "%.200s (the syntax is RE2)", strings.Replace(err.Error(), "error parsing regexp", "bad regex", 1))
-		return nil
+		return nil, badRegex(err)
 	}
-	return &r
+	r := &Regex{steps: steps(tree)}
+	if all.steps+r.steps > maxRegexSteps {
+		return nil, errors.New("this stack's regexes are too large together: use fewer, or smaller repeat counts")
+	}
+	all.steps += r.steps
+	all.Weight += ParseWeight(pattern) + stepWeight*int64(r.steps)
+	r.re, err = regexp.Compile(pattern)
+	if err != nil {
+		return nil, badRegex(err)
+	}
+	return r, nil
+}
+
+func badRegex(err error) error {
+	return fmt.Errorf("%.200s (the syntax is RE2)", strings.Replace(err.Error(), "error parsing regexp", "bad regex", 1))
 }
 
 // steps estimates the size of a pattern once compiled.
@@ -65,46 +81,91 @@ func steps(re *resyntax.Regexp) int {
 	return n
 }
 
-func (r *regex) matches(a *value.Arena, s []byte) bool {
-	if work := len(s) * r.steps; work <= uninterrupted {
-		return a.Work(work) && r.re.Match(s)
+// Matches reports whether the pattern occurs in text.
+func (r *Regex) Matches(a *value.Arena, text []byte) bool {
+	if work := len(text) * r.steps; work <= uninterrupted {
+		a.Work(work)
+		return r.re.Match(text)
 	}
-	return r.reserve(a, r.steps) && r.re.MatchReader(&meteredText{bytes.NewReader(s), a, r.steps})
+	return r.re.MatchReader(meter(a, text, r.steps))
 }
 
-// groups returns the whole match and its groups, or null.
-func (r *regex) groups(a *value.Arena, s []byte) value.Value {
+// find returns the bounds of the first match and of its groups, or nil.
+func (r *Regex) find(a *value.Arena, text []byte) []int {
 	// Following many groups costs each step a copy of them all.
 	cost := r.steps * (1 + r.re.NumSubexp()/8)
-	var bounds []int
-	if work := len(s) * cost; work <= uninterrupted && a.Work(work) {
-		bounds = r.re.FindSubmatchIndex(s)
-	} else if r.reserve(a, cost) {
-		bounds = r.re.FindReaderSubmatchIndex(&meteredText{bytes.NewReader(s), a, cost})
+	if work := len(text) * cost; work <= uninterrupted {
+		a.Work(work)
+		return r.re.FindSubmatchIndex(text)
 	}
-	if bounds == nil {
-		return value.NewNull()
-	}
-	groups := a.List(len(bounds) / 2)
-	for i := 0; i < len(bounds); i += 2 {
-		groups = append(groups, a.Borrow(s[max(bounds[i], 0):max(bounds[i+1], 0)]))
-	}
-	return a.Array(groups)
+	return r.re.FindReaderSubmatchIndex(meter(a, text, cost))
 }
 
-// reserve has the node count a match's own memory, which it keeps while it waits for a turn.
-func (*regex) reserve(a *value.Arena, cost int) bool { return a.Fits(min(cost*stepBytes, a.Left())) }
+func bindMatch(site Site) (Func, *LiteralError) {
+	r, err := site.Regexes.Compile(site.Literal)
+	if err != nil {
+		return nil, &LiteralError{0, err.Error()}
+	}
+	return func(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+		a, text := &env.Arena, args[0].Bytes()
+		bounds := r.find(a, text)
+		if bounds == nil {
+			return value.NewNull(), nil
+		}
+		groups := a.List(len(bounds) / 2)
+		for pair := range slices.Chunk(bounds, 2) {
+			groups = append(groups, a.Borrow(text[max(pair[0], 0):max(pair[1], 0)]))
+		}
+		return a.Array(groups), nil
+	}, nil
+}
 
-// meteredText ends early once the budget has failed.
+// meteredText counts the work of a match as that reads on.
 type meteredText struct {
 	text  *bytes.Reader
 	arena *value.Arena
-	cost  int
+	cost  int // of each character
+}
+
+func meter(a *value.Arena, text []byte, cost int) *meteredText {
+	a.Reserve(cost * stepBytes) // which the match keeps while it waits for a turn
+	return &meteredText{bytes.NewReader(text), a, cost}
 }
 
 func (m *meteredText) ReadRune() (rune, int, error) {
-	if !m.arena.Work(m.cost) {
-		return 0, 0, io.EOF
-	}
+	m.arena.Work(m.cost)
 	return m.text.ReadRune()
+}
+
+// StepsWeight returns what a pattern weighs besides its ParseWeight.
+func StepsWeight(pattern string) int64 {
+	tree, err := resyntax.Parse(pattern, resyntax.Perl)
+	if err != nil {
+		return 0
+	}
+	return stepWeight * int64(min(steps(tree), maxRegexSteps))
+}
+
+var (
+	ignoresCase = regexp.MustCompile(`\(\?[msU]*i`)
+	rangeEnd    = regexp.MustCompile(`-(?:\\x\{([[:xdigit:]]+)\}|([^\x00-\x7f])|\\[x0-7])`)
+)
+
+// ParseWeight estimates from its text what a pattern costs to parse, which the library does
+// not bound.
+func ParseWeight(pattern string) int64 {
+	const lastFolded, lastOctal = 0x1e943, 0o777
+	weight := stepWeight*int64(len(pattern)) + propertyWeight*int64(strings.Count(pattern, `\p`)+strings.Count(pattern, `\P`))
+	weight += int64(strings.Count(pattern, "[:")) * int64(len(pattern)) / 8 // each starts a search for ":]"
+	if !strings.Contains(pattern, "(?") || !ignoresCase.MatchString(pattern) {
+		return weight
+	}
+	for _, end := range rangeEnd.FindAllStringSubmatch(pattern, -1) {
+		last, _ := strconv.ParseInt(end[1], 16, 64)
+		if r, _ := utf8.DecodeRuneInString(end[2]); end[2] != "" {
+			last = int64(r)
+		}
+		weight += foldWeight * min(max(last, lastOctal), lastFolded)
+	}
+	return weight
 }

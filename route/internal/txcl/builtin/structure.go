@@ -1,116 +1,95 @@
-package txcl
+package builtin
 
 import (
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/value"
 )
 
-func parseJSON(f *Frame, s value.Value) value.Value {
-	v, err := f.Env.ParseJSON(s.Bytes())
-	if err != nil {
-		return f.fail(WithData("a function was given text that is not JSON", err))
+// subject returns the value that &get, &has and &set work on, to which a string is JSON text.
+func subject(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	if args[0].IsString() {
+		return parseJSON(env, args)
 	}
-	return v
+	return args[0], nil
 }
 
-func toJSON(f *Frame, v value.Value) value.Value {
-	a := &f.Env.Arena
-	if !a.Holds(v) {
-		return value.Value{}
-	}
-	size := a.EncodedSize(v)
-	if !a.Fits(min(size, a.Left())) {
-		return value.Value{}
-	}
-	return a.String(v.AppendJSON(a.Buffer(size)))
+func get(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	v, err := subject(env, args)
+	return env.Arena.Query(v, env.Arena.Path(args[1])).OrNull(), err
 }
 
-// subject returns the value that &get, &has and &set work on, to which a string is
-// JSON text, and the path in it.
-func subject(f *Frame, v, path value.Value) (value.Value, value.Path) {
-	if v.IsString() {
-		v = parseJSON(f, v)
-	}
-	if !v.Exists() || !f.Env.Arena.TakeItems(path.Len()/2) {
-		return value.Value{}, nil
-	}
-	return v, value.SplitPath(path.Text())
+func has(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	v, err := subject(env, args)
+	return value.NewBool(env.Arena.Query(v, env.Arena.Path(args[1])).Exists()), err
 }
 
-func get(f *Frame, v, at value.Value) value.Value {
-	v, path := subject(f, v, at)
-	if !v.Exists() {
-		return v
-	}
-	return f.Env.Arena.Query(v, path).OrNull()
-}
-
-func has(f *Frame, v, at value.Value) value.Value {
-	v, path := subject(f, v, at)
-	if !v.Exists() {
-		return v
-	}
-	return value.NewBool(f.Env.Arena.Query(v, path).Exists())
-}
-
-func set(f *Frame, args []value.Value) value.Value {
+func set(env *envelope.Envelope, args []value.Value) (value.Value, error) {
 	if args[1].Len() == 0 {
-		return f.fail(errors.New("the path is empty"))
+		return none, errors.New("the path is empty")
 	}
-	v, path := subject(f, args[0], args[1])
-	switch {
-	case !v.Exists():
-		return v
-	case v.IsNull():
+	v, err := subject(env, args)
+	if err != nil {
+		return none, err
+	}
+	if v.IsNull() {
 		v = value.NewObject()
 	}
-	return f.Env.Arena.With(v, path, args[2])
+	return env.Arena.With(v, env.Arena.Path(args[1]), args[2]), nil
 }
 
-func object(f *Frame, args []value.Value) value.Value {
+func object(env *envelope.Envelope, args []value.Value) (value.Value, error) {
 	if len(args)%2 != 0 {
-		return f.fail(fmt.Errorf("takes a value for every key, and %d arguments is odd", len(args)))
+		return none, fmt.Errorf("takes a value for every key, and %d arguments is odd", len(args))
 	}
-	members, ok := f.Env.Arena.Fields(len(args) / 2)
-	if !ok {
-		return value.Value{}
-	}
+	a := &env.Arena
+	members := a.Fields(len(args) / 2)
 	for pair := range slices.Chunk(args, 2) {
 		if !pair[0].IsString() {
-			return f.fail(fmt.Errorf("a key must be a string, not %s", describe(pair[0])))
+			return none, fmt.Errorf("a key must be a string, not %s", Describe(pair[0]))
 		}
-		if !f.Env.Arena.Take(pair[0].Len()) {
-			return value.Value{}
-		}
-		members = append(members, value.Member{Key: pair[0].Text(), Value: pair[1]})
+		members = append(members, value.Member{Key: a.Text(pair[0]), Value: pair[1]})
 	}
-	return f.Env.Arena.Object(members)
+	return a.Object(members), nil
 }
 
-func array(f *Frame, args []value.Value) value.Value {
-	a := &f.Env.Arena
-	return a.Array(append(a.List(len(args)), args...))
+func keys(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	a, v := &env.Arena, args[0]
+	if v.Kind() != value.Object && !v.IsNull() {
+		return none, fmt.Errorf("argument 1 must be an object, not %s", Describe(v))
+	}
+	members := a.Members(v)
+	items := a.List(len(members))
+	for _, m := range members {
+		items = append(items, value.NewString(m.Key))
+	}
+	return a.Array(items), nil
 }
 
-func length(f *Frame, v value.Value) value.Value {
+func length(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	v := args[0]
 	if v.IsNumber() || v.Kind() == value.Bool {
-		return f.fail(fmt.Errorf("%s has no length", describe(v)))
+		return none, fmt.Errorf("%s has no length", Describe(v))
 	}
-	return value.NewInt(int64(f.Env.Arena.Len(v)))
+	return value.NewInt(int64(env.Arena.Len(v))), nil
 }
 
-func typeOf(_ *Frame, v value.Value) value.Value { return value.NewString(v.Kind().String()) }
+func typeOf(_ *envelope.Envelope, args []value.Value) (value.Value, error) {
+	return value.NewString(args[0].Kind().String()), nil
+}
 
-func eq(_ *Frame, x, y value.Value) value.Value { return value.NewBool(value.Equal(x, y)) }
+func eq(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	return value.NewBool(env.Arena.Equal(args[0], args[1])), nil
+}
 
-func coalesce(_ *Frame, args []value.Value) value.Value {
+func coalesce(_ *envelope.Envelope, args []value.Value) (value.Value, error) {
 	for _, v := range args {
 		if !v.IsNull() {
-			return v
+			return v, nil
 		}
 	}
-	return value.NewNull()
+	return value.NewNull(), nil
 }

@@ -1,174 +1,226 @@
-package txcl
+package builtin
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/base64"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"math"
-	"net/url"
+	"unicode"
+	"unicode/utf8"
 
+	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/value"
 )
 
-const maxRepeatBytes = 1 << 20
-
-// A conversion whose result is within a small factor of its input is charged after
-// it is made. Any other asks first.
-
-func b64encode(f *Frame, s value.Value) value.Value {
-	if _, putOff := s.Decoded(); putOff && !f.Env.Arena.Take(s.Len()) { // which must now be done
-		return value.Value{}
-	}
-	return s.Base64()
-}
-
-func b64decode(f *Frame, s value.Value) value.Value {
-	if plain, ok := s.Decoded(); ok {
-		return plain
-	}
-	out, err := base64.StdEncoding.AppendDecode(f.Env.Arena.Buffer(s.Len()), s.Bytes())
-	if err != nil {
-		return f.fail(WithData("&b64decode was given text that is not base64", err))
-	}
-	return f.Env.Arena.String(out)
-}
-
-func urlencode(f *Frame, s value.Value) value.Value {
-	return f.Env.Arena.String(append(f.Env.Arena.Buffer(0), url.QueryEscape(s.Text())...))
-}
-
-func urldecode(f *Frame, s value.Value) value.Value {
-	out, err := url.QueryUnescape(s.Text())
-	if err != nil {
-		return f.fail(errors.New("a % must be followed by two hex digits"))
-	}
-	return f.Env.Arena.String(append(f.Env.Arena.Buffer(len(out)), out...))
-}
-
-func hexEncode(a *value.Arena, s []byte) value.Value {
-	return a.String(hex.AppendEncode(a.Buffer(2*len(s)), s))
-}
-
-func hexDecode(f *Frame, s value.Value) value.Value {
-	out, err := hex.AppendDecode(f.Env.Arena.Buffer(s.Len()/2), s.Bytes())
-	if err != nil {
-		return f.fail(errors.New("needs pairs of hex digits"))
-	}
-	return f.Env.Arena.String(out)
-}
-
-func sha256Hex(a *value.Arena, s []byte) value.Value {
-	sum := sha256.Sum256(s)
-	return hexEncode(a, sum[:])
-}
-
-func trim(a *value.Arena, s []byte) value.Value { return a.Borrow(bytes.TrimSpace(s)) }
-
-func replace(f *Frame, args []value.Value) value.Value {
-	s, old, replacement := args[0].Bytes(), args[1].Bytes(), args[2].Bytes()
-	if !f.Env.Arena.Take(len(s) + bytes.Count(s, old)*(len(replacement)-len(old))) {
-		return value.Value{}
-	}
-	return f.Env.Arena.Borrow(bytes.ReplaceAll(s, old, replacement))
-}
-
-func concat(f *Frame, args []value.Value) value.Value {
-	a, size := &f.Env.Arena, 0
+func concat(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	a, size := &env.Arena, 0
 	for _, part := range args {
-		size += part.Size()
+		size += a.TextSize(part)
 	}
-	if !a.Small(size) {
-		return join(f, value.NewArray(args...), value.NewString(""))
-	}
-	if !a.Fits(min(size, a.Left())) {
-		return value.Value{}
-	}
-	out := a.Buffer(size + 64)
+	out := a.Buffer(size)
 	for _, part := range args {
 		out = part.AppendText(out)
 	}
-	return a.String(out)
+	return a.String(out), nil
 }
 
-func join(f *Frame, list, separator value.Value) value.Value {
-	a, between := &f.Env.Arena, separator.Bytes()
-	out, before := a.Buffer(256), []byte(nil)
+func join(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	a, list, separator := &env.Arena, args[0], args[1].Bytes()
+	size := 0
 	for part := range list.Items() {
-		// The budget holds each part, so one too many does little harm.
-		if !a.Holds(part) || !a.Fits(len(out)) {
-			return value.Value{}
-		}
-		out, before = part.AppendText(append(out, before...)), between
+		size += a.TextSize(part) + len(separator)
 	}
-	return a.String(out)
+	out := a.Buffer(size)
+	var before []byte
+	for part := range list.Items() {
+		out = part.AppendText(append(out, before...))
+		before = separator
+	}
+	return a.String(out), nil
 }
 
-func split(f *Frame, s, separator value.Value) value.Value {
-	a, text, between := &f.Env.Arena, s.Bytes(), separator.Bytes()
-	count := bytes.Count(text, between) + 1
-	if !a.FitsItems(count) {
-		return value.Value{}
+// cutter cuts a text at each occurrence of a separator. An empty one lies between characters.
+type cutter struct {
+	finder    value.Finder
+	separator int // its length
+}
+
+func newCutter(a *value.Arena, separator []byte) cutter {
+	return cutter{a.Finder(separator), len(separator)}
+}
+
+// cut is bytes.Cut in linear time.
+func (c *cutter) cut(text []byte) (before, after []byte, found bool) {
+	if c.separator == 0 {
+		_, width := utf8.DecodeRune(text)
+		return text[:width], text[width:], width < len(text)
 	}
-	parts := a.List(count)
-	for part := range bytes.SplitSeq(text, between) {
+	at := c.finder.Index(text)
+	if at < 0 {
+		return text, nil, false
+	}
+	return text[:at], text[at+c.separator:], true
+}
+
+// parts counts the pieces that a text is cut into.
+func (c *cutter) parts(text []byte) (n int) {
+	for found := true; found; n++ {
+		_, text, found = c.cut(text)
+	}
+	return n
+}
+
+func split(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	a, text := &env.Arena, args[0].Bytes()
+	c := newCutter(a, args[1].Bytes())
+	parts := a.List(c.parts(text))
+	for found := len(text)+c.separator > 0; found; {
+		var part []byte
+		part, text, found = c.cut(text)
 		parts = append(parts, a.Borrow(part))
 	}
-	return a.Array(parts)
+	return a.Array(parts), nil
 }
 
-func someFields(f *Frame, s, most value.Value) value.Value {
-	if intArg(most) < 1 {
-		return f.fail(errors.New("the number of parts must be 1 or more"))
+func replace(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	a, text, replacement := &env.Arena, args[0].Bytes(), args[2].Bytes()
+	c := newCutter(a, args[1].Bytes())
+	var edge []byte // an empty string is also found at both ends
+	if c.separator == 0 {
+		edge = replacement
 	}
-	return f.Env.Arena.SomeWords(s.Bytes(), intArg(most))
+	if len(text) == 0 {
+		return a.Borrow(edge), nil
+	}
+	out := a.Buffer(len(text) + (c.parts(text)-1)*(len(replacement)-c.separator) + 2*len(edge))
+	out = append(out, edge...)
+	for {
+		part, rest, found := c.cut(text)
+		out = append(out, part...)
+		if !found {
+			return a.String(append(out, edge...)), nil
+		}
+		out, text = append(out, replacement...), rest
+	}
 }
 
-func substr(f *Frame, args []value.Value) value.Value {
+func fields(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	a, text, most := &env.Arena, args[0].Bytes(), math.MaxInt
+	if len(args) == 2 {
+		most = intArg(args[1])
+	}
+	if most < 1 {
+		return none, errors.New("the number of parts must be 1 or more")
+	}
+	words := a.List(4)
+	for len(text) > 0 {
+		word, rest := cutSpace(text)
+		switch {
+		case len(word) == 0:
+		case len(words) == most-1:
+			return a.Array(a.Append(words, a.Borrow(bytes.TrimSpace(text)))), nil
+		default:
+			words = a.Append(words, a.Borrow(word))
+		}
+		text = rest
+	}
+	return a.Array(words), nil
+}
+
+// cutSpace cuts a text around its first white space character.
+func cutSpace(text []byte) (before, after []byte) {
+	for i := 0; i < len(text); {
+		if c := text[i]; c > ' ' && c < utf8.RuneSelf {
+			i++
+			continue
+		}
+		r, width := utf8.DecodeRune(text[i:])
+		if unicode.IsSpace(r) {
+			return text[:i], text[i+width:]
+		}
+		i += width
+	}
+	return text, nil
+}
+
+func trim(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	return env.Arena.Borrow(bytes.TrimSpace(args[0].Bytes())), nil
+}
+
+func upper(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	return changeCase(&env.Arena, args[0].Bytes(), 'a', unicode.ToUpper), nil
+}
+
+func lower(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	return changeCase(&env.Arena, args[0].Bytes(), 'A', unicode.ToLower), nil
+}
+
+// changeCase changes the 26 letters of ASCII that begin at first, and converts other characters.
+// Unlike bytes.Map, it keeps invalid UTF-8.
+func changeCase(a *value.Arena, text []byte, first byte, convert func(rune) rune) value.Value {
+	const caseBit = 'a' - 'A'
+	out := a.Buffer(len(text))
+	for i := 0; i < len(text); i++ {
+		c := text[i]
+		if c-first < 26 {
+			c ^= caseBit
+		}
+		if c >= utf8.RuneSelf {
+			if r, width := utf8.DecodeRune(text[i:]); r != utf8.RuneError {
+				out = utf8.AppendRune(out, convert(r))
+				i += width - 1
+				continue
+			}
+		}
+		out = append(out, c)
+	}
+	return a.String(out)
+}
+
+func substr(env *envelope.Envelope, args []value.Value) (value.Value, error) {
 	size, start, end := args[0].Len(), intArg(args[1]), intArg(args[2])
 	if start < 0 || start > end || end > size {
-		return f.fail(WithData("&substr was given a range outside its string", fmt.Errorf("%d to %d is not within a string of %d bytes", start, end, size)))
+		return none, WithData("&substr was given a range outside its string", fmt.Errorf("%d to %d is not within a string of %d bytes", start, end, size))
 	}
-	return args[0].Slice(start, end)
+	return env.Arena.Slice(args[0], start, end), nil
 }
 
-func repeat(f *Frame, s, times value.Value) value.Value {
-	switch size, count := s.Len(), intArg(times); {
+const maxRepeatBytes = 1 << 20
+
+func repeat(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	a, text, count := &env.Arena, args[0].Bytes(), intArg(args[1])
+	switch {
 	case count < 0:
-		return f.fail(errors.New("the count is negative"))
-	case size > 0 && count > maxRepeatBytes/size:
-		return f.fail(fmt.Errorf("the result would be over %d bytes", maxRepeatBytes))
-	case !f.Env.Arena.Take(count * size):
-		return value.Value{}
-	default:
-		return f.Env.Arena.Borrow(bytes.Repeat(s.Bytes(), count))
+		return none, errors.New("the count is negative")
+	case len(text) > 0 && count > maxRepeatBytes/len(text):
+		return none, fmt.Errorf("the result would be over %d bytes", maxRepeatBytes)
 	}
+	size := count * len(text)
+	return a.String(appendFill(a.Buffer(size), text, size)), nil
 }
 
-func pad(f *Frame, args []value.Value) value.Value {
-	a, s, width, fill := &f.Env.Arena, args[0].Bytes(), max(intArg(args[1]), -math.MaxInt), args[2].Bytes()
+func pad(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	a, text, fill := &env.Arena, args[0].Bytes(), args[2].Bytes()
+	width := max(intArg(args[1]), -math.MaxInt)
 	size := max(width, -width)
 	switch {
 	case width == 0:
-		return f.fail(errors.New("the width is 0"))
-	case size <= len(s):
-		return args[0]
+		return none, errors.New("the width is 0")
+	case size <= len(text):
+		return args[0], nil
 	case len(fill) == 0:
-		return f.fail(errors.New("the fill is empty"))
-	case !a.Fits(size):
-		return value.Value{}
+		return none, errors.New("the fill is empty")
+	case width < 0:
+		return a.String(appendFill(append(a.Buffer(size), text...), fill, size-len(text))), nil
 	}
-	out := a.Buffer(size)[:size]
-	padding := out[:size-len(s)]
-	if width < 0 {
-		padding = out[copy(out, s):]
-	} else {
-		copy(out[len(padding):], s)
+	return a.String(append(appendFill(a.Buffer(size), fill, size-len(text)), text...)), nil
+}
+
+// appendFill appends n bytes of fill, repeated. dst must have room for them.
+func appendFill(dst, fill []byte, n int) []byte {
+	filled := dst[len(dst) : len(dst)+n]
+	for done := copy(filled, fill); done < n; {
+		done += copy(filled[done:], filled[:done])
 	}
-	for n := copy(padding, fill); n < len(padding); {
-		n += copy(padding[n:], padding[:n])
-	}
-	return a.String(out)
+	return dst[:len(dst)+n]
 }

@@ -1,138 +1,128 @@
-package txcl
+package builtin
 
 import (
 	"errors"
 	"fmt"
 	"math"
-	"net/netip"
-	"strings"
+	"regexp"
 	"sync"
 	"time"
-	_ "time/tzdata" // &tz must not depend on what the machine has installed
+	_ "time/tzdata" // a zone must not depend on what the machine has installed
 
-	"github.com/google/uuid"
 	"github.com/ncruces/go-strftime"
 
+	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/txcl/builtin/strptime"
 	"github.com/txco/txco/route/internal/value"
 )
 
-// These functions know of things outside the envelope: addresses and time.
-
-func inCIDR(f *Frame, args []value.Value) value.Value {
-	addr, err := netip.ParseAddr(args[0].Text())
-	if err != nil {
-		return f.fail(errors.New("argument 1 is not an IP address"))
-	}
-	addr = addr.Unmap().WithZone("")
-	found := false
-	for i, arg := range args[1:] {
-		network, err := netip.ParsePrefix(arg.Text())
-		if err != nil {
-			return f.fail(fmt.Errorf(`argument %d is not a network, such as "10.0.0.0/8" or "192.0.2.1/32"`, i+2))
-		}
-		found = found || network.Contains(addr)
-	}
-	return value.NewBool(found)
-}
-
-func newUUID(f *Frame, _ []value.Value) value.Value {
-	id, err := uuid.NewV7()
-	if err != nil {
-		return f.fail(err)
-	}
-	return value.NewString(id.String())
-}
-
-func now(f *Frame, args []value.Value) value.Value {
-	format := ""
+func now(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	format := value.NewString("")
 	if len(args) == 1 {
-		format = args[0].Text()
+		format = args[0]
 	}
-	switch t := f.Env.Now(); format {
+	switch t := env.Now(); string(format.Bytes()) {
 	case "", "unix":
-		return value.NewInt(t.Unix())
+		return value.NewInt(t.Unix()), nil
 	case "millis":
-		return value.NewInt(t.UnixMilli())
+		return value.NewInt(t.UnixMilli()), nil
 	case "nanos":
-		return value.NewInt(t.UnixNano())
+		return value.NewInt(t.UnixNano()), nil
 	case "rfc3339", "iso8601":
-		return value.NewString(t.UTC().Format(time.RFC3339))
+		return env.Arena.String(t.UTC().AppendFormat(env.Arena.Buffer(32), time.RFC3339)), nil
 	}
-	return f.fail(errors.New(`the format must be "unix", "millis", "nanos", "rfc3339" or "iso8601"`))
+	return none, errors.New(`the format must be "unix", "millis", "nanos", "rfc3339" or "iso8601"`)
 }
 
-func tz(f *Frame, args []value.Value) value.Value {
-	zone, err := loadZone(args[0].Text())
+func tz(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	zone, err := zoneArg(env, args[:1])
 	if err != nil {
-		return f.fail(errors.New(`unknown zone: give an IANA name, such as "Europe/Oslo"`))
+		return none, err
 	}
 	hour, minute := intArg(args[2]), 0
 	if len(args) == 4 {
 		minute = intArg(args[3])
 	}
 	if hour < 0 || hour > 23 || minute < 0 || minute > 59 {
-		return f.fail(errors.New("the hour must be 0 to 23, and the minute 0 to 59"))
+		return none, errors.New("the hour must be 0 to 23, and the minute 0 to 59")
 	}
-	year, month, day := f.Env.Now().In(zone).Date()
-	switch utc := time.Date(year, month, day, hour, minute, 0, 0, zone).UTC(); args[1].Text() {
-	case "hour":
-		return value.NewInt(int64(utc.Hour()))
-	case "minute":
-		return value.NewInt(int64(utc.Minute()))
+	year, month, day := env.Now().In(zone).Date()
+	switch utc := time.Date(year, month, day, hour, minute, 0, 0, zone).UTC(); {
+	case args[1].Is("hour"):
+		return value.NewInt(int64(utc.Hour())), nil
+	case args[1].Is("minute"):
+		return value.NewInt(int64(utc.Minute())), nil
 	}
-	return f.fail(errors.New(`the part must be "hour" or "minute"`))
+	return none, errors.New(`the part must be "hour" or "minute"`)
 }
 
-// zones caches the zones that exist, by name, since loading one reads a file.
-var zones sync.Map
+// zoneArg returns the zone that the first of some arguments names, or UTC if there are none.
+func zoneArg(env *envelope.Envelope, args []value.Value) (*time.Location, error) {
+	const searchWork = 64 << 10 // a name that is not cached is looked for in files
+	if len(args) == 0 {
+		return time.UTC, nil
+	}
+	zone, err := loadZone(shortText(args[0]))
+	if err != nil {
+		env.Arena.Work(searchWork)
+	}
+	return zone, err
+}
+
+var (
+	// zones caches the zones that exist, by name, since loading one reads a file.
+	zones sync.Map
+
+	// zoneName keeps out paths, of which the file system would take endless spellings.
+	zoneName = regexp.MustCompile(`^[A-Z][\w+-]*(/[A-Z][\w+-]*)*$`)
+	errZone  = errors.New(`unknown zone: give an IANA name, such as "Europe/Oslo"`)
+)
 
 func loadZone(name string) (*time.Location, error) {
 	if zone, ok := zones.Load(name); ok {
 		return zone.(*time.Location), nil
 	}
-	// The file system would take endless spellings of one zone.
-	if name == "" || name == "Local" || strings.Contains(name, ".") || strings.Contains(name, "//") {
-		return nil, errors.New("not a zone's name")
+	if name == "Local" || !zoneName.MatchString(name) {
+		return nil, errZone
 	}
 	zone, err := time.LoadLocation(name)
-	if err == nil {
-		zones.Store(name, zone)
-	}
-	return zone, err
-}
-
-// longestTime is more than any specifier of two bytes gives.
-const longestTime = 32
-
-func formatTime(f *Frame, unix, layout value.Value) value.Value {
-	const lastSecond = 253402300799 // of the year 9999
-	a, size := &f.Env.Arena, layout.Len()*longestTime/2
-	seconds, fraction := math.Modf(unix.Float())
-	if math.Abs(seconds) > lastSecond {
-		return f.fail(errors.New("the time is beyond the year 9999; give it in seconds, not milliseconds"))
-	}
-	if !a.Fits(size) {
-		return value.Value{}
-	}
-	t := time.Unix(int64(seconds), int64(math.Round(fraction*1e6))*1e3).UTC()
-	return a.String(strftime.AppendFormat(a.Buffer(size), layout.Text(), t))
-}
-
-func parseTime(f *Frame, text, layout value.Value) value.Value {
-	const longest = 256
-	if text.Len() > longest || layout.Len() > longest {
-		return f.fail(fmt.Errorf("takes a time and a layout of up to %d bytes", longest))
-	}
-	t, err := strftime.Parse(layout.Text(), text.Text())
-	if _, mismatch := errors.AsType[*time.ParseError](err); mismatch {
-		return f.fail(errors.New("the text is not a time in that layout"))
-	}
 	if err != nil {
-		return f.fail(WithData("&parse_time cannot read by its layout", err))
+		return nil, errZone
 	}
-	// Package time takes any zone that it does not know for UTC.
-	if zone, offset := t.Zone(); offset == 0 && zone != "" && zone != "UTC" && zone != "GMT" {
-		return f.fail(errors.New("a zone's abbreviation does not tell its offset; read one such as -0500 with %z"))
+	zones.Store(name, zone)
+	return zone, nil
+}
+
+func formatTime(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	const (
+		lastSecond  = 253402300799 // of the year 9999
+		longestTime = 32           // more than any specifier of two bytes gives
+	)
+	zone, err := zoneArg(env, args[2:])
+	if err != nil {
+		return none, err
 	}
-	return value.NewFloat(float64(t.Unix()) + float64(t.Nanosecond())/1e9)
+	seconds, fraction := math.Modf(args[0].Float())
+	if math.Abs(seconds) > lastSecond {
+		return none, errors.New("the time is beyond the year 9999; give it in seconds, not milliseconds")
+	}
+	a, layout := &env.Arena, env.Arena.Text(args[1])
+	t := time.Unix(int64(seconds), int64(math.Round(fraction*1e6))*1e3).In(zone)
+	return a.String(strftime.AppendFormat(a.Buffer(len(layout)*longestTime/2), layout, t)), nil
+}
+
+func parseTime(env *envelope.Envelope, args []value.Value) (value.Value, error) {
+	const longest = 256
+	if args[0].Len() > longest || args[1].Len() > longest {
+		return none, fmt.Errorf("takes a time and a layout of up to %d bytes", longest)
+	}
+	zone, err := zoneArg(env, args[2:])
+	if err != nil {
+		return none, err
+	}
+	t, err := strptime.Parse(args[0].Text(), args[1].Text(), env.Now().In(zone))
+	if err != nil {
+		return none, err
+	}
+	return value.NewFloat(float64(t.Unix()) + float64(t.Nanosecond())/1e9), nil
 }

@@ -9,21 +9,20 @@ import (
 	"strings"
 
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
 
 // Stack is what the rules of one stack are resolved against.
 type Stack struct {
-	Guard     envelope.Guard
-	Layout    *envelope.Layout // gains the keys that the rules name
-	Ops       map[string]*Op   // by Name
-	Functions []string         // sorted
+	Guard  envelope.Guard
+	Layout *envelope.Layout // gains the keys that the rules name
 }
 
 // Rule is what a rule needs beyond the bindings in its tree.
 type Rule struct {
-	Op *Op // nil if it has no EXEC
+	Op *builtin.Op // nil if it has no EXEC
 	// Outputs are the slots that its output goes to, and Views the top-level keys that
 	// it changes in its private view. A syntax.Binding counts from 1 in them.
 	Outputs []*envelope.Key
@@ -142,8 +141,8 @@ func (r *resolver) expr(e syntax.Expr) {
 		r.comprehension(e)
 		return
 	case *syntax.Call:
-		if _, known := slices.BinarySearch(r.Functions, e.Name); !known {
-			r.Errorf(e.Pos, "unknown function &%.64s%s", e.Name, syntax.Suggest("&", e.Name, r.Functions))
+		if builtin.Lookup(e.Name) == nil {
+			r.Errorf(e.Pos, "unknown function &%.64s%s", e.Name, syntax.Suggest("&", e.Name, builtin.FunctionNames()))
 		}
 	}
 	for _, child := range syntax.Children(e) {

@@ -17,11 +17,7 @@ func TestResolve(t *testing.T) {
 		if file.Errors != nil {
 			t.Errorf("%s: %v", src, file.Errors)
 		}
-		stack := Stack{Layout: new(envelope.Layout), Functions: []string{"add", "concat", "len"}, Ops: map[string]*Op{
-			Jump: {Name: Jump}, HTTP: {Name: HTTP},
-			"txco://get":   {Name: "txco://get", Required: []string{"key"}, Optional: []string{"into"}},
-			"txco://route": {Name: "txco://route", BootOnly: true},
-		}}
+		stack := Stack{Layout: new(envelope.Layout)}
 		rule := stack.Resolve(file.Rules[0], "t/100")
 		if rule.Op != nil {
 			lines = append(lines, "op "+rule.Op.Name)

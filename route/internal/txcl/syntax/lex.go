@@ -1,6 +1,7 @@
 package syntax
 
 import (
+	"encoding/base64"
 	"encoding/hex"
 	"fmt"
 	"math/big"
@@ -125,7 +126,7 @@ func (l *lexer) scan() token {
 		l.pos += len("b64")
 		t := l.string()
 		if t.kind == literalToken {
-			t.value = t.value.Base64()
+			t.value = value.NewString(base64.StdEncoding.EncodeToString(t.value.Bytes()))
 		}
 		return t
 	case c == 'x' && l.peek(1) == '"':

@@ -9,6 +9,9 @@ import (
 	"github.com/txco/txco/route/internal/value"
 )
 
+// usualBytes is the room that a result starts with, at most.
+const usualBytes = 1 << 10
+
 type writer struct {
 	arena  *value.Arena
 	bit    int // of the last byte, that have been written
@@ -17,15 +20,7 @@ type writer struct {
 
 // Pack returns the bytes of as many values as the layout takes. A field that is skipped is zeros.
 func (l *Layout) Pack(a *value.Arena, values []value.Value) (value.Value, error) {
-	size := l.root.least
-	for _, v := range values {
-		size += 2 * v.Size()
-	}
-	if !a.Fits(min(size, a.Left())) {
-		return value.Value{}, a.Err()
-	}
-	w := writer{arena: a}
-	out := a.Buffer(min(size, a.Left()))
+	w, out := writer{arena: a}, a.Buffer(min(l.root.least+binary.MaxVarintLen64, usualBytes))
 	for _, f := range l.root.fields {
 		var v value.Value
 		if f.name != skipped {
@@ -49,7 +44,7 @@ func (w *writer) write(out []byte, f *field, v value.Value) ([]byte, error) {
 	if f.count == single {
 		return w.one(out, f, v)
 	}
-	count, given := uint64(max(f.count, 0)), v.Len()
+	count, given := uint64(max(f.count, 0)), w.arena.Len(v)
 	if f.kind == hexDigits {
 		given /= 2
 	}
@@ -62,7 +57,7 @@ func (w *writer) write(out []byte, f *field, v value.Value) ([]byte, error) {
 	isText := f.kind == raw || f.kind == hexDigits
 	switch {
 	case !v.Exists():
-		return w.zeros(out, min(count, maxCount)*uint64(f.least))
+		return w.zeros(out, int(min(min(count, maxCount)*uint64(f.least), maxCount))), nil
 	case isText && !v.IsString():
 		return nil, misfit(f, "a string")
 	case !isText && v.Kind() != value.Array:
@@ -74,9 +69,9 @@ func (w *writer) write(out []byte, f *field, v value.Value) ([]byte, error) {
 	case uint64(given) != count:
 		return nil, misfit(f, "a list of exactly %d", count)
 	case f.kind == raw:
-		return append(out, v.Bytes()...), nil
+		return append(w.arena.Grow(out, given), v.Bytes()...), nil
 	case f.kind == hexDigits:
-		decoded, err := hex.AppendDecode(out, v.Bytes())
+		decoded, err := hex.AppendDecode(w.arena.Grow(out, given), v.Bytes())
 		if err != nil {
 			return nil, misfit(f, "pairs of hex digits")
 		}
@@ -95,22 +90,20 @@ func (w *writer) list(out []byte, f *field, v value.Value) (_ []byte, err error)
 	return out, err
 }
 
-func (w *writer) zeros(out []byte, n uint64) ([]byte, error) {
-	if !w.arena.Fits(len(out) + int(min(n, maxCount))) {
-		return nil, w.arena.Err()
-	}
-	return append(out, make([]byte, n)...), nil
+func (w *writer) zeros(out []byte, n int) []byte {
+	out = w.arena.Grow(out, n)
+	clear(out[len(out) : len(out)+n])
+	return out[:len(out)+n]
 }
 
 // one writes a field, or one element of it.
 func (w *writer) one(out []byte, f *field, v value.Value) ([]byte, error) {
-	if !w.arena.Work(fieldWork) {
-		return nil, w.arena.Err()
-	}
+	w.arena.Work(fieldWork)
 	if f.kind == group {
 		return w.group(out, f, v)
 	}
-	n, err := f.number(v)
+	out = w.arena.Grow(out, binary.MaxVarintLen64)
+	n, err := f.number(w.arena, v)
 	if err != nil {
 		return nil, err
 	}
@@ -134,19 +127,23 @@ func (w *writer) one(out []byte, f *field, v value.Value) ([]byte, error) {
 	return out, nil
 }
 
+// beyondFloat32 is the least number that rounds to infinity in 32 bits.
+const beyondFloat32 = 0x1.ffffffp127
+
 // number returns the bits of a value, which may spell a number.
-func (f *field) number(v value.Value) (uint64, error) {
+func (f *field) number(a *value.Arena, v value.Value) (uint64, error) {
 	if !v.Exists() {
 		return 0, nil
 	}
-	v, isNumber := v.Number()
+	a.Work(v.Size())
+	v, isNumber := a.Number(v)
 	n, whole := v.Whole()
 	switch spare := 64 - f.bits; {
 	case !isNumber:
 		return 0, misfit(f, "a number")
 	case f.kind == float && f.bits == 64:
 		return math.Float64bits(v.Float()), nil
-	case f.kind == float && math.Abs(v.Float()) <= math.MaxFloat32:
+	case f.kind == float && math.Abs(v.Float()) < beyondFloat32:
 		return uint64(math.Float32bits(float32(v.Float()))), nil
 	case f.kind == float:
 		return 0, misfit(f, "a number that 32 bits hold")
@@ -184,9 +181,6 @@ func (w *writer) group(out []byte, g *field, v value.Value) (_ []byte, err error
 		if err != nil {
 			return nil, err
 		}
-	}
-	if !w.arena.Fits(len(out)) {
-		return nil, w.arena.Err()
 	}
 	return out, nil
 }

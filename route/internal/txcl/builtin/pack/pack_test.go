@@ -29,9 +29,9 @@ func roundTrip(t *testing.T, text string, data []byte) (unpacked bool) {
 		}
 		return false
 	}
-	a := value.NewArena(1 << 20)
+	a := value.NewArena(0)
 	first, err := layout.Unpack(a, data)
-	if err != nil || a.Failed() || strings.Contains(first.Text(), "null") { // which is not a number
+	if err != nil || strings.Contains(first.Text(), "null") { // which is not a number
 		return false
 	}
 	var values []value.Value
@@ -49,7 +49,7 @@ func roundTrip(t *testing.T, text string, data []byte) (unpacked bool) {
 	}
 	second, err := layout.Unpack(a, packed.Bytes())
 	sameBytes := strings.HasPrefix(string(data), packed.Text()) || strings.Contains(text, "varint") // which may have been padded
-	if !a.Failed() && (err != nil || !value.Equal(first, second) || !sameBytes) {
+	if err != nil || !value.Equal(first, second) || !sameBytes {
 		t.Fatalf("%q: %x gave %s, which packs as %x: %v", text, data, first.Text(), packed.Bytes(), err)
 	}
 	return true

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"math/big"
+	"strconv"
 
 	"github.com/txco/txco/route/internal/value"
 )
@@ -52,7 +53,7 @@ func (r *reader) read(f *field) (value.Value, error) {
 func (r *reader) text(f *field, size int) value.Value {
 	a, data := r.arena, r.data[:size]
 	r.data = r.data[size:]
-	if f.kind == raw || f.name == skipped || !a.Fits(2*size) {
+	if f.kind == raw || f.name == skipped {
 		return a.Borrow(data)
 	}
 	return a.String(hex.AppendEncode(a.Buffer(2*size), data))
@@ -61,11 +62,8 @@ func (r *reader) text(f *field, size int) value.Value {
 func (r *reader) list(f *field, count int) (value.Value, error) {
 	a := r.arena
 	open := f.count == rest && !f.fixed // then count is only the most that there can be
-	if !open && !a.FitsItems(count) {
-		return value.Value{}, a.Err()
-	}
 	var items []value.Value
-	if f.kind != group { // whose elements may make lists meanwhile
+	if !open {
 		items = a.List(count)
 	}
 	for open && len(r.data) > 0 || !open && len(items) < count {
@@ -73,19 +71,14 @@ func (r *reader) list(f *field, count int) (value.Value, error) {
 		if err != nil {
 			return item, err
 		}
-		items = append(items, item)
-	}
-	if f.kind == group {
-		items = append(a.List(len(items)), items...)
+		items = a.Append(items, item)
 	}
 	return a.Array(items), nil
 }
 
 // one reads a field, or one element of it.
 func (r *reader) one(f *field) (value.Value, error) {
-	if !r.arena.Work(fieldWork) {
-		return value.Value{}, r.arena.Err()
-	}
+	r.arena.Work(fieldWork)
 	if f.kind == group {
 		return r.group(f)
 	}
@@ -150,11 +143,14 @@ func (f *field) shift(i int) int {
 	return f.bits - 8 - 8*i
 }
 
-// floatOf gives null for what JSON has no number for.
+// floatOf gives null for what JSON has no number for. Of 32 bits it gives the shortest decimal
+// that has them, which is the number that the sender meant.
 func floatOf(n uint64, bits int) value.Value {
 	x := math.Float64frombits(n)
 	if bits == 32 {
 		x = float64(math.Float32frombits(uint32(n)))
+		var digits [32]byte
+		x, _ = strconv.ParseFloat(string(strconv.AppendFloat(digits[:0], x, 'e', -1, 32)), 64) // which it has just written
 	}
 	if math.IsNaN(x) || math.IsInf(x, 0) {
 		return value.NewNull()
@@ -163,10 +159,7 @@ func floatOf(n uint64, bits int) value.Value {
 }
 
 func (r *reader) group(g *field) (value.Value, error) {
-	members, ok := r.arena.Fields(len(g.fields))
-	if !ok {
-		return value.Value{}, r.arena.Err()
-	}
+	members := r.arena.Fields(len(g.fields))
 	for _, f := range g.fields {
 		v, err := r.read(f)
 		if err != nil {

@@ -1,0 +1,86 @@
+package txcl
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/txcl/builtin"
+	"github.com/txco/txco/route/internal/value"
+)
+
+// messageFacts are those that the connect run lacks.
+var messageFacts = []value.Path{
+	envelope.At("client.text"), envelope.At("client.json"), envelope.At("client.body"), envelope.At("client.bytes"), envelope.At("client.args"),
+}
+
+var rehearsalBudget = value.NewBudget(1<<20, nil)
+
+// rehearseConnect returns a rule that is meant for messages but fires on the connect run, and fails
+// there, which would turn every client away. It runs the rules for as long as no op or jump decides
+// what comes next.
+func (s *Stack) rehearseConnect() (culprit *Rule, err error) {
+	address := netip.MustParseAddrPort("192.0.2.1:50000")
+	f := &Frame{Env: new(envelope.Envelope)}
+	f.Env.Reset(&rehearsalBudget)
+	f.Env.Event = envelope.Event{Conn: &envelope.Conn{Client: address, Local: address}, Source: "tcp", Phase: envelope.PhaseConnect}
+	f.Env.Use(&s.Layout)
+	_ = value.Try(func() { // rules that need more than the budget get no warning
+		for _, scope := range s.Scopes {
+			var known bool
+			culprit, known, err = f.rehearse(scope)
+			if !known || f.Env.Steered() {
+				return
+			}
+		}
+	})
+	if err == nil || !slices.ContainsFunc(culprit.mentions, func(p value.Path) bool { return p.Related(messageFacts) }) {
+		return nil, nil
+	}
+	return culprit, err
+}
+
+// rehearse runs a scope without its ops, and reports whether what it leaves is known.
+func (f *Frame) rehearse(scope *Scope) (culprit *Rule, known bool, _ error) {
+	var fired []*Rule
+	f.tested = 0
+	for _, rule := range scope.Rules {
+		if (fired == nil || rule.Priority == fired[0].Priority) && rule.holds(f) {
+			fired = append(fired, rule)
+		}
+	}
+	known = true
+	for _, rule := range fired {
+		f.Rule = rule
+		err := f.Prepare()
+		switch {
+		case err == nil && rule.Op != nil:
+			known, err = false, f.rehearseOptions()
+		case err == nil:
+			err = f.Finish()
+		}
+		if err != nil {
+			return rule, false, err
+		}
+		if rule.Op == nil {
+			f.Merge()
+		}
+	}
+	return nil, known, nil
+}
+
+// rehearseOptions returns why a prepared rule's op would fail for want of a message.
+func (f *Frame) rehearseOptions() error {
+	for _, given := range f.Options.Members() {
+		switch option := f.Rule.Op.Option(given.Key); {
+		case option == nil:
+		case option.Type == builtin.Key && given.Value.IsNull():
+			return fmt.Errorf("%s is null", given.Key)
+		case given.Key == "body_path" && given.Value.IsString() && !given.Value.Is("") && !given.Value.Is(".") && !f.Lookup(f.Env.PathOf(given.Value)).Exists():
+			return errors.New("there is nothing at body_path")
+		}
+	}
+	return nil
+}
