@@ -42,9 +42,14 @@ type ClientOptions struct {
 	// URL is the host's ws:// or wss:// address. HTTPS_PROXY applies to the latter,
 	// HTTP_PROXY to the former, and NO_PROXY to both.
 	URL string
-	// Token is sent as a bearer, and as ?tkn= only to a host that refuses that
-	// without a Bearer challenge.
+	// AllowPlainHTTP lets URL be ws:// beyond loopback, where the token and the data
+	// can be overheard.
+	AllowPlainHTTP bool
+	// Token is sent as a bearer.
 	Token string
+	// TokenInURL also sends Token as ?tkn=, for a host that reads it nowhere else.
+	// Proxies on the way may log it. A user and password in URL then take the header.
+	TokenInURL bool
 	// TLS may be nil, to trust the system's roots.
 	TLS *tls.Config
 
@@ -81,7 +86,6 @@ type Client struct {
 
 	// keepConnected's.
 	wasConnected bool
-	readsBearer  bool  // the host is known to take the token from the header
 	undelivered  error // Close's result, once done is closed
 
 	mu          sync.Mutex
@@ -103,12 +107,9 @@ func NewClient(options ClientOptions) (c *Client, err error) {
 	}
 	c = &Client{options: options, credentials: credentials{options.Token, options.TLS}, done: make(chan struct{}), online: make(chan struct{})}
 	if options.Open == nil {
-		target, err := url.Parse(options.URL)
-		if err != nil || target.Scheme != "ws" && target.Scheme != "wss" || target.Host == "" {
-			return nil, errors.New("the host's URL must look like ws://host:8765 or wss://host:8765")
-		}
-		if target.User != nil && options.Token != "" {
-			return nil, errors.New("the host's URL has a user and password, which cannot be sent: the token takes their header\nremove them from the URL or, for a proxy that needs them, give the token only as ?tkn= in the URL")
+		target, err := options.target()
+		if err != nil {
+			return nil, err
 		}
 		c.url = *target
 	} else if options.URL != "" {

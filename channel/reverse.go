@@ -24,6 +24,8 @@ import (
 type OfferOptions struct {
 	// URL is ws:// or wss://. The environment's proxies apply as in ClientOptions.
 	URL *url.URL
+	// AllowPlainHTTP is as in ClientOptions.
+	AllowPlainHTTP bool
 	// Token is sent as a bearer, beside Header.
 	Token  string
 	Header http.Header
@@ -54,6 +56,9 @@ var ErrNoTLS = transport.ErrNoTLS
 // Offer connects to a server, and serves it until it leaves or ctx ends. The error is nil for
 // an orderly end.
 func (h *Host) Offer(ctx context.Context, options OfferOptions) error {
+	if err := CheckEncrypted(options.URL); err != nil && !options.AllowPlainHTTP {
+		return fmt.Errorf("%w; use wss://, or set AllowPlainHTTP", err)
+	}
 	limits := h.options.Limits
 	opening, cancel := context.WithTimeout(ctx, limits.ConnectTimeout)
 	defer cancel()

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"regexp"
 
+	"github.com/txco/txco/channel/hostname"
 	"github.com/txco/txco/channel/internal/transport"
 )
 
@@ -22,23 +24,43 @@ type credentials struct {
 	tls   *tls.Config
 }
 
-// upgrade opens a WebSocket. The token goes as a bearer, since proxies log a query.
-// Other vendors' hosts read only the query, so it goes there after a refusal,
-// unless this host is known to read the header.
+// ErrPlainHTTP reports a ws:// URL that leads beyond loopback.
+var ErrPlainHTTP = errors.New("ws:// would send the token and the data unencrypted")
+
+// tokenInURLAdvice names the option in each of its forms, since a Client also logs its errors.
+const tokenInURLAdvice = "if the host reads its token only from the URL, where proxies may log it, give --token-in-url (;token-in-url for an upstream, TokenInURL in Go)"
+
+// CheckEncrypted returns ErrPlainHTTP if others on the network could overhear a
+// connection to target, or else nil.
+func CheckEncrypted(target *url.URL) error {
+	if target.Scheme == "wss" || hostname.IsLoopback(target.Hostname()) {
+		return nil
+	}
+	return fmt.Errorf("%w to %s", ErrPlainHTTP, target.Hostname())
+}
+
+// target parses URL, and checks it against the other options.
+func (o *ClientOptions) target() (*url.URL, error) {
+	target, err := url.Parse(o.URL)
+	if err != nil || target.Scheme != "ws" && target.Scheme != "wss" || target.Host == "" {
+		return nil, errors.New("the host's URL must look like ws://host:8765 or wss://host:8765")
+	}
+	if target.User != nil && o.Token != "" && !o.TokenInURL {
+		return nil, errors.New("the host's URL has a user and password, which cannot be sent: the token takes their header\nremove them from the URL or, for a proxy that needs them, give --token-in-url (TokenInURL in Go)")
+	}
+	if err := CheckEncrypted(target); err != nil && !o.AllowPlainHTTP {
+		return nil, fmt.Errorf("%w; use wss://, or set AllowPlainHTTP", err)
+	}
+	return target, nil
+}
+
+// upgrade opens a WebSocket.
 func (c *Client) upgrade(ctx context.Context, with credentials) (transport.Transport, error) {
-	options := transport.DialOptions{Token: with.token, TLS: with.tls, Keepalive: c.options.Limits.Keepalive}
-	t, _, err := transport.Dial(ctx, c.url, options)
-	refusal, refused := errors.AsType[*transport.Refusal](err)
-	if err == nil || refused && bearerChallenge.MatchString(refusal.Challenge) {
-		c.readsBearer = true
-	}
-	if refused && with.token != "" && !c.readsBearer && deniesAccess(refusal) && !basicChallenge.MatchString(refusal.Challenge) {
-		options.InQuery = true
-		t, _, err = transport.Dial(ctx, c.url, options)
-		refusal, refused = errors.AsType[*transport.Refusal](err)
-	}
-	if refused {
-		return nil, c.explain(refusal)
+	t, _, err := transport.Dial(ctx, c.url, transport.DialOptions{
+		Token: with.token, InQuery: c.options.TokenInURL, TLS: with.tls, Keepalive: c.options.Limits.Keepalive,
+	})
+	if refusal, refused := errors.AsType[*transport.Refusal](err); refused {
+		return nil, c.explain(refusal, with)
 	}
 	return t, err
 }
@@ -48,7 +70,7 @@ func deniesAccess(r *transport.Refusal) bool {
 }
 
 // explain says whose refusal it is likely to be, and so what to change.
-func (c *Client) explain(r *transport.Refusal) error {
+func (c *Client) explain(r *transport.Refusal, shown credentials) error {
 	challenged := r.Status == http.StatusUnauthorized && bearerChallenge.MatchString(r.Challenge)
 	switch {
 	case r.Bare || r.Status == http.StatusTooManyRequests:
@@ -57,6 +79,8 @@ func (c *Client) explain(r *transport.Refusal) error {
 		return fmt.Errorf("access is now denied (%w), by the host or by a proxy in front of it", r)
 	case deniesAccess(r) && !challenged && basicChallenge.MatchString(r.Challenge):
 		return fmt.Errorf("%w (%w): a proxy in front of it asks for a user and password", ErrUnauthorized, r)
+	case deniesAccess(r) && !bearerChallenge.MatchString(r.Challenge) && shown.token != "" && !c.options.TokenInURL:
+		return fmt.Errorf("%w (%w), or a proxy in front of it did; %s", ErrUnauthorized, r, tokenInURLAdvice)
 	case deniesAccess(r):
 		return fmt.Errorf("%w (%w)", ErrUnauthorized, r)
 	case r.Status == http.StatusBadGateway || r.Status == http.StatusGatewayTimeout:

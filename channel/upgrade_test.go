@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -65,29 +66,64 @@ func refusal(status int, headers ...string) string {
 
 func TestTokenStaysOutOfTheQuery(t *testing.T) {
 	t.Parallel()
-	const bearer, query = "Bearer secret?", "Bearer secret?tkn=secret"
 	for name, c := range map[string]struct {
-		withoutQuery string
-		want         []string
-		err          error
+		answer      string
+		namesOption bool
 	}{
-		"a host that reads the header": {"", []string{bearer}, nil},
-		"another vendor's 403":         {refusal(403), []string{bearer, query}, nil},
-		"another vendor's 401":         {refusal(401), []string{bearer, query}, nil},
-		"a challenge":                  {refusal(401, "WWW-Authenticate: Bearer"), []string{bearer}, ErrUnauthorized},
-		"a challenge among others":     {refusal(403, `WWW-Authenticate: Digest realm="a", bearer realm="b"`), []string{bearer}, ErrUnauthorized},
-		"a proxy's login":              {refusal(401, `WWW-Authenticate: Basic realm="a"`), []string{bearer}, ErrUnauthorized},
+		"a proxy's or another vendor's 403": {refusal(403), true},
+		"another vendor's 401":              {refusal(401), true},
+		"a challenge":                       {refusal(401, "WWW-Authenticate: Bearer"), false},
+		"a challenge among others":          {refusal(403, `WWW-Authenticate: Digest realm="a", bearer realm="b"`), false},
+		"a proxy's login":                   {refusal(401, `WWW-Authenticate: Basic realm="a"`), false},
 	} {
-		f := startFront(t, func(r *http.Request) string {
-			if r.URL.Query().Has("tkn") {
-				return ""
-			}
-			return c.withoutQuery
-		})
+		f := startFront(t, func(*http.Request) string { return c.answer })
 		_, err := startClient(t, ClientOptions{URL: f.url, Token: testToken}).Dial(t.Context(), serve(t, echo))
-		if got := f.requests(); !errors.Is(err, c.err) || !slices.Equal(got, c.want) {
-			t.Errorf("%s: got %v after %q, want %v after %q", name, err, got, c.err, c.want)
+		if !errors.Is(err, ErrUnauthorized) || strings.Contains(err.Error(), "--token-in-url") != c.namesOption {
+			t.Errorf("%s: got %v", name, err)
 		}
+		if got := f.requests(); !slices.Equal(got, []string{"Bearer secret?"}) {
+			t.Errorf("%s: the client sent %q", name, got)
+		}
+	}
+}
+
+func TestTokenInURL(t *testing.T) {
+	t.Parallel()
+	for login, want := range map[string]string{"": "Bearer secret?tkn=secret", "ada:pw@": "Basic YWRhOnB3?tkn=secret"} {
+		f := startFront(t, func(*http.Request) string { return "" })
+		client := startClient(t, ClientOptions{URL: strings.Replace(f.url, "//", "//"+login, 1), Token: testToken, TokenInURL: true})
+		wantEcho(t, dial(t, client, serve(t, echo)), noise(10))
+		if got := f.requests(); !slices.Equal(got, []string{want}) {
+			t.Errorf("the client sent %q, want %q", got, want)
+		}
+	}
+}
+
+func TestPlainHTTPIsOnlyForLoopback(t *testing.T) {
+	t.Parallel()
+	for text, want := range map[string]error{
+		"ws://LocalHost:1": nil, "ws://127.0.0.9": nil, "ws://[::1]:1": nil, "wss://box.example": nil,
+		"ws://box.example": ErrPlainHTTP, "ws://10.1.0.7:1": ErrPlainHTTP, "ws://0.0.0.0:1": ErrPlainHTTP, "ws://127.0.0.1.example": ErrPlainHTTP,
+	} {
+		options := ClientOptions{URL: text} // of which no Client is made, so nothing is dialled
+		if _, err := options.target(); !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", text, err, want)
+		}
+		options.AllowPlainHTTP = true
+		if _, err := options.target(); err != nil {
+			t.Errorf("%s with AllowPlainHTTP: %v", text, err)
+		}
+	}
+
+	// This name counts as beyond loopback, and no resolver would look it up.
+	target := &url.URL{Scheme: "ws", Host: "not..a.name"}
+	if _, err := NewClient(ClientOptions{URL: target.String()}); !errors.Is(err, ErrPlainHTTP) {
+		t.Errorf("NewClient gave %v", err)
+	}
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := newHost(t, HostOptions{}).Offer(cancelled, OfferOptions{URL: target}); !errors.Is(err, ErrPlainHTTP) {
+		t.Errorf("Offer gave %v", err)
 	}
 }
 

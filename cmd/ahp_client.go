@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/txco/txco/channel"
 	"github.com/txco/txco/cmd/internal/logging"
 	"github.com/txco/txco/cmd/internal/tunnel"
 )
@@ -113,6 +114,8 @@ type ahpClientFlags struct {
 func (a *ahpClientFlags) add(f *pflag.FlagSet, logLevel string) {
 	f.StringVar(&a.remote.TokenFile, "token-file", "", "`file` with the host's token")
 	f.StringVar(&a.remote.CAFile, "ca-file", "", "PEM `file` of the certificates to trust, in place of the system's")
+	f.BoolVar(&a.remote.AllowPlainHTTP, "allow-plain-http", false, "let URL be ws:// beyond loopback, where the token and the data can be overheard")
+	f.BoolVar(&a.remote.TokenInURL, "token-in-url", false, "send the token in the URL too, where proxies may log it, for a host that reads it nowhere else")
 	f.StringVar(&a.remote.Exec, "exec", "", "shell `command` that is a host on its standard input and output, in place of URL")
 	a.shared.add(f, logLevel)
 }
@@ -127,12 +130,9 @@ func (a *ahpClientFlags) run(c *cobra.Command, g *globals, args []string, do fun
 		if err != nil {
 			return usageError{err}
 		}
-		err = refuseTyped(c, "a host at a URL; give one or the other", "exec")
-		if err == nil && o.URL.Scheme == "ws" {
-			err = refuseTyped(c, "ws://, which is not encrypted; use wss://", "ca-file")
-		}
+		err = checkHostURL(c, o)
 	case o.Exec != "":
-		err = refuseTyped(c, "--exec", "token-file", "ca-file")
+		err = refuseTyped(c, "--exec", "token-file", "ca-file", "allow-plain-http", "token-in-url")
 	default:
 		err = usagef("missing URL; give the host's, such as ws://127.0.0.1:8765, or a command with --exec")
 	}
@@ -143,4 +143,18 @@ func (a *ahpClientFlags) run(c *cobra.Command, g *globals, args []string, do fun
 		o.Logger = logs.Logger
 		return do(ctx, o)
 	})
+}
+
+// checkHostURL refuses a URL that does not suit the flags.
+func checkHostURL(c *cobra.Command, o tunnel.RemoteOptions) error {
+	if err := refuseTyped(c, "a host at a URL; give one or the other", "exec"); err != nil {
+		return err
+	}
+	if err := channel.CheckEncrypted(o.URL); err != nil && !o.AllowPlainHTTP {
+		return usagef("%w; use wss://, or give --allow-plain-http", err)
+	}
+	if o.URL.Scheme == "ws" {
+		return refuseTyped(c, "ws://, which is not encrypted; use wss://", "ca-file")
+	}
+	return nil
 }

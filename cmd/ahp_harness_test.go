@@ -58,9 +58,12 @@ func resetAtFirstByte(conn *net.TCPConn) {
 // relayTo joins conn to addr until either ends.
 func relayTo(addr string, conn *net.TCPConn) {
 	far, err := net.Dial("tcp", addr)
-	if err != nil {
-		return
+	if err == nil {
+		join(conn, far)
 	}
+}
+
+func join(conn, far net.Conn) {
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		_, _ = io.Copy(far, conn)

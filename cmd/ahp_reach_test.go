@@ -49,7 +49,7 @@ func TestAHPTunnelsThroughHTTPProxy(t *testing.T) {
 		relayTo(host.addrs["ahp"], conn)
 	})
 	dial := func(proxy, url string, args ...string) outcome {
-		c := s.command(append([]string{"ahp", "dial", url, echo, "--token-file", filepath.Join(s.dataDir, "ahp.token")}, args...)...)
+		c := s.command(append([]string{"ahp", "dial", url, echo, "--allow-plain-http", "--token-file", filepath.Join(s.dataDir, "ahp.token")}, args...)...)
 		c.Env = append(c.Env, "HTTP_PROXY="+proxy, "NO_PROXY=", "no_proxy=")
 		return s.finish(c, "hi")
 	}
@@ -135,5 +135,65 @@ func TestAHPHandlerTellsItsTenantOfADeadDestination(t *testing.T) {
 	s.ahpDial("", "ws://"+p.addrs["default"], closed).failed("could not open")
 	if shown := s.run("errors"); !strings.Contains(shown, "could not be opened") || !strings.Contains(shown, closed) {
 		t.Errorf("txco errors printed %q", shown)
+	}
+}
+
+// proxyTo is an HTTP proxy that joins every client to addr, whatever that asks for.
+func (s *site) proxyTo(addr string) string {
+	return s.server(func(conn *net.TCPConn) {
+		if _, err := http.ReadRequest(bufio.NewReader(conn)); err == nil {
+			_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n")
+			relayTo(addr, conn)
+		}
+	})
+}
+
+func (s *site) launchProxied(proxy string, args ...string) *process {
+	c := s.command(args...)
+	c.Env = append(c.Env, "HTTP_PROXY=http://"+proxy, "NO_PROXY=", "no_proxy=")
+	return s.launch(c)
+}
+
+// The proxy stands for the network, so that nothing is dialled beyond loopback.
+func TestUpstreamsAndAgentsMayBeAllowedPlainHTTP(t *testing.T) {
+	s := newSite(t)
+	host, _ := s.host()
+	s.launchProxied(s.proxyTo(host.addrs["ahp"]), "serve", "--tcp-listen-addrs", "127.0.0.1:0", "--data-dir", "other",
+		"--ahp-upstreams", "box=ws://box.localhost;allow-plain-http;tenants=default;token-file="+filepath.Join(s.dataDir, "ahp.token"))
+	host.stderr.await("client connected")
+
+	door := s.door()
+	expose := []string{"expose", "1", "--name", "a", "--token-file", "operator.token", "--target"}
+	s.launchProxied(s.proxyTo(door.addrs["admin"]), append(expose, "http://door.localhost", "--allow-plain-http")...).stdout.await("connected to")
+	// However it is spelled, loopback is not proxied.
+	s.launchProxied(s.closedPort(), append(expose, "http://LocalHost:"+portOf(door.addrs["admin"]))...).stdout.await("connected to")
+}
+
+func TestAHPTokenGoesInTheURLOnlyOnRequest(t *testing.T) {
+	s := newSite(t)
+	echo := s.server(echoBack)
+	s.write("token", oldAHPToken)
+	host, _ := s.host("--token-file", "token")
+	// This front is like a host that reads the token nowhere else.
+	url := "ws://" + s.server(func(conn *net.TCPConn) {
+		r, err := http.ReadRequest(bufio.NewReader(conn))
+		if err != nil || !r.URL.Query().Has("tkn") {
+			_, _ = io.WriteString(conn, "HTTP/1.1 403 No\r\n\r\n")
+			return
+		}
+		far, err := net.Dial("tcp", host.addrs["ahp"])
+		if err == nil {
+			_ = r.Write(far)
+			join(conn, far)
+		}
+	})
+	s.ahpDial("", url, echo, "--token-file", "token").failed("403.*give --token-in-url")
+	s.ahpDial("hi", url, echo, "--token-file", "token", "--token-in-url").printed("hi")
+
+	upstream := "=" + url + ";token-file=token;tenants=default"
+	node := s.start("serve", "--tcp-listen-addrs", "127.0.0.1:0", "--ahp-upstreams", "header"+upstream+",query"+upstream+";token-in-url")
+	for _, want := range []string{`"upstream":"header".*;token-in-url`, `"connected","upstream":"query"`} {
+		node.stderr.seen = 0 // the two come in any order
+		node.stderr.await(want)
 	}
 }

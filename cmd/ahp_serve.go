@@ -68,6 +68,7 @@ SIGHUP reads the tokens and certificates again, and drops no connection.`,
 	parsedVar(f, &o.Listen, endpoint.Parse, "listen", "127.0.0.1:8765", "`address` to listen on, as HOST:PORT or systemd:NAME, then [;tls|;self-signed]")
 	f.BoolVar(&stdio, "stdio", false, "serve one client on standard input and output instead")
 	certs.add(f)
+	f.BoolVar(&o.AllowPlainHTTP, "allow-plain-http", false, "let --listen go without TLS beyond loopback")
 	f.StringVar(&o.TokenFile, "token-file", "", "`file` with the tokens that clients may show, one on each line")
 	f.StringArrayVar(&allow, "allow", []string{"localhost"}, "`destinations`, each a name, address or network, then [:PORT[-PORT]]; repeatable")
 	f.StringArrayVar(&origins, "allow-origin", nil, "`origins` whose web pages may connect, such as https://ide.example; repeatable")
@@ -84,7 +85,7 @@ func checkAHPServe(c *cobra.Command, o tunnel.ServeOptions, stdio bool) error {
 		return usagef("--allow names no destination; give one, such as localhost:3000")
 	}
 	if stdio {
-		return refuseTyped(c, "--stdio", "listen", "tls-cert", "tls-key", "token-file", "allow-origin", "metrics-addr", "max-held-bytes")
+		return refuseTyped(c, "--stdio", "listen", "tls-cert", "tls-key", "allow-plain-http", "token-file", "allow-origin", "metrics-addr", "max-held-bytes")
 	}
 	for _, origin := range o.Host.AllowOrigins {
 		if err := tunnel.CheckOrigin(origin); err != nil {

@@ -78,6 +78,7 @@ func (e *exposeFlags) expose(c *cobra.Command, args []string) error {
 func (e *exposeFlags) settle(args []string) (o agent.Options, err error) {
 	o = e.agent
 	o.Tenant, o.Version, o.Credentials = e.tenant, version(), e.credentials
+	o.AllowPlainHTTP = e.allowPlainHTTP
 	switch {
 	case len(args) == 0 && len(entries(o.Allow)) == 0:
 		return o, usagef("missing PORT; give the one to expose, such as 3000, or destinations with --allow")

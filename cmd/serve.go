@@ -65,7 +65,7 @@ An address is HOST:PORT, or systemd:NAME for a socket that systemd passes.`,
 	f.StringArrayVar(&s.addrs, "tcp-listen-addrs", []string{":5050"}, "`listeners`, each [NAME=]ADDR[;OPTION]...; repeatable")
 	f.StringArrayVar(&s.routes, "ingress-listeners", nil, "`routes`, each LISTENER=[TENANT:]STACK; repeatable, and wins over the file")
 	f.StringVar(&o.Files.Ingress, "ingress-config", "", "YAML `file` of routes, under ingress.tcp.listeners")
-	f.StringArrayVar(&s.upstreams, "ahp-upstreams", nil, "AHP `hosts` for @forward.res.via, each NAME=URL;token-file=F;tenants=A|B[;ca-file=F]; repeatable")
+	f.StringArrayVar(&s.upstreams, "ahp-upstreams", nil, "AHP `hosts` for @forward.res.via, each NAME=URL;token-file=F;tenants=A|B[;ca-file=F][;allow-plain-http][;token-in-url]; repeatable")
 	f.BoolVar(&s.check, "check", false, "check the flags and the files that they name, and exit")
 
 	s.store.add(f, "`URL` of a fleet's PostgreSQL database, as postgres://USER@HOST/NAME (default SQLite, in the data directory)")

@@ -44,7 +44,14 @@ func (s *Server) bind(spec Spec) (*listener, error) {
 		return nil, err
 	}
 	l.socket, err = s.openSocket(spec.Addr)
-	return l, err
+	if err != nil {
+		return nil, err
+	}
+	// Only now is the address of an activated socket known.
+	if err := spec.checkExposure(l.socket.Addr().String()); err != nil {
+		return nil, errors.Join(err, l.socket.Close())
+	}
+	return l, nil
 }
 
 func (s *Server) newListener(spec Spec) (*listener, error) {

@@ -38,7 +38,7 @@ type MemoryConn struct {
 // "default" has accepted, and returns when it has ended. The error is that of its
 // close line. The Server need not have any Specs, or be serving.
 func (s *Server) ServeMemory(m MemoryConn) error {
-	l, err := s.newListener(Spec{Handler: m.Handler}.withDefaults())
+	l, err := s.newListener(Spec{Addr: "localhost:0", Handler: m.Handler}.withDefaults())
 	if err != nil {
 		return err
 	}

@@ -51,6 +51,9 @@ type Spec struct {
 	// Proxy, if not empty, lists the only networks that may connect. They must
 	// send a PROXY protocol v2 header.
 	Proxy []netip.Prefix
+	// AllowPlainHTTP lets the handler "ahp" take tokens from beyond loopback with
+	// neither TLS nor an edge.
+	AllowPlainHTTP bool
 	// Idle, if not nil, replaces Options.IdleTimeout.
 	Idle *time.Duration
 }
@@ -131,11 +134,12 @@ func checkAddr(addr string) error {
 
 func (s *Spec) setOption(key, value string, hasValue bool) error {
 	switch key {
-	case "tls", "self-signed", "passthrough", "starttls":
+	case "tls", "self-signed", "passthrough", "starttls", "allow-plain-http":
 		if hasValue {
 			return fmt.Errorf("the option %s takes no value: write ;%[1]s or leave it out", key)
 		}
 		s.Passthrough, s.StartTLS = s.Passthrough || key == "passthrough", s.StartTLS || key == "starttls"
+		s.AllowPlainHTTP = s.AllowPlainHTTP || key == "allow-plain-http"
 		s.SelfSigned = s.SelfSigned || key == "self-signed"
 		s.TLS = s.TLS || s.SelfSigned || key == "tls"
 	case "alpn":
@@ -167,7 +171,7 @@ func (s *Spec) setOption(key, value string, hasValue bool) error {
 	case "":
 		return errors.New(`an option is empty: remove the stray ";" or the space after it`)
 	default:
-		return fmt.Errorf("unknown option %q: the options are tls, self-signed, starttls, alpn=, client-ca=, passthrough, proxy=, handler= and idle=", key)
+		return fmt.Errorf("unknown option %q: the options are tls, self-signed, starttls, alpn=, client-ca=, passthrough, proxy=, handler=, allow-plain-http and idle=", key)
 	}
 	return nil
 }
@@ -221,6 +225,14 @@ func (s Spec) check() error {
 	if !s.TLS && (len(s.ALPN) > 0 || s.ClientCA != "") {
 		return errors.New(";alpn= and ;client-ca= need TLS to end here: add ;tls or ;self-signed")
 	}
+	if s.AllowPlainHTTP && s.Handler != "ahp" {
+		return errors.New(";allow-plain-http applies only to ;handler=ahp: leave it out")
+	}
+	if !s.activated() {
+		if err := s.checkExposure(s.Addr); err != nil {
+			return err
+		}
+	}
 	for _, protocol := range s.ALPN {
 		switch {
 		case protocol == "" || len(protocol) > maxProtocolBytes:
@@ -234,4 +246,14 @@ func (s Spec) check() error {
 		return fmt.Errorf("unknown handler %q: this build has %s", s.Handler, cmp.Or(strings.Join(names, ", "), "none"))
 	}
 	return nil
+}
+
+// checkExposure refuses a tunnel host on addr if its clients' tokens could be overheard.
+func (s Spec) checkExposure(addr string) error {
+	host, _, _ := net.SplitHostPort(addr)
+	if s.Handler != "ahp" || s.TLS || len(s.Proxy) > 0 || s.AllowPlainHTTP || hostname.IsLoopback(host) {
+		return nil
+	}
+	return fmt.Errorf(";handler=ahp on %s would take tokens and data over plain HTTP from beyond loopback: "+
+		"add ;tls or ;proxy=, listen on 127.0.0.1, or add ;allow-plain-http if the network or a proxy in front protects it", addr)
 }

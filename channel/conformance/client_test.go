@@ -47,7 +47,7 @@ func startClient(t *testing.T) (accept func() host) {
 		}
 	}))
 	t.Cleanup(server.Close)
-	client, err := channel.NewClient(channel.ClientOptions{URL: "ws://" + server.Listener.Addr().String() + "/path", Token: token})
+	client, err := channel.NewClient(channel.ClientOptions{URL: "ws://" + server.Listener.Addr().String() + "/path", Token: token, TokenInURL: true})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strings"
 
 	socks "golang.org/x/net/proxy"
 )
@@ -37,7 +38,8 @@ func connect(ctx context.Context, target url.URL, config *tls.Config) (net.Conn,
 	if target.Scheme == "wss" {
 		scheme = "https"
 	}
-	proxy, err := http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: scheme, Host: target.Host}})
+	// net/http keeps localhost from the proxy only if it is in lower case.
+	proxy, err := http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: scheme, Host: strings.ToLower(target.Host)}})
 	if err != nil {
 		return nil, nil, err
 	}

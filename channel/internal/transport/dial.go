@@ -41,7 +41,8 @@ var (
 
 // DialOptions configures Dial.
 type DialOptions struct {
-	// Token is sent as a bearer or, with InQuery, as ?tkn=.
+	// Token is sent as a bearer, unless the URL's user needs that header. InQuery
+	// sends it as ?tkn= too.
 	Token     string
 	InQuery   bool
 	Header    http.Header // more for the request; may be nil
@@ -56,7 +57,9 @@ func Dial(ctx context.Context, target url.URL, options DialOptions) (Transport, 
 	header := http.Header{}
 	maps.Copy(header, options.Header)
 	if options.Token != "" {
-		header.Set("Authorization", "Bearer "+options.Token)
+		if target.User == nil {
+			header.Set("Authorization", "Bearer "+options.Token)
+		}
 		query := target.Query()
 		query.Del("tkn")
 		if options.InQuery {

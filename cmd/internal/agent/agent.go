@@ -32,7 +32,8 @@ const (
 
 // Options describe an agent.
 type Options struct {
-	Targets []*url.URL
+	Targets        []*url.URL
+	AllowPlainHTTP bool // beyond loopback
 	// Credentials is asked before each attempt, so that their files can be replaced.
 	Credentials func() (token string, roots *x509.CertPool, err error)
 	Tenant      string // "" is the token's
@@ -134,7 +135,7 @@ func (l *link) offer(ctx context.Context) error {
 	self := admin.Agent{Name: l.Name, Hostname: l.Hostname, To: l.To, Process: l.process, Link: l.number, AgeMS: l.age().Milliseconds()}
 	address, header := self.Request(l.target, l.Tenant)
 	err = l.host.Offer(ctx, channel.OfferOptions{
-		URL: address, Header: header, Token: token, TLS: &tls.Config{RootCAs: roots},
+		URL: address, AllowPlainHTTP: l.AllowPlainHTTP, Header: header, Token: token, TLS: &tls.Config{RootCAs: roots},
 		OnAccepted: l.announce, OnDial: l.noteDial,
 	})
 	return cmp.Or(err, errors.New("the node closed the link"))

@@ -29,6 +29,8 @@ type RemoteOptions struct {
 	TokenFile string // "" is the environment's token, else the minted one
 	CAFile    string // "" is the system's roots
 	DataDir   string
+	// These are as in channel.ClientOptions.
+	AllowPlainHTTP, TokenInURL bool
 
 	Exec string // a shell command
 
@@ -62,6 +64,7 @@ func connect(ctx context.Context, o RemoteOptions) (_ *remote, err error) {
 			return nil, err
 		}
 		how.URL, how.Token, how.TLS, how.OnFailure = o.URL.String(), r.credentials.token.value, r.credentials.tls, r.failed
+		how.AllowPlainHTTP, how.TokenInURL = o.AllowPlainHTTP, o.TokenInURL
 	}
 	r.alive, r.giveUp = context.WithCancelCause(ctx)
 	if o.URL == nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"syscall"
 
 	"go.uber.org/zap"
@@ -28,7 +29,9 @@ type ServeOptions struct {
 	// Host needs a Logger. Serve gives it its tokens, TLS and Observer.
 	Host channel.HostOptions
 
-	Listen      endpoint.Address
+	Listen         endpoint.Address
+	AllowPlainHTTP bool // beyond loopback
+
 	CertFiles   []tlsmgr.Pair // for TLS that is not self-signed
 	TokenFile   string        // "" is the environment's token, else the minted one
 	MetricsAddr string        // "" is no metrics
@@ -55,6 +58,11 @@ type server struct {
 
 // Serve runs a host until ctx ends, and returns once its clients are gone.
 func Serve(ctx context.Context, o ServeOptions) error {
+	if !strings.HasPrefix(o.Listen.Addr, systemd.Prefix) {
+		if err := o.checkExposure(o.Listen.Addr); err != nil {
+			return err
+		}
+	}
 	s := &server{log: o.Host.Logger}
 	if err := s.load(o); err != nil {
 		return err
@@ -66,9 +74,6 @@ func Serve(ctx context.Context, o ServeOptions) error {
 
 	log := s.log.With(zap.String("listener", "ahp"))
 	log.Info("listening", zap.Stringer("addr", s.socket.Addr()), zap.Bool("tls", o.Listen.TLS), zap.String("token_from", s.tokenFrom))
-	if !o.Listen.TLS && !endpoint.IsLoopback(s.socket.Addr().String()) {
-		log.Warn("the token and the data cross the network unencrypted; add ;tls to --listen unless a proxy in front ends TLS")
-	}
 
 	g, ctx := errgroup.WithContext(ctx)
 	drained, endDrain := context.WithCancel(context.Background())
@@ -93,6 +98,14 @@ func Serve(ctx context.Context, o ServeOptions) error {
 	})
 	endDrain()
 	return g.Wait()
+}
+
+func (o *ServeOptions) checkExposure(addr string) error {
+	if o.Listen.TLS || o.AllowPlainHTTP || endpoint.IsLoopback(addr) {
+		return nil
+	}
+	return fmt.Errorf("--listen %s would take tokens and data over plain HTTP from beyond loopback\n"+
+		"add ;tls, listen on 127.0.0.1, or give --allow-plain-http if the network or a proxy in front protects it", addr)
 }
 
 func (s *server) load(o ServeOptions) (err error) {
@@ -168,6 +181,10 @@ func (s *server) bind(o ServeOptions) (err error) {
 	s.socket, err = endpoint.Listen(o.Listen.Addr)
 	if err != nil {
 		return fmt.Errorf("%w\nname another address with --listen", err)
+	}
+	// Only now is the address of a socket from systemd known.
+	if err := o.checkExposure(s.socket.Addr().String()); err != nil {
+		return errors.Join(err, s.socket.Close())
 	}
 	s.metricsPort, err = endpoint.BindHTTP("metrics", o.MetricsAddr)
 	if err != nil {

@@ -25,9 +25,11 @@ type Spec struct {
 	TokenFile string
 	CAFile    string // "" is the system's roots
 	Tenants   []string
+	// These are as in channel.ClientOptions.
+	AllowPlainHTTP, TokenInURL bool
 }
 
-// Parse reads entries of the form NAME=URL;token-file=F;tenants=a|b[;ca-file=F].
+// Parse reads entries of the form NAME=URL;token-file=F;tenants=a|b[;option]...
 // Its errors never quote a URL, which may hold a secret.
 func Parse(entries []string) ([]Spec, error) {
 	var specs []Spec
@@ -56,13 +58,13 @@ func (s *Spec) parse(text string) (err error) {
 	}
 	seen := map[string]bool{}
 	for _, option := range parts[1:] {
-		key, value, _ := strings.Cut(option, "=")
+		key, value, hasValue := strings.Cut(option, "=")
 		key = strings.ToLower(key)
 		if seen[key] {
 			return fmt.Errorf("the option %s is given twice", key)
 		}
 		seen[key] = true
-		if err := s.setOption(key, value); err != nil {
+		if err := s.setOption(key, value, hasValue); err != nil {
 			return err
 		}
 	}
@@ -76,11 +78,20 @@ func (s *Spec) parse(text string) (err error) {
 	case s.CAFile != "" && s.URL.Scheme == "ws":
 		return errors.New(";ca-file= does not apply to ws://, which is not encrypted: use wss://")
 	}
+	if err := channel.CheckEncrypted(s.URL); err != nil && !s.AllowPlainHTTP {
+		return fmt.Errorf("%w: use wss://, or add ;allow-plain-http", err)
+	}
 	return nil
 }
 
-func (s *Spec) setOption(key, value string) error {
+func (s *Spec) setOption(key, value string, hasValue bool) error {
 	switch key {
+	case "allow-plain-http":
+		s.AllowPlainHTTP = true
+		return refuseValue(key, hasValue)
+	case "token-in-url":
+		s.TokenInURL = true
+		return refuseValue(key, hasValue)
 	case "token-file":
 		s.TokenFile = value
 	case "ca-file":
@@ -95,10 +106,18 @@ func (s *Spec) setOption(key, value string) error {
 	case "":
 		return errors.New(`an option is empty: remove the stray ";" or the space after it`)
 	default:
-		return fmt.Errorf("unknown option %q: the options are token-file=, tenants= and ca-file=", key)
+		return fmt.Errorf("unknown option %q: the options are token-file=, tenants=, ca-file=, allow-plain-http and token-in-url", key)
 	}
 	if value == "" {
 		return fmt.Errorf("the option %s needs a file, as in ;%[1]s=FILE", key)
+	}
+	return nil
+}
+
+// refuseValue keeps ;option=false from turning the option on.
+func refuseValue(key string, hasValue bool) error {
+	if hasValue {
+		return fmt.Errorf("the option %s takes no value: write ;%[1]s or leave it out", key)
 	}
 	return nil
 }
@@ -115,6 +134,7 @@ func Check(specs []Spec) error {
 
 func (s *Spec) clientOptions() (o channel.ClientOptions, err error) {
 	o.URL, o.Persist = s.URL.String(), true
+	o.AllowPlainHTTP, o.TokenInURL = s.AllowPlainHTTP, s.TokenInURL
 	o.Token, err = tunnel.ReadToken(s.TokenFile)
 	if err != nil {
 		return o, fmt.Errorf("upstream %q: token-file: %w", s.Name, err)
