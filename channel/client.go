@@ -184,7 +184,7 @@ func (c *Client) Dial(ctx context.Context, address string) (*Conn, error) {
 			return nil, err
 		}
 		conn, err := link.dial(ctx, host, port)
-		if err == nil || ctx.Err() != nil || link.Closing().Err() == nil {
+		if err == nil || errors.Is(err, ErrIncompatible) || ctx.Err() != nil || link.Closing().Err() == nil {
 			return conn, err
 		}
 		// The connection to the host fell, and the caller has sent nothing yet.

@@ -74,10 +74,13 @@ func (l *clientLink) call(ctx context.Context, method string, params any, accept
 	id, outcome := wire.ID(strconv.FormatInt(n, 10)), make(chan error, 1)
 	l.mu.Lock()
 	l.calls[id] = func(m *wire.Message) {
-		if m.Error != nil {
-			outcome <- m.Error
-		} else {
+		switch {
+		case m.Error == nil:
 			outcome <- accept(m.Result)
+		case m.Error.Code == wire.MethodNotFound:
+			outcome <- fmt.Errorf("%w: it has no method %s", ErrIncompatible, method)
+		default:
+			outcome <- m.Error
 		}
 	}
 	l.mu.Unlock()
@@ -165,7 +168,7 @@ func (l *clientLink) leave() (undelivered error) {
 	if err == nil && ctx.Err() == nil {
 		err = l.call(ctx, wire.Ping, channelParams{wire.Root}, func(wire.Value) error { return nil })
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, ErrIncompatible) { // a host that has no ping has still answered
 		return fmt.Errorf("the last data may not have reached the host: %s", err.Error())
 	}
 	return nil
@@ -191,13 +194,9 @@ func (l *clientLink) dial(ctx context.Context, host string, port uint16) (*Conn,
 		Host string `json:"host"`
 		Port uint16 `json:"port"`
 	}{channelParams{uri}, host, port}, func(wire.Value) error { return nil })
-	if refusal, ok := errors.AsType[*wire.Error](err); ok {
+	if refusal := createRefusal(err); refusal != nil {
 		stream.Drop(&mux.Ending{Reason: mux.PeerReset}, nil)
-		kind := ErrUnreachable
-		if refusal.Code == wire.PermissionDenied {
-			kind = ErrDenied
-		}
-		return nil, fmt.Errorf("%w: %w", kind, err)
+		return nil, refusal
 	}
 	if err == nil {
 		err = l.subscribe(ctx, uri, stream)
@@ -207,6 +206,19 @@ func (l *clientLink) dial(ctx context.Context, host string, port uint16) (*Conn,
 		return nil, fmt.Errorf("%q: %w", destination, err)
 	}
 	return &Conn{stream, addr(uri), addr(destination)}, nil
+}
+
+// createRefusal returns a dial's error if err is the host's answer to createTcpConnection, or else nil.
+func createRefusal(err error) error {
+	switch answer, answered := errors.AsType[*wire.Error](err); {
+	case errors.Is(err, ErrIncompatible):
+		return err
+	case !answered:
+		return nil
+	case answer.Code == wire.PermissionDenied:
+		return fmt.Errorf("%w: %w", ErrDenied, err)
+	}
+	return fmt.Errorf("%w: %w", ErrUnreachable, err)
 }
 
 // admit opens a stream, or returns nil if that would pass the limit.
@@ -229,6 +241,9 @@ func (l *clientLink) subscribe(ctx context.Context, uri string, stream *mux.Stre
 		FlowControl flowControl `json:"flowControl"`
 	}{channelParams{uri}, flowControl{offer}}, func(result wire.Value) error {
 		flow := result.Get("flowControl")
+		if !flow.Exists() {
+			return fmt.Errorf("%w: it has no windowed delivery", ErrIncompatible)
+		}
 		receive, receiveOK := flow.Get("clientReceive").Limits()
 		send, sendOK := flow.Get("hostReceive").Limits()
 		if !receiveOK || !sendOK || receive.Window > offer.Window || receive.Frame > offer.Frame {

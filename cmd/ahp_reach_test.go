@@ -197,3 +197,21 @@ func TestAHPTokenGoesInTheURLOnlyOnRequest(t *testing.T) {
 		node.stderr.await(want)
 	}
 }
+
+func TestAHPClientsGiveUpOnAHostThatCannotCreateConnections(t *testing.T) {
+	s := newSite(t)
+	s.write("host.sh", `while read -r request; do
+		id=${request#*\"id\":}
+		case $request in
+		*'"initialize"'*) answer='"result":{"protocolVersion":"1.0.0","tcpConnections":{}}' ;;
+		*) answer='"error":{"code":-32601,"message":"no"}' ;;
+		esac
+		echo "{\"jsonrpc\":\"2.0\",\"id\":${id%%,*},$answer}"
+	done`)
+	const want = "not compatible: it has no method createTcpConnection\nuse a host that offers TCP channels"
+	s.ahpDial("", "--exec", "sh host.sh", "localhost:1").failed(want)
+
+	p := s.forward("--exec", "sh host.sh", "-L", "0:localhost:1")
+	s.expectRefusal(p.addrs["forward"])
+	p.expectDismissal(want)
+}

@@ -235,7 +235,7 @@ func TestClientResets(t *testing.T) {
 func TestClientDialFailures(t *testing.T) {
 	t.Parallel()
 	h := startClient(t)().welcome()
-	for code, want := range map[int]error{-32009: channel.ErrDenied, -32012: channel.ErrUnreachable} {
+	for code, want := range map[int]error{-32009: channel.ErrDenied, -32012: channel.ErrUnreachable, -32601: channel.ErrIncompatible} {
 		m, dialed := h.dial(t.Context())
 		h.stream(m.Params.Channel, false)
 		h.refuse(m, code)
@@ -262,8 +262,8 @@ func TestClientDialFailures(t *testing.T) {
 		} else {
 			h.answer(m, result)
 		}
-		if _, err := dialed(); err == nil {
-			t.Errorf("%s: the dial succeeded", name)
+		if _, err := dialed(); err == nil || errors.Is(err, channel.ErrIncompatible) != (name == "ordinary delivery") {
+			t.Errorf("%s: the dial gave %v", name, err)
 		}
 		s.awaitUnsubscribe()
 	}
@@ -288,6 +288,7 @@ func TestClientGivesUpOnIncompatibleHost(t *testing.T) {
 		`"result":{"protocolVersion":"1.0.0","tcpConnections":null}`,
 		`"result":{"protocolVersion":"7.0.0","tcpConnections":{}}`,
 		`"error":{"code":-32005,"message":"no","data":{"supportedVersions":["7.0.0"]}}`,
+		`"error":{"code":-32601,"message":"no"}`,
 	} {
 		h := startClient(t)()
 		id, _ := json.Marshal(h.expect("initialize").ID)

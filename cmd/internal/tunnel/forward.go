@@ -2,6 +2,7 @@ package tunnel
 
 import (
 	"context"
+	"errors"
 	"net"
 	"sync"
 	"time"
@@ -96,6 +97,9 @@ func (f *forwarder) open(local net.Conn, destination string) (*channel.Conn, err
 	far, err := f.host.dial(destination)
 	if err != nil && f.host.alive.Err() == nil {
 		f.log.Warn("tunnel failed", zap.Stringer("client", local.RemoteAddr()), zap.String("destination", destination), zap.Error(err))
+	}
+	if errors.Is(err, channel.ErrIncompatible) { // every other connection would fail too
+		f.host.giveUp(err)
 	}
 	return far, err
 }
