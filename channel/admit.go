@@ -2,18 +2,14 @@ package channel
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"net"
 	"net/http"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"go.uber.org/zap"
 
-	"github.com/txco/txco/channel/internal/policy"
 	"github.com/txco/txco/channel/internal/transport"
 )
 
@@ -60,31 +56,6 @@ type UnavailableError struct {
 }
 
 func (e *UnavailableError) Error() string { return e.Reason }
-
-// fixedGate is the Gate of a list of tokens and an allow list.
-type fixedGate struct {
-	policy.List
-	digests atomic.Pointer[[][sha256.Size]byte]
-}
-
-func (g *fixedGate) setTokens(tokens ...string) {
-	var digests [][sha256.Size]byte
-	for _, token := range tokens {
-		if token != "" {
-			digests = append(digests, sha256.Sum256([]byte(token)))
-		}
-	}
-	g.digests.Store(&digests)
-}
-
-// Admit compares digests, so that not even the length shows in the time taken.
-func (g *fixedGate) Admit(presented string) bool {
-	got, matches := sha256.Sum256([]byte(presented)), 0
-	for _, want := range *g.digests.Load() {
-		matches |= subtle.ConstantTimeCompare(got[:], want[:])
-	}
-	return matches == 1
-}
 
 // complete fills in the Host's own Gate and Logger.
 func (h *Host) complete(o ConnOptions) ConnOptions {

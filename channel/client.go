@@ -3,6 +3,7 @@ package channel
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -130,11 +131,26 @@ func (c *Client) Close() error {
 }
 
 // SetCredentials replaces ClientOptions.Token and ClientOptions.TLS for later
-// handshakes. The present connection and its channels stay.
+// handshakes. The present connection and its channels stay, unless config does not
+// trust the certificate that the host showed.
 func (c *Client) SetCredentials(token string, config *tls.Config) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.credentials = credentials{token, config}
+	c.mu.Unlock()
+	c.reviewHost()
+}
+
+// reviewHost closes the present connection if the present credentials do not trust its host.
+func (c *Client) reviewHost() {
+	c.mu.Lock()
+	link, with := c.current, c.credentials
+	c.mu.Unlock()
+	if link == nil {
+		return
+	}
+	if err := with.distrusts(link.certificates); err != nil {
+		link.Close(err)
+	}
 }
 
 func (c *Client) currentCredentials() credentials {
@@ -278,11 +294,12 @@ func (c *Client) keepConnected() {
 func (c *Client) connect(with credentials) (connected bool, err error) {
 	ctx, cancel := context.WithTimeout(c.stopped, c.options.Limits.ConnectTimeout)
 	defer cancel()
-	t, err := c.open(ctx, with)
+	t, certificates, err := c.open(ctx, with)
 	if err != nil {
 		return false, err
 	}
 	link := newClientLink(t, c.options.Limits, nil)
+	link.certificates = certificates
 	ended := make(chan error, 1)
 	go func() { ended <- link.Run() }()
 	if err := link.initialize(ctx, c.options.Version); err != nil {
@@ -293,6 +310,9 @@ func (c *Client) connect(with credentials) (connected bool, err error) {
 	c.wasConnected = true
 	c.options.Logger.Info("connected")
 	c.setLink(nil, link, nil)
+	if c.currentCredentials() != with { // they changed during the handshake
+		c.reviewHost()
+	}
 	c.undelivered = link.attend(c.stopped, c.options.Open != nil)
 	err = <-ended
 	if errors.Is(err, io.EOF) {
@@ -302,13 +322,13 @@ func (c *Client) connect(with credentials) (connected bool, err error) {
 	return true, err
 }
 
-func (c *Client) open(ctx context.Context, with credentials) (transport.Transport, error) {
+func (c *Client) open(ctx context.Context, with credentials) (transport.Transport, []*x509.Certificate, error) {
 	if c.options.Open == nil {
 		return c.upgrade(ctx, with)
 	}
 	stream, err := c.options.Open(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return transport.Lines(stream, c.options.Limits.Keepalive), nil
+	return transport.Lines(stream, c.options.Limits.Keepalive), nil, nil
 }

@@ -3,6 +3,7 @@ package channel
 import (
 	"context"
 	"crypto/rand"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -24,6 +25,8 @@ type clientLink struct {
 	*mux.Link
 	limits Limits
 	id     string // unique to the connection, and so are its channels' URIs
+	// certificates are the host's, if a Client reached it over TLS.
+	certificates []*x509.Certificate
 
 	mu     sync.Mutex
 	lastID int64

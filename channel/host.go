@@ -82,7 +82,8 @@ func NewHost(options HostOptions) (*Host, error) {
 }
 
 // SetTokens replaces HostOptions.Token: from now on a client must present one of
-// these. Clients that are connected stay.
+// these. A client that was admitted with any other is disconnected, and its
+// channels are reset.
 func (h *Host) SetTokens(tokens ...string) { h.fixed.setTokens(tokens...) }
 
 // ServeConn serves one WebSocket client, from its upgrade request until it
@@ -96,6 +97,11 @@ func (h *Host) ServeConn(ctx context.Context, conn net.Conn) error {
 // way. It counts towards the Host's limit on handshakes like any other.
 func (h *Host) ServeConnWith(ctx context.Context, conn net.Conn, options ConnOptions) error {
 	defer conn.Close()
+	if options.Admit == nil && h.options.Gate == Gate(h.fixed) {
+		var release func()
+		ctx, options.Admit, release = h.fixed.admitter(ctx)
+		defer release()
+	}
 	options = h.complete(options)
 	options.Logger = options.Logger.With(zap.Stringer("client", conn.RemoteAddr()))
 	t, err := h.upgrade(ctx, conn, options)

@@ -26,6 +26,7 @@ const (
 	reasonUnreachable  mux.Reason = "unreachable"
 	reasonUnclaimed    mux.Reason = "subscribe_timeout"
 	reasonShutdown     mux.Reason = "shutdown"
+	reasonRevoked      mux.Reason = "revoked"
 	reasonChannelLimit mux.Reason = "limit"
 )
 

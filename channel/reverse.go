@@ -72,7 +72,7 @@ func (h *Host) Offer(ctx context.Context, options OfferOptions) error {
 		return err
 	}
 	if options.OnAccepted != nil {
-		options.OnAccepted(answer)
+		options.OnAccepted(answer.Header)
 	}
 	dial := func(ctx context.Context, host string, port uint16) (net.Conn, error) {
 		conn, err := h.options.Gate.Dial(ctx, host, port)

@@ -46,7 +46,7 @@ func (h *Host) serve(ctx context.Context, t transport.Transport, options ConnOpt
 	link := h.options.Limits.link(false, s.handle)
 	link.Memory = options.Memory
 	s.link = mux.NewLink(t, link)
-	defer context.AfterFunc(ctx, s.shutDown)()
+	defer context.AfterFunc(ctx, func() { s.end(context.Cause(ctx)) })()
 	disconnected := h.options.Observer.Connected()
 	logger.Info("client connected")
 	err := s.link.Run()
@@ -59,14 +59,20 @@ func (h *Host) serve(ctx context.Context, t transport.Transport, options ConnOpt
 	return err
 }
 
-// shutDown also ends the channels that have left the link and are lingering.
-func (s *session) shutDown() {
-	s.link.Close(errShutdown)
+// end closes the link, because the client's token has been removed or else for a
+// shutdown. It also ends the channels that have left the link and are lingering.
+func (s *session) end(cause error) {
+	reason := reasonRevoked
+	if !errors.Is(cause, errRevoked) {
+		reason, cause = reasonShutdown, errShutdown
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// The channels go first, or the link would end them with a reason of its own.
 	for stream := range s.channels {
-		stream.Reset(&mux.Ending{Reason: reasonShutdown})
+		stream.Reset(&mux.Ending{Reason: reason})
 	}
+	s.link.Close(cause)
 }
 
 func (s *session) handle(m *wire.Message) {

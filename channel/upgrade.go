@@ -1,8 +1,10 @@
 package channel
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/txco/txco/channel/hostname"
 	"github.com/txco/txco/channel/internal/transport"
+	"github.com/txco/txco/channel/trust"
 )
 
 var (
@@ -22,6 +25,18 @@ var (
 type credentials struct {
 	token string
 	tls   *tls.Config
+}
+
+// distrusts returns why a host that was trusted under earlier credentials is not under these, or nil.
+func (c credentials) distrusts(host []*x509.Certificate) error {
+	config := cmp.Or(c.tls, new(tls.Config))
+	if len(host) == 0 || config.InsecureSkipVerify {
+		return nil
+	}
+	if err := trust.Verify(host, config.RootCAs, x509.ExtKeyUsageServerAuth); err != nil {
+		return fmt.Errorf("the host's certificate is no longer trusted: %w", err)
+	}
+	return nil
 }
 
 // ErrPlainHTTP reports a ws:// URL that leads beyond loopback.
@@ -54,15 +69,15 @@ func (o *ClientOptions) target() (*url.URL, error) {
 	return target, nil
 }
 
-// upgrade opens a WebSocket.
-func (c *Client) upgrade(ctx context.Context, with credentials) (transport.Transport, error) {
-	t, _, err := transport.Dial(ctx, c.url, transport.DialOptions{
+// upgrade opens a WebSocket, and returns the host's certificates if it has any.
+func (c *Client) upgrade(ctx context.Context, with credentials) (transport.Transport, []*x509.Certificate, error) {
+	t, answer, err := transport.Dial(ctx, c.url, transport.DialOptions{
 		Token: with.token, InQuery: c.options.TokenInURL, TLS: with.tls, Keepalive: c.options.Limits.Keepalive,
 	})
 	if refusal, refused := errors.AsType[*transport.Refusal](err); refused {
-		return nil, c.explain(refusal, with)
+		return nil, nil, c.explain(refusal, with)
 	}
-	return t, err
+	return t, answer.Certificates, err
 }
 
 func deniesAccess(r *transport.Refusal) bool {

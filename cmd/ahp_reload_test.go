@@ -32,7 +32,8 @@ func TestAHPRotatesTokens(t *testing.T) {
 	s.write("tokens", oldAHPToken)
 	host, url := s.host("--token-file", "tokens", "--metrics-addr", "127.0.0.1:0")
 	host.awaitMetrics(`txco_ahp_refusals_total{reason="token"} 0`, `txco_ahp_channels_closed_total{reason="denied"} 0`)
-	open := s.dial(s.forward(url, "--token-file", "old", "-L", "0:"+echo).addrs["forward"], "")
+	outdated := s.forward(url, "--token-file", "old", "-L", "0:"+echo)
+	open := s.dial(outdated.addrs["forward"], "")
 	open.ask("before", "before")
 	s.ahpDial("", url, echo, "--token-file", "new").failed("refused this client")
 
@@ -42,8 +43,16 @@ func TestAHPRotatesTokens(t *testing.T) {
 		s.ahpDial("hi", url, echo, "--token-file", file).printed("hi")
 	}
 
+	open.ask("still listed", "still listed")
+	removed := open
+	open = s.dial(s.forward(url, "--token-file", "new", "-L", "0:"+echo).addrs["forward"], "")
+	open.ask("before", "before")
+
 	s.write("tokens", newAHPToken)
 	host.reloadHost()
+	removed.expectReset()
+	outdated.expectDismissal("refused this client")
+	host.awaitMetrics(`txco_ahp_channels_closed_total{reason="revoked"} 1`)
 	for _, broken := range []string{"", "x", oldAHPToken + "\nx", oldAHPToken + "\n#retired", oldAHPToken + "\n-----BEGIN CERTIFICATE-----"} {
 		s.write("tokens", broken)
 		host.reloadHost()
@@ -136,4 +145,28 @@ func TestAHPClientsPickUpARotatedToken(t *testing.T) {
 		p.stderr.await(`"disconnected"`)
 		s.dial(p.addrs[port], "").ask("new", "new")
 	}
+}
+
+func TestReloadLeavesAnUpstreamThatIsNoLongerTrusted(t *testing.T) {
+	s := newSite(t)
+	host, _ := s.host("--listen", "127.0.0.1:0;self-signed")
+	trusted, err := os.ReadFile(filepath.Join(s.dataDir, "tls", "self-signed.pem"))
+	s.must(err)
+	_, other := s.selfSignedClient()
+	s.write("ca.pem", string(trusted))
+	s.write("OPS/web/_forward/100/to.txcl", `EMIT @forward.res.via = "box", @forward.res.to = "`+s.server(echoBack)+`"`)
+	node := s.start("serve", "--tcp-listen-addrs", "127.0.0.1:0;handler=forward", "--ingress-listeners", "default=web/_forward",
+		"--ahp-upstreams", "box=wss://"+host.addrs["ahp"]+";tenants=default;ca-file=ca.pem;token-file="+filepath.Join(s.dataDir, "ahp.token"))
+	s.run("push", "web/_forward")
+	relay := s.dial(node.addrs["default"], "")
+	relay.ask("before", "before")
+
+	s.write("ca.pem", other+string(trusted))
+	node.reloadRefusing()
+	relay.ask("still trusted", "still trusted")
+
+	s.write("ca.pem", other)
+	s.must(node.cmd.Process.Signal(syscall.SIGHUP))
+	relay.expectReset()
+	node.stderr.await(`"disconnected".*no longer trusted`)
 }

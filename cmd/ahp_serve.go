@@ -29,7 +29,8 @@ func newAHPServe(g *globals) *cobra.Command {
 A client must show a token: any line of --token-file, else TXCO_AHP_TOKEN, else one
 minted into ahp.token in the data directory. It reaches only what --allow lists.
 
-SIGHUP reads the tokens and certificates again, and drops no connection.`,
+SIGHUP reads the tokens and certificates again, and disconnects only the clients
+whose token is gone.`,
 		Example: `  # Let clients on this machine reach its loopback ports
   txco ahp serve
 

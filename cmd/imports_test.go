@@ -19,7 +19,7 @@ var mayImport = map[string][]string{
 	"tlsmgr":  nil,
 	"scripts": {"channel"},
 
-	"listener":          {"channel/ending", "channel/hostname", "route", "route/egress", "route/errlog", "route/held", "route/processor"},
+	"listener":          {"channel/ending", "channel/hostname", "channel/trust", "route", "route/egress", "route/errlog", "route/held", "route/processor"},
 	"listener/socket":   nil,
 	"listener/upstream": {"channel", "route", "route/errlog", "route/held", "route/processor"},
 	"listener/tcp":      {"route/errlog", "route/held", "route/processor"},

@@ -172,29 +172,90 @@ func TestReloadOfClientCAs(t *testing.T) {
 	first, firstPEM := s.selfSignedClient()
 	second, secondPEM := s.selfSignedClient()
 	s.write("ca.pem", firstPEM)
-	p := s.start("serve", "--tcp-listen-addrs", "127.0.0.1:0;self-signed;client-ca=ca.pem;idle=0", "--ingress-listeners", "default=shop/_tcp")
+	s.write("other.pem", firstPEM)
+	p := s.start("serve", "--ingress-listeners", "default=shop/_tcp,other=shop/_tcp", "--tcp-max-idle-timeout", "0",
+		"--tcp-listen-addrs", "127.0.0.1:0;self-signed;client-ca=ca.pem other=127.0.0.1:0;self-signed;client-ca=other.pem")
 	s.pushShop("EMIT .v = 1")
-	connect := func(config *tls.Config, admitted bool) *tls.Conn {
+	expect := func(conn *tls.Conn, admitted bool) *tls.Conn {
 		t.Helper()
-		conn := tls.Client(s.dial(p.addrs["default"], "").conn, config)
 		if got := isAnswered(conn); got != admitted {
 			t.Fatalf("admitted is %t", got)
 		}
 		return conn
 	}
-	open := connect(first, true)
+	connect := func(config *tls.Config) *tls.Conn { return tls.Client(s.dial(p.addrs["default"], "").conn, config) }
+	removed := expect(connect(first), true)
+	elsewhere := expect(tls.Client(s.dial(p.addrs["other"], "").conn, first), true)
 
 	s.write("ca.pem", secondPEM+firstPEM[:100])
 	p.reloadRefusing("--tcp-listen-addrs")
-	connect(first, true)
-	connect(second, false)
+	expect(connect(first), true)
+	expect(connect(second), false)
 
-	s.write("ca.pem", secondPEM)
+	s.write("ca.pem", secondPEM+firstPEM)
 	p.reloadRefusing()
-	connect(first, false)
-	connect(second, true)
-	if !isAnswered(open) {
-		t.Error("an open connection was dropped")
+	expect(removed, true)
+	expect(connect(first), true)
+	resumed, kept := expect(connect(first), true), expect(connect(second), true)
+	if !resumed.ConnectionState().DidResume {
+		t.Fatal("the session was not resumed")
+	}
+
+	// The reload comes in the middle of a handshake.
+	late := &tls.Config{InsecureSkipVerify: true, GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		s.write("ca.pem", secondPEM)
+		p.reloadRefusing()
+		return &first.Certificates[0], nil
+	}}
+	for _, conn := range []*tls.Conn{connect(late), removed, resumed, connect(first)} {
+		expect(conn, false)
+	}
+	for _, conn := range []*tls.Conn{kept, elsewhere, connect(second)} {
+		expect(conn, true)
+	}
+	p.stderr.seen = 0
+	p.stderr.await(`"stack":"shop/_tcp","reason":"revoked"`)
+}
+
+func TestReloadEndsWhatAnOperatorsOldTokenBegan(t *testing.T) {
+	s := newSite(t)
+	p := s.door()
+	agent := p.expose("operator.token", "1", "--name", "operators")
+	p.expose(s.token("default"), "1", "--name", "tenants")
+	trace := s.launch(s.command("trace", "--target", "http://"+p.addrs["admin"], "--token-file", "operator.token"))
+	trace.stderr.await(".")
+	p.reloadRefusing()
+
+	s.write("operator.token", operatorToken)
+	p.reloadRefusing()
+	trace.expectDismissal("its token is no longer accepted")
+	agent.expectDismissal("its token is no longer accepted")
+	p.awaitMetrics(`txco_agent_up{name="operators",tenant="default"} 0`, `txco_agent_up{name="tenants",tenant="default"} 1`)
+}
+
+func TestReloadResetsRelaysThatEgressNoLongerAllows(t *testing.T) {
+	s := newSite(t)
+	removed, kept := s.server(echoBack), s.server(echoBack)
+	s.write("egress", removed+"\n"+kept)
+	s.write("OPS/db/_forward/100/to.txcl", `EMIT @forward.res.to = "`+removed+`"`)
+	s.write("OPS/gate/_ahp/100/allow.txcl", `EMIT @ahp.res.allow = true`)
+	p := s.start("serve", "--egress-file", "egress", "--ingress-listeners", "db=db/_forward,gate=gate/_ahp",
+		"--tcp-listen-addrs", "db=127.0.0.1:0;handler=forward gate=127.0.0.1:0;handler=ahp")
+	s.run("apply")
+	ports := s.forward("ws://"+p.addrs["gate"], "-L", "0:"+removed, "-L", "0:"+kept).logs("listening")
+	relay, channel, bystander := s.dial(p.addrs["db"], ""), s.dial(ports[0].Addr, ""), s.dial(ports[1].Addr, "")
+	p.reloadRefusing()
+	for _, c := range []*client{relay, channel, bystander} {
+		c.ask("before", "before")
+	}
+
+	s.write("egress", kept)
+	p.reloadRefusing()
+	relay.expectReset()
+	channel.expectReset()
+	bystander.ask("after", "after")
+	if shown := s.run("errors"); !strings.Contains(shown, "no longer allows its destination") {
+		t.Errorf("txco errors printed %q", shown)
 	}
 }
 

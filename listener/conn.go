@@ -3,11 +3,13 @@ package listener
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -41,6 +43,8 @@ type conn struct {
 	reads      uint8 // by converse, up to talkative
 
 	counted bool // against its client's address; under the roster's lock
+
+	certificates atomic.Pointer[[]*x509.Certificate] // the client's; nil until it has shown any
 
 	notesMu sync.Mutex
 	notes   []zap.Field // for the close line
@@ -99,7 +103,7 @@ func (c *conn) refusal(denied *tcp.DeniedError) []byte {
 func (c *conn) identify() (net.Conn, route.TLS, error) {
 	l, socket := c.listener, c.stream.socket
 	if l.secure != nil && !l.spec.StartTLS {
-		return l.secure(socket)
+		return l.secure(c)
 	}
 	var observed route.TLS
 	if len(l.spec.Proxy) > 0 {
@@ -246,11 +250,12 @@ func (c *conn) batchOptions(onWait func()) route.BatchOptions {
 // session returns nil until the connection is routed.
 func (c *conn) session() *route.Session { return c.stream.session.Load() }
 
-// kill ends the connection and its runs. It reports false if that was done already.
-func (c *conn) kill() bool {
-	killed := c.stream.kill()
+// kill ends the connection and its runs, for a reason that matches errKilled. It
+// reports false if that was done already.
+func (c *conn) kill(why error) bool {
+	killed := c.stream.kill(why)
 	if killed {
-		c.abort(errKilled)
+		c.abort(why)
 	}
 	return killed
 }

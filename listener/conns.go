@@ -41,7 +41,7 @@ func (s *Server) Conns() []ConnInfo {
 func (s *Server) Kill(id, tenant string) bool {
 	for _, c := range s.roster.list() {
 		if c.id == id && (tenant == "" || tenant == c.target().Tenant) {
-			return c.kill()
+			return c.kill(errKilled)
 		}
 	}
 	return false

@@ -26,8 +26,8 @@ type listener struct {
 	spec    Spec
 	socket  *net.TCPListener
 	log     *zap.Logger
-	tls     *atomic.Pointer[tls.Config]                        // nil unless TLS ends here
-	secure  func(socket net.Conn) (net.Conn, route.TLS, error) // makes the handshake; nil like tls
+	tls     *atomic.Pointer[tls.Config]              // nil unless TLS ends here
+	secure  func(*conn) (net.Conn, route.TLS, error) // makes the handshake; nil like tls
 	handler tcp.Handler
 	source  string // the @src of the handler's events
 	inlet   string
@@ -83,7 +83,7 @@ func (s *Server) newListener(spec Spec) (*listener, error) {
 	if config != nil {
 		l.tls = new(atomic.Pointer[tls.Config])
 		l.tls.Store(config)
-		l.secure = func(socket net.Conn) (net.Conn, route.TLS, error) { return handshake(s.ctx, socket, l.tls.Load()) }
+		l.secure = (*conn).handshake
 	}
 	return l, nil
 }

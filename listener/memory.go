@@ -43,10 +43,10 @@ func (s *Server) ServeMemory(m MemoryConn) error {
 		return err
 	}
 	l.spec.StartTLS, l.now = !m.TLS.Enabled, m.Now
-	l.secure = func(socket net.Conn) (net.Conn, route.TLS, error) {
+	l.secure = func(c *conn) (net.Conn, route.TLS, error) {
 		observed := m.TLS
 		observed.Enabled, observed.Version = true, cmp.Or(observed.Version, "TLS 1.3")
-		return socket, observed, nil
+		return c.stream.socket, observed, nil
 	}
 	c := newConn(l, socketless{m.Conn})
 	c.id = m.ID

@@ -29,6 +29,7 @@ const (
 	reasonFraming   reason = "framing"
 	reasonShutdown  reason = "shutdown"
 	reasonKilled    reason = "killed"
+	reasonRevoked   reason = "revoked"
 	reasonChallenge reason = "acme"
 	reasonUntrusted reason = "untrusted"
 	reasonHandshake reason = "handshake"
@@ -44,6 +45,7 @@ var (
 	errProbe     = errors.New("health probe")
 	errChallenge = errors.New("a TLS-ALPN-01 challenge")
 	errKilled    = errors.New("the connection was killed")
+	errRevoked   = fmt.Errorf("%w: its certificate is from no authority in ;client-ca=", errKilled)
 	errPanic     = errors.New("panic")
 )
 
@@ -57,6 +59,8 @@ func explain(err error, client streamEnd, cancelled bool) (reason, error) {
 	switch {
 	case is(errPanic):
 		return reasonPanic, err
+	case errors.Is(client.stopped, errRevoked), is(errRevoked):
+		return reasonRevoked, nil
 	case errors.Is(client.stopped, errKilled):
 		return reasonKilled, nil
 	case errors.Is(client.stopped, processor.ErrSlow), is(processor.ErrSlow):

@@ -15,7 +15,7 @@ func (c *conn) startTLS(discarded int64, goAhead func() error) error {
 		return err
 	}
 	_ = s.SetDeadline(deadline(c.listener.server.opts.HandshakeTimeout)) // on a closed socket, the handshake will say so
-	secured, observed, err := c.listener.secure(s.socket)
+	secured, observed, err := c.listener.secure(c)
 	if err != nil {
 		return s.readFailed(err)
 	}

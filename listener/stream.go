@@ -288,14 +288,14 @@ func (s *stream) drain() {
 
 // kill stops reading, and resets the socket if that does not end the connection
 // soon. It reports false if the stream has ended or been killed already.
-func (s *stream) kill() bool {
+func (s *stream) kill(why error) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended.Load() || s.killed() {
 		return false
 	}
-	s.stopped.Store(&errKilled) // over any earlier reason, which has not sufficed
-	s.interrupt(errKilled)
+	s.stopped.Store(&why) // over any earlier reason, which has not sufficed
+	s.interrupt(why)
 	time.AfterFunc(killGrace, func() {
 		if !s.ended.Swap(true) {
 			s.reset()
@@ -304,7 +304,10 @@ func (s *stream) kill() bool {
 	return true
 }
 
-func (s *stream) killed() bool { return s.stopped.Load() == &errKilled }
+func (s *stream) killed() bool {
+	why := s.stopped.Load()
+	return why != nil && errors.Is(*why, errKilled)
+}
 
 // end takes the stream back from its handler, and returns how it fared.
 func (s *stream) end() streamEnd {

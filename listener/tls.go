@@ -2,7 +2,6 @@ package listener
 
 import (
 	"bytes"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -16,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/txco/txco/channel/trust"
 	"github.com/txco/txco/route"
 )
 
@@ -48,8 +48,9 @@ func tlsConfig(spec Spec, opts *Options) (_ *tls.Config, err error) {
 	return config, err
 }
 
-// ReloadClientCAs reads each listener's ClientCA again, for the handshakes to come.
-// A listener whose file is broken keeps the authorities that it had.
+// ReloadClientCAs reads each listener's ClientCA again, and ends the connections
+// whose certificates it no longer vouches for. A listener whose file is broken keeps
+// the authorities that it had.
 func (s *Server) ReloadClientCAs() error {
 	var errs []error
 	for _, l := range s.listeners {
@@ -62,9 +63,24 @@ func (s *Server) ReloadClientCAs() error {
 		} else if !config.ClientCAs.Equal(l.tls.Load().ClientCAs) {
 			// Its ticket keys are new too, so no session outlives the authority that admitted it.
 			l.tls.Store(config)
+			l.endDistrusted(config.ClientCAs)
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func (l *listener) endDistrusted(authorities *x509.CertPool) {
+	for _, c := range l.server.roster.list() {
+		if c.listener == l && c.isDistrusted(authorities) {
+			c.kill(errRevoked)
+		}
+	}
+}
+
+// isDistrusted reports whether the client has shown a certificate from none of the authorities.
+func (c *conn) isDistrusted(authorities *x509.CertPool) bool {
+	chain := c.certificates.Load()
+	return chain != nil && trust.Verify(*chain, authorities, x509.ExtKeyUsageClientAuth) != nil
 }
 
 // answerChallenges gives a CA's hello settings of its own. It is asked for no
@@ -117,10 +133,11 @@ type underTLS struct{ net.Conn }
 
 func (underTLS) SetWriteDeadline(time.Time) error { return nil }
 
-// handshake ends TLS on socket, within the deadline that it already has.
-func handshake(ctx context.Context, socket net.Conn, config *tls.Config) (net.Conn, route.TLS, error) {
-	conn := tls.Server(underTLS{socket}, config)
-	if err := conn.HandshakeContext(ctx); peerLeft(err) {
+// handshake ends TLS on the socket, within the deadline that it already has.
+func (c *conn) handshake() (net.Conn, route.TLS, error) {
+	config := c.listener.tls.Load()
+	conn := tls.Server(underTLS{c.stream.socket}, config)
+	if err := conn.HandshakeContext(c.listener.server.ctx); peerLeft(err) {
 		return nil, route.TLS{}, errProbe
 	} else if err != nil {
 		return nil, route.TLS{}, fmt.Errorf("TLS %w: %w", errHandshake, err)
@@ -137,6 +154,11 @@ func handshake(ctx context.Context, socket net.Conn, config *tls.Config) (net.Co
 	}
 	if len(state.VerifiedChains) > 0 {
 		observed.Client = state.VerifiedChains[0][0]
+		c.certificates.Store(new(state.PeerCertificates))
+	}
+	// A reload during the handshake has not seen the certificates.
+	if latest := c.listener.tls.Load(); latest != config && c.isDistrusted(latest.ClientCAs) {
+		return nil, route.TLS{}, errRevoked
 	}
 	return conn, observed, nil
 }

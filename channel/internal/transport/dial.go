@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -50,10 +51,17 @@ type DialOptions struct {
 	Keepalive time.Duration
 }
 
+// Answer is what the server showed of itself.
+type Answer struct {
+	Header http.Header
+	// Certificates begin with the server's own. Without TLS there are none.
+	Certificates []*x509.Certificate
+}
+
 // Dial opens a WebSocket, through the proxy that the environment names, if any.
 // An answer to the upgrade request other than a WebSocket is a *Refusal. No error
-// shows the token. The header is that of the answer.
-func Dial(ctx context.Context, target url.URL, options DialOptions) (Transport, http.Header, error) {
+// shows the token.
+func Dial(ctx context.Context, target url.URL, options DialOptions) (Transport, Answer, error) {
 	header := http.Header{}
 	maps.Copy(header, options.Header)
 	if options.Token != "" {
@@ -69,18 +77,22 @@ func Dial(ctx context.Context, target url.URL, options DialOptions) (Transport, 
 	}
 	conn, s, err := connect(ctx, target, options.TLS)
 	if err != nil {
-		return nil, nil, err
+		return nil, Answer{}, err
 	}
 	client := &http.Client{Transport: upgrader{conn, options.Token}}
 	stop := context.AfterFunc(ctx, func() { s.Close() })
 	offer := &websocket.DialOptions{HTTPClient: client, HTTPHeader: header, Subprotocols: []string{wire.Subprotocol}}
-	ws, answer, err := websocket.Dial(ctx, target.String(), offer) //nolint:bodyclose // the body is the connection
+	ws, reply, err := websocket.Dial(ctx, target.String(), offer) //nolint:bodyclose // the body is the connection
 	stop()
-	if err == nil {
-		return newWebSocket(ws, s, options.Keepalive, nil), answer.Header, nil
+	if err != nil {
+		s.Close()
+		return nil, Answer{}, explainUpgrade(ctx, target, err)
 	}
-	s.Close()
-	return nil, nil, explainUpgrade(ctx, target, err)
+	answer := Answer{Header: reply.Header}
+	if secured, ok := conn.(*tls.Conn); ok && target.Scheme == "wss" { // or else the TLS is a proxy's
+		answer.Certificates = secured.ConnectionState().PeerCertificates
+	}
+	return newWebSocket(ws, s, options.Keepalive, nil), answer, nil
 }
 
 func explainUpgrade(ctx context.Context, target url.URL, err error) error {

@@ -1,13 +1,13 @@
 package admin
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -19,6 +19,9 @@ import (
 // maxTenantRequests is how many requests one tenant's tokens may have in progress,
 // and how many traces besides.
 const maxTenantRequests = 4
+
+// errTokenReplaced ends the requests that were made with an operator's earlier token.
+var errTokenReplaced = refuse(http.StatusUnauthorized, "the token is no longer accepted; give the operator's new one")
 
 // access is who may call an operation.
 type access int
@@ -34,9 +37,12 @@ type caller struct {
 	operator bool
 	tenant   string      // whose token it was, if not the operator's
 	token    route.Token // the same
-	// stillOperator, if not nil, reports whether the operator's token is the one that was shown.
-	stillOperator func() bool
+	// accepted, if not nil, ends when the operator's token that was shown is replaced.
+	accepted context.Context
 }
+
+// stillAccepted is false once the operator's token that was shown has been replaced.
+func (c caller) stillAccepted() bool { return c.accepted == nil || c.accepted.Err() == nil }
 
 func (c caller) String() string {
 	if c.operator {
@@ -73,23 +79,39 @@ func confine(a access, sc scope) error {
 
 // OperatorToken is the token that admits the operator. It may be replaced while it is in use.
 type OperatorToken struct {
+	mu sync.Mutex
 	// hash is kept so that comparing does not give away the token's length.
-	hash atomic.Pointer[[sha256.Size]byte]
+	hash     [sha256.Size]byte
+	accepted context.Context // ends when the token is replaced
+	replace  context.CancelFunc
 }
 
 // NewOperatorToken returns an OperatorToken that holds token.
 func NewOperatorToken(token string) *OperatorToken {
-	t := new(OperatorToken)
-	t.Set(token)
+	t := &OperatorToken{hash: sha256.Sum256([]byte(token))}
+	t.accepted, t.replace = context.WithCancel(context.Background())
 	return t
 }
 
-// Set replaces the token.
-func (t *OperatorToken) Set(token string) { t.hash.Store(new(sha256.Sum256([]byte(token)))) }
-
-func (t *OperatorToken) matches(token string) bool {
+// Set replaces the token. If the new one differs, what was begun with the old one ends.
+func (t *OperatorToken) Set(token string) {
 	hash := sha256.Sum256([]byte(token))
-	return subtle.ConstantTimeCompare(hash[:], t.hash.Load()[:]) == 1
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if hash == t.hash {
+		return
+	}
+	t.replace()
+	t.hash = hash
+	t.accepted, t.replace = context.WithCancel(context.Background())
+}
+
+// match reports whether token is the operator's. The context ends when it no longer is.
+func (t *OperatorToken) match(token string) (accepted context.Context, ok bool) {
+	hash := sha256.Sum256([]byte(token))
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.accepted, subtle.ConstantTimeCompare(hash[:], t.hash[:]) == 1
 }
 
 // gate tells who holds a request's token.
@@ -110,9 +132,8 @@ func (g *gate) identify(r *http.Request) (caller, error) {
 	if token == "" || !strings.EqualFold(scheme, "Bearer") {
 		return caller{}, refuse(http.StatusUnauthorized, "a token is required; send it as Authorization: Bearer TOKEN")
 	}
-	if g.operator.matches(token) {
-		shown := g.operator.hash.Load()
-		return caller{operator: true, stillOperator: func() bool { return *g.operator.hash.Load() == *shown }}, nil
+	if accepted, ok := g.operator.match(token); ok {
+		return caller{operator: true, accepted: accepted}, nil
 	}
 	known, err := route.NewCredentials(g.router).Identify(r.Context(), token)
 	if errors.Is(err, route.ErrNotFound) {

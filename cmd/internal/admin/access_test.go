@@ -367,3 +367,24 @@ func TestProfilesAreOnTheSocketOnly(t *testing.T) {
 		t.Errorf("on the socket: %.100s", answer)
 	}
 }
+
+func TestARequestDoesNotOutliveItsToken(t *testing.T) {
+	n, operator := newShared(t), NewOperatorToken(operatorToken)
+	n.url = n.serve(NewRemoteServer(n.options, operator))
+	for token, revoke := range map[string]func(){
+		operatorToken: func() { operator.Set("another token") },
+		n.token: func() {
+			_, err := n.options.Router.RevokeTokens(t.Context(), "acme", "")
+			n.must(err)
+		},
+	} {
+		status, conn := n.withhold(token, deactivate.method+" "+deactivate.path+"?tenant=acme&stack=s", "Expect: 100-continue\r\n")
+		revoke()
+		_, err := io.WriteString(conn, "{}")
+		n.must(err)
+		answer, err := bufio.NewReader(conn).ReadString('\n')
+		if status != http.StatusContinue || !strings.Contains(answer, "401") {
+			t.Errorf("got %d, then %q, %v", status, answer, err)
+		}
+	}
+}

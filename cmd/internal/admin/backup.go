@@ -41,7 +41,7 @@ func (c *Client) Backup(ctx context.Context, w io.Writer) (int64, error) {
 }
 
 func (s *server) backup(w http.ResponseWriter, r *http.Request, _ scope) error {
-	out, release := openStream(s.closing, w)
+	out, release := s.openStream(w, r)
 	defer release()
 	w.Header().Set("Content-Type", "application/vnd.sqlite3")
 	w.Header().Set("Trailer", digestTrailer)

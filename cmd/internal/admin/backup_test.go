@@ -37,3 +37,31 @@ func TestABackupOutlastsTimeouts(t *testing.T) {
 		}
 	})
 }
+
+// writerFunc is an io.Writer that takes everything.
+type writerFunc func()
+
+func (f writerFunc) Write(p []byte) (int, error) {
+	f()
+	return len(p), nil
+}
+
+func TestABackupEndsWhenItsTokenIsReplaced(t *testing.T) {
+	for token, wantEnd := range map[string]bool{operatorToken: false, "another token": true} {
+		synctest.Test(t, func(t *testing.T) {
+			f, operator := newTraced(t), NewOperatorToken(operatorToken)
+			api := NewRemoteServer(f.options, operator).Handler
+			f.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				r.Header.Set("Authorization", "Bearer "+operatorToken)
+				api.ServeHTTP(w, r)
+			})
+			size, err := f.client.Backup(t.Context(), writerFunc(func() {
+				operator.Set(token)
+				synctest.Wait()
+			}))
+			if (err != nil) != wantEnd {
+				t.Errorf("with %q, got %d bytes and %v", token, size, err)
+			}
+		})
+	}
+}

@@ -154,6 +154,12 @@ func handle[In, Out any](s *server, e operation[In, Out], serve func(context.Con
 		if err != nil {
 			return err
 		}
+		// A caller can hold its body back until its token has been revoked.
+		if e.method != http.MethodGet {
+			if _, err := s.identify(r); err != nil {
+				return err
+			}
+		}
 		out, err := serve(ctx, sc, in)
 		if err != nil {
 			return err
@@ -169,8 +175,17 @@ func handle[In, Out any](s *server, e operation[In, Out], serve func(context.Con
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	c, err := s.identify(r)
+	if c.accepted != nil {
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		defer context.AfterFunc(c.accepted, cancel)()
+		r = r.WithContext(ctx)
+	}
 	if err == nil {
 		err = s.dispatch(w, r, c)
+	}
+	if err != nil && !c.stillAccepted() {
+		err = errTokenReplaced
 	}
 	if err != nil {
 		s.fail(w, r, c, err)

@@ -17,34 +17,43 @@ const (
 type stream struct {
 	w        http.ResponseWriter
 	control  *http.ResponseController
+	request  context.Context
 	closing  context.Context
 	lastCall func() time.Time // the one deadline once closing has ended
 	begun    bool
 }
 
-func openStream(closing context.Context, w http.ResponseWriter) (s *stream, release func()) {
-	s = &stream{
-		w: w, control: http.NewResponseController(w), closing: closing,
+// openStream returns a stream that is hurried at shutdown, and when r's context ends.
+func (s *server) openStream(w http.ResponseWriter, r *http.Request) (out *stream, release func()) {
+	closing, hurry := context.WithCancel(s.closing)
+	unwatch := context.AfterFunc(r.Context(), hurry)
+	out = &stream{
+		w: w, control: http.NewResponseController(w), request: r.Context(), closing: closing,
 		lastCall: sync.OnceValue(func() time.Time { return time.Now().Add(streamGrace) }),
 	}
-	_ = s.control.SetReadDeadline(time.Time{}) // fails only if the caller has gone
-	s.setDeadline(time.Time{})
+	_ = out.control.SetReadDeadline(time.Time{}) // fails only if the caller has gone
+	out.setDeadline(time.Time{})
 
 	hurried := make(chan struct{})
 	stop := context.AfterFunc(closing, func() {
 		defer close(hurried)
-		s.setDeadline(s.lastCall())
+		out.setDeadline(out.lastCall())
 	})
-	return s, func() {
+	return out, func() {
+		defer hurry()
+		unwatch()
 		if !stop() {
 			<-hurried
 		}
-		s.setDeadline(time.Now().Add(streamWriteTimeout)) // for the end of the answer
+		out.setDeadline(time.Now().Add(streamWriteTimeout)) // for the end of the answer
 	}
 }
 
-// Write sends p at once.
+// Write sends p at once, unless the request has ended.
 func (s *stream) Write(p []byte) (int, error) {
+	if err := s.request.Err(); err != nil {
+		return 0, err
+	}
 	s.begun = true
 	s.setDeadline(time.Now().Add(streamWriteTimeout))
 	defer s.setDeadline(time.Time{})

@@ -17,8 +17,10 @@ var watchTraces = operation[none, route.Trace]{"GET", "/v1/traces", tenantsToo}
 
 const (
 	maxWatchers = 16 // of one tenant
-	// recheckInterval is how long a trace may outlive its token.
+	// recheckInterval is how long a trace may outlive a tenant's token.
 	recheckInterval = time.Second
+
+	traceRevoked = "the trace has ended: its token is no longer accepted"
 )
 
 // Trace calls attached once runs are being watched, and then show for each run of
@@ -63,10 +65,15 @@ func (s *server) trace(w http.ResponseWriter, r *http.Request, sc scope) error {
 	recheck := time.NewTicker(recheckInterval)
 	defer recheck.Stop()
 
-	out, release := openStream(s.closing, w)
+	out, release := s.openStream(w, r)
 	defer release()
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	w.Header().Set("Trailer", errorTrailer)
+	defer func() {
+		if !sc.caller.stillAccepted() {
+			w.Header().Set(errorTrailer, traceRevoked)
+		}
+	}()
 	enc := json.NewEncoder(out)
 	for _, err := out.Write(nil); err == nil; { // nothing, to send the header
 		select {
@@ -74,7 +81,7 @@ func (s *server) trace(w http.ResponseWriter, r *http.Request, sc scope) error {
 			err = enc.Encode(t)
 		case <-recheck.C:
 			if _, err := s.identify(r); err != nil {
-				w.Header().Set(errorTrailer, "the trace has ended: its token is no longer accepted")
+				w.Header().Set(errorTrailer, traceRevoked)
 				return nil
 			}
 		case <-r.Context().Done():

@@ -36,6 +36,7 @@ func (p pipes) dial(context.Context, string, string) (net.Conn, error) {
 // traced is a server, a client of it, and a connection whose runs can be watched.
 type traced struct {
 	*testing.T
+	options ServerOptions
 	server  *http.Server
 	client  *Client
 	session *route.Session
@@ -49,7 +50,8 @@ func newTraced(t *testing.T) *traced {
 	t.Cleanup(func() { _ = router.Close() })
 
 	ln := make(pipes)
-	f := &traced{T: t, server: NewServer(ServerOptions{Router: router, Logger: zap.NewNop()}), client: NewClient(ClientOptions{})}
+	options := ServerOptions{Router: router, Logger: zap.NewNop()}
+	f := &traced{T: t, options: options, server: NewServer(options), client: NewClient(ClientOptions{})}
 	f.client.transport.DialContext = ln.dial
 	go func() { _ = f.server.Serve(ln) }()
 	t.Cleanup(func() { _ = f.server.Close() })

@@ -78,6 +78,7 @@ type Node struct {
 	head   *listener.Server
 	certs  *tlsmgr.Manager // nil if there is no source of certificates
 
+	outbound        *outbound
 	upstreams       *upstream.Set
 	upstreamClients upstreamflag.Clients
 	adminToken      *admin.OperatorToken
@@ -122,11 +123,12 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("--ahp-upstreams: %w", err)
 	}
+	n.outbound = newOutbound(o.Route.Egress, n.logger, o.Route.Errors)
 	o.Listen.Dial = func(ctx context.Context, to processor.Destination) (net.Conn, error) {
 		if to.Via != "" {
 			return n.upstreams.Dial(ctx, to)
 		}
-		return o.Route.Egress.Dial(ctx, to.Tenant, to.Address)
+		return n.outbound.dial(ctx, to.Tenant, to.Address)
 	}
 
 	if counts != nil {

@@ -73,6 +73,7 @@ func (n *Node) reloadEgress(o *Options) error {
 	err := LoadEgressFile(o.Route.Egress, o.Files.Egress)
 	if err == nil {
 		route.NewReloader(n.Router).RedialOps()
+		n.outbound.review()
 	}
 	return err
 }

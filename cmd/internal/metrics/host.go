@@ -15,7 +15,7 @@ var (
 	refusalReasons = []string{"token", "origin", "busy", "handshake"}
 	channelReasons = []string{
 		"eof", "denied", "unreachable", "limit", "reset", "unsubscribed", "aborted",
-		"protocol", "subscribe_timeout", "linger", "disconnected", "shutdown",
+		"protocol", "subscribe_timeout", "linger", "disconnected", "shutdown", "revoked",
 	}
 )
 

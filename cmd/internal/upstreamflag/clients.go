@@ -39,8 +39,8 @@ func Open(specs []Spec, set *upstream.Set, version string, log *zap.Logger) (cli
 }
 
 // Reload reads each upstream's token and CA files again, for its later handshakes.
-// No connection is dropped. An upstream with a broken file keeps what it had, and
-// the error names it.
+// Only a host that is no longer trusted is disconnected. An upstream with a broken
+// file keeps what it had, and the error names it.
 func (clients Clients) Reload() error {
 	var problems []error
 	for _, c := range clients {
