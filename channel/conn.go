@@ -44,7 +44,8 @@ func (c *Conn) Reset() { c.stream.Reset(&mux.Ending{Reason: mux.Aborted}) }
 // Join carries bytes both ways between c and conn until both directions have
 // ended, and closes both. It passes on a half-close if conn has CloseWrite, and a
 // reset if conn has SetLinger. It takes over conn's read deadline. The error is nil
-// if both directions ended in good order.
+// if both directions ended in good order, or if a reset only followed the closing
+// alert of a TLS session between the two.
 func (c *Conn) Join(conn net.Conn) error {
 	defer c.Close()
 	return c.stream.Join(conn)

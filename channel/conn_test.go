@@ -16,6 +16,8 @@ import (
 
 	"github.com/txco/txco/channel/ending"
 
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 	"golang.org/x/net/nettest"
 )
 
@@ -234,6 +236,46 @@ func TestStuckAndAbortedStreamsDisturbNoOther(t *testing.T) {
 				t.Error("a dial past the channel limit succeeded")
 			}
 			aborted.Reset()
+		}
+	}
+}
+
+func TestResetAfterACarriedTLSSessionIsNoFailure(t *testing.T) {
+	t.Parallel()
+	core, logs := observer.New(zap.InfoLevel)
+	host, served := newHost(t, HostOptions{Logger: zap.New(core)}), make(chan struct{})
+	alert := append([]byte("\x17\x03\x03\x00\x13"), noise(19)...)
+	address := serve(t, func(conn *net.TCPConn) {
+		_ = host.ServeConn(t.Context(), conn)
+		served <- struct{}{}
+	})
+	for _, c := range []struct {
+		last     []byte
+		byClient bool
+		want     string
+	}{{alert, true, "eof"}, {alert, false, "eof"}, {noise(24), true, "reset"}, {noise(24), false, "aborted"}} {
+		client, l := clientOf(t, address, Limits{}), listen(t, "127.0.0.1:0")
+		conn, other := ends(t, client)
+		local, err := net.Dial("tcp", l.Addr().String())
+		check(t, err)
+		joined := make(chan error, 1)
+		go func() { joined <- conn.Join(local) }()
+		quitter := accept(t, l)
+		if !c.byClient {
+			quitter, other = other, quitter
+		}
+		_, err = quitter.Write(c.last)
+		check(t, err)
+		_, err = io.ReadFull(other, make([]byte, len(c.last)))
+		check(t, err)
+		check(t, errors.Join(quitter.SetLinger(0), quitter.Close()))
+		wantReset(t, other)
+		err = <-joined
+		client.Close()
+		<-served
+		lines := logs.FilterMessage("channel closed").All()
+		if got := lines[len(lines)-1].ContextMap()["reason"]; got != c.want || (err == nil) != (c.want == "eof") {
+			t.Errorf("the host logged %v and Join gave %v, want %s", got, err, c.want)
 		}
 	}
 }

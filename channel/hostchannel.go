@@ -37,6 +37,7 @@ type hostChannel struct {
 	port      uint16
 	created   time.Time
 	closed    func(reason string) // tells the observer
+	orderly   bool                // whether it ended well, even if with a reset
 	// unclaimed is set once the destination has answered, and runs until subscribe.
 	unclaimed atomic.Pointer[time.Timer]
 }
@@ -118,7 +119,8 @@ func (s *session) serveChannel(c *hostChannel, id wire.ID) {
 	defer timer.Stop()
 	c.unclaimed.Store(timer)
 	s.link.Send(id.Result(nil))
-	_ = c.stream.Join(conn) // reads nothing until the subscription opens a window; the log line says how it ended
+	// Join reads nothing until the subscription opens a window.
+	c.orderly = c.stream.Join(conn) == nil
 }
 
 // dial connects to the destination, or else ends the channel and answers the request.
@@ -155,6 +157,12 @@ func (c *hostChannel) bytes() (in, out int64) {
 
 func (s *session) logClosed(c *hostChannel) {
 	ending, received, sent := c.stream.Summary()
+	switch {
+	case c.orderly:
+		ending = &mux.Ending{Reason: mux.Finished}
+	case errors.Is(ending.Cause, errRevoked): // the link has ended it, as disconnected
+		ending = &mux.Ending{Reason: reasonRevoked}
+	}
 	c.closed(string(ending.Reason))
 	s.logger.Info("channel closed",
 		zap.String("channel", c.uri),

@@ -66,13 +66,12 @@ func (s *session) end(cause error) {
 	if !errors.Is(cause, errRevoked) {
 		reason, cause = reasonShutdown, errShutdown
 	}
+	s.link.Close(cause)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// The channels go first, or the link would end them with a reason of its own.
 	for stream := range s.channels {
 		stream.Reset(&mux.Ending{Reason: reason})
 	}
-	s.link.Close(cause)
 }
 
 func (s *session) handle(m *wire.Message) {

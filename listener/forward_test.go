@@ -1,7 +1,9 @@
 package listener
 
 import (
+	"bufio"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -16,6 +18,7 @@ import (
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/processor"
+	"github.com/txco/txco/tlsmgr"
 )
 
 func TestForwardTriesDestinationsInOrder(t *testing.T) {
@@ -285,4 +288,65 @@ listen relay
 		near.expect("banner").send("hi")
 		far.expect("hi")
 	}
+}
+
+// secured returns the two ends of a TLS session that runs through a relay.
+func (n *relayNode) secured(version uint16) (near, far *client) {
+	n.t.Helper()
+	near, far = n.pair()
+	server := tls.Server(far.conn, &tls.Config{Certificates: []tls.Certificate{*must(tlsmgr.SelfSigned(n.t.TempDir()))}})
+	shaken := make(chan error, 1)
+	go func() { shaken <- server.HandshakeContext(n.t.Context()) }()
+	near.handshake(near.conn, &tls.Config{MaxVersion: version})
+	check(n.t, await(n.t, shaken))
+	far.conn, far.r = server, bufio.NewReader(server)
+	return near, far
+}
+
+// psql and PostgreSQL end so: each sends its closing alert, and waits for no other.
+func TestResetAfterACarriedTLSSessionIsNoFailure(t *testing.T) {
+	eachDoorAtOnce(t, func(t *testing.T, options string) {
+		n := startRelay(t, options)
+		for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
+			for _, byClient := range []bool{true, false} {
+				for _, want := range []reason{reasonEOF, reasonReset} {
+					quitter, other := n.secured(version)
+					if !byClient {
+						quitter, other = other, quitter
+					}
+					data := noise(4 * idleRelayBytes) // which leaves both directions moving in bulk
+					other.send(data)
+					quitter.expect(data).send(data)
+					other.expect(data)
+					if want == reasonEOF {
+						quitter.finishSending()
+						if rest := must(io.ReadAll(other.r)); len(rest) > 0 {
+							t.Fatalf("read %q", rest)
+						}
+					}
+					quitter.reset()
+					n.event("close").want(t, fields{"reason": string(want)})
+					n.closed(want)
+				}
+			}
+		}
+	})
+}
+
+// A client that only sends leaves session tickets unread, and so its close is a reset.
+func TestCloseNotifyEndsAClientsInput(t *testing.T) {
+	t.Parallel()
+	b, gone := newBackend(t), make(chan struct{})
+	n := start(t, setup{options: doors["tls"], custom: func(ctx context.Context, rc tcp.RoutedConn) error {
+		far := must((&net.Dialer{}).DialContext(ctx, "tcp", b.addr))
+		<-gone
+		return rc.Sustain(ctx, func(ctx context.Context) error {
+			_, _, err := rc.Relay(ctx, far)
+			return err
+		})
+	}})
+	n.enter("").expect("hello\n").send("last words").finishSending().reset()
+	close(gone)
+	b.accept().expectLast("last words")
+	n.closed(reasonEOF)
 }

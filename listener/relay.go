@@ -17,8 +17,11 @@ import (
 // bulk, which takes a large buffer or a pipe, until the next moment to count it.
 const (
 	idleRelayBytes = 2 << 10
-	bulkBytes      = 4 << 20
-	maxBulkTime    = time.Second
+	// copiedBytes is how much of a bulk is copied before any is spliced. A splice
+	// hides the bytes, and those that end a session tell whether it ended well.
+	copiedBytes = 256 << 10
+	bulkBytes   = 4 << 20
+	maxBulkTime = time.Second
 )
 
 var errBroken = errors.New("the relay broke")
@@ -27,13 +30,30 @@ var errBroken = errors.New("the relay broke")
 type side struct {
 	net.Conn
 	ending.Side
+	goodbye *ending.Goodbye // which both sides share
+}
+
+func (s *side) Write(p []byte) (int, error) {
+	s.goodbye.Carrying(p)
+	n, err := s.Conn.Write(p)
+	if err != nil {
+		s.goodbye.Lost(len(p) - n)
+	}
+	return n, err
+}
+
+// sentCloseNotify reports whether s is a client that has ended its input with TLS's closing
+// alert. That input is complete, and the client need not stay for the alert in return.
+func (s *side) sentCloseNotify() bool {
+	near, ok := s.Conn.(*stream)
+	return ok && near.sentCloseNotify()
 }
 
 // flow is one direction of a relay.
 type flow struct {
 	from, to *side
-	// bulk moves up to bulkBytes, and fewer only at the end or with an error.
-	bulk     func() (int64, error)
+	// move moves up to bulkBytes, and fewer only at the end or with an error.
+	move     func() (int64, error)
 	bulkTime time.Duration
 }
 
@@ -66,12 +86,24 @@ func (c *conn) relay(ctx context.Context, far net.Conn) (in, out int64, _ error)
 	other.Wait()
 	if !stop() {
 		<-aborted
-		return in, out, context.Cause(ctx)
+		return in, out, c.relayFailure(context.Cause(ctx), inward.from.goodbye)
 	}
 	for _, s := range sides {
 		ending.ResetOnClose(s.Socket, false)
 	}
 	return in, out, far.Close()
+}
+
+// relayFailure returns the error of a relay that was reset for cause. It is nil if the
+// reset only followed the end of a TLS session between the two sides.
+func (c *conn) relayFailure(cause error, goodbye *ending.Goodbye) error {
+	goodbye.Lost(c.stream.countUnread())
+	if !errors.Is(cause, errBroken) || !goodbye.Said() {
+		return cause
+	}
+	c.stream.unread.Store(0) // it was the client's alert
+	_ = c.stream.readFailed(io.EOF)
+	return nil
 }
 
 func (c *conn) flows(far net.Conn) (inward, outward flow) {
@@ -81,21 +113,21 @@ func (c *conn) flows(far net.Conn) (inward, outward flow) {
 	}
 	farSocket, _ := far.(*net.TCPConn)
 	nearSocket, _ := near.socket.(*net.TCPConn)
-	client, destination := &side{near, ending.Side{Socket: near.socket}}, &side{far, ending.Side{Socket: far}}
-	inward = flow{client, destination, func() (int64, error) { return copyBulk(far, near) }, bulkTime}
-	outward = flow{destination, client, func() (int64, error) { return copyBulk(near, far) }, bulkTime}
+	goodbye := new(ending.Goodbye)
+	client := &side{near, ending.Side{Socket: near.socket}, goodbye}
+	destination := &side{far, ending.Side{Socket: far}, goodbye}
+	inward = flow{client, destination, func() (int64, error) { return copyBulk(destination, client) }, bulkTime}
+	outward = flow{destination, client, func() (int64, error) { return copyBulk(client, destination) }, bulkTime}
 
-	// Between plain sockets the kernel splices, out of the stream's sight.
+	// Between plain sockets the kernel splices, out of the stream's sight. What the
+	// head has read ahead is less than copiedBytes, and so has gone by then.
 	if farSocket != nil && nearSocket != nil && c.listener.tls == nil {
-		inward.bulk = func() (int64, error) {
-			if len(near.replay) > 0 {
-				return 0, nil
-			}
+		inward.move = func() (int64, error) {
 			n, err := copyBulk(far, nearSocket)
 			near.received(int(n))
 			return n, err
 		}
-		outward.bulk = func() (int64, error) {
+		outward.move = func() (int64, error) {
 			n, err := copyBulk(nearSocket, far)
 			near.sent(int(n))
 			return n, err
@@ -105,6 +137,18 @@ func (c *conn) flows(far net.Conn) (inward, outward flow) {
 }
 
 func copyBulk(to, from net.Conn) (int64, error) { return io.Copy(to, io.LimitReader(from, bulkBytes)) }
+
+// bulk moves data until the input ends or fails, or its deadline passes.
+func (f flow) bulk() (total int64, err error) {
+	total, err = io.Copy(f.to, io.LimitReader(f.from, copiedBytes))
+	for more := total == copiedBytes; more && err == nil; {
+		var moved int64
+		moved, err = f.move()
+		total += moved
+		more = moved == bulkBytes
+	}
+	return total, err
+}
 
 // run copies until the input ends, and passes that on as a half-close.
 func (f flow) run() (total int64, _ error) {
@@ -126,11 +170,9 @@ func (f flow) run() (total int64, _ error) {
 			continue
 		}
 
-		var err error
 		_ = f.from.SetReadDeadline(time.Now().Add(f.bulkTime)) // on a closed socket, the read will say so
-		for moved := int64(bulkBytes); moved == bulkBytes && err == nil; total += moved {
-			moved, err = f.bulk()
-		}
+		moved, err := f.bulk()
+		total += moved
 		// Our own deadline costs no data, but one on the write would.
 		if err != nil && (!errors.Is(err, os.ErrDeadlineExceeded) || f.interrupted()) {
 			return total, err
@@ -141,7 +183,7 @@ func (f flow) run() (total int64, _ error) {
 
 // finish passes on the end of the input, if that is what it was.
 func (f flow) finish() error {
-	if _, err := f.from.Judge(); err != nil { // anything but a socket is a channel, whose reads tell
+	if _, err := f.from.Judge(); err != nil && !f.from.sentCloseNotify() { // anything but a socket is a channel, whose reads tell
 		return err
 	}
 	half, ok := f.to.Conn.(interface{ CloseWrite() error })
@@ -149,7 +191,10 @@ func (f flow) finish() error {
 		return fmt.Errorf("a %T cannot be half-closed", f.to.Conn)
 	}
 	f.to.Shutting()
-	return half.CloseWrite()
+	if err := half.CloseWrite(); err != nil && !f.to.sentCloseNotify() {
+		return err
+	}
+	return nil
 }
 
 // interrupted reports whether the head has set deadlines of its own.

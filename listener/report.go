@@ -31,6 +31,8 @@ func (c *conn) reportEnd(why reason, detail error) {
 	}
 	switch {
 	case why == reasonReset && c.stream.meter.in.Load() == 0: // how health checks leave
+	case errors.Is(detail, errBroken) && why == reasonReset: // whose text has addresses that the tenant may not know
+		session.Report(errlog.Closed, "a relay broke at its client or its destination, so the last data may not have arrived; the operator's log says which", "")
 	case closeCauses[why] != "":
 		session.Report(errlog.Closed, closeCauses[why], "")
 	case why == reasonDenied:

@@ -7,9 +7,11 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
@@ -129,14 +131,34 @@ func isCutShort(text []byte) bool {
 
 // underTLS keeps crypto/tls from setting write deadlines. It would give its closing
 // alert five seconds, and so fail a complete reply that the client is slow to take.
-type underTLS struct{ net.Conn }
+type underTLS struct {
+	net.Conn
+	drained atomic.Bool // whether a read has come to the end of the socket
+}
 
-func (underTLS) SetWriteDeadline(time.Time) error { return nil }
+func (*underTLS) SetWriteDeadline(time.Time) error { return nil }
+
+func (u *underTLS) Read(p []byte) (int, error) {
+	n, err := u.Conn.Read(p)
+	if errors.Is(err, io.EOF) {
+		u.drained.Store(true)
+	}
+	return n, err
+}
+
+// sentCloseNotify reports whether the client's input has ended with TLS's closing alert.
+// crypto/tls gives the same io.EOF for a socket that ends between two records.
+func (s *stream) sentCloseNotify() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	secured, ok := s.conn.(*tls.Conn)
+	return ok && errors.Is(s.readErr, io.EOF) && !secured.NetConn().(*underTLS).drained.Load()
+}
 
 // handshake ends TLS on the socket, within the deadline that it already has.
 func (c *conn) handshake() (net.Conn, route.TLS, error) {
 	config := c.listener.tls.Load()
-	conn := tls.Server(underTLS{c.stream.socket}, config)
+	conn := tls.Server(&underTLS{Conn: c.stream.socket}, config)
 	if err := conn.HandshakeContext(c.listener.server.ctx); peerLeft(err) {
 		return nil, route.TLS{}, errProbe
 	} else if err != nil {

@@ -34,7 +34,8 @@ const watchEvery = 500 * time.Millisecond
 
 // Join carries bytes both ways between the stream and conn until both directions
 // have ended, and closes both. An end of input becomes a half-close. If either
-// side fails the other is reset, and the error says why.
+// side fails the other is reset, and the error says why, unless that only followed
+// the end of a TLS session.
 func (s *Stream) Join(conn net.Conn) error {
 	// Should this process die, the kernel then resets conn instead of ending it.
 	ending.ResetOnClose(conn, true)
@@ -61,10 +62,22 @@ func (s *Stream) Join(conn net.Conn) error {
 
 	<-cut
 	if end, _, _ := s.Summary(); end.Reason != Finished {
-		return end
+		return s.failure()
 	}
 	ending.ResetOnClose(conn, false)
 	return conn.Close()
+}
+
+// failure returns Join's error for a stream that did not finish.
+func (s *Stream) failure() error {
+	s.link.mu.Lock()
+	defer s.link.mu.Unlock()
+	s.goodbye.Lost(int(s.in.payload - s.in.taken))
+	wasReset := s.ending.Reason == Aborted || s.ending.Reason == PeerReset
+	if wasReset && s.goodbye.Said() {
+		return nil
+	}
+	return s.ending
 }
 
 func (s *Stream) unreadLocked() bool {
@@ -159,6 +172,15 @@ func (s *Stream) awaitWrite() {
 	}
 }
 
+func (s *Stream) carry(p []byte) error {
+	s.goodbye.Carrying(p)
+	n, err := s.Write(p)
+	if err != nil {
+		s.goodbye.Lost(len(p) - n)
+	}
+	return err
+}
+
 func (s *Stream) fillFrom(side *ending.Side) error {
 	conn := side.Socket
 	for busy := false; ; {
@@ -177,7 +199,7 @@ func (s *Stream) fillFrom(side *ending.Side) error {
 		buffer := pool.Get(size)
 		n, readErr := conn.Read(buffer.B)
 		if n > 0 {
-			_, err = s.Write(buffer.B[:n])
+			err = s.carry(buffer.B[:n])
 		}
 		buffer.Release()
 		switch {

@@ -272,6 +272,7 @@ func (s *Stream) writeToLocked(w io.Writer) (total int64, err error) {
 		for i, size := 0, 0; i < min(len(in.queue), len(room)) && size < 2*batchBytes; i++ {
 			batch, size = append(batch, in.queue[i].unread), size+len(in.queue[i].unread)
 		}
+		s.goodbye.Carrying(batch[len(batch)-1])
 		in.busy = true
 		s.link.mu.Unlock()
 		n, err := batch.WriteTo(w)
@@ -281,6 +282,8 @@ func (s *Stream) writeToLocked(w io.Writer) (total int64, err error) {
 		if s.ending == nil {
 			s.consumeLocked(int(n))
 			s.settleLocked()
+		} else {
+			in.taken += n // of a queue that has been discarded
 		}
 		if err != nil {
 			return total, err

@@ -7,6 +7,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/txco/txco/channel/ending"
 	"github.com/txco/txco/channel/internal/wire"
 )
 
@@ -65,6 +66,8 @@ type Stream struct {
 	grant   grant
 	ended   context.Context // its cause is the *Ending
 	end     context.CancelCauseFunc
+
+	goodbye ending.Goodbye // of what Join carries
 
 	// Under link.mu.
 	started  bool
