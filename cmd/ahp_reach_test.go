@@ -4,6 +4,7 @@ package cmd
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -124,6 +125,21 @@ func TestAHPForwardBindsBothLoopbacks(t *testing.T) {
 	if n := strings.Count(p.stderr.String(), `"addr6"`); n != 3 {
 		t.Errorf("%d ports are on ::1, want all but the one that names 127.0.0.1", n)
 	}
+}
+
+func TestAHPForwardDoesNotShareLocalhost(t *testing.T) {
+	if !nettest.SupportsIPv6() {
+		t.Skip("there is no ::1")
+	}
+	s := newSite(t)
+	// The port is taken on 127.0.0.1 too until the last moment, so that no other test gets it.
+	ipv4, err := net.Listen("tcp4", "127.0.0.1:0")
+	s.must(err)
+	port := portOf(ipv4.Addr().String())
+	other, err := net.Listen("tcp6", "[::1]:"+port)
+	s.must(errors.Join(err, ipv4.Close()))
+	defer other.Close()
+	s.finish(s.command("ahp", "forward", "--exec", quietHost, "-D", port), "").failed(`another program listens on \[::1\].*write 127.0.0.1:` + port)
 }
 
 func TestAHPHandlerTellsItsTenantOfADeadDestination(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 // Forward binds every port or none, and carries their connections through the
 // host until ctx ends. It fails if the host can never be used.
 func Forward(ctx context.Context, o RemoteOptions, ports []Port) error {
-	bound, err := bindPorts(ports, o.Logger)
+	bound, err := bindPorts(ports)
 	if err != nil {
 		return err
 	}

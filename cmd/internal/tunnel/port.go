@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
+	"strings"
 	"syscall"
-
-	"go.uber.org/zap"
 
 	"github.com/txco/txco/cmd/internal/endpoint"
 )
@@ -18,8 +18,11 @@ type boundPort struct {
 	ipv6   *net.TCPListener // the same port on ::1; may be nil
 }
 
-// bindPorts binds every port's own address, or none.
-func bindPorts(ports []Port, log *zap.Logger) ([]boundPort, error) {
+// freePortTries is how many ports that are free on 127.0.0.1 are tried on ::1, for port 0.
+const freePortTries = 8
+
+// bindPorts binds every port, or none.
+func bindPorts(ports []Port) ([]boundPort, error) {
 	var bound []boundPort
 	for _, port := range ports {
 		socket, err := endpoint.Listen(port.Addr)
@@ -30,27 +33,41 @@ func bindPorts(ports []Port, log *zap.Logger) ([]boundPort, error) {
 		bound = append(bound, boundPort{Port: port, socket: socket})
 	}
 	// These come last, so that a port given as [::1] keeps its address.
-	for i, port := range bound {
-		if port.BothLoopbacks {
-			bound[i].ipv6 = bindIPv6(port.socket.Addr().(*net.TCPAddr).Port, bound, log)
+	for i := range bound {
+		if err := bound[i].bindIPv6(bound); err != nil {
+			closePorts(bound)
+			return nil, err
 		}
 	}
 	return bound, nil
 }
 
-// bindIPv6 binds a port on ::1, or returns nil: a machine may have no IPv6.
-func bindIPv6(port int, bound []boundPort, log *zap.Logger) *net.TCPListener {
-	addr := &net.TCPAddr{IP: net.IPv6loopback, Port: port}
-	for _, other := range bound {
-		if other.socket.Addr().String() == addr.String() {
+// bindIPv6 binds p's port on ::1 too, if p wants that and the machine has IPv6. It fails
+// if another program has the port there, since connections to localhost would reach it.
+func (p *boundPort) bindIPv6(all []boundPort) error {
+	if !p.BothLoopbacks {
+		return nil
+	}
+	for try := 1; ; try++ {
+		addr := &net.TCPAddr{IP: net.IPv6loopback, Port: p.socket.Addr().(*net.TCPAddr).Port}
+		if slices.ContainsFunc(all, func(other boundPort) bool { return other.socket.Addr().String() == addr.String() }) {
 			return nil
 		}
+		var err error
+		p.ipv6, err = net.ListenTCP("tcp6", addr)
+		if !errors.Is(err, syscall.EADDRINUSE) {
+			return nil
+		}
+		if !strings.HasSuffix(p.Addr, ":0") || try == freePortTries {
+			return fmt.Errorf("another program listens on %s, and would get connections to localhost\nchoose another port, or write 127.0.0.1:%d to listen only there", addr, addr.Port)
+		}
+		another, err := endpoint.Listen(p.Addr)
+		if err != nil {
+			return err
+		}
+		p.socket.Close()
+		p.socket = another
 	}
-	socket, err := net.ListenTCP("tcp6", addr)
-	if errors.Is(err, syscall.EADDRINUSE) {
-		log.Warn("another program has this port on ::1, and connections to localhost may reach it; use 127.0.0.1, or choose another port", zap.Stringer("addr", addr))
-	}
-	return socket
 }
 
 func closePorts(ports []boundPort) {
