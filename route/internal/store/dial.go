@@ -3,10 +3,13 @@ package store
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"database/sql"
 	"errors"
 	"io"
 	"net"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -47,6 +50,10 @@ func ParsePostgres(url, password string) (*pgx.ConnConfig, error) {
 	if password != "" {
 		config.Password = password
 	}
+	if !urlWithSSLMode.MatchString(url) && os.Getenv("PGSSLMODE") == "" {
+		verifyRemoteHosts(&config.Config)
+	}
+	config.AfterConnect = commitDurably
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = answerTimeout // for each of the URL's hosts
 	}
@@ -62,6 +69,47 @@ func ParsePostgres(url, password string) (*pgx.ConnConfig, error) {
 		}
 	}
 	return config, nil
+}
+
+var urlWithSSLMode = regexp.MustCompile(`[?&]sslmode=[^&]`)
+
+// verifyRemoteHosts replaces libpq's default, which checks no certificate and falls
+// back to plain text, with verify-full for each host beyond loopback.
+func verifyRemoteHosts(config *pgconn.Config) {
+	verified := map[string]bool{}
+	verify := func(host string, settings *tls.Config) {
+		if settings == nil || isLoopback(host) { // a Unix socket has no TLS settings
+			return
+		}
+		settings.InsecureSkipVerify, settings.ServerName = false, host
+		verified[host] = true
+	}
+	verify(config.Host, config.TLSConfig)
+	for _, fallback := range config.Fallbacks {
+		verify(fallback.Host, fallback.TLSConfig)
+	}
+	config.Fallbacks = slices.DeleteFunc(config.Fallbacks, func(fallback *pgconn.FallbackConfig) bool {
+		return fallback.TLSConfig == nil && verified[fallback.Host]
+	})
+}
+
+func isLoopback(host string) bool {
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+}
+
+// failedTLS reports whether a server has no TLS, or a certificate that is not trusted.
+func failedTLS(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return untrusted || strings.Contains(err.Error(), "server refused TLS connection") // pgx has no type for this
+}
+
+// commitDurably overrides a server, database or role that acknowledges a commit before
+// it is on disk. It keeps any stronger setting, and one that the URL chose.
+func commitDurably(ctx context.Context, conn *pgconn.PgConn) error {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	return conn.Exec(ctx, `SELECT set_config(name, 'on', false) FROM pg_settings
+		WHERE name = 'synchronous_commit' AND setting = 'off' AND source <> 'client'`).Close()
 }
 
 // Database says how to reach PostgreSQL.

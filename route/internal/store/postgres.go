@@ -48,6 +48,8 @@ func OpenPostgres(ctx context.Context, database Database, logger *zap.Logger) (*
 		err = s.migrateShared(ctx, logger)
 	case notReady(err):
 		err = fmt.Errorf("%w\ncheck that it is running, and the URL", notReadyError{err})
+	case failedTLS(err):
+		err = fmt.Errorf("%w\ngive the server a certificate for the URL's host, and name its CA with sslrootcert=FILE in the URL; or, on a network that you trust, add sslmode=disable", err)
 	default:
 		err = fmt.Errorf("%w\ncheck the URL and the password", err)
 	}

@@ -20,6 +20,8 @@ func TestPostgreSQL(t *testing.T) {
 		"a snapshot may be read slowly":           testSlowSnapshot,
 		"a role without rights is told the fix":   testForbidden,
 		"a read-only spell passes":                testReadOnlySpell,
+		"a commit waits for the disk":             testDurableCommits,
+		"a remote server must have TLS":           testRemoteServerWithoutTLS,
 		"the server keeps few plans":              testFewPlans,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -123,4 +125,21 @@ func testReadOnlySpell(t *testing.T, url string) {
 		t.Error(err)
 	}
 	addTenant(t, s, "later")
+}
+
+func testDurableCommits(t *testing.T, url string) {
+	pgtest.Exec(t, url, `CREATE ROLE hasty SUPERUSER LOGIN PASSWORD '`+pgtest.Password+`'`)
+	url = strings.Replace(url, "txco@", "hasty@", 1)
+	for _, c := range []struct{ role, parameter, want string }{
+		{"off", "", "on"},
+		{"remote_apply", "", "remote_apply"},
+		{"on", "&synchronous_commit=off", "off"},
+	} {
+		pgtest.Exec(t, url, `ALTER ROLE hasty SET synchronous_commit = `+c.role)
+		var got string
+		check(t, inPostgres(url+c.parameter).open(t).writers.QueryRowContext(t.Context(), `SHOW synchronous_commit`).Scan(&got))
+		if got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
 }
