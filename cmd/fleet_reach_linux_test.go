@@ -35,11 +35,12 @@ func TestMessagesCrossAFleet(t *testing.T) {
 	}
 	nodes[0].run("send", "--conn", farID, "for you")
 	far.expect("for you")
+	nodes[0].awaitMetrics("txco_store_notify_queue_ratio 0")
 
 	f.must(f.db.Stop())
 	sender.send("only here\n")
 	near.expect("only here")
-	nodes[0].awaitMetrics("txco_fleet_messages_unsent_total 1")
+	nodes[0].awaitMetrics("txco_fleet_messages_unsent_total 1", "txco_store_notify_queue_ratio NaN")
 	nodes[1].stderr.await("messages from other nodes are being missed")
 	f.must(f.db.Start())
 	for _, node := range nodes {

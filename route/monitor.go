@@ -24,6 +24,15 @@ func (m *Monitor) Health() error { return m.router.store.Health() }
 // kept meanwhile, and once there are many, events wait instead of running.
 func (m *Monitor) UsageHealth() error { return m.router.usage.Health() }
 
+// NotifyQueueUsage returns how full PostgreSQL's queue of notifications is, from 0 to 1.
+// While it is full, no message crosses the fleet. With no fleet it is 0.
+func (m *Monitor) NotifyQueueUsage(ctx context.Context) (float64, error) {
+	if !m.router.store.Shared() {
+		return 0, nil
+	}
+	return m.router.store.NotifyQueueUsage(ctx)
+}
+
 // Usage returns hourly totals, oldest first. Those of this node are up to date, and
 // those of the rest of a fleet a few seconds behind.
 func (m *Monitor) Usage(ctx context.Context, q UsageQuery) ([]Usage, error) {

@@ -134,6 +134,7 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	if counts != nil {
 		counts.Certificates(n.certs, o.Listen.SelfSigned)
 		counts.Store(n.Router.Staleness)
+		counts.NotifyQueue(route.NewMonitor(n.Router).NotifyQueueUsage)
 		counts.UnsentMessages(route.NewTopics(n.Router).Unsent)
 		counts.Upstreams(n.upstreams)
 		counts.Memory(o.Route.Memory)

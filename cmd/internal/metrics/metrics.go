@@ -3,9 +3,11 @@
 package metrics
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"io"
+	"math"
 	"net/http"
 	"slices"
 	"time"
@@ -24,6 +26,8 @@ const (
 	// maxCertificates bounds the series of expiry, since tenants can add names.
 	maxCertificates = 1000
 	maxScrapes      = 8 // at once
+	// queryTimeout is how long a scrape waits for the store.
+	queryTimeout = time.Second
 )
 
 // Registry is one daemon's metrics.
@@ -71,6 +75,20 @@ func (r *Registry) Certificates(manager *tlsmgr.Manager, selfSigned *tls.Certifi
 func (r *Registry) Store(staleness func() time.Duration) {
 	r.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "txco_store_staleness_seconds", Help: "Time since the node was known to have every change of its fleet."},
 		func() float64 { return staleness().Seconds() })
+}
+
+// NotifyQueue reports how full PostgreSQL's queue of notifications is, or NaN if the server does not say.
+func (r *Registry) NotifyQueue(usage func(context.Context) (float64, error)) {
+	r.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "txco_store_notify_queue_ratio", Help: "How full PostgreSQL's queue of notifications is. At 1, no message crosses the fleet."},
+		func() float64 {
+			ctx, cancel := context.WithTimeout(context.Background(), queryTimeout)
+			defer cancel()
+			used, err := usage(ctx)
+			if err != nil {
+				return math.NaN()
+			}
+			return used
+		})
 }
 
 // UnsentMessages reports how many messages never left for the other nodes.

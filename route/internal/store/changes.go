@@ -26,12 +26,16 @@ func (p *Position) columns() []any { return []any{&p.Revision, &p.stamp} }
 // Update makes a change to the routing state, all of it or none. Changes happen
 // one at a time, whichever process makes them.
 func (s *Store) Update(ctx context.Context, change func(*Tx) error) error {
-	return s.transact(ctx, func(t *Tx) error {
+	err := s.transact(ctx, func(t *Tx) error {
 		if err := t.advance(ctx); err != nil {
 			return err
 		}
 		return change(t)
 	})
+	if err == nil && s.Shared() {
+		s.announce(ctx)
+	}
+	return err
 }
 
 // UpdateUrgently is Update for a change that ends an abuse or frees room. If SQLite's
@@ -66,10 +70,7 @@ func (t *Tx) advance(ctx context.Context) (err error) {
 		return err
 	}
 	forget := []string{`DELETE FROM history WHERE revision < $1`, `DELETE FROM removals WHERE revision < $1`, `DELETE FROM hostnames WHERE revision = CAST($1 AS BIGINT) - 1 AND removed`}
-	if err := t.execAll(ctx, forget, t.revision-historyLength); err != nil {
-		return err
-	}
-	return t.dialect.announce(ctx, t)
+	return t.execAll(ctx, forget, t.revision-historyLength)
 }
 
 // Changes is the routing state that has changed since some Position.

@@ -2,9 +2,11 @@ package store
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -27,10 +29,41 @@ func (s *Store) Notify(ctx context.Context, notifications []Notification) error 
 	for _, n := range notifications {
 		channels, payloads = append(channels, p.channelName(n.Channel)), append(payloads, n.Payload)
 	}
-	return s.transact(ctx, func(t *Tx) error {
-		return t.exec(ctx, `SELECT COUNT(pg_notify(c, p)) FROM unnest($1::text[], $2::text[]) AS n (c, p)`, channels, payloads)
+	return s.notify(ctx, channels, payloads)
+}
+
+// announceTimeout is short because the other processes poll, and soon find the change anyway.
+const announceTimeout = 500 * time.Millisecond
+
+// announce tells the other processes of a change that has been committed.
+func (s *Store) announce(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, announceTimeout)
+	defer cancel()
+	_ = s.notify(ctx, []string{topic}, []string{""}) // the change stands either way, and explain logs a failure
+}
+
+// notify is the only sender of notifications. A transaction that sends any holds the server's
+// one notify lock until its commit ends. So this one writes nothing, and waits for no standby.
+func (s *Store) notify(ctx context.Context, channels, payloads []string) error {
+	return s.transactOn(ctx, s.notifier, &sql.TxOptions{}, func(t *Tx) error {
+		return t.exec(ctx, `SELECT set_config('synchronous_commit', 'off', true), COUNT(pg_notify(c, p))
+			FROM unnest($1::text[], $2::text[]) AS n (c, p)`, channels, payloads)
 	})
 }
+
+type fraction struct{ value float64 }
+
+func (f *fraction) columns() []any { return []any{&f.value} }
+
+// NotifyQueueUsage returns how full the server's queue of notifications is, from 0 to 1.
+func (s *Store) NotifyQueueUsage(ctx context.Context) (float64, error) {
+	used, err := one[fraction](ctx, s.Reader, `SELECT pg_notification_queue_usage()`)
+	return used.value, err
+}
+
+// dropIfFrozen goes before a LISTEN. The server keeps every notification for a listener
+// that has frozen, until it drops that listener.
+const dropIfFrozen = `SET tcp_user_timeout = '30s';`
 
 // Subscriber hears notifications on a connection of its own. It is for one goroutine.
 type Subscriber struct {
@@ -46,8 +79,7 @@ func (s *Store) Subscribe(ctx context.Context) (*Subscriber, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The server keeps every notification for a listener that has frozen, until it drops that.
-	if err := ask(ctx, conn, `SET tcp_user_timeout = '30s'`); err != nil {
+	if err := ask(ctx, conn, dropIfFrozen); err != nil {
 		hangUp(conn)
 		return nil, err
 	}

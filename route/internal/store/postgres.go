@@ -18,7 +18,7 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// The connections of one process, besides one for Changes and two that listen.
+// The connections of one process, besides one for Changes, one that notifies and two that listen.
 const (
 	postgresWriters = 4
 	postgresReaders = 8
@@ -40,7 +40,7 @@ func OpenPostgres(ctx context.Context, database Database, logger *zap.Logger) (*
 	d := &dialer{database: database, logger: logger, config: config}
 	// Until the store is open, a failure is the caller's to report.
 	p := &postgres{dialer: d, logger: zap.NewNop()}
-	s := &Store{writers: d.pool(postgresWriters), readers: d.pool(postgresReaders), routing: d.pool(1)}
+	s := &Store{writers: d.pool(postgresWriters), readers: d.pool(postgresReaders), routing: d.pool(1), notifier: d.pool(1)}
 	s.Reader = Reader{s.readers, p, newFinisher(postgresReaders)}
 	err = p.start(ctx, d, s.dropIdle) // pooled connections go the way of one that is lost
 	switch {
@@ -151,8 +151,6 @@ func (*postgres) placeholder(text []byte, n int, isBytes bool) []byte {
 func (*postgres) lockSchema(ctx context.Context, t *Tx) error {
 	return t.exec(ctx, `SELECT pg_advisory_xact_lock($1)`, lockID("schema"))
 }
-
-func (*postgres) announce(ctx context.Context, t *Tx) error { return t.exec(ctx, `NOTIFY `+topic) }
 
 // The server counts as idle the time in which its last rows, already sent, are copied.
 func (*postgres) unhurry(ctx context.Context, t *Tx) error {

@@ -15,14 +15,16 @@ func TestPostgreSQL(t *testing.T) {
 	t.Parallel()
 	server := pgtest.For(t)
 	for name, test := range map[string]func(t *testing.T, url string){
-		"a restore is not read until it is whole": testHalfRestored,
-		"a read outlives its caller":              testImpatientRead,
-		"a snapshot may be read slowly":           testSlowSnapshot,
-		"a role without rights is told the fix":   testForbidden,
-		"a read-only spell passes":                testReadOnlySpell,
-		"a commit waits for the disk":             testDurableCommits,
-		"a remote server must have TLS":           testRemoteServerWithoutTLS,
-		"the server keeps few plans":              testFewPlans,
+		"a restore is not read until it is whole":    testHalfRestored,
+		"a read outlives its caller":                 testImpatientRead,
+		"a snapshot may be read slowly":              testSlowSnapshot,
+		"a role without rights is told the fix":      testForbidden,
+		"a read-only spell passes":                   testReadOnlySpell,
+		"a commit waits for the disk":                testDurableCommits,
+		"a remote server must have TLS":              testRemoteServerWithoutTLS,
+		"a change is announced once it can be read":  testAnnouncement,
+		"a change needs no room in the notify queue": testFullNotifyQueue,
+		"the server keeps few plans":                 testFewPlans,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -102,7 +102,6 @@ type sqlite struct {
 
 func (sqlite) schema(ddl string) string                    { return ddl }
 func (sqlite) lockSchema(context.Context, *Tx) error       { return nil } // any transaction does
-func (sqlite) announce(context.Context, *Tx) error         { return nil }
 func (sqlite) unhurry(context.Context, *Tx) error          { return nil }
 func (sqlite) checkRestored(context.Context, Reader) error { return nil }
 

@@ -30,8 +30,6 @@ type dialect interface {
 	placeholder(text []byte, n int, isBytes bool) []byte
 	// lockSchema keeps other processes from migrating until the transaction ends.
 	lockSchema(context.Context, *Tx) error
-	// announce tells other processes of a change, once the transaction commits.
-	announce(context.Context, *Tx) error
 	// unhurry lifts the time limits of a transaction that copies a whole store.
 	unhurry(context.Context, *Tx) error
 	// checkRestored fails while the routing's tables are being restored from a dump.
@@ -52,13 +50,26 @@ type Store struct {
 	Reader
 	writers, readers *sql.DB
 	routing          *sql.DB // for Changes, which must not queue behind rules' reads
+	notifier         *sql.DB // for notifications, which must not queue behind commits; nil unless Shared
+}
+
+// pools returns every pool of connections. Some may be the same one.
+func (s *Store) pools() []*sql.DB {
+	pools := []*sql.DB{s.routing, s.readers, s.writers}
+	if s.notifier != nil {
+		pools = append(pools, s.notifier)
+	}
+	return pools
 }
 
 // Close closes the database.
 func (s *Store) Close() error {
 	s.finisher.close()
-	return s.dialect.close(func() error {
-		return errors.Join(s.routing.Close(), s.readers.Close(), s.writers.Close())
+	return s.dialect.close(func() (err error) {
+		for _, db := range s.pools() {
+			err = errors.Join(err, db.Close())
+		}
+		return err
 	})
 }
 
@@ -67,7 +78,7 @@ func (s *Store) Readers() int { return s.readers.Stats().MaxOpenConnections }
 
 // dropIdle closes the pooled connections that are not in use.
 func (s *Store) dropIdle() {
-	for _, db := range []*sql.DB{s.writers, s.readers, s.routing} {
+	for _, db := range s.pools() {
 		db.SetMaxIdleConns(0)
 		db.SetMaxIdleConns(db.Stats().MaxOpenConnections)
 	}
