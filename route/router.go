@@ -117,7 +117,7 @@ type Options struct {
 	// Clock, if not nil, is the time of timers, kv's ttl and &now. It is for testing rules.
 	Clock processor.Clock
 	// SecretKey is the 32 bytes that secrets are encrypted under. Without it there
-	// can be no secrets.
+	// can be no secrets, and no message crosses a fleet.
 	SecretKey []byte
 	// Version follows "txco/" in the User-Agent of HTTP ops.
 	Version string

@@ -77,11 +77,11 @@ func (t *Topics) Unsent() uint64 {
 }
 
 func (r *Router) openFleet() {
-	if !r.store.Shared() {
+	if !r.store.Shared() || r.options.SecretKey == nil {
 		return
 	}
 	r.fleet = topics.OpenFleet(topics.FleetOptions{
-		Store: r.store, Logger: r.logger,
+		Store: r.store, Logger: r.logger, Key: r.options.SecretKey,
 		Space: func(tenant string) *topics.Space { return r.sharesOf(tenant).topics },
 		Lost: func(tenant string, count int, cause error) {
 			r.options.Errors.Add(errlog.Report{

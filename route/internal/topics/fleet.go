@@ -2,10 +2,11 @@ package topics
 
 import (
 	"context"
-	"crypto/rand"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"github.com/txco/txco/route/internal/store"
 )
@@ -14,13 +15,14 @@ import (
 // for topics have a channel for each tenant, which a node hears only while it has members.
 const directChannel = "" // no tenant's slug
 
-// Fleet carries messages to and from the other nodes, as PostgreSQL's notifications. No
-// table is written, and a node that is not listening at the time never gets them.
+// Fleet carries messages to and from the other nodes, as sealed notifications of PostgreSQL's.
+// No table is written, and a node that is not listening at the time never gets them.
 type Fleet struct {
 	FleetOptions
-	node    string // tells this node's own notifications from others'
-	stop    context.CancelFunc
-	workers sync.WaitGroup
+	sealer   *sealer
+	stop     context.CancelFunc
+	workers  sync.WaitGroup
+	refusals rate.Sometimes // limits the log's lines about payloads
 
 	outbox
 	interests
@@ -31,6 +33,8 @@ type Fleet struct {
 type FleetOptions struct {
 	Store  *store.Store
 	Logger *zap.Logger
+	// Key is the secret that the nodes share.
+	Key []byte
 	// Space returns a tenant's, or nil.
 	Space func(tenant string) *Space
 	// Lost is told of messages that did not reach the other nodes, or this one.
@@ -39,9 +43,11 @@ type FleetOptions struct {
 
 // OpenFleet returns a Fleet, which the caller must Close.
 func OpenFleet(options FleetOptions) *Fleet {
-	f := &Fleet{FleetOptions: options, node: rand.Text()[:12]}
+	f := &Fleet{FleetOptions: options, sealer: newSealer(options.Key)}
+	f.splitter.sealer = f.sealer
 	f.posted, f.lanes = make(chan struct{}, 1), map[string]*lane{}
 	f.wanted, f.interrupt = map[string]*interest{}, func() {}
+	f.refusals.Interval = 10 * time.Second
 	f.arrived = map[*Space]*queue{}
 	var ctx context.Context
 	ctx, f.stop = context.WithCancel(context.Background())

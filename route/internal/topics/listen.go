@@ -45,8 +45,9 @@ func (f *Fleet) subscribe(s *Space) <-chan struct{} {
 }
 
 func (f *Fleet) listenLoop(ctx context.Context) {
+	pieces := &joiner{sealer: f.sealer, latest: map[string]pieceHeader{}}
 	for {
-		err := f.listen(ctx)
+		err := f.listen(ctx, pieces)
 		wasDown := f.setDown()
 		if ctx.Err() == nil && !wasDown {
 			f.Logger.Warn("messages from other nodes are being missed", zap.Error(err))
@@ -78,20 +79,23 @@ func (i *interest) settle() {
 }
 
 // listen delivers what the other nodes publish, until its connection fails.
-func (f *Fleet) listen(ctx context.Context) error {
+func (f *Fleet) listen(ctx context.Context, pieces *joiner) error {
 	subscriber, err := f.Store.Subscribe(ctx)
 	if err != nil {
 		return err
 	}
 	defer subscriber.Close()
-	pieces := joiner{node: f.node}
 	for {
 		round, cancel := context.WithTimeout(ctx, reviewEvery)
 		channels := f.review(cancel)
-		err := subscriber.ListenTo(ctx, channels)
+		hidden := make([]string, len(channels))
+		for i, channel := range channels {
+			hidden[i] = f.sealer.hide(channel)
+		}
+		err := subscriber.ListenTo(ctx, hidden)
 		if err == nil {
 			f.confirm(channels)
-			err = f.receive(ctx, round, subscriber, &pieces)
+			err = f.receive(ctx, round, subscriber, pieces)
 		}
 		cancel()
 		if err != nil {
@@ -137,8 +141,13 @@ func (f *Fleet) receive(ctx, round context.Context, subscriber *store.Subscriber
 		payload, err := subscriber.Next(round)
 		if err != nil && round.Err() == nil {
 			return err
+		} else if err != nil {
+			break
 		}
-		if batch := pieces.add(payload); batch != nil {
+		batch, err := pieces.add(payload)
+		if err != nil {
+			f.refusals.Do(func() { f.Logger.Warn("cannot read messages from another node", zap.Error(err)) })
+		} else if batch != nil {
 			f.unpack(ctx, batch)
 		}
 	}

@@ -25,6 +25,8 @@ type outbox struct {
 	posted chan struct{} // signalled while there may be lanes
 	lost   atomic.Uint64
 
+	splitter splitter // publishLoop's
+
 	outboxMu sync.Mutex
 	lanes    map[string]*lane // by tenant
 }
@@ -102,8 +104,9 @@ func (f *Fleet) publish(ctx context.Context, lanes map[string]*lane) error {
 			for count < len(parcels) && channelOf(tenant, parcels[count]) == channel {
 				count++
 			}
-			for _, payload := range split(f.node, len(notifications), encode(tenant, parcels[:count])) {
-				notifications = append(notifications, store.Notification{Channel: channel, Payload: payload})
+			hidden := f.sealer.hide(channel)
+			for _, payload := range f.splitter.split(encode(tenant, parcels[:count])) {
+				notifications = append(notifications, store.Notification{Channel: hidden, Payload: payload})
 			}
 			parcels = parcels[count:]
 		}

@@ -1,13 +1,14 @@
 package topics
 
 import (
-	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/txco/txco/route/processor"
 )
@@ -15,23 +16,23 @@ import (
 // A batch is a tenant's slug and then its messages: for each, flags, topic, connection,
 // sender, time and data. Every field comes after its length, as a varint.
 //
-// A notification holds under 8000 bytes of text, so a batch goes in pieces, each
-// "NODE SERIAL PLACE BASE64". Those of one transaction arrive together and in order. The
-// serial keeps PostgreSQL from taking two pieces for repeats.
+// A notification holds under 8000 bytes of text, so a batch goes in pieces, each sealed
+// by itself. Those of one transaction arrive together and in order.
 
-const (
-	pieceBytes = 5880 // before base64
-	// maxBatchBytes is far above any batch, and bounds what a stranger's notifications can take.
-	maxBatchBytes = 1 << 30
-)
+// pieceBytes leaves room for a piece's seal, and for base64.
+const pieceBytes = 5880
 
-// The places of a piece in its batch.
-const (
-	onlyPiece   = "1"
-	firstPiece  = "<"
-	middlePiece = "-"
-	lastPiece   = ">"
-)
+// piece is a part of a batch.
+type piece struct {
+	pieceHeader
+	data []byte
+}
+
+type pieceHeader struct {
+	Serial      uint64 // counts its sender's pieces, from 1
+	Sent        int64  // Unix time
+	First, Last bool   // of its batch
+}
 
 // The flags of a message.
 const (
@@ -91,51 +92,74 @@ func decode(batch []byte) (tenant string, letters []letter, err error) {
 	return tenant, letters, err
 }
 
-// split cuts a batch into payloads, which it numbers from serial on.
-func split(node string, serial int, batch []byte) (payloads []string) {
+// splitter cuts one node's batches into payloads.
+type splitter struct {
+	sealer *sealer
+	serial uint64 // of the latest piece
+}
+
+func (s *splitter) split(batch []byte) (payloads []string) {
 	pieces := slices.Collect(slices.Chunk(batch, pieceBytes))
-	for i, piece := range pieces {
-		place := middlePiece
-		switch {
-		case len(pieces) == 1:
-			place = onlyPiece
-		case i == 0:
-			place = firstPiece
-		case i == len(pieces)-1:
-			place = lastPiece
-		}
-		payloads = append(payloads, fmt.Sprintf("%s %d %s %s", node, serial+i, place, base64.StdEncoding.EncodeToString(piece)))
+	for i, data := range pieces {
+		s.serial++
+		header := pieceHeader{Serial: s.serial, Sent: time.Now().Unix(), First: i == 0, Last: i == len(pieces)-1}
+		payloads = append(payloads, s.sealer.seal(piece{header, data}))
 	}
 	return payloads
 }
 
-// joiner puts batches together again.
+// maxPieceAge bounds how long a recorded piece can be played to a node that has not seen it.
+// It is far above any delay, and any difference between clocks that are kept in time.
+const maxPieceAge = 5 * time.Minute
+
+var (
+	errReplayed = errors.New("a notification was sent again by someone else")
+	errStale    = fmt.Errorf("a notification is over %v old; check the nodes' clocks", maxPieceAge)
+)
+
+// joiner puts other nodes' batches together again, and takes no piece twice.
 type joiner struct {
-	node  string // whose own batches are passed over
-	batch []byte // nil outside one
+	sealer *sealer
+	latest map[string]pieceHeader // by sender
+
+	sender string // of batch
+	batch  []byte // nil outside one
 }
 
-// add returns the batch that a payload completes, or nil.
-func (j *joiner) add(payload string) []byte {
-	parts := strings.SplitN(payload, " ", 4)
-	if len(parts) < 4 || parts[0] == j.node {
-		return nil
+// add returns the batch that a payload completes, or nil. A payload that it refuses changes nothing.
+func (j *joiner) add(payload string) ([]byte, error) {
+	if j.sealer.isOwn(payload) {
+		return nil, nil
 	}
-	place, text := parts[2], parts[3]
-	if place == onlyPiece || place == firstPiece {
-		j.batch = []byte{}
-	}
-	if j.batch == nil {
-		return nil
-	}
-	batch, err := base64.StdEncoding.AppendDecode(j.batch, []byte(text))
-	j.batch = nil
+	sender, p, err := j.sealer.open(payload)
+	previous, known := j.latest[sender]
 	switch {
-	case err != nil || len(batch) > maxBatchBytes:
-	case place == onlyPiece || place == lastPiece:
-		return batch
-	default:
-		j.batch = batch
+	case err != nil:
+		return nil, err
+	case p.Serial <= previous.Serial:
+		return nil, errReplayed
+	case p.stale():
+		return nil, errStale
 	}
-	return nil
+	if !known { // A node has a new name after each restart.
+		maps.DeleteFunc(j.latest, func(_ string, h pieceHeader) bool { return h.stale() })
+	}
+	j.latest[sender] = p.pieceHeader
+
+	switch {
+	case p.First:
+		j.sender, j.batch = sender, p.data
+	case j.batch != nil && sender == j.sender && p.Serial == previous.Serial+1:
+		j.batch = append(j.batch, p.data...)
+	default:
+		j.batch = nil
+	}
+	if !p.Last {
+		return nil, nil
+	}
+	batch := j.batch
+	j.batch = nil
+	return batch, nil
 }
+
+func (h pieceHeader) stale() bool { return time.Since(time.Unix(h.Sent, 0)) > maxPieceAge }
