@@ -72,12 +72,20 @@ func TestUnreadLogLinesAreDroppedAndCounted(t *testing.T) {
 	p.stderr.await(`log lines were dropped.*"lines":` + count + `}`)
 }
 
-func TestUnreadUsageLinesHoldRunsBack(t *testing.T) {
+func TestUnreadUsageLinesHoldBackOnlyTheirTenant(t *testing.T) {
 	s := newSite(t)
-	p, resume := s.startUnread("--tcp-resp-timeout", "1s", "--tcp-connect-resp-timeout", "1s")
+	p, resume := s.startUnread("--tcp-resp-timeout", "1s", "--tcp-connect-resp-timeout", "1s",
+		"--tcp-listen-addrs", "quiet=127.0.0.1:0", "--ingress-listeners", "quiet=acme:shop/_tcp")
+	s.run("tenant", "create", "acme")
+	s.run("push", "shop/_tcp", "--tenant", "acme")
 	answered := p.askUntilClosed()
 	s.dial(p.addrs["default"], "").expectClose()
-	p.awaitHealth("the usage log is stalled")
+	s.dial(p.addrs["quiet"], "").ask("x", `{"v":1}`)
+	for tenant, want := range map[string]bool{"default": true, "acme": false} {
+		if told := s.run("errors", "--tenant", tenant); strings.Contains(told, "makes usage lines faster") != want {
+			t.Errorf("%s is told:\n%s", tenant, told)
+		}
+	}
 
 	resume()
 	p.awaitHealth("ok\n")
@@ -86,7 +94,7 @@ func TestUnreadUsageLinesHoldRunsBack(t *testing.T) {
 		t.Errorf("exit code %d", code)
 	}
 	p.stderr.await(`"msg":"connection closed".*"bytes_in":2,`)
-	if got, want := len(p.logs("usage")), answered+3; got != want {
+	if got, want := len(p.logs("usage")), answered+5; got != want {
 		t.Errorf("%d usage lines, want %d", got, want)
 	}
 }

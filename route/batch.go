@@ -198,12 +198,15 @@ func (b *batch) resume() error {
 	if m.Abort != nil && m.Abort.Err() != nil {
 		return context.Cause(m.Abort)
 	}
-	if s.router.usage.Full() {
-		b.pause()
-	}
-	if err := s.router.awaitUsageLog(m.Context, m.Timeout); err != nil {
+	if err := m.Context.Err(); err != nil {
 		return err
 	}
-	b.takeTurn(true)
+	// The check follows the turn, or every connection that waits for one would add lines past the limit.
+	for b.takeTurn(true); s.account.Full(); b.takeTurn(true) {
+		b.pause()
+		if err := s.awaitUsageLog(m.Context, m.Timeout); err != nil {
+			return err
+		}
+	}
 	return nil
 }

@@ -21,7 +21,7 @@ func NewMonitor(r *Router) *Monitor { return &Monitor{r} }
 func (m *Monitor) Health() error { return m.router.store.Health() }
 
 // UsageHealth returns why usage lines are not being written, or nil. They are
-// kept meanwhile, and once there are many, events wait instead of running.
+// kept meanwhile, and once a tenant has many, its events wait instead of running.
 func (m *Monitor) UsageHealth() error { return m.router.usage.Health() }
 
 // NotifyQueueUsage returns how full PostgreSQL's queue of notifications is, from 0 to 1.

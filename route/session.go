@@ -87,11 +87,11 @@ func (r *Router) newSession(t *table, c *Conn, route choice) *Session {
 	if route.byHost {
 		s.facts.Ingress, s.facts.HostnameVerified = s.facts.Host, true
 	}
-	s.account = r.usage.Account(&s.facts)
 	s.counters = r.totals.Hold(route.Tenant, route.Stack)
 	s.counters.Connections.Add(1)
 	tenant := s.pinTo(t).tenant
 	s.shares, s.hold = tenant.shares, tenant.memory.Hold()
+	s.account = r.usage.Account(&s.facts, &s.shares.usageLines)
 	s.shares.turns.Connect()
 	s.pin.counted = tenant.connect(r.options.MaxConnsPerTenant)
 	if c.Reader != nil {

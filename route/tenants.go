@@ -16,6 +16,7 @@ import (
 	"github.com/txco/txco/route/internal/store"
 	"github.com/txco/txco/route/internal/topics"
 	"github.com/txco/txco/route/internal/turns"
+	"github.com/txco/txco/route/internal/usage"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -128,12 +129,13 @@ type tenant struct {
 
 // shares is what a tenant has of the node. It is handed on from table to table.
 type shares struct {
-	conns     atomic.Int64
-	memory    *held.Account
-	turns     *turns.Gate
-	topics    *topics.Space
-	orders    *rate.Limiter // of certificates for exposed names
-	compiling chan struct{} // a lock that a context can give up on
+	conns      atomic.Int64
+	memory     *held.Account
+	turns      *turns.Gate
+	topics     *topics.Space
+	usageLines usage.Share
+	orders     *rate.Limiter // of certificates for exposed names
+	compiling  chan struct{} // a lock that a context can give up on
 }
 
 func (r *Router) newShares(slug string) *shares {

@@ -12,33 +12,37 @@ import (
 )
 
 const (
-	// maxBacklogBytes is where runs begin to wait. Those under way still add their lines.
-	maxBacklogBytes = 1 << 20
-	// stalledAfter is how long one write may take before its reader counts as gone.
-	stalledAfter = 2 * time.Second
+	// stalledAfter is how long one write may take before its reader counts as gone. A
+	// journal that one tenant has flooded pauses for seconds, and the node is still healthy.
+	stalledAfter = 10 * time.Second
+	// lastWriteTimeout is how long an exit waits for one write.
+	lastWriteTimeout = 2 * time.Second
 	// flushTimeout is the longest that a closing connection waits for its lines.
-	flushTimeout = 250 * time.Millisecond
+	// maxFlushBytes is the longest backlog that it waits for at all.
+	maxFlushBytes = 2 * batchBytes
+	flushTimeout  = 250 * time.Millisecond
 )
 
 var errStalled = errors.New("the usage log is stalled: nothing is reading it, or its disk does not answer")
 
 // backlog holds the lines that are waiting for the writer.
 type backlog struct {
-	wake chan struct{} // tells the writer of new lines
-	full atomic.Bool
+	wake    chan struct{} // tells the writer of new lines
+	waiting atomic.Int64  // added less written, to be read without the lock
 
 	mu             sync.Mutex
 	queued         []byte        // not yet taken by the writer
 	taken          []byte        // by the writer; the last unwritten bytes of it are left
 	unwritten      int           // of taken
+	owners         []span        // of all that is not written, oldest first
 	added, written int64         // offsets in all that was ever added
 	writingSince   time.Time     // zero between writes
 	err            error         // of the last write
 	progress       chan struct{} // closed after the next write; nil if nobody waits
 }
 
-// add takes over whole lines. It returns the offset of their end, and an empty buffer in exchange.
-func (b *backlog) add(lines []byte) (end int64, empty []byte) {
+// add takes over whole lines, whose owners are in spans. It returns the offset of their end, and an empty buffer in exchange.
+func (b *backlog) add(lines []byte, spans []span) (end int64, empty []byte) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(lines) == 0 {
@@ -50,7 +54,7 @@ func (b *backlog) add(lines []byte) (end int64, empty []byte) {
 	} else {
 		b.queued, empty = append(b.queued, lines...), lines[:0]
 	}
-	b.full.Store(b.added-b.written >= maxBacklogBytes)
+	b.chargeLocked(spans)
 	select {
 	case b.wake <- struct{}{}:
 	default:
@@ -61,7 +65,7 @@ func (b *backlog) add(lines []byte) (end int64, empty []byte) {
 // writeTo writes the lines that are there when it is called. After a failure, the
 // next call resumes at the first byte that was not written.
 func (b *backlog) writeTo(out io.Writer) {
-	end, _ := b.add(nil)
+	end, _ := b.add(nil, nil)
 	for {
 		piece := b.beginWrite(end)
 		if piece == nil {
@@ -103,7 +107,7 @@ func (b *backlog) endWrite(n int, err error) {
 	b.unwritten -= n
 	b.written += int64(n)
 	b.writingSince, b.err = time.Time{}, err
-	b.full.Store(b.added-b.written >= maxBacklogBytes)
+	b.releaseLocked(n)
 	if b.progress != nil {
 		close(b.progress)
 		b.progress = nil
@@ -132,11 +136,20 @@ func (b *backlog) await(ctx context.Context, ready func() bool) error {
 }
 
 // awaitWritten waits briefly for all before an offset to be written, unless the
-// writer is known to be in trouble.
+// writer is behind or in trouble.
 func (b *backlog) awaitWritten(end int64) {
 	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
 	defer cancel()
-	_ = b.await(ctx, func() bool { return b.written >= end || b.err != nil || b.writingForLocked(flushTimeout) })
+	_ = b.await(ctx, func() bool {
+		return b.written >= end || end-b.written > maxFlushBytes || b.err != nil || b.writingForLocked(flushTimeout)
+	})
+}
+
+// writingFor reports whether a write has been under way for d.
+func (b *backlog) writingFor(d time.Duration) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.writingForLocked(d)
 }
 
 func (b *backlog) writingForLocked(d time.Duration) bool {

@@ -2,6 +2,7 @@ package usage
 
 import (
 	"bytes"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"io"
@@ -34,28 +35,28 @@ func (d *disk) Write(p []byte) (int, error) {
 	return n, nil
 }
 
-// fill adds lines until runs would have to wait, and closes their connection.
-func fill(log *Log) (lines int) {
-	account := log.Account(&envelope.Conn{ID: "ab"})
-	for ; !log.Full(); lines++ {
+// fill adds a new tenant's lines until its runs would have to wait, and closes their connection.
+func fill(log *Log) (account Account, lines int) {
+	account = log.Account(&envelope.Conn{ID: rand.Text()}, new(Share))
+	for ; !account.Full(); lines++ {
 		account.Add(envelope.Now(), "tcp", []Runs{{Seq: uint64(lines), Count: 1, Status: "ok"}})
 	}
 	account.Flush()
-	return lines
+	return account, lines
 }
 
 func TestLinesOutlastAFullDisk(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		out := &disk{room: 1000}
 		log := Open(Options{Writer: out})
-		want := fill(log)
+		account, want := fill(log)
 		if err := log.Health(); !errors.Is(err, errNoRoom) {
 			t.Errorf("health is %v", err)
 		}
 		out.mu.Lock()
 		out.room = 1 << 30
 		out.mu.Unlock()
-		if err := errors.Join(log.AwaitRoom(t.Context()), log.Health(), log.Close()); err != nil {
+		if err := errors.Join(account.AwaitRoom(t.Context()), log.Health(), log.Close()); err != nil {
 			t.Fatal(err)
 		}
 		seen := map[string]bool{}
@@ -83,6 +84,51 @@ func TestAStalledReaderHoldsUpNoClose(t *testing.T) {
 		}
 		if err := log.Close(); err == nil || !strings.Contains(err.Error(), "usage lines were not written") {
 			t.Errorf("Close gave %v", err)
+		}
+	})
+}
+
+func TestOnlyTenantsThatFillTheBacklogWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, w := io.Pipe()
+		log := Open(Options{Writer: w})
+		const tenants = 300
+		var busy []Account
+		var want int
+		for range tenants {
+			account, lines := fill(log)
+			busy, want = append(busy, account), want+lines
+		}
+		if first := busy[0].share.bytes.Load(); first < 1<<20 || first > 1<<20+2*batchBytes {
+			t.Errorf("the first tenant stopped at %d bytes, want about 1 MiB", first)
+		}
+		const lineBytes = 256
+		if held := log.backlog.waiting.Load(); held > maxBacklogBytes+tenants*(minShareBytes+lineBytes) {
+			t.Errorf("%d bytes are held", held)
+		}
+
+		start := time.Now()
+		quiet := log.Account(&envelope.Conn{ID: "quiet"}, new(Share))
+		quiet.Add(envelope.Now(), "tcp", []Runs{{Count: 10, Status: "ok"}})
+		quiet.Flush()
+		if quiet.Full() || time.Since(start) > 0 || log.Health() != nil {
+			t.Errorf("a quiet tenant is full: %t, and took %v to close; health is %v", quiet.Full(), time.Since(start), log.Health())
+		}
+
+		var text []byte
+		var reader sync.WaitGroup
+		reader.Go(func() { text, _ = io.ReadAll(r) })
+		if err := errors.Join(busy[0].AwaitRoom(t.Context()), log.Close(), w.Close()); err != nil {
+			t.Error(err)
+		}
+		reader.Wait()
+		if got := bytes.Count(text, []byte("\n")); got != want+10 {
+			t.Errorf("%d lines of %d", got, want+10)
+		}
+		for _, account := range append(busy, quiet) {
+			if left := account.share.bytes.Load(); left != 0 {
+				t.Fatalf("a tenant is still charged %d bytes", left)
+			}
 		}
 	})
 }

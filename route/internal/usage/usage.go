@@ -3,13 +3,13 @@
 //
 // A line through zap would cost more than the run that it bills. So the lines are
 // put together here, from parts encoded once for each connection, and written in
-// batches by one goroutine. None is dropped: while the reader is behind, runs wait.
+// batches by one goroutine. None is dropped: while the reader is behind, the runs of
+// the tenants that have the most lines waiting are held back.
 package usage
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"runtime"
@@ -52,6 +52,7 @@ type Log struct {
 type batch struct {
 	mu    sync.Mutex
 	lines []byte
+	spans []span // the owners of lines
 	milli int64  // the time that head gives
 	head  []byte // the start of a line, up to its run id
 	_     [64]byte
@@ -85,7 +86,7 @@ func (l *Log) Close() error {
 		case <-l.done:
 			waiting = false
 		case <-tick.C:
-			waiting = !errors.Is(l.Health(), errStalled)
+			waiting = !l.backlog.writingFor(lastWriteTimeout)
 		}
 	}
 	l.collect()
@@ -100,14 +101,6 @@ func (l *Log) Close() error {
 
 // Health returns why lines are not being written, or nil.
 func (l *Log) Health() error { return l.backlog.health() }
-
-// Full reports whether runs must wait for the reader.
-func (l *Log) Full() bool { return l.backlog.full.Load() }
-
-// AwaitRoom waits until the Log is not Full, or ctx ends.
-func (l *Log) AwaitRoom(ctx context.Context) error {
-	return l.backlog.await(ctx, func() bool { return !l.Full() })
-}
 
 func (l *Log) writeLoop() {
 	defer close(l.done)
@@ -153,7 +146,8 @@ func (l *Log) submit(b *batch) int64 {
 }
 
 func (l *Log) submitLocked(b *batch) (end int64) {
-	end, b.lines = l.backlog.add(b.lines)
+	end, b.lines = l.backlog.add(b.lines, b.spans)
+	b.spans = b.spans[:0]
 	return end
 }
 
@@ -161,6 +155,7 @@ func (l *Log) submitLocked(b *batch) (end int64) {
 type Account struct {
 	log   *Log
 	conn  *envelope.Conn
+	share *Share
 	batch *batch // nil if lines go nowhere
 
 	// Under batch.mu: the middle of the latest line, from after its run id up to its
@@ -169,13 +164,21 @@ type Account struct {
 	source, status string
 }
 
-// Account returns the Account of a routed connection.
-func (l *Log) Account(conn *envelope.Conn) Account {
-	a := Account{log: l, conn: conn}
+// Account returns the Account of a routed connection, whose tenant has that Share.
+func (l *Log) Account(conn *envelope.Conn, share *Share) Account {
+	a := Account{log: l, conn: conn, share: share}
 	if len(l.batches) > 0 {
 		a.batch = &l.batches[l.turn.Add(1)%uint32(len(l.batches))]
 	}
 	return a
+}
+
+// Full reports whether the tenant's runs must wait for the reader.
+func (a *Account) Full() bool { return a.log.backlog.full(a.share) }
+
+// AwaitRoom waits until the Account is not Full, or ctx ends.
+func (a *Account) AwaitRoom(ctx context.Context) error {
+	return a.log.backlog.await(ctx, func() bool { return !a.Full() })
 }
 
 func (a *Account) encodeMiddle(source, status string) {
@@ -210,13 +213,15 @@ func (a *Account) Add(at envelope.Instant, source string, list []Runs) {
 		b.head = at.Time().UTC().AppendFormat(append(b.head[:0], `{"level":"info","ts":"`...), timeLayout)
 		b.head = append(b.head, `","msg":"usage","rid":"`...)
 	}
+	before := len(b.lines)
 	for i := range list {
 		if source != a.source || list[i].Status != a.status {
 			a.encodeMiddle(source, list[i].Status)
 		}
 		b.lines = a.appendLines(b.lines, b.head, &list[i])
 	}
-	if len(b.lines) >= batchBytes {
+	b.spans = appendSpan(b.spans, span{a.share, len(b.lines) - before})
+	if len(b.lines) >= batchBytes || a.log.backlog.crowded() {
 		a.log.submitLocked(b)
 	}
 }

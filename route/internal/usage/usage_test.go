@@ -34,7 +34,7 @@ func TestALineIsWrittenSoonAndAsZapWould(t *testing.T) {
 		for i, options := range []Options{{Logger: zap.New(zapcore.NewCore(encoder, zapcore.AddSync(out), zap.InfoLevel))}, {Writer: out}} {
 			start := time.Now()
 			log := Open(options)
-			account := log.Account(&envelope.Conn{ID: "ab", Tenant: "t", Stack: `s"`})
+			account := log.Account(&envelope.Conn{ID: "ab", Tenant: "t", Stack: `s"`}, new(Share))
 			account.Add(ran, "tcp", []Runs{{Seq: 7, Count: 1, Status: "ok", Fuel: 20, Duration: 3 * time.Microsecond}})
 			line := <-out
 			if err := json.Unmarshal([]byte(line), &got[i]); err != nil || strings.Count(line, "\n") != 1 || time.Since(start) > 250*time.Millisecond {
