@@ -7,13 +7,13 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"syscall"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/channel/internal/policy"
 	"github.com/txco/txco/channel/internal/transport"
+	"github.com/txco/txco/channel/syserr"
 )
 
 const (
@@ -107,7 +107,7 @@ func (h *Host) ServeConnWith(ctx context.Context, conn net.Conn, options ConnOpt
 	t, err := h.upgrade(ctx, conn, options)
 	if err != nil {
 		level := zap.InfoLevel
-		if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || ctx.Err() != nil {
+		if errors.Is(err, io.EOF) || syserr.IsReset(err) || ctx.Err() != nil {
 			level = zap.DebugLevel // a health probe
 		} else {
 			h.options.Observer.Refused(refusalReason(err))

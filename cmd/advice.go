@@ -7,7 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
+
+	"github.com/txco/txco/channel/syserr"
 )
 
 // advice returns the fix for a failure that ends in the system's bare words, or "".
@@ -26,7 +27,7 @@ func advice(err error) string {
 func bindAdvice(err *net.OpError) string {
 	const flag = "; a listener's is set by --tcp-listen-addrs"
 	switch {
-	case errors.Is(err, syscall.EADDRINUSE):
+	case syserr.IsAddrInUse(err):
 		return "stop what holds that port, or choose another" + flag
 	case errors.Is(err, fs.ErrPermission):
 		return "a port below 1024 needs root or CAP_NET_BIND_SERVICE, or choose a higher one" + flag

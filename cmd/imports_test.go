@@ -17,7 +17,7 @@ var mayImport = map[string][]string{
 	"cmd":     {"channel/", "listener/", "route/", "tlsmgr"},
 	"channel": nil,
 	"tlsmgr":  nil,
-	"scripts": {"channel"},
+	"scripts": {"channel", "channel/syserr"},
 
 	"listener":          {"channel/ending", "channel/hostname", "channel/trust", "route", "route/egress", "route/errlog", "route/held", "route/processor"},
 	"listener/socket":   nil,

@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/txco/txco/channel/syserr"
 	"github.com/txco/txco/scripts/internal/rig"
 )
 
@@ -165,7 +166,7 @@ func (s *soak) attend(ctx context.Context, slug string, rng *rand.Rand) error {
 			_, _ = conn.Write(framed("leave %d", topic)) // the read will say so
 		}
 		line, err := lines.ReadString('\n')
-		if stalls && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)) {
+		if stalls && (errors.Is(err, io.EOF) || syserr.IsReset(err)) {
 			return nil // closed as slow
 		}
 		if err != nil {

@@ -15,9 +15,9 @@ import (
 	"net/url"
 	"os"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/txco/txco/channel/syserr"
 	"github.com/txco/txco/cmd/internal/datadir"
 	"github.com/txco/txco/route"
 )
@@ -76,7 +76,7 @@ func dialSocket(ctx context.Context, dir string) (net.Conn, error) {
 	switch {
 	case err == nil:
 		return conn, nil
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
+	case errors.Is(err, fs.ErrNotExist), syserr.IsRefused(err):
 		return nil, fmt.Errorf("no daemon is running on the data directory %s\nstart one with `txco serve`, or name the right directory with --data-dir", dir)
 	case errors.Is(err, fs.ErrPermission):
 		return nil, fmt.Errorf("the data directory %s belongs to another user\nrun this as that user or as root, or name another directory with --data-dir", dir)
@@ -223,7 +223,7 @@ func (c *Client) explain(err error) error {
 		advice = "the target does not speak TLS; add ;tls or ;self-signed to the daemon's --admin-addr"
 	case c.options.Target != nil && op != nil && op.Op == "dial":
 		advice = "check that --target is the daemon's --admin-addr, and that the daemon is running"
-	case os.IsTimeout(err), errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+	case os.IsTimeout(err), errors.Is(err, io.EOF), syserr.IsReset(err), syserr.IsBrokenPipe(err):
 		return fmt.Errorf("the daemon did not answer: %w\nsee its log, and `txco status` for what is deployed", err)
 	default:
 		return err

@@ -2,12 +2,11 @@ package logging
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"sync"
-	"syscall"
 
+	"github.com/txco/txco/channel/syserr"
 	"github.com/txco/txco/cmd/internal/plain"
 )
 
@@ -27,7 +26,7 @@ func (s *stream) Write(lines []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	n, err := s.writeLocked(lines)
-	if errors.Is(err, syscall.EPIPE) {
+	if syserr.IsBrokenPipe(err) {
 		err = fmt.Errorf("the reader of stderr has gone: %w", io.ErrClosedPipe)
 	}
 	return n, err

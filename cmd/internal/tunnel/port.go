@@ -1,13 +1,12 @@
 package tunnel
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"strings"
-	"syscall"
 
+	"github.com/txco/txco/channel/syserr"
 	"github.com/txco/txco/cmd/internal/endpoint"
 )
 
@@ -55,7 +54,7 @@ func (p *boundPort) bindIPv6(all []boundPort) error {
 		}
 		var err error
 		p.ipv6, err = net.ListenTCP("tcp6", addr)
-		if !errors.Is(err, syscall.EADDRINUSE) {
+		if !syserr.IsAddrInUse(err) {
 			return nil
 		}
 		if !strings.HasSuffix(p.Addr, ":0") || try == freePortTries {

@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"net"
 	"strings"
-	"syscall"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/txco/txco/channel"
+	"github.com/txco/txco/channel/syserr"
 	"github.com/txco/txco/cmd/internal/endpoint"
 	"github.com/txco/txco/cmd/internal/metrics"
 	"github.com/txco/txco/cmd/internal/reload"
@@ -201,7 +201,7 @@ func ServeStdio(ctx context.Context, o channel.HostOptions) error {
 		return OptionError{err}
 	}
 	o.Logger.Info("ready")
-	if err := host.ServeStream(ctx, openStdio()); !errors.Is(err, syscall.EPIPE) {
+	if err := host.ServeStream(ctx, openStdio()); !syserr.IsBrokenPipe(err) {
 		return err
 	}
 	return nil // the client left

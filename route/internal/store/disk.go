@@ -74,7 +74,7 @@ func createFile(ctx context.Context, name string) error {
 	if err := draft.Close(); err != nil {
 		return err
 	}
-	db, err := sql.Open("sqlite", fileURL(draft.Name()))
+	db, err := sql.Open("sqlite", fileURL(draft.Name())+"?_pragma=fullfsync(1)")
 	if err != nil {
 		return err
 	}

@@ -18,8 +18,9 @@ import (
 )
 
 // sqlitePragmas go in the DSN, so that every pooled connection gets them. A
-// commit is on disk before it returns.
-const sqlitePragmas = "?_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)"
+// commit is on disk before it returns. On macOS that takes fullfsync: a plain fsync
+// stops at the drive's cache.
+const sqlitePragmas = "?_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=foreign_keys(1)"
 
 const sqliteReaders = 4
 

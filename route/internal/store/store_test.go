@@ -254,3 +254,13 @@ func TestACopyIsWhole(t *testing.T) {
 		addTenant(t, middle, "later")
 	})
 }
+
+func TestSQLiteFlushesTheDrivesCache(t *testing.T) {
+	s := inSQLite(t.TempDir()).open(t)
+	writer := Reader{q: s.writers, dialect: s.dialect}
+	for pragma, want := range map[string]int64{"synchronous": 2, "fullfsync": 1} {
+		if got, err := writer.number(t.Context(), `PRAGMA `+pragma); got != want {
+			t.Errorf("%s is %d, %v", pragma, got, err)
+		}
+	}
+}
