@@ -127,5 +127,12 @@ func (s *Store) Backup(ctx context.Context, dir string) error {
 		return err
 	}
 	_, err = backup.Fill(ctx, s, nil)
-	return errors.Join(err, backup.Close())
+	if err := errors.Join(err, backup.Close()); err != nil {
+		return err
+	}
+	name, err := filepath.Abs(filepath.Join(dir, FileName))
+	if err != nil {
+		return err
+	}
+	return setJournalMode(ctx, name, "DELETE") // as VACUUM INTO leaves it, for checkLogIsOwn
 }

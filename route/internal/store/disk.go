@@ -22,8 +22,10 @@ const (
 	walSuffix = "-wal"
 
 	// From SQLite's file format.
-	headerBytes = 100
-	headerMagic = "SQLite format 3\x00"
+	headerBytes      = 100
+	headerMagic      = "SQLite format 3\x00"
+	formatOffset     = 18
+	formatWithoutLog = 1
 )
 
 // lostError refuses to begin a store where there has been one.
@@ -47,7 +49,7 @@ func ensureFile(ctx context.Context, name string) error {
 		return err
 	}
 	if !missing && db.Size() >= headerBytes {
-		return nil
+		return checkLogIsOwn(name)
 	}
 	// SQLite would delete the log, which may hold all that is left.
 	wal, err := os.Stat(name + walSuffix)
@@ -63,6 +65,39 @@ func ensureFile(ctx context.Context, name string) error {
 	return nil
 }
 
+// checkLogIsOwn refuses a backup that has been put beside another store's write-ahead log.
+// SQLite would apply that log to it, and so corrupt it. A backup is told by its header,
+// which says that it has never had a log.
+func checkLogIsOwn(name string) error {
+	if wal, err := os.Stat(name + walSuffix); err != nil || wal.Size() == 0 {
+		return nil //nolint:nilerr // there is no log to apply
+	}
+	db, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	var format [1]byte
+	if _, err := db.ReadAt(format[:], formatOffset); err != nil {
+		return err
+	}
+	if format[0] == formatWithoutLog {
+		return fmt.Errorf("%s is a backup, but %s beside it is left from another store and would corrupt it\n"+
+			"move %[2]s out of the directory, or restore the backup into a new one", name, FileName+walSuffix)
+	}
+	return nil
+}
+
+// setJournalMode changes the mode in the header of a database that is not open.
+func setJournalMode(ctx context.Context, name, mode string) error {
+	db, err := sql.Open("sqlite", fileURL(name)+"?_pragma=fullfsync(1)")
+	if err != nil {
+		return err
+	}
+	_, err = db.ExecContext(ctx, `PRAGMA journal_mode = `+mode)
+	return errors.Join(err, db.Close())
+}
+
 // createFile makes a database with no tables. It gets its name once it has a header,
 // so that no crash leaves an empty file, which would be taken for a lost store.
 func createFile(ctx context.Context, name string) error {
@@ -74,12 +109,7 @@ func createFile(ctx context.Context, name string) error {
 	if err := draft.Close(); err != nil {
 		return err
 	}
-	db, err := sql.Open("sqlite", fileURL(draft.Name())+"?_pragma=fullfsync(1)")
-	if err != nil {
-		return err
-	}
-	_, err = db.ExecContext(ctx, `PRAGMA journal_mode = WAL`)
-	if err := errors.Join(err, db.Close()); err != nil {
+	if err := setJournalMode(ctx, draft.Name(), "WAL"); err != nil {
 		return err
 	}
 	err = os.Link(draft.Name(), name) // which, unlike a rename, replaces nothing

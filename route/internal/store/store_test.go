@@ -264,3 +264,25 @@ func TestSQLiteFlushesTheDrivesCache(t *testing.T) {
 		}
 	}
 }
+
+func TestABackupIsNotOpenedBesideAnotherStoresLog(t *testing.T) {
+	onBoth(t, func(t *testing.T, fresh func() opener) {
+		s, restored, old := fresh().open(t), t.TempDir(), t.TempDir()
+		addTenant(t, s, "saved")
+		check(t, s.Backup(t.Context(), restored))
+		addTenant(t, inSQLite(old).open(t), "later")
+		log, err := os.ReadFile(filepath.Join(old, FileName+walSuffix))
+		check(t, err)
+		stray := filepath.Join(restored, FileName+walSuffix)
+		check(t, os.WriteFile(stray, log, 0o600))
+
+		if _, err := inSQLite(restored)(); err == nil || !strings.Contains(err.Error(), "left from another store") {
+			t.Fatalf("opening gave %v", err)
+		}
+		check(t, os.Remove(stray))
+		tenants := changes(t, inSQLite(restored).open(t), Position{}).Tenants
+		if !slices.ContainsFunc(tenants, func(t Tenant) bool { return t.Slug == "saved" }) {
+			t.Errorf("the backup has %v", tenants)
+		}
+	})
+}
