@@ -23,6 +23,8 @@ func twin(f *pflag.Flag) string {
 	return "TXCO_" + strings.Join(f.Annotations[twinPrefix], "") + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
 }
 
+func hasTwin(f *pflag.Flag) bool { return f.Name != "help" && f.Name != "version" }
+
 // prefixTwins puts prefix in the twins of the flags defined so far.
 func prefixTwins(flags *pflag.FlagSet, prefix string) {
 	flags.VisitAll(func(f *pflag.Flag) {
@@ -34,7 +36,7 @@ func prefixTwins(flags *pflag.FlagSet, prefix string) {
 // refuses negative numbers, which no flag has a use for.
 func settleFlags(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
-		if err != nil || f.Name == "help" || f.Name == "version" {
+		if err != nil || !hasTwin(f) {
 			return
 		}
 		source := "--" + f.Name

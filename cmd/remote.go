@@ -70,6 +70,11 @@ func (r *remoteFlags) bind(c *cobra.Command, run remoteRun) *cobra.Command {
 				return usagef("--%s is empty; give it a value, or leave the flag out", name)
 			}
 		}
+		if f := f.Lookup("tenant"); f != nil && !f.Changed && !r.allTenants {
+			if _, set := os.LookupEnv(twin(f)); set {
+				return usagef("%s is empty; give it a value, or unset it", twin(f))
+			}
+		}
 		o, err := r.options()
 		if err != nil {
 			return err

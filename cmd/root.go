@@ -71,7 +71,7 @@ func newRoot() *cobra.Command {
 		Version:           version(),
 		Args:              subcommand,
 		RunE:              func(c *cobra.Command, _ []string) error { return c.Help() },
-		PersistentPreRunE: func(c *cobra.Command, _ []string) error { return settleFlags(c.Flags()) },
+		PersistentPreRunE: readEnvironment,
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 	}
@@ -89,6 +89,13 @@ func newRoot() *cobra.Command {
 	addGroup(root, "Tunnel", newAHP(g), newExpose())
 	root.AddCommand(newVersion(), newCompletion())
 	return root
+}
+
+func readEnvironment(c *cobra.Command, _ []string) error {
+	if err := checkEnvironment(c); err != nil {
+		return err
+	}
+	return settleFlags(c.Flags())
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {

@@ -29,6 +29,8 @@ var urlWithPassword = regexp.MustCompile(`://[^/?@]*:[^@]*@|[?&](ssl)?password=`
 // postgres returns nil if no database is named.
 func (s *storeFlags) postgres(f *pflag.FlagSet) (*route.Postgres, error) {
 	switch {
+	case s.url == "" && f.Changed("store"): // An unset shell variable must not take a node out of its fleet.
+		return nil, usagef("--store is empty; give it a URL, or leave the flag out")
 	case s.url == "" && s.passwordFile != "":
 		return nil, usagef("--store-password-file needs --store, which names the database")
 	case s.url == "":

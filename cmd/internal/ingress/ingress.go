@@ -170,12 +170,18 @@ func addRoutes(routes Routes, root *yaml.Node) (Routes, error) {
 
 func target(node *yaml.Node, listener string) (route.Target, error) {
 	what := fmt.Sprintf("listener %q", listener)
-	if _, err := mapping(node, what, "tenant", "stack"); err != nil {
+	keys, err := mapping(node, what, "tenant", "stack")
+	if err != nil {
 		return route.Target{}, err
 	}
-	t := route.Target{Tenant: route.DefaultTenant}
+	var t route.Target
 	if err := node.Load(&t); err != nil {
 		return t, err
+	}
+	if keys["tenant"] == nil {
+		t.Tenant = route.DefaultTenant
+	} else if t.Tenant == "" { // as a template leaves it when its variable is unset
+		return t, errorAt(keyNode(node, "tenant"), "%s has a blank tenant; name one, or leave the key out for %q", what, route.DefaultTenant)
 	}
 	if t.Stack == "" {
 		return t, errorAt(node, "%s names no stack; write {tenant: default, stack: shop/_tcp}", what)

@@ -61,6 +61,10 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		{"        stack:", "\tstack:", ":8: found indentation style that differs from earlier lines; indent with spaces or with tabs"},
 		{"iot:", "raw:", `:9: `},
 		{"tenant: acme", "tenant: [acme]", `:9: `},
+		{"tenant: acme", "tenant: ", `:9: listener "iot" has a blank tenant`},
+		{"tenant: acme", `tenant: ""`, `:9: listener "iot" has a blank tenant`},
+		{"stack: shop/_tcp", "stack: shop/_tcp\n        tenant:", `:9: listener "raw" has a blank tenant`},
+		{"tenant: acme", "<<: {tenant: ~}", `:9: listener "iot" has a blank tenant`},
 		{"tenant: acme", "tenant: @", `:9: `},
 	} {
 		_, err := load(t, strings.Replace(sample, c.old, c.new, 1), nil)
