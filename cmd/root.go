@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/txco/txco/cmd/internal/datadir"
+	"github.com/txco/txco/cmd/internal/logging"
 	"github.com/txco/txco/cmd/internal/plain"
 
 	// The handlers that every build has.
@@ -42,10 +44,11 @@ func Execute() {
 		// A daemon must end even if nobody reads its stderr.
 		time.AfterFunc(lastMessageTimeout, func() { os.Exit(code) })
 	}
-	fmt.Fprintln(os.Stderr, "txco:", plain.Text(err.Error()))
+	message := "txco: " + plain.Text(err.Error()) + "\n"
 	if fix != "" {
-		fmt.Fprintln(os.Stderr, plain.Line(fix))
+		message += plain.Line(fix) + "\n"
 	}
+	fmt.Fprint(os.Stderr, logging.WithPriority(zapcore.ErrorLevel, message))
 	os.Exit(code)
 }
 

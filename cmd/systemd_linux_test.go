@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -153,5 +154,34 @@ func TestSystemdHearsOfAReload(t *testing.T) {
 		if got := next(); !strings.HasPrefix(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestLinesForTheJournalCarryTheirPriority(t *testing.T) {
+	s := newSite(t)
+	// The daemon warns of the route, and then fails for want of a certificate.
+	logged := func(stream func(*syscall.Stat_t) string) string {
+		file, err := os.Create(s.path("journal"))
+		s.must(err)
+		defer file.Close()
+		info, err := file.Stat()
+		s.must(err)
+		c := s.command("serve", "--check", "--ingress-listeners", "raw=shop/_tcp", "--tcp-listen-addrs", "127.0.0.1:0;tls")
+		c.Stderr, c.Env = file, append(c.Env, "JOURNAL_STREAM="+stream(info.Sys().(*syscall.Stat_t)))
+		if c.Run() == nil {
+			t.Error("the check passed")
+		}
+		text, err := os.ReadFile(file.Name())
+		s.must(err)
+		return string(text)
+	}
+	text := logged(func(file *syscall.Stat_t) string { return fmt.Sprintf("%d:%d", file.Dev, file.Ino) })
+	if !regexp.MustCompile(`^<4>\{"level":"warn".*\n<3>txco: .*\n<3>give --tls-cert.*\n$`).MatchString(text) {
+		t.Errorf("the journal gets:\n%s", text)
+	}
+	// A unit's script may send stderr elsewhere, and leave the variable set.
+	text = logged(func(*syscall.Stat_t) string { return "1:1" })
+	if !regexp.MustCompile(`^\{"level":"warn".*\ntxco: `).MatchString(text) {
+		t.Errorf("a file gets:\n%s", text)
 	}
 }

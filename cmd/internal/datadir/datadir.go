@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/user"
 	"path/filepath"
+	"slices"
 
 	"github.com/gofrs/flock"
 )
@@ -14,12 +16,37 @@ import (
 // ErrHeld reports that another process holds the directory.
 var ErrHeld = errors.New("another txco (serve or dev) is running on this data directory")
 
+// systemDir is root's data directory, and that of txco.service.
+const systemDir = "/var/lib/txco"
+
+// serviceDirs are the data directories of the systemd units. Each is the home of its unit's user.
+var serviceDirs = []string{systemDir, "/var/lib/txco-ahp"}
+
 // Default returns the directory to use when none is named, or "" for a user
 // who has no home.
 func Default() string {
 	if os.Geteuid() == 0 {
-		return "/var/lib/txco"
+		return systemDir
 	}
+	account, err := user.Current()
+	if err != nil {
+		return personalDir()
+	}
+	return choose(account.HomeDir, personalDir())
+}
+
+// choose gives a service's user the service's directory, unless it has a personal one already.
+func choose(home, personal string) string {
+	if !slices.Contains(serviceDirs, home) {
+		return personal
+	}
+	if _, err := os.Stat(personal); err == nil {
+		return personal
+	}
+	return home
+}
+
+func personalDir() string {
 	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
 		return filepath.Join(state, "txco")
 	}

@@ -100,12 +100,16 @@ func newLogger(out io.Writer, console bool, level zapcore.Level) *zap.Logger {
 		EncodeTime:     encodeUTC,
 		EncodeDuration: zapcore.StringDurationEncoder,
 	}
-	core := zapcore.NewCore(zapcore.NewJSONEncoder(config), zapcore.AddSync(out), level)
+	encoder := zapcore.NewJSONEncoder(config)
 	if console {
 		config.EncodeTime = zapcore.TimeEncoderOfLayout("15:04:05.000")
 		config.ConsoleSeparator = "  "
-		core = zapcore.NewCore(zapcore.NewConsoleEncoder(config), zapcore.AddSync(terminal{out}), level)
+		encoder, out = zapcore.NewConsoleEncoder(config), terminal{out}
 	}
+	if stderrIsJournal() {
+		encoder = journalEncoder{encoder}
+	}
+	core := zapcore.NewCore(encoder, zapcore.AddSync(out), level)
 	// A failure to write to stderr has nowhere to be reported.
 	return zap.New(core, zap.ErrorOutput(zapcore.AddSync(io.Discard)))
 }
