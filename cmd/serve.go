@@ -75,6 +75,7 @@ An address is HOST:PORT, or systemd:NAME for a socket that systemd passes.`,
 	f.StringVar(&o.ACME.CA, "acme-ca", "", "`URL` of the CA's ACME directory (default Let's Encrypt)")
 	f.StringVar(&o.ACME.CARootFile, "acme-ca-root-file", "", "PEM `file` of the roots to trust that URL by")
 	parsedVar(f, &o.ACME.HTTPAddr, endpoint.ParseAddr, "acme-http-addr", "", "`address` for HTTP-01 challenges, which port 80 must lead to")
+	f.IntVar(&o.CertsPerDomain, "acme-certs-per-domain", tlsmgr.DefaultCertsPerDomain, "new certificates that the CA gives a registered domain in a week; 0 is a CA with no limits")
 	parsedVar(f, &o.Route.Resolver, daemon.ParseResolver, "dns-resolver", "", "DNS `server` that verifies hostnames, as IP[:PORT] (default the system's)")
 	f.BoolVar(&o.Route.AutoVerifyLocal, "dev-auto-verify-local-hostnames", true, "verify localhost, *.localhost and *.local.thanks.computer when added")
 

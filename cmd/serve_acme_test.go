@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -122,7 +123,7 @@ func TestRestartsDoNotAddFailedValidations(t *testing.T) {
 func TestAnExposedHostnameGetsACertificate(t *testing.T) {
 	s := newSite(t)
 	routes, flags := s.authority()
-	p := s.door(append(flags, "--tcp-listen-addrs", "public=127.0.0.1:0;tls;handler=forward")...)
+	p := s.door(append(flags, "--tcp-listen-addrs", "public=127.0.0.1:0;tls;handler=forward", "--acme-certs-per-domain", "3")...)
 	api, roots := s.pebble(p.addrs["public"], p.addrs["public"])
 	var orders atomic.Int64
 	routes.Handle("/", countingOrders(api, &orders))
@@ -134,6 +135,12 @@ func TestAnExposedHostnameGetsACertificate(t *testing.T) {
 	p.expose(s.token("default"), s.greeter("hello"), "--hostname", "me.dev.test")
 	p.stderr.await("certificate obtained")
 	s.dialTrusting(roots, p.addrs["public"], "me.dev.test").expect("hello")
+
+	p.expose(s.token("default"), s.greeter("hello"), "--hostname", "another.dev.test")
+	p.stderr.await("certificate order postponed")
+	if told := s.run("errors", "--tenant", "default"); !strings.Contains(told, "dev.test may have 3 new certificates a week") {
+		t.Errorf("the tenant is told:\n%s", told)
+	}
 	if orders.Load() != 1 {
 		t.Errorf("%d orders", orders.Load())
 	}

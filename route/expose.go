@@ -1,11 +1,9 @@
 package route
 
 import (
-	"fmt"
 	"regexp"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/txco/txco/route/errlog"
 
@@ -17,8 +15,6 @@ const (
 	forwardInlet = "_forward"
 	// exposeStackName is the stack, in logs and usage, of a relay to an agent that no rule chose.
 	exposeStackName = "_sys/expose"
-	// ordersPerHour bounds the certificates that are ordered for names under one tenant's wildcards.
-	ordersPerHour = 20
 )
 
 // exposeStack stands in for the rules of a hostname that an agent exposes. An agent answers to its hostname too.
@@ -76,20 +72,16 @@ func (e *Exposures) Clear(hostname, tenant string) {
 	})
 }
 
-// OrderWait returns how long the order of a certificate must wait, or else counts it and
-// returns 0. All tenants share one account with the CA, and a wildcard's owner can make up any
-// number of names.
-func (e *Exposures) OrderWait(hostname string) time.Duration {
+// Owner returns a hostname's tenant, and whether that made the name up under a wildcard. A
+// wildcard's owner can make up any number of names, and each needs a certificate.
+func (e *Exposures) Owner(hostname string) (tenant string, madeUp bool) {
 	t := e.router.table.Load()
-	owner := t.tenants.Get(t.exposed.Get(hostname))
-	if owner == nil || t.hosts.Get(hostname) != (Target{}) || owner.orders.Allow() {
-		return 0
-	}
-	e.router.options.Errors.Add(errlog.Report{
-		Tenant: owner.Slug, Kind: errlog.Unreachable, Detail: hostname,
-		Cause: fmt.Sprintf("a certificate must wait, because agents' hostnames may have %d orders an hour; reuse names, or give the node a wildcard certificate", ordersPerHour),
-	})
-	return time.Hour / ordersPerHour
+	return t.binding(hostname).Tenant, t.hosts.Get(hostname) == Target{}
+}
+
+// ReportOrderWait tells a tenant why the certificate for a hostname is not being ordered yet.
+func (e *Exposures) ReportOrderWait(tenant, hostname, cause string) {
+	e.router.options.Errors.Add(errlog.Report{Tenant: tenant, Kind: errlog.Unreachable, Cause: "a certificate must wait, because " + cause, Detail: hostname})
 }
 
 // stackOf returns the rules of a route, or nil.

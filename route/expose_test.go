@@ -8,7 +8,7 @@ import (
 	"github.com/txco/txco/route"
 )
 
-func TestOrdersForNamesUnderAWildcardAreLimited(t *testing.T) {
+func TestNamesUnderAWildcardAreMadeUpByItsOwner(t *testing.T) {
 	n := open(t)
 	check(t, n.CreateTenant(t.Context(), "acme"))
 	exposures := route.NewExposures(n.Router)
@@ -16,13 +16,10 @@ func TestOrdersForNamesUnderAWildcardAreLimited(t *testing.T) {
 		must(n.AddHostname(t.Context(), route.Hostname{Name: name, Tenant: tenant, Stack: "t", Verified: true}))(t)
 		exposures.Set(strings.Replace(name, "*", "me", 1), tenant)
 	}
-	for i := range 21 {
-		if wait := exposures.OrderWait("me.a.example.com"); (wait > 0) != (i == 20) {
-			t.Errorf("order %d is to wait %v", i+1, wait)
+	for name, want := range map[string]string{"me.a.example.com": "acme", "me.b.example.com": route.DefaultTenant, "bound.example.com": "acme"} {
+		if got, madeUp := exposures.Owner(name); got != want || madeUp != strings.HasPrefix(name, "me.") {
+			t.Errorf("%s belongs to %q, and is made up: %t", name, got, madeUp)
 		}
-	}
-	if exposures.OrderWait("bound.example.com") > 0 || exposures.OrderWait("me.b.example.com") > 0 {
-		t.Error("the limit holds up a bound name, or another tenant's")
 	}
 }
 

@@ -7,9 +7,6 @@ import (
 	"math"
 	"regexp"
 	"sync/atomic"
-	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/fairrate"
@@ -134,13 +131,11 @@ type shares struct {
 	turns      *turns.Gate
 	topics     *topics.Space
 	usageLines usage.Share
-	orders     *rate.Limiter // of certificates for exposed names
 	compiling  chan struct{} // a lock that a context can give up on
 }
 
 func (r *Router) newShares(slug string) *shares {
 	s := &shares{memory: r.options.Memory.Account(), turns: r.scheduler.Gate(), compiling: make(chan struct{}, 1)}
-	s.orders = rate.NewLimiter(rate.Every(time.Hour/ordersPerHour), ordersPerHour)
 	s.topics = topics.NewSpace(slug, s.memory, topics.Options{
 		MaxQueueBytes: cmp.Or(r.options.MaxQueueBytes, DefaultMaxQueueBytes), Clock: r.options.Clock, Fleet: r.fleet,
 	})

@@ -200,17 +200,6 @@ func TestAFailedOrderSaysWhyAndWaits(t *testing.T) {
 	w.wantOrders(2)
 }
 
-func TestAnOrderCanBePutOff(t *testing.T) {
-	w := newWorld(t, quarter)
-	n := w.node(t.TempDir(), true)
-	n.keeper.wait = func(string) time.Duration { return time.Hour }
-	n.verify("shop.test")
-	stop := run(t, n.Manager)
-	n.await("certificate order postponed", 1)
-	stop()
-	w.wantOrders(0)
-}
-
 // outage is a storage whose first reads fail.
 type outage struct {
 	certmagic.Storage

@@ -2,10 +2,7 @@ package tlsmgr
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"path"
 	"slices"
 	"time"
@@ -62,18 +59,13 @@ func (e *postponedError) Error() string {
 
 func loadAttempts(ctx context.Context, storage certmagic.Storage, ca, name string) (*attempts, error) {
 	key := path.Join("attempts", certmagic.StorageKeys.Safe(ca), certmagic.StorageKeys.Safe(name)+".json")
-	data, err := storage.Load(ctx, key)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s: %w", key, err)
-	}
-	a := new(attempts)
-	err = json.Unmarshal(data, a)
-	if err != nil { // A record that is absent or damaged starts afresh.
-		a = new(attempts)
+	a, err := loadJSON[attempts](ctx, storage, key)
+	if err != nil {
+		return nil, err
 	}
 	a.storage, a.key = storage, key
 	a.forget(time.Now())
-	return a, nil
+	return &a, nil
 }
 
 // forget drops what no longer counts, and what only a wrong clock can have written.
@@ -84,13 +76,7 @@ func (a *attempts) forget(now time.Time) {
 	}
 }
 
-func (a *attempts) save(ctx context.Context) error {
-	data, err := json.Marshal(a)
-	if err != nil {
-		return err
-	}
-	return a.storage.Store(ctx, a.key, data)
-}
+func (a *attempts) save(ctx context.Context) error { return storeJSON(ctx, a.storage, a.key, a) }
 
 // check returns nil if a validation may be tried now.
 func (a *attempts) check(now time.Time) *postponedError {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 	"net/mail"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,6 +35,7 @@ type issuer struct {
 	client         *acme.Client
 	transport      *caTransport
 	storage        certmagic.Storage
+	quotas         *quotas
 	solver         acmez.Solver
 	challengeTypes []string // in the order they are tried
 }
@@ -54,8 +57,9 @@ func newIssuer(o ACMEOptions, storage certmagic.Storage, solver acmez.Solver) (*
 	if o.HTTP {
 		types = []string{acme.ChallengeTypeHTTP01, acme.ChallengeTypeTLSALPN01}
 	}
+	key := strings.NewReplacer(":", "-", "/", "-").Replace(ca.Host + strings.TrimRight(ca.Path, "/"))
 	return &issuer{
-		key:   strings.NewReplacer(":", "-", "/", "-").Replace(ca.Host + strings.TrimRight(ca.Path, "/")),
+		key:   key,
 		email: o.Email,
 		client: &acme.Client{
 			Directory:  o.CA,
@@ -64,6 +68,7 @@ func newIssuer(o ACMEOptions, storage certmagic.Storage, solver acmez.Solver) (*
 		},
 		transport:      transport,
 		storage:        storage,
+		quotas:         &quotas{storage: storage, ca: key, perDomain: o.CertsPerDomain, owner: o.Owner, onWait: o.OnWait},
 		solver:         solver,
 		challengeTypes: types,
 	}, nil
@@ -71,18 +76,31 @@ func newIssuer(o ACMEOptions, storage certmagic.Storage, solver acmez.Solver) (*
 
 func (i *issuer) IssuerKey() string { return i.key }
 
-// Issue orders a certificate, within what the name's past attempts allow. If they
-// put off this order or the next, the error is a *postponedError.
+// Issue orders a certificate, within what the name's past attempts and the quotas allow. If
+// they put off this order or the next, the error is a *postponedError.
 func (i *issuer) Issue(ctx context.Context, csr *x509.CertificateRequest) (*certmagic.IssuedCertificate, error) {
-	past, err := loadAttempts(ctx, i.storage, i.key, strings.Join(csr.DNSNames, ","))
+	name := strings.Join(csr.DNSNames, ",")
+	past, err := loadAttempts(ctx, i.storage, i.key, name)
 	if err != nil {
 		return nil, err
 	}
 	if postponed := past.check(time.Now()); postponed != nil {
 		return nil, postponed
 	}
+	var placed bool
+	count := func() error { return nil }
+	if !i.isRenewal(ctx, name) {
+		count = func() error {
+			newly, err := i.quotas.take(ctx, name)
+			placed = placed || newly
+			return err
+		}
+	}
+	if err := count(); err != nil {
+		return nil, err
+	}
 	ctx, asked := watchRetryAfter(ctx)
-	cert, err := i.order(ctx, csr, past)
+	cert, err := i.order(ctx, csr, past, count)
 	past.RetryAfter = asked.time()
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveTimeout)
@@ -90,6 +108,9 @@ func (i *issuer) Issue(ctx context.Context, csr *x509.CertificateRequest) (*cert
 	saveErr := past.save(ctx)
 	if err == nil { // A record that was not saved only counts one failure too many.
 		return cert, nil
+	}
+	if placed && refused(err) {
+		saveErr = errors.Join(saveErr, i.quotas.giveBack(ctx, name))
 	}
 	err = errors.Join(err, saveErr)
 	if postponed := past.check(time.Now()); postponed != nil {
@@ -99,9 +120,30 @@ func (i *issuer) Issue(ctx context.Context, csr *x509.CertificateRequest) (*cert
 	return nil, err
 }
 
-// order tries each kind of challenge in turn. If all fail, the error has the
-// CA's reason for each.
-func (i *issuer) order(ctx context.Context, csr *x509.CertificateRequest, past *attempts) (*certmagic.IssuedCertificate, error) {
+// isRenewal reports whether a name has a certificate that has not expired.
+func (i *issuer) isRenewal(ctx context.Context, name string) bool {
+	data, err := i.storage.Load(ctx, certmagic.StorageKeys.SiteCert(i.key, name))
+	block, _ := pem.Decode(data)
+	if err != nil || block == nil {
+		return false
+	}
+	cert, err := x509.ParseCertificate(block.Bytes)
+	return err == nil && time.Now().Before(cert.NotAfter)
+}
+
+// refused reports whether the CA turned down every try of a failed order. After any other
+// failure, such as a cancelled request, it may have issued a certificate.
+func refused(err error) bool {
+	if tries, ok := err.(interface{ Unwrap() []error }); ok {
+		return !slices.ContainsFunc(tries.Unwrap(), func(try error) bool { return !refused(try) })
+	}
+	_, answered := errors.AsType[acme.Problem](err)
+	return answered
+}
+
+// order tries each kind of challenge in turn. If all fail, the error has the CA's reason
+// for each. Each try is an order to the CA, so it calls count before any but the first.
+func (i *issuer) order(ctx context.Context, csr *x509.CertificateRequest, past *attempts, count func() error) (*certmagic.IssuedCertificate, error) {
 	account, err := i.account(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("account: %w", err)
@@ -112,6 +154,9 @@ func (i *issuer) order(ctx context.Context, csr *x509.CertificateRequest, past *
 	}
 	var failures []error
 	for _, kind := range past.inTurn(i.challengeTypes) {
+		if len(failures) > 0 && count() != nil {
+			break
+		}
 		before := len(past.Failures)
 		client := acmez.Client{Client: i.client, ChallengeSolvers: map[string]acmez.Solver{kind: countingSolver{i.solver, past}}}
 		chains, err := client.ObtainCertificate(ctx, order)

@@ -42,7 +42,6 @@ type keeper struct {
 	// Fixed.
 	allowed    func(string) bool
 	names      func() ([]string, <-chan struct{})
-	wait       func(string) time.Duration // may be nil
 	files      *files
 	storage    certmagic.Storage
 	issuer     *issuer
@@ -68,6 +67,9 @@ func newKeeper(o ACMEOptions, files *files, log *zap.Logger) (*keeper, error) {
 	if o.Dir == "" && o.Storage == nil || o.Allowed == nil || o.Names == nil {
 		return nil, errors.New("ACME options need Dir or Storage, Allowed and Names")
 	}
+	if o.CertsPerDomain > 0 && (o.Owner == nil || o.OnWait == nil) {
+		return nil, errors.New("ACME options with CertsPerDomain need Owner and OnWait")
+	}
 	storage := o.Storage
 	if storage == nil {
 		storage = newDirStorage(o.Dir)
@@ -80,7 +82,6 @@ func newKeeper(o ACMEOptions, files *files, log *zap.Logger) (*keeper, error) {
 	return &keeper{
 		allowed:    o.Allowed,
 		names:      o.Names,
-		wait:       o.Wait,
 		files:      files,
 		storage:    storage,
 		issuer:     issuer,
@@ -254,11 +255,6 @@ func needsOrder(err error) bool {
 // order leaves n with a certificate that is not due for renewal, which another
 // process may have ordered meanwhile.
 func (k *keeper) order(ctx context.Context, magic *certmagic.Config, n *keptName) (err error) {
-	if k.wait != nil {
-		if wait := k.wait(n.name); wait > 0 {
-			return &postponedError{until: time.Now().Add(wait), reason: "the name's owner has had many orders lately"}
-		}
-	}
 	select {
 	case <-ctx.Done():
 		return ctx.Err()

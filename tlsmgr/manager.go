@@ -45,8 +45,14 @@ type ACMEOptions struct {
 	// Names returns the names to keep certificates for, in lower case, and a
 	// channel that is closed when they may have changed. Only Run calls it.
 	Names func() ([]string, <-chan struct{})
-	// Wait, if not nil, is asked before each order, and may put it off for a time.
-	Wait func(name string) time.Duration
+
+	// CertsPerDomain is how many new certificates the CA gives a registered domain in a week.
+	// Zero says that the CA has no limits. Otherwise tenants get shares of them, and the next two are needed.
+	CertsPerDomain int
+	// Owner returns a name's tenant, and whether that made the name up under a wildcard.
+	Owner func(name string) (tenant string, madeUp bool)
+	// OnWait is told when an order must wait because its tenant's share is used up.
+	OnWait func(tenant, name, cause string)
 }
 
 // Expiry tells when the certificate that is served for a name runs out.

@@ -2,7 +2,10 @@ package tlsmgr
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -55,4 +58,25 @@ func (s *dirStorage) Unlock(_ context.Context, name string) error {
 	}
 	delete(s.held, name)
 	return lock.Unlock()
+}
+
+// loadJSON returns a record in storage. One that is absent or damaged starts afresh.
+func loadJSON[T any](ctx context.Context, storage certmagic.Storage, key string) (fresh T, _ error) {
+	data, err := storage.Load(ctx, key)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fresh, fmt.Errorf("%s: %w", key, err)
+	}
+	var record T
+	if json.Unmarshal(data, &record) == nil {
+		return record, nil
+	}
+	return fresh, nil
+}
+
+func storeJSON[T any](ctx context.Context, storage certmagic.Storage, key string, record *T) error {
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return storage.Store(ctx, key, data)
 }

@@ -64,10 +64,11 @@ func (o *Options) newManager(router *route.Router, log *zap.Logger) (*tlsmgr.Man
 	}
 	sources := tlsmgr.Options{Files: o.CertFiles, Logger: log}
 	if a := o.ACME; a.Email != "" {
+		exposures := route.NewExposures(router)
 		sources.ACME = &tlsmgr.ACMEOptions{
 			Email: a.Email, CA: cmp.Or(a.CA, letsEncrypt), CARootFile: a.CARootFile, HTTP: a.HTTPAddr != "",
 			Dir: acmeDir(o.CertDir), Allowed: router.Certifiable, Names: router.CertifiableNames,
-			Wait: route.NewExposures(router).OrderWait,
+			CertsPerDomain: o.CertsPerDomain, Owner: exposures.Owner, OnWait: exposures.ReportOrderWait,
 		}
 		if router != nil {
 			sources.ACME.Storage = router.CertificateStorage()

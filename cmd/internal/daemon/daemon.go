@@ -52,11 +52,12 @@ type Options struct {
 	// Throwaway says that the store will not outlive the process.
 	Throwaway bool
 
-	CertFiles   []tlsmgr.Pair
-	ACME        ACMEOptions
-	Admin       AdminOptions
-	MetricsAddr string // "" is no metrics
-	Upstreams   []upstreamflag.Spec
+	CertFiles      []tlsmgr.Pair
+	ACME           ACMEOptions
+	CertsPerDomain int // that the CA issues in a week; 0 is no limit
+	Admin          AdminOptions
+	MetricsAddr    string // "" is no metrics
+	Upstreams      []upstreamflag.Spec
 
 	// Start fills in the loggers, handlers, version, router, dialer and certificates of these two.
 	Route  route.Options
