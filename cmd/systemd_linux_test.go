@@ -133,11 +133,27 @@ func TestUnitsReloadAndRestart(t *testing.T) {
 		for pattern, want := range map[string]bool{
 			`ExecReload=.*kill -HUP`: true, `LimitCORE=0$`: true, `StartLimitIntervalSec=0$`: true,
 			`LogRateLimitIntervalSec=[1-9]`: true, `LogRateLimitBurst=[1-9]\d{6}`: true, `RestartPreventExitStatus=`: false,
+			`WorkingDirectory=-/etc/txco$`: true, // for the production guide's relative paths
 		} {
 			if regexp.MustCompile(`(?m)^`+pattern).Match(text) != want {
 				t.Errorf("%s: having %s should be %t", unit, pattern, want)
 			}
 		}
+	}
+}
+
+func TestTheUnitsUsageLogIsWritableAndRotated(t *testing.T) {
+	s := newSite(t)
+	unit, err := os.ReadFile("../scripts/systemd/txco.service")
+	s.must(err)
+	rotation, err := os.ReadFile("../scripts/systemd/txco.logrotate")
+	s.must(err)
+	log := regexp.MustCompile(`(?m)^Environment=TXCO_USAGE_LOG=(/var/log/(\w+)/.+)$`).FindStringSubmatch(string(unit))
+	if log == nil || !strings.Contains(string(unit), "\nLogsDirectory="+log[2]+"\n") {
+		t.Fatalf("the unit writes no usage lines to its LogsDirectory: %q", log)
+	}
+	if !strings.Contains(string(rotation), "\n"+log[1]+" {") || !strings.Contains(string(rotation), "--signal=HUP txco\n") {
+		t.Errorf("txco.logrotate does not rotate %s and send SIGHUP", log[1])
 	}
 }
 

@@ -68,7 +68,11 @@ func checkDataDir(dir string, needsKey bool) error {
 		return fmt.Errorf("cannot use the data directory: %w\n%s", err, hint)
 	case !info.IsDir():
 		return fmt.Errorf("cannot use the data directory: %s is a file\n%s", dir, hint)
-	case needsKey:
+	}
+	if err := checkWritable(dir); err != nil {
+		return fmt.Errorf("cannot use the data directory: %w\n%s", err, hint)
+	}
+	if needsKey {
 		if _, err := ReadSecretKey(filepath.Join(dir, secretKeyName)); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -82,13 +86,16 @@ func CheckUsageLog(file string) error {
 		return nil
 	}
 	f, err := os.OpenFile(file, os.O_WRONLY|os.O_APPEND, 0)
+	if err == nil {
+		return f.Close()
+	}
 	if errors.Is(err, fs.ErrNotExist) {
-		f, err = os.Open(filepath.Dir(file))
+		err = checkWritable(filepath.Dir(file))
 	}
 	if err != nil {
 		return fmt.Errorf("--usage-log: %w; name a file in a folder that exists and can be written, or %q", err, logging.UsageOff)
 	}
-	return f.Close()
+	return nil
 }
 
 // addrs returns every TCP address, as it was written.
