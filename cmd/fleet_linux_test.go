@@ -355,8 +355,12 @@ func TestANodeBootsBeforePostgreSQL(t *testing.T) {
 	node.run("tenant", "create", "acme")
 
 	// Waiting would mend none of these.
-	for old, mistake := range map[string]string{"/postgres?": "/none?", "txco@": "nobody@", "sslmode=disable": "sslmode=require"} {
-		f.refused("check the URL and the password", serveShop("--store", strings.Replace(f.store[1], old, mistake, 1), f.store[2], f.store[3])...)
+	for _, c := range []struct{ old, mistake, advice string }{
+		{"/postgres?", "/none?", "check the URL and the password"},
+		{"txco@", "nobody@", "check the URL and the password"},
+		{"sslmode=disable", "sslmode=require", "sslrootcert=FILE"},
+	} {
+		f.refused(c.advice, serveShop("--store", strings.Replace(f.store[1], c.old, c.mistake, 1), f.store[2], f.store[3])...)
 	}
 }
 
