@@ -97,6 +97,12 @@ func TestPreviewExample(t *testing.T) {
 	s.edit("OPS/preview/_forward/preview.txcl", `"127.0.0.0/8", `, "")
 	s.run("push", "preview/_forward")
 	p.visit("me.dev.localhost").expectClose()
+
+	// Rules that kept clients out are not undone by deactivating them, only by deleting them.
+	s.run("deactivate", "preview/_forward")
+	p.visit("me.dev.localhost").expectClose()
+	s.run("delete", "preview/_forward", "--yes")
+	curl()
 }
 
 func TestSSHThroughTheBastionAndAnAgent(t *testing.T) {

@@ -142,10 +142,12 @@ func refusedByFailure(m *engine.Machine) error {
 // detect proposes a route: by verified hostname, else by listener, else none.
 func (r *Router) detect(t *table, c *Conn, host string) choice {
 	if binding := t.binding(host); binding != (Target{}) {
-		if inlet := (Target{binding.Tenant, binding.Stack + "/" + c.Inlet}); t.serves(inlet) {
+		inlet := Target{binding.Tenant, binding.Stack + "/" + c.Inlet}
+		if t.serves(inlet) {
 			return choice{Target: inlet, byHost: true, watched: true, binding: binding}
 		}
-		if c.Inlet == forwardInlet && t.exposes(host) {
+		// Rules that have been deactivated may be the ones that kept clients out.
+		if c.Inlet == forwardInlet && t.exposes(host) && !t.inactive.Get(inlet) {
 			return choice{Target: Target{binding.Tenant, exposeStackName}, byHost: true, watched: true, exposed: true, binding: binding}
 		}
 	}

@@ -111,6 +111,7 @@ func (r *Router) remove(t *table, gone store.Removal) {
 	switch gone.Kind {
 	case store.RemovedStack:
 		t.deploy(Target{gone.Tenant, gone.Name}, nil)
+		t.inactive.Delete(Target{gone.Tenant, gone.Name})
 	case store.RemovedHostname:
 		t.bind(store.Hostname{Name: gone.Name, Tenant: gone.Tenant})
 	case store.RemovedTenant:

@@ -43,6 +43,7 @@ type table struct {
 	position store.Position
 	replaced chan struct{}                   // closed once a newer table is published
 	stacks   cowmap.Map[Target, *txcl.Stack] // the active ones
+	inactive cowmap.Map[Target, bool]        // the stacks that exist and are not served
 	hosts    cowmap.Map[string, Target]      // the verified ones, each to the parent of its inlets
 	exposed  cowmap.Map[string, string]      // the hostnames of this node's agents, each to its tenant
 	tenants  cowmap.Map[string, *tenant]
@@ -51,7 +52,7 @@ type table struct {
 }
 
 func (t *table) fork(position store.Position) *table {
-	return &table{t.serial + 1, position, make(chan struct{}), t.stacks.Fork(), t.hosts.Fork(), t.exposed.Fork(), t.tenants.Fork(), t.weights.Fork(), t.loading.Fork()}
+	return &table{t.serial + 1, position, make(chan struct{}), t.stacks.Fork(), t.inactive.Fork(), t.hosts.Fork(), t.exposed.Fork(), t.tenants.Fork(), t.weights.Fork(), t.loading.Fork()}
 }
 
 // Stack returns an active stack, or nil.
@@ -76,7 +77,9 @@ func (t *table) deploy(target Target, stack *txcl.Stack) {
 	others := t.weights.Get(target.Tenant) - t.weight(target)
 	if stack == nil {
 		t.stacks.Delete(target)
+		t.inactive.Set(target, true)
 	} else {
+		t.inactive.Delete(target)
 		t.stacks.Set(target, stack)
 	}
 	t.weights.Set(target.Tenant, others+t.weight(target))
