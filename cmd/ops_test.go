@@ -29,7 +29,7 @@ func (s *site) pipe(text string, args ...string) {
 
 // writeFetcher writes a stack that fetches the URL on each line, with the secret KEY.
 func (s *site) writeFetcher() {
-	s.write(shopRule, `WHEN @tcp.phase == "line" WITH url = @client.text, secrets.headers.Key.secret = "KEY" EXEC "http://localhost/"`)
+	s.write(shopRule, `WHEN @tcp.phase == "line" WITH url = @client.text, secrets.headers.Key.secret = "KEY", into = "._got" EXEC "http://localhost/" EMIT .ok = ._got.ok`)
 	s.write("OPS/shop/_tcp/200/failed.txcl", `WHEN @error != null EMIT .failed = @error.message`)
 }
 

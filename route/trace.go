@@ -45,11 +45,13 @@ type Trace struct {
 	Truncated bool `json:"truncated,omitempty"`
 
 	// Result is what the rules wrote, less their private keys, or the budget reply.
-	Result     json.RawMessage `json:"result,omitempty"`
-	Status     string          `json:"status"`
-	Error      string          `json:"error,omitempty"`
-	Fuel       int64           `json:"fuel"`
-	DurationUS int64           `json:"duration_us"`
+	Result json.RawMessage `json:"result,omitempty"`
+	Status string          `json:"status"`
+	Error  string          `json:"error,omitempty"`
+	// Unhandled reports that Error is a failure that no rule handled.
+	Unhandled  bool  `json:"unhandled,omitempty"`
+	Fuel       int64 `json:"fuel"`
+	DurationUS int64 `json:"duration_us"`
 	// Missed counts the runs since the last Trace that the watcher had no room for.
 	Missed int64 `json:"missed,omitempty"`
 }
@@ -165,7 +167,7 @@ func publish(watching []*watcher, target Target, m *engine.Machine) {
 		Time: event.Started.Time().UTC(), RunID: string(envelope.AppendRunID(nil, event.Conn.ID, event.Seq)),
 		Conn: event.Conn.ID, Client: event.Conn.Client.String(), Target: target, Source: event.Source, Connect: event.Phase == envelope.PhaseConnect,
 		Line: strings.Clone(run.Line), LineHex: run.LineHex, LineHidden: run.Hidden, Truncated: run.Truncated, Result: rawJSON(run.Reply),
-		Status: m.Status.String(), Error: run.Refusal, Fuel: m.Fuel, DurationUS: m.Took.Microseconds(),
+		Status: m.Status.String(), Error: run.Refusal, Unhandled: m.Unhandled, Fuel: m.Fuel, DurationUS: m.Took.Microseconds(),
 		Scopes: mapped(run.Scopes, func(s trace.Scope) TraceScope { return TraceScope{s.Stage, s.Fuel, mapped(s.Rules, traceRule)} }),
 	}
 	if m.Err != nil {

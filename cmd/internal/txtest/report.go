@@ -59,14 +59,17 @@ func RuleFailures(trace route.Trace) (notes []string) {
 			}
 		}
 	}
-	if refused(trace) {
+	if refused(trace) || trace.Unhandled {
 		notes = append(notes, trace.Error)
 	}
 	return notes
 }
 
-// refused reports whether a run came to an end and what it wrote was then refused.
-func refused(trace route.Trace) bool { return trace.Status == "error" && trace.Error != "" }
+// refused reports whether a run came to an end and what it wrote was then refused as
+// invalid. A transcript may expect an unhandled failure, but never that.
+func refused(trace route.Trace) bool {
+	return trace.Status == "error" && trace.Error != "" && !trace.Unhandled
+}
 
 // editsAt takes the edits of line n from the front of edits.
 func editsAt(n int, edits []edit) (removed bool, added []string, rest []edit) {

@@ -110,7 +110,7 @@ request POST https://api.example/x {"n":1}
 respond POST https://api.example/x refused
 > post
 request POST https://api.example/x
-< {}
+< {"error":{"message":"the request failed: connection refused"}}
 `
 	for name, save := range savings {
 		if r := mustPlay(t, save(text)); !r.Passed() {
@@ -169,8 +169,9 @@ t.txtest:8: - expected, + got
      6   > post
      7   request POST <any>
      8 - < ok
-       + < {}
+       + < {"error":{"message":"the request failed: connection refused"}}
          (rule a of t/_tcp/100 failed: the request failed: connection refused)
+         (no rule handled a failure, so the reply and the verdicts were rejected)
 `
 	if got != want {
 		t.Errorf("got:\n%s\nwant:\n%s", got, want)
