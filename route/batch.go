@@ -30,12 +30,17 @@ type batch struct {
 	pin  pin // the Session's, as of the latest look
 	turn turn
 	bill bill
-	now  envelope.Instant // the latest reading of the clock, from which the next run is timed
+
+	now     envelope.Instant // the latest reading of the clock, from which the next run is timed
+	untimed int              // the runs since then
 
 	owing     bool           // whether the Meter may have fuel to carry
 	reserved  int            // what the Session's Hold has for the latest run
 	allowance *ops.Allowance // while a run waits for ops
 }
+
+// maxUntimed is how many quick runs share one reading of the clock.
+const maxUntimed = 8
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
 
@@ -57,7 +62,7 @@ func (s *Session) batch(ctx context.Context, options BatchOptions) *batch {
 
 func (b *batch) End() {
 	b.turn.leave()
-	b.bill.flush()
+	b.bill.flush(b.turn.counted)
 	b.session.counters.CPU.Add(int64(b.turn.computed))
 	b.session.setBusy(false)
 	b.release()
@@ -91,7 +96,7 @@ func (b *batch) verdict(settings *processor.Settings, err error) (verdict proces
 	if err != nil {
 		return verdict, err
 	}
-	verdict.Took = m.Took
+	verdict.Took = time.Duration(b.now - m.Env.Started)
 	if m.Env.Decided() {
 		action := m.Action()
 		verdict.Close, verdict.StartTLS = action == engine.Close, action == engine.StartTLS
@@ -125,7 +130,7 @@ func (b *batch) runAlone(fuel int64, rated bool) (processor.Result, error) {
 	if b.session.seq == seq {
 		return processor.Result{}, err
 	}
-	return processor.Result{Payload: processor.Payload(m.Payload()), Status: m.Status.String(), Fuel: m.Fuel, Duration: m.Took}, err
+	return processor.Result{Payload: processor.Payload(m.Payload()), Status: m.Status.String(), Fuel: m.Fuel, Duration: m.Env.Started.Age()}, err
 }
 
 // run admits, runs and bills the Machine's event, which starts out having used fuel.
@@ -150,12 +155,14 @@ func (b *batch) run(fuel int64, rated bool) error {
 		m.Run(fuel)
 		b.conclude()
 	}
-	b.now = m.Env.Started + envelope.Instant(m.Took)
 	if watching != nil {
 		publish(watching, s.route.Target, m)
-		b.now = envelope.Now()
 	}
 	b.bill.add(m)
+	b.untimed++
+	if m.Took > 0 || b.untimed == maxUntimed {
+		b.now, b.untimed = envelope.Now(), 0
+	}
 	return m.Err
 }
 

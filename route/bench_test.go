@@ -2,11 +2,14 @@ package route_test
 
 import (
 	"io"
+	"os"
 	"testing"
 	"time"
 
 	"github.com/txco/txco/route"
 )
+
+var redisExample, _ = os.ReadFile("../docs/examples/redis/OPS/redis/_tcp/redis.txcl")
 
 var workloads = map[string]struct {
 	rules       files
@@ -14,13 +17,13 @@ var workloads = map[string]struct {
 }{
 	"json": {
 		files{
-			"t/100/parse.txcl": `WHEN @client.body != "" EMIT ._m = &json(&b64decode(@client.body))`,
+			"t/100/parse.txcl": `WHEN @tcp.phase == "line" EMIT ._m = @client.json`,
 			"t/200/hot.txcl":   `WHEN ._m.temp > 30 EMIT .id = ._m.id, .alert = true`,
 			"t/200/ok.txcl":    `WHEN ._m.temp <= 30 EMIT .id = ._m.id, .alert = false`,
 		},
 		`{"id":1010,"device":"sensor-1010","temp":30.5,"hum":48,"site":"ams-3","tags":["roof","north"],"ts":1766682000}`, `{"alert":true,"id":1010}` + "\n",
 	},
-	"format": {
+	"text": {
 		files{"t/t.txcl": `SCOPE 100 RULE split WHEN @tcp.phase == "line" EMIT ._w = &fields(&upper(@client.text))
 			SCOPE 200 RULE ping WHEN ._w.0 == "PING" EMIT @tcp.res.send = "+PONG"
 			RULE add WHEN ._w.0 == "ADD" EMIT @tcp.res.send = f":{._w.1 + ._w.2}"`},
@@ -32,18 +35,7 @@ var workloads = map[string]struct {
 		`abc`, "bca`",
 	},
 	"resp": {
-		files{"t/t.txcl": `SCOPE 100 RULE open WHEN @tcp.phase == "connect" EMIT @tcp.res.frame = "resp", @halt = true
-			RULE read WHEN @tcp.phase == "line" EMIT ._command = &upper(@client.args.0), ._n = &len(@client.args) - 1
-			SCOPE 200 RULE ping WHEN ._command == "PING" && ._n == 0 EMIT @tcp.res.send = "+PONG", @halt = true`},
-		"*1\r\n$4\r\nPING\r", "+PONG",
-	},
-	"text": {
-		files{
-			"t/100/split.txcl": `WHEN @tcp.phase == "line" EMIT ._w = &fields(&upper(@client.text))`,
-			"t/200/ping.txcl":  `WHEN ._w.0 == "PING" EMIT @tcp.res.write = b64"+PONG"`,
-			"t/200/add.txcl":   `WHEN ._w.0 == "ADD" EMIT @tcp.res.write = &b64encode(&concat(":", &add(._w.1, ._w.2)))`,
-		},
-		`add 1000 17`, ":1017",
+		files{"t/t.txcl": string(redisExample)}, "*1\r\n$4\r\nPING\r", "+PONG\r\n",
 	},
 }
 

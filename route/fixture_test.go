@@ -30,7 +30,9 @@ type onBothStores struct{ *testing.M }
 
 func (m onBothStores) Run() int {
 	code := m.M.Run()
-	if code != 0 || !pgtest.Wanted() || flag.Lookup("test.fuzz").Value.String() != "" {
+	// Neither fuzzing nor a profile survives a second run.
+	once := flag.Lookup("test.fuzz").Value.String()+flag.Lookup("test.cpuprofile").Value.String() != ""
+	if code != 0 || once || !pgtest.Wanted() {
 		return code
 	}
 	fmt.Println("again, on PostgreSQL")

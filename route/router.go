@@ -129,7 +129,6 @@ type Router struct {
 	logger  *zap.Logger
 	store   *store.Store
 	engine  engine.Engine
-	batches sync.Pool // each with its Machine
 	usage   *usage.Log
 	totals  *usage.Totals
 	ops     *ops.Ops

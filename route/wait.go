@@ -21,7 +21,7 @@ const (
 // pause comes before a wait that may be long. It lets the handler send the replies that it holds.
 func (b *batch) pause() {
 	b.turn.leave()
-	b.bill.flush()
+	b.bill.flush(b.now)
 	b.session.setBusy(true)
 	if b.onWait != nil {
 		b.onWait()

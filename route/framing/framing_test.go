@@ -60,8 +60,8 @@ func build(t testing.TB, rules rules) *framing.Framing {
 }
 
 func describe(f *framing.Framing, message []byte) string {
-	words, ok := f.Words(message)
-	if !ok {
+	var words framing.Words
+	if !words.Start(f, message) {
 		return string(f.Content(message))
 	}
 	var list [][]byte

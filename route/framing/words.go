@@ -15,17 +15,27 @@ type Words struct {
 	unbalanced bool   // whether an inline word's quotes were wrong, which ends the words
 }
 
-// Words returns the words of a message, and false unless RESP cut it.
-func (f *Framing) Words(message []byte) (Words, bool) {
+// Start has a new Words step through a message. It reports false unless f cut that as RESP.
+func (w *Words) Start(f *Framing, message []byte) bool {
 	r, _ := f.orLines().choose(message)
 	if r == nil || r.Name != RESP || len(message) == 0 {
-		return Words{}, false
+		return false
 	}
-	if message[0] != '*' {
-		return Words{rest: message, inline: true}, true
+	w.rest, w.inline = message, message[0] != '*'
+	if !w.inline {
+		count, size := checkedHeader(message)
+		w.rest, w.count = message[size:], count
 	}
-	count, size, _ := header(message)
-	return Words{rest: message[size:], count: count}, true
+	return true
+}
+
+// checkedHeader is header for a message that has been cut, and so is well formed.
+func checkedHeader(data []byte) (count, size int) {
+	end := 1
+	for ; end < len(data) && data[end] != '\r'; end++ {
+		count = count*10 + int(data[end]-'0')
+	}
+	return count, end + len("\r\n")
 }
 
 // Count returns how many words an array has. For an inline command it is 0.
@@ -44,9 +54,9 @@ func (w *Words) Next() ([]byte, bool) {
 	if w.inline {
 		return w.nextInline()
 	}
-	length, size, _ := header(w.rest)
+	length, size := checkedHeader(w.rest)
 	end := size + length
-	if size == 0 || end+2 > len(w.rest) {
+	if end+2 > len(w.rest) {
 		return nil, false
 	}
 	word := w.rest[size:end]

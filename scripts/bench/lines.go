@@ -18,7 +18,7 @@ import (
 )
 
 var readingRules = map[string]string{
-	"100/parse": `WHEN @client.body != "" EMIT ._m = &json(&b64decode(@client.body))`,
+	"100/parse": `WHEN @tcp.phase == "line" EMIT ._m = @client.json`,
 	"200/hot":   `WHEN ._m.temp > 30 EMIT .id = ._m.id, .alert = true`,
 	"200/ok":    `WHEN ._m.temp <= 30 EMIT .id = ._m.id, .alert = false`,
 }
@@ -33,14 +33,14 @@ func (b *bench) lines() {
 	txco, byHand, constant := b.serve(serverCore, readingRules).server, b.peer("json"), b.peer("constant")
 	quiet := b.serve(serverCore, readingRules, usageOff).server
 	r := b.alternate(b.rate(quiet, pipelined, nil), b.rate(txco, pipelined, nil), b.rate(byHand, pipelined, nil), b.rate(b.haproxyWithLua(), pipelined, nil))
-	compare("JSON lines, 64 in flight, `--usage-log off`", "/s", r[0], "Go by hand", r[2], target{atLeast: 2.5})
+	compare("JSON lines, 64 in flight, `--usage-log off`", "/s", r[0], "Go by hand", r[2], target{atLeast: 3.5})
 	compare("JSON lines, 64 in flight", "/s", r[1], "Go by hand", r[2], target{atLeast: 1.5})
 	compare("JSON lines, 64 in flight", "/s", r[1], "HAProxy with Lua", r[3], target{atLeast: 1.25})
 
 	var ours, theirs series
 	r = b.alternate(b.rate(txco, oneByOne, &ours), b.rate(constant, load{64, 1, constantReading}, nil), b.rate(byHand, oneByOne, &theirs))
-	compare("JSON lines, 1 in flight", "/s", r[0], "Go, constant reply", r[1], target{atLeast: 0.85})
-	compare("JSON lines, 1 in flight", "/s", r[0], "Go by hand", r[2], target{})
+	compare("JSON lines, 1 in flight", "/s", r[0], "Go, constant reply", r[1], target{})
+	compare("JSON lines, 1 in flight", "/s", r[0], "Go by hand", r[2], target{atLeast: 0.7})
 	compare("p99 round trip, 64 connections", " ms", ours[1:], "Go by hand", theirs[1:], target{})
 
 	shared := b.withNeighbour()
@@ -67,9 +67,9 @@ func (b *bench) textLines() {
 	b.pinSelf(loadCore)
 	txco := b.serve(serverCore, map[string]string{
 		"100/split":   `WHEN @tcp.phase == "line" EMIT ._w = &fields(&upper(@client.text))`,
-		"200/ping":    `WHEN ._w.0 == "PING" EMIT @tcp.res.write = b64"+PONG\r\n"`,
-		"200/add":     `WHEN ._w.0 == "ADD" EMIT @tcp.res.write = &b64encode(&concat(":", &add(._w.1, ._w.2), "\r\n"))`,
-		"200/unknown": `WHEN @tcp.phase == "line" PRIORITY -1 EMIT @tcp.res.write = b64"-ERR\r\n"`,
+		"200/ping":    `WHEN ._w.0 == "PING" EMIT @tcp.res.send = "+PONG\r\n"`,
+		"200/add":     `WHEN ._w.0 == "ADD" EMIT @tcp.res.send = f":{._w.1 + ._w.2}\r\n"`,
+		"200/unknown": `WHEN @tcp.phase == "line" PRIORITY -1 EMIT @tcp.res.send = "-ERR\r\n"`,
 	}, usageOff)
 	l := load{16, 64, command}
 	r := b.alternate(b.rate(txco.server, l, nil), b.rate(b.peer("text"), l, nil))

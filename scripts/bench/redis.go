@@ -15,7 +15,7 @@ import (
 const redisExample = "docs/examples/redis/OPS/redis/_tcp/redis.txcl"
 
 func (b *bench) redis() {
-	b.againstRedis("Redis PING, 64 in flight, `--usage-log off`", "/s", b.pings, target{atLeast: 0.6})
+	b.againstRedis("Redis PING, 64 in flight, `--usage-log off`", "/s", b.pings, target{atLeast: 0.9})
 }
 
 func (b *bench) fanOut() {

@@ -80,8 +80,10 @@ type Request struct {
 type Outcome struct {
 	Status Status
 	Fuel   int64
-	Took   time.Duration // since Env.Started, waits included
-	Err    error         // set if the run has no reply: it timed out, was cancelled or panicked
+	// Took is the time since Env.Started, waits included. It is zero for a run that was too quick to
+	// be polled, beside which a reading of the clock would be costly.
+	Took time.Duration
+	Err  error // set if the run has no reply: it timed out, was cancelled or panicked
 	// ReplyBytes is about the size of a long reply, which the Host has been asked for.
 	ReplyBytes int
 	Problems   []Problem // the first few
@@ -118,6 +120,7 @@ type Machine struct {
 
 	// Of the run in hand.
 	meter
+	polled   bool
 	visiting *txcl.Stack // whose layout the envelope has
 	matcher  txcl.Matcher
 	failures []failure // that no rule has handled yet
@@ -167,6 +170,7 @@ func (m *Machine) timedOut() bool { return m.Timeout > 0 && m.Env.Started.Age() 
 
 // check is the budget's poll. It returns why the run must end, or nil.
 func (m *Machine) check() error {
+	m.polled = true
 	switch {
 	case m.timedOut():
 		return ErrTimeout

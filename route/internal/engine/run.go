@@ -20,7 +20,7 @@ func (m *Machine) Run(fuel int64) {
 func (m *Machine) begin(fuel int64) {
 	m.Env.Reset(&m.budget)
 	m.Outcome = Outcome{Status: OK, Fuel: fuel}
-	m.hops, m.hopsLeft, m.tracking = 0, m.maxHops, false
+	m.hops, m.hopsLeft, m.tracking, m.polled = 0, m.maxHops, false, false
 	m.failures, m.matcher.Observed = m.failures[:0], m.Trace != nil
 	if m.Trace != nil {
 		m.traceBudget, m.observed = m.budget, 0
@@ -80,7 +80,9 @@ func (m *Machine) abandon(recovered any) {
 func (m *Machine) end() {
 	m.large = m.large || len(m.Env.Body)+len(m.Env.Message)+m.Env.Arena.Used() > largeBytes
 	m.Env.Arena.Budget = unlimited
-	m.Took = m.Env.Started.Age()
+	if m.polled || m.Trace != nil {
+		m.Took = m.Env.Started.Age()
+	}
 	switch {
 	case m.Timeout > 0 && m.Took >= m.Timeout:
 		m.Status, m.Err = TimedOut, ErrTimeout

@@ -171,8 +171,8 @@ func (e *Envelope) args() value.Value {
 	if e.words.Exists() {
 		return e.words
 	}
-	words, ok := e.Framing.Words(e.Body)
-	if !ok {
+	var words framing.Words
+	if !words.Start(e.Framing, e.Body) {
 		return value.Value{}
 	}
 	e.Arena.Charge(words.Scratch())

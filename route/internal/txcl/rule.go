@@ -74,9 +74,10 @@ type Frame struct {
 	output    []value.Value // for each of the rule's outputs
 	view      []value.Value // for each of its views: missing until it is written to
 	picked    []value.Value
-	stack     []value.Value // of arguments, shared by nested calls
-	top       int           // how much of it is in use
-	variables []value.Value // by slot
+	pair      [2]value.Value // the arguments of a call that has one or two
+	stack     []value.Value  // those of other calls, which may be nested
+	top       int            // how much of it is in use
+	variables []value.Value  // by slot
 
 	// While a scope is matched. Its rules tend to test the same path.
 	tested int // the number of a probe

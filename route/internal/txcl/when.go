@@ -56,16 +56,17 @@ func (r relation) mirrored() relation { return r&equal | r&less<<2 | r&greater>>
 
 // strictly compares with no conversion.
 func (r relation) strictly(a *value.Arena, left, right value.Value) bool {
-	if left.IsNull() || right.IsNull() {
-		return r == unequal
-	}
-	a.Work(left.Size() + right.Size())
 	switch {
+	case left.IsNull() || right.IsNull():
+		return r == unequal
 	case left.IsNumber() && right.IsNumber():
+		a.Work(left.Weight() + right.Weight())
 		return r.ordered(value.CompareNumbers(left, right))
 	case left.IsString() && right.IsString():
+		a.Work(left.Weight() + right.Weight())
 		return r.ordered(bytes.Compare(left.Bytes(), right.Bytes()))
 	}
+	a.Work(left.Size() + right.Size())
 	return (r == equal || r == unequal) && r.unordered(a.Equal(left, right))
 }
 
@@ -186,8 +187,30 @@ func (c *compiler) test(t *syntax.Test) condition {
 		return c.converting(t.Right.(*syntax.Path), right, rel.mirrored(), t.Left, left)
 	case isNull(t.Left) || isNull(t.Right):
 		return c.judge(left, right, func(_ *value.Arena, x, y value.Value) bool { return rel.unordered(x.IsNull() && y.IsNull()) })
+	case right.known.Exists():
+		return c.strictlyAgainst(left, rel, right.known)
 	}
 	return c.judge(left, right, rel.strictly)
+}
+
+// strictlyAgainst compares with a constant, which is mostly an integer or a word.
+func (c *compiler) strictlyAgainst(left operand, rel relation, right value.Value) condition {
+	read, failed := left.eval, c.failure()
+	n, isInt := right.Int()
+	word, isWord := right.Text(), right.IsString() && (rel == equal || rel == unequal)
+	return func(f *Frame) bool {
+		v := read(f)
+		switch x, ok := v.Int(); {
+		case !v.Exists():
+			return failed(f)
+		case isInt && ok:
+			return rel.ordered(cmp.Compare(x, n))
+		case isWord && v.IsString():
+			f.Env.Arena.Work(len(word))
+			return v.Is(word) == (rel == equal)
+		}
+		return rel.strictly(&f.Env.Arena, v, right)
+	}
 }
 
 func isNull(node syntax.Expr) bool {

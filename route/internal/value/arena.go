@@ -112,7 +112,7 @@ func (s *slab[T]) take(a *Arena, n, size int) []T {
 		a.Charge(min(n, math.MaxInt/2/size) * size)
 		return make([]T, 0, n)
 	}
-	a.Charge(n * size)
+	a.Budget.charge(n * size)
 	taken := s.spare(n)
 	s.used += n
 	return taken[:0:n]
@@ -169,7 +169,7 @@ func (a *Arena) String(buffer []byte) Value {
 	switch cap(buffer) {
 	case len(a.bytes.all) - a.bytes.used:
 		a.bytes.used += len(buffer)
-		a.Charge(len(buffer))
+		a.Budget.charge(len(buffer))
 	case a.prepaid:
 	default:
 		a.Charge(cap(buffer))
@@ -240,7 +240,7 @@ func (a *Arena) container(kind Kind, e extent, items []Value, members []Member) 
 	if a == nil {
 		return Value{node: &node{kind: kind, depth: e.depth + 1, size: e.size, life: &forever, items: items, members: members}}
 	}
-	a.Charge(nodeBytes + e.digits)
+	a.Budget.charge(nodeBytes + e.digits)
 	n := a.nodes.next()
 	n.kind, n.depth, n.size, n.life = kind, e.depth+1, e.size, &a.life
 	n.items, n.members = items, members

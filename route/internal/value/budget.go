@@ -79,13 +79,16 @@ func (a *Arena) Worked() int { return a.Budget.polledWork + a.Budget.quantum - a
 // Charge counts n bytes that are about to be allocated. An Arena's own methods call it, so
 // it is only for memory that comes from elsewhere, such as a library.
 func (a *Arena) Charge(n int) {
-	if a == nil {
-		return
+	if a != nil {
+		a.Budget.charge(n)
 	}
-	a.Budget.left -= n
-	a.Budget.credit -= n
-	if a.Budget.left|a.Budget.credit < 0 {
-		a.Poll()
+}
+
+func (b *Budget) charge(n int) {
+	b.left -= n
+	b.credit -= n
+	if b.left|b.credit < 0 {
+		b.check()
 	}
 }
 
@@ -102,17 +105,18 @@ func (a *Arena) Work(n int) {
 	}
 	a.Budget.credit -= n
 	if a.Budget.credit < 0 {
-		a.Poll()
+		a.Budget.check()
 	}
 }
 
 // Poll stops the run unless it may go on. It may wait for memory, or for the run's next turn.
-func (a *Arena) Poll() {
-	b := &a.Budget
+func (a *Arena) Poll() { a.Budget.check() }
+
+func (b *Budget) check() {
 	if b.left < 0 {
 		panic(stop{ErrMemory})
 	}
-	b.polledWork = a.Worked()
+	b.polledWork += b.quantum - b.credit
 	b.quantum, b.credit = workQuantum, workQuantum
 	if b.poll == nil {
 		return

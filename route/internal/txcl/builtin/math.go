@@ -61,15 +61,17 @@ func divideEvenly(result, a, b *big.Int) *big.Int {
 }
 
 func (op *arithmetic) call(env *envelope.Envelope, args []value.Value) (value.Value, error) {
-	x, err := numberArg(env, args, 0)
-	if err != nil {
-		return none, err
+	for i, arg := range args {
+		if arg.IsNumber() {
+			continue
+		}
+		n, err := numberArg(env, args, i)
+		if err != nil {
+			return none, err
+		}
+		args[i] = n
 	}
-	y, err := numberArg(env, args, 1)
-	if err != nil {
-		return none, err
-	}
-	return op.apply(&env.Arena, x, y)
+	return op.apply(&env.Arena, args[0], args[1])
 }
 
 // numberArg returns the number that an argument is or spells.

@@ -198,7 +198,7 @@ func (p *parser) fraction(width int, next string) {
 
 // unaskedFraction reads a fraction after the seconds, unless the layout has its own use for the point.
 func (p *parser) unaskedFraction(next string) {
-	if len(p.rest) > 1 && strings.Contains(".,", p.rest[:1]) && strings.Contains(digits, p.rest[1:2]) && !strings.HasPrefix(next, p.rest[:1]) {
+	if len(p.rest) > 1 && strings.ContainsAny(p.rest[:1], ".,") && strings.Contains(digits, p.rest[1:2]) && !strings.HasPrefix(next, p.rest[:1]) {
 		p.rest = p.rest[1:]
 		p.fraction(0, "")
 	}
@@ -229,7 +229,7 @@ func (p *parser) signedOffset() field {
 func (p *parser) zoneName() {
 	name := strings.ToUpper(p.take(letters, 5))
 	universal := name == "UTC" || name == "GMT" || name == "UT" || name == "Z"
-	signed := len(p.rest) > 1 && strings.Contains("+-", p.rest[:1]) && strings.Contains(digits, p.rest[1:2])
+	signed := len(p.rest) > 1 && strings.ContainsAny(p.rest[:1], "+-") && strings.Contains(digits, p.rest[1:2])
 	switch {
 	case name == "", universal && signed:
 		p.offset = p.signedOffset()
