@@ -19,15 +19,15 @@ var mayImport = map[string][]string{
 	"tlsmgr":  nil,
 	"scripts": {"channel", "channel/syserr"},
 
-	"listener":          {"channel/ending", "channel/hostname", "channel/trust", "route", "route/egress", "route/errlog", "route/held", "route/processor"},
-	"listener/socket":   nil,
-	"listener/upstream": {"channel", "route", "route/errlog", "route/held", "route/processor"},
-	"listener/tcp":      {"route/errlog", "route/held", "route/processor"},
+	"listener":               {"channel/ending", "channel/hostname", "channel/trust", "route", "route/egress", "route/errlog", "route/held", "route/processor"},
+	"listener/socket":        nil,
+	"listener/upstream":      {"channel", "route", "route/errlog", "route/held", "route/processor"},
+	"listener/tcp":           {"route/errlog", "route/held", "route/processor"},
+	"listener/internal/line": {"listener/tcp", "route", "route/errlog", "route/framing", "route/held", "route/processor"},
 	// A handler of ours has what an outsider's would.
-	"listener/line":    {"listener/tcp", "route/errlog", "route/framing", "route/held", "route/processor"},
-	"listener/echo":    {"listener/tcp", "route/processor"},
-	"listener/forward": {"listener/tcp", "route/errlog", "route/held", "route/processor"},
-	"listener/ahp":     {"listener/tcp", "route/errlog", "route/held", "route/processor", "route/egress", "channel"},
+	"listener/internal/echo": {"listener/tcp", "route/processor"},
+	"listener/forward":       {"listener/tcp", "route/errlog", "route/held", "route/processor"},
+	"listener/ahp":           {"listener/tcp", "route/errlog", "route/held", "route/processor", "route/egress", "channel"},
 
 	"route":                nil,
 	"route/egress":         {"route/held"},

@@ -17,9 +17,7 @@ import (
 
 	// The handlers that every build has.
 	_ "github.com/txco/txco/listener/ahp"
-	_ "github.com/txco/txco/listener/echo"
 	_ "github.com/txco/txco/listener/forward"
-	_ "github.com/txco/txco/listener/line"
 )
 
 const (

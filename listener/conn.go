@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/txco/txco/listener/internal/line"
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/errlog"
@@ -35,12 +36,10 @@ type conn struct {
 	abort    context.CancelCauseFunc // ends the runs in progress
 	aborted  context.Context
 
-	// Set by the connection's goroutine.
-	onRuns func(count int, status string, fuel int64, took time.Duration) // may be nil
-	err    error                                                          // why it ends; a refusal is known from the start, and the close line's error at the end
-
-	mailRounds uint8 // how often in a row the reader has been told of mail
-	reads      uint8 // by converse, up to talkative
+	// These belong to whoever is serving the connection.
+	lines      *line.Session // nil for a handler's connection
+	err        error         // why it ends; a refusal is known from the start, and the close line's error at the end
+	mailRounds uint8         // how often in a row a handler has been told of mail
 
 	counted bool // against its client's address; under the roster's lock
 
@@ -59,13 +58,22 @@ func newConn(l *listener, socket transport) *conn {
 	return c
 }
 
-// serve is a connection's goroutine. An idle connection pays for every frame
-// under its handler's read, so the other steps are calls that have returned.
+// serve takes a connection from accept to its handler's return, or else until its line.Session has it.
 func (c *conn) serve() {
-	defer c.finish()
+	handedOn := false
+	defer func() {
+		if !handedOn {
+			c.finish(recover())
+		}
+	}()
 	c.err = c.open(c.err)
-	if c.err == nil {
-		c.err = c.listener.handler.ServeConn(c.listener.server.ctx, *c.routed())
+	switch {
+	case c.err != nil:
+	case c.lines != nil:
+		c.lines.Serve(c.session(), c.batchOptions())
+		handedOn = true
+	default:
+		c.err = c.listener.handler.ServeConn(c.listener.server.ctx, c.routed())
 	}
 }
 
@@ -125,8 +133,8 @@ func (c *conn) connect(observed route.TLS) error {
 	l, opts := c.listener, &c.listener.server.opts
 	c.stream.meter.add(opts.ConnFuel)
 	var reader route.Reader
-	if l.source == lineSource {
-		reader = (*mailReader)(&c.stream)
+	if l.handler == nil {
+		c.lines, reader = line.Open(lineConn{c}, &l.lines), mailReader{c}
 	}
 	session, res, err := opts.Router.Connect(l.server.ctx, route.Conn{
 		ID:       c.id,
@@ -144,7 +152,6 @@ func (c *conn) connect(observed route.TLS) error {
 	c.stream.session.Store(session)
 	if session != nil && opts.Observer != nil {
 		c.stream.observer = opts.Observer.Routed(l.spec.Name, session.Target().Tenant)
-		c.onRuns = runsObserver(c.stream.observer)
 		c.observeRun(&res)
 	}
 	verdict := res.Payload.Get("@tcp.res")
@@ -160,7 +167,7 @@ func (c *conn) connect(observed route.TLS) error {
 	}
 	action := verdict.Get("action").String()
 	if action == "starttls" {
-		return c.startTLS(0, func() error { return c.greet(verdict) })
+		return c.lines.StartTLS(func() error { return c.greet(verdict) })
 	}
 	// A client that has sent its messages and left is served without its greeting.
 	err = c.greet(verdict)
@@ -168,7 +175,7 @@ func (c *conn) connect(observed route.TLS) error {
 		return err
 	}
 	if action == "close" {
-		return errHungUp
+		return line.ErrHungUp
 	}
 	return nil
 }
@@ -206,9 +213,9 @@ func (c *conn) target() route.Target {
 	return route.Target{}
 }
 
-func (c *conn) routed() *tcp.RoutedConn {
+func (c *conn) routed() tcp.RoutedConn {
 	target := c.target()
-	rc := &tcp.RoutedConn{
+	return tcp.RoutedConn{
 		Conn:     &c.stream,
 		ID:       c.id,
 		Tenant:   target.Tenant,
@@ -225,26 +232,15 @@ func (c *conn) routed() *tcp.RoutedConn {
 		Reset:    c.stream.reset,
 		Sustain:  c.sustain,
 		Relay:    c.relay,
-		Now:      c.listener.now,
 	}
-	if c.listener.source == lineSource {
-		rc.Batch, rc.Settings = c.batch, c.session().Settings()
-	}
-	if c.listener.spec.StartTLS {
-		rc.StartTLS = c.startTLS
-	} else if rc.Batch != nil {
-		rc.Converse, rc.Offer = c.converse, c.stream.offer
-	}
-	return rc
 }
 
-// batch is RoutedConn.Batch.
-func (c *conn) batch(ctx context.Context, onWait func()) processor.Batch {
-	return c.session().Batch(ctx, c.batchOptions(onWait))
-}
-
-func (c *conn) batchOptions(onWait func()) route.BatchOptions {
-	return route.BatchOptions{Timeout: c.listener.server.opts.RespTimeout, OnWait: onWait, OnRuns: c.onRuns}
+func (c *conn) batchOptions() route.BatchOptions {
+	options := route.BatchOptions{Timeout: c.listener.server.opts.RespTimeout}
+	if observer := c.stream.observer; observer != nil {
+		options.OnRuns = observer.Ran
+	}
+	return options
 }
 
 // session returns nil until the connection is routed.
@@ -287,7 +283,7 @@ func (c *conn) run(ctx context.Context, ev route.Event) (processor.Result, error
 
 func (c *conn) observeRun(res *processor.Result) {
 	if res.Status != "" {
-		c.stream.observer.Ran(res.Status, res.Fuel, res.Duration)
+		c.stream.observer.Ran(1, res.Status, res.Fuel, res.Duration)
 	}
 }
 
@@ -299,15 +295,19 @@ func (c *conn) annotate(fields ...zap.Field) {
 
 // finish ends the connection, whatever happened. By the time that the client
 // sees the end, its slots are free and its close line is written.
-func (c *conn) finish() {
-	if p := recover(); p != nil {
-		c.err = fmt.Errorf("%w: %v", errPanic, p)
+func (c *conn) finish(panicked any) {
+	if panicked != nil {
+		c.err = fmt.Errorf("%w: %v", errPanic, panicked)
 		c.listener.log.Error("panic while serving a connection", zap.String("conn", c.id), zap.Error(c.err), zap.Stack("trace"))
 	}
 	end := c.stream.end()
+	readAhead := 0
+	if c.lines != nil {
+		readAhead = c.lines.StopReading()
+	}
 	unread := c.stream.countUnread()
-	if c.reportUnread(unread) {
-		c.annotate(zap.Int("unread_bytes", unread))
+	if lost := readAhead + c.inputAmong(unread); c.reportUnread(lost) {
+		c.annotate(zap.Int("unread_bytes", lost))
 	}
 	why, detail := explain(cmp.Or(c.err, end.stopped, end.eof()), end, c.listener.server.ctx.Err() != nil)
 	if session := c.session(); session != nil {
@@ -319,9 +319,11 @@ func (c *conn) finish() {
 	roster.vacate(c)
 	c.report(why, detail)
 	discarded := c.stream.hangUp(end)
-	c.reportUnread(int(discarded) - unread)
+	c.reportUnread(c.inputAmong(int(discarded) - unread))
 	roster.remove(c)
-	c.err = detail
+	if ended := c.listener.ended; ended != nil {
+		ended <- detail
+	}
 }
 
 // turnAway closes a connection that gets no goroutine, and tells it nothing.

@@ -13,33 +13,15 @@ import (
 
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
-	"github.com/txco/txco/route/processor"
 )
 
 func TestDrain(t *testing.T) {
 	eachDoor(t, func(t *testing.T, options string) {
-		// The line handler, with its first event held until the drain has begun.
-		running, release := make(chan struct{}, 3), make(chan struct{})
-		lines := tcp.Handlers()["line"](&processor.Unit{Limits: processor.Limits{IdleTimeout: time.Hour, MaxLineBytes: 100}})
-		n := start(t, setup{
-			options: options,
-			rules:   []string{greetRule, `WHEN @src == "custom" EMIT @tcp.res.write = @client.body`},
-			custom: func(ctx context.Context, rc tcp.RoutedConn) error {
-				emit := rc.Emit
-				rc.Emit = func(ctx context.Context, ev tcp.Event) (processor.Result, error) {
-					running <- struct{}{}
-					select {
-					case <-release:
-					case <-ctx.Done():
-					}
-					return emit(ctx, ev)
-				}
-				return lines.ServeConn(ctx, rc)
-			},
-		})
+		gate := newGate(t)
+		n := start(t, setup{options: options, rules: []string{greetRule, gate.rule(`"a"`), parrotRule}, tune: gate.allow})
 		idle := n.enter("").expect("hello\n")
 		busy := n.enter("").expect("hello\n").send("a\nb\n")
-		await(t, running)
+		await(t, gate.reached)
 
 		n.shutDown()
 		idle.expectLast("")
@@ -48,7 +30,7 @@ func TestDrain(t *testing.T) {
 		n.closed(reasonDenied).want(t, fields{"tenant": "", "conn_fuel": 0})
 
 		busy.send("unread\n")
-		close(release)
+		gate.open()
 		busy.expectLast("a\nb\n")
 		n.closed(reasonShutdown)
 		await(t, n.stopped)

@@ -22,9 +22,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	_ "github.com/txco/txco/listener/ahp"
-	_ "github.com/txco/txco/listener/echo"
 	_ "github.com/txco/txco/listener/forward"
-	_ "github.com/txco/txco/listener/line"
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/processor"

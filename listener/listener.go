@@ -13,6 +13,8 @@ import (
 
 	"go.uber.org/zap"
 
+	_ "github.com/txco/txco/listener/internal/echo" // which every build has
+	"github.com/txco/txco/listener/internal/line"
 	"github.com/txco/txco/listener/socket"
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
@@ -28,18 +30,19 @@ type listener struct {
 	log     *zap.Logger
 	tls     *atomic.Pointer[tls.Config]              // nil unless TLS ends here
 	secure  func(*conn) (net.Conn, route.TLS, error) // makes the handshake; nil like tls
-	handler tcp.Handler
+	handler tcp.Handler                              // nil for the default protocol
+	lines   line.Options
 	source  string // the @src of the handler's events
 	inlet   string
-	now     func() time.Time // nil is the real clock
+	clock   processor.Clock
+	ended   chan error // nil, or for a MemoryConn gets the error of its close line
 
 	accepting sync.WaitGroup // the accept loop
-	crowd     crowd
-	open      atomic.Int64 // connections that hold a slot
+	open      atomic.Int64   // connections that hold a slot
 }
 
 func (s *Server) bind(spec Spec) (*listener, error) {
-	l, err := s.newListener(spec)
+	l, err := s.newListener(spec, processor.RealClock{})
 	if err != nil {
 		return nil, err
 	}
@@ -54,16 +57,12 @@ func (s *Server) bind(spec Spec) (*listener, error) {
 	return l, nil
 }
 
-func (s *Server) newListener(spec Spec) (*listener, error) {
+func (s *Server) newListener(spec Spec, clock processor.Clock) (*listener, error) {
 	if err := spec.check(); err != nil {
 		return nil, err
 	}
-	l := &listener{server: s, spec: spec, source: spec.Handler}
+	l := &listener{server: s, spec: spec, source: spec.Handler, clock: clock}
 	l.log = s.opts.Logger.With(zap.String("listener", spec.Name))
-	if spec.Handler == defaultHandler {
-		l.source = lineSource
-	}
-	l.inlet = "_" + l.source
 
 	limits := processor.Limits{
 		IdleTimeout:         s.opts.IdleTimeout,
@@ -74,7 +73,13 @@ func (s *Server) newListener(spec Spec) (*listener, error) {
 	if spec.Idle != nil {
 		limits.IdleTimeout = *spec.Idle
 	}
-	l.handler = tcp.Handlers()[spec.Handler](&processor.Unit{Logger: l.log, Limits: limits, Dial: s.opts.Dial})
+	if spec.Handler == defaultHandler {
+		l.source = lineSource
+		l.lines = line.Options{Context: s.ctx, Limits: limits, Logger: l.log, Clock: clock, Workers: s.workers}
+	} else {
+		l.handler = tcp.Handlers()[spec.Handler](&processor.Unit{Logger: l.log, Limits: limits, Dial: s.opts.Dial})
+	}
+	l.inlet = "_" + l.source
 
 	config, err := tlsConfig(spec, &s.opts)
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 	"github.com/txco/txco/route/processor"
 )
 
-// A connection has one goroutine, which waits in a read. Mail cuts that read short by moving
+// A handler waits in a read. Mail cuts that read short by moving
 // the socket's deadline into the past, and the reader then puts its handler's deadline back.
 
 const (
@@ -26,34 +26,31 @@ const (
 	sureRead  = time.Second
 )
 
-// mailReader is a stream as its mailbox sees it.
-type mailReader stream
+// mailReader is a connection as its mailbox sees it.
+type mailReader struct{ *conn }
 
-func (r *mailReader) Wake() { (*stream)(r).wake() }
-
-// wake cuts short the read in progress, if that allows it.
-func (s *stream) wake() {
+func (r mailReader) Wake() {
+	if r.lines != nil {
+		r.lines.Wake()
+		return
+	}
+	s := &r.stream
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.wakeLocked()
-}
-
-func (s *stream) wakeLocked() {
 	if s.listening.Swap(false) {
 		_ = s.socket.SetReadDeadline(longAgo)
 	}
 }
 
-func (r *mailReader) Full() bool { return full(r.socket) }
+func (r mailReader) Full() bool { return full(r.stream.socket) }
 
-func (r *mailReader) Evict() {
-	s := (*stream)(r)
-	s.stopReading(processor.ErrSlow)
-	s.reset() // which ends the write that is blocked
+func (r mailReader) Evict() {
+	r.stream.stopReading(processor.ErrSlow)
+	r.stream.reset() // which ends the write that is blocked
 }
 
 // mailbox is RoutedConn.Mailbox.
-func (c *conn) mailbox() processor.Mailbox { return c.session().OpenMailbox((*mailReader)(&c.stream)) }
+func (c *conn) mailbox() processor.Mailbox { return c.session().OpenMailbox(mailReader{c}) }
 
 // receive is RoutedConn.Receive. An idle connection waits under its frame, which is why all but
 // the read itself is in calls that have returned.
@@ -69,7 +66,7 @@ func (c *conn) receive() ([]byte, error) {
 func (c *conn) listen() bool {
 	s, box := &c.stream, c.session().Mailbox()
 	s.listening.Store(true)
-	if !s.mustRead() || box.IsOpen() && (box.Ready() || c.mailRounds > 0 && s.overdue(c.listener.now)) {
+	if !s.mustRead() || box.IsOpen() && (box.Ready() || c.mailRounds > 0 && s.overdue(c.listener.clock)) {
 		return false
 	}
 	c.mailRounds = 0
@@ -100,12 +97,12 @@ func (c *conn) receiveBusy() ([]byte, error) {
 	s.overrideDeadline(c.glanceDeadline())
 	data, err := s.receiver.receive()
 	s.restoreDeadline()
-	return data, c.readEnded(s.noteRead(len(data), err), !s.overdue(c.listener.now))
+	return data, c.readEnded(s.noteRead(len(data), err), !s.overdue(c.listener.clock))
 }
 
 func (c *conn) glanceDeadline() time.Time {
 	switch {
-	case c.listener.now != nil: // which stands still, and whose connections give input first
+	case c.listener.clock != processor.RealClock{}: // which stands still, and whose connections give input first
 		return longAgo
 	case waiting(c.stream.socket) > 0:
 		return time.Now().Add(sureRead)
@@ -152,13 +149,10 @@ func (s *stream) readDeadline() time.Time {
 	return s.deadline
 }
 
-// overdue reports whether the handler's read deadline has passed. A nil now is the real clock.
-func (s *stream) overdue(now func() time.Time) bool {
-	if now == nil {
-		now = time.Now
-	}
+// overdue reports whether the handler's read deadline has passed.
+func (s *stream) overdue(clock processor.Clock) bool {
 	deadline := s.readDeadline()
-	return !deadline.IsZero() && !now().Before(deadline)
+	return !deadline.IsZero() && !clock.Now().Before(deadline)
 }
 
 // closeMailbox takes the connection out of its topics, and accounts for what it never got.
@@ -170,30 +164,5 @@ func (c *conn) closeMailbox(session *route.Session) {
 	if dropped := box.Close(); dropped > 0 {
 		c.annotate(zap.Int("undelivered_messages", dropped))
 		session.Report(errlog.Dropped, "messages were not delivered, because the connection ended first", fmt.Sprintf("%d of them", dropped))
-	}
-}
-
-// runClose runs the close event of the line handler, and sends what it says if that can be done.
-func (c *conn) runClose(session *route.Session, why reason, client streamEnd) {
-	if c.listener.source != lineSource {
-		return
-	}
-	farewell, err := session.RunClose(c.listener.server.ctx, string(why), c.batchOptions(nil))
-	if err != nil { // at shutdown, the log is all that is left to tell of it
-		c.annotate(zap.NamedError("close_event_error", err))
-	}
-	if err != nil && c.listener.server.ctx.Err() != nil {
-		c.listener.server.lostCloseEvents.Add(1)
-	}
-	if len(farewell) > 0 && client.write == nil {
-		_ = c.say(farewell) // the client may well have gone
-	}
-}
-
-// makeWayForClose ends the runs of a connection that has a close event to come, so that its backlog
-// does not take the whole of the drain.
-func (c *conn) makeWayForClose() {
-	if session := c.session(); session != nil && session.Settings().CloseEvent {
-		c.abort(tcp.ErrShutdown)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/held"
+	"github.com/txco/txco/route/processor"
 )
 
 // transport is what the head needs of a client's socket.
@@ -25,8 +26,11 @@ type MemoryConn struct {
 	Conn net.Conn
 	// ID is the connection's, in hex digits.
 	ID string
-	// Now is as in tcp.RoutedConn.
-	Now func() time.Time
+	// Clock is that of the idle timeout and of Conn's read deadline.
+	Clock processor.Clock
+	// Busy is given 1 when the node has work to do on the connection besides reading, and -1 when
+	// it has done that.
+	Busy func(delta int)
 	// Handler is as in Spec.
 	Handler string
 	// TLS is what rules are told of a handshake, though none is made. If it is not
@@ -38,11 +42,11 @@ type MemoryConn struct {
 // "default" has accepted, and returns when it has ended. The error is that of its
 // close line. The Server need not have any Specs, or be serving.
 func (s *Server) ServeMemory(m MemoryConn) error {
-	l, err := s.newListener(Spec{Addr: "localhost:0", Handler: m.Handler}.withDefaults())
+	l, err := s.newListener(Spec{Addr: "localhost:0", Handler: m.Handler}.withDefaults(), m.Clock)
 	if err != nil {
 		return err
 	}
-	l.spec.StartTLS, l.now = !m.TLS.Enabled, m.Now
+	l.spec.StartTLS, l.lines.Busy, l.ended = !m.TLS.Enabled, m.Busy, make(chan error, 1)
 	l.secure = func(c *conn) (net.Conn, route.TLS, error) {
 		observed := m.TLS
 		observed.Enabled, observed.Version = true, cmp.Or(observed.Version, "TLS 1.3")
@@ -52,10 +56,17 @@ func (s *Server) ServeMemory(m MemoryConn) error {
 	c.id = m.ID
 	var tracked bool
 	tracked, c.err = s.roster.add(c, held.Plenty)
-	if tracked {
-		c.serve()
+	if !tracked {
+		return c.err
 	}
-	return c.err
+	if l.handler == nil { // which reads from before its connect run
+		m.Busy(1)
+	}
+	c.serve()
+	if l.handler == nil {
+		m.Busy(-1)
+	}
+	return <-l.ended
 }
 
 // socketless is a transport with no socket options. It does not linger, and no

@@ -19,32 +19,11 @@ type Observer interface {
 // A WorkObserver is on the path of every event, read and write. Any number of
 // connections may share one.
 type WorkObserver interface {
-	// Ran is given what a usage line has.
-	Ran(status string, fuel int64, took time.Duration)
+	// Ran is given what the usage lines of count runs have in common.
+	Ran(count int, status string, fuel int64, took time.Duration)
 	// Received and Sent are given bytes, counted after decryption.
 	Received(n int)
 	Sent(n int)
-}
-
-// A BatchObserver is a WorkObserver that can count many runs at the cost of one.
-type BatchObserver interface {
-	// RanAlike stands for count calls of Ran.
-	RanAlike(count int, status string, fuel int64, took time.Duration)
-}
-
-// runsObserver returns a RanAlike for any observer, or nil for none.
-func runsObserver(observer WorkObserver) func(count int, status string, fuel int64, took time.Duration) {
-	switch observer := observer.(type) {
-	case nil:
-		return nil
-	case BatchObserver:
-		return observer.RanAlike
-	}
-	return func(count int, status string, fuel int64, took time.Duration) {
-		for range count {
-			observer.Ran(status, fuel, took)
-		}
-	}
 }
 
 // Closing is how a connection ended.

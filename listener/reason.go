@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/txco/txco/listener/internal/line"
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/processor"
@@ -39,7 +40,6 @@ const (
 )
 
 var (
-	errHungUp    = errors.New("the stack hung up")
 	errUntrusted = errors.New("the peer is not in this listener's ;proxy= networks")
 	errHandshake = errors.New("handshake failed")
 	errProbe     = errors.New("health probe")
@@ -65,7 +65,7 @@ func explain(err error, client streamEnd, cancelled bool) (reason, error) {
 		return reasonKilled, nil
 	case errors.Is(client.stopped, processor.ErrSlow), is(processor.ErrSlow):
 		return reasonSlow, nil
-	case err == nil, is(errHungUp), is(processor.ErrDismissed):
+	case err == nil, is(line.ErrHungUp), is(processor.ErrDismissed):
 		return reasonClosed, nil
 	case errors.As(err, &denied):
 		return reasonDenied, err
@@ -93,7 +93,7 @@ func explain(err error, client streamEnd, cancelled bool) (reason, error) {
 		return reasonHandshake, fmt.Errorf("%w; the peer must speak first, and finish within --tcp-handshake-timeout", err)
 	case is(errHandshake):
 		return reasonHandshake, err
-	case is(errIdle):
+	case is(errIdle), is(line.ErrIdle):
 		return reasonIdle, nil
 	case is(errBroken):
 		return reasonReset, err

@@ -7,9 +7,10 @@ const (
 	maxReadBuffer = 16 << 10 // one TLS record
 )
 
-// receiver waits for input, and lends it until the next call.
+// receiver waits for input, and lends it until the next call of either method.
 type receiver interface {
 	receive() ([]byte, error)
+	release()
 }
 
 // bufferedReceiver receives from any reader. Its buffer has to be held while it
@@ -37,3 +38,5 @@ func (b *bufferedReceiver) receive() ([]byte, error) {
 	b.err = err
 	return b.buf[:n], nil
 }
+
+func (*bufferedReceiver) release() {}

@@ -11,7 +11,7 @@ import (
 	"syscall"
 )
 
-type readBuffer [32 << 10]byte
+type readBuffer [maxReadBuffer]byte
 
 var readBuffers = sync.Pool{New: func() any { return new(readBuffer) }}
 
@@ -38,21 +38,15 @@ type socketReceiver struct {
 	err error
 }
 
-// answered stands in for the length of input that an attempt has dealt with itself.
-const answered = -1
-
-func (r *socketReceiver) receive() ([]byte, error) { return r.await(r.attempt) }
-
-// await calls attempt now, and whenever there may be input, until it reports true.
-func (r *socketReceiver) await(attempt func(fd uintptr) bool) ([]byte, error) {
-	err := r.raw.Read(attempt)
+func (r *socketReceiver) receive() ([]byte, error) {
+	err := r.raw.Read(r.attempt)
 	switch {
 	case err != nil:
 	case r.err != nil:
 		err = os.NewSyscallError("read", r.err)
 	case r.n == 0:
 		err = io.EOF
-	case r.n != answered:
+	default:
 		return r.buf[:r.n], nil
 	}
 	r.release()

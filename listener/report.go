@@ -62,12 +62,20 @@ func (c *conn) reportUnrouted(why reason, detail error) {
 // alertBytes is the most that TLS's closing alert takes on the wire.
 const alertBytes = 31
 
+// inputAmong returns how many of n bytes on the wire may be the client's data.
+func (c *conn) inputAmong(n int) int {
+	if c.listener.tls != nil && n <= alertBytes {
+		return 0
+	}
+	return n
+}
+
 // reportUnread tells the tenant of n bytes that have reached the node and will never
-// be read, and reports whether they count as input.
+// be read, and reports whether there are any.
 func (c *conn) reportUnread(n int) bool {
 	session := c.session()
 	_, refused := errors.AsType[*tcp.DeniedError](c.err)
-	if session == nil || n <= 0 || c.listener.tls != nil && n <= alertBytes {
+	if session == nil || n <= 0 {
 		return false
 	}
 	if !refused || c.stream.meter.in.Load() > 0 { // or the refusal says it all

@@ -23,7 +23,7 @@ var (
 	errPeerFull = &tcp.DeniedError{Status: 503, Reason: "too many connections from your address"}
 )
 
-// roster tracks every connection that has a goroutine. Each is either open,
+// roster tracks every connection that is being served. Each is either open,
 // and holds one of the node's slots, or leaving: being refused, or waiting for
 // its client to read the last bytes. Events never touch the roster.
 type roster struct {
@@ -173,10 +173,10 @@ func (r *roster) abort() {
 	r.aborted = true
 	for c := range r.open {
 		c.stream.countUnread()
-		c.stream.closeSocket()
+		_ = c.stream.socket.Close()
 	}
 	for c := range r.leaving {
-		c.stream.closeSocket()
+		_ = c.stream.socket.Close()
 	}
 }
 

@@ -1,6 +1,6 @@
 // Package listener is the TCP head. It owns the sockets, and takes each
-// connection through the same steps on one goroutine: accept, identify (TLS or
-// an edge's header), route, admit, the connect run, the handler, the close line.
+// connection through the same steps: accept, identify (TLS or an edge's header), route,
+// admit, the connect run, its protocol, the close line.
 package listener
 
 import (
@@ -15,6 +15,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/txco/txco/listener/internal/line"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/route/errlog"
@@ -93,6 +94,7 @@ type Server struct {
 	opts      Options
 	listeners []*listener
 	roster    roster
+	workers   *line.Workers
 
 	lostCloseEvents atomic.Int64 // for want of time at shutdown
 
@@ -111,7 +113,7 @@ func Listen(opts Options) (*Server, error) {
 	if opts.Dial == nil {
 		opts.Dial = func(context.Context, processor.Destination) (net.Conn, error) { return nil, egress.ErrDenied }
 	}
-	s := &Server{opts: opts}
+	s := &Server{opts: opts, workers: line.NewWorkers()}
 	s.roster.init(opts.MaxConns, opts.MaxConnsPerIP)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	for _, spec := range opts.Specs {
@@ -152,6 +154,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	if left > 0 {
 		return fmt.Errorf("abandoned %d connections whose handlers did not return when cancelled", left)
 	}
+	s.workers.Wait()
 	return nil
 }
 
@@ -202,6 +205,7 @@ func (s *Server) abort() {
 	s.cancel()
 	s.closeListeners()
 	s.roster.abort()
+	s.workers.Close()
 }
 
 func (s *Server) closeListeners() {

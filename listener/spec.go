@@ -241,11 +241,17 @@ func (s Spec) check() error {
 			return fmt.Errorf("leave %s out of ;alpn=: every ;tls listener answers it already", protocol)
 		}
 	}
-	if handlers := tcp.Handlers(); handlers[s.Handler] == nil {
-		names := slices.Sorted(maps.Keys(handlers))
-		return fmt.Errorf("unknown handler %q: this build has %s", s.Handler, cmp.Or(strings.Join(names, ", "), "none"))
+	if names := Handlers(); !slices.Contains(names, s.Handler) {
+		return fmt.Errorf("unknown handler %q: this build has %s", s.Handler, strings.Join(names, ", "))
 	}
 	return nil
+}
+
+// Handlers returns the names that ;handler= takes, sorted.
+func Handlers() []string {
+	names := slices.AppendSeq([]string{defaultHandler}, maps.Keys(tcp.Handlers()))
+	slices.Sort(names)
+	return names
 }
 
 // checkExposure refuses a tunnel host on addr if its clients' tokens could be overheard.

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,9 +33,8 @@ type stream struct {
 	observer      WorkObserver // may be nil
 
 	// The reader's.
-	receiver receiver  // chosen on first use
-	exchange *exchange // nil unless the client has proved talkative
-	replay   []byte    // read ahead by the head, and still to be delivered
+	receiver receiver // chosen on first use
+	replay   []byte   // read ahead by the head, and still to be delivered
 
 	long atomic.Pointer[sustained] // nil outside Sustain
 
@@ -46,8 +44,6 @@ type stream struct {
 	ended    atomic.Bool
 
 	listening atomic.Bool // whether mail may cut the read in progress short
-
-	gate atomic.Int32 // see closeSocket
 
 	unread atomic.Int32 // bytes that were waiting when the head closed the socket
 
@@ -102,6 +98,19 @@ func (s *stream) mustRead() bool {
 		s.receiver = newReceiver(s.conn)
 	}
 	return s.stopped.Load() == nil && len(s.replay) == 0
+}
+
+// lend waits for input and lends it to use, without accounting for it.
+func (s *stream) lend(use func([]byte)) error {
+	if !s.mustRead() {
+		return *s.stopped.Load()
+	}
+	data, err := s.receiver.receive()
+	if len(data) > 0 {
+		use(data)
+	}
+	s.receiver.release()
+	return err
 }
 
 // noteRead accounts for what the receiver gave, and returns what to tell the reader.
@@ -178,9 +187,6 @@ func (s *stream) Write(p []byte) (int, error) {
 
 // writeFailed returns what to tell the writer.
 func (s *stream) writeFailed(err error) error {
-	if s.isClosing() && errors.Is(err, os.ErrDeadlineExceeded) {
-		err = net.ErrClosed
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.writeErr = err
@@ -228,7 +234,7 @@ func (s *stream) SetReadDeadline(t time.Time) error {
 func (s *stream) SetWriteDeadline(t time.Time) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.draining.Load() || s.isClosing() {
+	if s.draining.Load() {
 		return nil
 	}
 	return s.socket.SetWriteDeadline(t)
@@ -260,7 +266,7 @@ func (s *stream) interrupt(why error) {
 func (s *stream) reset() {
 	s.countUnread()
 	ending.ResetOnClose(s.socket, true)
-	s.closeSocket()
+	_ = s.socket.Close()
 }
 
 // countUnread returns the input that is waiting, or was when the socket was closed.

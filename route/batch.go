@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/ops"
@@ -19,18 +20,23 @@ type BatchOptions struct {
 	OnWait  func()
 	// OnRuns, if not nil, is told what the usage lines of count runs have in common.
 	OnRuns func(count int, status string, fuel int64, took time.Duration)
+	// Replies is where each run appends what is to be sent. OnWait may empty it.
+	Replies *[]byte
 }
 
-// batch runs some of a Session's events, one after another on one Machine.
-type batch struct {
+// Batch runs some of a Session's events, one after another, so that what is the same for them all
+// is paid for once. It is for one goroutine, which should End it before waiting for anything.
+type Batch struct {
 	session *Session
 	machine *engine.Machine
 	onWait  func() // may be nil
+	replies *[]byte
 
 	pin  pin // the Session's, as of the latest look
 	turn turn
 	bill bill
 
+	began   envelope.Instant // when it first had a turn, or 0
 	now     envelope.Instant // the latest reading of the clock, from which the next run is timed
 	untimed int              // the runs since then
 
@@ -42,16 +48,12 @@ type batch struct {
 // maxUntimed is how many quick runs share one reading of the clock.
 const maxUntimed = 8
 
-var batches = sync.Pool{New: func() any { return new(batch) }}
+var batches = sync.Pool{New: func() any { return new(Batch) }}
 
-// Batch returns a Batch for lines, whose events have the Source "tcp".
-func (s *Session) Batch(ctx context.Context, options BatchOptions) processor.Batch {
-	return s.batch(ctx, options)
-}
-
-func (s *Session) batch(ctx context.Context, options BatchOptions) *batch {
-	b, m := batches.Get().(*batch), s.router.engine.Machine()
-	b.session, b.machine, b.onWait, b.owing = s, m, options.OnWait, s.meter != nil
+// Batch returns a Batch whose events have the Source "tcp".
+func (s *Session) Batch(ctx context.Context, options BatchOptions) *Batch {
+	b, m := batches.Get().(*Batch), s.router.engine.Machine()
+	b.session, b.machine, b.onWait, b.replies, b.owing = s, m, options.OnWait, options.Replies, s.meter != nil
 	b.turn.gate = s.shares.turns
 	b.turn.gate.Spend(batchCost)
 	b.bill.session, b.bill.onRuns = s, options.OnRuns
@@ -60,20 +62,28 @@ func (s *Session) batch(ctx context.Context, options BatchOptions) *batch {
 	return b
 }
 
-func (b *batch) End() {
+// End bills the runs, and wakes those whom they sent messages. The Batch must not be used again.
+func (b *Batch) End() {
+	b.machine.Ops.Wakes.Flush()
 	b.turn.leave()
 	b.bill.flush(b.turn.counted)
 	b.session.counters.CPU.Add(int64(b.turn.computed))
 	b.session.setBusy(false)
 	b.release()
 	b.machine.Release()
-	*b = batch{}
+	*b = Batch{}
 	batches.Put(b)
 }
 
-// Admit is prepare, and a check that the tenant is not suspended.
-func (b *batch) Admit() error {
-	b.now = envelope.Now()
+// Due reports whether the Batch has held back its replies and messages for long enough. The more
+// receivers there are to wake, the more it pays to send each of them several messages at once.
+func (b *Batch) Due() bool {
+	return time.Duration(b.now-b.began) >= maxHeld+b.machine.Ops.Wakes.Cost()
+}
+
+// Admit takes a turn for work that is not a run, such as cutting input, and bills its time. It
+// fails if the route has fallen or the tenant is suspended.
+func (b *Batch) Admit() error {
 	if err := b.prepare(); err != nil {
 		return err
 	}
@@ -83,48 +93,71 @@ func (b *batch) Admit() error {
 	return nil
 }
 
-func (b *batch) Run(message []byte) (processor.Verdict, error) {
-	env, settings := &b.machine.Env, b.session.Settings()
-	env.Phase, env.Body, env.Framing = envelope.PhaseLine, message, settings.Framing
+// Action is what is to follow a run's reply.
+type Action = engine.Action
+
+// The actions that call for anything.
+const (
+	Close    = engine.Close
+	StartTLS = engine.StartTLS
+)
+
+// Run runs one message, which must not change until the next Run or End. Its errors are those of
+// Session.Run.
+func (b *Batch) Run(message []byte) (Action, error) {
+	env := &b.machine.Env
+	env.Phase, env.Body, env.Framing = envelope.PhaseLine, message, b.session.Settings().Framing
 	env.First, b.session.spoken = !b.session.spoken, true
-	return b.verdict(settings, b.run(0, true))
+	return b.answer()
 }
 
-// verdict returns what the handler must know of a run that began under settings, and ended with err.
-func (b *batch) verdict(settings *processor.Settings, err error) (verdict processor.Verdict, _ error) {
-	m, current := b.machine, b.session.Settings()
-	if err != nil {
-		return verdict, err
+// answer runs the Machine's event, and appends its reply.
+func (b *Batch) answer() (Action, error) {
+	if err := b.run(0, true); err != nil {
+		return engine.Continue, err
 	}
-	verdict.Took = time.Duration(b.now - m.Env.Started)
-	if m.Env.Decided() {
-		action := m.Action()
-		verdict.Close, verdict.StartTLS = action == engine.Close, action == engine.StartTLS
+	m, raw := b.machine, b.session.Settings().Raw
+	if raw && m.Status != engine.OK {
+		if err := unanswerable(m); err != nil {
+			return engine.Continue, err
+		}
 	}
-	if current != settings {
-		verdict.Settings = current
+	if !b.appendReply(raw) && raw {
+		return Close, nil
 	}
-	if current.Raw {
-		return verdict, unanswerable(m)
+	if !m.Env.Decided() {
+		return engine.Continue, nil
 	}
-	return verdict, nil
+	return m.Action(), nil
 }
 
-func (b *batch) AppendReply(dst []byte) (_ []byte, ok bool) {
+const notBase64 = "@tcp.res.write is not base64: wrap the value in &b64encode(...)"
+
+// appendReply appends what answers the latest run, and reports whether the rules' choice could be sent.
+func (b *Batch) appendReply(raw bool) bool {
 	m := b.machine
-	dst = slices.Grow(dst, m.ReplyBytes)
+	if m.ReplyBytes > 0 {
+		*b.replies = slices.Grow(*b.replies, m.ReplyBytes)
+	}
+	var err error
 	switch {
 	case m.Env.MayReply() && m.Replied():
-		dst, err := m.AppendWritten(dst)
-		return dst, err == nil
-	case m.Env.Phase != envelope.PhaseLine || b.session.Settings().Raw:
-		return dst, true
+		*b.replies, err = m.AppendWritten(*b.replies)
+	case m.Env.Phase == envelope.PhaseLine && !raw:
+		*b.replies = m.Env.AppendReply(*b.replies)
 	}
-	return m.Env.AppendReply(dst), true
+	if err == nil {
+		return true
+	}
+	b.session.Report(errlog.Verdict, notBase64, "")
+	if !raw {
+		*b.replies = append(*b.replies, `{"error":{"message":"`+notBase64+`"}}`+"\n"...)
+	}
+	return false
 }
 
 // runAlone runs the only event of a batch.
-func (b *batch) runAlone(fuel int64, rated bool) (processor.Result, error) {
+func (b *Batch) runAlone(fuel int64, rated bool) (processor.Result, error) {
 	m, seq := b.machine, b.session.seq
 	err := b.run(fuel, rated)
 	if b.session.seq == seq {
@@ -134,7 +167,7 @@ func (b *batch) runAlone(fuel int64, rated bool) (processor.Result, error) {
 }
 
 // run admits, runs and bills the Machine's event, which starts out having used fuel.
-func (b *batch) run(fuel int64, rated bool) error {
+func (b *Batch) run(fuel int64, rated bool) error {
 	s, m := b.session, b.machine
 	b.release()
 	denial, err := b.admit(rated)
@@ -168,7 +201,7 @@ func (b *batch) run(fuel int64, rated bool) error {
 
 // admit waits for all that a run must. It returns why the run is denied, which is billed like a
 // run, or else why the connection is to end.
-func (b *batch) admit(rated bool) (*processor.DeniedError, error) {
+func (b *Batch) admit(rated bool) (*processor.DeniedError, error) {
 	err := b.prepare()
 	if err == nil && rated && b.pin.pace != nil && b.machine.Env.Phase != envelope.PhaseConnect {
 		err = b.awaitPace()
@@ -183,7 +216,7 @@ func (b *batch) admit(rated bool) (*processor.DeniedError, error) {
 }
 
 // prepare has the batch ready to compute: it has a turn, and the route stands.
-func (b *batch) prepare() error {
+func (b *Batch) prepare() error {
 	if b.turn.due(b.now) {
 		if err := b.resume(); err != nil {
 			return err
@@ -200,7 +233,7 @@ func (b *batch) prepare() error {
 }
 
 // resume takes a turn, unless the connection is to end.
-func (b *batch) resume() error {
+func (b *Batch) resume() error {
 	s, m := b.session, b.machine
 	if m.Abort != nil && m.Abort.Err() != nil {
 		return context.Cause(m.Abort)

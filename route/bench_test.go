@@ -49,13 +49,13 @@ func BenchmarkRun(b *testing.B) {
 			n := open(b, func(o *route.Options) { o.UsageLog = io.Discard })
 			n.push(c.rules)
 			conn, ctx := n.connect(), b.Context()
-			line, options := []byte(c.line+"\n"), route.BatchOptions{Timeout: time.Minute}
 			var reply []byte
+			line, options := []byte(c.line+"\n"), route.BatchOptions{Timeout: time.Minute, Replies: &reply}
 			b.ReportAllocs()
 			runs := conn.Batch(ctx, options)
 			for i := 1; b.Loop(); i++ {
+				reply = reply[:0]
 				_, _ = runs.Run(line)
-				reply, _ = runs.AppendReply(reply[:0])
 				if i%64 == 0 {
 					runs.End()
 					runs = conn.Batch(ctx, options)

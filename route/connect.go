@@ -114,7 +114,7 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 	if timeout > 0 {
 		timeout = max(timeout-started.Age(), 1)
 	}
-	b := s.batch(ctx, BatchOptions{Timeout: timeout})
+	b := s.Batch(ctx, BatchOptions{Timeout: timeout})
 	defer b.End()
 	b.machine.Env.Phase = envelope.PhaseConnect
 	res, err := b.runAlone(verdict.Fuel, true)

@@ -271,11 +271,11 @@ func TestQuickRunsAllocateNothing(t *testing.T) {
 	for name, w := range workloads {
 		n := open(t, func(o *route.Options) { o.UsageLog = nil })
 		n.push(w.rules)
-		runs := n.connect().Batch(t.Context(), route.BatchOptions{Timeout: time.Minute})
 		line, reply := []byte(w.line+"\n"), []byte(nil)
+		runs := n.connect().Batch(t.Context(), route.BatchOptions{Timeout: time.Minute, Replies: &reply})
 		allocations := testing.AllocsPerRun(1000, func() {
+			reply = reply[:0]
 			_, _ = runs.Run(line)
-			reply, _ = runs.AppendReply(reply[:0])
 		})
 		runs.End()
 		if allocations > 0 || string(reply) != w.reply {

@@ -17,15 +17,8 @@ import (
 // joinTimeout bounds the wait for a fleet to know of a node's first member.
 const joinTimeout = time.Second
 
-// Reader is a connection as its mailbox sees it. Its methods must not block.
-type Reader interface {
-	// Wake says that the mailbox has become Ready.
-	Wake()
-	// Full reports whether the socket can take no more for now.
-	Full() bool
-	// Evict ends the connection, because too much is waiting for it.
-	Evict()
-}
+// Reader is a connection as its mailbox sees it.
+type Reader = topics.Reader
 
 // Mailbox is a Session's processor.Mailbox. The zero Mailbox is one that has not been opened.
 type Mailbox struct {
@@ -77,7 +70,7 @@ func (m Mailbox) Send(ctx context.Context, message processor.Message) (int, erro
 	if err := m.session.Check(); err != nil {
 		return 0, err
 	}
-	receipt, err := m.session.shares.topics.Send(m.session.facts.ID, message)
+	receipt, err := m.session.shares.topics.Send(m.session.facts.ID, message, nil)
 	m.box.SetBusy(true)
 	defer m.box.SetBusy(false)
 	receipt.Yield(ctx)
@@ -134,43 +127,44 @@ func (s *Session) changesOf(m *engine.Machine) (*envelope.Changes, error) {
 	return &changes, nil
 }
 
-// AppendMail leaves any error for Deliver to give.
-func (b *batch) AppendMail(dst []byte, limit int) []byte {
-	if b.session.Settings().MessageEvents || b.Admit() != nil {
-		return dst
-	}
-	return b.session.mailbox.Load().AppendData(dst, limit)
-}
-
-// Deliver runs the next mail, or returns the bytes of a message that no rule is to see.
-func (b *batch) Deliver() (data string, _ processor.Verdict, _ error) {
+// Deliver takes the connection's next mail, and fails as Mailbox.Next does. It runs the rules on a
+// timer, and on a message if they have asked for that. Other messages it appends to the replies,
+// for as long as those hold less than limit, or returns if they are that long alone.
+func (b *Batch) Deliver(limit int) (long string, _ Action, _ error) {
 	if err := b.Admit(); err != nil {
-		return "", processor.Verdict{}, err
+		return "", engine.Continue, err
 	}
-	settings := b.session.Settings()
-	mail, err := b.session.mailbox.Load().Next()
-	if err != nil || mail.Timer == "" && !settings.MessageEvents {
-		return mail.Data, processor.Verdict{Passed: true}, err
+	box, passes := b.session.mailbox.Load(), !b.session.Settings().MessageEvents
+	if passes {
+		*b.replies = box.AppendData(*b.replies, limit)
+	}
+	mail, err := box.Next()
+	if err != nil || mail.Timer == "" && passes {
+		if len(mail.Data) >= limit {
+			return mail.Data, engine.Continue, nil
+		}
+		*b.replies = append(*b.replies, mail.Data...)
+		return "", engine.Continue, err
 	}
 	env := &b.machine.Env
 	env.Phase, env.Subject, env.Message, env.JSON = envelope.PhaseMessage, mail.Topic, mail.Data, mail.JSON
 	if mail.Timer != "" {
 		env.Phase, env.Subject = envelope.PhaseTimer, mail.Timer
 	}
-	env.Body = nil
-	verdict, err := b.verdict(settings, b.run(0, true))
-	return "", verdict, err
+	action, err := b.answer()
+	return "", action, err
 }
 
 var errCloseFailed = errors.New("a rule or an op failed, or a budget ran out")
 
 // RunClose runs the close event, if the stack has asked for one, and returns what its rules
 // send. No rate limit applies, since the connection has passed one to come in.
-func (s *Session) RunClose(ctx context.Context, reason string, options BatchOptions) ([]byte, error) {
+func (s *Session) RunClose(ctx context.Context, reason string, options BatchOptions) (reply []byte, _ error) {
 	if !s.Settings().CloseEvent {
 		return nil, nil
 	}
-	b := s.batch(ctx, options)
+	options.Replies = &reply
+	b := s.Batch(ctx, options)
 	defer b.End()
 	b.machine.Abort = nil
 	b.machine.Env.Phase, b.machine.Env.Subject = envelope.PhaseClose, reason
@@ -182,7 +176,7 @@ func (s *Session) RunClose(ctx context.Context, reason string, options BatchOpti
 	if err != nil {
 		return nil, err
 	}
-	reply, _ := b.AppendReply(nil)
+	b.appendReply(true)
 	if b.machine.Status != engine.OK {
 		return reply, errCloseFailed
 	}

@@ -52,7 +52,7 @@ type Session struct {
 	hold        *held.Hold
 	mayStartTLS bool
 
-	settings atomic.Pointer[processor.Settings]
+	settings atomic.Pointer[Settings]
 	mailbox  atomic.Pointer[topics.Mailbox] // nil until it is opened
 	redacts  atomic.Bool                    // whether any rule that it may have met redacts anything
 
@@ -99,6 +99,9 @@ func (r *Router) newSession(t *table, c *Conn, route choice) *Session {
 	}
 	return s
 }
+
+// ID returns the connection's.
+func (s *Session) ID() string { return s.facts.ID }
 
 // Target returns the stack that the connection is pinned to.
 func (s *Session) Target() Target { return s.route.Target }
@@ -182,7 +185,7 @@ func (s *Session) Run(ctx context.Context, e Event) (processor.Result, error) {
 		s.running.Lock() // each run ahead of this one has its timeout
 	}
 	defer s.running.Unlock()
-	b := s.batch(ctx, BatchOptions{Timeout: e.Timeout, OnWait: e.OnWait})
+	b := s.Batch(ctx, BatchOptions{Timeout: e.Timeout, OnWait: e.OnWait})
 	defer b.End()
 	b.machine.Env.Source, b.machine.Env.Handler, b.machine.Env.Body = e.Source, facts, e.Body
 	if len(e.Body) == 0 && s.abort != nil && s.abort.Err() != nil {

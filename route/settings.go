@@ -3,10 +3,11 @@ package route
 import (
 	"cmp"
 	"errors"
+	"time"
 
+	"github.com/txco/txco/route/framing"
 	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/envelope"
-	"github.com/txco/txco/route/processor"
 )
 
 var (
@@ -14,11 +15,24 @@ var (
 	errUnanswered = errors.New("a rule failed and no later one answered for it, which closes a raw connection; reply from a rule that tests @error")
 )
 
+// Settings are what a stack has chosen for a connection. The zero value is lines that are answered
+// in JSON.
+type Settings struct {
+	// Framing cuts the messages. Nil is lines.
+	Framing *framing.Framing
+	// Raw forbids writing anything but what the rules send.
+	Raw bool
+	// Idle, if not zero, is the idle timeout that the stack asks for.
+	Idle time.Duration
+	// MessageEvents and CloseEvent say that the stack wants runs of those phases.
+	MessageEvents, CloseEvent bool
+}
+
 // defaultSettings are those of a connection whose rules have set none.
-var defaultSettings = new(processor.Settings)
+var defaultSettings = new(Settings)
 
 // Settings returns what the rules have chosen for the connection. It must not be changed.
-func (s *Session) Settings() *processor.Settings { return s.settings.Load() }
+func (s *Session) Settings() *Settings { return s.settings.Load() }
 
 // Secured records the handshake of a connection that began plain.
 func (s *Session) Secured(observed TLS) {
@@ -28,7 +42,7 @@ func (s *Session) Secured(observed TLS) {
 }
 
 // nextSettings returns the connection's settings with a run's verdicts applied.
-func (s *Session) nextSettings(m *engine.Machine) (*processor.Settings, error) {
+func (s *Session) nextSettings(m *engine.Machine) (*Settings, error) {
 	if m.Action() == engine.StartTLS && (!s.mayStartTLS || s.facts.TLS) {
 		return nil, errNoStartTLS
 	}

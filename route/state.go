@@ -19,7 +19,7 @@ var (
 )
 
 // conclude keeps the state and settings that a run has written, and reports what went wrong in it.
-func (b *batch) conclude() {
+func (b *Batch) conclude() {
 	s, m := b.session, b.machine
 	if m.Env.Decided() && m.Err == nil {
 		b.keep()
@@ -33,7 +33,7 @@ func (b *batch) conclude() {
 }
 
 // keep takes the state, the settings, the topics and the timers, or none of them.
-func (b *batch) keep() {
+func (b *Batch) keep() {
 	s, m := b.session, b.machine
 	if m.Action() == engine.Unknown {
 		m.Note(engine.Problem{Kind: errlog.Verdict, Err: errUnknownAction})

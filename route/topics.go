@@ -47,7 +47,7 @@ func (t *Topics) Send(ctx context.Context, slug string, m processor.Message) (Se
 	if denial := tenant.denial(true); denial != nil {
 		return Sent{}, refuse(ErrConflict, "tenant %s is suspended (%v), so nothing is sent to its connections", slug, denial)
 	}
-	receipt, err := tenant.topics.Send("", m)
+	receipt, err := tenant.topics.Send("", m, nil)
 	switch {
 	case errors.Is(err, held.ErrNoRoom):
 		return Sent{}, err

@@ -33,7 +33,7 @@ func TestTotalsAreTheSumsOfTheLines(t *testing.T) {
 	n.push(scopes(`WHEN @client.text == "loop" EMIT @goto = 100 ; WHEN @client.text == "kv" WITH key = "n" EXEC "txco://kv/incr"`))
 	c := n.connect(func(c *route.Conn) { c.Meter = flatMeter{} })
 	c.Moved(3, 4)
-	runs := c.Batch(t.Context(), route.BatchOptions{})
+	runs := c.Batch(t.Context(), route.BatchOptions{Replies: new([]byte)})
 	for i := range 300 {
 		must(runs.Run([]byte(map[int]string{70: "loop", 71: "kv", 200: "kv"}[i] + "\n")))(t)
 	}

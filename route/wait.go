@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -12,14 +13,15 @@ import (
 )
 
 const (
-	// maxHeld is how long a run computes before earlier replies are sent without it.
+	// maxHeld is how long rules compute before the replies so far are sent.
 	maxHeld = 2 * time.Millisecond
 	// longWait is how long a run waits for its turn or for memory before its tenant is told.
 	longWait = 100 * time.Millisecond
 )
 
 // pause comes before a wait that may be long. It lets the handler send the replies that it holds.
-func (b *batch) pause() {
+func (b *Batch) pause() {
+	b.machine.Ops.Wakes.Flush()
 	b.turn.leave()
 	b.bill.flush(b.now)
 	b.session.setBusy(true)
@@ -29,22 +31,23 @@ func (b *batch) pause() {
 }
 
 // takeTurn waits for the tenant's next turn.
-func (b *batch) takeTurn(quick bool) {
+func (b *Batch) takeTurn(quick bool) {
 	if waited := b.turn.take(quick); waited >= longWait {
 		b.session.Report(errlog.CPU, "a run waited for its turn, because the tenant's rules want more CPU than the node has for them; look for a costly rule or a client that floods", waited.Round(time.Millisecond).String())
 	}
 	b.now = b.turn.counted
+	b.began = cmp.Or(b.began, b.now)
 }
 
 // Waiting is engine.Host's. It gives up the turn for as long as ops take.
-func (b *batch) Waiting(limit int) *ops.Allowance {
+func (b *Batch) Waiting(limit int) *ops.Allowance {
 	b.pause()
 	b.allowance = ops.NewAllowance(limit, b.session.hold)
 	return b.allowance
 }
 
 // Continue is engine.Host's. It lets a long run go on, once that has its memory and its turn.
-func (b *batch) Continue(bytes int) error {
+func (b *Batch) Continue(bytes int) error {
 	if b.allowance != nil {
 		b.reserved += b.allowance.Granted()
 		b.allowance = nil
@@ -63,7 +66,7 @@ func (b *batch) Continue(bytes int) error {
 }
 
 // reserve has the connection's Hold count so many bytes for the run in hand.
-func (b *batch) reserve(bytes int) error {
+func (b *Batch) reserve(bytes int) error {
 	more := bytes - b.reserved
 	if more <= 0 {
 		return nil
@@ -78,12 +81,12 @@ func (b *batch) reserve(bytes int) error {
 }
 
 // release gives back what the latest run has reserved.
-func (b *batch) release() {
+func (b *Batch) release() {
 	b.session.hold.Shrink(b.reserved)
 	b.reserved = 0
 }
 
-func (b *batch) awaitMemory(bytes int) error {
+func (b *Batch) awaitMemory(bytes int) error {
 	m, start := b.machine, envelope.Now()
 	b.pause()
 	ctx, cancel := m.WaitContext()
@@ -103,7 +106,7 @@ func (b *batch) awaitMemory(bytes int) error {
 
 // awaitPace holds an event back until the connection's own rate allows it. Meanwhile little
 // is read, so the client is slowed by TCP itself.
-func (b *batch) awaitPace() error {
+func (b *Batch) awaitPace() error {
 	for b.pin.pace != nil && !b.pin.pace.Allow() {
 		b.session.Report(errlog.Slowed, "a connection was slowed, because it sends faster than the tenant's --conn-rate", "")
 		seconds := (1 - b.pin.pace.Tokens()) / float64(b.pin.pace.Limit())
@@ -117,7 +120,7 @@ func (b *batch) awaitPace() error {
 var errRateLimited = &processor.DeniedError{Status: 429, Reason: "rate_limited"}
 
 // awaitRate holds an event back until its tenant's rate allows it, or else denies it.
-func (b *batch) awaitRate() (*processor.DeniedError, error) {
+func (b *Batch) awaitRate() (*processor.DeniedError, error) {
 	limiter := b.pin.tenant.limiter
 	if limiter == nil {
 		return nil, nil
@@ -134,7 +137,7 @@ func (b *batch) awaitRate() (*processor.DeniedError, error) {
 }
 
 // sleep waits for a time, or until cut is closed, and then has the batch ready to compute again.
-func (b *batch) sleep(d time.Duration, cut <-chan struct{}) error {
+func (b *Batch) sleep(d time.Duration, cut <-chan struct{}) error {
 	m := b.machine
 	b.pause()
 	var aborted <-chan struct{}

@@ -22,8 +22,8 @@ var reserved = []string{
 	// Fields under "@".
 	"client", "delete", "error", "fuel_used", "goto", "halt", "hostname_verified", "ingress",
 	"op", "rid", "route", "src", "stack", "step", "tcp", "telemetry", "tenant", "ttl",
-	// Other heads, and the operator's own stacks.
-	"cron", "dns", "http", "imap", "lmtp", "mail", "sys", "web", "websocket",
+	// The default protocol, other heads, and the operator's own stacks.
+	"line", "cron", "dns", "http", "imap", "lmtp", "mail", "sys", "web", "websocket",
 }
 
 // RegisterHandler makes a protocol available as ";handler=NAME". Call it from an

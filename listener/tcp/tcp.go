@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -59,22 +58,6 @@ type RoutedConn struct {
 	// work, for a last word.
 	Emit func(ctx context.Context, ev Event) (processor.Result, error)
 
-	// Batch is a faster Emit for the handler "line", and is nil for any other. onWait
-	// is as in Event. Return the Batch's errors from ServeConn.
-	Batch func(ctx context.Context, onWait func()) processor.Batch
-
-	// Settings are what the connect run chose, for the handler "line". Nil is the defaults.
-	Settings *processor.Settings
-
-	// StartTLS is nil unless the listener has ;starttls. It discards the input that has
-	// not been read, calls goAhead to tell the client, and makes the handshake. The tenant
-	// is told of that input, and of the bytes that the handler has discarded. Conn is
-	// left with no deadlines.
-	StartTLS func(discarded int64, goAhead func() error) error
-
-	// Now, if not nil, is the clock of Conn's read deadline, as when a transcript is played.
-	Now func() time.Time
-
 	// Memory is the connection's share of --max-held-bytes. Grow it by what a client makes
 	// the handler keep. What is left in it is given back at the close. Nil allows anything.
 	Memory *held.Hold
@@ -87,17 +70,6 @@ type RoutedConn struct {
 	// error, never both, and obeys Conn's read deadline. Only one goroutine may
 	// call it at a time. Without TLS it holds no buffer while it waits.
 	Receive func() ([]byte, error)
-
-	// Converse is a faster Receive for a client that waits for each answer. It may give any
-	// amount of input to answer instead, which must not read from Conn, and may then return
-	// neither bytes nor an error. It returns at once if answer reports false. Like Batch it is
-	// for the line handler alone, and it is nil if there is a StartTLS.
-	Converse func(answer func(data []byte) (goOn bool)) ([]byte, error)
-
-	// Offer comes with Converse, and must come before each Conn.Write. It may take a copy of p,
-	// which the head then writes in order, before Converse returns. An error is that of
-	// writing what it took earlier, which an Offer of nothing asks for.
-	Offer func(p []byte) (taken bool, _ error)
 
 	// Mailbox returns the connection's topics, timers and messages. From the first call on,
 	// others can send to it, and Receive returns ErrMail whenever there is any to take.
@@ -160,9 +132,6 @@ type Event struct {
 // DeniedError is Emit's error when admission turns an event away. Whether and
 // how to tell the client is the handler's choice.
 type DeniedError = processor.DeniedError
-
-// ConverseWithin is how long after its first answer a call of Converse may still wait for input.
-const ConverseWithin = 50 * time.Millisecond
 
 // ErrShutdown is what reads return once the node has begun to shut down.
 var ErrShutdown = errors.New("shutting down")

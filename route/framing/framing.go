@@ -29,6 +29,9 @@ const (
 	RESP = "resp"
 )
 
+// MinQuiet is the shortest pause that can end a message.
+const MinQuiet = time.Millisecond
+
 // Rule is one way to find the end of a message. Exactly one of its first five fields is set.
 type Rule struct {
 	Name   string        // Line, JSON or RESP
@@ -121,7 +124,7 @@ func (r *Rule) check() error {
 		return fmt.Errorf("bytes and at count the start, so they must be at least %d", len(r.Start))
 	case r.Max != 0 && max(r.Bytes, r.At+1) > r.Max:
 		return errors.New("max is less than any message takes")
-	case r.Quiet != 0 && (r.Quiet < time.Millisecond || r.Quiet > maxQuiet):
+	case r.Quiet != 0 && (r.Quiet < MinQuiet || r.Quiet > maxQuiet):
 		return errors.New(`quiet is from "1ms" to "1m"`)
 	}
 	return nil

@@ -62,3 +62,12 @@ type Clock interface {
 	// AfterFunc calls f after d, unless stop is called first.
 	AfterFunc(d time.Duration, f func()) (stop func() bool)
 }
+
+// RealClock is the Clock of package time.
+type RealClock struct{}
+
+// Now is time.Now.
+func (RealClock) Now() time.Time { return time.Now() }
+
+// AfterFunc is time.AfterFunc.
+func (RealClock) AfterFunc(d time.Duration, f func()) func() bool { return time.AfterFunc(d, f).Stop }

@@ -22,7 +22,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/listener"
-	_ "github.com/txco/txco/listener/line"
 	"github.com/txco/txco/listener/upstream"
 	"github.com/txco/txco/route"
 )

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/netip"
 	"os"
@@ -28,7 +27,6 @@ import (
 	"github.com/txco/txco/cmd/internal/systemd"
 	"github.com/txco/txco/cmd/internal/upstreamflag"
 	"github.com/txco/txco/listener"
-	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/listener/upstream"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/egress"
@@ -92,7 +90,7 @@ type Node struct {
 }
 
 // Handlers returns the names of the protocol handlers in this build.
-func Handlers() []string { return slices.Sorted(maps.Keys(tcp.Handlers())) }
+func Handlers() []string { return listener.Handlers() }
 
 // Start loads and binds everything, or nothing. The caller must close the Node.
 func Start(ctx context.Context, o Options) (_ *Node, err error) {

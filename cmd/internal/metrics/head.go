@@ -215,9 +215,7 @@ func (h *Head) collectRunTimes(out chan<- prometheus.Metric) {
 	}
 }
 
-func (w *work) Ran(status string, fuel int64, took time.Duration) { w.RanAlike(1, status, fuel, took) }
-
-func (w *work) RanAlike(count int, status string, fuel int64, took time.Duration) {
+func (w *work) Ran(count int, status string, fuel int64, took time.Duration) {
 	if i := slices.Index(statuses[:], status); i >= 0 {
 		w.events[i].Add(float64(count))
 	}

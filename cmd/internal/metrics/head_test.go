@@ -38,7 +38,7 @@ func TestAnEventAllocatesNothing(t *testing.T) {
 	work := New("test").Head([]string{"raw"}, nil).Routed("raw", "acme")
 	event := func() {
 		work.Received(10)
-		work.Ran("ok", 12, time.Microsecond)
+		work.Ran(1, "ok", 12, time.Microsecond)
 		work.Sent(10)
 	}
 	if n := testing.AllocsPerRun(100, event); n != 0 {

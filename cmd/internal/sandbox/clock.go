@@ -53,10 +53,3 @@ func (c *clock) advance(until time.Time) (ring func()) {
 	c.now, c.alarms = next.at, c.alarms[1:]
 	return next.ring
 }
-
-// realClock is the time of a sandbox that has RealTime.
-type realClock struct{}
-
-func (realClock) Now() time.Time { return time.Now() }
-
-func (realClock) AfterFunc(d time.Duration, f func()) func() bool { return time.AfterFunc(d, f).Stop }

@@ -41,10 +41,7 @@ func (s *Sandbox) Connect(ctx context.Context, facts Facts, out io.Writer) (*Con
 	}
 	c := &Conn{stream: s.network.newStream(facts, out)}
 	s.opened++
-	accepted := listener.MemoryConn{Conn: c.stream, ID: fmt.Sprintf("%016x", s.opened), Handler: s.handler, TLS: facts.TLS}
-	if s.clock != nil {
-		accepted.Now = s.clock.Now
-	}
+	accepted := listener.MemoryConn{Conn: c.stream, ID: fmt.Sprintf("%016x", s.opened), Handler: s.handler, TLS: facts.TLS, Clock: s.network.clock, Busy: c.stream.addWork}
 	c.framed = func() bool {
 		isThis := func(info listener.ConnInfo) bool { return info.ID == accepted.ID && info.Framing != "" }
 		return s.handler != lineHandler || slices.ContainsFunc(s.head.Conns(), isThis)

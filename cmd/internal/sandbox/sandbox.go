@@ -76,7 +76,7 @@ func Open(ctx context.Context, o Options) (*Sandbox, error) {
 		o.Route.Listeners = map[string]route.Target{listenerName: {Tenant: route.DefaultTenant, Stack: o.Stack}}
 	}
 	s := &Sandbox{options: o, handler: lineHandler, source: "tcp"}
-	s.network.clock, s.network.onPause, s.network.changed.L = realClock{}, s.reportTraces, &s.network.mu
+	s.network.clock, s.network.onPause, s.network.changed.L = processor.RealClock{}, s.reportTraces, &s.network.mu
 	if !o.RealTime {
 		s.clock = &clock{now: time.Now()}
 		s.network.clock, o.Route.Clock = s.clock, s.clock
@@ -89,7 +89,7 @@ func Open(ctx context.Context, o Options) (*Sandbox, error) {
 		return nil, errors.Join(err, router.Close())
 	}
 	s.Router = router
-	if name, ok := strings.CutPrefix(path.Base(o.Stack), "_"); ok && name != lineHandler && tcp.Handlers()[name] != nil {
+	if name, ok := strings.CutPrefix(path.Base(o.Stack), "_"); ok && tcp.Handlers()[name] != nil {
 		s.handler, s.source = name, name
 	}
 	s.losses.Log = o.Route.Errors
@@ -150,7 +150,7 @@ func (s *Sandbox) Close() error {
 type tracer struct{ sandbox *Sandbox }
 
 func (t tracer) Routed(string, string) listener.WorkObserver { return t }
-func (t tracer) Ran(string, int64, time.Duration)            { t.sandbox.reportTraces() }
+func (t tracer) Ran(int, string, int64, time.Duration)       { t.sandbox.reportTraces() }
 func (tracer) Received(int)                                  {}
 func (tracer) Sent(int)                                      {}
 func (tracer) Closed(listener.Closing)                       {}

@@ -34,7 +34,7 @@ func (n *network) newStream(facts Facts, out io.Writer) *stream {
 func (n *network) settle() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for slices.ContainsFunc(n.streams, func(s *stream) bool { return !s.blocked && !s.ended }) {
+	for slices.ContainsFunc(n.streams, func(s *stream) bool { return (!s.blocked || s.work > 0) && !s.ended }) {
 		n.changed.Wait()
 	}
 }
@@ -49,6 +49,7 @@ type stream struct {
 	finished bool // whether the client has sent its last
 	closed   bool
 	blocked  bool // whether a Read is waiting, and has seen the latest change
+	work     int  // what the node is doing besides reading
 	ended    bool // whether the node is done with the connection
 
 	deadline  time.Time
@@ -61,6 +62,16 @@ func (s *stream) change(edit func()) {
 	defer s.mu.Unlock()
 	edit()
 	s.blocked = false
+	s.changed.Broadcast()
+}
+
+func (s *stream) addWork(delta int) {
+	if delta < 0 {
+		s.onPause()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.work += delta
 	s.changed.Broadcast()
 }
 

@@ -11,9 +11,6 @@ import (
 	"github.com/txco/txco/cmd/internal/sandbox"
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/route"
-
-	_ "github.com/txco/txco/listener/echo"
-	_ "github.com/txco/txco/listener/line"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

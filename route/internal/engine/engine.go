@@ -110,6 +110,7 @@ type Machine struct {
 	Request
 	Outcome
 	Env envelope.Envelope
+	Ops ops.Caller
 
 	// Fixed.
 	engine           *Engine
@@ -140,7 +141,7 @@ func (e *Engine) Machine() *Machine {
 	m := &Machine{engine: e, maxHops: int64(cmp.Or(max(e.MaxHops, 0), -1)), maxFuel: cmp.Or(max(e.MaxFuel, 0), math.MaxInt64)}
 	m.budget = value.NewBudget(e.MaxBytes, m.check)
 	m.matcher.Env, m.matcher.Host = &m.Env, (*ruleHost)(m)
-	m.Env.Clock = e.Clock
+	m.Env.Clock, m.Ops.Ops = e.Clock, e.Ops
 	return m
 }
 

@@ -102,7 +102,7 @@ func (m *Machine) exec(f *firing) (err error) {
 		return err
 	}
 	m.Fuel += execFuel
-	call, err := m.engine.Ops.Start(&f.Frame)
+	call, err := m.Ops.Start(&f.Frame)
 	if err != nil {
 		return err
 	}

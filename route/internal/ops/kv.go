@@ -23,11 +23,11 @@ type kvWork func(context.Context) (kvResult, error)
 type kvResult func(*value.Arena) value.Value
 
 // kvOp reads the options of one kv op, given those that name its place.
-type kvOp func(*Ops, *txcl.Frame, store.Key) (kvWork, error)
+type kvOp func(*Caller, *txcl.Frame, store.Key) (kvWork, error)
 
 // keyed starts an op on the key that a rule names.
 func keyed(op kvOp) starter {
-	return spaced(func(o *Ops, f *txcl.Frame, key store.Key) (kvWork, error) {
+	return spaced(func(o *Caller, f *txcl.Frame, key store.Key) (kvWork, error) {
 		key.Name = textOption(f, "key")
 		if err := kv.CheckName("key", key.Name); err != nil {
 			return nil, err
@@ -40,7 +40,7 @@ var errKVQueued = errors.New("a kv op waited behind many writes of the same tena
 
 // spaced starts an op on the namespace that a rule names.
 func spaced(op kvOp) starter {
-	return func(o *Ops, f *txcl.Frame) (call Call, _ error) {
+	return func(o *Caller, f *txcl.Frame) (call Call, _ error) {
 		key, err := namespaceOf(f, f.Options)
 		if err != nil {
 			return call, err
@@ -88,7 +88,7 @@ func ttlOf(options value.Value) time.Duration {
 	return ttl
 }
 
-func (o *Ops) entryOf(f *txcl.Frame) (store.Entry, error) {
+func (o *Caller) entryOf(f *txcl.Frame) (store.Entry, error) {
 	v := f.Options.Get("value")
 	if from := pathOption(f, "from"); from != nil {
 		v = f.Lookup(from)
@@ -106,7 +106,7 @@ func stored(a *value.Arena, e store.Entry) value.Value {
 	return v
 }
 
-func (o *Ops) get(f *txcl.Frame, key store.Key) (kvWork, error) {
+func (o *Caller) get(f *txcl.Frame, key store.Key) (kvWork, error) {
 	fallback := f.Options.Get("fallback")
 	return func(ctx context.Context) (kvResult, error) {
 		e, err := o.KV.Get(ctx, key)
@@ -119,7 +119,7 @@ func (o *Ops) get(f *txcl.Frame, key store.Key) (kvWork, error) {
 	}, nil
 }
 
-func (o *Ops) list(f *txcl.Frame, after store.Key) (kvWork, error) {
+func (o *Caller) list(f *txcl.Frame, after store.Key) (kvWork, error) {
 	after.Name = textOption(f, "after")
 	after.Name = after.Name[:min(len(after.Name), kv.MaxNameBytes+1)]
 	limit, _ := builtin.WholeOption(f.Options.Get("limit"))
@@ -145,20 +145,20 @@ func object(a *value.Arena, members ...value.Member) value.Value {
 	return a.Object(append(a.Fields(len(members)), members...))
 }
 
-func (o *Ops) set(f *txcl.Frame, key store.Key) (kvWork, error) {
+func (o *Caller) set(f *txcl.Frame, key store.Key) (kvWork, error) {
 	entry, err := o.entryOf(f)
 	return o.put(key, entry), err
 }
 
-func (o *Ops) delete(_ *txcl.Frame, key store.Key) (kvWork, error) {
+func (o *Caller) delete(_ *txcl.Frame, key store.Key) (kvWork, error) {
 	return o.put(key, store.Entry{}), nil
 }
 
-func (o *Ops) put(key store.Key, entry store.Entry) kvWork {
+func (o *Caller) put(key store.Key, entry store.Entry) kvWork {
 	return func(ctx context.Context) (kvResult, error) { return nil, o.KV.Put(ctx, key, entry) }
 }
 
-func (o *Ops) incr(f *txcl.Frame, key store.Key) (kvWork, error) {
+func (o *Caller) incr(f *txcl.Frame, key store.Key) (kvWork, error) {
 	by, given := builtin.WholeOption(f.Options.Get("by"))
 	if !given {
 		by = 1
@@ -180,7 +180,7 @@ func (o *Ops) incr(f *txcl.Frame, key store.Key) (kvWork, error) {
 	}, nil
 }
 
-func (o *Ops) cas(f *txcl.Frame, key store.Key) (kvWork, error) {
+func (o *Caller) cas(f *txcl.Frame, key store.Key) (kvWork, error) {
 	entry, err := o.entryOf(f)
 	// The comparison may come after the run has ended, and every tenant's writes wait on it.
 	expected := f.Options.Get("expected")

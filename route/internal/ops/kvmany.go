@@ -35,7 +35,7 @@ func keysOf(f *txcl.Frame, base store.Key) (keys []store.Key, _ error) {
 	return keys, nil
 }
 
-func (o *Ops) getMany(f *txcl.Frame, base store.Key) (kvWork, error) {
+func (o *Caller) getMany(f *txcl.Frame, base store.Key) (kvWork, error) {
 	keys, err := keysOf(f, base)
 	return func(ctx context.Context) (kvResult, error) {
 		entries, err := o.KV.GetMany(ctx, base.Tenant, keys)
@@ -57,7 +57,7 @@ func foundItems(a *value.Arena, keys []store.Key, entries []store.Entry) value.V
 	return object(a, member("items", a.Array(items)), member("count", value.NewInt(int64(len(items)))), member("found", value.NewInt(found)))
 }
 
-func (o *Ops) setMany(f *txcl.Frame, base store.Key) (kvWork, error) {
+func (o *Caller) setMany(f *txcl.Frame, base store.Key) (kvWork, error) {
 	keys, err := keysOf(f, base)
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func (o *Ops) setMany(f *txcl.Frame, base store.Key) (kvWork, error) {
 }
 
 // entryOfItem reads one item of mset, which may have a ttl of its own.
-func (o *Ops) entryOfItem(f *txcl.Frame, item value.Value) (store.Entry, error) {
+func (o *Caller) entryOfItem(f *txcl.Frame, item value.Value) (store.Entry, error) {
 	v, ttl := item.Get("value"), ttlOf(f.Options)
 	if !v.Exists() {
 		return store.Entry{}, errors.New("write {key: …, value: …}")
@@ -91,7 +91,7 @@ func (o *Ops) entryOfItem(f *txcl.Frame, item value.Value) (store.Entry, error) 
 	return o.KV.NewEntry(&f.Env.Arena, v, ttl)
 }
 
-func (o *Ops) deleteMany(f *txcl.Frame, base store.Key) (kvWork, error) {
+func (o *Caller) deleteMany(f *txcl.Frame, base store.Key) (kvWork, error) {
 	keys, err := keysOf(f, base)
 	return func(ctx context.Context) (kvResult, error) {
 		deleted := int64(0)

@@ -34,6 +34,13 @@ type Ops struct {
 	pools sync.Map // of *pool, by tenant
 }
 
+// Caller is one goroutine's use of the Ops, for any number of runs.
+type Caller struct {
+	*Ops
+	// Wakes has the receivers of the runs' messages, which the Caller's owner must Flush.
+	Wakes topics.Wakes
+}
+
 // Task is the part of an op that waits. It may run on any goroutine, and so may read
 // its run's values, until it returns, but not use its Arena.
 type Task func(context.Context, *Allowance) (Outcome, error)
@@ -61,7 +68,7 @@ type Call struct {
 }
 
 // Start begins the op of a prepared rule. It fails unless each option is one that the op takes.
-func (o *Ops) Start(f *txcl.Frame) (Call, error) {
+func (o *Caller) Start(f *txcl.Frame) (Call, error) {
 	op := f.Rule.Op
 	for _, given := range f.Options.Members() {
 		if err := op.CheckOption(given.Key, given.Value); err != nil {
@@ -136,17 +143,17 @@ func Timeout(f *txcl.Frame) (time.Duration, error) {
 	return timeout, nil
 }
 
-func noop(*Ops, *txcl.Frame) (Call, error) { return Call{}, nil }
+func noop(*Caller, *txcl.Frame) (Call, error) { return Call{}, nil }
 
-func jump(_ *Ops, f *txcl.Frame) (Call, error) {
+func jump(_ *Caller, f *txcl.Frame) (Call, error) {
 	return Call{Result: place(f, envelope.Goto.Path, value.NewString(f.Rule.Target))}, nil
 }
 
-func detectTenant(_ *Ops, f *txcl.Frame) (Call, error) {
+func detectTenant(_ *Caller, f *txcl.Frame) (Call, error) {
 	return Call{Result: place(f, envelope.At("route"), f.Env.Proposal)}, nil
 }
 
-func route(_ *Ops, f *txcl.Frame) (Call, error) {
+func route(_ *Caller, f *txcl.Frame) (Call, error) {
 	return Call{Result: place(f, envelope.Halt.Path, value.NewBool(true))}, nil
 }
 
@@ -172,7 +179,7 @@ func pathOption(f *txcl.Frame, name string) value.Path {
 // textOption returns the text of an option, which is empty if it is not given.
 func textOption(f *txcl.Frame, name string) string { return f.Env.Arena.Text(f.Options.Get(name)) }
 
-func copyValue(_ *Ops, f *txcl.Frame) (Call, error) {
+func copyValue(_ *Caller, f *txcl.Frame) (Call, error) {
 	a, v := &f.Env.Arena, f.Lookup(pathOption(f, "from"))
 	if !v.Exists() || v.Is("") {
 		v = value.NewString(textOption(f, "fallback"))

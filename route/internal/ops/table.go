@@ -6,27 +6,27 @@ import (
 )
 
 // starter begins the op of a prepared rule, whose options suit their types.
-type starter func(*Ops, *txcl.Frame) (Call, error)
+type starter func(*Caller, *txcl.Frame) (Call, error)
 
 // starters has the code of each of builtin.Ops.
 var starters = map[string]starter{
 	builtin.Jump:           jump,
-	builtin.HTTP:           (*Ops).startHTTP,
+	builtin.HTTP:           (*Caller).startHTTP,
 	"txco://noop":          noop,
 	"txco://copy":          copyValue,
 	"txco://detect-tenant": detectTenant,
 	"txco://route":         route,
 
-	"txco://tcp/send":  (*Ops).send,
-	"txco://tcp/close": (*Ops).dismiss,
+	"txco://tcp/send":  (*Caller).send,
+	"txco://tcp/close": (*Caller).dismiss,
 
-	"txco://kv/get":     keyed((*Ops).get),
-	"txco://kv/set":     keyed((*Ops).set),
-	"txco://kv/delete":  keyed((*Ops).delete),
-	"txco://kv/incr":    keyed((*Ops).incr),
-	"txco://kv/cas":     keyed((*Ops).cas),
-	"txco://kv/list":    spaced((*Ops).list),
-	"txco://kv/mget":    spaced((*Ops).getMany),
-	"txco://kv/mset":    spaced((*Ops).setMany),
-	"txco://kv/mdelete": spaced((*Ops).deleteMany),
+	"txco://kv/get":     keyed((*Caller).get),
+	"txco://kv/set":     keyed((*Caller).set),
+	"txco://kv/delete":  keyed((*Caller).delete),
+	"txco://kv/incr":    keyed((*Caller).incr),
+	"txco://kv/cas":     keyed((*Caller).cas),
+	"txco://kv/list":    spaced((*Caller).list),
+	"txco://kv/mget":    spaced((*Caller).getMany),
+	"txco://kv/mset":    spaced((*Caller).setMany),
+	"txco://kv/mdelete": spaced((*Caller).deleteMany),
 }

@@ -14,7 +14,7 @@ var defaultTCPInto = value.Path{"_tcp"}
 // receiverWork is what queuing a message for one connection counts as.
 const receiverWork = 64
 
-func (o *Ops) send(f *txcl.Frame) (Call, error) {
+func (o *Caller) send(f *txcl.Frame) (Call, error) {
 	m := MessageOf(&f.Env.Arena, f.Options.Get("text"))
 	m.Self = f.Options.Get("self").Truth()
 	return o.post(f, m, "sent")
@@ -30,12 +30,12 @@ func MessageOf(a *value.Arena, v value.Value) processor.Message {
 	return processor.Message{Data: text + "\n", JSON: true}
 }
 
-func (o *Ops) dismiss(f *txcl.Frame) (Call, error) {
+func (o *Caller) dismiss(f *txcl.Frame) (Call, error) {
 	return o.post(f, processor.Message{Close: true}, "closed")
 }
 
 // post sends m to whom the rule names, and gives their count under key.
-func (o *Ops) post(f *txcl.Frame, m processor.Message, key string) (Call, error) {
+func (o *Caller) post(f *txcl.Frame, m processor.Message, key string) (Call, error) {
 	conn, a := f.Env.Conn, &f.Env.Arena
 	m.Topic, m.Conn = textOption(f, "topic"), textOption(f, "session_id")
 	into := pathOption(f, "into")
@@ -48,7 +48,7 @@ func (o *Ops) post(f *txcl.Frame, m processor.Message, key string) (Call, error)
 	case (m.Topic == "") == (m.Conn == ""):
 		return Call{}, errors.New("give the option topic or session_id, and not both; it must not be empty")
 	}
-	receipt, err := o.Topics(conn.Tenant).Send(conn.ID, m)
+	receipt, err := o.Topics(conn.Tenant).Send(conn.ID, m, &o.Wakes)
 	if err != nil {
 		return Call{}, err
 	}

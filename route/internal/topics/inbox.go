@@ -25,13 +25,19 @@ func (f *Fleet) arrive(ctx context.Context, s *Space, p *parcel) {
 // deliverArrived yields to receivers as a sender does. The real one cannot be slowed, so once a
 // queue's worth has gathered, those who are behind are waited for no longer.
 func (f *Fleet) deliverArrived(ctx context.Context, s *Space) {
-	for {
+	const maxUnwoken = 256 // messages
+	var wakes Wakes
+	defer wakes.Flush()
+	for count := 1; ; count++ {
 		p, left := f.nextArrived(s)
 		if p == nil {
 			return
 		}
-		receipt := s.deliver(p, left <= max(s.MaxQueueBytes, laneBytes))
+		receipt := s.deliver(p, left <= max(s.MaxQueueBytes, laneBytes), &wakes)
 		p.release()
+		if count%maxUnwoken == 0 || receipt.Ahead() {
+			wakes.Flush()
+		}
 		receipt.Yield(ctx)
 	}
 }

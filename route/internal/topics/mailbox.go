@@ -10,7 +10,7 @@ import (
 
 // Reader is the connection that a Mailbox belongs to. Its methods must not block.
 type Reader interface {
-	// Wake says that the Mailbox has become Ready.
+	// Wake says that the Mailbox may be Ready.
 	Wake()
 	// Full reports whether the socket can take no more for now.
 	Full() bool
@@ -110,9 +110,8 @@ const (
 	overflowed                 // it is to be evicted
 )
 
-// offer queues p, which the caller is to count the Mailbox as holding. If p is postponed, the
-// reader is woken only once it is far behind.
-func (b *Mailbox) offer(p *parcel, yields, postponed bool) offered {
+// offer queues p, which the caller is to count the Mailbox as holding.
+func (b *Mailbox) offer(p *parcel, yields bool, later *Wakes) offered {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.sealed {
@@ -132,25 +131,19 @@ func (b *Mailbox) offer(p *parcel, yields, postponed bool) offered {
 		return overflowed
 	}
 	b.queue = b.queue.push(p)
-	if !postponed || bytes > b.space.backlog()/2 {
+	switch {
+	case later == nil || bytes > min(longQueue, b.space.backlog()):
 		b.wakeLocked()
+	case !b.ready.Load():
+		b.ready.Store(true)
+		later.readers = append(later.readers, b.reader)
 	}
 	return outcome
 }
 
-func (b *Mailbox) wakeIfQueued() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.queue != nil {
-		b.wakeLocked()
-	}
-}
-
 func (b *Mailbox) wakeLocked() {
-	if !b.ready.Load() {
-		b.ready.Store(true)
-		b.reader.Wake()
-	}
+	b.ready.Store(true)
+	b.reader.Wake()
 }
 
 // Ready reports whether Next may have anything. It stays true until Next has found nothing.

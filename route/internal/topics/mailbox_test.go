@@ -16,9 +16,12 @@ import (
 )
 
 // reader takes nothing by itself, and its socket is never full.
-type reader struct{ evicted bool }
+type reader struct {
+	wakes   int
+	evicted bool
+}
 
-func (*reader) Wake()      {}
+func (r *reader) Wake()    { r.wakes++ }
 func (*reader) Full() bool { return false }
 func (r *reader) Evict()   { r.evicted = true }
 
@@ -33,7 +36,7 @@ func TestEmptyMessagesToOneselfFillTheQueue(t *testing.T) {
 	s := NewSpace("a", nil, Options{MaxQueueBytes: 10 * leastWeight})
 	box, r := join(s, "me")
 	for range 11 {
-		if receipt, err := s.Send("me", processor.Message{Topic: "t", Self: true}); err != nil || receipt.Ahead() {
+		if receipt, err := s.Send("me", processor.Message{Topic: "t", Self: true}, nil); err != nil || receipt.Ahead() {
 			t.Fatal(receipt, err)
 		}
 	}
@@ -48,7 +51,7 @@ func TestTimersAndMessagesTakeTurns(t *testing.T) {
 		box, _ := join(s, "me")
 		box.Apply(envelope.Changes{Timers: map[string]time.Duration{"A": time.Second, "B": 2 * time.Second, "C": 3 * time.Second, "X": time.Second}})
 		for _, data := range []string{"1", "2"} {
-			if _, err := s.Send("", processor.Message{Conn: "me", Data: data}); err != nil {
+			if _, err := s.Send("", processor.Message{Conn: "me", Data: data}, nil); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -85,46 +88,30 @@ func TestAnotherNodesMessagesWaitForNoOtherTenantAndSpareLaterMembers(t *testing
 	})
 }
 
-func TestACrowdedTopicWakesItsMembersAtOnceAndThenWithinARound(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := NewSpace("a", nil, Options{MaxQueueBytes: 1 << 20})
-		first, _ := join(s, "first")
-		var box *Mailbox
-		for i := range crowded {
-			box, _ = join(s, strconv.Itoa(i))
+func TestMembersAreWokenOnceTheSenderIsDoneOrTheirQueueIsLong(t *testing.T) {
+	s := NewSpace("a", nil, Options{MaxQueueBytes: 1 << 20})
+	_, r := join(s, "member")
+	var later Wakes
+	send := func(data string) {
+		if _, err := s.Send("", processor.Message{Topic: "t", Data: data}, &later); err != nil {
+			t.Fatal(err)
 		}
-		send := func(data string) {
-			if _, err := s.Send("", processor.Message{Topic: "t", Data: data}); err != nil {
-				t.Fatal(err)
-			}
+	}
+	expect := func(wakes int) {
+		t.Helper()
+		if r.wakes != wakes {
+			t.Fatalf("woken %d times, want %d", r.wakes, wakes)
 		}
-		expect := func(want string) {
-			t.Helper()
-			synctest.Wait()
-			got := ""
-			for box.Ready() {
-				mail, _ := box.Next()
-				got += mail.Data
-			}
-			if got != want {
-				t.Fatalf("got %q, want %q", got, want)
-			}
-		}
-		const round = ticksPerRound * tick
-		send("1")
-		expect("1")
-		send("2")
-		send("3")
-		expect("")
-		time.Sleep(round / 2)
-		first.Close() // which moves the last member to a place that the round has passed
-		time.Sleep(round)
-		expect("23")
-		time.Sleep(round)
-		expect("")
-		send("4")
-		expect("4")
-	})
+	}
+	send("1")
+	send("2")
+	expect(0)
+	later.Flush()
+	expect(1)
+	later.Flush()
+	expect(1)
+	send(strings.Repeat("x", longQueue))
+	expect(2)
 }
 
 func TestMembersLeaveInAnyOrder(t *testing.T) {

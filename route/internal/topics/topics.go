@@ -2,8 +2,8 @@
 // across a fleet, and keeps their timers.
 //
 // A sender puts a pointer to its message in each receiver's Mailbox and wakes the receiver,
-// whose own goroutine writes it. So nothing here has a goroutine for a connection, and no
-// sender writes to another's socket.
+// which writes it. So nothing here has a goroutine for a connection, and no sender writes to
+// another's socket.
 package topics
 
 import (
@@ -78,8 +78,9 @@ func (p *parcel) release() {
 }
 
 // Send queues a message from the connection that has the id from, or from none. The caller
-// should Yield on the Receipt before it sends more.
-func (s *Space) Send(from string, m processor.Message) (Receipt, error) {
+// should Yield on the Receipt before it sends more. Unless later is nil, it gets the receivers that
+// are to be woken.
+func (s *Space) Send(from string, m processor.Message, later *Wakes) (Receipt, error) {
 	source := origin{from: from}
 	if m.Close {
 		source.sent = time.Now().UnixNano()
@@ -89,7 +90,7 @@ func (s *Space) Send(from string, m processor.Message) (Receipt, error) {
 		return Receipt{}, err
 	}
 	defer p.release()
-	receipt := s.deliver(p, true)
+	receipt := s.deliver(p, true, later)
 	if s.Fleet != nil && (m.Topic != "" || receipt.Count == 0) {
 		receipt.lane = s.Fleet.post(s.tenant, p)
 	}
@@ -143,13 +144,13 @@ func (s *Space) slowest() (slowest *Mailbox) {
 
 // deliver queues p for its receivers on this node. Unless the caller is to yield to those who
 // are behind, they are held to the limit as if they were blocked.
-func (s *Space) deliver(p *parcel, yields bool) (receipt Receipt) {
+func (s *Space) deliver(p *parcel, yields bool, later *Wakes) (receipt Receipt) {
 	var slow []*Mailbox
-	offer := func(box *Mailbox, postponed bool) {
+	offer := func(box *Mailbox) {
 		if !p.Self && box.id == p.from {
 			return
 		}
-		switch box.offer(p, yields && box.id != p.from, postponed) {
+		switch box.offer(p, yields && box.id != p.from, later) {
 		case taken:
 			receipt.Count++
 		case takenBehind:
@@ -163,15 +164,14 @@ func (s *Space) deliver(p *parcel, yields bool) (receipt Receipt) {
 	p.holders.Add(claimed)
 	s.mu.RLock()
 	if t := s.topics[p.Topic]; t != nil {
-		postponed := s.postponeLocked(t)
 		for _, m := range t.members {
 			if !p.Close || m.joined <= p.sent {
-				offer(m.box, postponed)
+				offer(m.box)
 			}
 		}
 	}
 	if box := s.byID[p.Conn]; box != nil && p.Conn != "" {
-		offer(box, false)
+		offer(box)
 	}
 	s.mu.RUnlock()
 

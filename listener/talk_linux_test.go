@@ -17,13 +17,13 @@ import (
 	"github.com/txco/txco/route/processor"
 )
 
-// talker connects to a node whose rules greet and parrot, and talks until it has an exchange.
+// talker connects to a node whose rules greet and parrot, and talks for a while.
 // Both ends have small buffers, which a few answers fill.
 func (n *node) talker() *client {
 	check(n.t, shrink(must(n.server.listeners[0].socket.SyscallConn()), unix.SO_SNDBUF))
 	c := n.dialWith(&net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error { return shrink(raw, unix.SO_RCVBUF) }})
 	c.expect("hello\n")
-	for range 2 * talkative {
+	for range talks {
 		c.send("hi\n").expect("hi\n")
 	}
 	return c
@@ -34,9 +34,12 @@ func shrink(raw syscall.RawConn, buffer int) (err error) {
 	return errors.Join(failed, err)
 }
 
-const talkedBytes = 2 * talkative * len("hi\n")
+const (
+	talks       = 4
+	talkedBytes = talks * len("hi\n")
+)
 
-func TestACrowdIsAnsweredInOrderAndMetered(t *testing.T) {
+func TestManyTalkersAreAnsweredInOrderAndMetered(t *testing.T) {
 	const clients, lines, width = 16, 400, 10
 	n := start(t, setup{})
 	var group sync.WaitGroup
@@ -144,7 +147,7 @@ func (n *node) talkUnheard(c *client) string {
 	defer stop()
 	var sent strings.Builder
 	for i := 0; ; i++ {
-		line := numbered(i, i+1, briefBytes-1)
+		line := numbered(i, i+1, 1000)
 		c.send(line)
 		sent.WriteString(line)
 		for ran := false; !ran; {

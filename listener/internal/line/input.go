@@ -1,0 +1,176 @@
+package line
+
+import (
+	"sync"
+	"time"
+
+	"github.com/txco/txco/route/framing"
+	"github.com/txco/txco/route/processor"
+)
+
+const (
+	// The reader stops while so many bytes, or parts, wait for a worker. TCP then slows the client.
+	maxAheadBytes = 16 << 10
+	maxAheadParts = 256
+)
+
+// longAgo is a deadline that fails a blocked read at once.
+var longAgo = time.Unix(1, 0)
+
+// input is what the reader hands to the worker. The reader notes when bytes arrive, whatever the
+// rules are doing, since a pause may be what ends a message.
+type input struct {
+	reader sync.WaitGroup
+
+	mu       sync.Mutex
+	taken    sync.Cond // wakes a reader that has stopped for want of room
+	arrived  *chunk    // nil if nothing has
+	end      error     // what came after all the bytes
+	stopping bool
+
+	lastRead  time.Time     // when bytes last arrived
+	listening time.Time     // since when the reader has been ready for the next
+	lag       time.Duration // how long it has stopped for, since it last had to wait for the client
+}
+
+// chunk is the bytes of one or more reads.
+type chunk struct {
+	data  []byte
+	parts []part
+
+	// The worker's.
+	fed     int  // the parts that the cutter has been given
+	usedUp  bool // whether the cutter has no whole message left either
+	flushes bool // whether it has no bytes, and stands for the end of the unfinished message
+}
+
+// part is bytes that arrived with no pause among them.
+type part struct {
+	end   int           // in the chunk's data
+	pause time.Duration // before them
+	lag   time.Duration // the longest pause that may have passed unseen
+}
+
+var chunks = sync.Pool{New: func() any { return new(chunk) }}
+
+func newChunk() *chunk { return chunks.Get().(*chunk) }
+
+func (c *chunk) release() {
+	*c = chunk{data: c.data[:0], parts: c.parts[:0]}
+	chunks.Put(c)
+}
+
+func (c *chunk) full() bool {
+	return c != nil && (len(c.data) >= maxAheadBytes || len(c.parts) >= maxAheadParts)
+}
+
+// rest returns the bytes that the cutter has not been given.
+func (c *chunk) rest() []byte {
+	if c.fed == 0 {
+		return c.data
+	}
+	return c.data[c.parts[c.fed-1].end:]
+}
+
+// feed returns the bytes of the next part.
+func (c *chunk) feed() []byte {
+	rest := c.rest()
+	c.fed++
+	return rest[:len(rest)-len(c.rest())]
+}
+
+func (s *Session) startReading() {
+	in, now := &s.in, s.Clock.Now()
+	in.taken.L = &in.mu
+	in.end, in.stopping, in.lastRead, in.listening = nil, false, now, now
+	in.reader.Go(s.read)
+}
+
+// read is the reader. An idle connection pays for its stack, so it does little.
+func (s *Session) read() {
+	for arrive := s.arrive; s.in.awaitRoom(); {
+		if err := s.conn.Receive(arrive); err != nil {
+			s.in.fail(err)
+			s.Wake()
+			return
+		}
+	}
+}
+
+func (s *Session) arrive(data []byte) {
+	s.in.add(data, s.Clock.Now())
+	s.Wake()
+}
+
+// awaitRoom reports whether the reader is to go on.
+func (in *input) awaitRoom() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for in.arrived.full() && !in.stopping {
+		in.taken.Wait()
+	}
+	return !in.stopping
+}
+
+func (in *input) add(data []byte, now time.Time) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if now.Sub(in.listening) >= framing.MinQuiet {
+		in.lag = 0
+	}
+	if in.arrived == nil {
+		in.arrived = newChunk()
+	}
+	c, pause := in.arrived, now.Sub(in.lastRead)
+	c.data = append(c.data, data...)
+	if len(c.parts) == 0 || max(pause, in.lag) >= framing.MinQuiet {
+		c.parts = append(c.parts, part{pause: pause, lag: in.lag})
+	}
+	c.parts[len(c.parts)-1].end = len(c.data)
+	in.lastRead, in.listening = now, now
+}
+
+func (in *input) fail(err error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.end = err
+}
+
+// take returns what has arrived, or nil.
+func (in *input) take(clock processor.Clock) *chunk {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	c := in.arrived
+	in.arrived = nil
+	if c.full() {
+		in.listening = clock.Now()
+		in.lag += in.listening.Sub(in.lastRead)
+		in.taken.Signal()
+	}
+	return c
+}
+
+// silence returns since when the client is known to have sent nothing, and the end of its input if
+// that has come. It reports false if there is input to take.
+func (in *input) silence() (since time.Time, silent bool, end error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.listening, in.arrived == nil, in.end
+}
+
+// StopReading ends the reader, and returns how many bytes it had read that no worker has taken.
+func (s *Session) StopReading() (unread int) {
+	in := &s.in
+	in.mu.Lock()
+	in.stopping = true
+	in.taken.Signal()
+	in.mu.Unlock()
+	_ = s.conn.SetReadDeadline(longAgo) // on a closed socket, the read has ended
+	in.reader.Wait()
+	_ = s.conn.SetReadDeadline(time.Time{})
+	if c := in.take(s.Clock); c != nil {
+		unread = len(c.data)
+		c.release()
+	}
+	return unread
+}

@@ -1,0 +1,89 @@
+package line
+
+import (
+	"slices"
+	"sync"
+)
+
+// maxIdleWorkers is how many workers wait for work. Others end when they find none.
+const maxIdleWorkers = 16
+
+// Workers take Sessions through their steps, in the order that they were woken. A run needs a large
+// stack, and so only workers run rules, and an idle connection has none.
+//
+// A step may wait for long. So a worker that leaves Sessions in the queue first calls another
+// worker, who takes over if the first blocks.
+type Workers struct {
+	all sync.WaitGroup
+
+	mu      sync.Mutex
+	called  *sync.Cond
+	queue   []*Session
+	head    int  // the index of the first in the queue
+	idle    int  // the workers that wait to be called
+	calling bool // whether a worker has been called, and has yet to look at the queue
+	closed  bool
+}
+
+// NewWorkers returns Workers, which the caller must Close.
+func NewWorkers() *Workers {
+	w := new(Workers)
+	w.called = sync.NewCond(&w.mu)
+	return w
+}
+
+func (w *Workers) add(s *Session) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.queue) == cap(w.queue) && w.head >= len(w.queue)/2 {
+		w.queue, w.head = slices.Delete(w.queue, 0, w.head), 0
+	}
+	w.queue = append(w.queue, s)
+	w.callLocked()
+}
+
+func (w *Workers) callLocked() {
+	switch {
+	case w.calling || w.head == len(w.queue):
+		return
+	case w.idle > 0:
+		w.idle--
+		w.called.Signal()
+	default:
+		w.all.Go(w.work)
+	}
+	w.calling = true
+}
+
+func (w *Workers) work() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for {
+		w.calling = false
+		for w.head < len(w.queue) {
+			s := w.queue[w.head]
+			w.queue[w.head] = nil
+			w.head++
+			w.callLocked()
+			w.mu.Unlock()
+			s.takeStep()
+			w.mu.Lock()
+		}
+		if w.closed || w.idle == maxIdleWorkers {
+			return
+		}
+		w.idle++
+		w.called.Wait()
+	}
+}
+
+// Close has workers end as soon as they find no work. Sessions can still take their steps.
+func (w *Workers) Close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.closed, w.idle = true, 0
+	w.called.Broadcast()
+}
+
+// Wait waits for the workers to end. It follows Close, and the end of every Session.
+func (w *Workers) Wait() { w.all.Wait() }

@@ -1,0 +1,110 @@
+package listener
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/txco/txco/route"
+)
+
+// gate is a service that holds up the runs that call it, until it is opened.
+type gate struct {
+	reached chan struct{}
+	opened  chan struct{}
+	open    func()
+}
+
+func newGate(t *testing.T) *gate {
+	g := &gate{reached: make(chan struct{}, 100), opened: make(chan struct{})}
+	g.open = sync.OnceFunc(func() { close(g.opened) })
+	t.Cleanup(g.open)
+	return g
+}
+
+func (g *gate) RoundTrip(r *http.Request) (*http.Response, error) {
+	g.reached <- struct{}{}
+	select {
+	case <-g.opened:
+	case <-r.Context().Done():
+	}
+	return &http.Response{StatusCode: http.StatusNoContent, Body: http.NoBody}, nil
+}
+
+func (g *gate) allow(_ *Options, r *route.Options) { r.Transport = g }
+
+// rule calls the service for one message.
+func (g *gate) rule(text string) string {
+	return `WHEN @client.text == ` + text + ` WITH timeout = "1m" EXEC "http://gate.test/"`
+}
+
+const quiet = 30 * time.Millisecond
+
+var quietRule = onConnect(fmt.Sprintf(`@tcp.res.frame = {quiet: %q}`, quiet))
+
+// scan sends each code, with a pause after it.
+func (c *client) scan(codes ...string) {
+	for _, code := range codes {
+		c.send(code)
+		time.Sleep(5 * quiet)
+	}
+}
+
+func TestPausesAreMeasuredDuringARun(t *testing.T) {
+	eachDoorAtOnce(t, func(t *testing.T, options string) {
+		gate := newGate(t)
+		n := start(t, setup{options: options, rules: []string{quietRule, gate.rule(`"1111"`), bracketRule}, tune: gate.allow})
+		c := n.enter("").send("1111")
+		await(t, gate.reached)
+		c.scan("2222", "3333", "4444")
+		gate.open()
+		c.expect("[1111][2222][3333][4444]")
+	})
+}
+
+func TestPausesAreMeasuredDuringTheConnectRun(t *testing.T) {
+	t.Parallel()
+	gate := newGate(t)
+	n := start(t, setup{rules: []string{`WHEN @tcp.phase == "connect" EXEC "http://gate.test/"`, quietRule, bracketRule}, tune: gate.allow})
+	c := n.dial()
+	await(t, gate.reached)
+	c.scan("1111", "2222")
+	gate.open()
+	c.expect("[1111][2222]")
+}
+
+func TestPausesThatCannotBeMeasuredCloseTheConnection(t *testing.T) {
+	eachDoorAtOnce(t, func(t *testing.T, options string) {
+		gate := newGate(t)
+		n := start(t, setup{options: options, rules: []string{quietRule, gate.rule(`"1111"`), bracketRule}, tune: gate.allow})
+		c := n.enter("").send("1111")
+		await(t, gate.reached)
+		c.scan(strings.Repeat("2", 40<<10), "3333", "4444")
+		gate.open()
+		c.expectLast("[1111]")
+		n.closed(reasonFraming).mentions(t, "pauses could not be measured")
+	})
+}
+
+func TestATrickleUnderQuietIsIdle(t *testing.T) {
+	t.Parallel()
+	n := start(t, setup{options: ";idle=300ms", rules: []string{onConnect(`@tcp.res.frame = {quiet: "20s"}`), bracketRule}})
+	c := n.dial().send("x")
+	for tick := time.Tick(quiet); n.logs.FilterMessage("connection closed").Len() == 0; <-tick {
+		_, _ = io.WriteString(c.conn, "x") // until the node has closed
+	}
+	n.closed(reasonIdle).want(t, fields{"bytes_out": 0})
+}
+
+func TestRepliesDoNotWaitForALaterRunsOp(t *testing.T) {
+	gate := newGate(t)
+	n := start(t, setup{rules: []string{gate.rule(`"slow"`), parrotRule}, tune: gate.allow})
+	c := n.dial().send("a\nb\nslow\nc\n").expect("a\nb\n")
+	n.dial().send("other\n").expect("other\n")
+	gate.open()
+	c.expect("slow\nc\n")
+}
