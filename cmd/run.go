@@ -132,7 +132,7 @@ func converse(c *cobra.Command, box *sandbox.Sandbox, facts sandbox.Facts) error
 		}
 		if errors.Is(err, io.EOF) {
 			if conn.InMidLine() {
-				remark(c, "note: the last line has no newline, so a socket would not run it")
+				remark(c, "note: the last line has no newline, so a socket would run it only if it is whole JSON")
 				conn.Send([]byte("\n"))
 			}
 			conn.CloseWrite()

@@ -43,6 +43,11 @@ func TestAFailedConnectRunLetsNobodyIn(t *testing.T) {
 	n.dial().expectLast("")
 }
 
+func TestAJumpToAnInactiveStackAcknowledgesNothing(t *testing.T) {
+	n := start(t, setup{rules: []string{`WHEN @tcp.phase == "line" EMIT @tcp.res.send = "ACK\n", @goto = "store/100"`}})
+	n.dial().send("a\n").reply().mentions(t, "not active")
+}
+
 func TestAFailedOpenRelaysNothing(t *testing.T) {
 	backend := must(net.Listen("tcp", "127.0.0.1:0"))
 	defer backend.Close()

@@ -84,7 +84,7 @@ func (m *Machine) rejectVerdicts() {
 		m.Env.Replace(value.Value{})
 	}
 	m.Env.DropVerdicts()
-	if !m.Env.Query(errorPath).Exists() {
+	if m.Env.Query(errorPath).IsNull() {
 		m.Env.Set(errorMessagePath, value.NewString(message))
 	}
 	if closes {

@@ -77,9 +77,21 @@ func (m *Machine) jump(scope *txcl.Scope, target string) *txcl.Scope {
 	default:
 		next := m.land(nil, name, number)
 		if next == nil && m.Stacks.Stack(m.Env.Conn.Tenant, name) == nil {
-			m.Note(Problem{errlog.Verdict, scope.Stage, builtin.WithData("a jump named a stack that is not active, so the run ended there", errors.New(strconv.Quote(name)))})
+			m.missJump(scope, name)
 		}
 		return next
+	}
+}
+
+var errNoStack = errors.New("a jump named a stack that is not active, so the run ended there")
+
+// missJump ends a run whose rules were to go on in a stack that is not active. That stack might have
+// stored what a reply acknowledges, so after any verdict the jump is a failure.
+func (m *Machine) missJump(scope *txcl.Scope, name string) {
+	m.Note(Problem{errlog.Verdict, scope.Stage, builtin.WithData(errNoStack.Error(), errors.New(strconv.Quote(name)))})
+	if m.Env.Decided() || m.Replied() {
+		m.Env.Fail(value.NewObject(text("message", errNoStack.Error()), text("rule", scope.Stage)))
+		m.failures = append(m.failures, failure{message: errNoStack.Error()})
 	}
 }
 

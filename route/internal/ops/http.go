@@ -42,8 +42,10 @@ func (o *Ops) startHTTP(f *txcl.Frame) (Call, error) {
 		answer, err := o.exchange(ctx, r, secrets, room)
 		outcome.Status = answer.status
 		outcome.Result = func() (value.Value, error) { return want.result(f, answer, secrets) }
-		if errors.Is(err, errPayload) && !want.needsBody(answer) {
-			outcome.Ignored, err = errBodyIgnored, nil
+		if answer.unreadable != nil && want.needsBody(answer) {
+			err = answer.unreadable
+		} else if answer.unreadable != nil {
+			outcome.Ignored = fmt.Errorf("a response's body was ignored, because %w", answer.unreadable)
 		}
 		return outcome, cmp.Or(err, want.checkStatus(answer))
 	}
@@ -77,8 +79,8 @@ func (o *Ops) exchange(ctx context.Context, r *request, secrets map[string]strin
 		}
 		last = answer{status: response.StatusCode, contentType: response.Header.Get("Content-Type")}
 		if !h.follows(response) {
-			last.body, err = o.receive(response, room)
-			return last, err
+			last.body, last.unreadable = o.receive(response, room)
+			return last, cmp.Or(room.err(), ctx.Err())
 		}
 		discard(response)
 		if redirects == maxRedirects {

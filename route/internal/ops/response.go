@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 
@@ -23,6 +24,7 @@ type answer struct {
 	status      int
 	contentType string
 	body        []byte
+	unreadable  error // why there is no body, if that is so
 }
 
 func (r answer) succeeded() bool { return r.status/100 == 2 }
@@ -40,8 +42,6 @@ func expectationOf(f *txcl.Frame) expectation {
 		asText: strings.EqualFold(textOption(f, "response"), "text"), trusted: f.Options.Get("trust").IsTrue(),
 	}
 }
-
-var errBodyIgnored = fmt.Errorf("a response's body was ignored, because %w", errPayload)
 
 // checkStatus fails an op whose rule would not otherwise learn that the request did not succeed.
 func (e expectation) checkStatus(r answer) error {
@@ -109,11 +109,11 @@ func (r answer) decoded(a *value.Arena) ([]byte, error) {
 		return r.body, nil
 	}
 	set, err := builtin.Charset(name)
-	if err != nil {
-		return nil, errors.New("declares a character set that txco does not know")
-	}
-	if set == unicode.UTF8 {
+	switch {
+	case err == nil && set == unicode.UTF8, err != nil && utf8.Valid(r.body):
 		return r.body, nil
+	case err != nil:
+		return nil, errors.New("declares a character set that txco does not know")
 	}
 	text, err := builtin.Transcode(a, set.NewDecoder(), r.body)
 	if err != nil {

@@ -81,8 +81,16 @@ func (f *fields) date(now time.Time, step int) (time.Time, bool) {
 	return date, date.Year() == year && (!f.month.given || date.Month() == month) && (!f.day.given || date.Day() == day)
 }
 
+// on returns the fields' time on a date. A clock that shows a time which summer time has skipped has
+// not been put forward yet.
 func (f *fields) on(date time.Time, zone *time.Location) time.Time {
-	return time.Date(date.Year(), date.Month(), date.Day(), f.hour, f.minute, f.second, f.nanosecond, zone)
+	shown := time.Date(date.Year(), date.Month(), date.Day(), f.hour, f.minute, f.second, f.nanosecond, time.UTC)
+	t := time.Date(date.Year(), date.Month(), date.Day(), f.hour, f.minute, f.second, f.nanosecond, zone)
+	_, offset := t.Zone()
+	if meant := shown.Add(-time.Duration(offset) * time.Second); meant.After(t) {
+		return meant.In(zone)
+	}
+	return t
 }
 
 // underAbbreviation returns the time that has t's clock and the abbreviation, which t's zone must
