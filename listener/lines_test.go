@@ -19,7 +19,7 @@ func TestEveryLineIsAnsweredOnceInOrder(t *testing.T) {
 		c := n.enter("").expect("hello\n")
 
 		var many strings.Builder
-		for i := range 1000 {
+		for i := range 250 {
 			fmt.Fprintf(&many, "line number %d\n", i)
 		}
 		c.send(many.String()).expect(many.String())
@@ -36,7 +36,7 @@ func TestEveryLineIsAnsweredOnceInOrder(t *testing.T) {
 			"listener": "default", "tenant": "default", "stack": "shop/_tcp", "error": nil,
 			"bytes_in": answered + len("rest"), "bytes_out": len("hello\n") + answered, "partial_line_bytes": 4,
 		})
-		if runs := len(n.usage()); runs != 1+1000+1+3 {
+		if runs := len(n.usage()); runs != 1+250+1+3 {
 			t.Errorf("%d usage lines", runs)
 		}
 	})

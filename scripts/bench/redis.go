@@ -19,7 +19,29 @@ func (b *bench) redis() {
 }
 
 func (b *bench) fanOut() {
-	b.againstRedis("Redis PUBLISH to 100 subscribers, 64 in flight, `--usage-log off`", " deliveries/s", b.deliveries, target{atLeast: 1.25})
+	const workload = "Redis PUBLISH to 100 subscribers, %s, `--usage-log off`"
+	for _, shape := range []struct {
+		name  string
+		ahead int
+	}{{"waiting for them", 0}, {"running ahead", farAhead}} {
+		measure := func(s *server) func() float64 { return b.deliveries(s, 100, shape.ahead) }
+		b.againstRedis(fmt.Sprintf(workload, shape.name), " deliveries/s", measure, target{atLeast: 1.25})
+		b.stopAll()
+	}
+
+	b.pinSelf(loadCore)
+	counts, costs := []int{100, 2000, 5000}, []func() float64(nil)
+	for _, count := range counts {
+		costs = append(costs, b.deliveryCost(b.serveRedisExample(), count))
+	}
+	r := b.alternate(costs...)
+	for i, count := range counts[1:] {
+		compare(fmt.Sprintf("The CPU time of a delivery, at %d subscribers", count), " ns", r[i+1], "at 100", r[0], target{atMost: 2})
+	}
+}
+
+func (b *bench) serveRedisExample() *server {
+	return b.serve(serverCore, map[string]string{"redis": string(must(os.ReadFile(redisExample)))}, usageOff).server
 }
 
 func (b *bench) againstRedis(workload, unit string, measure func(*server) func() float64, t target) {
@@ -28,10 +50,10 @@ func (b *bench) againstRedis(workload, unit string, measure func(*server) func()
 		return
 	}
 	b.pinSelf(loadCore)
-	txco := b.serve(serverCore, map[string]string{"redis": string(must(os.ReadFile(redisExample)))}, usageOff)
+	txco := b.serveRedisExample()
 	addr := freeAddr()
 	peer := b.start(serverCore, addr, "redis-server", "--bind", "127.0.0.1", "--port", portOf(addr), "--save", "", "--dir", b.dir)
-	r := b.alternate(measure(txco.server), measure(peer))
+	r := b.alternate(measure(txco), measure(peer))
 	compare(workload, unit, r[0], "redis-server", r[1], t)
 }
 

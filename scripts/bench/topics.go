@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"fmt"
 	"io"
@@ -56,54 +55,78 @@ func (b *bench) newBroadcast(publisher string, subscribers []string, local, coun
 	return c
 }
 
-// receive has a subscriber read and check one batch.
+// receive has a subscriber read and check as many batches as fill got.
 func (c *broadcast) receive(from io.Reader, got []byte) {
 	must(io.ReadFull(from, got))
-	if !bytes.Equal(got, c.delivered) {
-		check(fmt.Errorf("a subscriber got %.200q", got))
+	for batch := range slices.Chunk(got, len(c.delivered)) {
+		if !bytes.Equal(batch, c.delivered) {
+			check(fmt.Errorf("a subscriber got %.200q", batch))
+		}
 	}
 }
 
-// rate returns a measurement of the messages that all subscribers get each second. The
-// publisher sends a batch as soon as the last is answered, unless it is far ahead of them.
-func (c *broadcast) rate(span time.Duration) func() float64 {
-	const maxAhead = 64 // batches
+// farAhead is how many batches a publisher that does not wait may be ahead of its subscribers.
+const farAhead = 64
+
+// rate returns a measurement of the messages that all subscribers get each second. The publisher
+// sends a batch once the last is answered, and the subscribers lack no more than ahead batches.
+func (c *broadcast) rate(span time.Duration, ahead int) func() float64 {
 	return func() float64 {
 		start, batches := time.Now(), 0
-		due := make([]chan struct{}, len(c.subscribers))
-		for i := range due {
-			due[i] = make(chan struct{}, maxAhead)
-		}
-		together(1+len(due), func(i int) {
-			if i < len(due) {
-				defer func() {
-					for range due[i] { // so that a failure does not block the publisher
-					}
-				}()
-				in, got := bufio.NewReaderSize(c.subscribers[i], 128<<10), make([]byte, len(c.delivered))
-				for range due[i] {
-					c.receive(in, got)
-				}
+		unread := make(chan struct{}, ahead+1) // has a token for each batch that a subscriber lacks
+		due := make(chan struct{}, ahead+1)
+		stopped := make(chan struct{})
+		together(2, func(i int) {
+			if i == 0 {
+				defer close(stopped)
+				c.receiveAll(due, unread)
 				return
 			}
-			for _, each := range due {
-				defer close(each)
-			}
+			defer close(due)
 			for ; time.Since(start) < span; batches++ {
-				c.publish.roundTrip(c.publisher)
-				for _, each := range due {
-					each <- struct{}{}
+				select {
+				case unread <- struct{}{}:
+				case <-stopped:
+					return
 				}
+				c.publish.roundTrip(c.publisher)
+				due <- struct{}{}
 			}
 		})
 		return float64(batches*inFlight) / time.Since(start).Seconds()
 	}
 }
 
-func (b *bench) deliveries(s *server) func() float64 {
-	const subscribers = 100
-	rate := b.newBroadcast(s.addr, slices.Repeat([]string{s.addr}, subscribers), subscribers, inFlight).rate(b.span)
-	return func() float64 { return subscribers * rate() }
+// receiveAll has each subscriber in turn read all the batches that are due.
+func (c *broadcast) receiveAll(due, unread <-chan struct{}) {
+	got := make([]byte, (cap(due)+1)*len(c.delivered))
+	for range due {
+		count := 1 + len(due)
+		for _, conn := range c.subscribers {
+			c.receive(conn, got[:count*len(c.delivered)])
+		}
+		for i := range count {
+			<-unread
+			if i > 0 {
+				<-due
+			}
+		}
+	}
+}
+
+func (b *bench) deliveries(s *server, subscribers, ahead int) func() float64 {
+	rate := b.newBroadcast(s.addr, slices.Repeat([]string{s.addr}, subscribers), subscribers, inFlight).rate(b.span, ahead)
+	return func() float64 { return float64(subscribers) * rate() }
+}
+
+// deliveryCost returns a measurement of the server's CPU time for each delivery, in nanoseconds.
+func (b *bench) deliveryCost(s *server, subscribers int) func() float64 {
+	rate := b.deliveries(s, subscribers, 0)
+	return func() float64 {
+		before, start := must(s.CPUTime()), time.Now()
+		deliveries := rate() * time.Since(start).Seconds()
+		return float64(must(s.CPUTime())-before) / deliveries
+	}
 }
 
 // fleet publishes on one node to a subscriber on each of two others.
@@ -124,7 +147,7 @@ func (b *bench) fleet() {
 	for range 3 {
 		addrs = append(addrs, b.serve(bothCores, map[string]string{"redis": string(must(os.ReadFile(redisExample)))}, flags...).addr)
 	}
-	report(workload, " messages/s", b.alternate(b.newBroadcast(addrs[0], addrs[1:], 0, inFlight).rate(b.span))[0].median(), target{})
+	report(workload, " messages/s", b.alternate(b.newBroadcast(addrs[0], addrs[1:], 0, inFlight).rate(b.span, farAhead))[0].median(), target{})
 
 	single := b.newBroadcast(addrs[0], addrs[1:], 0, 1)
 	var delays series

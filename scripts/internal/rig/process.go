@@ -1,12 +1,14 @@
 package rig
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -79,4 +81,17 @@ func (p *Process) Memory(field string) (float64, error) {
 		return 0, fmt.Errorf("process %d has no %s: it may have ended", p.PID(), field)
 	}
 	return strconv.ParseFloat(string(found[1]), 64)
+}
+
+// CPUTime returns the time that the process has computed for, on Linux, in steps of 10 ms.
+func (p *Process) CPUTime() (time.Duration, error) {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
+	if err != nil {
+		return 0, err
+	}
+	const userField = 11 // counted from after the command's name
+	var user, system time.Duration
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	_, err = fmt.Sscan(strings.Join(fields[userField:], " "), &user, &system)
+	return (user + system) * 10 * time.Millisecond, err
 }
