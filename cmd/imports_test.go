@@ -37,6 +37,8 @@ var mayImport = map[string][]string{
 	"route/internal/store": nil,
 	// Rules compile and run with no socket and no store.
 	"route/internal/txcl": {"route/internal/envelope", "route/internal/value"},
+	// A formatter or an editor needs no more than the tree.
+	"route/internal/txcl/syntax": nil,
 }
 
 func within(path, folder string) bool { return strings.HasPrefix(path+"/", folder+"/") }

@@ -1,12 +1,12 @@
 package txcl
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl/builtin"
+	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -26,12 +26,12 @@ type check struct {
 	want *builtin.Type
 }
 
-func (c *compiler) call(node *syntax.Call, args []operand) operand {
-	fn := builtin.Lookup(node.Name)
+func (c *compiler) call(node *resolve.Expr, args []operand) operand {
+	fn := node.Func
 	if fn == nil { // which the resolver has reported
 		return constant(value.NewNull())
 	}
-	site := &call{fn: fn, label: cmp.Or(node.Operator, "&"+node.Name), code: fn.Call}
+	site := &call{fn: fn, label: node.Op, code: fn.Call}
 	mistake := c.bind(site, node)
 	if mistake == nil && fn.Chooses {
 		return operand{eval: choose(args), closed: areClosed(args)}
@@ -48,7 +48,7 @@ func (c *compiler) call(node *syntax.Call, args []operand) operand {
 		}
 		site.checks = append(site.checks, check{i, want})
 		if arg.known.Exists() && !folds { // or else folding says so
-			c.Warnf(node.Args[i].Position(), "%s: %v", site.label, err)
+			c.Warnf(node.Args[i].Pos, "%s: %v", site.label, err)
 		}
 	}
 	if folds {
@@ -59,7 +59,7 @@ func (c *compiler) call(node *syntax.Call, args []operand) operand {
 
 // bind checks the number of a call's arguments, and compiles the one that must be a literal. If it
 // has reported a mistake, it returns what the call is to fail with.
-func (c *compiler) bind(site *call, node *syntax.Call) error {
+func (c *compiler) bind(site *call, node *resolve.Expr) error {
 	fn, report := site.fn, c.Warnf
 	if fn.Strict {
 		report = c.Errorf
@@ -72,10 +72,10 @@ func (c *compiler) bind(site *call, node *syntax.Call) error {
 	if i < 0 {
 		return nil
 	}
-	literal, ok := node.Args[i].(*syntax.Literal)
-	if !ok || !literal.Value.IsString() {
+	literal := node.Args[i]
+	if !literal.Value.IsString() {
 		err := fmt.Errorf("argument %d must be %s, written out in quotes", i+1, fn.Param(i).Type.Want)
-		report(node.Args[i].Position(), "%s: %v", site.label, err)
+		report(literal.Pos, "%s: %v", site.label, err)
 		return err
 	}
 	code, mistake := fn.Bind(builtin.Site{Literal: literal.Value.Text(), Args: len(node.Args), Regexes: c.regexes})
@@ -85,7 +85,7 @@ func (c *compiler) bind(site *call, node *syntax.Call) error {
 	}
 	at := node.Pos
 	if mistake.Offset >= 0 {
-		at = literal.Inside(mistake.Offset)
+		at = literal.Pos + syntax.Offset(literal.Text, mistake.Offset)
 	}
 	c.Errorf(at, "%s", mistake.Message)
 	return errors.New(mistake.Message)

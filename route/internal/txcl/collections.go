@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/txco/txco/route/internal/txcl/builtin"
-	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -13,17 +13,17 @@ import (
 type finder func(*Frame) (_ value.Value, ok bool)
 
 // selector compiles a Member or an Index, and returns the operands that it depends on.
-func (c *compiler) selector(node syntax.Expr) (finder, []operand) {
-	if member, ok := node.(*syntax.Member); ok {
-		of, step := c.operand(member.Of), &value.Steps(value.Path{member.Key})[0]
-		eval := of.eval
+func (c *compiler) selector(node *resolve.Expr) (finder, []operand) {
+	parts := c.operands(node.Args)
+	of := parts[0].eval
+	if node.Is(resolve.Member) {
+		step := &value.Steps(value.Path{node.Names[0].Value.Text()})[0]
 		return func(f *Frame) (value.Value, bool) {
-			v := eval(f)
+			v := of(f)
 			return f.Env.Arena.Follow(v, step), v.Exists()
-		}, []operand{of}
+		}, parts
 	}
-	parts := c.operands(syntax.Children(node))
-	of, key := parts[0].eval, parts[1].eval
+	key := parts[1].eval
 	return func(f *Frame) (value.Value, bool) {
 		v := of(f)
 		if !v.Exists() {
@@ -34,8 +34,8 @@ func (c *compiler) selector(node syntax.Expr) (finder, []operand) {
 	}, parts
 }
 
-func (c *compiler) list(node *syntax.List) operand {
-	parts := c.operands(node.Items)
+func (c *compiler) list(node *resolve.Expr) operand {
+	parts := c.operands(node.Args)
 	return c.combine(node, func(f *Frame) value.Value {
 		items := f.Env.Arena.List(len(parts))
 		for _, part := range parts {
@@ -49,9 +49,9 @@ func (c *compiler) list(node *syntax.List) operand {
 	}, parts...)
 }
 
-func (c *compiler) object(node *syntax.Object) operand {
-	parts, keys := c.operands(node.Values), make([]string, len(node.Keys))
-	for i, key := range node.Keys {
+func (c *compiler) object(node *resolve.Expr) operand {
+	parts, keys := c.operands(node.Args), make([]string, len(node.Names))
+	for i, key := range node.Names {
 		keys[i] = key.Value.Text()
 	}
 	return c.combine(node, func(f *Frame) value.Value {
@@ -75,15 +75,14 @@ type comprehension struct {
 	work         int        // for each element
 }
 
-func (c *compiler) comprehension(node *syntax.For) operand {
-	l := &comprehension{over: c.operand(node.Over).eval, key: node.Item.Slot, item: node.Item.Slot, work: 64 + len(node.Text)}
-	if node.Key != nil {
-		l.key = node.Key.Slot
-	}
+func (c *compiler) comprehension(node *resolve.Expr) operand {
+	over, filter, result := node.Args[0], node.Args[1], node.Args[2]
+	key, item := node.Names[0], node.Names[len(node.Names)-1]
+	l := &comprehension{over: c.operand(over).eval, key: key.Slot, item: item.Slot, work: 64 + len(node.Text)}
 	c.lists++
-	l.result = c.operand(node.Result).eval
-	if node.Filter != nil {
-		l.filter = asValue(c.condition(node.Filter))
+	l.result = c.operand(result).eval
+	if filter != nil {
+		l.filter = asValue(c.condition(filter))
 	}
 	c.lists--
 	return operand{eval: l.eval}

@@ -5,7 +5,6 @@ import (
 
 	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/txcl/resolve"
-	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -13,7 +12,7 @@ import (
 type compiler struct {
 	rule    *Rule
 	regexes *builtin.Regexes
-	syntax.Findings
+	*resolve.Findings
 	afterOp bool         // whether paths are read from the op's result first
 	emitted map[int]bool // the outputs that have been written to
 	last    **emission   // where the next write is linked in
@@ -21,26 +20,14 @@ type compiler struct {
 	lists   int          // how many lists from lists are open
 }
 
-// compileRule takes a parsed rule through the other stages: resolve, compile and lint.
-func (b *builder) compileRule(r *Rule, tree *syntax.Rule, sound bool) (syntax.Findings, effects) {
-	resolved := b.names.Resolve(tree, r.Scope.Stage)
-	c := &compiler{rule: r, regexes: &b.regexes, emitted: map[int]bool{}, last: &r.emit, Findings: resolved.Findings}
-	r.Op, r.outputs, r.views = resolved.Op, resolved.Outputs, resolved.Views
-	c.compile(tree)
-	if sound && len(c.Errors) == 0 {
-		lint(tree, r.Op, &b.options, &c.Findings)
-	}
-	return c.Findings, c.effectsOf(tree)
-}
-
-func (c *compiler) compile(tree *syntax.Rule) {
-	r := c.rule
-	r.Priority = tree.Priority
-	r.Prepares = tree.Exec != nil || tree.Select != nil || len(tree.Set)+len(tree.With) > 0 ||
-		slices.ContainsFunc(tree.Emit, func(a syntax.Assign) bool { return slices.Equal(a.Target.Keys, resolve.TTL) })
+// compile fills in a rule from its resolved tree, and adds to the tree's findings.
+func (r *Rule) compile(tree *resolve.Rule, regexes *builtin.Regexes) {
+	c := &compiler{rule: r, regexes: regexes, emitted: map[int]bool{}, last: &r.emit, Findings: &tree.Findings}
+	r.Op, r.Priority, r.outputs, r.views, r.mentions = tree.Op, tree.Priority, tree.Outputs, tree.Views, tree.Mentions
+	r.Prepares = tree.Exec != nil || tree.Selects || len(tree.Set)+len(tree.With) > 0 ||
+		slices.ContainsFunc(tree.Emit, func(a resolve.Assign) bool { return slices.Equal(a.Target.Keys, resolve.TTL) })
 	r.framed = r.Prepares
-	r.SelectsAll = tree.Select != nil && len(tree.Picks()) == 0
-	r.mentions = mentionsOf(tree, r.Op)
+	r.SelectsAll = tree.Selects && len(tree.Picks) == 0
 	r.holds = func(*Frame) bool { return true }
 	if tree.When != nil {
 		c.when(tree.When)
@@ -51,34 +38,33 @@ func (c *compiler) compile(tree *syntax.Rule) {
 		r.setAfter = append(r.setAfter, c.assignments(clause))
 	}
 
-	for i, p := range tree.Picks() {
+	for i, p := range tree.Picks {
 		fallback := constant(value.NewString(""))
 		if p.Default != nil {
 			fallback = c.operand(p.Default)
 		}
-		r.picks = append(r.picks, pick{assignment{p.Target, fallback.eval}, c.read(p.Source)})
-		c.emit(p.Target, func(f *Frame) value.Value { return f.picked[i] })
+		r.picks = append(r.picks, pick{assignment{p.Target.Place, fallback.eval}, c.read(p.Source.Place)})
+		c.emit(p.Target.Place, func(f *Frame) value.Value { return f.picked[i] })
 	}
 	if tree.Exec != nil {
 		r.Target, c.afterOp = tree.Exec.Value.Text(), true
 	}
 	for _, a := range tree.Emit {
-		c.emit(a.Target, c.operand(a.Value).eval)
+		c.emit(a.Target.Place, c.operand(a.Value).eval)
 	}
 }
 
-func (c *compiler) assignments(list []syntax.Assign) (compiled []assignment) {
+func (c *compiler) assignments(list []resolve.Assign) (compiled []assignment) {
 	for _, a := range list {
-		compiled = append(compiled, assignment{a.Target, c.operand(a.Value).eval})
+		compiled = append(compiled, assignment{a.Target.Place, c.operand(a.Value).eval})
 	}
 	return compiled
 }
 
-func (c *compiler) options(list []syntax.Assign) (compiled []assignment) {
+func (c *compiler) options(list []resolve.Assign) (compiled []assignment) {
 	for i, a := range list {
-		format, ok := a.Value.(*syntax.Call)
-		if ok && format.Operator == syntax.Format && slices.Equal(a.Target.Keys, value.Path{"url"}) {
-			compiled = append(compiled, assignment{a.Target, c.call(format, c.urlOperands(format.Args)).eval})
+		if a.Value.Op == builtin.Format && slices.Equal(a.Target.Keys, value.Path{"url"}) {
+			compiled = append(compiled, assignment{a.Target.Place, c.call(a.Value, c.urlOperands(a.Value.Args)).eval})
 		} else {
 			compiled = append(compiled, c.assignments(list[i:i+1])...)
 		}
@@ -87,7 +73,7 @@ func (c *compiler) options(list []syntax.Assign) (compiled []assignment) {
 }
 
 // emit adds a write to the rule's output. One that is dropped can still fail.
-func (c *compiler) emit(target *syntax.Path, eval expression) {
+func (c *compiler) emit(target *resolve.Place, eval expression) {
 	r, output := c.rule, target.Output-1
 	e := &emission{value: eval, output: len(r.outputs)}
 	switch {
@@ -134,14 +120,10 @@ func emitTTL(eval expression) expression {
 	}
 }
 
-func (c *compiler) noteHints(options []syntax.Assign) {
+func (c *compiler) noteHints(options []resolve.Assign) {
 	stack := c.rule.Scope.Stack
 	for _, option := range options {
-		var paths value.Value
-		if literal, ok := option.Value.(*syntax.Literal); ok {
-			paths = literal.Value
-		}
-		switch option.Target.Keys[0] {
+		switch paths := option.Value.Value; option.Target.Keys[0] {
 		case "redact":
 			stack.Redacts = true
 			stack.Hints.Add(paths, value.Value{})

@@ -3,10 +3,9 @@ package txcl
 import (
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/txco/txco/route/internal/envelope"
-	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -29,14 +28,14 @@ type part struct {
 const maxParts = 6
 
 // when compiles a WHEN, and keeps its terms for Explain.
-func (c *compiler) when(node syntax.Expr) {
-	nodes := []syntax.Expr{node}
-	if and, ok := syntax.Unwrap(node).(*syntax.Logic); ok && !and.Any {
-		nodes = and.Terms
+func (c *compiler) when(node *resolve.Expr) {
+	nodes := []*resolve.Expr{node}
+	if and := node.Unwrap(); and.Is(resolve.And) {
+		nodes = and.Args
 	}
 	var all []condition
 	for _, node := range nodes {
-		c.term = &term{text: node.Source()}
+		c.term = &term{text: node.Text, reads: node.Paths()}
 		c.term.holds = c.condition(node)
 		c.rule.terms, all = append(c.rule.terms, *c.term), append(all, c.term.holds)
 	}
@@ -44,18 +43,17 @@ func (c *compiler) when(node syntax.Expr) {
 	c.rule.holds, c.rule.requires = junction(all, false), requirementOf(node)
 }
 
-func (c *compiler) notePath(p *syntax.Path) {
+func (c *compiler) notePath(p *resolve.Expr) {
 	if c.term != nil {
-		c.term.reads = append(c.term.reads, p.Keys)
 		c.term.note(part{text: p.Text, path: p.Keys})
 	}
 }
 
 // side compiles one side of a comparison.
-func (c *compiler) side(node syntax.Expr) operand {
+func (c *compiler) side(node *resolve.Expr) operand {
 	side := c.operand(node)
-	if _, isPath := node.(*syntax.Path); c.term != nil && c.lists == 0 && !isPath && !side.known.Exists() {
-		c.term.note(part{text: node.Source(), eval: side.eval})
+	if c.term != nil && c.lists == 0 && !node.Is(resolve.Path) && !side.known.Exists() {
+		c.term.note(part{text: node.Text, eval: side.eval})
 	}
 	return side
 }
@@ -129,14 +127,16 @@ type Hints struct {
 }
 
 // maxHints bounds each list.
-const maxHints = 256
+const maxHints = resolve.MaxListedPaths
 
 // All returns both lists as one.
 func (h *Hints) All() []value.Path { return slices.Concat(h.Redact, h.Omit) }
 
 // Add adds the values of the options redact and omit: each a path, several
 // separated by commas, or an array of them.
-func (h *Hints) Add(redact, omit value.Value) { h.Join(Hints{hinted(redact), hinted(omit)}) }
+func (h *Hints) Add(redact, omit value.Value) {
+	h.Join(Hints{resolve.PathsIn(redact), resolve.PathsIn(omit)})
+}
 
 // Join adds the paths of other.
 func (h *Hints) Join(other Hints) {
@@ -149,18 +149,4 @@ func (h *Hints) Join(other Hints) {
 	}
 	join(&h.Redact, other.Redact)
 	join(&h.Omit, other.Omit)
-}
-
-func hinted(option value.Value) (paths []value.Path) {
-	for item := range option.Items() {
-		paths = append(paths, hinted(item)...)
-	}
-	if option.Kind() == value.String {
-		for text := range strings.SplitSeq(option.Text(), ",") {
-			if path := envelope.ParsePath(strings.TrimSpace(text)); path != nil && len(paths) < maxHints {
-				paths = append(paths, path)
-			}
-		}
-	}
-	return paths
 }

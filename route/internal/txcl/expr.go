@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/txco/txco/route/internal/envelope"
-	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -19,7 +19,7 @@ type operand struct {
 
 func constant(v value.Value) operand { return operand{func(*Frame) value.Value { return v }, v, true} }
 
-func (c *compiler) operands(nodes []syntax.Expr) []operand {
+func (c *compiler) operands(nodes []*resolve.Expr) []operand {
 	compiled := make([]operand, len(nodes))
 	for i, node := range nodes {
 		compiled[i] = c.operand(node)
@@ -28,7 +28,7 @@ func (c *compiler) operands(nodes []syntax.Expr) []operand {
 }
 
 // combine returns an expression that depends on nothing but parts, and folds it if it can.
-func (c *compiler) combine(node syntax.Expr, eval expression, parts ...operand) operand {
+func (c *compiler) combine(node *resolve.Expr, eval expression, parts ...operand) operand {
 	if areKnown(parts) {
 		return c.fold(node, eval)
 	}
@@ -43,24 +43,25 @@ func areClosed(parts []operand) bool {
 	return !slices.ContainsFunc(parts, func(a operand) bool { return !a.closed })
 }
 
-func (c *compiler) operand(node syntax.Expr) operand {
-	switch node := node.(type) {
-	case *syntax.Literal:
+func (c *compiler) operand(node *resolve.Expr) operand {
+	switch node.Kind {
+	case resolve.Literal:
 		return constant(node.Value)
-	case *syntax.Path:
+	case resolve.Path:
 		c.notePath(node)
 		if node.View == 0 && !c.afterOp {
 			return operand{eval: load(&node.Ref)}
 		}
-		read := c.read(node)
+		read := c.read(node.Place)
 		return operand{eval: func(f *Frame) value.Value { return read(f).OrNull() }}
-	case *syntax.Variable:
-		return operand{eval: func(f *Frame) value.Value { return f.variables[node.Slot] }}
-	case *syntax.Paren:
-		return c.operand(node.Inner)
-	case *syntax.Call:
+	case resolve.Variable:
+		slot := node.Slot
+		return operand{eval: func(f *Frame) value.Value { return f.variables[slot] }}
+	case resolve.Paren:
+		return c.operand(node.Args[0])
+	case resolve.Call:
 		return c.call(node, c.operands(node.Args))
-	case *syntax.Member, *syntax.Index:
+	case resolve.Member, resolve.Index:
 		find, parts := c.selector(node)
 		return c.combine(node, func(f *Frame) value.Value {
 			v, ok := find(f)
@@ -69,11 +70,11 @@ func (c *compiler) operand(node syntax.Expr) operand {
 			}
 			return v.OrNull()
 		}, parts...)
-	case *syntax.List:
+	case resolve.List:
 		return c.list(node)
-	case *syntax.Object:
+	case resolve.Object:
 		return c.object(node)
-	case *syntax.For:
+	case resolve.For:
 		return c.comprehension(node)
 	}
 	return operand{eval: asValue(c.condition(node))}
@@ -106,7 +107,7 @@ func load(ref *envelope.Ref) expression {
 	return func(f *Frame) value.Value { return f.Env.Read(ref).OrNull() }
 }
 
-func (c *compiler) read(p *syntax.Path) reader {
+func (c *compiler) read(p *resolve.Place) reader {
 	afterOp := c.afterOp
 	return func(f *Frame) value.Value {
 		if afterOp {
@@ -119,7 +120,7 @@ func (c *compiler) read(p *syntax.Path) reader {
 }
 
 // fold evaluates an expression of constants now, once.
-func (c *compiler) fold(node syntax.Expr, eval expression) operand {
+func (c *compiler) fold(node *resolve.Expr, eval expression) operand {
 	f := folders.Get().(*Frame)
 	defer folders.Put(f)
 	f.Env.Reset(&foldBudget)
@@ -134,7 +135,7 @@ func (c *compiler) fold(node syntax.Expr, eval expression) operand {
 	case v.Exists():
 		return constant(v.Keep())
 	default:
-		c.Warnf(node.Position(), "this always fails: %v", f.err)
+		c.Warnf(node.Pos, "this always fails: %v", f.err)
 	}
 	return operand{eval: eval, closed: true}
 }

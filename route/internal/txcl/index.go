@@ -3,7 +3,7 @@ package txcl
 import (
 	"slices"
 
-	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -11,7 +11,7 @@ import (
 // one of some literals, all strings or all numbers.
 type requirement struct {
 	column
-	node     *syntax.Path
+	place    *resolve.Place
 	literals []value.Value
 }
 
@@ -20,16 +20,15 @@ type column struct {
 	numeric bool
 }
 
-func requirementOf(node syntax.Expr) *requirement {
-	switch node := syntax.Unwrap(node).(type) {
-	case *syntax.Test:
+func requirementOf(node *resolve.Expr) *requirement {
+	switch node = node.Unwrap(); node.Kind {
+	case resolve.Test:
 		return requirementOfTest(node)
-	case *syntax.Logic:
-		if node.Any {
-			return requirementOfAny(node.Terms)
-		}
+	case resolve.Or:
+		return requirementOfAny(node.Args)
+	case resolve.And:
 		// The last term tends to be the particular one, after guards that rules share.
-		for _, term := range slices.Backward(node.Terms) {
+		for _, term := range slices.Backward(node.Args) {
 			if r := requirementOf(term); r != nil {
 				return r
 			}
@@ -38,11 +37,10 @@ func requirementOf(node syntax.Expr) *requirement {
 	return nil
 }
 
-func requirementOfTest(t *syntax.Test) *requirement {
-	path, isPath := t.Left.(*syntax.Path)
-	literal, isLiteral := t.Right.(*syntax.Literal)
+func requirementOfTest(t *resolve.Expr) *requirement {
+	path, literal := t.Args[0], t.Args[1]
 	// Indexing the body would encode every line, and few rules name a whole one.
-	if !isPath || !isLiteral || t.Op != "==" && t.Op != "in" || slices.Equal(path.Keys, bodyPath) {
+	if !path.Is(resolve.Path) || !literal.Is(resolve.Literal) || t.Op != "==" && t.Op != "in" || slices.Equal(path.Keys, bodyPath) {
 		return nil
 	}
 	literals := []value.Value{literal.Value}
@@ -52,13 +50,13 @@ func requirementOfTest(t *syntax.Test) *requirement {
 	for _, numeric := range []bool{true, false} {
 		other := func(v value.Value) bool { return numeric && !v.IsNumber() || !numeric && !v.IsString() }
 		if !slices.ContainsFunc(literals, other) {
-			return &requirement{column{pathKey(path.Keys), numeric}, path, literals}
+			return &requirement{column{pathKey(path.Keys), numeric}, path.Place, literals}
 		}
 	}
 	return nil
 }
 
-func requirementOfAny(terms []syntax.Expr) *requirement {
+func requirementOfAny(terms []*resolve.Expr) *requirement {
 	all := requirementOf(terms[0])
 	for _, term := range terms[1:] {
 		r := requirementOf(term)
@@ -128,7 +126,7 @@ func (s *Scope) buildIndexes() {
 		}
 		x := indexes[need.column]
 		if x == nil {
-			x = &index{s.probe(need.node), need.numeric, map[string][]int{}, map[float64][]int{}}
+			x = &index{s.probe(need.place), need.numeric, map[string][]int{}, map[float64][]int{}}
 			indexes[need.column], s.indexes = x, append(s.indexes, x)
 		}
 		for _, literal := range need.literals {

@@ -101,7 +101,7 @@ func (at location) suits(file *syntax.File) error {
 		return errNoScope
 	case at.inScope && file.Scoped:
 		return errors.New("a file that begins with SCOPE lies directly in its stack's folder: move it up, or leave out SCOPE")
-	case at.inScope && file.Rules[0].Name == "" && !ruleName.MatchString(at.name):
+	case at.inScope && file.Decls[0].(*syntax.Rule).Name == nil && !ruleName.MatchString(at.name):
 		return fmt.Errorf("%q is not a rule name: rename the file with 1 to 64 letters, digits, _ and -", at.name)
 	}
 	return nil

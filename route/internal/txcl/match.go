@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/txco/txco/route/internal/envelope"
-	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -129,7 +129,7 @@ type probe struct {
 }
 
 // probe returns the scope's one probe for a path.
-func (s *Scope) probe(p *syntax.Path) probe {
+func (s *Scope) probe(p *resolve.Place) probe {
 	key := pathKey(p.Keys)
 	if s.tested[key].number == 0 {
 		s.tested[key] = probe{len(s.tested) + 1, load(&p.Ref)}

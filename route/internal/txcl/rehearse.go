@@ -19,9 +19,14 @@ var messageFacts = []value.Path{
 var rehearsalBudget = value.NewBudget(1<<20, nil)
 
 // rehearseConnect returns a rule that is meant for messages but fires on the connect run, and fails
-// there, which would turn every client away. It runs the rules for as long as no op or jump decides
-// what comes next.
+// there, which would turn every client away if no rule handles failures. It runs the rules for as long
+// as no op or jump decides what comes next.
 func (s *Stack) rehearseConnect() (culprit *Rule, err error) {
+	for _, scope := range s.Scopes {
+		if slices.ContainsFunc(scope.Rules, func(r *Rule) bool { return r.Handles(nil) }) {
+			return nil, nil
+		}
+	}
 	address := netip.MustParseAddrPort("192.0.2.1:50000")
 	f := &Frame{Env: new(envelope.Envelope)}
 	f.Env.Reset(&rehearsalBudget)

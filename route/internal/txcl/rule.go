@@ -5,7 +5,7 @@ import (
 
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl/builtin"
-	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -36,6 +36,20 @@ type Rule struct {
 	framed   bool // whether it cannot do without a Frame of its own
 }
 
+// failurePaths are where a run's latest failure shows.
+var failurePaths = []value.Path{envelope.At("error"), {"error"}}
+
+// Handles reports whether a rule that fires after a failure has dealt with it: it mentions @error,
+// .error, or the path at which the failed op would have put its status. That path may be nil.
+func (r *Rule) Handles(status value.Path) bool {
+	return slices.ContainsFunc(r.mentions, func(path value.Path) bool {
+		return slices.ContainsFunc(failurePaths, path.HasPrefix) || status != nil && path.HasPrefix(status)
+	})
+}
+
+// Mentions returns how many paths Handles looks at.
+func (r *Rule) Mentions() int { return len(r.mentions) }
+
 type (
 	condition = func(*Frame) bool
 	// An expression gives a missing value only if it fails, and then sets Frame.err.
@@ -45,7 +59,7 @@ type (
 )
 
 type assignment struct {
-	target *syntax.Path
+	target *resolve.Place
 	value  expression
 }
 
@@ -138,7 +152,7 @@ func (f *Frame) fill(set assignment) value.Value {
 }
 
 // shadow writes to the rule's view.
-func (f *Frame) shadow(p *syntax.Path, v value.Value) {
+func (f *Frame) shadow(p *resolve.Place, v value.Value) {
 	top := &f.view[p.View-1]
 	if !top.Exists() && len(p.Keys) > 1 {
 		*top = f.Env.Load(p.Keys[0])
@@ -147,7 +161,7 @@ func (f *Frame) shadow(p *syntax.Path, v value.Value) {
 }
 
 // readView reads a path as the rule sees it.
-func (f *Frame) readView(p *syntax.Path) value.Value {
+func (f *Frame) readView(p *resolve.Place) value.Value {
 	if p.View == 0 || !f.view[p.View-1].Exists() {
 		return f.Env.Read(&p.Ref)
 	}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl/builtin"
+	"github.com/txco/txco/route/internal/txcl/lint"
 	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 )
@@ -103,9 +104,10 @@ func (o *Options) pause() error {
 // Compile compiles the files of one stack. The Stack is nil if any Diagnostic is an error.
 func Compile(name string, files []File, options Options) (*Stack, []Diagnostic) {
 	stack := &Stack{Name: name, Parent: Parent(name), Guard: envelope.Guard{Handlers: options.Handlers, Boot: name == BootStack}}
-	b := builder{stack: stack, scopes: map[int]*Scope{}, paths: map[string]string{}, effects: map[*Rule]effects{}}
-	b.names = resolve.Stack{Guard: stack.Guard, Layout: &stack.Layout}
-	b.options = options
+	b := builder{
+		options: options, stack: stack, names: resolve.Stack{Guard: stack.Guard, Layout: &stack.Layout},
+		scopes: map[int]*Scope{}, paths: map[string]string{}, linted: map[*Rule]*lint.Source{},
+	}
 	digest := sha256.New()
 	for _, file := range slices.SortedFunc(slices.Values(files), func(a, b File) int { return cmp.Compare(a.Path, b.Path) }) {
 		if err := options.pause(); err != nil {
@@ -129,8 +131,6 @@ func Compile(name string, files []File, options Options) (*Stack, []Diagnostic) 
 	stack.Bytes += b.regexes.Weight
 	stack.Digest = hex.EncodeToString(digest.Sum(nil))
 	b.link()
-	b.warnOfLoops()
-	b.warnOfUnaskedEvents()
 	b.lintStack()
 	return stack, b.diagnostics
 }
@@ -142,7 +142,7 @@ type builder struct {
 	regexes     builtin.Regexes
 	scopes      map[int]*Scope
 	paths       map[string]string // of the rules so far, by stage and name
-	effects     map[*Rule]effects
+	linted      map[*Rule]*lint.Source
 	diagnostics []Diagnostic
 }
 
@@ -170,7 +170,8 @@ func IsStackFile(text []byte) bool {
 // source is a file as it is compiled.
 type source struct {
 	path, text       string
-	errors, warnings int // that have been reported
+	sound            bool // whether it has no syntax error
+	errors, warnings int  // that have been reported
 }
 
 // maxReports bounds the errors, and apart from them the warnings, of one file.
@@ -203,36 +204,42 @@ func (b *builder) add(file File) (string, error) {
 	if err := at.suits(tree); err != nil {
 		return "", err
 	}
-	b.stack.Bytes += weighTree(tree)
+	lowered := resolve.Lower(tree)
+	b.stack.Bytes += weighTree(tree, lowered)
 
-	src, first := &source{path: file.Path, text: text}, len(b.diagnostics)
+	src, first := &source{path: file.Path, text: text, sound: tree.Errors == nil}, len(b.diagnostics)
 	for _, e := range tree.Errors {
-		b.report(src, e, false)
+		if e.Pos <= tree.Sure {
+			b.report(src, e, false)
+		}
 	}
-	for _, rule := range tree.Rules {
+	for _, rule := range lowered.Rules {
 		if !tree.Scoped {
 			rule.Scope = at.scope
 		}
-		err = cmp.Or(err, b.options.pause(), b.addRule(src, rule, cmp.Or(rule.Name, at.name), tree.Errors == nil))
+		err = cmp.Or(err, b.options.pause(), b.addRule(src, rule, cmp.Or(rule.Name, at.name)))
 	}
 	slices.SortStableFunc(b.diagnostics[first:], func(a, b Diagnostic) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
 	return text, err
 }
 
-// addRule returns an error only if it concerns the file as a whole.
-func (b *builder) addRule(src *source, tree *syntax.Rule, name string, sound bool) error {
+// addRule resolves, compiles and lints a rule. It returns an error only if that concerns the file as a whole.
+func (b *builder) addRule(src *source, tree *resolve.Rule, name string) error {
 	scope := b.scopes[tree.Scope]
 	if scope == nil {
 		scope = &Scope{Stack: b.stack, Number: tree.Scope, Stage: b.stack.Name + "/" + strconv.Itoa(tree.Scope), tested: map[string]probe{}}
 		b.scopes[tree.Scope] = scope
 	}
 	rule := &Rule{Name: name, ID: b.stack.Name + "/" + name, Scope: scope}
-	found, effects := b.compileRule(rule, tree, sound)
-	effects.file = src
-	b.effects[rule] = effects
-	for i, e := range slices.Concat(found.Errors, found.Warnings) {
-		b.report(src, e, i >= len(found.Errors))
+	b.names.Resolve(tree, scope.Stage)
+	rule.compile(tree, &b.regexes)
+	if src.sound && len(tree.Errors) == 0 {
+		lint.Rule(tree, b.options.Handlers, b.options.Stored)
 	}
+	for i, e := range slices.Concat(tree.Errors, tree.Warnings) {
+		b.report(src, e, i >= len(tree.Errors))
+	}
+	b.linted[rule] = &lint.Source{Rule: tree, Name: name, Warn: func(e syntax.Error) { b.report(src, e, true) }}
 
 	key := scope.Stage + "/" + name
 	if other, taken := b.paths[key]; taken {
@@ -266,4 +273,17 @@ func (b *builder) link() {
 	if previous != nil {
 		previous.FallsBack = b.stack.Parent != ""
 	}
+}
+
+func (b *builder) lintStack() {
+	var rules []*lint.Source
+	for _, scope := range b.stack.Scopes {
+		for _, rule := range scope.Rules {
+			rules = append(rules, b.linted[rule])
+		}
+	}
+	lint.Stack(b.stack.Name, b.stack.Guard, rules, func() (*lint.Source, error) {
+		culprit, err := b.stack.rehearseConnect()
+		return b.linted[culprit], err
+	})
 }

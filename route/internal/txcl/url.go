@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -26,7 +26,7 @@ var (
 
 // urlOperands compiles the parts of a format string that is an op's URL. A value in its path or its
 // query stays there, since it may be a client's. One that has been through &urlencode is not changed.
-func (c *compiler) urlOperands(nodes []syntax.Expr) []operand {
+func (c *compiler) urlOperands(nodes []*resolve.Expr) []operand {
 	parts, before := c.operands(nodes), ""
 	for i, part := range parts {
 		switch {

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/txco/txco/route/internal/txcl/builtin"
+	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 )
 
@@ -40,18 +41,19 @@ func Weigh(files []File, limit int64, options Options) (weight int64, culprit st
 	return weight, ""
 }
 
-func weighTree(tree *syntax.File) int64 {
-	return tokenWeight*int64(tree.Tokens) + fileWeight*int64(max(len(tree.Rules)-1, 0))
+func weighTree(tree *syntax.File, lowered *resolve.File) int64 {
+	return tokenWeight*int64(tree.Tokens) + fileWeight*int64(max(len(lowered.Rules)-1, 0))
 }
 
 func weighRules(file File, limit int64) int64 {
 	src, _ := file.Source() // Compile reports what is wrong
 	tree := syntax.ParseUpTo(src, int(min(limit/tokenWeight, math.MaxInt32)))
-	weight := weighTree(tree)
-	for _, pattern := range tree.Patterns {
+	lowered := resolve.Lower(tree)
+	weight := weighTree(tree, lowered)
+	for _, pattern := range lowered.Patterns {
 		weight += builtin.ParseWeight(pattern.Value.Text())
 	}
-	for _, pattern := range tree.Patterns {
+	for _, pattern := range lowered.Patterns {
 		if weight > limit {
 			break
 		}

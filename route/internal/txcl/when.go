@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/txco/txco/route/internal/envelope"
-	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -74,22 +74,22 @@ func isIn(a *value.Arena, v, list value.Value) bool { return !v.IsNull() && a.Po
 
 // condition compiles a node that is to hold or not. A failure makes its own comparison
 // false, and outside WHEN leaves Frame.broken for asValue to find.
-func (c *compiler) condition(node syntax.Expr) condition {
-	switch node := node.(type) {
-	case *syntax.Paren:
-		return c.condition(node.Inner)
-	case *syntax.Logic:
+func (c *compiler) condition(node *resolve.Expr) condition {
+	switch node.Kind {
+	case resolve.Paren:
+		return c.condition(node.Args[0])
+	case resolve.And, resolve.Or:
 		var terms []condition
-		for _, term := range node.Terms {
+		for _, term := range node.Args {
 			terms = append(terms, c.condition(term))
 		}
-		return junction(terms, node.Any)
-	case *syntax.Not:
-		inner := c.condition(node.Operand)
+		return junction(terms, node.Is(resolve.Or))
+	case resolve.Not:
+		inner := c.condition(node.Args[0])
 		return func(f *Frame) bool { return !inner(f) }
-	case *syntax.Exists:
-		return c.exists(node.Operand)
-	case *syntax.Test:
+	case resolve.Exists:
+		return c.exists(node.Args[0])
+	case resolve.Test:
 		return c.test(node)
 	}
 	return c.judge(c.side(node), constant(value.NewNull()), func(_ *value.Arena, v, _ value.Value) bool { return v.IsTrue() })
@@ -137,13 +137,13 @@ func (c *compiler) judge(left, right operand, holds func(a *value.Arena, left, r
 	}
 }
 
-func (c *compiler) exists(node syntax.Expr) condition {
-	switch node := node.(type) {
-	case *syntax.Path:
+func (c *compiler) exists(node *resolve.Expr) condition {
+	switch node.Kind {
+	case resolve.Path:
 		c.notePath(node)
-		read := c.read(node)
+		read := c.read(node.Place)
 		return func(f *Frame) bool { return read(f).Exists() }
-	case *syntax.Variable:
+	case resolve.Variable:
 		return func(*Frame) bool { return true }
 	}
 	find, _ := c.selector(node)
@@ -172,20 +172,21 @@ func junction(terms []condition, decisive bool) condition {
 	}
 }
 
-func (c *compiler) test(t *syntax.Test) condition {
-	left := c.side(t.Left)
-	if t.Op == "=~" || t.Op == "!~" {
+func (c *compiler) test(t *resolve.Expr) condition {
+	a, b := t.Args[0], t.Args[1]
+	left := c.side(a)
+	if t.Pattern() != nil {
 		return c.match(t, left)
 	}
-	right, rel := c.side(t.Right), relations[t.Op]
+	right, rel := c.side(b), relations[t.Op]
 	switch {
 	case t.Op == "in":
 		return c.judge(left, right, isIn)
-	case converts(t.Left, t.Right, right):
-		return c.converting(t.Left.(*syntax.Path), left, rel, t.Right, right)
-	case converts(t.Right, t.Left, left):
-		return c.converting(t.Right.(*syntax.Path), right, rel.mirrored(), t.Left, left)
-	case isNull(t.Left) || isNull(t.Right):
+	case converts(a, b, right):
+		return c.converting(a.Place, left, rel, b, right)
+	case converts(b, a, left):
+		return c.converting(b.Place, right, rel.mirrored(), a, left)
+	case a.IsNull() || b.IsNull():
 		return c.judge(left, right, func(_ *value.Arena, x, y value.Value) bool { return rel.unordered(x.IsNull() && y.IsNull()) })
 	case right.known.Exists():
 		return c.strictlyAgainst(left, rel, right.known)
@@ -213,26 +214,16 @@ func (c *compiler) strictlyAgainst(left operand, rel relation, right value.Value
 	}
 }
 
-func isNull(node syntax.Expr) bool {
-	literal, ok := node.(*syntax.Literal)
-	return ok && literal.Value.IsNull()
-}
-
 // converts reports whether a comparison is of a bare path with a constant. A list or an
 // object that is written out is compared deeply instead, since nothing converts to one.
-func converts(path, other syntax.Expr, compiled operand) bool {
-	_, bare := path.(*syntax.Path)
-	switch other := syntax.Unwrap(other).(type) {
-	case *syntax.Literal:
-		return bare && other.Value.Kind() < value.Array
-	case *syntax.List, *syntax.Object:
-		return false
-	}
-	return bare && compiled.closed
+func converts(path, other *resolve.Expr, compiled operand) bool {
+	other = other.Unwrap()
+	writtenOut := other.Is(resolve.List, resolve.Object) || other.Value.Kind() >= value.Array
+	return path.Is(resolve.Path) && compiled.closed && !writtenOut
 }
 
-func (c *compiler) converting(path *syntax.Path, left operand, rel relation, other syntax.Expr, right operand) condition {
-	switch null := isNull(syntax.Unwrap(other)); {
+func (c *compiler) converting(path *resolve.Place, left operand, rel relation, other *resolve.Expr, right operand) condition {
+	switch null := other.Unwrap().IsNull(); {
 	case c.term != nil && right.known.Exists() && (null || !right.known.IsNull()):
 		if holds := rel.ofEvent(path.Keys, right.known); holds != nil {
 			return holds
@@ -245,13 +236,13 @@ func (c *compiler) converting(path *syntax.Path, left operand, rel relation, oth
 }
 
 // match converts a bare path to text. Anything else must be a string.
-func (c *compiler) match(t *syntax.Test, left operand) condition {
-	pattern, want := t.Right.(*syntax.Literal), t.Op == "=~"
+func (c *compiler) match(t *resolve.Expr, left operand) condition {
+	pattern, want := t.Pattern(), t.Op == "=~"
 	re, err := c.regexes.Compile(pattern.Value.Text())
 	if err != nil {
 		c.Errorf(pattern.Pos, "%v", err)
 	}
-	_, bare := t.Left.(*syntax.Path)
+	bare := t.Args[0].Is(resolve.Path)
 	return c.judge(left, constant(value.NewNull()), func(a *value.Arena, v, _ value.Value) bool {
 		if !bare && !v.IsString() {
 			return !want && !v.IsNull()

@@ -5,6 +5,7 @@ package builtin
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -22,6 +23,8 @@ type Function struct {
 	Params []Param
 	Gives  *Type
 	Doc    string // in Markdown
+	// Operator is what also calls it: a symbol such as "+", or Format.
+	Operator string
 
 	// Call is nil if the function has a Bind, or Chooses.
 	Call Func
@@ -38,6 +41,10 @@ type Function struct {
 	Strict bool
 	// Lenient says that a failure gives null.
 	Lenient bool
+	// Compares says that it tests its two arguments for equality.
+	Compares bool
+	// Pairs says that its arguments are the keys and the values of its result, in turn.
+	Pairs bool
 
 	hasLenientForm bool // whether the table also has it as try_NAME
 }
@@ -47,9 +54,13 @@ type Param struct {
 	Name     string
 	Type     *Type
 	Optional bool
-	Repeats  bool   // whether the last parameter takes any further arguments
-	Passes   bool   // whether the argument may be the call's result
-	Doc      string // of an option
+	Repeats  bool // whether the last parameter takes any further arguments
+	Passes   bool // whether the argument may be the call's result
+
+	// Of an option.
+	Doc      string
+	Default  value.Path // where a TargetPath leads unless it is given, if anywhere
+	Computed bool       // whether a path is often computed, so that one without quotes is no mistake
 }
 
 // Site is one call of a function that has a Bind.
@@ -68,16 +79,28 @@ type LiteralError struct {
 // Lookup returns the function of a name, or nil.
 func Lookup(name string) *Function { return functionsByName[name] }
 
+// Format is the operator that a format string applies to its parts.
+const Format = `f"…"`
+
+// Operator returns the function that an operator calls, or nil.
+func Operator(symbol string) *Function { return functionsByOperator[symbol] }
+
 // FunctionNames returns the names of all the functions, sorted.
 func FunctionNames() []string { return functionNames }
 
-var functionsByName, functionNames = indexFunctions()
+var (
+	functionsByName, functionsByOperator = indexFunctions()
+	functionNames                        = slices.Sorted(maps.Keys(functionsByName))
+)
 
-func indexFunctions() (byName map[string]*Function, names []string) {
-	byName = map[string]*Function{}
+func indexFunctions() (byName, byOperator map[string]*Function) {
+	byName, byOperator = map[string]*Function{}, map[string]*Function{}
 	for _, group := range Groups {
 		for _, fn := range group.Functions {
 			byName[fn.Name] = fn
+			if fn.Operator != "" {
+				byOperator[fn.Operator] = fn
+			}
 			if fn.hasLenientForm {
 				lenient := *fn
 				lenient.Name, lenient.Lenient = "try_"+fn.Name, true
@@ -86,11 +109,7 @@ func indexFunctions() (byName map[string]*Function, names []string) {
 			}
 		}
 	}
-	for name := range byName {
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	return byName, names
+	return byName, byOperator
 }
 
 var anyParam = Param{Type: Any}

@@ -140,3 +140,8 @@ func (p Param) passed() Param {
 	p.Passes = true
 	return p
 }
+
+func (p Param) computed() Param {
+	p.Computed = true
+	return p
+}

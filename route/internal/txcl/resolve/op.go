@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/txco/txco/route/internal/envelope"
@@ -8,30 +9,33 @@ import (
 	"github.com/txco/txco/route/internal/txcl/syntax"
 )
 
-func (r *resolver) exec(tree *syntax.Rule, stage string) {
-	if tree.Exec == nil {
-		return
+// exec finds the rule's op and its options, and warns of an option that names a path which cannot be written.
+func (r *resolver) exec(stage string) {
+	if r.Exec != nil {
+		r.Op = r.findOp(r.Exec.Pos, r.Exec.Value.Text(), stage)
 	}
-	r.Op = r.findOp(tree.Exec.Pos, tree.Exec.Value.Text(), stage)
-	if r.Op != nil {
-		r.checkTargets(tree.With)
+	for i, given := range r.With {
+		option := cmp.Or(r.Op, new(builtin.Op)).Option(given.Target.Keys[0])
+		r.With[i].Option = option
+		if option == nil || option.Type != builtin.TargetPath || !given.Value.Value.IsString() {
+			continue
+		}
+		if path := envelope.ParsePath(given.Value.Value.Text()); path != nil {
+			r.allows(given.Value.Pos, path)
+		}
 	}
 }
 
 func (r *resolver) findOp(pos syntax.Pos, target, stage string) *builtin.Op {
-	scheme, name, hasScheme := strings.Cut(target, "://")
+	scheme, name, _ := strings.Cut(target, "://")
+	stack, _, isJump := syntax.ParseJump(target)
 	switch op := builtin.LookupOp(target); {
-	case !hasScheme:
-		if stack, _, ok := syntax.ParseJump(target); ok && stack != "" {
-			return builtin.LookupOp(builtin.Jump)
-		}
-		r.Errorf(pos, `EXEC takes an op, such as "txco://noop", or a stage, such as "%s"%s`, stage, r.suggestOp(target))
-	case scheme == "http" || scheme == "https":
-		return builtin.LookupOp(builtin.HTTP)
-	case scheme+"://" != builtin.Scheme:
+	case op == nil && scheme+"://" != builtin.Scheme:
 		r.Errorf(pos, "unknown scheme %.40q: EXEC takes txco://, http:// or https://", scheme)
 	case op == nil:
-		r.Errorf(pos, "unknown op %.80s%s", target, r.suggestOp(name))
+		r.Errorf(pos, "unknown op %.80s%s", target, suggestOp(name))
+	case op.Jumps && (!isJump || stack == ""):
+		r.Errorf(pos, `EXEC takes an op, such as "txco://noop", or a stage, such as "%s"%s`, stage, suggestOp(target))
 	case op.BootOnly && !r.Guard.Boot:
 		r.Errorf(pos, "%s exists only in the stack _sys/boot", target)
 	default:
@@ -40,7 +44,7 @@ func (r *resolver) findOp(pos syntax.Pos, target, stage string) *builtin.Op {
 	return nil
 }
 
-func (r *resolver) suggestOp(word string) string {
+func suggestOp(word string) string {
 	var names []string
 	for _, op := range builtin.Ops {
 		if name, ok := strings.CutPrefix(op.Name, builtin.Scheme); ok {
@@ -48,18 +52,4 @@ func (r *resolver) suggestOp(word string) string {
 		}
 	}
 	return syntax.Suggest(builtin.Scheme, word, names)
-}
-
-// checkTargets warns of an option that names a path which cannot be written.
-func (r *resolver) checkTargets(options []syntax.Assign) {
-	for _, given := range options {
-		option := r.Op.Option(given.Target.Keys[0])
-		literal, _ := given.Value.(*syntax.Literal)
-		if option == nil || option.Type != builtin.TargetPath || literal == nil || !literal.Value.IsString() {
-			continue
-		}
-		if path := envelope.ParsePath(literal.Value.Text()); path != nil {
-			r.allows(&syntax.Path{Span: literal.Span, Keys: path})
-		}
-	}
 }

@@ -1,6 +1,6 @@
-// Package resolve owns what the names in a rule mean. It binds each path of a syntax
-// tree to a slot or a fact, finds the op that the rule calls, and reports the names
-// that mean nothing.
+// Package resolve owns what a rule means. It lowers a syntax tree to the smaller one that the
+// compiler and lint read, binds each path to a slot or a fact, finds the op that the rule calls,
+// and reports the names that mean nothing.
 package resolve
 
 import (
@@ -20,19 +20,9 @@ type Stack struct {
 	Layout *envelope.Layout // gains the keys that the rules name
 }
 
-// Rule is what a rule needs beyond the bindings in its tree.
-type Rule struct {
-	Op *builtin.Op // nil if it has no EXEC
-	// Outputs are the slots that its output goes to, and Views the top-level keys that
-	// it changes in its private view. A syntax.Binding counts from 1 in them.
-	Outputs []*envelope.Key
-	Views   []string
-	syntax.Findings
-}
-
 type resolver struct {
 	*Stack
-	Rule
+	*Rule
 	views     map[string]int
 	outputs   map[*envelope.Key]int
 	private   []value.Path // the "@" paths that the rule sets in its view alone
@@ -42,17 +32,17 @@ type resolver struct {
 // TTL is the one fact that EMIT may write to.
 var TTL = envelope.At("ttl")
 
-// Resolve binds the paths of a rule that lies at a stage, such as "shop/100".
-func (s *Stack) Resolve(tree *syntax.Rule, stage string) Rule {
-	r := &resolver{Stack: s, views: map[string]int{}, outputs: map[*envelope.Key]int{}}
-	r.expr(tree.When) // before there is a view
+// Resolve fills in a lowered rule that lies at a stage, such as "shop/100".
+func (s *Stack) Resolve(rule *Rule, stage string) {
+	r := &resolver{Stack: s, Rule: rule, views: map[string]int{}, outputs: map[*envelope.Key]int{}}
+	r.expr(r.When) // before there is a view
 
-	after := slices.Concat(tree.SetAfter...)
-	var outputs []*syntax.Path
-	for _, a := range tree.Set {
+	after := slices.Concat(r.SetAfter...)
+	var outputs []*Expr
+	for _, a := range r.Set {
 		r.shadow(a.Target)
 	}
-	for _, pick := range tree.Picks() {
+	for _, pick := range r.Picks {
 		r.shadow(pick.Target)
 		// A fact selected under its own name is for the op alone, and no mistake.
 		if pick.Target != pick.Source || s.Guard.Allows(pick.Target.Keys) {
@@ -60,33 +50,29 @@ func (s *Stack) Resolve(tree *syntax.Rule, stage string) Rule {
 		}
 	}
 	for _, a := range after {
-		if r.allows(a.Target) {
+		if r.allows(a.Target.Pos, a.Target.Keys) {
 			r.shadow(a.Target)
 		}
 	}
-	for _, a := range tree.Emit {
+	for _, a := range r.Emit {
 		if !slices.Equal(a.Target.Keys, TTL) {
 			outputs = append(outputs, a.Target)
 		}
 	}
-	r.write(slices.DeleteFunc(outputs, func(p *syntax.Path) bool { return !r.allows(p) }))
+	r.write(slices.DeleteFunc(outputs, func(p *Expr) bool { return !r.allows(p.Pos, p.Keys) }))
 
-	for _, a := range slices.Concat(tree.Set, after) {
+	for _, a := range slices.Concat(r.Set, after) {
 		r.bind(a.Target) // SET reads its target, to see if it is missing
 	}
-	for _, a := range slices.Concat(tree.Set, tree.With, tree.Emit, after) {
-		r.expr(a.Value)
+	for _, e := range r.Values() {
+		r.expr(e)
 	}
-	for _, pick := range tree.Picks() {
-		r.read(pick.Source)
-		r.expr(pick.Default)
-	}
-	r.exec(tree, stage)
-	return r.Rule
+	r.exec(stage)
+	r.Mentions = r.mentions()
 }
 
 // shadow notes a path that the rule writes in its view.
-func (r *resolver) shadow(p *syntax.Path) {
+func (r *resolver) shadow(p *Expr) {
 	if r.views[p.Keys[0]] == 0 {
 		r.Views = append(r.Views, p.Keys[0])
 		r.views[p.Keys[0]] = len(r.Views)
@@ -98,22 +84,22 @@ func (r *resolver) shadow(p *syntax.Path) {
 }
 
 // allows warns of a write that cannot reach the envelope.
-func (r *resolver) allows(p *syntax.Path) bool {
-	if r.Guard.Allows(p.Keys) {
+func (r *resolver) allows(at syntax.Pos, path value.Path) bool {
+	if r.Guard.Allows(path) {
 		return true
 	}
-	hint := syntax.Suggest("@", strings.Join(p.Keys[1:], "."), verdictNames)
-	if p.Keys.HasPrefix(statePath) {
+	hint := syntax.Suggest("@", strings.Join(path[1:], "."), verdictNames)
+	if path.HasPrefix(statePath) {
 		hint = "; write to @tcp.res.state to change it"
 	}
-	r.Warnf(p.Pos, "%s is read-only, so this write is dropped%s", envelope.FormatPath(p.Keys), hint)
+	r.Warnf(at, "%s is read-only, so this write is dropped%s", envelope.FormatPath(path), hint)
 	return false
 }
 
 // write binds the paths of the rule's output.
-func (r *resolver) write(paths []*syntax.Path) {
+func (r *resolver) write(paths []*Expr) {
 	// One path under "@" may hold another, so either each has a slot or they share one.
-	shared := slices.ContainsFunc(paths, func(p *syntax.Path) bool {
+	shared := slices.ContainsFunc(paths, func(p *Expr) bool {
 		key, _ := r.Layout.Locate(p.Keys)
 		return key == envelope.Rest
 	})
@@ -131,42 +117,40 @@ func (r *resolver) write(paths []*syntax.Path) {
 }
 
 // expr resolves a value, which may be nil.
-func (r *resolver) expr(e syntax.Expr) {
-	switch e := e.(type) {
-	case *syntax.Path:
+func (r *resolver) expr(e *Expr) {
+	switch {
+	case e == nil:
+		return
+	case e.Is(Path):
 		r.read(e)
-	case *syntax.Variable:
+	case e.Is(Variable):
 		r.variable(e)
-	case *syntax.For:
+	case e.Is(For):
 		r.comprehension(e)
 		return
-	case *syntax.Call:
-		if builtin.Lookup(e.Name) == nil {
-			r.Errorf(e.Pos, "unknown function &%.64s%s", e.Name, syntax.Suggest("&", e.Name, builtin.FunctionNames()))
-		}
+	case e.Is(Call) && e.Func == nil:
+		r.Errorf(e.Pos, "unknown function %.65s%s", e.Op, syntax.Suggest("&", e.Op[1:], builtin.FunctionNames()))
 	}
-	for _, child := range syntax.Children(e) {
-		r.expr(child)
+	for _, arg := range e.Args {
+		r.expr(arg)
 	}
 }
 
-func (r *resolver) comprehension(e *syntax.For) {
-	r.expr(e.Over)
+func (r *resolver) comprehension(e *Expr) {
+	r.expr(e.Args[0])
 	outer := len(r.variables)
-	for _, v := range []*syntax.Variable{e.Key, e.Item} {
-		if v != nil {
-			v.Slot, r.variables = len(r.variables), append(r.variables, v.Text)
+	for _, v := range e.Names {
+		if slices.Contains(r.variables[outer:], v.Text) {
+			r.Errorf(v.Pos, "the key and the item need different names")
 		}
+		v.Slot, r.variables = len(r.variables), append(r.variables, v.Text)
 	}
-	if e.Key != nil && e.Key.Text == e.Item.Text {
-		r.Errorf(e.Item.Pos, "the key and the item need different names")
-	}
-	r.expr(e.Filter)
-	r.expr(e.Result)
+	r.expr(e.Args[1])
+	r.expr(e.Args[2])
 	r.variables = r.variables[:outer]
 }
 
-func (r *resolver) variable(v *syntax.Variable) {
+func (r *resolver) variable(v *Expr) {
 	for slot, name := range slices.Backward(r.variables) {
 		if name == v.Text {
 			v.Slot = slot
@@ -180,12 +164,12 @@ func (r *resolver) variable(v *syntax.Variable) {
 	r.Errorf(v.Pos, "no FOR gives %.64s a value%s", v.Text, hint)
 }
 
-func (r *resolver) bind(p *syntax.Path) {
+func (r *resolver) bind(p *Expr) {
 	p.Ref, p.View = r.Layout.Ref(p.Keys, r.Guard), r.views[p.Keys[0]]
 }
 
 // read binds a path that is read, and warns of an "@" field that looks misspelt.
-func (r *resolver) read(p *syntax.Path) {
+func (r *resolver) read(p *Expr) {
 	r.bind(p)
 	if p.Keys[0] != envelope.Reserved || len(p.Keys) == 1 || r.Full() || r.isField(p.Keys) {
 		return

@@ -18,7 +18,8 @@ func TestResolve(t *testing.T) {
 			t.Errorf("%s: %v", src, file.Errors)
 		}
 		stack := Stack{Layout: new(envelope.Layout)}
-		rule := stack.Resolve(file.Rules[0], "t/100")
+		rule := Lower(file).Rules[0]
+		stack.Resolve(rule, "t/100")
 		if rule.Op != nil {
 			lines = append(lines, "op "+rule.Op.Name)
 		}
@@ -36,4 +37,25 @@ func TestResolve(t *testing.T) {
 		}
 		return lines
 	})
+}
+
+func TestLowerGivesLiteralsTheirValues(t *testing.T) {
+	for written, want := range map[string]string{
+		`[0x1F, 010, -1.50, 1e3, TRUE, false, Null]`: `[31,10,-1.5,1000,true,false,null]`,
+		`["a\"\t\d", x"41 4243", b64"hi"]`:           `["a\"\t\\d","ABC","aGk="]`,
+		`{true: [], "a-b": {}, 0x1: 1}`:              `{"0x1":1,"a-b":{},"true":[]}`,
+		`0xFFFFFFFFFFFFFFFFF`:                        `295147905179352825855`,
+	} {
+		e := Lower(syntax.Parse("EMIT .a = " + written)).Rules[0].Emit[0].Value
+		if got := string(e.Value.AppendJSON(nil)); got != want || e.Text != written {
+			t.Errorf("%s gives %s, and has the text %s", written, got, e.Text)
+		}
+	}
+}
+
+func TestLowerLeavesOutWhatIsBrokenOrGuessedAt(t *testing.T) {
+	file := Lower(syntax.Parse("RULE a WHEN .a =~ /x/, &match(.b, \"y\") SET .b = 1, .c EMIT .d = f\"{}\"\nRULE b WHEN .a =~ /z/"))
+	if len(file.Rules) != 1 || len(file.Patterns) != 2 || file.Rules[0].When == nil || file.Rules[0].Values() != nil {
+		t.Errorf("got %d rules and %d patterns; the first rule is %+v", len(file.Rules), len(file.Patterns), file.Rules[0])
+	}
 }

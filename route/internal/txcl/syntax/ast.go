@@ -1,129 +1,136 @@
-// Package syntax owns the grammar of txcl: it turns the text of a file into
-// trees, and knows nothing of what the names in it mean.
+// Package syntax owns the grammar of txcl. It turns the text of a file into a tree that is faithful
+// to it, so that the text can be printed again, and it knows nothing of what the names in it mean.
 package syntax
-
-import (
-	"github.com/txco/txco/route/internal/envelope"
-	"github.com/txco/txco/route/internal/value"
-)
 
 // Pos is a byte offset in a file's text.
 type Pos int
 
-// Position returns p, so that every node that embeds a Pos can give it.
-func (p Pos) Position() Pos { return p }
+// Span is where a node is written: from its first byte up to, but not including, End.
+type Span struct{ Start, End Pos }
 
-// File is the rules of one file.
-type File struct {
-	Rules []*Rule
-	// Scoped reports whether it begins with SCOPE, and so gives its rules their scopes.
-	Scoped bool
-	Errors []Error
+// Extent returns s, so that every node that embeds a Span can give it.
+func (s Span) Extent() Span { return s }
 
-	Tokens   int        // how many it has, each key of a path counted too
-	Patterns []*Literal // its regexes
+// Node is a pointer to one of the types that embed a Span.
+type Node interface{ Extent() Span }
+
+// Token is a name, an operator or a literal, as it is written.
+type Token struct {
+	Span
+	Text string
 }
 
-// Rule is one rule. Clauses that may repeat are joined in order.
-type Rule struct {
+// Error is a mistake at a place in a file.
+type Error struct {
 	Pos
-	Name  string // empty for the one rule of a file without RULE
-	Scope int    // if the file is Scoped
-
-	When     Expr // nil matches always
-	Set      []Assign
-	Select   *Select
-	SetAfter [][]Assign // each SET that follows the SELECT
-	With     []Assign
-	Priority int64
-	Exec     *Literal
-	Emit     []Assign
+	Message string
 }
 
-// Picks returns those of the rule's SELECT, if it has one.
-func (r *Rule) Picks() []Pick {
-	if r.Select == nil {
-		return nil
-	}
-	return r.Select.Picks
+// File is the tree of one file.
+type File struct {
+	Text     string
+	Decls    []Node // each a *Scope or a *Rule
+	Comments []Span // in order, each from its # to the end of its line
+	Scoped   bool   // whether it begins with SCOPE, and so gives its rules their scopes
+	Tokens   int    // how many it has, each key of a path counted too
+
+	Errors []Error
+	// Sure is where the parser began to guess, after a format string whose end it could not find.
+	// Nodes and Errors beyond it suit an editor, but not a report. Otherwise it is the text's end.
+	Sure Pos
 }
 
-// Assign is "path = value", or an option of WITH.
+// Scope is the heading "SCOPE number", which holds for the rules up to the next one.
+type Scope struct {
+	Span
+	Number *Literal // nil after a mistake
+}
+
+// Rule is the heading "RULE name" and its clauses, in the order that they are written.
+type Rule struct {
+	Span
+	Name    *Token // nil if there is no heading
+	Clauses []*Clause
+}
+
+// Clause is a keyword and what follows it.
+type Clause struct {
+	Span
+	Keyword string    // in upper case
+	Star    bool      // for WHEN * and SELECT *
+	Value   Expr      // of WHEN, PRIORITY and EXEC
+	Assigns []*Assign // of SET, WITH and EMIT
+	Picks   []*Pick   // of SELECT
+	// Broken marks a clause with a mistake. It spans the text that was skipped, holds the
+	// Assigns or Picks that came before the mistake, and may lack a Keyword.
+	Broken bool
+}
+
+// Assign is "path = value", or in WITH "option = value" or "option.path = value".
 type Assign struct {
-	Target *Path
+	Span
+	Option *Token // nil outside WITH
+	Path   *Path  // may be nil in WITH
 	Value  Expr
-}
-
-// Select is a SELECT clause. "SELECT *" has no picks.
-type Select struct {
-	Picks []Pick
 }
 
 // Pick is "source AS target DEFAULT value".
 type Pick struct {
-	Source, Target *Path
-	Default        Expr // may be nil
+	Span
+	Source, Target *Path // Target may be nil
+	Default        Expr  // may be nil
 }
 
-// Expr is a value or a condition: a pointer to one of the types that embed a Span.
-type Expr interface {
-	Position() Pos
-	Source() string
-}
+// Expr is a value or a condition: a pointer to one of the types below, other than For and Entry.
+type Expr interface{ Node }
 
-// Span is where a node is written.
-type Span struct {
-	Pos
-	Text string // as written, with its quotes and escapes
-}
-
-// Source returns the Text.
-func (s Span) Source() string { return s.Text }
-
-// Literal is a constant. A regex is the string of its pattern.
+// Literal is a constant that is one token.
 type Literal struct {
-	Span
-	Value value.Value
+	Token
+	Kind  LiteralKind
+	Bytes string // what any kind but a Number and a Constant stands for
 }
 
-// Path is a place in the envelope, with "@" expanded.
+// LiteralKind is the form of a Literal.
+type LiteralKind uint8
+
+// The forms.
+const (
+	Number     LiteralKind = iota + 1
+	Constant               // true, false or null
+	String                 // "…", x"…" or b64"…"
+	Regex                  // /…/
+	BareKey                // an object's key without quotes
+	FormatText             // the text between a Format's values
+)
+
+// Path is ".a.b" or "@a.b".
 type Path struct {
-	Span
-	Keys value.Path
-	Binding
+	Token
+	Keys []string // without their quotes
 }
-
-// Binding is where a Path leads. Package resolve fills it in.
-type Binding struct {
-	Ref envelope.Ref // for reading it
-	// View and Output count from 1 among the rule's. They are 0 if the rule does not
-	// change the path's top-level key in its view, or write the path to its output.
-	View, Output int
-	InOutput     value.Path // the rest of the path, below that output's slot
-}
-
-// Call is "&name(args)", or the arithmetic or format string that stands for one.
-type Call struct {
-	Span
-	Name     string
-	Args     []Expr
-	Operator string // such as "+", or Format; empty for a call that is written as one
-}
-
-// Format is the Operator of f"…", which calls concat.
-const Format = `f"…"`
 
 // Variable is a name that an enclosing For gives a value.
-type Variable struct {
+type Variable struct{ Token }
+
+// Call is "&name(args)".
+type Call struct {
 	Span
-	Slot int // package resolve fills it in
+	Name Token
+	Args []Expr
 }
 
-// Member is "of.key".
+// Format is f"text{value}". Any part that is not a FormatText stands in braces.
+type Format struct {
+	Span
+	Parts []Expr
+}
+
+// Member is "of.a.b".
 type Member struct {
 	Span
-	Of  Expr
-	Key string
+	Of   Expr
+	Path *Path
 }
 
 // Index is "of[key]".
@@ -132,24 +139,30 @@ type Index struct {
 	Of, Key Expr
 }
 
-// List is "[items]", unless all are literals.
+// List is "[items]", or "[item FOR …]".
 type List struct {
 	Span
 	Items []Expr
+	For   *For // may be nil
 }
 
-// Object is "{key: value}", unless all are literals.
-type Object struct {
-	Span
-	Keys   []*Literal
-	Values []Expr
-}
-
-// For is "[Result FOR Key, Item IN Over IF Filter]".
+// For is "FOR key, item IN over IF filter".
 type For struct {
 	Span
-	Result, Over, Filter Expr      // Filter may be nil
-	Key, Item            *Variable // Key may be nil
+	Variables    []*Variable // the item, or the key and the item
+	Over, Filter Expr        // Filter may be nil
+}
+
+// Object is "{entries}".
+type Object struct {
+	Span
+	Entries []*Entry
+}
+
+// Entry is "key: value".
+type Entry struct {
+	Span
+	Key, Value Expr
 }
 
 // Paren is "(inner)".
@@ -158,28 +171,24 @@ type Paren struct {
 	Inner Expr
 }
 
-// Logic is terms joined by "||" if Any, and otherwise by "&&".
+// Unary is "-", "!" or "exists", and its operand.
+type Unary struct {
+	Span
+	Op      Token
+	Operand Expr
+}
+
+// Binary is arithmetic or a comparison.
+type Binary struct {
+	Span
+	Op          Token
+	Left, Right Expr
+}
+
+// Logic is terms that are joined by "||", or else by "&&" and commas. It is flat, since
+// any number of them may be.
 type Logic struct {
 	Span
-	Any   bool
+	Ops   []Token // one fewer than Terms
 	Terms []Expr
-}
-
-// Not is "!operand".
-type Not struct {
-	Span
-	Operand Expr
-}
-
-// Exists is "exists operand".
-type Exists struct {
-	Span
-	Operand Expr
-}
-
-// Test is one comparison.
-type Test struct {
-	Span
-	Op          string // such as "<=", "=~" or "in"
-	Left, Right Expr
 }

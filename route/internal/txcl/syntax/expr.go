@@ -1,53 +1,53 @@
 package syntax
 
-import (
-	"strings"
+import "strings"
 
-	"github.com/txco/txco/route/internal/value"
-)
+// maxDepth bounds the depth of a tree, and so every recursion over it. A value may nest as deep.
+const maxDepth = 512
 
-// span runs from start to the end of the last token that was taken.
-func (p *parser) span(start Pos) Span { return Span{start, p.lexer.src[start:p.end]} }
-
-// deeper bounds the depth of a tree, and so every recursion over it.
 func (p *parser) deeper() {
 	p.depth++
-	if p.depth > value.MaxDepth {
-		p.failAt(p.tok.Pos, "nested deeper than %d", value.MaxDepth)
+	if p.depth > maxDepth {
+		p.failAt(p.tok.Pos, "nested deeper than %d", maxDepth)
 	}
 }
 
 // The methods below go from the loosest operators to the tightest.
 
-func (p *parser) expression() Expr {
-	return p.logic(true, func() bool { return p.accept("||") }, p.conjunction)
-}
+func (p *parser) expression() Expr { return p.logic(p.conjunction, "||") }
 
 func (p *parser) conjunction() Expr {
-	return p.logic(false, func() bool { return p.accept("&&") || p.commas && p.accept(",") }, p.negation)
+	if p.commas {
+		return p.logic(p.negation, "&&", ",")
+	}
+	return p.logic(p.negation, "&&")
 }
 
-func (p *parser) logic(either bool, operator func() bool, term func() Expr) Expr {
+func (p *parser) logic(term func() Expr, symbols ...string) Expr {
 	first := term()
-	if !operator() {
+	if !p.at(symbols...) {
 		return first
 	}
-	terms := []Expr{first, term()}
-	for operator() {
-		terms = append(terms, term())
+	e := &Logic{Terms: []Expr{first}}
+	for p.at(symbols...) {
+		e.Ops = append(e.Ops, p.take())
+		e.Terms = append(e.Terms, term())
 	}
-	return &Logic{p.span(first.Position()), either, terms}
+	e.Span = p.span(first.Extent().Start)
+	return e
 }
 
-func (p *parser) negation() Expr {
-	if !p.at("!") {
-		return p.comparison()
+func (p *parser) negation() Expr { return p.prefixed("!", p.comparison) }
+
+// prefixed parses an operand with any number of a symbol before it.
+func (p *parser) prefixed(symbol string, operand func() Expr) Expr {
+	if !p.at(symbol) {
+		return operand()
 	}
 	p.deeper()
-	start := p.advance().Pos
-	operand := p.negation()
+	op, inner := p.take(), p.prefixed(symbol, operand)
 	p.depth--
-	return &Not{p.span(start), operand}
+	return &Unary{p.span(op.Start), op, inner}
 }
 
 func (p *parser) atComparison() bool {
@@ -55,9 +55,8 @@ func (p *parser) atComparison() bool {
 }
 
 func (p *parser) comparison() (e Expr) {
-	start := p.tok.Pos
-	if p.acceptWord("exists") {
-		e = p.exists(start)
+	if p.atWord("exists") {
+		e = p.exists()
 	} else {
 		e = p.sum()
 		if p.atComparison() {
@@ -73,70 +72,62 @@ func (p *parser) comparison() (e Expr) {
 	return e
 }
 
-func (p *parser) exists(start Pos) Expr {
-	operand := p.postfix()
+func (p *parser) exists() Expr {
+	op, operand := p.take(), p.postfix()
 	switch operand.(type) {
 	case *Path, *Member, *Index, *Variable:
 	default:
-		p.failAt(operand.Position(), "exists takes a path, as in exists .name")
+		p.failAt(operand.Extent().Start, "exists takes a path, as in exists .name")
 	}
-	return &Exists{p.span(start), operand}
+	return &Unary{p.span(op.Start), op, operand}
 }
 
-func (p *parser) test(left Expr) *Test {
-	t := &Test{Left: left, Op: strings.ToLower(p.advance().text)}
-	if t.Op == "=~" || t.Op == "!~" {
-		if p.tok.kind == regexToken {
-			p.tok.kind = literalToken
-		}
-		pattern := p.literalOf(value.String, "a regex, such as /^a+$/")
-		t.Right, p.Patterns = pattern, append(p.Patterns, pattern)
-	} else {
-		t.Right = p.sum()
+func (p *parser) test(left Expr) Expr {
+	e := &Binary{Left: left, Op: p.take()}
+	switch {
+	case p.tok.literal == Regex: // which the lexer reads only after =~ and !~
+		e.Right = p.literal(Regex, "")
+	case e.Op.Text == "=~" || e.Op.Text == "!~":
+		e.Right = p.literal(String, "a regex, such as /^a+$/")
+	default:
+		e.Right = p.sum()
 	}
-	t.Span = p.span(left.Position())
-	return t
+	e.Span = p.span(left.Extent().Start)
+	return e
 }
-
-var operators = map[string]string{"+": "add", "-": "sub", "*": "mul", "/": "div", "%": "mod"}
 
 func (p *parser) sum() Expr     { return p.arithmetic(p.product, "+", "-") }
-func (p *parser) product() Expr { return p.arithmetic(p.unary, "*", "/", "%") }
+func (p *parser) product() Expr { return p.arithmetic(p.signed, "*", "/", "%") }
+func (p *parser) signed() Expr  { return p.prefixed("-", p.postfix) }
 
 func (p *parser) arithmetic(operand func() Expr, symbols ...string) Expr {
-	left, depth := operand(), p.depth
+	start, depth := p.tok.Pos, p.depth
+	left := operand()
 	for p.at(symbols...) {
 		p.deeper()
-		symbol := p.advance().text
-		args := []Expr{left, operand()}
-		left = &Call{p.span(left.Position()), operators[symbol], args, symbol}
+		op, right := p.take(), operand()
+		left = &Binary{p.span(start), op, left, right}
 	}
 	p.depth = depth
 	return left
 }
 
-func (p *parser) unary() Expr {
-	if !p.at("-") {
-		return p.postfix()
-	}
-	p.deeper()
-	minus := p.advance()
-	args := []Expr{&Literal{p.span(minus.Pos), value.NewInt(0)}, p.unary()}
-	p.depth--
-	return &Call{p.span(minus.Pos), "sub", args, "-"}
-}
-
 func (p *parser) postfix() Expr {
-	e, depth := p.primary(), p.depth
-	for int(p.tok.Pos) == p.end && (p.at("[") || p.atMember()) {
+	start, depth := p.tok.Pos, p.depth
+	e := p.primary()
+	for p.tok.Pos == p.end && (p.at("[") || p.atMember()) {
 		p.deeper()
-		if t := p.advance(); t.kind == pathToken {
-			e = p.members(e, t.path)
+		if p.accept("[") {
+			key := p.enclosed(p.expression)
+			p.expect("]", "")
+			e = &Index{p.span(start), e, key}
 			continue
 		}
-		key := p.enclosed(p.expression)
-		p.expect("]", "")
-		e = &Index{p.span(e.Position()), e, key}
+		path := p.keys()
+		for range path.Keys {
+			p.deeper()
+		}
+		e = &Member{p.span(start), e, path}
 	}
 	p.depth = depth
 	return e
@@ -152,14 +143,6 @@ func (p *parser) atMember() bool {
 	return p.commas || next.kind != symbolToken || next.text != "="
 }
 
-func (p *parser) members(of Expr, keys value.Path) Expr {
-	for _, key := range keys {
-		p.deeper()
-		of = &Member{p.span(of.Position()), of, key}
-	}
-	return of
-}
-
 // enclosed parses what lies in brackets, where a comma never means "and".
 func (p *parser) enclosed(parse func() Expr) Expr {
 	commas := p.commas
@@ -170,12 +153,11 @@ func (p *parser) enclosed(parse func() Expr) Expr {
 }
 
 func (p *parser) primary() (e Expr) {
-	switch t := p.tok; t.kind {
+	switch p.tok.kind {
 	case pathToken:
 		return p.path()
 	case literalToken:
-		p.advance()
-		return &Literal{p.span(t.Pos), t.value}
+		return p.literal(p.tok.literal, "")
 	case wordToken:
 		return p.word()
 	}
@@ -220,68 +202,40 @@ func WordHint(word string) string {
 	return `write "` + word + `" for text, .` + word + ` for a path or &` + word + `(…) for a function`
 }
 
-func (p *parser) variable() *Variable {
-	if p.tok.kind != wordToken {
-		p.expected("a variable's name", "")
-	}
-	start := p.advance().Pos
-	return &Variable{Span: p.span(start)}
-}
+func (p *parser) variable() *Variable { return &Variable{p.name("a variable's name")} }
 
 func (p *parser) call() Expr {
 	start := p.advance().Pos
-	c := &Call{Name: p.tok.text}
-	if p.tok.kind != wordToken {
-		p.expected("a function's name", "")
-	}
-	p.advance()
+	c := &Call{Name: p.name("a function's name")}
 	p.expect("(", "")
 	for more := !p.at(")"); more; more = p.accept(",") {
 		c.Args = append(c.Args, p.expression())
 	}
-	p.expect(")", " in the call of &"+shorten(c.Name))
-	if len(c.Args) == 2 && c.Name == "match" {
-		if pattern, ok := c.Args[1].(*Literal); ok {
-			p.Patterns = append(p.Patterns, pattern)
-		}
-	}
+	p.expect(")", " in the call of &"+shorten(c.Name.Text))
 	c.Span = p.span(start)
 	return c
 }
 
 func (p *parser) list() Expr {
 	p.lists++
-	defer func() { p.lists-- }()
-	start := p.advance().Pos
-	var items []Expr
-	for more := true; more && !p.at("]"); more = p.accept(",") {
-		items = append(items, p.expression())
-		if len(items) == 1 && p.acceptWord("FOR") {
-			return p.comprehension(start, items[0])
+	start, list := p.advance().Pos, new(List)
+	for more := true; more && !p.at("]"); more = list.For == nil && p.accept(",") {
+		list.Items = append(list.Items, p.expression())
+		if len(list.Items) == 1 && p.atWord("FOR") {
+			list.For = p.comprehension()
 		}
 	}
 	p.expect("]", "")
-	if values, ok := literalValues(items); ok {
-		return &Literal{p.span(start), value.Heap.Array(values)}
-	}
-	return &List{p.span(start), items}
+	p.lists--
+	list.Span = p.span(start)
+	return list
 }
 
-func literalValues(nodes []Expr) (values []value.Value, all bool) {
-	for _, node := range nodes {
-		literal, ok := node.(*Literal)
-		if !ok {
-			return nil, false
-		}
-		values = append(values, literal.Value)
-	}
-	return values, true
-}
-
-func (p *parser) comprehension(start Pos, result Expr) Expr {
-	f := &For{Result: result, Item: p.variable()}
+func (p *parser) comprehension() *For {
+	start := p.advance().Pos
+	f := &For{Variables: []*Variable{p.variable()}}
 	if p.accept(",") {
-		f.Key, f.Item = f.Item, p.variable()
+		f.Variables = append(f.Variables, p.variable())
 	}
 	if !p.acceptWord("IN") {
 		p.expected("IN", "")
@@ -293,7 +247,6 @@ func (p *parser) comprehension(start Pos, result Expr) Expr {
 	if p.atWord("FOR") {
 		p.expected("]", "; for two FORs, nest the lists and &flatten them")
 	}
-	p.expect("]", "")
 	f.Span = p.span(start)
 	return f
 }
@@ -301,45 +254,36 @@ func (p *parser) comprehension(start Pos, result Expr) Expr {
 func (p *parser) object() Expr {
 	start, o := p.advance().Pos, new(Object)
 	for more := true; more && !p.at("}"); more = p.accept(",") {
-		o.Keys = append(o.Keys, p.key())
+		key := p.key()
 		p.expect(":", `; write {name: value}, and put a key such as "content-type" in quotes`)
-		o.Values = append(o.Values, p.expression())
+		value := p.expression()
+		o.Entries = append(o.Entries, &Entry{p.span(key.Start), key, value})
 	}
 	p.expect("}", "")
 	o.Span = p.span(start)
-	values, ok := literalValues(o.Values)
-	if !ok {
-		return o
-	}
-	members := make([]value.Member, len(values))
-	for i, v := range values {
-		members[i] = value.Member{Key: o.Keys[i].Value.Text(), Value: v}
-	}
-	return &Literal{o.Span, value.NewObject(members...)}
+	return o
 }
 
 // key reads a string, or any word, be it a keyword.
 func (p *parser) key() *Literal {
-	written := p.lexer.src[p.tok.Pos:p.lexer.pos]
+	written := p.lexer.since(p.tok.Pos).Text
 	if p.tok.kind == endToken || strings.ContainsFunc(written, func(r rune) bool { return r > 'z' || !isWord(byte(r)) }) {
-		return p.literalOf(value.String, "a key")
+		return p.literal(String, "a key")
 	}
-	start := p.advance().Pos
-	return &Literal{p.span(start), value.NewString(written)}
+	return &Literal{p.take(), BareKey, written}
 }
 
 var formatEscapes = strings.NewReplacer(`\"`, `"`, `\\`, `\`, `\n`, "\n", `\r`, "\r", `\t`, "\t", "{{", "{", "}}", "}")
 
 // format reads the text of a format string itself, and has the lexer read its parts.
 func (p *parser) format() Expr {
+	start, l, f := p.tok.Pos, &p.lexer, new(Format)
 	p.formats++
-	start, l := p.tok.Pos, &p.lexer
-	c := &Call{Name: "concat", Operator: Format}
 	for {
-		from := l.pos
+		from := Pos(l.pos)
 		l.skipFormatText()
-		if text := l.src[from:l.pos]; text != "" {
-			c.Args = append(c.Args, &Literal{Span{Pos(from), text}, value.NewString(formatEscapes.Replace(text))})
+		if text := l.since(from); text.Text != "" {
+			f.Parts = append(f.Parts, &Literal{text, FormatText, formatEscapes.Replace(text.Text)})
 		}
 		if l.pos == len(l.src) {
 			p.failAt(start, `this string has no closing "`)
@@ -350,12 +294,12 @@ func (p *parser) format() Expr {
 			p.formats--
 			l.after, l.afterValue = "", true
 			p.advance()
-			c.Span = p.span(start)
-			return c
+			f.Span = p.span(start)
+			return f
 		case '}':
 			p.failAt(Pos(l.pos-1), "this } closes no part; write }} for a brace")
 		}
-		c.Args = append(c.Args, p.formatPart())
+		f.Parts = append(f.Parts, p.formatPart())
 	}
 }
 
@@ -386,17 +330,17 @@ func (l *lexer) skipFormatText() {
 	}
 }
 
-// Inside returns where the nth byte of a string's value is written.
-func (l *Literal) Inside(n int) Pos {
-	if !strings.HasPrefix(l.Text, `"`) {
-		return l.Pos
+// Offset returns where, in the text of a literal, the nth byte that it stands for is written.
+func Offset(text string, n int) Pos {
+	if !strings.HasPrefix(text, `"`) {
+		return 0
 	}
 	at := 1
-	for ; n > 0 && at < len(l.Text)-1; n-- {
-		if l.Text[at] == '\\' && strings.IndexByte(`"\nrt`, l.Text[at+1]) >= 0 {
+	for ; n > 0 && at < len(text)-1; n-- {
+		if text[at] == '\\' && strings.IndexByte(`"\nrt`, text[at+1]) >= 0 {
 			at++
 		}
 		at++
 	}
-	return l.Pos + Pos(at)
+	return Pos(at)
 }

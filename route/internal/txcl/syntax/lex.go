@@ -4,24 +4,20 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
-	"math/big"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/txco/txco/route/internal/envelope"
-	"github.com/txco/txco/route/internal/value"
 )
 
 type tokenKind uint8
 
 const (
-	endToken     tokenKind = iota
-	badToken               // problem says why
-	symbolToken            // punctuation, or a keyword
-	wordToken              // any other identifier
-	literalToken           // a string, number, bool or null
-	regexToken
+	endToken    tokenKind = iota
+	badToken              // problem says why
+	symbolToken           // punctuation, or a keyword
+	wordToken             // any other identifier
+	literalToken
 	formatToken // the f" that opens a format string
 	pathToken
 )
@@ -30,15 +26,16 @@ type token struct {
 	Pos
 	kind    tokenKind
 	text    string // as written, but a keyword in upper case
-	value   value.Value
-	path    value.Path
+	literal LiteralKind
+	bytes   string   // of a string or a regex
+	keys    []string // of a path
 	problem string
 }
 
 var (
 	clauseKeywords = []string{"WHEN", "SET", "SELECT", "WITH", "PRIORITY", "EXEC", "EMIT"}
 	keywords       = slices.Concat(clauseKeywords, []string{"AS", "DEFAULT"})
-	constants      = map[string]value.Value{"TRUE": value.NewBool(true), "FALSE": value.NewBool(false), "NULL": value.NewNull()}
+	constants      = []string{"TRUE", "FALSE", "NULL"}
 
 	// Longer symbols come first, so that "==" is not read as two "=".
 	symbols = []string{"==", "!=", "<=", ">=", "=~", "!~", "&&", "||", "=", "<", ">", "!", "&", ",", "(", ")", "[", "]", "{", "}", ":", "*", "+", "-", "/", "%"}
@@ -60,6 +57,7 @@ var strayHints = map[rune]string{
 type lexer struct {
 	src        string
 	pos        int
+	comments   []Span
 	after      string // the last token, if it was a symbol
 	afterValue bool   // whether it may have ended a value, so that a minus subtracts
 }
@@ -76,7 +74,7 @@ func (l *lexer) next() token {
 	if t.kind == symbolToken {
 		l.after = t.text
 	}
-	l.afterValue = t.kind == literalToken || t.kind == pathToken || t.kind == wordToken && !isContextual(t.text) || l.after == ")" || l.after == "]"
+	l.afterValue = t.kind == literalToken && t.literal != Regex || t.kind == pathToken || t.kind == wordToken && !isContextual(t.text) || l.after == ")" || l.after == "]"
 	return t
 }
 
@@ -104,9 +102,14 @@ func (l *lexer) skipSpace() {
 		if l.peek(0) != '#' {
 			return
 		}
+		start := l.pos
 		l.skipWhile(func(c byte) bool { return c != '\n' })
+		l.comments = append(l.comments, Span{Pos(start), Pos(l.pos)})
 	}
 }
+
+// since returns the text from start to where the lexer stands.
+func (l *lexer) since(start Pos) Token { return Token{Span{start, Pos(l.pos)}, l.src[start:l.pos]} }
 
 func isLetter(c byte) bool { return c == '_' || 'a' <= c|0x20 && c|0x20 <= 'z' }
 func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
@@ -125,9 +128,7 @@ func (l *lexer) scan() token {
 	case strings.HasPrefix(l.src[l.pos:], `b64"`):
 		l.pos += len("b64")
 		t := l.string()
-		if t.kind == literalToken {
-			t.value = value.NewString(base64.StdEncoding.EncodeToString(t.value.Bytes()))
-		}
+		t.bytes = base64.StdEncoding.EncodeToString([]byte(t.bytes))
 		return t
 	case c == 'x' && l.peek(1) == '"':
 		l.pos++
@@ -142,7 +143,7 @@ func (l *lexer) scan() token {
 		if !ok {
 			return bad(`this regex has no closing /`)
 		}
-		return token{kind: regexToken, value: value.NewString(pattern)}
+		return token{kind: literalToken, literal: Regex, bytes: pattern}
 	case c == '.' || c == '@':
 		return l.path()
 	case isDigit(c) || c == '-' && isDigit(l.peek(1)) && l.peek(2)|0x20 != 'x' && !l.afterValue:
@@ -186,7 +187,7 @@ func (l *lexer) string() token {
 	if !ok {
 		return bad(`this string has no closing "`)
 	}
-	return token{kind: literalToken, value: value.NewString(escapes.Replace(s))}
+	return token{kind: literalToken, literal: String, bytes: escapes.Replace(s)}
 }
 
 func (l *lexer) hex() token {
@@ -202,7 +203,7 @@ func (l *lexer) hex() token {
 			return bad(`x"…" takes pairs of hex digits, as in x"78 0d0a", and not %q`, shorten(group))
 		}
 	}
-	return token{kind: literalToken, value: value.NewString(string(bytes))}
+	return token{kind: literalToken, literal: String, bytes: string(bytes)}
 }
 
 func (l *lexer) hexNumber() token {
@@ -210,12 +211,10 @@ func (l *lexer) hexNumber() token {
 	start := l.pos
 	l.skipWhile(isWord)
 	digits := l.src[start+len("0x") : l.pos]
-	if len(digits) <= mostDigits {
-		if n, ok := new(big.Int).SetString(digits, 16); ok {
-			return token{kind: literalToken, value: value.NewBig(n)}
-		}
+	if digits == "" || len(digits) > mostDigits || strings.Trim(digits, "0123456789abcdefABCDEF") != "" {
+		return bad("malformed number %s", shorten(l.src[start:l.pos]))
 	}
-	return bad("malformed number %s", shorten(l.src[start:l.pos]))
+	return token{kind: literalToken, literal: Number}
 }
 
 func (l *lexer) word() token {
@@ -225,8 +224,8 @@ func (l *lexer) word() token {
 		return token{kind: wordToken}
 	}
 	upper := strings.ToUpper(l.src[start:l.pos])
-	if v, ok := constants[upper]; ok {
-		return token{kind: literalToken, value: v}
+	if slices.Contains(constants, upper) {
+		return token{kind: literalToken, literal: Constant}
 	}
 	if slices.Contains(keywords, upper) {
 		return token{kind: symbolToken, text: upper}
@@ -252,20 +251,18 @@ func (l *lexer) number() token {
 		l.skipWhile(func(c byte) bool { return isWord(c) || c == '.' })
 		return bad("malformed number %s", shorten(l.src[start:l.pos]))
 	}
-	n, ok := value.ParseNumber(l.src[start:l.pos])
-	if !ok {
-		return bad("the number %s is too large", shorten(l.src[start:l.pos]))
+	// A whole number may have any length.
+	text := l.src[start:l.pos]
+	if _, err := strconv.ParseFloat(text, 64); err != nil && strings.ContainsAny(text, ".eE") {
+		return bad("the number %s is too large", shorten(text))
 	}
-	return token{kind: literalToken, value: n}
+	return token{kind: literalToken, literal: Number}
 }
 
 // path reads a path. It notes a first segment that does not start with a letter
 // as a problem, which only an option's name may ignore.
 func (l *lexer) path() token {
 	t := token{kind: pathToken}
-	if l.peek(0) == '@' {
-		t.path = value.Path{envelope.Reserved}
-	}
 	if !isLetter(l.peek(1)) {
 		t.problem = fmt.Sprintf("a letter or _ must follow %q, as in %[2]cname", l.src[l.pos:l.pos+1], l.peek(0))
 	}
@@ -283,7 +280,7 @@ func (l *lexer) path() token {
 			key.WriteString(quoted)
 			l.pos += len(quoted) + 1
 		default:
-			t.path = append(t.path, key.String())
+			t.keys = append(t.keys, key.String())
 			key.Reset()
 			if c != '.' {
 				return t

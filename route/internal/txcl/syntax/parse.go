@@ -1,55 +1,51 @@
 package syntax
 
 import (
-	"cmp"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
-
-	"github.com/txco/txco/route/internal/value"
 )
 
 // maxErrors ends the parse of a file that is plainly not a rule.
 const maxErrors = 10
 
-// Parse reads a file. After a mistake it goes on at the next clause, so its Rules hold
-// the clauses that were sound and may be checked further.
+// Parse reads a file. After a mistake it goes on at the next clause, so that the tree
+// of a half-typed file has all that is sound in it.
 func Parse(src string) *File { return ParseUpTo(src, math.MaxInt) }
 
 // ParseUpTo is Parse, except that it gives up once Tokens has passed maxTokens. The File is
 // then good only for telling that.
 func ParseUpTo(src string, maxTokens int) *File {
-	p := &parser{lexer: lexer{src: src}, maxTokens: maxTokens}
+	p := &parser{File: File{Text: src, Sure: Pos(len(src))}, lexer: lexer{src: src}, maxTokens: maxTokens}
 	p.advance()
 	p.Scoped = p.atWord("SCOPE")
 	if !p.Scoped && !p.atWord("RULE") {
-		p.begin(&Rule{})
+		p.beginRule()
 	}
 	for p.tok.kind != endToken && len(p.Errors) < maxErrors {
-		p.clauseOrSkip()
+		p.step()
 	}
+	p.Comments = p.lexer.comments
 	return &p.File
 }
 
 // IsScoped reports whether a text begins with SCOPE.
-func IsScoped(src string) bool {
-	p := &parser{lexer: lexer{src: src}, maxTokens: math.MaxInt}
-	p.advance()
-	return p.atWord("SCOPE")
-}
+func IsScoped(src string) bool { return ParseUpTo(src, 1).Scoped }
 
 type parser struct {
 	File
 	lexer lexer
 	tok   token
-	end   int // of the token before tok
+	end   Pos // of the token before tok
 
 	maxTokens int
 
-	scope int
-	rule  *Rule    // nil between a SCOPE and its first RULE
-	seen  []string // its clauses that may not repeat
+	decl   *Span   // of the last of Decls
+	rule   *Rule   // nil between a SCOPE and its first RULE
+	clause *Clause // nil in a heading
 
 	// In an expression.
 	depth   int
@@ -58,7 +54,7 @@ type parser struct {
 	formats int  // how many format strings are open
 }
 
-// abandon unwinds the parse of one clause.
+// abandon unwinds the parse of one clause or heading.
 type abandon struct{}
 
 func (p *parser) failAt(pos Pos, format string, args ...any) {
@@ -79,17 +75,30 @@ func (p *parser) expected(what, hint string) {
 
 func (p *parser) advance() token {
 	last := p.tok
-	p.Tokens += 1 + len(last.path)
-	p.end = p.lexer.pos
+	p.Tokens += 1 + len(last.keys)
+	if last.kind == pathToken && last.text[0] == '@' { // which stands for a key
+		p.Tokens++
+	}
+	p.end = Pos(p.lexer.pos)
 	if p.Tokens > p.maxTokens {
 		p.lexer.pos = len(p.lexer.src)
 	}
 	p.tok = p.lexer.next()
 	if p.tok.kind == endToken {
-		p.tok.Pos = Pos(p.end) // point at where the text stops, not at blank lines after it
+		p.tok.Pos = p.end // point at where the text stops, not at blank lines after it
 	}
 	return last
 }
+
+// take advances, and returns the token that was in hand as it is written.
+func (p *parser) take() Token {
+	t := p.lexer.since(p.tok.Pos)
+	p.advance()
+	return t
+}
+
+// span runs from start to the end of the last token that was taken.
+func (p *parser) span(start Pos) Span { return Span{start, p.end} }
 
 func (p *parser) at(symbols ...string) bool {
 	return p.tok.kind == symbolToken && slices.Contains(symbols, p.tok.text)
@@ -135,22 +144,48 @@ func (p *parser) atClauseEnd() bool {
 	return p.tok.kind == endToken || p.at(clauseKeywords...) || p.atWord("RULE") || p.atWord("SCOPE")
 }
 
-func (p *parser) clauseOrSkip() {
+// step parses one heading or clause, or skips it from its first mistake on.
+func (p *parser) step() {
 	defer func() {
-		switch r := recover(); r.(type) {
-		case nil:
-		case abandon:
+		mistake := recover()
+		if mistake == (abandon{}) {
 			p.skipClause()
-		default:
-			panic(r)
+		} else if mistake != nil {
+			panic(mistake)
+		}
+		p.decl.End = max(p.decl.End, p.end)
+		if p.clause != nil {
+			p.clause.End, p.clause.Broken = p.end, mistake != nil
 		}
 	}()
-	p.clause()
+	p.clause = nil
+	switch {
+	case p.Scoped && p.atWord("SCOPE"):
+		p.scopeHeading()
+	case p.atWord("RULE"):
+		p.ruleHeading()
+	case p.rule == nil:
+		p.beginRule()
+		p.expected("RULE and a name", "")
+	default:
+		p.clause = &Clause{Span: Span{Start: p.tok.Pos}}
+		p.rule.Clauses = append(p.rule.Clauses, p.clause)
+		p.fillClause(p.clause)
+	}
 }
 
+// headingLine matches a line that is likely to start with a heading.
+var headingLine = regexp.MustCompile(`(?i)\n[ \t]*(RULE|SCOPE)\s`)
+
 func (p *parser) skipClause() {
-	if p.formats > 0 { // where its text ends cannot be told
-		p.lexer.pos = len(p.lexer.src)
+	if l := &p.lexer; p.formats > 0 { // where its text ends cannot be told
+		from := int(p.Errors[len(p.Errors)-1].Pos)
+		l.pos = len(l.src)
+		if at := headingLine.FindStringIndex(l.src[from:]); at != nil {
+			l.pos = from + at[0]
+		}
+		l.comments = slices.DeleteFunc(l.comments, func(c Span) bool { return int(c.Start) >= l.pos })
+		p.Sure = min(p.Sure, Pos(l.pos))
 		p.advance()
 	}
 	for p.depth, p.commas, p.lists, p.formats = 0, false, 0, 0; !p.atClauseEnd(); p.advance() {
@@ -161,86 +196,88 @@ func (p *parser) skipClause() {
 	}
 }
 
-func (p *parser) begin(r *Rule) { p.rule, p.seen, p.Rules = r, nil, append(p.Rules, r) }
+// begin adds a declaration that starts at the token in hand.
+func (p *parser) begin(decl Node, span *Span) {
+	*span = Span{p.tok.Pos, p.tok.Pos}
+	p.Decls, p.decl = append(p.Decls, decl), span
+}
+
+func (p *parser) beginRule() {
+	p.rule = new(Rule)
+	p.begin(p.rule, &p.rule.Span)
+}
 
 func (p *parser) scopeHeading() {
-	keyword := p.advance()
-	if !p.Scoped {
-		p.failAt(keyword.Pos, "a file with SCOPE must begin with it, and lie directly in its stack's folder")
-	}
+	scope := new(Scope)
+	p.begin(scope, &scope.Span)
 	p.rule = nil
-	number := p.literalOf(value.Int, "a scope's number, such as 100")
-	n, _ := number.Value.Whole()
+	p.advance()
+	number, n := p.wholeNumber("a scope's number, such as 100")
 	if n < 0 || n >= math.MaxInt32 {
-		p.failAt(number.Pos, "scope numbers must be from 0 to %d", math.MaxInt32-1)
+		p.failAt(number.Start, "scope numbers must be from 0 to %d", math.MaxInt32-1)
 	}
-	p.scope = int(n)
+	scope.Number = number
 }
 
 // ruleHeading reads the name itself, which may be a keyword or begin with a digit.
 func (p *parser) ruleHeading() {
 	const longest = 64
-	keyword, l := p.tok, &p.lexer
-	nameless := p.rule != nil && p.rule.Name == ""
+	followsNameless, l := !p.Scoped && p.rule != nil && p.rule.Name == nil, &p.lexer
+	p.beginRule()
 	l.skipSpace()
-	start := l.pos
+	start := Pos(l.pos)
 	l.skipWhile(func(c byte) bool { return isWord(c) || c == '-' })
-	p.begin(&Rule{Pos: Pos(start), Name: cmp.Or(l.src[start:l.pos], "_"), Scope: p.scope})
-	size := l.pos - start
+	name := l.since(start)
+	p.rule.Name = &name
 	p.advance()
 	switch {
-	case size == 0 || size > longest:
-		p.failAt(Pos(start), "RULE takes a name of 1 to %d letters, digits, _ and -", longest)
-	case nameless:
-		p.failAt(keyword.Pos, "the clauses above belong to no rule: put RULE and a name before them")
-	case slices.Contains(clauseKeywords, strings.ToUpper(p.rule.Name)) && !p.atClauseEnd():
-		p.failAt(Pos(start), "RULE takes a name, as in RULE greet %s …", p.rule.Name)
+	case name.Text == "" || len(name.Text) > longest:
+		p.failAt(start, "RULE takes a name of 1 to %d letters, digits, _ and -", longest)
+	case followsNameless:
+		p.failAt(p.rule.Start, "the clauses above belong to no rule: put RULE and a name before them")
+	case slices.Contains(clauseKeywords, strings.ToUpper(name.Text)) && !p.atClauseEnd():
+		p.failAt(start, "RULE takes a name, as in RULE greet %s …", name.Text)
 	}
 }
 
-func (p *parser) clause() {
-	switch {
-	case p.atWord("SCOPE"):
-		p.scopeHeading()
-		return
-	case p.atWord("RULE"):
-		p.ruleHeading()
-		return
-	case p.rule == nil:
-		p.rule = &Rule{Name: "_"} // so that this is said once
-		p.seen = nil
-		p.expected("RULE and a name", "")
-	case !p.at(clauseKeywords...):
+func (p *parser) fillClause(c *Clause) {
+	if p.acceptWord("SCOPE") {
+		p.failAt(c.Start, "a file with SCOPE must begin with it, and lie directly in its stack's folder")
+	}
+	if !p.at(clauseKeywords...) {
 		p.expected("WHEN, SET, SELECT, WITH, PRIORITY, EXEC or EMIT", p.clauseHint())
 	}
-	keyword, r := p.advance(), p.rule
-	switch keyword.text {
-	case "SET":
-		if assigns := p.assigns(); r.Select == nil {
-			r.Set = append(r.Set, assigns...)
-		} else {
-			r.SetAfter = append(r.SetAfter, assigns)
+	c.Keyword = p.advance().text
+	switch c.Keyword {
+	case "SET", "EMIT":
+		for more := true; more; more = p.tok.kind == pathToken {
+			path := p.path()
+			c.Assigns = append(c.Assigns, p.assign(path.Start, nil, path))
 		}
 	case "WITH":
-		r.With = append(r.With, p.options()...)
-	case "EMIT":
-		r.Emit = append(r.Emit, p.assigns()...)
+		for more := true; more; more = p.tok.kind == wordToken && !p.atClauseEnd() {
+			c.Assigns = append(c.Assigns, p.option())
+		}
 	case "WHEN":
-		p.once(keyword)
-		if !p.accept("*") && !p.atClauseEnd() {
+		p.once(c)
+		c.Star = p.accept("*")
+		if !c.Star && !p.atClauseEnd() {
 			p.commas = true
-			r.When = p.expression()
+			c.Value = p.expression()
 			p.commas = false
 		}
 	case "SELECT":
-		p.once(keyword)
-		r.Select = p.picks()
+		p.once(c)
+		c.Star = p.accept("*")
+		for more := !c.Star; more; more = p.accept(",") {
+			c.Picks = append(c.Picks, p.pick())
+		}
 	case "PRIORITY":
-		p.once(keyword)
-		r.Priority, _ = p.literalOf(value.Int, "a whole number").Value.Whole()
+		p.once(c)
+		c.Value, _ = p.wholeNumber("a whole number")
 	case "EXEC":
-		p.once(keyword)
-		r.Exec = p.literalOf(value.String, `a string, such as "txco://noop"`)
+		p.once(c)
+		c.Value = p.literal(String, `a string, such as "txco://noop"`)
 	}
 }
 
@@ -261,74 +298,88 @@ func (p *parser) clauseHint() string {
 	return Suggest("", p.tok.text, append([]string{"RULE", "SCOPE"}, keywords...))
 }
 
-func (p *parser) once(keyword token) {
-	if slices.Contains(p.seen, keyword.text) {
-		p.failAt(keyword.Pos, "a second %s: start each rule of a file with RULE and a name", keyword.text)
+func (p *parser) once(c *Clause) {
+	if slices.ContainsFunc(p.rule.Clauses, func(other *Clause) bool { return other != c && other.Keyword == c.Keyword }) {
+		p.failAt(c.Start, "a second %s: start each rule of a file with RULE and a name", c.Keyword)
 	}
-	p.seen = append(p.seen, keyword.text)
 }
 
-func (p *parser) literalOf(kind value.Kind, what string) *Literal {
-	if p.tok.kind != literalToken || p.tok.value.Kind() != kind {
+func (p *parser) literal(kind LiteralKind, what string) *Literal {
+	t := p.tok
+	if t.literal != kind {
 		p.expected(what, "")
 	}
-	t := p.advance()
-	return &Literal{p.span(t.Pos), t.value}
+	return &Literal{p.take(), kind, t.bytes}
+}
+
+// wholeNumber takes a number that fits 64 bits, in any spelling: 1000, 0x3E8, 1000.0 or 1e3.
+func (p *parser) wholeNumber(what string) (*Literal, int64) {
+	mantissa, _, scaled := strings.Cut(strings.ToLower(p.tok.text), "e")
+	digits, fraction, _ := strings.Cut(mantissa, ".")
+	n, err := strconv.ParseInt(digits, 10, 64)
+	whole := err == nil && strings.Trim(fraction, "0") == ""
+	if strings.HasPrefix(digits, "0x") {
+		n, err = strconv.ParseInt(p.tok.text, 0, 64)
+		whole = err == nil
+	} else if scaled { // a float, which must have lost none of its digits
+		f, _ := strconv.ParseFloat(p.tok.text, 64)
+		n = int64(f)
+		whole = math.Abs(f) <= 1<<53 && strings.Trim(digits+fraction, "-0") == strings.Trim(strconv.FormatInt(n, 10), "-0")
+	}
+	if !whole {
+		p.expected(what, "")
+	}
+	return p.literal(Number, what), n
 }
 
 func (p *parser) path() *Path {
 	if p.tok.kind != pathToken || p.tok.problem != "" {
 		p.expected("a path, such as .name or @client.ip", "")
 	}
-	t := p.advance()
-	return &Path{Span: p.span(t.Pos), Keys: t.path}
+	return p.keys()
 }
 
-func (p *parser) assign(target *Path) Assign {
+// keys takes a path, whatever its first key begins with.
+func (p *parser) keys() *Path {
+	keys := p.tok.keys
+	return &Path{p.take(), keys}
+}
+
+func (p *parser) name(what string) Token {
+	if p.tok.kind != wordToken {
+		p.expected(what, "")
+	}
+	return p.take()
+}
+
+func (p *parser) assign(start Pos, option *Token, path *Path) *Assign {
 	p.expect("=", "")
-	a := Assign{target, p.expression()}
+	value := p.expression()
+	a := &Assign{p.span(start), option, path, value}
 	p.accept(",")
 	return a
 }
 
-func (p *parser) assigns() []Assign {
-	list := []Assign{p.assign(p.path())}
-	for p.tok.kind == pathToken {
-		list = append(list, p.assign(p.path()))
+func (p *parser) option() *Assign {
+	name := p.name("an option's name")
+	var path *Path
+	if p.tok.kind == pathToken && p.tok.text[0] == '.' {
+		path = p.keys()
 	}
-	return list
+	if hint := Suggest("", name.Text, clauseKeywords); hint != "" && !p.at("=") {
+		p.failAt(name.Start, "unknown keyword %s%s", name.Text, hint)
+	}
+	return p.assign(name.Start, &name, path)
 }
 
-func (p *parser) options() (list []Assign) {
-	for list == nil || p.tok.kind == wordToken && !p.atClauseEnd() {
-		if p.tok.kind != wordToken {
-			p.expected("an option's name", "")
-		}
-		name := p.advance()
-		target := &Path{Span: p.span(name.Pos), Keys: value.Path{name.text}}
-		if p.tok.kind == pathToken && p.tok.text[0] == '.' {
-			target.Keys = append(target.Keys, p.advance().path...)
-		}
-		if hint := Suggest("", name.text, clauseKeywords); hint != "" && !p.at("=") {
-			p.failAt(name.Pos, "unknown keyword %s%s", name.text, hint)
-		}
-		list = append(list, p.assign(target))
+func (p *parser) pick() *Pick {
+	pick := &Pick{Source: p.path()}
+	if p.accept("AS") {
+		pick.Target = p.path()
 	}
-	return list
-}
-
-func (p *parser) picks() *Select {
-	s := new(Select)
-	for more := !p.accept("*"); more; more = p.accept(",") {
-		pick := Pick{Source: p.path()}
-		pick.Target = pick.Source
-		if p.accept("AS") {
-			pick.Target = p.path()
-		}
-		if p.accept("DEFAULT") {
-			pick.Default = p.expression()
-		}
-		s.Picks = append(s.Picks, pick)
+	if p.accept("DEFAULT") {
+		pick.Default = p.expression()
 	}
-	return s
+	pick.Span = p.span(pick.Source.Start)
+	return pick
 }

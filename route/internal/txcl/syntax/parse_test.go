@@ -8,86 +8,64 @@ import (
 	"github.com/txco/txco/route/internal/casefile"
 )
 
-// TestParse wants a line for each clause of the tree, and then one for each error.
+// TestParse wants a line for each heading and clause of the tree, and then one for each error.
 func TestParse(t *testing.T) {
 	casefile.Run(t, func(_ *testing.T, src string) []string {
 		file := Parse(src)
-		var lines []string
-		for _, rule := range file.Rules {
-			if rule.Name != "" {
-				lines = append(lines, fmt.Sprintf("rule %d/%s", rule.Scope, rule.Name))
-			}
-			lines = append(lines, clauses(rule)...)
-		}
+		lines := outline(file)
 		for _, e := range file.Errors {
-			lines = append(lines, fmt.Sprintf("error at %d: %s", e.Pos+1, e.Message))
+			guess := map[bool]string{true: "guessed "}[e.Pos > file.Sure]
+			lines = append(lines, fmt.Sprintf("%serror at %d: %s", guess, e.Pos+1, e.Message))
 		}
 		return lines
 	})
 }
 
-func clauses(r *Rule) (lines []string) {
-	assigns := func(keyword string, list []Assign) {
-		for _, a := range list {
-			lines = append(lines, fmt.Sprintf("%s %s %s", keyword, tree(a.Target), tree(a.Value)))
+func outline(file *File) (lines []string) {
+	for _, decl := range file.Decls {
+		rule, isRule := decl.(*Rule)
+		if !isRule {
+			lines = append(lines, spell(decl))
+			continue
+		}
+		if rule.Name != nil {
+			lines = append(lines, "RULE "+rule.Name.Text)
+		}
+		for _, c := range rule.Clauses {
+			if c.Broken {
+				lines = append(lines, strings.TrimSpace("broken "+spell(c)))
+			} else {
+				lines = append(lines, spell(c))
+			}
 		}
 	}
-	if r.When != nil {
-		lines = append(lines, "when "+tree(r.When))
-	}
-	assigns("set", r.Set)
-	for _, p := range r.Picks() {
-		lines = append(lines, fmt.Sprintf("select %s %s %s", tree(p.Source), tree(p.Target), tree(p.Default)))
-	}
-	for _, list := range r.SetAfter {
-		assigns("then set", list)
-	}
-	assigns("with", r.With)
-	if r.Priority != 0 {
-		lines = append(lines, fmt.Sprint("priority ", r.Priority))
-	}
-	if r.Exec != nil {
-		lines = append(lines, "exec "+tree(r.Exec))
-	}
-	assigns("emit", r.Emit)
 	return lines
 }
 
-func tree(node Expr) string {
-	var head string
-	switch n := node.(type) {
-	case nil:
-		return "-"
-	case *Literal:
-		return string(n.Value.AppendJSON(nil))
-	case *Path:
-		return strings.Join(n.Keys, "/")
-	case *Variable:
-		return "$" + n.Text
-	case *Paren:
-		return tree(n.Inner)
-	case *Call:
-		head = "&" + n.Name
-	case *Logic:
-		head = map[bool]string{true: "||", false: "&&"}[n.Any]
-	case *Not:
-		head = "!"
-	case *Test:
-		head = n.Op
-	case *Member:
-		head = "." + n.Key
-	default:
-		head = strings.ToLower(strings.TrimPrefix(fmt.Sprintf("%T", n), "*syntax."))
+// spell prints a node with a space between its tokens, and ‹› around each expression that has several.
+func spell(node Node) string {
+	var words []string
+	for _, piece := range pieces(node) {
+		switch piece := piece.(type) {
+		case keyword:
+			words = append(words, string(piece))
+		case Token:
+			words = append(words, piece.Text)
+		case Node:
+			words = append(words, spell(piece))
+		}
 	}
-	for _, child := range Children(node) {
-		head += " " + tree(child)
+	switch node.(type) {
+	case *Scope, *Clause, *Assign, *Pick, *For, *Entry, *Literal, *Path, *Variable:
+		return strings.Join(words, " ")
 	}
-	return "(" + head + ")"
+	return "‹" + strings.Join(words, " ") + "›"
 }
 
-// FuzzParse checks that whatever the text, every node and error lies within it.
+// FuzzParse checks that whatever the text, its tree is faithful to it.
 func FuzzParse(f *testing.F) {
 	f.Add(`SCOPE 1 RULE a WHEN !exists .a[-1], 0x1F in [r.b % 2 FOR k, r IN {if: x"0d"} IF k] EMIT .s = f"{{{&len(f"{.a}")}\""`)
+	f.Add("RULE a # one\n WITH b.c = f\"{.d # two\n +}\" # three\nRULE e SELECT .f AS .g DEFAULT (1), .h SCOPE 2")
 	f.Fuzz(func(t *testing.T, src string) {
 		file := Parse(src)
 		for most := range min(file.Tokens+1, 64) {
@@ -95,20 +73,7 @@ func FuzzParse(f *testing.F) {
 				t.Errorf("up to %d tokens, it has %d of %d", most, got, file.Tokens)
 			}
 		}
-		for _, e := range file.Errors {
-			if int(e.Pos) > len(src) {
-				t.Errorf("%+v", e)
-			}
-		}
-		for _, rule := range file.Rules {
-			for _, a := range append(rule.Emit, Assign{Value: rule.When}) {
-				for node := range All(a.Value) {
-					if !strings.HasPrefix(src[node.Position():], node.Source()) {
-						t.Errorf("%q is not at %d", node.Source(), node.Position())
-					}
-				}
-			}
-		}
+		retrace(t, file)
 	})
 }
 

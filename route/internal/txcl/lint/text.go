@@ -1,4 +1,4 @@
-package txcl
+package lint
 
 import (
 	"encoding/base64"
@@ -10,7 +10,7 @@ import (
 	"unicode"
 
 	"github.com/txco/txco/route/internal/txcl/builtin"
-	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -36,7 +36,7 @@ func firstMatch(re *regexp.Regexp, s string, wanted func(match string) bool) str
 	}
 }
 
-func (l *linter) escapes(literal *syntax.Literal) {
+func (l *linter) escapes(literal *resolve.Expr) {
 	mayBeJSON := strings.Contains(literal.Text, `\"`)
 	escape := firstMatch(foreignEscape, literal.Text, func(match string) bool {
 		isWord := len(match) == 3 && unicode.IsLetter(rune(match[1]))
@@ -49,7 +49,7 @@ func (l *linter) escapes(literal *syntax.Literal) {
 	if escape[1] != 'u' && escape[1] != '\'' {
 		fix = fmt.Sprintf(`for the byte, use x"%02x", as in f"{x"%02[1]x"}text"`, byteOf(escape))
 	}
-	l.warnf(literal, `%s is no escape, so its backslash stays; %s, or write \\ for a backslash`, escape, fix)
+	l.Warnf(literal.Pos, `%s is no escape, so its backslash stays; %s, or write \\ for a backslash`, escape, fix)
 }
 
 // byteOf returns the byte that an escape stands for in C.
@@ -65,10 +65,14 @@ func byteOf(escape string) byte {
 	return byte(n)
 }
 
-func (l *linter) pattern(literal *syntax.Literal) {
+// pattern checks the regex of a comparison or a call.
+func (l *linter) pattern(e, literal *resolve.Expr) {
 	escape := firstMatch(highByte, literal.Value.Text(), func(string) bool { return true })
 	if escape != "" {
-		l.warnf(literal, `%s matches a character in UTF-8, not that byte; for bytes, match the &hex of the text, or write \x{…} for the character`, escape)
+		l.Warnf(literal.Pos, `%s matches a character in UTF-8, not that byte; for bytes, match the &hex of the text, or write \x{…} for the character`, escape)
+	}
+	if e.Is(resolve.Test) && e.Args[0].Is(resolve.Path) {
+		l.matched(e.Args[0], literal)
 	}
 }
 
@@ -76,19 +80,19 @@ func (l *linter) pattern(literal *syntax.Literal) {
 var plainFacts = []string{"client.text", "client.ip", "error.message"}
 
 // reply checks a value for @tcp.res.write.
-func (l *linter) reply(e syntax.Expr) {
+func (l *linter) reply(e *resolve.Expr) {
 	var wrong bool
-	switch e := e.(type) {
-	case *syntax.Literal:
+	switch e.Kind {
+	case resolve.Literal:
 		wrong = isPlainText(e)
-	case *syntax.Path:
-		wrong = slices.Contains(plainFacts, fieldName(e))
-	case *syntax.Call:
-		gives := builtin.Lookup(e.Name).Gives
-		wrong = gives == builtin.PlainText || !gives.MayBe(value.String) || e.Name == "concat" && joinsPlainText(e.Args)
+	case resolve.Path:
+		wrong = slices.Contains(plainFacts, fieldName(e.Keys))
+	case resolve.Call:
+		gives := e.Func.Gives
+		wrong = gives == builtin.PlainText || !gives.MayBe(value.String) || e.Func.Operator == builtin.Format && joinsPlainText(e.Args)
 	}
 	if wrong {
-		l.warnf(e, `@tcp.res.write takes base64: write to @tcp.res.send instead, which takes the bytes as they are`)
+		l.Warnf(e.Pos, `@tcp.res.write takes base64: write to @tcp.res.send instead, which takes the bytes as they are`)
 	}
 }
 
@@ -97,11 +101,11 @@ var (
 	word          = regexp.MustCompile(`^[+/]?([A-Z]+|[a-z]+|([A-Z][a-z]{2,})+|[0-9])[0-9]*$`)
 )
 
-// joinsPlainText reports whether &concat cannot make base64 of these arguments.
+// joinsPlainText reports whether joining these arguments cannot make base64.
 // Padding may only come last.
-func joinsPlainText(args []syntax.Expr) bool {
+func joinsPlainText(args []*resolve.Expr) bool {
 	for i, arg := range args {
-		text, _ := stringOf(arg)
+		text := stringOf(arg)
 		if outsideBase64.MatchString(text) || strings.Contains(text, "=") && i < len(args)-1 {
 			return true
 		}
@@ -111,7 +115,7 @@ func joinsPlainText(args []syntax.Expr) bool {
 
 // isPlainText reports whether a literal that should be base64 is not, or is so by
 // chance: "PONG" decodes, but to nothing that anyone meant.
-func isPlainText(literal *syntax.Literal) bool {
+func isPlainText(literal *resolve.Expr) bool {
 	text := literal.Value.Text()
 	if text == "" || strings.HasPrefix(literal.Text, `b64"`) {
 		return false

@@ -1,4 +1,4 @@
-package txcl_test
+package lint_test
 
 import (
 	"fmt"
@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/txco/txco/route/internal/txcl"
-	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/txcl/resolve"
 )
 
 func diagnosticsOf(rule string) []txcl.Diagnostic {
@@ -23,10 +23,10 @@ func diagnosticsOf(rule string) []txcl.Diagnostic {
 	return found
 }
 
-// TestLint takes each line of testdata/lint as a rule. One that ends in "### TEXT"
+// TestLint takes each line of testdata as a rule. One that ends in "### TEXT"
 // must get one warning, whose "COLUMN: MESSAGE" holds TEXT. Any other must get none.
 func TestLint(t *testing.T) {
-	files, err := filepath.Glob("testdata/lint/*.txt")
+	files, err := filepath.Glob("testdata/*.txt")
 	if err != nil || len(files) == 0 {
 		t.Fatalf("no cases: %v", err)
 	}
@@ -50,7 +50,7 @@ func TestLint(t *testing.T) {
 }
 
 func TestTheExamplesGetNoWarning(t *testing.T) {
-	docs, rules := os.DirFS("../../../docs"), 0
+	docs, rules := os.DirFS("../../../../docs"), 0
 	err := fs.WalkDir(docs, ".", func(name string, _ fs.DirEntry, err error) error {
 		if err != nil || filepath.Ext(name) != ".txcl" {
 			return err
@@ -69,7 +69,14 @@ func TestTheExamplesGetNoWarning(t *testing.T) {
 
 func TestWarningsAreBounded(t *testing.T) {
 	found := diagnosticsOf("EMIT " + strings.Repeat(`@tcp.res.wrte = 1, @hlat = 1, `, 1000))
-	if len(found) != syntax.MaxFindings {
+	if len(found) != resolve.MaxFindings {
 		t.Errorf("got %d", len(found))
+	}
+}
+
+func TestWhatFollowsABrokenFormatStringIsNotReported(t *testing.T) {
+	found := diagnosticsOf("RULE a EMIT .a = f\"{.b +}\"\nRULE b EMIT .c = &nothing()\nRULE c EMIT")
+	if len(found) != 1 || found[0].Line != 1 {
+		t.Errorf("got %+v", found)
 	}
 }

@@ -1,4 +1,4 @@
-package txcl
+package lint
 
 import (
 	"net"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl/builtin"
+	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -20,11 +21,11 @@ var builtinHandlers = []string{"echo", "forward", "ahp"}
 const lineHandler = "line"
 
 // fieldName returns a path less its "@", or "" if it has none.
-func fieldName(p *syntax.Path) string {
-	if p.Keys[0] != envelope.Reserved {
+func fieldName(path value.Path) string {
+	if len(path) == 0 || path[0] != envelope.Reserved {
 		return ""
 	}
-	return strings.Join(p.Keys[1:], ".")
+	return strings.Join(path[1:], ".")
 }
 
 // valuesOf returns nil for a field that can hold anything.
@@ -48,13 +49,13 @@ func (l *linter) valuesOf(field string) []string {
 }
 
 // fact checks a path that is read.
-func (l *linter) fact(p *syntax.Path) {
-	if len(p.Keys) < 3 || p.Keys[0] != envelope.Reserved || l.set[fieldName(p)] {
+func (l *linter) fact(p *resolve.Expr) {
+	if len(p.Keys) < 3 || p.Keys[0] != envelope.Reserved || l.set[fieldName(p.Keys)] {
 		return
 	}
 	handler, name := p.Keys[1], p.Keys[2]
 	if known := envelope.Below(handler); slices.Contains(builtinHandlers, handler) && name != "res" && !slices.Contains(known, name) {
-		l.warnf(p, "nothing sets @%s.%.40s; %s", handler, name, fieldChoices("@"+handler+".", name, known))
+		l.Warnf(p.Pos, "nothing sets @%s.%.40s; %s", handler, name, fieldChoices("@"+handler+".", name, known))
 	}
 }
 
@@ -66,39 +67,38 @@ func fieldChoices(prefix, name string, known []string) string {
 }
 
 // compared checks a test for equality. Any field can be missing, and so equal "".
-func (l *linter) compared(left, right syntax.Expr) {
-	path, isPath := left.(*syntax.Path)
-	text, _ := stringOf(right)
-	if !isPath || text == "" || l.set[fieldName(path)] {
+func (l *linter) compared(left, right *resolve.Expr) {
+	text := stringOf(right)
+	if !left.Is(resolve.Path) || text == "" || l.set[fieldName(left.Keys)] {
 		return
 	}
-	field := fieldName(path)
+	field := fieldName(left.Keys)
 	switch values := l.valuesOf(field); {
 	case values != nil && !slices.Contains(values, text):
-		l.warnf(right, "@%s is never %.40q; %s", field, text, choices(text, values))
+		l.Warnf(right.Pos, "@%s is never %.40q; %s", field, text, choices(text, values))
 	case field == "tcp.host" && text != strings.ToLower(text):
-		l.warnf(right, "@tcp.host is in lower case; write %.80q", strings.ToLower(text))
+		l.Warnf(right.Pos, "@tcp.host is in lower case; write %.80q", strings.ToLower(text))
 	case field == "client.text" && strings.HasSuffix(text, "\n"):
-		l.warnf(right, "@client.text has no line ending; write %.40q", strings.TrimRight(text, "\r\n"))
-	case field == "client.body" && isPlainText(right.(*syntax.Literal)):
-		l.warnf(right, "@client.body is base64, with its line ending; test @client.text instead")
+		l.Warnf(right.Pos, "@client.text has no line ending; write %.40q", strings.TrimRight(text, "\r\n"))
+	case field == "client.body" && isPlainText(right):
+		l.Warnf(right.Pos, "@client.body is base64, with its line ending; test @client.text instead")
 	}
 }
 
 // matched checks that a pattern can match a field whose values are known.
-func (l *linter) matched(left *syntax.Path, pattern *syntax.Literal) {
-	values := l.valuesOf(fieldName(left))
+func (l *linter) matched(left *resolve.Expr, pattern *resolve.Expr) {
+	values := l.valuesOf(fieldName(left.Keys))
 	if values == nil {
 		return
 	}
 	re, err := regexp.Compile(pattern.Value.Text())
 	if err == nil && !re.MatchString("") && !slices.ContainsFunc(values, re.MatchString) {
-		l.warnf(pattern, "@%s never matches this; %s", fieldName(left), choices(strings.Trim(re.String(), "^$"), values))
+		l.Warnf(pattern.Pos, "@%s never matches this; %s", fieldName(left.Keys), choices(strings.Trim(re.String(), "^$"), values))
 	}
 }
 
 // write checks what a rule gives an "@" field. The value may be nil.
-func (l *linter) write(at syntax.Pos, field string, v syntax.Expr) {
+func (l *linter) write(at syntax.Pos, field string, v *resolve.Expr) {
 	handler, below, _ := strings.Cut(field, ".res.")
 	name, _, nested := strings.Cut(below, ".")
 	switch known := envelope.Below(handler + ".res"); {
@@ -110,38 +110,32 @@ func (l *linter) write(at syntax.Pos, field string, v syntax.Expr) {
 		l.Warnf(at, "@%s.res.%s has no fields; write to it directly", handler, name)
 		return
 	}
-	for outcome := range outcomes(v) {
-		literal, _ := outcome.(*syntax.Literal)
-		call, _ := outcome.(*syntax.Call)
-		switch {
+	for _, outcome := range v.Outcomes() {
+		switch whole := strings.HasSuffix(field, ".res"); {
 		case field == "tcp.res.write":
 			l.reply(outcome)
-		case literal != nil && literal.Value.Kind() == value.Object && strings.HasSuffix(field, ".res"):
-			for _, m := range literal.Value.Members() {
-				l.write(literal.Pos, field+"."+m.Key, &syntax.Literal{Span: literal.Span, Value: m.Value})
+		case whole && outcome.Value.Kind() == value.Object:
+			for _, m := range outcome.Value.Members() {
+				l.write(outcome.Pos, field+"."+m.Key, partOf(outcome, m.Value))
 			}
-		case literal != nil && !literal.Value.IsNull():
-			l.verdict(field, literal)
-		case call != nil && call.Name == "object" && strings.HasSuffix(field, ".res"):
-			l.writeMembers(field, call.Args)
-		}
-	}
-}
-
-func (l *linter) writeMembers(field string, args []syntax.Expr) {
-	for pair := range slices.Chunk(args, 2) {
-		if key, ok := stringOf(pair[0]); ok && len(pair) == 2 {
-			l.write(pair[0].Position(), field+"."+key, pair[1])
+		case outcome.Is(resolve.Literal) && !outcome.IsNull():
+			l.verdict(field, outcome)
+		case whole && outcome.Is(resolve.Call) && outcome.Func.Pairs:
+			for pair := range slices.Chunk(outcome.Args, 2) {
+				if pair[0].Value.IsString() && len(pair) == 2 {
+					l.write(pair[0].Pos, field+"."+stringOf(pair[0]), pair[1])
+				}
+			}
 		}
 	}
 }
 
 var falseWords = []string{"", "0", "f", "false"}
 
-func (l *linter) verdict(field string, literal *syntax.Literal) {
+func (l *linter) verdict(field string, literal *resolve.Expr) {
 	// The settings once meant nothing, and a stack that was stored then must still load.
 	if err := envelope.CheckSetting(field, literal.Value); err != nil && l.stored {
-		l.warnf(literal, "%v", err)
+		l.Warnf(literal.Pos, "%v", err)
 	} else if err != nil {
 		l.Errorf(literal.Pos, "%v", err)
 	}
@@ -149,29 +143,29 @@ func (l *linter) verdict(field string, literal *syntax.Literal) {
 	switch field {
 	case "tcp.res.action":
 		if actions := l.valuesOf(field); text != "" && !slices.Contains(actions, text) {
-			l.warnf(literal, "the action %.40q does nothing; %s", text, choices(text, actions))
+			l.Warnf(literal.Pos, "the action %.40q does nothing; %s", text, choices(text, actions))
 		}
 	case "halt", "ahp.res.allow", "forward.res.proxy":
 		if !literal.Value.Truth() && !slices.Contains(falseWords, strings.ToLower(text)) {
-			l.warnf(literal, "@%s takes %.40q as false; write true or false", field, text)
+			l.Warnf(literal.Pos, "@%s takes %.40q as false; write true or false", field, text)
 		}
 	case "goto":
 		if _, _, ok := syntax.ParseJump(text); !ok && text != "" {
-			l.warnf(literal, `@goto takes a scope, such as 300, or a stage, such as "shop/300"`)
+			l.Warnf(literal.Pos, `@goto takes a scope, such as 300, or a stage, such as "shop/300"`)
 		}
 	case "tcp.res", "forward.res", "ahp.res":
-		l.warnf(literal, "@%s takes fields; after @%[1]s. comes %s", field, builtin.Either(envelope.Below(field)))
+		l.Warnf(literal.Pos, "@%s takes fields; after @%[1]s. comes %s", field, builtin.Either(envelope.Below(field)))
 	case "tcp.res.state":
 		if literal.Value.Kind() != value.Object {
-			l.warnf(literal, "@tcp.res.state takes keys; write @tcp.res.state.KEY = …")
+			l.Warnf(literal.Pos, "@tcp.res.state takes keys; write @tcp.res.state.KEY = …")
 		}
 	case "tcp.res.send":
 		if strings.HasPrefix(literal.Text, `b64"`) {
-			l.warnf(literal, "@tcp.res.send takes the bytes as they are; leave out the b64")
+			l.Warnf(literal.Pos, "@tcp.res.send takes the bytes as they are; leave out the b64")
 		}
 	case "forward.res.to", "ahp.res.to":
 		if !areDestinations(literal.Value, field == "forward.res.to") {
-			l.warnf(literal, `@%s takes "host:port", such as "10.1.0.5:5432" or "[2001:db8::5]:5432"`, field)
+			l.Warnf(literal.Pos, `@%s takes "host:port", such as "10.1.0.5:5432" or "[2001:db8::5]:5432"`, field)
 		}
 	}
 }
@@ -188,15 +182,15 @@ func areDestinations(v value.Value, mayList bool) bool {
 // privateVerdicts warns of a verdict that only the rule's own view gets, and
 // that nothing there uses.
 func (l *linter) privateVerdicts() {
-	if l.rule.Select != nil || l.rule.Exec != nil {
+	if l.Selects || l.Exec != nil {
 		return
 	}
-	for _, a := range l.rule.Set {
-		field := fieldName(a.Target)
+	for _, a := range l.Set {
+		field := fieldName(a.Target.Keys)
 		handler, _, isVerdict := strings.Cut(field, ".res.")
 		steers := field == "halt" || field == "goto" || field == "delete" || isVerdict && envelope.Below(handler+".res") != nil
 		if steers && !l.read[field] && !l.read[handler+".res"] {
-			l.warnf(a.Target, "SET changes only this rule's view, so @%.60s has no effect; write EMIT", field)
+			l.Warnf(a.Target.Pos, "SET changes only this rule's view, so @%.60s has no effect; write EMIT", field)
 		}
 	}
 }

@@ -1,0 +1,236 @@
+package lint
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/txcl/builtin"
+	"github.com/txco/txco/route/internal/txcl/resolve"
+	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/value"
+)
+
+// Source is a rule in its stack.
+type Source struct {
+	*resolve.Rule
+	Name string             // its own, or its file's
+	Warn func(syntax.Error) // takes a warning about a place in its file
+	effects
+}
+
+func (r *Source) warnf(at syntax.Pos, format string, args ...any) {
+	r.Warn(syntax.Error{Pos: at, Message: fmt.Sprintf(format, args...)})
+}
+
+type stackLinter struct {
+	guard envelope.Guard
+	rules []*Source
+
+	// What the rules do between them.
+	written, writtenOnConnect []value.Path
+	mentioned                 []value.Path
+	mayBeAbsent               []value.Path // where an op puts a result that it may not have
+	parsesResponses           bool         // whether an HTTP op has into
+	mergesResponses           bool         // whether one has neither into nor trust
+	writesAnything            bool         // whether a path that is written is known only at run time
+}
+
+// maxStackLintSteps bounds the rules, times the paths that each is compared with.
+const maxStackLintSteps = 1 << 24
+
+// Stack warns of the mistakes that only the rules of a stack show together, given them in the order that
+// they run. It calls rehearse for a rule, if there is one, that would fail every connect run.
+func Stack(name string, guard envelope.Guard, rules []*Source, rehearse func() (*Source, error)) {
+	l := &stackLinter{guard: guard, rules: rules}
+	for _, r := range rules {
+		r.effects = effectsOf(r.Rule, name)
+		l.note(r)
+	}
+	l.loops()
+	l.unaskedEvents()
+	if strings.HasPrefix(path.Base(name), "_") { // an inlet
+		if r, err := rehearse(); err != nil {
+			r.warnf(r.Pos, `rule %s also fires on the connect run, and fails there (%v), which closes every connection; add WHEN @tcp.phase == "line"`, r.Name, err)
+		}
+	}
+	l.written, l.mentioned = distinct(l.written), distinct(l.mentioned)
+	if len(l.mentioned)*(len(l.written)+len(rules)) > maxStackLintSteps {
+		return
+	}
+	for _, r := range rules {
+		for test := range r.When.Find(resolve.Test) {
+			l.comparedWithNumber(r, test)
+		}
+		l.readsResponse(r)
+		if r.Op != nil && r.Op.Requests {
+			l.request(r)
+		}
+	}
+}
+
+func distinct(paths []value.Path) []value.Path {
+	slices.SortFunc(paths, slices.Compare)
+	return slices.CompactFunc(paths, slices.Equal)
+}
+
+// pathOption returns the path that is written out for an option, or nil.
+func (r *Source) pathOption(name string) value.Path {
+	return envelope.ParsePath(stringOf(optionOf(r.Rule, name)))
+}
+
+func (r *Source) gives(option string) bool { return optionOf(r.Rule, option) != nil }
+
+func (l *stackLinter) note(r *Source) {
+	l.mentioned = append(l.mentioned, r.Mentions...)
+	l.written = append(l.written, r.writes...)
+	if r.When == nil || strings.Contains(r.When.Text, `"connect"`) || strings.Contains(r.When.Text, `@client.body == ""`) {
+		l.writtenOnConnect = append(l.writtenOnConnect, r.writes...)
+	}
+	if r.Op == nil {
+		return
+	}
+	for _, option := range r.Op.Options {
+		if path := r.pathOption(option.Name); option.Type == builtin.TargetPath && path != nil {
+			l.written = append(l.written, path)
+		} else if option.Type == builtin.TargetPath && r.gives(option.Name) {
+			l.writesAnything = true
+		}
+	}
+	switch {
+	case r.Op.Requests && r.gives("into"):
+		l.parsesResponses = true
+	case r.Op.Requests && r.gives("trust"):
+		l.writesAnything = true
+	case r.Op.Requests:
+		l.mergesResponses = true
+	case !r.Op.MayGiveNothing || r.gives("fallback"):
+	case r.gives("into"):
+		l.mayBeAbsent = append(l.mayBeAbsent, r.pathOption("into"))
+	default:
+		l.mayBeAbsent = append(l.mayBeAbsent, r.Op.Option("into").Default)
+	}
+}
+
+// unaskedEvents warns of each rule that waits for an event, in a stack that asks for none.
+func (l *stackLinter) unaskedEvents() {
+	if slices.ContainsFunc(l.rules, func(r *Source) bool { return envelope.Events.Path.Related(r.writes) }) {
+		return
+	}
+	for _, r := range l.rules {
+		if event, at := awaitedBy(r.When); event != "" {
+			r.warnf(at, "this event comes only if a rule asks for it: EMIT @tcp.res.events = [%q]", event)
+		}
+	}
+}
+
+// awaitedBy finds a test for an event that must be asked for: of the phase, or of a fact that only it has.
+func awaitedBy(when *resolve.Expr) (event string, at syntax.Pos) {
+	for test := range when.Find(resolve.Test) {
+		left, right := test.Args[0], test.Args[1]
+		if test.Op != "==" || !left.Is(resolve.Path) || !right.Value.IsString() {
+			continue
+		}
+		for _, event := range []string{"close", "message"} {
+			if field := fieldName(left.Keys); field == "tcp.phase" && right.Value.Is(event) || strings.HasPrefix(field+".", "tcp."+event+".") {
+				return event, right.Pos
+			}
+		}
+	}
+	return "", 0
+}
+
+var statePath, errorStatusPath = envelope.At("tcp.state"), envelope.At("error.status")
+
+// comparedWithNumber warns of a test that takes what is not there yet for 0, or a success for a failure.
+func (l *stackLinter) comparedWithNumber(r *Source, test *resolve.Expr) {
+	left, right := test.Args[0], test.Args[1]
+	if !left.Is(resolve.Path) || !right.Value.IsNumber() {
+		return
+	}
+	if slices.Equal(left.Keys, errorStatusPath) && test.Op == "==" && int(right.Value.Float())/100 == 2 && l.mergesResponses && !l.parsesResponses {
+		r.warnf(test.Pos, "rule %s never fires: with no into, a 2xx response succeeds whatever its body; EMIT in the rule that makes the request", r.Name)
+	}
+	absent := slices.ContainsFunc(l.mayBeAbsent, func(p value.Path) bool { return slices.Equal(p, left.Keys) })
+	if left.Keys.HasPrefix(statePath) {
+		absent = !append(slices.Clone(envelope.State.Path), left.Keys[len(statePath):]...).Related(l.writtenOnConnect)
+	}
+	// A missing path passes only !=, so the test goes wrong if its operator has the sign by which 0 compares.
+	sign := rune("<=>"[1+value.CompareNumbers(value.NewInt(0), right.Value)])
+	if absent && strings.ContainsRune(test.Op, sign) && !asksIfPresent(r.When) {
+		r.warnf(test.Pos, "rule %s compares %s, which is no number while it is missing; to count it as 0, write &coalesce(%[2]s, 0), or else test exists %[2]s", r.Name, left.Text)
+	}
+}
+
+// asksIfPresent reports whether a condition shows that its author has thought of what is missing.
+func asksIfPresent(when *resolve.Expr) bool {
+	for node := range when.Find(resolve.Exists, resolve.Literal) {
+		if node.Is(resolve.Exists) || node.IsNull() {
+			return true
+		}
+	}
+	return false
+}
+
+// isPrivate reports whether a top-level key is private, and the rules' own.
+func isPrivate(key string) bool {
+	return value.IsPrivate(key) && key != envelope.Reserved && key != envelope.Timestamp
+}
+
+// isDefaultTarget reports whether some op puts its result at a path unless a rule says otherwise.
+func isDefaultTarget(path value.Path) bool {
+	return slices.ContainsFunc(builtin.Ops, func(op *builtin.Op) bool { return slices.Equal(op.Option("into").Default, path) })
+}
+
+// readsResponse warns of a private key that only a response could give.
+func (l *stackLinter) readsResponse(r *Source) {
+	if !l.mergesResponses || l.writesAnything {
+		return
+	}
+	for _, path := range r.Mentions {
+		top := path[:1]
+		if isPrivate(top[0]) && !slices.Contains(r.Views, top[0]) && !top.Related(l.written) && !isDefaultTarget(top) {
+			r.warnf(r.Pos, "rule %s reads %s, which no rule writes, and a response's keys that start with _ are dropped; put the response somewhere WITH into, or add trust = true", r.Name, envelope.FormatPath(top))
+			return
+		}
+	}
+}
+
+// request warns of a status that nothing looks at, and of a body that leaves out what the rules have kept.
+func (l *stackLinter) request(r *Source) {
+	if status := r.pathOption("status_into"); status != nil && value.IsPrivate(status[0]) && !status.Related(l.mentioned) {
+		r.warnf(optionOf(r.Rule, "status_into").Pos, "rule %s succeeds with any status, and no rule reads %s; test it, or leave out status_into so that only a 2xx succeeds", r.Name, envelope.FormatPath(status))
+	}
+	method := stringOf(optionOf(r.Rule, "method"))
+	if r.Selects || r.gives("body_path") || !builtin.SendsBody(strings.ToUpper(cmp.Or(method, "POST"))) {
+		return
+	}
+	if private := l.privateBefore(r); private != nil {
+		r.warnf(r.Exec.Pos, "rule %s posts the envelope without %s, which is private; say what to send with body_path or SELECT, or send everything with SELECT *", r.Name, envelope.FormatPath(private))
+	}
+}
+
+// privateBefore returns the state, or a private key, that may be there when a rule fires. Otherwise it is nil.
+func (l *stackLinter) privateBefore(r *Source) value.Path {
+	if envelope.State.Path.Related(l.written) {
+		return statePath
+	}
+	keys := slices.Clone(r.Views)
+	for _, earlier := range l.rules {
+		if earlier.Scope == r.Scope {
+			break
+		}
+		for _, key := range earlier.Outputs {
+			keys = append(keys, key.Path[0])
+		}
+	}
+	for _, key := range keys {
+		if isPrivate(key) {
+			return value.Path{key}
+		}
+	}
+	return nil
+}
