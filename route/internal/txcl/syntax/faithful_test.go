@@ -153,7 +153,7 @@ func (r *tracer) check(holds bool, problem string) {
 func (r *tracer) skip() bool {
 	rest := r.file.Text[r.at:]
 	switch {
-	case rest != "" && strings.Contains(" \t\r\n", rest[:1]):
+	case rest != "" && strings.ContainsAny(rest[:1], " \t\r\n"):
 		r.spaces = append(r.spaces, r.at)
 		r.at++
 	case len(r.comments) > 0 && r.comments[0].Start == r.at:
