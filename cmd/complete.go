@@ -13,7 +13,7 @@ import (
 	"github.com/txco/txco/cmd/internal/admin"
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/cmd/internal/workspace"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 // completionTimeout keeps a daemon that does not answer from holding up the shell.
@@ -102,12 +102,12 @@ func matching(names []string, typed string) ([]string, cobra.ShellCompDirective)
 
 func deployedStacks(ctx context.Context, client *admin.Client, _ []string) []string {
 	status, _ := client.Status(ctx)
-	return namesOf(status.Stacks, func(s route.Stack) string { return s.Name })
+	return namesOf(status.Stacks, func(s control.Stack) string { return s.Name })
 }
 
 func tenantSlugs(ctx context.Context, client *admin.Client, _ []string) []string {
 	tenants, _ := client.For("").Tenants(ctx)
-	return namesOf(tenants, func(t route.Tenant) string { return t.Slug })
+	return namesOf(tenants, func(t control.Tenant) string { return t.Slug })
 }
 
 func topicNames(ctx context.Context, client *admin.Client, _ []string) []string {
@@ -120,7 +120,7 @@ func versionNumbers(ctx context.Context, client *admin.Client, args []string) []
 		return nil
 	}
 	versions, _ := client.Versions(ctx, stackArg(args[0]))
-	return namesOf(versions, func(v route.Version) string { return strconv.Itoa(v.Number) })
+	return namesOf(versions, func(v control.Version) string { return strconv.Itoa(v.Number) })
 }
 
 func namesOf[T any](items []T, name func(T) string) (names []string) {

@@ -26,7 +26,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/cmd/internal/admin"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/lang"
 )
 
 var kills = flag.Int("kills", 6, "how many times each crash test kills the daemon")
@@ -166,12 +166,12 @@ func (w *series) settle(p *process) int {
 }
 
 // tree returns push n: three stacks that jump to each other, whose files come and go.
-func tree(n int) []route.Source {
-	var stacks []route.Source
+func tree(n int) []lang.Source {
+	var stacks []lang.Source
 	for i, stack := range [][2]string{{"shop/_tcp", `, @goto = "middle/100"`}, {"middle", `, @goto = "last/100"`}, {"last", ""}} {
-		source := route.Source{Name: stack[0]}
+		source := lang.Source{Name: stack[0]}
 		add := func(path, text string) {
-			source.Files = append(source.Files, route.File{Path: path, Text: []byte(text)})
+			source.Files = append(source.Files, lang.File{Path: path, Text: []byte(text)})
 		}
 		for j := range n % 7 {
 			add(fmt.Sprintf("100/filler%d.txcl", j), fmt.Sprintf("WHEN @client.text == %q EMIT .filler = true", strings.Repeat(strconv.Itoa(n), 1000)))
@@ -213,7 +213,7 @@ func pushSeries() *series {
 	}
 }
 
-func sameFile(a, b route.File) bool { return a.Path == b.Path && slices.Equal(a.Text, b.Text) }
+func sameFile(a, b lang.File) bool { return a.Path == b.Path && slices.Equal(a.Text, b.Text) }
 
 // entrySeries sets and deletes a few keys through the API, with values that span pages.
 func entrySeries() *series {

@@ -12,7 +12,8 @@ import (
 	"testing"
 
 	"github.com/txco/txco/cmd/internal/admin"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
+	"github.com/txco/txco/route/lang"
 )
 
 // oldDataDirs holds data directories that are never rewritten: every later version
@@ -128,18 +129,18 @@ func (s *site) checkSample(flags ...string) {
 
 // inventory is all that the API tells of a store.
 type inventory struct {
-	Tenants   []route.Tenant
-	Tokens    []route.Token
-	Hostnames []route.Hostname
-	Secrets   []route.Secret
+	Tenants   []control.Tenant
+	Tokens    []control.Token
+	Hostnames []control.Hostname
+	Secrets   []control.Secret
 	Stacks    []stackHistory
-	Entries   map[string][]route.Entry // by tenant
+	Entries   map[string][]control.Entry // by tenant
 }
 
 type stackHistory struct {
-	Stack    route.Stack
-	Versions []route.Version
-	Sources  []route.Source
+	Stack    control.Stack
+	Versions []control.Version
+	Sources  []lang.Source
 }
 
 func (i inventory) encode(s *site) []byte {
@@ -150,7 +151,7 @@ func (i inventory) encode(s *site) []byte {
 
 func (s *site) takeInventory() inventory {
 	ctx, all := context.Background(), s.api().For(admin.AllTenants)
-	i := inventory{Entries: map[string][]route.Entry{}}
+	i := inventory{Entries: map[string][]control.Entry{}}
 	status, err := all.Status(ctx)
 	s.must(err)
 	i.Tenants, err = s.api().Tenants(ctx)

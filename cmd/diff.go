@@ -13,7 +13,8 @@ import (
 	"github.com/txco/txco/cmd/internal/daemon"
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/cmd/internal/workspace"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
+	"github.com/txco/txco/route/lang"
 )
 
 func newDiff(g *globals) *cobra.Command {
@@ -63,7 +64,8 @@ func showDiff(c *cobra.Command, client *admin.Client, stack, dir string) (change
 		fmt.Fprint(c.OutOrStdout(), plain.Text(string(patch)))
 		changes = changes || patch != nil
 	}
-	if errs, _ := tree.Report(c.ErrOrStderr(), route.Lint(local, route.LintOptions{Handlers: daemon.Handlers()})); errs > 0 {
+	diagnostics, _ := lang.Lint(local, daemon.Handlers())
+	if errs, _ := tree.Report(c.ErrOrStderr(), diagnostics); errs > 0 {
 		return changes, fmt.Errorf("%s in the rules; a push would be refused", plain.Count(errs, "error"))
 	}
 	switch {
@@ -78,21 +80,25 @@ func showDiff(c *cobra.Command, client *admin.Client, stack, dir string) (change
 }
 
 // currentVersion returns zero values for a stack that has never been pushed.
-func currentVersion(c *cobra.Command, client *admin.Client, name string) (route.Stack, route.Source, error) {
+func currentVersion(c *cobra.Command, client *admin.Client, name string) (control.Stack, lang.Source, error) {
 	status, err := client.Status(c.Context())
-	i := slices.IndexFunc(status.Stacks, func(s route.Stack) bool { return s.Name == name })
+	i := slices.IndexFunc(status.Stacks, func(s control.Stack) bool { return s.Name == name })
 	if err != nil || i < 0 {
-		return route.Stack{}, route.Source{}, err
+		return control.Stack{}, lang.Source{}, err
 	}
 	source, err := client.Pull(c.Context(), name, status.Stacks[i].Version)
 	return status.Stacks[i], source, err
 }
 
 // textsOf returns a stack's files in the form that decides whether a push makes a new version.
-func textsOf(source route.Source) map[string][]byte {
+func textsOf(source lang.Source) map[string][]byte {
 	texts := map[string][]byte{}
 	for _, file := range source.Files {
-		texts[file.Path] = []byte(file.Clean() + "\n")
+		text, err := file.Source()
+		if err != nil {
+			text = string(file.Text)
+		}
+		texts[file.Path] = []byte(text + "\n")
 	}
 	return texts
 }

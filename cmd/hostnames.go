@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/txco/txco/cmd/internal/admin"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 func newHostnames(g *globals) *cobra.Command {
@@ -60,13 +60,13 @@ func newHostnamesAdd(g *globals) *cobra.Command {
 	})
 }
 
-func sayHostname(c *cobra.Command, h route.Hostname) {
+func sayHostname(c *cobra.Command, h control.Hostname) {
 	leadsTo := cmp.Or(h.Stack, "the agents that expose its names")
 	if h.Verified {
 		say(c, "%s is verified and leads to %s", h.Name, leadsTo)
 		return
 	}
-	name, text := h.Record()
+	name, text := control.VerificationRecord(h)
 	say(c, "%s is bound to %s, but routes nothing while it is unverified. Create this DNS record:", h.Name, leadsTo)
 	say(c, "")
 	say(c, "  %s. TXT %q", name, text)
@@ -111,7 +111,7 @@ func newHostnamesList(g *globals) *cobra.Command {
 			say(c, "no hostnames; bind one with `txco hostnames add HOST --stack STACK`")
 			return nil
 		}
-		return printTable(c, "HOSTNAME TENANT STACK STATE", hostnames, func(h route.Hostname) []string {
+		return printTable(c, "HOSTNAME TENANT STACK STATE", hostnames, func(h control.Hostname) []string {
 			return []string{h.Name, h.Tenant, h.Stack, choose(h.Verified, "verified", "unverified")}
 		})
 	})

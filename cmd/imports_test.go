@@ -21,7 +21,7 @@ var mayImport = map[string][]string{
 
 	"listener":               {"channel/ending", "channel/hostname", "channel/trust", "route", "route/egress", "route/errlog", "route/held", "route/processor"},
 	"listener/socket":        nil,
-	"listener/upstream":      {"channel", "route", "route/errlog", "route/held", "route/processor"},
+	"listener/upstream":      {"channel", "route/errlog", "route/held", "route/processor"},
 	"listener/tcp":           {"route/errlog", "route/held", "route/processor"},
 	"listener/internal/line": {"listener/tcp", "route", "route/errlog", "route/framing", "route/held", "route/processor"},
 	// A handler of ours has what an outsider's would.
@@ -30,11 +30,12 @@ var mayImport = map[string][]string{
 	"listener/ahp":           {"listener/tcp", "route/errlog", "route/held", "route/processor", "route/egress", "channel"},
 
 	"route":                nil,
+	"route/lang":           {"route/internal/txcl/"},
 	"route/egress":         {"route/held"},
 	"route/framing":        nil,
 	"route/held":           nil,
 	"route/internal/value": nil,
-	"route/internal/store": nil,
+	"route/internal/store": {"route/internal/txcl"},
 	// Rules compile and run with no socket and no store.
 	"route/internal/txcl": {"route/internal/envelope", "route/internal/value"},
 	// A formatter or an editor needs no more than the tree.

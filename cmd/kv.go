@@ -15,6 +15,7 @@ import (
 
 	"github.com/txco/txco/cmd/internal/admin"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 // shownValueRunes is how much of a value a table has room for.
@@ -191,7 +192,7 @@ func newKVList(g *globals) *cobra.Command {
 }
 
 // printEntriesJSON prints an array as its entries arrive, since a namespace can be large.
-func printEntriesJSON(c *cobra.Command, entries iter.Seq2[route.Entry, error]) error {
+func printEntriesJSON(c *cobra.Command, entries iter.Seq2[control.Entry, error]) error {
 	before, end := "[", "[]"
 	for e, err := range entries {
 		if err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/txco/txco/cmd/internal/daemon"
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/cmd/internal/workspace"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/lang"
 )
 
 // lintResult is what lint --json prints.
@@ -61,9 +61,9 @@ func lint(c *cobra.Command, dir string) (r lintResult, _ error) {
 	if err != nil {
 		return r, err
 	}
-	diagnostics := route.Lint(sources, route.LintOptions{Handlers: daemon.Handlers(), Rules: &r.Rules})
+	diagnostics, rules := lang.Lint(sources, daemon.Handlers())
 	r.Errors, r.Warnings = tree.Report(c.ErrOrStderr(), diagnostics)
 	r.Warnings += skipped
-	r.Stacks, r.Diagnostics = len(sources), append(tree.Findings(diagnostics), tree.Skipped()...)
+	r.Stacks, r.Rules, r.Diagnostics = len(sources), rules, append(tree.Findings(diagnostics), tree.Skipped()...)
 	return r, nil
 }

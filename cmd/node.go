@@ -18,7 +18,7 @@ import (
 	"github.com/txco/txco/cmd/internal/logging"
 	"github.com/txco/txco/cmd/internal/memory"
 	"github.com/txco/txco/cmd/internal/reload"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/held"
@@ -54,16 +54,16 @@ func (n *nodeFlags) add(f *pflag.FlagSet, d nodeDefaults) {
 	addHeldFlag(f, &n.heldBytes)
 	f.Int64Var(&l.ConnFuel, "tcp-conn-fuel", 100, "fuel charged for accepting a connection")
 	f.IntVar(&l.MaxLineBytes, "tcp-max-line-bytes", 10<<20, "longest line; a longer one is dropped")
-	f.IntVar(&r.MaxStateBytes, "tcp-max-state-bytes", route.DefaultMaxStateBytes, "largest @tcp.state of a connection, as JSON")
-	f.IntVar(&r.MaxQueueBytes, "tcp-max-queue-bytes", route.DefaultMaxQueueBytes, "messages that may wait for a connection before it is closed as slow, and so the longest message")
-	f.IntVar(&r.MaxHops, "op-scope-ttl-max", route.DefaultMaxHops, "scopes that one run may enter; 0 is no limit")
-	f.Int64Var(&r.MaxFuel, "max-fuel-per-request", route.DefaultMaxFuel, "fuel that one run may use; 0 is no limit")
-	f.Int64Var(&r.MaxRunBytes, "max-run-bytes", route.DefaultMaxRunBytes, "bytes of values that one run may build; 0 is no limit")
+	f.IntVar(&r.MaxStateBytes, "tcp-max-state-bytes", control.DefaultMaxStateBytes, "largest @tcp.state of a connection, as JSON")
+	f.IntVar(&r.MaxQueueBytes, "tcp-max-queue-bytes", control.DefaultMaxQueueBytes, "messages that may wait for a connection before it is closed as slow, and so the longest message")
+	f.IntVar(&r.MaxHops, "op-scope-ttl-max", control.DefaultMaxHops, "scopes that one run may enter; 0 is no limit")
+	f.Int64Var(&r.MaxFuel, "max-fuel-per-request", control.DefaultMaxFuel, "fuel that one run may use; 0 is no limit")
+	f.Int64Var(&r.MaxRunBytes, "max-run-bytes", control.DefaultMaxRunBytes, "bytes of values that one run may build; 0 is no limit")
 
-	f.Int64Var(&r.MaxPayloadBytes, "op-payload-max", route.DefaultMaxPayloadBytes, "bytes of the response to an HTTP op")
-	f.Int64Var(&r.MaxRuleBytes, "max-rule-bytes-per-tenant", route.DefaultMaxRuleBytes, "weight of one tenant's active rules, and an eighth of what its versions may take; 0 is no limit")
-	f.IntVar(&r.MaxHTTPOps, "max-http-ops-per-tenant", route.DefaultMaxHTTPOps, "HTTP ops of one tenant that are under way; further ones wait")
-	f.Int64Var(&r.MaxKVBytes, "kv-max-bytes-per-tenant", route.DefaultMaxKVBytes, "bytes of one tenant's kv; 0 is no limit")
+	f.Int64Var(&r.MaxPayloadBytes, "op-payload-max", control.DefaultMaxPayloadBytes, "bytes of the response to an HTTP op")
+	f.Int64Var(&r.MaxRuleBytes, "max-rule-bytes-per-tenant", control.DefaultMaxRuleBytes, "weight of one tenant's active rules, and an eighth of what its versions may take; 0 is no limit")
+	f.IntVar(&r.MaxHTTPOps, "max-http-ops-per-tenant", control.DefaultMaxHTTPOps, "HTTP ops of one tenant that are under way; further ones wait")
+	f.Int64Var(&r.MaxKVBytes, "kv-max-bytes-per-tenant", control.DefaultMaxKVBytes, "bytes of one tenant's kv; 0 is no limit")
 	f.StringVar(&n.node.Files.SecretKey, "secret-key-file", "", "`file` with the key that encrypts secrets, 32 bytes as base64 (default "+d.secretKey+")")
 	n.egress.Loopback = d.loopback
 	parsedVar(f, &n.egress.Open, parseEgressPolicy, "egress-policy", "private", "`policy` for where ops and relays connect: private refuses addresses that are not public, open does not")

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 // pipe runs a command that must succeed, with text on its stdin.
@@ -124,7 +124,7 @@ func TestKVListPagesThroughAnyKeys(t *testing.T) {
 		c.ask(fmt.Sprintf("\xff%03d", i), "{}")
 		want = append(want, fmt.Sprintf(`"%03d"`, i))
 	}
-	var entries []route.Entry
+	var entries []control.Entry
 	s.must(json.Unmarshal([]byte(s.run("kv", "list", "--json")), &entries))
 	for _, e := range entries {
 		got = append(got, string(e.Value))

@@ -11,7 +11,8 @@ import (
 	"github.com/txco/txco/cmd/internal/admin"
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/cmd/internal/workspace"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
+	"github.com/txco/txco/route/lang"
 )
 
 func newPush(g *globals) *cobra.Command {
@@ -73,7 +74,7 @@ nothing. Deployed stacks that the workspace lacks are left as they are.`,
 
 // deployment is what push --json prints, for rules with errors too.
 type deployment struct {
-	Stacks      []route.Pushed      `json:"stacks"`
+	Stacks      []control.Pushed    `json:"stacks"`
 	Diagnostics []workspace.Finding `json:"diagnostics"`
 }
 
@@ -84,7 +85,7 @@ func deploy(c *cobra.Command, client *admin.Client, tree *workspace.Tree, asJSON
 	}
 	result, err := client.Push(c.Context(), sources)
 	diagnostics := result.Warnings
-	refused, isRefused := errors.AsType[*route.RulesError](err)
+	refused, isRefused := errors.AsType[*lang.RulesError](err)
 	if isRefused {
 		diagnostics = refused.Diagnostics
 	} else if err != nil {
@@ -95,7 +96,7 @@ func deploy(c *cobra.Command, client *admin.Client, tree *workspace.Tree, asJSON
 		err = fmt.Errorf("%s in the rules; nothing was deployed", plain.Count(errs, "error"))
 	}
 	if asJSON {
-		return errors.Join(err, printJSON(c, deployment{append([]route.Pushed{}, result.Stacks...), tree.Findings(diagnostics)}))
+		return errors.Join(err, printJSON(c, deployment{append([]control.Pushed{}, result.Stacks...), tree.Findings(diagnostics)}))
 	}
 	if err != nil {
 		return err
@@ -107,7 +108,7 @@ func deploy(c *cobra.Command, client *admin.Client, tree *workspace.Tree, asJSON
 	return nil
 }
 
-func remarkOn(p route.Pushed) string {
+func remarkOn(p control.Pushed) string {
 	switch {
 	case p.Changed:
 		return ""

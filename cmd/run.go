@@ -22,6 +22,7 @@ import (
 	"github.com/txco/txco/cmd/internal/txtest"
 	"github.com/txco/txco/cmd/internal/workspace"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/lang"
 )
 
 func newRun() *cobra.Command {
@@ -185,7 +186,8 @@ func (n *nodeFlags) withRules(c *cobra.Command, dir string, use func(stacks []st
 	if err != nil {
 		return err
 	}
-	if errs, _ := tree.Report(c.ErrOrStderr(), route.Lint(o.Sources, route.LintOptions{Handlers: daemon.Handlers()})); errs > 0 {
+	diagnostics, _ := lang.Lint(o.Sources, daemon.Handlers())
+	if errs, _ := tree.Report(c.ErrOrStderr(), diagnostics); errs > 0 {
 		return fmt.Errorf("%s in the rules", plain.Count(errs, "error"))
 	}
 	logs, err := logging.Open(n.logs)

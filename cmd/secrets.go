@@ -5,7 +5,7 @@ import (
 
 	"github.com/txco/txco/cmd/internal/admin"
 	"github.com/txco/txco/cmd/internal/plain"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 func newSecrets(g *globals) *cobra.Command {
@@ -86,7 +86,7 @@ func newSecretsList(g *globals) *cobra.Command {
 			say(c, "no secrets; add one with `txco secrets set NAME`")
 			return nil
 		}
-		return printTable(c, "NAME TENANT STACK UPDATED", secrets, func(s route.Secret) []string {
+		return printTable(c, "NAME TENANT STACK UPDATED", secrets, func(s control.Secret) []string {
 			return []string{s.Name, s.Tenant, s.Stack, localTime(s.Updated)}
 		})
 	})

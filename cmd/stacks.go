@@ -8,7 +8,7 @@ import (
 
 	"github.com/txco/txco/cmd/internal/admin"
 	"github.com/txco/txco/cmd/internal/plain"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 func newActivate(g *globals) *cobra.Command {
@@ -84,7 +84,7 @@ func newVersions(g *globals) *cobra.Command {
 		if *asJSON {
 			return printJSON(c, versions)
 		}
-		return printTable(c, "VERSION RULES CREATED DIGEST CURRENT", versions, func(v route.Version) []string {
+		return printTable(c, "VERSION RULES CREATED DIGEST CURRENT", versions, func(v control.Version) []string {
 			return []string{strconv.Itoa(v.Number), strconv.Itoa(v.Rules), localTime(v.Created), v.Digest[:min(len(v.Digest), 12)], choose(v.Current, "yes", "")}
 		})
 	})

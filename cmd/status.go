@@ -10,6 +10,7 @@ import (
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/listener/upstream"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 func newStatus(g *globals) *cobra.Command {
@@ -35,7 +36,7 @@ func newStatus(g *globals) *cobra.Command {
 			say(c, "txco %s, version %s, pid %d, up since %s", choose(status.Throwaway, "dev", "serve"), status.Version, status.PID, localTime(status.Started))
 		}
 		if status.Tenant != "" && len(status.Terms) == 0 { // from an older daemon
-			status.Terms = []route.Tenant{{Slug: status.Tenant}}
+			status.Terms = []control.Tenant{{Slug: status.Tenant}}
 		}
 		for _, t := range status.Terms {
 			if t.Slug == status.Tenant || t.Suspended || len(limitsOf(t)) > 0 {
@@ -116,6 +117,6 @@ func listenerRow(l admin.Listener) []string {
 	return []string{l.Name, l.Addr, l.Handler, transport, strconv.Itoa(l.Conns), ingress}
 }
 
-func stackRow(s route.Stack) []string {
+func stackRow(s control.Stack) []string {
 	return []string{s.Tenant, s.Name, choose(s.Active, "active", "inactive"), strconv.Itoa(s.Version), strconv.Itoa(s.Rules), localTime(s.Updated)}
 }

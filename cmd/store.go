@@ -5,13 +5,14 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/txco/txco/cmd/internal/daemon"
 	"github.com/txco/txco/cmd/internal/keyfile"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 const storePasswordEnv = "TXCO_STORE_PASSWORD"
@@ -27,7 +28,7 @@ func (s *storeFlags) add(f *pflag.FlagSet, usage string) {
 var urlWithPassword = regexp.MustCompile(`://[^/?@]*:[^@]*@|[?&](ssl)?password=`)
 
 // postgres returns nil if no database is named.
-func (s *storeFlags) postgres(f *pflag.FlagSet) (*route.Postgres, error) {
+func (s *storeFlags) postgres(f *pflag.FlagSet) (*control.Postgres, error) {
 	switch {
 	case s.url == "" && f.Changed("store"): // An unset shell variable must not take a node out of its fleet.
 		return nil, usagef("--store is empty; give it a URL, or leave the flag out")
@@ -38,16 +39,14 @@ func (s *storeFlags) postgres(f *pflag.FlagSet) (*route.Postgres, error) {
 	case urlWithPassword.MatchString(s.url) && s.url != os.Getenv(twin(f.Lookup("store"))):
 		return nil, usagef("--store has a password in it, which any user of this machine can see; give it by --store-password-file or %s", storePasswordEnv)
 	}
-	p := &route.Postgres{URL: s.url, Password: os.Getenv(storePasswordEnv)}
+	p := &control.Postgres{URL: s.url, Password: func() (string, error) { return os.Getenv(storePasswordEnv), nil }}
 	if s.passwordFile != "" {
-		file := passwordFile(s.passwordFile)
-		password, err := file.Password()
-		if err != nil {
-			return nil, err
+		p.Password = s.readPassword
+		if info, err := os.Stat(s.passwordFile); err != nil || !info.Mode().IsRegular() { // a pipe can be read only once
+			p.Password = sync.OnceValues(s.readPassword)
 		}
-		p.Password = password
-		if info, err := os.Stat(s.passwordFile); err == nil && info.Mode().IsRegular() { // a pipe can be read only once
-			p.PasswordSource = file
+		if _, err := p.Password(); err != nil {
+			return nil, err
 		}
 	}
 	if err := p.Validate(); err != nil {
@@ -56,17 +55,14 @@ func (s *storeFlags) postgres(f *pflag.FlagSet) (*route.Postgres, error) {
 	return p, nil
 }
 
-// passwordFile is the name of a file that holds the database's password.
-type passwordFile string
-
-func (f passwordFile) Password() (string, error) {
-	text, err := keyfile.Read(string(f))
+func (s *storeFlags) readPassword() (string, error) {
+	text, err := keyfile.Read(s.passwordFile)
 	if err != nil {
 		return "", fmt.Errorf("--store-password-file: %w", err)
 	}
 	password := strings.TrimRight(string(text), "\r\n")
 	if password == "" {
-		return "", fmt.Errorf("--store-password-file: %s is empty; put the password in it", f)
+		return "", fmt.Errorf("--store-password-file: %s is empty; put the password in it", s.passwordFile)
 	}
 	return password, nil
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/txco/txco/cmd/internal/admin"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 func newTenant(g *globals) *cobra.Command {
@@ -77,15 +77,15 @@ func newTenantList(g *globals) *cobra.Command {
 	})
 }
 
-func printTenants(c *cobra.Command, tenants ...route.Tenant) error {
+func printTenants(c *cobra.Command, tenants ...control.Tenant) error {
 	limit := func(n int) string { return choose(n == 0, "", strconv.Itoa(n)) }
-	return printTable(c, "TENANT STATE RATE BURST MAX-CONNS CONN-RATE", tenants, func(t route.Tenant) []string {
+	return printTable(c, "TENANT STATE RATE BURST MAX-CONNS CONN-RATE", tenants, func(t control.Tenant) []string {
 		return []string{t.Slug, choose(t.Suspended, "suspended ("+denial(t)+")", "active"), formatRate(t.Rate), limit(t.Burst), limit(t.MaxConns), formatRate(t.ConnRate)}
 	})
 }
 
 // denial is the line that a suspended tenant's clients get.
-func denial(t route.Tenant) string {
+func denial(t control.Tenant) string {
 	return fmt.Sprintf("%d %s", cmp.Or(t.Status, http.StatusForbidden), cmp.Or(t.Reason, "suspended"))
 }
 

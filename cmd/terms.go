@@ -7,12 +7,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/txco/txco/cmd/internal/plain"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 // sayTerms names a tenant, and says what keeps its clients out. For no tenant, as
 // from an older daemon, it says nothing.
-func sayTerms(c *cobra.Command, t route.Tenant) {
+func sayTerms(c *cobra.Command, t control.Tenant) {
 	if t.Slug == "" {
 		return
 	}
@@ -30,7 +30,7 @@ func sayTerms(c *cobra.Command, t route.Tenant) {
 	say(c, "tenant %s is %s", t.Slug, strings.Join(terms, "; it is "))
 }
 
-func limitsOf(t route.Tenant) (limits []string) {
+func limitsOf(t control.Tenant) (limits []string) {
 	switch {
 	case t.Rate > 0 && t.Burst > 0:
 		limits = append(limits, fmt.Sprintf("a rate of %s (burst %d)", formatRate(t.Rate), t.Burst))

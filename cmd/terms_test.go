@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/txco/txco/cmd/internal/admin"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 func TestATenantIsToldItsTerms(t *testing.T) {
@@ -41,8 +41,8 @@ func TestATenantIsToldItsTerms(t *testing.T) {
 
 	var status admin.Status
 	s.must(json.Unmarshal([]byte(s.run(p.as("acme", "status", "--json")...)), &status))
-	want := route.Tenant{Slug: "acme", Suspended: true, Status: 402, Reason: "payment_required", Rate: 0.5, Burst: 5, MaxConns: 1}
-	if !slices.Equal(status.Terms, []route.Tenant{want}) {
+	want := control.Tenant{Slug: "acme", Suspended: true, Status: 402, Reason: "payment_required", Rate: 0.5, Burst: 5, MaxConns: 1}
+	if !slices.Equal(status.Terms, []control.Tenant{want}) {
 		t.Errorf("the terms are %+v", status.Terms)
 	}
 	if out := s.run("status", "--all-tenants"); !strings.Contains(out, "tenant acme is suspended") {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/txco/txco/cmd/internal/admin"
 	"github.com/txco/txco/cmd/internal/plain"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 func newTenantToken(g *globals) *cobra.Command {
@@ -110,7 +110,7 @@ func parseExpiry(text string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("%q is not a time; give one such as 12h, 90d, 2031-01-31 or 2031-01-31T12:00:00Z", text)
 }
 
-func tokenRow(t route.Token) []string {
+func tokenRow(t control.Token) []string {
 	expires := ""
 	if !t.Expires.IsZero() {
 		expires = localTime(t.Expires) + choose(t.Expired(), " (past)", "")

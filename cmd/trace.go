@@ -15,6 +15,7 @@ import (
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/cmd/internal/traceview"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 func newTrace(g *globals) *cobra.Command {
@@ -42,7 +43,7 @@ never holds up a connection: runs that it cannot keep up with are only counted.`
 		if err != nil {
 			return err
 		}
-		if stack != "" && !slices.ContainsFunc(status.Stacks, func(s route.Stack) bool { return strings.HasPrefix(s.Name+"/", stack+"/") }) {
+		if stack != "" && !slices.ContainsFunc(status.Stacks, func(s control.Stack) bool { return strings.HasPrefix(s.Name+"/", stack+"/") }) {
 			remark(c, "note: no stack %s is deployed yet; `txco status` lists those that are", stack)
 		}
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/txco/txco/cmd/internal/admin"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 func newUsage(g *globals) *cobra.Command {
@@ -56,27 +57,17 @@ else how long ago, such as 90m or 7d. A month or a day stands for its first mome
 	return c
 }
 
-func sumByStack(hours []route.Usage) []route.Usage {
-	sums := map[route.Target]route.Usage{}
+func sumByStack(hours []control.UsageRow) []control.UsageRow {
+	sums := map[route.Target]control.UsageRow{}
 	for _, hour := range hours {
-		sum := sums[hour.Target]
-		sum.Target = hour.Target
-		sum.Runs += hour.Runs
-		sum.Fuel += hour.Fuel
-		sum.Denied += hour.Denied
-		sum.DeniedFuel += hour.DeniedFuel
-		sum.BytesIn += hour.BytesIn
-		sum.BytesOut += hour.BytesOut
-		sum.Connections += hour.Connections
-		sum.CPUMicros += hour.CPUMicros
-		sums[hour.Target] = sum
+		sums[hour.Target] = control.UsageRow{Target: hour.Target, Usage: sums[hour.Target].Plus(hour.Usage)}
 	}
-	return slices.SortedFunc(maps.Values(sums), func(a, b route.Usage) int {
+	return slices.SortedFunc(maps.Values(sums), func(a, b control.UsageRow) int {
 		return slices.Compare([]string{a.Tenant, a.Stack}, []string{b.Tenant, b.Stack})
 	})
 }
 
-func usageRow(u route.Usage) []string {
+func usageRow(u control.UsageRow) []string {
 	row := []string{u.Tenant, u.Stack}
 	for _, n := range []int64{u.Runs, u.Fuel, u.Denied, u.DeniedFuel, u.BytesIn, u.BytesOut, u.Connections} {
 		row = append(row, strconv.FormatInt(n, 10))

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/listener/socket"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/tlsmgr"
 )
 
@@ -57,7 +57,7 @@ func TestSilentSocketsDoNotStallAccept(t *testing.T) {
 func TestHandshakeTimeout(t *testing.T) {
 	eachHandshakeDoor(t, func(t *testing.T, options string) {
 		t.Parallel()
-		n := start(t, setup{options: options + ";idle=0", tune: func(o *Options, _ *route.Options) {
+		n := start(t, setup{options: options + ";idle=0", tune: func(o *Options, _ *control.Options) {
 			o.HandshakeTimeout, o.MaxConns = time.Second, 2
 		}})
 		older := n.enter("").expect("hello\n")
@@ -84,7 +84,7 @@ func TestProbesAreQuiet(t *testing.T) {
 }
 
 func TestRefusalsInProgressAreBounded(t *testing.T) {
-	n := start(t, setup{options: ";self-signed", tune: func(o *Options, _ *route.Options) { o.MaxConns = 1 }})
+	n := start(t, setup{options: ";self-signed", tune: func(o *Options, _ *control.Options) { o.MaxConns = 1 }})
 	open := n.enter("").expect("hello\n")
 	var last *client
 	for range maxLeaving {
@@ -162,7 +162,7 @@ func TestClientHellos(t *testing.T) {
 func TestTLSAsksItsSourceAndKeepsItsTickets(t *testing.T) {
 	cert := must(tlsmgr.SelfSigned(t.TempDir()))
 	asked := make(chan string, 3)
-	n := start(t, setup{options: ";tls,127.0.0.1:0;tls", tune: func(o *Options, _ *route.Options) {
+	n := start(t, setup{options: ";tls,127.0.0.1:0;tls", tune: func(o *Options, _ *control.Options) {
 		o.GetCertificate = func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			asked <- hello.ServerName
 			return cert, nil

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/txco/txco/channel"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 const upgradeRequest = "GET / HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n" +
@@ -30,11 +30,11 @@ func (c *client) expectHTTP(status int, text string) {
 func TestAHPUpgradeOverTheRate(t *testing.T) {
 	t.Parallel()
 	n := startAHP(t, newBackend(t).addr, `EMIT @ahp.res.allow = true`)
-	n.saveTenant(route.Tenant{Rate: 0.001, Burst: 1}) // enough for the connect run alone
+	n.saveTenant(control.Tenant{Rate: 0.001, Burst: 1}) // enough for the connect run alone
 	n.dial().send(upgradeRequest).expectHTTP(http.StatusTooManyRequests, "rate_limited")
 	n.closed(reasonDenied).mentions(t, "429")
 	n.dial().send(upgradeRequest).expectHTTP(http.StatusTooManyRequests, "rate_limited") // and now not for that
-	n.saveTenant(route.Tenant{Suspended: true})
+	n.saveTenant(control.Tenant{Suspended: true})
 	n.dial().send(upgradeRequest).expectHTTP(http.StatusServiceUnavailable, "suspended")
 }
 
@@ -42,7 +42,7 @@ func TestAHPChannelOverTheRate(t *testing.T) {
 	t.Parallel()
 	b := newBackend(t)
 	n := startAHP(t, b.addr, `EMIT @ahp.res.allow = true`)
-	n.saveTenant(route.Tenant{Rate: 0.001, Burst: 3}) // to connect, upgrade and open one
+	n.saveTenant(control.Tenant{Rate: 0.001, Burst: 3}) // to connect, upgrade and open one
 	tunnel := n.tunnel("")
 	conn, far := must(tunnel.Dial(t.Context(), b.addr)), b.accept()
 	_, err := tunnel.Dial(t.Context(), b.addr)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/txco/txco/channel"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -100,7 +101,7 @@ func TestRelayIntoATunnel(t *testing.T) {
 	t.Parallel()
 	b, data := newBackend(t), noise(5*mib)
 	tunnel := startAHP(t, b.addr, `EMIT @ahp.res.allow = true`).tunnel("")
-	n := startRelay(t, "", func(o *Options, _ *route.Options) {
+	n := startRelay(t, "", func(o *Options, _ *control.Options) {
 		o.Dial = func(ctx context.Context, to processor.Destination) (net.Conn, error) {
 			return tunnel.DialContext(ctx, "tcp", to.Address)
 		}
@@ -130,7 +131,7 @@ func TestAHPEndsWithItsTenant(t *testing.T) {
 	n := startAHP(t, b.addr, `EMIT @ahp.res.allow = true`)
 	conn := must(n.tunnel("").Dial(t.Context(), b.addr))
 	far := b.accept()
-	n.saveTenant(route.Tenant{Suspended: true})
+	n.saveTenant(control.Tenant{Suspended: true})
 	check(t, conn.SetDeadline(time.Now().Add(10*time.Second)))
 	if _, err := io.ReadAll(conn); !errors.Is(err, channel.ErrReset) {
 		t.Errorf("read with error %v, want a reset", err)

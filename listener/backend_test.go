@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/route/processor"
 )
@@ -50,9 +51,9 @@ func deadAddr(t *testing.T) string {
 }
 
 // reaching lets handlers dial these addresses of 127.0.0.1.
-func reaching(addrs ...string) func(*Options, *route.Options) {
+func reaching(addrs ...string) func(*Options, *control.Options) {
 	policy := must(egress.New(egress.Options{Allow: []string{strings.ReplaceAll(strings.Join(addrs, ","), ":", "/32:")}}))
-	return func(o *Options, r *route.Options) {
+	return func(o *Options, r *control.Options) {
 		o.Dial = func(ctx context.Context, to processor.Destination) (net.Conn, error) {
 			return policy.Dial(ctx, to.Tenant, to.Address)
 		}
@@ -67,10 +68,10 @@ type relayNode struct {
 	traces  <-chan route.Trace
 }
 
-func startRelay(t *testing.T, options string, tunes ...func(*Options, *route.Options)) *relayNode {
+func startRelay(t *testing.T, options string, tunes ...func(*Options, *control.Options)) *relayNode {
 	b := newBackend(t)
-	n := &relayNode{backend: b, node: start(t, setup{options: options + ";handler=forward", tune: func(o *Options, r *route.Options) {
-		for _, tune := range append([]func(*Options, *route.Options){reaching(b.addr)}, tunes...) {
+	n := &relayNode{backend: b, node: start(t, setup{options: options + ";handler=forward", tune: func(o *Options, r *control.Options) {
+		for _, tune := range append([]func(*Options, *control.Options){reaching(b.addr)}, tunes...) {
 			tune(o, r)
 		}
 	}})}

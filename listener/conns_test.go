@@ -15,6 +15,7 @@ import (
 	"github.com/txco/txco/listener/socket"
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 func TestConnsAndKill(t *testing.T) {
@@ -109,7 +110,7 @@ func TestActivatedSocketIsLetGoBeforeTheDrain(t *testing.T) {
 			<-finish
 			return err
 		},
-		tune: func(o *Options, _ *route.Options) {
+		tune: func(o *Options, _ *control.Options) {
 			o.Specs[0].Addr = "systemd:main"
 			o.Activated = func(string) (*net.TCPListener, error) {
 				file, err := held.File()
@@ -138,7 +139,7 @@ func TestActivatedSocketIsLetGoBeforeTheDrain(t *testing.T) {
 }
 
 func TestKillEndsTheRunInHand(t *testing.T) {
-	n := start(t, setup{rules: []string{greetRule, parrotRule, `WHEN @client.text == "spin" EMIT @goto = 300`}, tune: func(_ *Options, r *route.Options) {
+	n := start(t, setup{rules: []string{greetRule, parrotRule, `WHEN @client.text == "spin" EMIT @goto = 300`}, tune: func(_ *Options, r *control.Options) {
 		r.MaxHops, r.MaxFuel, r.MaxRunBytes = 0, 0, 0
 	}})
 	c := n.dial().expect("hello\n").send("first\nspin\n")

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/listener/tcp"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 func TestDrain(t *testing.T) {
@@ -88,7 +88,7 @@ func TestWhatIsLeftIsCancelled(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			serving := make(chan struct{})
 			n := start(t, setup{
-				tune: func(o *Options, _ *route.Options) { o.DrainTimeout = tt.drain },
+				tune: func(o *Options, _ *control.Options) { o.DrainTimeout = tt.drain },
 				custom: func(ctx context.Context, _ tcp.RoutedConn) error {
 					close(serving)
 					<-ctx.Done()

@@ -14,6 +14,7 @@ import (
 	"github.com/pires/go-proxyproto"
 
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 // Headers are spelt out here, so that the library is not checked against itself.
@@ -193,7 +194,7 @@ func FuzzEdgeReport(f *testing.F) {
 }
 
 func TestTheCapForEachAddressCountsTheRealClient(t *testing.T) {
-	n := start(t, setup{options: ";proxy=127.0.0.0/8", tune: func(o *Options, _ *route.Options) { o.MaxConnsPerIP = 1 }})
+	n := start(t, setup{options: ";proxy=127.0.0.0/8", tune: func(o *Options, _ *control.Options) { o.MaxConnsPerIP = 1 }})
 	from := func(addr string) *client {
 		c, source := n.dial(), net.TCPAddrFromAddrPort(netip.MustParseAddrPort(addr))
 		header := proxyproto.HeaderProxyFromAddrs(2, source, source)

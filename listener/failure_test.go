@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/route/processor"
 )
@@ -54,7 +55,7 @@ func TestAFailedOpenRelaysNothing(t *testing.T) {
 	n := start(t, setup{
 		options: ";handler=forward",
 		rules:   []string{failOn(`@forward.phase == "open"`), fmt.Sprintf(`EMIT @forward.res.to = %q`, backend.Addr())},
-		tune: func(o *Options, _ *route.Options) {
+		tune: func(o *Options, _ *control.Options) {
 			o.Dial = func(context.Context, processor.Destination) (net.Conn, error) {
 				t.Error("it dialled")
 				return nil, net.ErrClosed
@@ -77,7 +78,7 @@ func TestALastLineRunsOnlyIfItIsWholeJSON(t *testing.T) {
 func TestInputThatMakesNoMessageMeetsASuspension(t *testing.T) {
 	n := start(t, setup{rules: []string{onConnect(`@tcp.res.frame = "json", @tcp.res.send = "hello\n"`)}})
 	c := n.dial().expect("hello\n")
-	n.saveTenant(route.Tenant{Slug: route.DefaultTenant, Suspended: true})
+	n.saveTenant(control.Tenant{Slug: route.DefaultTenant, Suspended: true})
 	c.send("   ").expectLast("403 suspended\n")
 }
 
@@ -96,7 +97,7 @@ func TestCloseEventsGetTheirPartOfTheDrain(t *testing.T) {
 			`WHEN @client.text == "wait" || @tcp.phase == "close" && @tcp.state.linger ` + wait,
 			`WHEN @tcp.phase == "close" EMIT @tcp.res.send = "bye"`,
 		},
-		tune: func(o *Options, r *route.Options) {
+		tune: func(o *Options, r *control.Options) {
 			o.DrainTimeout, r.Egress = 2*time.Second, must(egress.New(egress.Options{Loopback: true}))
 		},
 	})

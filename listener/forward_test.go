@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/listener/tcp"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/processor"
 	"github.com/txco/txco/tlsmgr"
 )
@@ -45,7 +45,7 @@ func TestForwardPassesOverADestinationThatFailed(t *testing.T) {
 	t.Parallel()
 	first, second := newBackend(t), newBackend(t)
 	var dials atomic.Int32
-	n := startRelay(t, "", reaching(first.addr, second.addr), func(o *Options, _ *route.Options) {
+	n := startRelay(t, "", reaching(first.addr, second.addr), func(o *Options, _ *control.Options) {
 		dial := o.Dial
 		o.Dial = func(ctx context.Context, to processor.Destination) (net.Conn, error) {
 			if to.Address != first.addr {
@@ -183,7 +183,7 @@ func TestResetThatAWriteConsumedIsNoEnd(t *testing.T) {
 func TestRelaySocketsResetIfMerelyClosed(t *testing.T) {
 	t.Parallel()
 	dialled := make(chan net.Conn, 2)
-	n := startRelay(t, "", func(o *Options, _ *route.Options) {
+	n := startRelay(t, "", func(o *Options, _ *control.Options) {
 		dial := o.Dial
 		o.Dial = func(ctx context.Context, to processor.Destination) (net.Conn, error) {
 			conn, err := dial(ctx, to)

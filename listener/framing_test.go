@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/errlog"
 )
 
@@ -58,7 +59,7 @@ func TestARawClientGetsOnlyWhatTheRulesSend(t *testing.T) {
 		n.closed(why)
 	}
 	c := n.dial().send("ping\n").expect("ok")
-	n.saveTenant(route.Tenant{Slug: route.DefaultTenant, Suspended: true})
+	n.saveTenant(control.Tenant{Slug: route.DefaultTenant, Suspended: true})
 	c.send("ping\n").expectLast("")
 	n.closed(reasonDenied)
 }
@@ -73,7 +74,7 @@ func TestAStackSetsItsIdleTimeoutWithinTheLimit(t *testing.T) {
 		"forbidden": {"1h", 20 * time.Millisecond, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			n := start(t, setup{rules: []string{onConnect(`@tcp.res.idle = "` + c.verdict + `"`)}, tune: func(o *Options, _ *route.Options) {
+			n := start(t, setup{rules: []string{onConnect(`@tcp.res.idle = "` + c.verdict + `"`)}, tune: func(o *Options, _ *control.Options) {
 				o.IdleTimeout, o.MaxStackIdleTimeout = c.node, c.most
 			}})
 			n.dial().expectLast("")
@@ -87,7 +88,7 @@ func TestBytesThatWaitAreShownWithTheFraming(t *testing.T) {
 	errors := new(errlog.Log)
 	n := start(t, setup{
 		rules: []string{onConnect(`@tcp.res.frame = {start: "<", until: ">"}, @tcp.res.idle = "1m"`), bracketRule},
-		tune: func(o *Options, r *route.Options) {
+		tune: func(o *Options, r *control.Options) {
 			o.IdleTimeout, o.MaxStackIdleTimeout, r.Errors = 10*time.Millisecond, time.Hour, errors
 		},
 	})

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/txco/txco/listener/tcp"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 func TestEcho(t *testing.T) {
@@ -67,7 +67,7 @@ func TestHandlerSeesItsRouteAndVerdict(t *testing.T) {
 
 func TestHandlerPanicCostsOneConnection(t *testing.T) {
 	n := start(t, setup{
-		tune: func(o *Options, r *route.Options) { o.MaxConns, r.MaxConnsPerTenant = 1, 1 },
+		tune: func(o *Options, r *control.Options) { o.MaxConns, r.MaxConnsPerTenant = 1, 1 },
 		custom: func(context.Context, tcp.RoutedConn) error {
 			panic("boom")
 		},
@@ -113,7 +113,7 @@ func TestEmitErrorEndsTheConnection(t *testing.T) {
 	}})
 	c := n.dial().expect("hello\n")
 	rc := await(t, conns)
-	n.saveTenant(route.Tenant{Suspended: true})
+	n.saveTenant(control.Tenant{Suspended: true})
 	var denied *tcp.DeniedError
 	if _, err := rc.Emit(t.Context(), tcp.Event{}); !errors.As(err, &denied) {
 		t.Errorf("Emit returned %v", err)
@@ -122,7 +122,7 @@ func TestEmitErrorEndsTheConnection(t *testing.T) {
 	c.expectLast("403 suspended")
 	n.closed(reasonDenied)
 
-	n.saveTenant(route.Tenant{})
+	n.saveTenant(control.Tenant{})
 	if _, err := rc.Emit(t.Context(), tcp.Event{}); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("Emit after the close returned %v", err)
 	}
@@ -134,7 +134,7 @@ const scopeFuel = 10
 func TestFuelIsCarriedOntoRuns(t *testing.T) {
 	n := start(t, setup{
 		rules: []string{`EMIT .a = 1`},
-		tune:  func(_ *Options, r *route.Options) { r.MaxFuel = 1000 },
+		tune:  func(_ *Options, r *control.Options) { r.MaxFuel = 1000 },
 		custom: func(ctx context.Context, rc tcp.RoutedConn) error {
 			emit := func() { must(rc.Emit(ctx, tcp.Event{})) }
 			must(io.CopyN(io.Discard, rc.Conn, mib+mib/200)) // 100.5
@@ -162,7 +162,7 @@ func TestFuelAddsUpUnderConcurrentEmits(t *testing.T) {
 	const workers, events = 4, 200
 	n := start(t, setup{
 		rules: []string{`EMIT .a = 1`},
-		tune:  func(o *Options, r *route.Options) { o.ConnFuel, r.MaxFuel = 0, 100 },
+		tune:  func(o *Options, r *control.Options) { o.ConnFuel, r.MaxFuel = 0, 100 },
 		custom: func(ctx context.Context, rc tcp.RoutedConn) error {
 			var group sync.WaitGroup
 			for range workers {

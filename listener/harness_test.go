@@ -25,6 +25,8 @@ import (
 	_ "github.com/txco/txco/listener/forward"
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
+	"github.com/txco/txco/route/lang"
 	"github.com/txco/txco/route/processor"
 	"github.com/txco/txco/tlsmgr"
 )
@@ -56,15 +58,16 @@ type setup struct {
 	options string      // such as ";self-signed"
 	rules   []string    // of shop/_tcp, one to a scope
 	custom  handlerFunc // replaces the listener's handler
-	tune    func(*Options, *route.Options)
+	tune    func(*Options, *control.Options)
 }
 
 // node is a running server and router.
 type node struct {
-	t      testing.TB
-	server *Server
-	router *route.Router
-	addr   string
+	t       testing.TB
+	server  *Server
+	control *control.Node
+	router  *route.Router
+	addr    string
 
 	logs     *observer.ObservedLogs
 	logged   chan struct{} // signalled at each log line
@@ -100,10 +103,10 @@ func start(t testing.TB, s setup) *node {
 		ConnectRespTimeout: patience, RespTimeout: 2 * patience, IdleTimeout: 2 * patience,
 		HandshakeTimeout: 2 * patience, DrainTimeout: 2 * patience,
 	}
-	routing := route.Options{
+	routing := control.Options{
 		Logger: logger, UsageLog: &n.usageLog, Handlers: []string{"echo", "custom", "forward", "ahp"},
 		Listeners: map[string]route.Target{defaultName: shop("_tcp")},
-		MaxHops:   route.DefaultMaxHops, MaxFuel: route.DefaultMaxFuel, MaxRunBytes: route.DefaultMaxRunBytes,
+		MaxHops:   control.DefaultMaxHops, MaxFuel: control.DefaultMaxFuel, MaxRunBytes: control.DefaultMaxRunBytes,
 	}
 	if opts.Specs[0].SelfSigned {
 		opts.SelfSigned = must(tlsmgr.SelfSigned(t.TempDir()))
@@ -112,8 +115,9 @@ func start(t testing.TB, s setup) *node {
 		s.tune(&opts, &routing)
 	}
 
-	n.router = must(route.Open(t.Context(), routing))
-	t.Cleanup(func() { check(t, n.router.Close()) })
+	n.control = must(control.Open(t.Context(), routing))
+	n.router = n.control.Router
+	t.Cleanup(func() { check(t, n.control.Close()) })
 	if s.rules == nil {
 		s.rules = []string{greetRule, parrotRule}
 	}
@@ -147,27 +151,27 @@ func shop(inlet string) route.Target {
 
 func (n *node) push(stack string, rules ...string) {
 	n.t.Helper()
-	source := route.Source{Name: stack}
+	source := lang.Source{Name: stack}
 	for i, rule := range rules {
-		source.Files = append(source.Files, route.File{Path: fmt.Sprintf("%d00/rule.txcl", i+1), Text: []byte(rule)})
+		source.Files = append(source.Files, lang.File{Path: fmt.Sprintf("%d00/rule.txcl", i+1), Text: []byte(rule)})
 	}
-	_, err := n.router.Push(n.t.Context(), route.DefaultTenant, []route.Source{source})
+	_, err := n.control.Stacks.Push(n.t.Context(), route.DefaultTenant, []lang.Source{source})
 	check(n.t, err)
 }
 
 func (n *node) bind(host, stack string, verified bool) {
 	n.t.Helper()
-	_, err := n.router.AddHostname(n.t.Context(), route.Hostname{Name: host, Tenant: route.DefaultTenant, Stack: stack, Verified: verified})
+	_, err := n.control.Hostnames.Add(n.t.Context(), control.Hostname{Name: host, Tenant: route.DefaultTenant, Stack: stack, Verified: verified})
 	check(n.t, err)
 }
 
-func (n *node) saveTenant(tenant route.Tenant) {
+func (n *node) saveTenant(tenant control.Tenant) {
 	n.t.Helper()
 	tenant.Slug = route.DefaultTenant
-	if err := n.router.CreateTenant(n.t.Context(), tenant.Slug); !errors.Is(err, route.ErrConflict) {
+	if err := n.control.Tenants.Create(n.t.Context(), tenant.Slug); !errors.Is(err, control.ErrConflict) {
 		check(n.t, err)
 	}
-	_, err := n.router.UpdateTenant(n.t.Context(), tenant.Slug, func(terms *route.Tenant) { *terms = tenant })
+	_, err := n.control.Tenants.Update(n.t.Context(), tenant.Slug, func(terms *control.Tenant) { *terms = tenant })
 	check(n.t, err)
 }
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 const recordHead = "\x16\x03\x01"
@@ -93,11 +93,11 @@ func TestPassthroughRefusesInSilence(t *testing.T) {
 	}
 	n.dial().finishSending().expectSilence()
 	n.closed(reasonProbe)
-	n.saveTenant(route.Tenant{Suspended: true})
+	n.saveTenant(control.Tenant{Suspended: true})
 	n.dial().send(hello).expectSilence()
 	n.closed(reasonDenied)
 
-	n = startRelay(t, ";passthrough", func(o *Options, _ *route.Options) { o.HandshakeTimeout = brief })
+	n = startRelay(t, ";passthrough", func(o *Options, _ *control.Options) { o.HandshakeTimeout = brief })
 	n.dial().send(hello[:len(hello)-1]).expectSilence()
 	n.closed(reasonHandshake).mentions(t, "timeout")
 }

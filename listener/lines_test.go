@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 // bigReplyRule answers the line "big" with more than socket buffers take in a few lines.
@@ -69,7 +69,7 @@ func TestStateIsRememberedPerConnection(t *testing.T) {
 
 func TestLineLimit(t *testing.T) {
 	const limit = 100_000
-	n := start(t, setup{tune: func(o *Options, _ *route.Options) { o.MaxLineBytes = limit }})
+	n := start(t, setup{tune: func(o *Options, _ *control.Options) { o.MaxLineBytes = limit }})
 	c := n.dial().expect("hello\n")
 	full := strings.Repeat("x", limit)
 	c.send(full + "\n").expect(full + "\n")
@@ -124,7 +124,7 @@ func TestClientThatNeverReads(t *testing.T) {
 		n := start(t, setup{
 			options: options,
 			rules:   []string{bigReplyRule},
-			tune:    func(o *Options, _ *route.Options) { o.RespTimeout = time.Second },
+			tune:    func(o *Options, _ *control.Options) { o.RespTimeout = time.Second },
 		})
 		deaf := n.enter("").send(strings.Repeat("big\n", 500))
 		other := n.enter("").send("hi\n").expect("{}\n")
@@ -160,7 +160,7 @@ func TestIdleTimeoutRestartsAtEachLine(t *testing.T) {
 }
 
 func TestIdleZeroIsNoTimeout(t *testing.T) {
-	n := start(t, setup{options: ";idle=0", tune: func(o *Options, _ *route.Options) { o.IdleTimeout = time.Nanosecond }})
+	n := start(t, setup{options: ";idle=0", tune: func(o *Options, _ *control.Options) { o.IdleTimeout = time.Nanosecond }})
 	n.dial().expect("hello\n").send("a\n").expect("a\n")
 }
 
@@ -169,7 +169,7 @@ func TestLastLineReachesAClientStillSending(t *testing.T) {
 		n := start(t, setup{
 			options: options,
 			rules:   []string{`WHEN @tcp.phase == "line" EMIT @tcp.res.write = b64"bye\n", @tcp.res.action = "close"`},
-			tune:    func(o *Options, _ *route.Options) { o.MaxConns = 1 },
+			tune:    func(o *Options, _ *control.Options) { o.MaxConns = 1 },
 		})
 		chatter := strings.Repeat("more\n", 10_000)
 		first, second := n.enter(""), n.enter("")
@@ -207,14 +207,14 @@ func TestRunsThatFail(t *testing.T) {
 		c.expect("{}\n")
 	})
 	t.Run("connect timed out", func(t *testing.T) {
-		n := start(t, setup{rules: []string{onConnect}, tune: func(o *Options, r *route.Options) {
+		n := start(t, setup{rules: []string{onConnect}, tune: func(o *Options, r *control.Options) {
 			o.ConnectRespTimeout, r.MaxHops, r.MaxFuel, r.MaxRunBytes = brief, 0, 0, 0
 		}})
 		n.dial().expectLast("")
 		n.closed(reasonTimeout)
 	})
 	t.Run("line timed out", func(t *testing.T) {
-		n := start(t, setup{rules: []string{onLine}, tune: func(o *Options, r *route.Options) {
+		n := start(t, setup{rules: []string{onLine}, tune: func(o *Options, r *control.Options) {
 			o.RespTimeout, r.MaxHops, r.MaxFuel, r.MaxRunBytes = 5*brief, 0, 0, 0
 		}})
 		n.dial().send("first\nloop\nnever\n").expectLast("{}\n")

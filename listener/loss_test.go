@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/errlog"
 )
 
@@ -34,7 +34,7 @@ func TestLinesAreRunThoughTheClientHasLeft(t *testing.T) {
 func TestAClientThatNeverReadsOrStopsIsClosed(t *testing.T) {
 	n := start(t, setup{
 		rules: []string{parrotRule},
-		tune:  func(o *Options, _ *route.Options) { o.RespTimeout = time.Second },
+		tune:  func(o *Options, _ *control.Options) { o.RespTimeout = time.Second },
 	})
 	n.dial().flood(strings.Repeat("x", 32<<10) + "\n")
 	n.closed(reasonStalled)
@@ -61,7 +61,7 @@ func TestByteOrderMarkIsLeftOutOfTextAndJSON(t *testing.T) {
 
 func TestReplyIsWithheldIfItsStateIsRefused(t *testing.T) {
 	const keep = `EMIT @tcp.res.write = b64"ok\n", @tcp.res.state.b = `
-	limit := func(_ *Options, o *route.Options) { o.MaxStateBytes = 100 }
+	limit := func(_ *Options, o *control.Options) { o.MaxStateBytes = 100 }
 
 	n := start(t, setup{tune: limit, rules: []string{`WHEN @tcp.phase == "line" ` + keep + `@client.text`}})
 	c := n.dial().send("short\n").expect("ok\n")
@@ -78,7 +78,7 @@ func TestInputAfterTheClosingLineIsReported(t *testing.T) {
 	errs := new(errlog.Log)
 	n := start(t, setup{
 		rules: []string{`WHEN @client.text == "quit" EMIT @tcp.res.write = b64"bye\n", @tcp.res.action = "close"`},
-		tune:  func(_ *Options, o *route.Options) { o.Errors = errs },
+		tune:  func(_ *Options, o *control.Options) { o.Errors = errs },
 	})
 	c := n.dial().send("quit\n")
 	if rest := must(io.ReadAll(c.socket)); string(rest) != "bye\n" {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/processor"
 )
@@ -24,7 +25,7 @@ const (
 
 func (n *node) post(m processor.Message) int {
 	n.t.Helper()
-	return must(route.NewTopics(n.router).Send(n.t.Context(), route.DefaultTenant, m)).Count
+	return must(n.control.Topics.Send(n.t.Context(), route.DefaultTenant, m)).Count
 }
 
 func numbered(from, to, width int) string {
@@ -53,7 +54,7 @@ func TestMessagesReachTheOthersInOrder(t *testing.T) {
 }
 
 func TestABurstFarOverTheLimitDropsNobodyWhoseSocketHasRoom(t *testing.T) {
-	n := start(t, setup{rules: []string{joinRule, relayRule}, tune: func(_ *Options, r *route.Options) { r.MaxQueueBytes = 400 }})
+	n := start(t, setup{rules: []string{joinRule, relayRule}, tune: func(_ *Options, r *control.Options) { r.MaxQueueBytes = 400 }})
 	sender, receiver := n.dial().expect("hello\n"), n.dial().expect("hello\n")
 	text := numbered(0, 100, 100)
 	sender.send(text).finishSending().expectLast("")
@@ -61,13 +62,13 @@ func TestABurstFarOverTheLimitDropsNobodyWhoseSocketHasRoom(t *testing.T) {
 }
 
 func TestAMemberThatStopsReadingIsClosedAndDelaysNobody(t *testing.T) {
-	for name, tune := range map[string]func(*route.Options){
-		"its queue":     func(r *route.Options) { r.MaxQueueBytes, r.Memory = 1<<20, held.NewPool(1<<30) },
-		"node's memory": func(r *route.Options) { r.MaxQueueBytes, r.Memory = 1<<30, held.NewPool(4<<20) },
+	for name, tune := range map[string]func(*control.Options){
+		"its queue":     func(r *control.Options) { r.MaxQueueBytes, r.Memory = 1<<20, held.NewPool(1<<30) },
+		"node's memory": func(r *control.Options) { r.MaxQueueBytes, r.Memory = 1<<30, held.NewPool(4<<20) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			var pool *held.Pool
-			n := start(t, setup{rules: []string{joinRule}, tune: func(_ *Options, r *route.Options) {
+			n := start(t, setup{rules: []string{joinRule}, tune: func(_ *Options, r *control.Options) {
 				tune(r)
 				pool = r.Memory
 			}})
@@ -118,7 +119,7 @@ func TestMailRunsCountAgainstTheRateButTheCloseDoesNot(t *testing.T) {
 		joinRule, `EMIT @tcp.res.events = ["message", "close"]`, echoingRule,
 		`WHEN @tcp.phase == "close" EMIT @tcp.res.send = @tcp.close.reason`,
 	}})
-	n.saveTenant(route.Tenant{Slug: route.DefaultTenant, Rate: 0.001, Burst: 5})
+	n.saveTenant(control.Tenant{Slug: route.DefaultTenant, Rate: 0.001, Burst: 5})
 	n.dial().expect("hello\n").send("go\n").expectLast("denied")
 	n.closed(reasonDenied)
 	if lines := n.usage(); len(lines) != 7 || lines[5].Status != "denied" || lines[6].Status != "ok" {
@@ -135,7 +136,7 @@ func TestCloseRunsAtShutdownButNotOnceTheRouteHasFallen(t *testing.T) {
 
 	n = start(t, setup{rules: rules})
 	c = n.dial().expect("hello\n")
-	must(n.router.Deactivate(t.Context(), shop("_tcp")))
+	must(n.control.Stacks.Deactivate(t.Context(), shop("_tcp")))
 	n.post(processor.Message{Topic: "t", Data: "too late"})
 	c.expectLast("")
 	n.closed(reasonRerouted)

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 // gate is a service that holds up the runs that call it, until it is opened.
@@ -35,7 +35,7 @@ func (g *gate) RoundTrip(r *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusNoContent, Body: http.NoBody}, nil
 }
 
-func (g *gate) allow(_ *Options, r *route.Options) { r.Transport = g }
+func (g *gate) allow(_ *Options, r *control.Options) { r.Transport = g }
 
 // rule calls the service for one message.
 func (g *gate) rule(text string) string {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 const factsRule = `WHEN @tcp.phase == "line" EMIT
@@ -83,8 +83,8 @@ func TestBootStack(t *testing.T) {
 
 func TestPinning(t *testing.T) {
 	for name, undo := range map[string]func(*node){
-		"inlet deactivated": func(n *node) { must(n.router.Deactivate(n.t.Context(), shop("_tcp"))) },
-		"hostname removed":  func(n *node) { check(n.t, n.router.RemoveHostname(n.t.Context(), "default", "shop.example")) },
+		"inlet deactivated": func(n *node) { must(n.control.Stacks.Deactivate(n.t.Context(), shop("_tcp"))) },
+		"hostname removed":  func(n *node) { check(n.t, n.control.Hostnames.Remove(n.t.Context(), "default", "shop.example")) },
 		"hostname re-bound": func(n *node) { n.bind("shop.example", "cafe", true) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -107,9 +107,9 @@ func TestPinning(t *testing.T) {
 }
 
 func TestConnectionCaps(t *testing.T) {
-	for name, tune := range map[string]func(*Options, *route.Options){
-		"node":   func(o *Options, _ *route.Options) { o.MaxConns = 2 },
-		"tenant": func(_ *Options, r *route.Options) { r.MaxConnsPerTenant = 2 },
+	for name, tune := range map[string]func(*Options, *control.Options){
+		"node":   func(o *Options, _ *control.Options) { o.MaxConns = 2 },
+		"tenant": func(_ *Options, r *control.Options) { r.MaxConnsPerTenant = 2 },
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachDoor(t, func(t *testing.T, options string) {
@@ -131,15 +131,15 @@ func TestConnectionCaps(t *testing.T) {
 func TestAdmission(t *testing.T) {
 	n := start(t, setup{})
 	open := n.dial().expect("hello\n")
-	n.saveTenant(route.Tenant{Suspended: true})
+	n.saveTenant(control.Tenant{Suspended: true})
 	n.dial().expectLast("403 suspended\n")
 	n.closed(reasonDenied).want(t, fields{"tenant": "default"})
 
-	n.saveTenant(route.Tenant{Suspended: true, Status: 402, Reason: "payment_required"})
+	n.saveTenant(control.Tenant{Suspended: true, Status: 402, Reason: "payment_required"})
 	open.send("a\n").expectLast("402 payment_required\n")
 	n.closed(reasonDenied).mentions(t, "402")
 
-	n.saveTenant(route.Tenant{Rate: 0.001, Burst: 3})
+	n.saveTenant(control.Tenant{Rate: 0.001, Burst: 3})
 	n.dial().send("a\nb\nc\nd\n").expectLast("hello\na\nb\n429 rate_limited\n")
 	n.closed(reasonDenied)
 }

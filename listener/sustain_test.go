@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 func (n *node) billed() (fuel int64) {
@@ -19,8 +19,8 @@ func TestRelayBillsEveryByteAsItGoes(t *testing.T) {
 	const up, down = 5*mib + 12345, 9*mib + 1
 	data := noise(down)
 	eachDoorAtOnce(t, func(t *testing.T, options string) {
-		n := startRelay(t, options, func(_ *Options, r *route.Options) { r.MaxFuel = 400 })
-		n.saveTenant(route.Tenant{Rate: 0.001, Burst: 3}) // for connect, open and close alone
+		n := startRelay(t, options, func(_ *Options, r *control.Options) { r.MaxFuel = 400 })
+		n.saveTenant(control.Tenant{Rate: 0.001, Burst: 3}) // for connect, open and close alone
 		near, far := n.pair()
 		began, sent := time.Now(), far.upload(data)
 		near.expect(data)
@@ -61,8 +61,8 @@ func TestIdleRelayIsReset(t *testing.T) {
 func TestRelayIsResetWhenItMayNotGoOn(t *testing.T) {
 	t.Parallel()
 	for why, end := range map[reason]func(*relayNode){
-		reasonRerouted: func(n *relayNode) { must(n.router.Deactivate(n.t.Context(), shop("_forward"))) },
-		reasonDenied:   func(n *relayNode) { n.saveTenant(route.Tenant{Suspended: true}) },
+		reasonRerouted: func(n *relayNode) { must(n.control.Stacks.Deactivate(n.t.Context(), shop("_forward"))) },
+		reasonDenied:   func(n *relayNode) { n.saveTenant(control.Tenant{Suspended: true}) },
 		reasonShutdown: func(n *relayNode) { n.shutDown() },
 		reasonKilled: func(n *relayNode) {
 			for _, c := range n.server.roster.list() {

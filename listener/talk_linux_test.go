@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -122,7 +123,7 @@ func TestATalkerGetsItsMail(t *testing.T) {
 }
 
 func TestEvictingATalkerDoesNotWaitForItsRun(t *testing.T) {
-	n := start(t, setup{rules: []string{joinRule, parrotRule, `WHEN @client.text == "spin" EMIT @goto = 300`}, tune: func(_ *Options, r *route.Options) {
+	n := start(t, setup{rules: []string{joinRule, parrotRule, `WHEN @client.text == "spin" EMIT @goto = 300`}, tune: func(_ *Options, r *control.Options) {
 		r.MaxHops, r.MaxFuel, r.MaxRunBytes, r.MaxQueueBytes = 0, 0, 0, 1<<20
 	}})
 	c := n.talker().send("first\nspin\n").expect("first\n")
@@ -185,7 +186,7 @@ func TestATalkerThatReadsLateLosesNothing(t *testing.T) {
 }
 
 func TestATalkerThatStopsReadingIsReset(t *testing.T) {
-	n := start(t, setup{options: ";idle=0", tune: func(o *Options, _ *route.Options) { o.RespTimeout = time.Second }})
+	n := start(t, setup{options: ";idle=0", tune: func(o *Options, _ *control.Options) { o.RespTimeout = time.Second }})
 	c := n.talker()
 	n.talkUnheard(c)
 	n.closed(reasonStalled)

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/tlsmgr"
 )
 
@@ -37,11 +37,11 @@ func issue(name string, parent *tls.Certificate) *tls.Certificate {
 
 // trusting makes a node's first listener require a certificate from ca, whose
 // file is saved as a Windows editor would.
-func trusting(t *testing.T, ca *tls.Certificate) func(*Options, *route.Options) {
+func trusting(t *testing.T, ca *tls.Certificate) func(*Options, *control.Options) {
 	text := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.Leaf.Raw}))
 	file := filepath.Join(t.TempDir(), "ca.pem")
 	check(t, os.WriteFile(file, []byte("\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")), 0o600))
-	return func(o *Options, _ *route.Options) { o.Specs[0].ClientCA = file }
+	return func(o *Options, _ *control.Options) { o.Specs[0].ClientCA = file }
 }
 
 // tryTLS returns a connection's first line, or nothing if it gets none.
@@ -88,7 +88,7 @@ func TestClientCertificates(t *testing.T) {
 
 func TestTicketPassesOnlyOnItsOwnListener(t *testing.T) {
 	ca := issue("ca", nil)
-	n := start(t, setup{options: ";self-signed", tune: func(o *Options, r *route.Options) {
+	n := start(t, setup{options: ";self-signed", tune: func(o *Options, r *control.Options) {
 		trusting(t, ca)(o, r)
 		o.Specs = append(o.Specs, o.Specs[0]) // the same CA, so only the ticket's key can refuse it
 	}})
@@ -105,7 +105,7 @@ func TestTicketPassesOnlyOnItsOwnListener(t *testing.T) {
 
 func TestChallengeEndsWithItsHandshake(t *testing.T) {
 	ca, served := issue("ca", nil), must(tlsmgr.SelfSigned(t.TempDir()))
-	n := start(t, setup{options: ";tls;alpn=irc", tune: func(o *Options, r *route.Options) {
+	n := start(t, setup{options: ";tls;alpn=irc", tune: func(o *Options, r *control.Options) {
 		trusting(t, ca)(o, r)
 		o.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return served, nil }
 	}})

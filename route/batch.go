@@ -54,7 +54,7 @@ var batches = sync.Pool{New: func() any { return new(Batch) }}
 func (s *Session) Batch(ctx context.Context, options BatchOptions) *Batch {
 	b, m := batches.Get().(*Batch), s.router.engine.Machine()
 	b.session, b.machine, b.onWait, b.replies, b.owing = s, m, options.OnWait, options.Replies, s.meter != nil
-	b.turn.gate = s.shares.turns
+	b.turn.gate = s.shares.Turns
 	b.turn.gate.Spend(batchCost)
 	b.bill.session, b.bill.onRuns = s, options.OnRuns
 	m.Context, m.Abort, m.Timeout, m.Host = ctx, s.abort, options.Timeout, b
@@ -87,7 +87,7 @@ func (b *Batch) Admit() error {
 	if err := b.prepare(); err != nil {
 		return err
 	}
-	if denial := b.pin.tenant.denial(true); denial != nil {
+	if denial := b.pin.tenant.Denial(true); denial != nil {
 		return denial
 	}
 	return nil
@@ -209,7 +209,7 @@ func (b *Batch) admit(rated bool) (*processor.DeniedError, error) {
 	if err != nil {
 		return nil, err
 	}
-	if denial := b.pin.tenant.denial(b.pin.counted); denial != nil || !rated {
+	if denial := b.pin.tenant.Denial(b.pin.counted); denial != nil || !rated {
 		return denial, nil
 	}
 	return b.awaitRate()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 var redisExample, _ = os.ReadFile("../docs/examples/redis/OPS/redis/_tcp/redis.txcl")
@@ -41,12 +42,9 @@ var workloads = map[string]struct {
 
 // BenchmarkRun is one of 64 pipelined lines, with its usage line and no socket.
 func BenchmarkRun(b *testing.B) {
-	if postgres != nil {
-		b.Skip("the store plays no part")
-	}
 	for name, c := range workloads {
 		b.Run(name, func(b *testing.B) {
-			n := open(b, func(o *route.Options) { o.UsageLog = io.Discard })
+			n := open(b, func(o *control.Options) { o.UsageLog = io.Discard })
 			n.push(c.rules)
 			conn, ctx := n.connect(), b.Context()
 			var reply []byte

@@ -13,6 +13,7 @@ import (
 	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/table"
 	"github.com/txco/txco/route/internal/value"
 	"github.com/txco/txco/route/processor"
 )
@@ -53,21 +54,12 @@ type Meter interface {
 func (c *Conn) describe(facts *envelope.Conn) {
 	facts.ID, facts.Listener, facts.Inlet = c.ID, c.Listener, c.Inlet
 	facts.Client, facts.Local = c.Client, c.Local
-	facts.Host = canonicalHost(c.TLS.SNI)
+	facts.Host = table.CanonicalHost(c.TLS.SNI)
 	c.TLS.describe(facts)
 }
 
 func (t *TLS) describe(facts *envelope.Conn) {
 	facts.TLS, facts.SNI, facts.ALPN, facts.Version, facts.Certificate = t.Enabled, t.SNI, t.ALPN, t.Version, t.Client
-}
-
-// choice is a route, and what it rests on besides its stack being active.
-type choice struct {
-	exposed bool // whether exposeStack stands in for rules
-	Target
-	byHost  bool
-	watched bool   // whether the route falls when the hostname's binding changes
-	binding Target // as it was
 }
 
 // Connect routes a connection and runs its connect event, within timeout if that
@@ -80,29 +72,29 @@ type choice struct {
 func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*Session, processor.Result, error) {
 	t := r.table.Load()
 	started := envelope.Now()
-	host := canonicalHost(c.TLS.SNI)
-	detected := r.detect(t, &c, host)
+	host := table.CanonicalHost(c.TLS.SNI)
+	detected := detect(t, &c, host)
 	route := detected
 
 	var verdict processor.Result
-	if boot := t.stacks.Get(bootTarget); boot != nil {
+	if boot := t.Active.Get(table.Boot); boot != nil {
 		var err error
 		verdict, err = r.runBoot(engine.Request{Context: ctx, Abort: c.Abort, Stack: boot, Stacks: t, Timeout: timeout}, &c, route)
 		if err != nil {
 			return nil, processor.Result{}, err
 		}
-		route = route.amended(verdict.Payload, t.binding(host))
+		route = route.amended(verdict.Payload, t.Binding(host))
 	}
 	t, err := r.awaitStack(ctx, t, route.Target, timeout)
 	if err != nil {
 		return nil, processor.Result{}, err
 	}
-	if t.stackOf(route) == nil || t.tenants.Get(route.Tenant) == nil {
+	if route.stackIn(t) == nil || t.Tenants.Get(route.Tenant) == nil {
 		verdict = processor.Result{Payload: verdict.Payload} // with no tenant, nothing is billed
 		if detected.Stack != "" || route.Stack != "" || verdict.Payload.Get("@tcp.res.action").String() == "close" {
 			return nil, verdict, fmt.Errorf("%w: _sys/boot refused it, or chose no active stack; txco trace _sys/boot shows why", ErrUnrouted)
 		}
-		intended, err := r.undetected(t, &c, host)
+		intended, err := undetected(t, &c, host)
 		r.options.Errors.Add(errlog.Report{
 			Tenant: intended.Tenant, Stack: intended.Stack, Conn: c.ID, Client: c.Client,
 			Kind: errlog.Refused, Cause: "a client was turned away: " + err.Error(),
@@ -127,6 +119,24 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 	return s, res, err
 }
 
+// awaitStack returns a table in which a stack is no longer pending. A zero timeout is no bound.
+func (r *Router) awaitStack(ctx context.Context, t *table.Table, target Target, timeout time.Duration) (*table.Table, error) {
+	var expired <-chan time.Time
+	for ; t.Pending(target); t = r.table.Load() {
+		if expired == nil && timeout > 0 {
+			expired = time.After(timeout)
+		}
+		select {
+		case <-t.Replaced:
+		case <-expired:
+			return nil, fmt.Errorf("%w: the stack is still being compiled", ErrTimeout)
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return t, nil
+}
+
 // refusedByFailure returns why a connect run that did not go well ends its connection, or nil.
 // The rule that failed may have been one that refuses clients.
 func refusedByFailure(m *engine.Machine) error {
@@ -137,43 +147,6 @@ func refusedByFailure(m *engine.Machine) error {
 		return fmt.Errorf("%w: %s", ErrConnectFailed, m.Env.Failure().Get("rule").Text())
 	}
 	return nil
-}
-
-// detect proposes a route: by verified hostname, else by listener, else none.
-func (r *Router) detect(t *table, c *Conn, host string) choice {
-	if binding := t.binding(host); binding != (Target{}) {
-		inlet := Target{binding.Tenant, binding.Stack + "/" + c.Inlet}
-		if t.serves(inlet) {
-			return choice{Target: inlet, byHost: true, watched: true, binding: binding}
-		}
-		// Rules that have been deactivated may be the ones that kept clients out.
-		if c.Inlet == forwardInlet && t.exposes(host) && !t.inactive.Get(inlet) {
-			return choice{Target: Target{binding.Tenant, exposeStackName}, byHost: true, watched: true, exposed: true, binding: binding}
-		}
-	}
-	if target := r.listenerRoute(c.Listener); t.serves(target) {
-		return choice{Target: target}
-	}
-	return choice{}
-}
-
-// undetected says what detect found missing, and which stack, if any, was meant. It
-// names tenants, so it is not for the client.
-func (r *Router) undetected(t *table, c *Conn, host string) (intended Target, _ error) {
-	const inactive = "%w: the %s leads to %s of tenant %s, which is not active; push or activate it"
-	binding, ingress := t.binding(host), r.listenerRoute(c.Listener)
-	switch {
-	case binding != Target{} && binding.Stack == "":
-		return Target{Tenant: binding.Tenant}, fmt.Errorf("%w: the hostname's wildcard leads to no stack, and no agent exposes the name on a ;handler=forward listener", ErrUnrouted)
-	case binding != Target{}:
-		inlet := Target{binding.Tenant, binding.Stack + "/" + c.Inlet}
-		return inlet, fmt.Errorf(inactive, ErrUnrouted, "hostname", inlet.Stack, inlet.Tenant)
-	case ingress != Target{}:
-		return ingress, fmt.Errorf(inactive, ErrUnrouted, "listener", ingress.Stack, ingress.Tenant)
-	case host != "":
-		return Target{}, fmt.Errorf("%w: the hostname is unknown or unverified; add or verify it with txco hostnames", ErrUnrouted)
-	}
-	return Target{}, fmt.Errorf("%w: the client gave no hostname; have it send one by TLS, or give --ingress-listeners %s=STACK", ErrUnrouted, c.Listener)
 }
 
 var routePath = envelope.At("route")
@@ -191,34 +164,20 @@ func (r *Router) runBoot(req engine.Request, c *Conn, proposed choice) (processo
 	if proposed.Stack != "" {
 		m.Data = value.Heap.With(value.Value{}, routePath, m.Env.Proposal)
 	}
-	watching := r.watchers.attach(bootTarget, m)
+	watching := r.watchers.attach(table.Boot, m)
 	m.Run(0)
 	r.reportRun(m)
 	if failure := m.Env.Failure(); m.Unhandled {
 		r.bootWarnings.Do(func() {
-			r.logger.Warn("a boot rule failed, so a connection was closed", zap.String("conn", c.ID),
+			r.options.Logger.Warn("a boot rule failed, so a connection was closed", zap.String("conn", c.ID),
 				zap.String("rule", failure.Get("rule").Text()), zap.String("error", failure.Get("message").Text()))
 		})
 	}
 	if watching != nil {
-		publish(watching, bootTarget, m)
+		publish(watching, table.Boot, m)
 	}
 	if err := cmp.Or(m.Err, refusedByFailure(m)); err != nil {
 		return processor.Result{}, err
 	}
 	return processor.Result{Payload: processor.Payload(m.Payload()), Fuel: m.Fuel}, nil
 }
-
-// amended returns the route that the boot rules left.
-func (c choice) amended(boot processor.Payload, binding Target) choice {
-	if boot.Get("@tcp.res.action").String() == "close" {
-		return choice{}
-	}
-	target := Target{cmp.Or(boot.Get("@route.tenant").String(), DefaultTenant), boot.Get("@route.stack").String()}
-	if target == c.Target {
-		return c
-	}
-	return choice{Target: target, byHost: binding.Tenant == target.Tenant, watched: binding != Target{}, binding: binding}
-}
-
-func (r *Router) listenerRoute(name string) Target { return (*r.listeners.Load())[name] }

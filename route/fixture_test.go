@@ -4,82 +4,31 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"flag"
-	"fmt"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/txco/txco/route"
-	"github.com/txco/txco/scripts/pgtest"
+	"github.com/txco/txco/route/control"
+	"github.com/txco/txco/route/lang"
 )
 
-// postgres holds every node's store during the second pass over the tests.
-var postgres *pgtest.Server
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(onBothStores{m}) }
-
-type onBothStores struct{ *testing.M }
-
-func (m onBothStores) Run() int {
-	code := m.M.Run()
-	// Neither fuzzing nor a profile survives a second run.
-	once := flag.Lookup("test.fuzz").Value.String()+flag.Lookup("test.cpuprofile").Value.String() != ""
-	if code != 0 || once || !pgtest.Wanted() {
-		return code
-	}
-	fmt.Println("again, on PostgreSQL")
-	var err error
-	postgres, err = pgtest.New()
-	if err == nil {
-		code, err = m.M.Run(), postgres.Close()
-	}
-	if err != nil {
-		fmt.Println(err)
-		return 1
-	}
-	return code
-}
-
-// schemas holds the URL that stands in for each data directory.
-var schemas sync.Map
-
-// storeFor returns the database that stands in for a directory, or for memory.
-func storeFor(t testing.TB, dir string) *route.Postgres {
-	if _, own := os.Stat(filepath.Join(dir, "txco.db")); postgres == nil || own == nil {
-		return nil
-	}
-	url := any(postgres.NewSchema(t))
-	if dir != "" {
-		url, _ = schemas.LoadOrStore(dir, url)
-	}
-	return &route.Postgres{URL: url.(string), Password: pgtest.Password}
-}
-
-// withFakeClock runs a test on synctest's clock, which a socket would hold still.
-func withFakeClock(t *testing.T, test func(*testing.T)) {
-	if postgres != nil {
-		t.Skip("PostgreSQL keeps real time")
-	}
-	synctest.Test(t, test)
-}
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // files maps a path below OPS/ to its text.
 type files map[string]string
 
-func (f files) sources(prefix string) []route.Source {
+func (f files) sources(prefix string) []lang.Source {
 	index := map[string]int{}
-	var sources []route.Source
+	var sources []lang.Source
 	for path, text := range f {
-		stack, rest, ok := route.SplitPath(prefix + path)
-		if !ok && route.IsStackFile([]byte(text)) {
+		stack, rest, ok := lang.SplitPath(prefix + path)
+		if !ok && lang.IsStackFile([]byte(text)) {
 			stack, rest, ok = filepath.Dir(prefix+path), filepath.Base(path), true
 		}
 		if !ok {
@@ -87,39 +36,38 @@ func (f files) sources(prefix string) []route.Source {
 		}
 		if _, seen := index[stack]; !seen {
 			index[stack] = len(sources)
-			sources = append(sources, route.Source{Name: stack})
+			sources = append(sources, lang.Source{Name: stack})
 		}
 		s := &sources[index[stack]]
-		s.Files = append(s.Files, route.File{Path: rest, Text: []byte(text)})
+		s.Files = append(s.Files, lang.File{Path: rest, Text: []byte(text)})
 	}
 	return sources
 }
 
-// node is a Router whose listener "default" leads to the stack t.
+// node is a Node whose listener "default" leads to the stack t.
 type node struct {
+	*control.Node
 	*route.Router
 	t     testing.TB
 	usage syncBuffer
 	close func()
 }
 
-func open(t testing.TB, adjust ...func(*route.Options)) *node {
+func open(t testing.TB, adjust ...func(*control.Options)) *node {
 	t.Helper()
 	n := &node{t: t}
-	options := route.Options{
+	options := control.Options{
 		UsageLog:        &n.usage,
 		Handlers:        []string{"echo"},
 		Listeners:       map[string]route.Target{"default": own("t")},
 		AutoVerifyLocal: true,
-		MaxHops:         route.DefaultMaxHops, MaxFuel: route.DefaultMaxFuel, MaxRunBytes: route.DefaultMaxRunBytes,
+		MaxHops:         control.DefaultMaxHops, MaxFuel: control.DefaultMaxFuel, MaxRunBytes: control.DefaultMaxRunBytes,
 	}
 	for _, f := range adjust {
 		f(&options)
 	}
-	if options.Postgres == nil {
-		options.Postgres = storeFor(t, options.DataDir)
-	}
-	n.Router = must(route.Open(t.Context(), options))(t)
+	n.Node = must(control.Open(t.Context(), options))(t)
+	n.Router = n.Node.Router
 	n.close = sync.OnceFunc(func() { check(t, n.Close()) })
 	t.Cleanup(n.close)
 	return n
@@ -153,14 +101,14 @@ func must[T any](v T, err error) func(testing.TB) T {
 	}
 }
 
-func (n *node) push(f files) route.PushResult {
+func (n *node) push(f files) control.PushResult {
 	n.t.Helper()
 	return n.pushAs(route.DefaultTenant, f)
 }
 
-func (n *node) pushAs(tenant string, f files) route.PushResult {
+func (n *node) pushAs(tenant string, f files) control.PushResult {
 	n.t.Helper()
-	return must(n.Push(n.t.Context(), tenant, f.sources("")))(n.t)
+	return must(n.Stacks.Push(n.t.Context(), tenant, f.sources("")))(n.t)
 }
 
 func conn(adjust ...func(*route.Conn)) route.Conn {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 // recorded is a stack, the lines of one connection, and how each is answered.
@@ -29,14 +30,11 @@ type answer struct {
 
 const smallHops = 12
 
-func small(o *route.Options) { o.MaxHops, o.UsageLog = smallHops, nil }
+func small(o *control.Options) { o.MaxHops, o.UsageLog = smallHops, nil }
 
 // TestRulesMeanWhatTheyDid runs randomly generated stacks, whose answers were recorded from
 // released versions. A stored rule must keep its reply, state and fuel, unless the changelog says otherwise.
 func TestRulesMeanWhatTheyDid(t *testing.T) {
-	if postgres != nil {
-		t.Skip("the store plays no part")
-	}
 	n, i := open(t, small), 0
 	for line := range strings.Lines(string(must(os.ReadFile("testdata/generated.jsonl"))(t))) {
 		var c recorded
@@ -51,11 +49,11 @@ func TestRulesMeanWhatTheyDid(t *testing.T) {
 // answers runs a case as a tenant of its own.
 func (n *node) answers(i int, c recorded) (answers []answer) {
 	t, tenant := n.t, fmt.Sprint("t", i)
-	check(t, n.CreateTenant(t.Context(), tenant))
-	if _, err := n.Push(t.Context(), tenant, c.Files.sources("t/_tcp/")); err != nil {
+	check(t, n.Tenants.Create(t.Context(), tenant))
+	if _, err := n.Stacks.Push(t.Context(), tenant, c.Files.sources("t/_tcp/")); err != nil {
 		return []answer{{Status: err.Error()}}
 	}
-	must(n.AddHostname(t.Context(), route.Hostname{Name: tenant + ".localhost", Tenant: tenant, Stack: "t", Verified: true}))(t)
+	must(n.Hostnames.Add(t.Context(), control.Hostname{Name: tenant + ".localhost", Tenant: tenant, Stack: "t", Verified: true}))(t)
 	client, err := n.tryConnect(sni(tenant + ".localhost"))
 	if err != nil && !errors.Is(err, route.ErrConnectFailed) { // most of the rules fire on the connect run too
 		return []answer{{Status: "not connected"}}

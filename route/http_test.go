@@ -3,7 +3,6 @@ package route_test
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,13 +15,14 @@ import (
 	"time"
 
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/egress"
 )
 
 var testKey = bytes.Repeat([]byte{7}, 32)
 
-func withOps(t testing.TB, policy egress.Options) func(*route.Options) {
-	return func(o *route.Options) {
+func withOps(t testing.TB, policy egress.Options) func(*control.Options) {
+	return func(o *control.Options) {
 		o.Egress, o.SecretKey, o.MaxPayloadBytes, o.Version = must(egress.New(policy))(t), testKey, 4096, "1.2.3"
 	}
 }
@@ -157,12 +157,12 @@ func TestEgressHoldsForRedirectsAndPooledConnections(t *testing.T) {
 	allowed, _ := service(t)
 	forbidden, reached := service(t)
 	n := open(t, withOps(t, egress.Options{Allow: []string{"default=" + strings.TrimPrefix(allowed, "http://")}}))
-	n.addTenant(route.Tenant{Slug: "acme"})
+	n.addTenant(control.Tenant{Slug: "acme"})
 	rules := files{"s/_tcp/1/a.txcl": `WHEN @tcp.phase == "line" WITH url = @client.text EXEC "http://x"`, "s/_tcp/2/a.txcl": reportError}
 	n.push(rules)
 	n.pushAs("acme", rules)
 	n.bind("ours.localhost", "s")
-	must(n.AddHostname(t.Context(), route.Hostname{Name: "theirs.localhost", Tenant: "acme", Stack: "s"}))(t)
+	must(n.Hostnames.Add(t.Context(), control.Hostname{Name: "theirs.localhost", Tenant: "acme", Stack: "s"}))(t)
 
 	const refused = `{"failed":"refused by the egress policy: the address is not public, and not in --egress-allow-cidrs"}`
 	ours := n.connect(sni("ours.localhost"))
@@ -177,14 +177,13 @@ func TestEgressHoldsForRedirectsAndPooledConnections(t *testing.T) {
 func TestSecrets(t *testing.T) {
 	url, requests := service(t)
 	elsewhere, redirected := service(t)
-	dir := t.TempDir()
-	n := open(t, withOps(t, egress.Options{Loopback: true}), func(o *route.Options) { o.DataDir = dir })
-	n.addTenant(route.Tenant{Slug: "acme"})
-	for s, plain := range map[route.Secret]string{
+	n := open(t, withOps(t, egress.Options{Loopback: true}))
+	n.addTenant(control.Tenant{Slug: "acme"})
+	for s, plain := range map[control.Secret]string{
 		{Tenant: "default", Name: "A"}: "hush-tenant", {Tenant: "default", Name: "A", Stack: "t"}: "hush-stack",
 		{Tenant: "default", Name: "B"}: `hush"b`, {Tenant: "default", Name: "B", Stack: "u"}: "hush-other", {Tenant: "acme", Name: "B", Stack: "t"}: "hush-acme",
 	} {
-		check(t, n.SetSecret(t.Context(), s, []byte(plain)))
+		check(t, n.Secrets.Set(t.Context(), s, []byte(plain)))
 	}
 	n.push(scopes(`SET ._b.n = 1 WITH url = @client.text, body_path = "_b", secrets.headers.X-Key.secret = "A", secrets.headers.X-Key.format = "Bearer {}",
 		secrets.body.auth.key.secret = "B", secrets.body.again.secret = "A" EXEC "http://x"`, reportError))
@@ -208,20 +207,5 @@ func TestSecrets(t *testing.T) {
 		if text := must(json.Marshal(<-traces))(t); bytes.Contains(text, []byte("hush")) {
 			t.Errorf("%s", text)
 		}
-	}
-
-	check(t, n.RemoveSecret(t.Context(), route.Secret{Tenant: "default", Name: "A", Stack: "t"}))
-	wantError(0, n.RemoveSecret(t.Context(), route.Secret{Tenant: "acme", Name: "A"}))(t, route.ErrNotFound)
-	if list := must(n.Secrets(t.Context(), "default"))(t); len(list) != 3 {
-		t.Errorf("%+v", list)
-	}
-	var file bytes.Buffer
-	check(t, n.Backup(t.Context(), &file))
-	n.close()
-	if bytes.Contains(file.Bytes(), []byte("hush")) {
-		t.Error("the store holds a secret in the clear")
-	}
-	if _, err := route.Open(t.Context(), route.Options{DataDir: dir, Postgres: storeFor(t, dir), SecretKey: make([]byte, 32)}); !errors.Is(err, route.ErrWrongKey) {
-		t.Errorf("with the wrong key: %v", err)
 	}
 }

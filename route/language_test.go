@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 // scopes makes the stack t, one scope for each text. " ; " separates the rules
@@ -102,7 +103,7 @@ func TestMemoryBudget(t *testing.T) {
 		"a lenient call":    scopes(`EMIT .d = &try_get(null, &repeat(&repeat("a.", 500), 1000))`),
 	} {
 		t.Run(name, func(t *testing.T) {
-			n := open(t, func(o *route.Options) { o.MaxRunBytes = 8 << 20 })
+			n := open(t, func(o *control.Options) { o.MaxRunBytes = 8 << 20 })
 			n.push(rules)
 			c := n.connect()
 			for range 2 { // the connection goes on
@@ -121,7 +122,7 @@ func TestLargestLineFitsTheMemoryBudget(t *testing.T) {
 }
 
 func TestAnEndlessRunStops(t *testing.T) {
-	n := open(t, func(o *route.Options) { o.MaxHops, o.MaxFuel, o.MaxRunBytes = 0, 0, 0 })
+	n := open(t, func(o *control.Options) { o.MaxHops, o.MaxFuel, o.MaxRunBytes = 0, 0, 0 })
 	n.push(scopes(`EMIT @goto = 100`))
 	c := n.connect()
 	event := route.Event{Source: "tcp", Body: []byte("\n"), Timeout: 10 * time.Millisecond}
@@ -269,7 +270,7 @@ func TestALineOfManyKeysCostsWhatIsRead(t *testing.T) {
 
 func TestQuickRunsAllocateNothing(t *testing.T) {
 	for name, w := range workloads {
-		n := open(t, func(o *route.Options) { o.UsageLog = nil })
+		n := open(t, func(o *control.Options) { o.UsageLog = nil })
 		n.push(w.rules)
 		line, reply := []byte(w.line+"\n"), []byte(nil)
 		runs := n.connect().Batch(t.Context(), route.BatchOptions{Timeout: time.Minute, Replies: &reply})

@@ -31,7 +31,7 @@ func (s *Session) OpenMailbox(reader Reader) Mailbox {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.mailbox.Load() == nil {
-		s.mailbox.Store(s.shares.topics.Open(s.facts.ID, reader, s.hold))
+		s.mailbox.Store(s.shares.Topics.Open(s.facts.ID, reader, s.hold))
 	}
 	return s.Mailbox()
 }
@@ -70,7 +70,7 @@ func (m Mailbox) Send(ctx context.Context, message processor.Message) (int, erro
 	if err := m.session.Check(); err != nil {
 		return 0, err
 	}
-	receipt, err := m.session.shares.topics.Send(m.session.facts.ID, message, nil)
+	receipt, err := m.session.shares.Topics.Send(m.session.facts.ID, message, nil)
 	m.box.SetBusy(true)
 	defer m.box.SetBusy(false)
 	receipt.Yield(ctx)

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/egress"
 )
 
@@ -75,8 +75,8 @@ func (m *moved) RoundTrip(r *http.Request) (*http.Response, error) {
 func TestCredentialsStayWithTheirOrigin(t *testing.T) {
 	const kept, dropped = `POST [hush] [Basic dTpw] [c=1] {"k":"hush","n":1}`, `POST [] [] [] {"n":1}`
 	network := new(moved)
-	n := open(t, withOps(t, egress.Options{}), func(o *route.Options) { o.Transport = network })
-	check(t, n.SetSecret(t.Context(), route.Secret{Tenant: "default", Name: "K"}, []byte("hush")))
+	n := open(t, withOps(t, egress.Options{}), func(o *control.Options) { o.Transport = network })
+	check(t, n.Secrets.Set(t.Context(), control.Secret{Tenant: "default", Name: "K"}, []byte("hush")))
 	n.push(scopes(`WHEN @tcp.phase == "line" SET ._b.n = 1 WITH body_path = "_b", headers.Cookie = "c=1",
 		secrets.headers.X-Key.secret = "K", secrets.body.k.secret = "K" EXEC "http://u:p@a.test/p"`, reportError))
 	c := n.connect()

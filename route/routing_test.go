@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -18,15 +19,15 @@ func at(where string) string { return `{"at":"` + where + `"}` }
 
 func (n *node) bind(name, stack string) {
 	n.t.Helper()
-	must(n.AddHostname(n.t.Context(), route.Hostname{Name: name, Tenant: "default", Stack: stack}))(n.t)
+	must(n.Hostnames.Add(n.t.Context(), control.Hostname{Name: name, Tenant: "default", Stack: stack}))(n.t)
 }
 
-func (n *node) addTenant(t route.Tenant) {
+func (n *node) addTenant(t control.Tenant) {
 	n.t.Helper()
 	if t.Slug != route.DefaultTenant {
-		check(n.t, n.CreateTenant(n.t.Context(), t.Slug))
+		check(n.t, n.Tenants.Create(n.t.Context(), t.Slug))
 	}
-	must(n.UpdateTenant(n.t.Context(), t.Slug, func(terms *route.Tenant) { *terms = t }))(n.t)
+	must(n.Tenants.Update(n.t.Context(), t.Slug, func(terms *control.Tenant) { *terms = t }))(n.t)
 }
 
 func wantError[T any](v T, err error) func(testing.TB, error) {
@@ -74,8 +75,8 @@ func TestNoRouteNamesItsFix(t *testing.T) {
 
 func TestAPinFallsWithItsRoute(t *testing.T) {
 	for name, change := range map[string]func(*node){
-		"deactivated": func(n *node) { must(n.Deactivate(t.Context(), own("shop/_tcp")))(n.t) },
-		"removed":     func(n *node) { check(n.t, n.RemoveHostname(t.Context(), "default", "shop.localhost")) },
+		"deactivated": func(n *node) { must(n.Stacks.Deactivate(t.Context(), own("shop/_tcp")))(n.t) },
+		"removed":     func(n *node) { check(n.t, n.Hostnames.Remove(t.Context(), "default", "shop.localhost")) },
 		"bound anew":  func(n *node) { n.bind("shop.localhost", "other") },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -97,7 +98,7 @@ func TestAPinFallsWithItsRoute(t *testing.T) {
 
 func TestBoot(t *testing.T) {
 	n := open(t)
-	n.addTenant(route.Tenant{Slug: "acme"})
+	n.addTenant(control.Tenant{Slug: "acme"})
 	n.push(files{
 		"t/1/a.txcl":                 whoami + `, .route = @route, .leak = .boot, @route.stack = "x", @goto = "_sys/boot/900"`,
 		"_sys/boot/100/port.txcl":    `WHEN @tcp.local.port == 7 EMIT @route.tenant = "acme", @route.stack = "fleet", .boot = 1`,
@@ -128,15 +129,15 @@ func TestBoot(t *testing.T) {
 	}
 
 	c := n.connect(ports(9, 7))
-	must(n.Deactivate(t.Context(), own("_sys/boot")))(t)
+	must(n.Stacks.Deactivate(t.Context(), own("_sys/boot")))(t)
 	c.expect("", at("acme:fleet default false"))
-	must(n.Deactivate(t.Context(), route.Target{Tenant: "acme", Stack: "fleet"}))(t)
+	must(n.Stacks.Deactivate(t.Context(), route.Target{Tenant: "acme", Stack: "fleet"}))(t)
 	wantError(c.try(""))(t, route.ErrRerouted)
 }
 
 func TestJumpsStayInTheTenant(t *testing.T) {
 	n := open(t)
-	n.addTenant(route.Tenant{Slug: "acme"})
+	n.addTenant(control.Tenant{Slug: "acme"})
 	n.pushAs("acme", files{"lib/1/a.txcl": `EMIT .theirs = 1`})
 	n.push(files{"t/1/a.txcl": `EXEC "lib/0"`})
 	c := n.connect()
@@ -146,7 +147,7 @@ func TestJumpsStayInTheTenant(t *testing.T) {
 }
 
 func TestAdmission(t *testing.T) {
-	n := open(t, func(o *route.Options) { o.MaxConnsPerTenant = 1 })
+	n := open(t, func(o *control.Options) { o.MaxConnsPerTenant = 1 })
 	n.push(files{"t/1/a.txcl": ``})
 	denied := func(want string, err error) {
 		t.Helper()
@@ -164,12 +165,12 @@ func TestAdmission(t *testing.T) {
 	c := n.connect()
 
 	for _, step := range []struct {
-		terms route.Tenant
+		terms control.Tenant
 		want  string
 	}{
-		{route.Tenant{Suspended: true}, "403 suspended"},
-		{route.Tenant{Suspended: true, Status: 402, Reason: "payment_required"}, "402 payment_required"},
-		{route.Tenant{Rate: 0.001, Burst: 1}, "429 rate_limited"},
+		{control.Tenant{Suspended: true}, "403 suspended"},
+		{control.Tenant{Suspended: true, Status: 402, Reason: "payment_required"}, "402 payment_required"},
+		{control.Tenant{Rate: 0.001, Burst: 1}, "429 rate_limited"},
 	} {
 		step.terms.Slug = "default"
 		n.addTenant(step.terms)
@@ -190,7 +191,7 @@ func (o *owed) Carry(limit int64) int64 {
 }
 
 func TestUsage(t *testing.T) {
-	n := open(t, func(o *route.Options) { o.MaxFuel = 1000 })
+	n := open(t, func(o *control.Options) { o.MaxFuel = 1000 })
 	n.push(files{
 		"t/1/fail.txcl": `WHEN @client.text == "fail" EMIT .x = &len(1)`,
 		"t/1/loop.txcl": `WHEN @client.text == "loop" EMIT @goto = 1`,
@@ -201,7 +202,7 @@ func TestUsage(t *testing.T) {
 	c.expect("fuel", `{"fuel":200}`)
 	must(c.try("fail"))(t)
 	must(c.try("loop"))(t)
-	n.addTenant(route.Tenant{Slug: "default", Suspended: true})
+	n.addTenant(control.Tenant{Slug: "default", Suspended: true})
 	meter = 3
 	if _, err := c.try(""); err == nil {
 		t.Error("a suspended tenant's event ran")

@@ -14,6 +14,7 @@ import (
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/fairrate"
+	"github.com/txco/txco/route/internal/table"
 	"github.com/txco/txco/route/internal/topics"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/usage"
@@ -48,7 +49,7 @@ type Session struct {
 	abort       context.Context // may be nil
 	account     usage.Account
 	counters    *usage.Counters
-	shares      *shares
+	shares      *table.Shares
 	hold        *held.Hold
 	mayStartTLS bool
 
@@ -72,14 +73,14 @@ type Session struct {
 
 // pin is a connection's route as one table has it.
 type pin struct {
-	table   *table
+	table   *table.Table
 	stack   *txcl.Stack // nil once the route has fallen
-	tenant  *tenant
+	tenant  *table.Tenant
 	counted bool          // whether the connection holds one of its tenant's slots
 	pace    *rate.Limiter // of the connection's own events; nil if its tenant has no ConnRate
 }
 
-func (r *Router) newSession(t *table, c *Conn, route choice) *Session {
+func (r *Router) newSession(t *table.Table, c *Conn, route choice) *Session {
 	s := &Session{router: r, route: route, meter: c.Meter, abort: c.Abort, mayStartTLS: c.MayStartTLS}
 	s.settings.Store(defaultSettings)
 	c.describe(&s.facts)
@@ -87,13 +88,13 @@ func (r *Router) newSession(t *table, c *Conn, route choice) *Session {
 	if route.byHost {
 		s.facts.Ingress, s.facts.HostnameVerified = s.facts.Host, true
 	}
-	s.counters = r.totals.Hold(route.Tenant, route.Stack)
+	s.counters = r.options.Totals.Hold(route.Tenant, route.Stack)
 	s.counters.Connections.Add(1)
 	tenant := s.pinTo(t).tenant
-	s.shares, s.hold = tenant.shares, tenant.memory.Hold()
-	s.account = r.usage.Account(&s.facts, &s.shares.usageLines)
-	s.shares.turns.Connect()
-	s.pin.counted = tenant.connect(r.options.MaxConnsPerTenant)
+	s.shares, s.hold = tenant.Shares, tenant.Memory.Hold()
+	s.account = r.options.Usage.Account(&s.facts, &s.shares.UsageLines)
+	s.shares.Turns.Connect()
+	s.pin.counted = tenant.TakeSlot()
 	if c.Reader != nil {
 		s.OpenMailbox(c.Reader)
 	}
@@ -121,7 +122,7 @@ func (s *Session) TLS() TLS {
 
 // CarryLimit returns the most of a Meter's fuel that one run takes: half a budget,
 // so that no run arrives exhausted.
-func (s *Session) CarryLimit() int64 { return cmp.Or(s.router.options.MaxFuel, math.MaxInt64) / 2 }
+func (s *Session) CarryLimit() int64 { return cmp.Or(s.router.engine.MaxFuel, math.MaxInt64) / 2 }
 
 // Check returns ErrRerouted if the route has fallen, a *processor.DeniedError if the
 // tenant is suspended, and otherwise nil. It runs and bills nothing.
@@ -130,7 +131,7 @@ func (s *Session) Check() error {
 	if p.stack == nil {
 		return ErrRerouted
 	}
-	if denial := p.tenant.denial(true); denial != nil {
+	if denial := p.tenant.Denial(true); denial != nil {
 		return denial
 	}
 	return nil
@@ -153,11 +154,11 @@ func (s *Session) Close() {
 	}
 	s.mu.Lock()
 	if s.pin.counted {
-		s.shares.conns.Add(-1)
+		s.shares.Conns.Add(-1)
 	}
 	if !s.closed {
-		s.shares.turns.Disconnect()
-		s.router.totals.Release(s.counters)
+		s.shares.Turns.Disconnect()
+		s.router.options.Totals.Release(s.counters)
 	}
 	s.pin, s.serial, s.closed = pin{}, math.MaxInt64, true
 	s.mu.Unlock()
@@ -195,10 +196,10 @@ func (s *Session) Run(ctx context.Context, e Event) (processor.Result, error) {
 }
 
 // pinTo looks the route up in a table, if that is newer. A route that has fallen stays so.
-func (s *Session) pinTo(t *table) pin {
+func (s *Session) pinTo(t *table.Table) pin {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if t.serial > s.serial {
+	if t.Serial > s.serial {
 		s.repinLocked(t)
 	}
 	p := s.pin
@@ -206,11 +207,11 @@ func (s *Session) pinTo(t *table) pin {
 	return p
 }
 
-func (s *Session) repinLocked(t *table) {
+func (s *Session) repinLocked(t *table.Table) {
 	p := &s.pin
-	s.serial, p.stack, p.tenant = t.serial, t.stackOf(s.route), t.tenants.Get(s.route.Tenant)
-	reborn := s.shares != nil && p.tenant != nil && p.tenant.shares != s.shares // another tenant has the name now
-	if p.stack == nil || p.tenant == nil || reborn || s.route.watched && t.binding(s.facts.Host) != s.route.binding {
+	s.serial, p.stack, p.tenant = t.Serial, s.route.stackIn(t), t.Tenants.Get(s.route.Tenant)
+	reborn := s.shares != nil && p.tenant != nil && p.tenant.Shares != s.shares // another tenant has the name now
+	if p.stack == nil || p.tenant == nil || reborn || s.route.watched && t.Binding(s.facts.Host) != s.route.binding {
 		p.stack, s.serial = nil, math.MaxInt64
 		return
 	}

@@ -72,7 +72,7 @@ func (s *Session) remember(changes value.Value) error {
 	if changes.Kind() != value.Object {
 		return errStateNotObject
 	}
-	limit := cmp.Or(s.router.options.MaxStateBytes, DefaultMaxStateBytes)
+	limit := s.router.options.MaxStateBytes
 	// Size is an estimate, so it only screens out what is not worth encoding.
 	if changes.Size()/16 <= limit {
 		members := slices.Clone(s.state.Members())

@@ -11,6 +11,7 @@ import (
 
 	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/table"
 	"github.com/txco/txco/route/internal/trace"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -146,7 +147,7 @@ func (ws *watchers) of(t Target) (found []*watcher) {
 		return nil
 	}
 	for _, w := range *list {
-		switch owner := (Target{w.Tenant, w.Stack}).owned().Tenant; {
+		switch owner := table.Owner(w.Tenant, w.Stack); {
 		case owner != "" && owner != t.Tenant:
 		case w.Stack != "" && w.Stack != t.Stack && !strings.HasPrefix(t.Stack, w.Stack+"/"):
 		case len(w.traces) == cap(w.traces):
@@ -168,7 +169,13 @@ func publish(watching []*watcher, target Target, m *engine.Machine) {
 		Conn: event.Conn.ID, Client: event.Conn.Client.String(), Target: target, Source: event.Source, Connect: event.Phase == envelope.PhaseConnect,
 		Line: strings.Clone(run.Line), LineHex: run.LineHex, LineHidden: run.Hidden, Truncated: run.Truncated, Result: rawJSON(run.Reply),
 		Status: m.Status.String(), Error: run.Refusal, Unhandled: m.Unhandled, Fuel: m.Fuel, DurationUS: m.Took.Microseconds(),
-		Scopes: mapped(run.Scopes, func(s trace.Scope) TraceScope { return TraceScope{s.Stage, s.Fuel, mapped(s.Rules, traceRule)} }),
+		Scopes: make([]TraceScope, len(run.Scopes)),
+	}
+	for i, s := range run.Scopes {
+		t.Scopes[i] = TraceScope{s.Stage, s.Fuel, make([]TraceRule, len(s.Rules))}
+		for j, rule := range s.Rules {
+			t.Scopes[i].Rules[j] = traceRule(rule)
+		}
 	}
 	if m.Err != nil {
 		t.Error, _, _ = strings.Cut(m.Err.Error(), "\n")

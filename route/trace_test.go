@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 func traceOf(t *testing.T, rules files, line string) route.Trace {
@@ -79,7 +80,7 @@ func TestALineWithNothingToRedactIsShown(t *testing.T) {
 
 func TestWatchersSeeOnlyTheirsAndHoldNothingUp(t *testing.T) {
 	n := open(t)
-	n.addTenant(route.Tenant{Slug: "acme"})
+	n.addTenant(control.Tenant{Slug: "acme"})
 	n.push(files{"t/1/a.txcl": ``, "_sys/boot/1/a.txcl": ``})
 	queued := map[route.WatchOptions]int{
 		{}: 5, {Tenant: "default"}: 4, {Tenant: "default", Stack: "t", Queue: 2}: 2,

@@ -23,30 +23,3 @@ func (s *Session) awaitUsageLog(ctx context.Context, timeout time.Duration) erro
 	}
 	return nil
 }
-
-// Usage is what one stack's connections used in one hour, on every node.
-type Usage struct {
-	Hour time.Time `json:"hour"` // when it began
-	Target
-	// Runs and Fuel are the sums of the usage lines. Denied and DeniedFuel are the part
-	// of them whose status is "denied".
-	Runs       int64 `json:"runs"`
-	Fuel       int64 `json:"fuel"`
-	Denied     int64 `json:"denied"`
-	DeniedFuel int64 `json:"denied_fuel"`
-
-	BytesIn     int64 `json:"bytes_in"`
-	BytesOut    int64 `json:"bytes_out"`
-	Connections int64 `json:"connections"`
-	// CPUMicros is the time that runs spent computing, and not waiting.
-	CPUMicros int64 `json:"cpu_us"`
-}
-
-// UsageQuery chooses the hours that overlap a period.
-type UsageQuery struct {
-	Tenant       string    // empty for all
-	Since, Until time.Time // zero for no bound
-}
-
-// maxUsageRows bounds the answer to one UsageQuery.
-const maxUsageRows = 200000

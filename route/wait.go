@@ -110,7 +110,7 @@ func (b *Batch) awaitPace() error {
 	for b.pin.pace != nil && !b.pin.pace.Allow() {
 		b.session.Report(errlog.Slowed, "a connection was slowed, because it sends faster than the tenant's --conn-rate", "")
 		seconds := (1 - b.pin.pace.Tokens()) / float64(b.pin.pace.Limit())
-		if err := b.sleep(time.Duration(seconds*float64(time.Second)), b.pin.table.replaced); err != nil {
+		if err := b.sleep(time.Duration(seconds*float64(time.Second)), b.pin.table.Replaced); err != nil {
 			return err
 		}
 	}
@@ -121,7 +121,7 @@ var errRateLimited = &processor.DeniedError{Status: 429, Reason: "rate_limited"}
 
 // awaitRate holds an event back until its tenant's rate allows it, or else denies it.
 func (b *Batch) awaitRate() (*processor.DeniedError, error) {
-	limiter := b.pin.tenant.limiter
+	limiter := b.pin.tenant.Limiter
 	if limiter == nil {
 		return nil, nil
 	}

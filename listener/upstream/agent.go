@@ -12,7 +12,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/channel"
-	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/held"
 )
@@ -53,10 +52,12 @@ type Agent struct {
 	Process string
 	Link    int
 
-	// Token is what it showed, if that was a tenant's.
-	Token route.Token
-	// StillAdmitted, if not nil, is asked twice a second.
-	StillAdmitted func() bool
+	// TokenID is that of the token that it showed, or empty for the operator's.
+	TokenID string
+	// OnlyName, if not empty, is the one name that its token allows.
+	OnlyName string
+	// Lapsed says why its token no longer holds, or returns "". It is asked twice a second.
+	Lapsed func() string
 }
 
 type agentKey struct{ tenant, name string }
@@ -119,7 +120,7 @@ func (s *Set) Accept(w http.ResponseWriter, r *http.Request, asking Agent) error
 	if err := s.admit(&asking); err != nil {
 		return err
 	}
-	a := &agent{Agent: asking, client: r.RemoteAddr, since: time.Now().UTC(), hold: route.NewHold(s.options.Router, asking.Tenant), ready: make(chan struct{})}
+	a := &agent{Agent: asking, client: r.RemoteAddr, since: time.Now().UTC(), hold: s.options.Registry.Hold(asking.Tenant), ready: make(chan struct{})}
 	a.dismissed, a.cancel = context.WithCancelCause(context.Background())
 	if !a.hold.TryGrow(agentBytes) {
 		return held.ErrNoRoom
@@ -152,16 +153,16 @@ func (s *Set) Accept(w http.ResponseWriter, r *http.Request, asking Agent) error
 // admit puts an agent's names in their usual form, and returns why it may not connect, or nil.
 func (s *Set) admit(a *Agent) (err error) {
 	if a.Hostname != "" {
-		a.Hostname, err = s.exposures.Check(a.Tenant, a.Hostname)
+		a.Hostname, err = s.options.Registry.CheckHostname(a.Tenant, a.Hostname)
 		if err != nil {
 			return err
 		}
 	}
-	a.Name, err = route.ParseAgentName(cmp.Or(a.Name, a.Hostname))
+	a.Name, err = s.options.Registry.ParseName(cmp.Or(a.Name, a.Hostname))
 	if err != nil {
 		return err
 	}
-	if only := a.Token.Expose; only != "" && (a.Name != only || cmp.Or(a.Hostname, only) != only) {
+	if only := a.OnlyName; only != "" && (a.Name != only || cmp.Or(a.Hostname, only) != only) {
 		return barred("the token is only for the agent %s; it may give that as --name or as --hostname, and no other", only)
 	}
 	if reason := s.objection(a); reason != "" {
@@ -206,7 +207,7 @@ func (s *Set) join(a *agent) ([]*agent, error) {
 		}
 	}
 	if a.Hostname != "" {
-		s.exposures.Set(a.Hostname, a.Tenant)
+		s.options.Registry.Expose(a.Tenant, a.Hostname)
 	}
 	s.log(a, "agent connected", nil)
 	return replaced, nil
@@ -244,7 +245,7 @@ func (s *Set) dropLocked(a *agent) bool {
 
 func (s *Set) withdraw(a *agent) {
 	if a.Hostname != "" {
-		s.exposures.Clear(a.Hostname, a.Tenant)
+		s.options.Registry.Withdraw(a.Tenant, a.Hostname)
 	}
 }
 

@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/txco/txco/route"
 )
 
 const (
@@ -33,7 +31,7 @@ func (s *Set) reviewLoop(ctx context.Context) {
 }
 
 func (s *Set) review(ctx context.Context) {
-	revision := route.NewCredentials(s.options.Router).Revision()
+	revision := s.options.Registry.Revision()
 	s.mu.Lock()
 	agents, unsure := s.connectedLocked(), s.unsure || revision != s.revision
 	s.unsure, s.revision = false, revision
@@ -54,17 +52,13 @@ func (s *Set) review(ctx context.Context) {
 
 // objection returns why an agent may not be connected, as far as that takes no store, or "".
 func (s *Set) objection(a *Agent) string {
-	switch terms := route.NewMonitor(s.options.Router).Terms(a.Tenant); {
-	case terms.Slug == "":
+	switch exists, suspended := s.options.Registry.Standing(a.Tenant); {
+	case !exists:
 		return "there is no tenant " + a.Tenant
-	case terms.Suspended:
+	case suspended:
 		return "its tenant is suspended"
-	case a.Token.Expired():
-		return "its token has expired"
-	case a.StillAdmitted != nil && !a.StillAdmitted():
-		return "its token is no longer accepted"
 	}
-	return ""
+	return a.Lapsed()
 }
 
 // reviewStored checks what only a change to the store can take away.
@@ -73,20 +67,16 @@ func (s *Set) reviewStored(ctx context.Context, agents []*agent) error {
 		if a.Hostname == "" {
 			continue
 		}
-		if _, err := s.exposures.Check(a.Tenant, a.Hostname); err != nil {
+		if _, err := s.options.Registry.CheckHostname(a.Tenant, a.Hostname); err != nil {
 			a.dismiss("its hostname is no longer verified for its tenant")
 		}
 	}
-	tokens, err := s.options.Router.Tokens(ctx, "")
+	valid, err := s.options.Registry.TokenIDs(ctx)
 	if err != nil {
 		return err
 	}
-	valid := map[string]bool{"": true} // the operator's has no id
-	for _, token := range tokens {
-		valid[token.ID] = true
-	}
 	for _, a := range agents {
-		if !valid[a.Token.ID] {
+		if a.TokenID != "" && !valid[a.TokenID] {
 			a.dismiss("its token has been revoked")
 		}
 	}
@@ -127,7 +117,8 @@ func (s *Set) forgetLocked() {
 }
 
 func (s *Set) tenantExists(slug string) bool {
-	return route.NewMonitor(s.options.Router).Terms(slug).Slug != ""
+	exists, _ := s.options.Registry.Standing(slug)
+	return exists
 }
 
 // Agents describes a tenant's agents, or with no tenant all, by tenant and name.

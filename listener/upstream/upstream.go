@@ -15,18 +15,38 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/channel"
-	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/processor"
 )
 
 // partingTime is how long Close waits for hosts to take the last data.
 const partingTime = 2 * time.Second
 
+// Registry is the node's record of tenants, hostnames and tokens, which decides which agents may connect.
+type Registry interface {
+	// ParseName returns an agent's name in its usual form.
+	ParseName(name string) (string, error)
+	// CheckHostname returns a hostname in its usual form, if the tenant may expose it.
+	CheckHostname(tenant, hostname string) (string, error)
+	// Expose routes such a hostname to the tenant's agent, until Withdraw.
+	Expose(tenant, hostname string)
+	Withdraw(tenant, hostname string)
+
+	Standing(tenant string) (exists, suspended bool)
+	// Hold returns a new Hold on the tenant's memory.
+	Hold(tenant string) *held.Hold
+
+	// TokenIDs returns the tokens that have not been revoked. It reads the store.
+	TokenIDs(context.Context) (map[string]bool, error)
+	// Revision changes whenever a token is revoked or a hostname is removed.
+	Revision() int64
+}
+
 // Options configure a Set.
 type Options struct {
-	Router *route.Router
-	Logger *zap.Logger
+	Registry Registry
+	Logger   *zap.Logger
 	// Errors, if not nil, is told of agents that are lost.
 	Errors *errlog.Log
 	// Version is told to agents.
@@ -35,13 +55,12 @@ type Options struct {
 
 // Set is a node's upstreams and agents. It is safe for concurrent use.
 type Set struct {
-	options   Options
-	exposures *route.Exposures
-	stop      context.CancelFunc
-	reviewer  sync.WaitGroup
-	linked    sync.WaitGroup // counts the agents from join to leave
+	options  Options
+	stop     context.CancelFunc
+	reviewer sync.WaitGroup
+	linked   sync.WaitGroup // counts the agents from join to leave
 
-	joinMu sync.Mutex // held while an agent comes or goes, so that the Router hears of those in order
+	joinMu sync.Mutex // held while an agent comes or goes, so that the Registry hears of those in order
 
 	mu       sync.Mutex
 	hosts    map[string]host
@@ -59,10 +78,7 @@ type host struct {
 
 // Open returns an empty Set, which the caller must Close.
 func Open(options Options) *Set {
-	s := &Set{
-		options: options, exposures: route.NewExposures(options.Router),
-		hosts: map[string]host{}, agents: map[agentKey]*agent{}, gone: map[agentKey]AgentInfo{},
-	}
+	s := &Set{options: options, hosts: map[string]host{}, agents: map[agentKey]*agent{}, gone: map[agentKey]AgentInfo{}}
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
 	s.reviewer.Go(func() { s.reviewLoop(ctx) })
@@ -78,7 +94,7 @@ func (s *Set) AddHost(name string, tenants []string, client *channel.Client) {
 
 // Dial connects through to.Via. A tenant cannot tell what is closed to it from what does not exist.
 func (s *Set) Dial(ctx context.Context, to processor.Destination) (net.Conn, error) {
-	name, _ := route.ParseAgentName(to.Via) // no agent has an invalid one
+	name, _ := s.options.Registry.ParseName(to.Via) // no agent has an invalid one
 	s.mu.Lock()
 	h, a := s.hosts[to.Via], s.agents[agentKey{to.Tenant, name}]
 	s.mu.Unlock()

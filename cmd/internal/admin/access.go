@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 // maxTenantRequests is how many requests one tenant's tokens may have in progress,
@@ -35,14 +35,25 @@ const (
 // caller is who made a request. The zero caller is nobody.
 type caller struct {
 	operator bool
-	tenant   string      // whose token it was, if not the operator's
-	token    route.Token // the same
+	tenant   string        // whose token it was, if not the operator's
+	token    control.Token // the same
 	// accepted, if not nil, ends when the operator's token that was shown is replaced.
 	accepted context.Context
 }
 
 // stillAccepted is false once the operator's token that was shown has been replaced.
 func (c caller) stillAccepted() bool { return c.accepted == nil || c.accepted.Err() == nil }
+
+// lapsed says why the token that was shown no longer holds, or returns "". It does not know of a revocation.
+func (c caller) lapsed() string {
+	switch {
+	case c.token.Expired():
+		return "its token has expired"
+	case !c.stillAccepted():
+		return "its token is no longer accepted"
+	}
+	return ""
+}
 
 func (c caller) String() string {
 	if c.operator {
@@ -51,8 +62,8 @@ func (c caller) String() string {
 	return "tenant"
 }
 
-// mayName keeps a tenant from the operator's stacks and their namespaces. The
-// router takes such a name as the operator's, whichever tenant comes with it.
+// mayName keeps a tenant from the operator's stacks and their namespaces. Package
+// control takes such a name as the operator's, whichever tenant comes with it.
 func (c caller) mayName(name string) error {
 	if !c.operator && strings.HasPrefix(name, "_sys/") {
 		return refuse(http.StatusForbidden, "%.80q is the operator's; a tenant's token touches nothing under _sys/", name)
@@ -116,14 +127,14 @@ func (t *OperatorToken) match(token string) (accepted context.Context, ok bool) 
 
 // gate tells who holds a request's token.
 type gate struct {
-	router   *route.Router
+	tokens   control.Tokens
 	logger   *zap.Logger
 	operator *OperatorToken
 	warnings rate.Sometimes
 }
 
 func newGate(o ServerOptions, operator *OperatorToken) *gate {
-	return &gate{router: o.Router, logger: o.Logger, operator: operator, warnings: rate.Sometimes{Interval: time.Second}}
+	return &gate{tokens: o.Control.Tokens, logger: o.Logger, operator: operator, warnings: rate.Sometimes{Interval: time.Second}}
 }
 
 func (g *gate) identify(r *http.Request) (caller, error) {
@@ -135,8 +146,8 @@ func (g *gate) identify(r *http.Request) (caller, error) {
 	if accepted, ok := g.operator.match(token); ok {
 		return caller{operator: true, accepted: accepted}, nil
 	}
-	known, err := route.NewCredentials(g.router).Identify(r.Context(), token)
-	if errors.Is(err, route.ErrNotFound) {
+	known, err := g.tokens.Identify(r.Context(), token)
+	if errors.Is(err, control.ErrNotFound) {
 		g.warnings.Do(func() { g.logger.Warn("admin token refused", zap.String("client", r.RemoteAddr)) })
 		err = refuse(http.StatusUnauthorized, "%v; give the operator's, or one from `txco tenant token`", err)
 	}

@@ -24,6 +24,8 @@ import (
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/listener/upstream"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
+	"github.com/txco/txco/route/lang"
 )
 
 const (
@@ -48,36 +50,36 @@ func (n *shared) must(err error) {
 	}
 }
 
-func rule(stack, text string) route.Source {
-	return route.Source{Name: stack, Files: []route.File{{Path: "1/a.txcl", Text: []byte(text)}}}
+func rule(stack, text string) lang.Source {
+	return lang.Source{Name: stack, Files: []lang.File{{Path: "1/a.txcl", Text: []byte(text)}}}
 }
 
 func newShared(t *testing.T) *shared {
 	n, ctx := &shared{T: t, conns: map[string]string{}}, t.Context()
 	ingress := map[string]route.Target{"acme": {Tenant: "acme", Stack: "s"}, "zeta": {Tenant: "zeta", Stack: "s"}}
 	noDNS := func(context.Context, string, string) (net.Conn, error) { return nil, errors.ErrUnsupported }
-	router, err := route.Open(ctx, route.Options{
+	node, err := control.Open(ctx, control.Options{
 		DataDir: t.TempDir(), Listeners: ingress, SecretKey: make([]byte, 32), AutoVerifyLocal: true,
 		Resolver: &net.Resolver{PreferGo: true, Dial: noDNS},
 	})
 	n.must(err)
-	t.Cleanup(func() { _ = router.Close() })
+	t.Cleanup(func() { _ = node.Close() })
 
 	for tenant, mark := range map[string]string{"acme": "own", "zeta": private} {
-		n.must(router.CreateTenant(ctx, tenant))
-		_, err := router.Push(ctx, tenant, []route.Source{rule("s", `EMIT .a = "`+mark+`"`), rule(mark, "EMIT .a = 1")})
+		n.must(node.Tenants.Create(ctx, tenant))
+		_, err := node.Stacks.Push(ctx, tenant, []lang.Source{rule("s", `EMIT .a = "`+mark+`"`), rule(mark, "EMIT .a = 1")})
 		n.must(err)
-		_, err = router.AddHostname(ctx, route.Hostname{Name: mark + ".localhost", Tenant: tenant, Stack: "s"})
+		_, err = node.Hostnames.Add(ctx, control.Hostname{Name: mark + ".localhost", Tenant: tenant, Stack: "s"})
 		n.must(err)
-		n.must(router.SetEntry(ctx, route.Key{Tenant: tenant, Namespace: "s", Name: "k"}, []byte(`"`+mark+`"`), 0))
-		n.must(router.SetSecret(ctx, route.Secret{Tenant: tenant, Name: mark}, []byte(mark)))
+		n.must(node.KV.Set(ctx, control.Key{Tenant: tenant, Namespace: "s", Name: "k"}, []byte(`"`+mark+`"`), 0))
+		n.must(node.Secrets.Set(ctx, control.Secret{Tenant: tenant, Name: mark}, []byte(mark)))
 	}
-	_, err = router.Push(ctx, "zeta", []route.Source{rule("_sys/boot", `EMIT ._a = "`+private+`"`)})
+	_, err = node.Stacks.Push(ctx, "zeta", []lang.Source{rule("_sys/boot", `EMIT ._a = "`+private+`"`)})
 	n.must(err)
-	n.token = n.newToken(router, "acme")
-	n.newToken(router, "zeta")
+	n.token = n.newToken(node, "acme")
+	n.newToken(node, "zeta")
 
-	head, err := listener.Listen(listener.Options{Router: router, Specs: []listener.Spec{
+	head, err := listener.Listen(listener.Options{Router: node.Router, Specs: []listener.Spec{
 		{Name: "acme", Addr: "127.0.0.1:0", Handler: "line"}, {Name: "zeta", Addr: "127.0.0.1:0", Handler: "line"},
 	}})
 	n.must(err)
@@ -93,15 +95,15 @@ func newShared(t *testing.T) *shared {
 		n.conns[c.Tenant] = c.ID
 	}
 
-	upstreams := upstream.Open(upstream.Options{Router: router, Logger: zap.NewNop()})
+	upstreams := upstream.Open(upstream.Options{Registry: node.Agents, Logger: zap.NewNop()})
 	t.Cleanup(upstreams.Close)
-	n.options = ServerOptions{Upstreams: upstreams, Node: Node{Version: private, PID: 1, Started: time.Now()}, Router: router, Head: head, Logger: zap.NewNop()}
+	n.options = ServerOptions{Upstreams: upstreams, Node: Node{Version: private, PID: 1, Started: time.Now()}, Control: node, Head: head, Logger: zap.NewNop()}
 	n.url = n.serve(NewRemoteServer(n.options, NewOperatorToken(operatorToken)))
 	return n
 }
 
-func (n *shared) newToken(router *route.Router, tenant string) string {
-	token, err := router.NewToken(n.Context(), tenant)
+func (n *shared) newToken(node *control.Node, tenant string) string {
+	token, err := node.Tokens.Create(n.Context(), control.Token{Tenant: tenant})
 	n.must(err)
 	return token.Secret
 }
@@ -163,9 +165,9 @@ func (n *shared) others() string {
 		_, answer := n.ask(operatorToken, "GET /v1/"+path+"&tenant=zeta", "")
 		all.WriteString(answer)
 	}
-	stacks, err := n.options.Router.Stacks(n.Context(), "")
+	stacks, err := n.options.Control.Stacks.List(n.Context(), "")
 	n.must(err)
-	stacks = slices.DeleteFunc(stacks, func(s route.Stack) bool { return s.Tenant == "acme" })
+	stacks = slices.DeleteFunc(stacks, func(s control.Stack) bool { return s.Tenant == "acme" })
 	open := slices.ContainsFunc(n.options.Head.Conns(), func(c listener.ConnInfo) bool { return c.Tenant == "zeta" })
 	return fmt.Sprint(all.String(), stacks, open, n.options.Head.Draining())
 }
@@ -262,7 +264,7 @@ func TestEveryRouteConfinesATenant(t *testing.T) {
 			for _, query := range []string{"tenant=zeta", "tenant=zeta&tenant=acme", "tenant=default", "tenant=nobody", "tenant=*", "stack=_sys/boot", "namespace=_sys%2Fboot"} {
 				expect(n.token, query, p.body, http.StatusForbidden)
 			}
-			agents, err := route.NewCredentials(n.options.Router).Create(t.Context(), route.Token{Tenant: "acme", Expose: "site"})
+			agents, err := n.options.Control.Tokens.Create(t.Context(), control.Token{Tenant: "acme", Expose: "site"})
 			n.must(err)
 			expect(agents.Secret, "", p.body, cmp.Or(p.status, http.StatusForbidden))
 			for body, want := range p.refused {
@@ -317,7 +319,7 @@ func TestRefusalsDoNotWaitForTheBody(t *testing.T) {
 			t.Errorf("got %d, want %d", got, want)
 		}
 	}
-	big := []route.Source{rule("s", strings.Repeat("#", 4<<20))}
+	big := []lang.Source{rule("s", strings.Repeat("#", 4<<20))}
 	if _, err := n.client("wrong").Push(t.Context(), big); err == nil || !strings.Contains(err.Error(), "unknown or has been revoked") {
 		t.Errorf("a large push with a wrong token: %v", err)
 	}
@@ -341,8 +343,8 @@ func TestATenantHoldsOnlyAFewRequests(t *testing.T) {
 			t.Fatalf("got %d", status)
 		}
 	}
-	router := n.options.Router
-	for token, want := range map[string]int{n.newToken(router, "acme"): 429, n.newToken(router, "zeta"): 200, operatorToken: 200} {
+	node := n.options.Control
+	for token, want := range map[string]int{n.newToken(node, "acme"): 429, n.newToken(node, "zeta"): 200, operatorToken: 200} {
 		if status, answer := n.ask(token, "GET /v1/status", ""); status != want {
 			t.Errorf("got %d %s, want %d", status, answer, want)
 		}
@@ -373,7 +375,7 @@ func TestARequestDoesNotOutliveItsToken(t *testing.T) {
 	for token, revoke := range map[string]func(){
 		operatorToken: func() { operator.Set("another token") },
 		n.token: func() {
-			_, err := n.options.Router.RevokeTokens(t.Context(), "acme", "")
+			_, err := n.options.Control.Tokens.Revoke(t.Context(), "acme", "")
 			n.must(err)
 		},
 	} {

@@ -74,7 +74,7 @@ func (s *server) linkAgent(w http.ResponseWriter, r *http.Request, sc scope) err
 	err = s.Upstreams.Accept(w, r, upstream.Agent{
 		Tenant: sc.tenant, Name: a.Name, Hostname: a.Hostname, To: a.To,
 		Started: time.Now().Add(-time.Duration(a.AgeMS) * time.Millisecond), Process: a.Process, Link: a.Link,
-		Token: sc.caller.token, StillAdmitted: sc.caller.stillAccepted,
+		TokenID: sc.caller.token.ID, OnlyName: sc.caller.token.Expose, Lapsed: sc.caller.lapsed,
 	})
 	switch {
 	case errors.Is(err, upstream.ErrBarred):

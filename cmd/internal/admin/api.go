@@ -15,7 +15,9 @@ import (
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/listener/upstream"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/held"
+	"github.com/txco/txco/route/lang"
 )
 
 // AllTenants stands for the tenant in a listing of every tenant's things.
@@ -62,12 +64,12 @@ var (
 	getStatus      = operation[none, Status]{"GET", "/v1/status", tenantsToo}
 	push           = operation[pushRequest, PushResult]{"POST", "/v1/stacks/push", tenantsToo}
 	activate       = operation[stackRequest, Activated]{"POST", "/v1/stacks/activate", tenantsToo}
-	deactivate     = operation[stackRequest, route.Stack]{"POST", "/v1/stacks/deactivate", tenantsToo}
-	listVersions   = operation[none, []route.Version]{"GET", "/v1/stacks/versions", tenantsToo}
-	pull           = operation[none, route.Source]{"GET", "/v1/stacks/pull", tenantsToo}
-	listHostnames  = operation[none, []route.Hostname]{"GET", "/v1/hostnames", tenantsToo}
-	addHostname    = operation[hostnameRequest, route.Hostname]{"POST", "/v1/hostnames/add", tenantsToo}
-	verifyHostname = operation[hostnameRequest, route.Hostname]{"POST", "/v1/hostnames/verify", tenantsToo}
+	deactivate     = operation[stackRequest, control.Stack]{"POST", "/v1/stacks/deactivate", tenantsToo}
+	listVersions   = operation[none, []control.Version]{"GET", "/v1/stacks/versions", tenantsToo}
+	pull           = operation[none, lang.Source]{"GET", "/v1/stacks/pull", tenantsToo}
+	listHostnames  = operation[none, []control.Hostname]{"GET", "/v1/hostnames", tenantsToo}
+	addHostname    = operation[hostnameRequest, control.Hostname]{"POST", "/v1/hostnames/add", tenantsToo}
+	verifyHostname = operation[hostnameRequest, control.Hostname]{"POST", "/v1/hostnames/verify", tenantsToo}
 	removeHostname = operation[hostnameRequest, none]{"POST", "/v1/hostnames/remove", tenantsToo}
 )
 
@@ -132,7 +134,7 @@ func parseScope(rawQuery string, c caller) (sc scope, err error) {
 }
 
 type pushRequest struct {
-	Stacks []route.Source `json:"stacks"`
+	Stacks []lang.Source `json:"stacks"`
 }
 
 type stackRequest struct {
@@ -146,8 +148,8 @@ type hostnameRequest struct {
 
 // failure is the body of every answer but 200.
 type failure struct {
-	Error       string             `json:"error"`
-	Diagnostics []route.Diagnostic `json:"diagnostics,omitempty"`
+	Error       string            `json:"error"`
+	Diagnostics []lang.Diagnostic `json:"diagnostics,omitempty"`
 }
 
 // Node describes a running daemon. A tenant's token is shown none of it.
@@ -166,13 +168,13 @@ type Status struct {
 	Tenant    string               `json:"tenant,omitempty"`
 	Draining  bool                 `json:"draining"`
 	Listeners []Listener           `json:"listeners"`
-	Stacks    []route.Stack        `json:"stacks"`
+	Stacks    []control.Stack      `json:"stacks"`
 	Agents    []upstream.AgentInfo `json:"agents"`
 	Upstreams []upstream.HostInfo  `json:"upstreams"`
 	// Errors is how many entries the same caller would get from /v1/errors.
 	Errors int `json:"errors"`
 	// Terms are those of each tenant that was asked about.
-	Terms []route.Tenant `json:"terms"`
+	Terms []control.Tenant `json:"terms"`
 	// StoreFault is why the store cannot keep what it is given, if it cannot.
 	StoreFault string `json:"store_fault,omitempty"`
 }

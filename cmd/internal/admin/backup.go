@@ -46,7 +46,7 @@ func (s *server) backup(w http.ResponseWriter, r *http.Request, _ scope) error {
 	w.Header().Set("Content-Type", "application/vnd.sqlite3")
 	w.Header().Set("Trailer", digestTrailer)
 	digest := sha256.New()
-	if err := s.Router.Backup(r.Context(), io.MultiWriter(out, digest)); err != nil {
+	if err := s.Control.Store.Backup(r.Context(), io.MultiWriter(out, digest)); err != nil {
 		if !out.begun {
 			return err
 		}

@@ -19,7 +19,8 @@ import (
 
 	"github.com/txco/txco/channel/syserr"
 	"github.com/txco/txco/cmd/internal/datadir"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
+	"github.com/txco/txco/route/lang"
 )
 
 // askFirstBytes is the size of body above which a client waits to be admitted
@@ -89,8 +90,8 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	return call(ctx, c, getStatus, scope{}, none{})
 }
 
-// Push deploys all of the stacks or none. Broken rules give a *route.RulesError.
-func (c *Client) Push(ctx context.Context, stacks []route.Source) (PushResult, error) {
+// Push deploys all of the stacks or none. Broken rules give a *lang.RulesError.
+func (c *Client) Push(ctx context.Context, stacks []lang.Source) (PushResult, error) {
 	return call(ctx, c, push, scope{}, pushRequest{Stacks: stacks})
 }
 
@@ -100,34 +101,34 @@ func (c *Client) Activate(ctx context.Context, stack string, version int) (Activ
 }
 
 // Deactivate takes a stack out of service.
-func (c *Client) Deactivate(ctx context.Context, stack string) (route.Stack, error) {
+func (c *Client) Deactivate(ctx context.Context, stack string) (control.Stack, error) {
 	return call(ctx, c, deactivate, scope{stack: stack}, stackRequest{})
 }
 
 // Versions lists a stack's history.
-func (c *Client) Versions(ctx context.Context, stack string) ([]route.Version, error) {
+func (c *Client) Versions(ctx context.Context, stack string) ([]control.Version, error) {
 	return call(ctx, c, listVersions, scope{stack: stack}, none{})
 }
 
 // Pull returns the files of a version of a stack; 0 is its current one.
-func (c *Client) Pull(ctx context.Context, stack string, version int) (route.Source, error) {
+func (c *Client) Pull(ctx context.Context, stack string, version int) (lang.Source, error) {
 	source, err := call(ctx, c, pull, scope{stack: stack, version: version}, none{})
 	source.Name = stack // it names a folder, which is not for the daemon to choose
 	return source, err
 }
 
 // Hostnames lists the tenant's hostnames.
-func (c *Client) Hostnames(ctx context.Context) ([]route.Hostname, error) {
+func (c *Client) Hostnames(ctx context.Context) ([]control.Hostname, error) {
 	return call(ctx, c, listHostnames, scope{}, none{})
 }
 
 // AddHostname binds a name to a stack; verified vouches for the name.
-func (c *Client) AddHostname(ctx context.Context, name, stack string, verified bool) (route.Hostname, error) {
+func (c *Client) AddHostname(ctx context.Context, name, stack string, verified bool) (control.Hostname, error) {
 	return call(ctx, c, addHostname, scope{stack: stack}, hostnameRequest{Name: name, Verified: verified})
 }
 
 // VerifyHostname has the daemon look up the record that verifies a name.
-func (c *Client) VerifyHostname(ctx context.Context, name string) (route.Hostname, error) {
+func (c *Client) VerifyHostname(ctx context.Context, name string) (control.Hostname, error) {
 	return call(ctx, c, verifyHostname, scope{}, hostnameRequest{Name: name})
 }
 
@@ -202,7 +203,7 @@ func refusal(resp *http.Response) error {
 	case err != nil || f.Error == "":
 		return fmt.Errorf("the answer was %q, and not from a txco of this version; check --target, and the daemon's version", resp.Status)
 	case f.Diagnostics != nil:
-		return &route.RulesError{Diagnostics: f.Diagnostics}
+		return &lang.RulesError{Diagnostics: f.Diagnostics}
 	}
 	return errors.New(f.Error)
 }

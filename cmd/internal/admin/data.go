@@ -8,16 +8,16 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 // What a tenant's rules keep and use: kv and secrets.
 var (
-	getEntry     = operation[none, route.Entry]{"GET", "/v1/kv/get", tenantsToo}
+	getEntry     = operation[none, control.Entry]{"GET", "/v1/kv/get", tenantsToo}
 	listEntries  = operation[none, entryPage]{"GET", "/v1/kv", tenantsToo}
 	setEntry     = operation[entryRequest, none]{"POST", "/v1/kv/set", tenantsToo}
 	removeEntry  = operation[none, none]{"POST", "/v1/kv/delete", tenantsToo}
-	listSecrets  = operation[none, []route.Secret]{"GET", "/v1/secrets", tenantsToo}
+	listSecrets  = operation[none, []control.Secret]{"GET", "/v1/secrets", tenantsToo}
 	setSecret    = operation[secretRequest, none]{"POST", "/v1/secrets/set", tenantsToo}
 	removeSecret = operation[secretRequest, none]{"POST", "/v1/secrets/remove", tenantsToo}
 )
@@ -28,7 +28,7 @@ type entryRequest struct {
 }
 
 type entryPage struct {
-	Entries []route.Entry `json:"entries"`
+	Entries []control.Entry `json:"entries"`
 	// Next is bytes because a key need not be UTF-8, and a JSON string would alter it.
 	Next []byte `json:"next,omitempty"`
 }
@@ -39,18 +39,18 @@ type secretRequest struct {
 }
 
 // Entry returns what a key holds.
-func (c *Client) Entry(ctx context.Context, namespace, key string) (route.Entry, error) {
+func (c *Client) Entry(ctx context.Context, namespace, key string) (control.Entry, error) {
 	return call(ctx, c, getEntry, scope{namespace: namespace, key: key}, none{})
 }
 
 // Entries yields a namespace's entries in order, fetching them a page at a time.
 // An error is the last thing that it yields.
-func (c *Client) Entries(ctx context.Context, namespace string) iter.Seq2[route.Entry, error] {
-	return func(yield func(route.Entry, error) bool) {
+func (c *Client) Entries(ctx context.Context, namespace string) iter.Seq2[control.Entry, error] {
+	return func(yield func(control.Entry, error) bool) {
 		for after := (scope{namespace: namespace}); ; {
 			page, err := call(ctx, c, listEntries, after, none{})
 			if err != nil {
-				yield(route.Entry{}, err)
+				yield(control.Entry{}, err)
 				return
 			}
 			for _, entry := range page.Entries {
@@ -79,7 +79,7 @@ func (c *Client) RemoveEntry(ctx context.Context, namespace, key string) error {
 }
 
 // Secrets lists the tenant's secrets, without their values.
-func (c *Client) Secrets(ctx context.Context) ([]route.Secret, error) {
+func (c *Client) Secrets(ctx context.Context) ([]control.Secret, error) {
 	return call(ctx, c, listSecrets, scope{}, none{})
 }
 
@@ -95,33 +95,33 @@ func (c *Client) RemoveSecret(ctx context.Context, name, stack string) error {
 	return err
 }
 
-func (sc scope) kvKey() route.Key {
-	return route.Key{Tenant: sc.tenant, Namespace: sc.namespace, Name: sc.key}
+func (sc scope) kvKey() control.Key {
+	return control.Key{Tenant: sc.tenant, Namespace: sc.namespace, Name: sc.key}
 }
 
-func (s *server) entry(ctx context.Context, sc scope, _ none) (route.Entry, error) {
-	return s.Router.Entry(ctx, sc.kvKey())
+func (s *server) entry(ctx context.Context, sc scope, _ none) (control.Entry, error) {
+	return s.Control.KV.Get(ctx, sc.kvKey())
 }
 
 func (s *server) entries(ctx context.Context, sc scope, _ none) (entryPage, error) {
-	page, err := s.Router.Entries(ctx, sc.kvKey())
+	page, err := s.Control.KV.List(ctx, sc.kvKey())
 	return entryPage{Entries: page.Entries, Next: []byte(page.Next)}, err
 }
 
 func (s *server) setEntry(ctx context.Context, sc scope, req entryRequest) (none, error) {
-	return none{}, s.Router.SetEntry(ctx, sc.kvKey(), req.Value, req.TTL)
+	return none{}, s.Control.KV.Set(ctx, sc.kvKey(), req.Value, req.TTL)
 }
 
 func (s *server) removeEntry(ctx context.Context, sc scope, _ none) (none, error) {
-	return none{}, s.Router.RemoveEntry(ctx, sc.kvKey())
+	return none{}, s.Control.KV.Remove(ctx, sc.kvKey())
 }
 
-func (s *server) secrets(ctx context.Context, sc scope, _ none) ([]route.Secret, error) {
-	return s.Router.Secrets(ctx, sc.filter())
+func (s *server) secrets(ctx context.Context, sc scope, _ none) ([]control.Secret, error) {
+	return s.Control.Secrets.List(ctx, sc.filter())
 }
 
 func (s *server) setSecret(ctx context.Context, sc scope, req secretRequest) (none, error) {
-	err := s.Router.SetSecret(ctx, route.Secret{Tenant: sc.tenant, Stack: sc.stack, Name: req.Name}, req.Value)
+	err := s.Control.Secrets.Set(ctx, control.Secret{Tenant: sc.tenant, Stack: sc.stack, Name: req.Name}, req.Value)
 	if err == nil {
 		s.logChange("secret set", sc, zap.String("name", req.Name))
 	}
@@ -129,7 +129,7 @@ func (s *server) setSecret(ctx context.Context, sc scope, req secretRequest) (no
 }
 
 func (s *server) removeSecret(ctx context.Context, sc scope, req secretRequest) (none, error) {
-	err := s.Router.RemoveSecret(ctx, route.Secret{Tenant: sc.tenant, Stack: sc.stack, Name: req.Name})
+	err := s.Control.Secrets.Remove(ctx, control.Secret{Tenant: sc.tenant, Stack: sc.stack, Name: req.Name})
 	if err == nil {
 		s.logChange("secret removed", sc, zap.String("name", req.Name))
 	}

@@ -5,8 +5,6 @@ import (
 	"context"
 
 	"go.uber.org/zap"
-
-	"github.com/txco/txco/route"
 )
 
 var (
@@ -43,7 +41,7 @@ func (c *Client) DeleteTenant(ctx context.Context) error {
 }
 
 func (s *server) prune(ctx context.Context, sc scope, req pruneRequest) (Pruned, error) {
-	deleted, err := route.NewCleanup(s.Router).Prune(ctx, sc.target(), cmp.Or(req.Keep, 1))
+	deleted, err := s.Control.Stacks.Prune(ctx, sc.target(), cmp.Or(req.Keep, 1))
 	if err == nil {
 		s.logChange("versions pruned", sc, zap.Int("deleted", deleted))
 	}
@@ -51,7 +49,7 @@ func (s *server) prune(ctx context.Context, sc scope, req pruneRequest) (Pruned,
 }
 
 func (s *server) deleteStack(ctx context.Context, sc scope, _ none) (none, error) {
-	err := route.NewCleanup(s.Router).DeleteStack(ctx, sc.target())
+	err := s.Control.Stacks.Delete(ctx, sc.target())
 	if err == nil {
 		s.logChange("stack deleted", sc)
 	}
@@ -59,7 +57,7 @@ func (s *server) deleteStack(ctx context.Context, sc scope, _ none) (none, error
 }
 
 func (s *server) deleteTenant(ctx context.Context, sc scope, _ none) (none, error) {
-	err := route.NewCleanup(s.Router).DeleteTenant(ctx, sc.tenant)
+	err := s.Control.Tenants.Delete(ctx, sc.tenant)
 	if err == nil {
 		s.logChange("tenant deleted", sc)
 	}

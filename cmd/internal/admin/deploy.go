@@ -7,20 +7,21 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
+	"github.com/txco/txco/route/lang"
 )
 
 // PushResult is what a push did, and the terms of the tenant whose stacks they are.
 // The boot stack has none.
 type PushResult struct {
-	route.PushResult
-	Terms route.Tenant `json:"terms,omitzero"`
+	control.PushResult
+	Terms control.Tenant `json:"terms,omitzero"`
 }
 
 // Activated is a stack that is now active, and the terms of its tenant.
 type Activated struct {
-	route.Stack
-	Terms route.Tenant `json:"terms,omitzero"`
+	control.Stack
+	Terms control.Tenant `json:"terms,omitzero"`
 }
 
 func (s *server) push(ctx context.Context, sc scope, req pushRequest) (PushResult, error) {
@@ -29,14 +30,14 @@ func (s *server) push(ctx context.Context, sc scope, req pushRequest) (PushResul
 			return PushResult{}, err
 		}
 	}
-	pushed, err := s.Router.Push(ctx, sc.tenant, req.Stacks)
+	pushed, err := s.Control.Stacks.Push(ctx, sc.tenant, req.Stacks)
 	if err != nil {
 		return PushResult{}, err
 	}
 	result := PushResult{PushResult: pushed}
 	for _, p := range result.Stacks {
 		if !strings.HasPrefix(p.Stack, "_sys/") {
-			result.Terms = route.NewMonitor(s.Router).Terms(sc.tenant)
+			result.Terms = s.Control.Tenants.Terms(sc.tenant)
 		}
 		sc.stack = p.Stack
 		s.logChange("stack pushed", sc, zap.Int("version", p.Version), zap.Bool("changed", p.Changed), zap.Bool("activated", p.Activated))
@@ -48,31 +49,31 @@ func (s *server) activate(ctx context.Context, sc scope, req stackRequest) (Acti
 	if err := s.reserveVersion(ctx, sc, req.Version); err != nil {
 		return Activated{}, err
 	}
-	stack, err := s.Router.Activate(ctx, sc.target(), req.Version)
+	stack, err := s.Control.Stacks.Activate(ctx, sc.target(), req.Version)
 	if err == nil {
 		s.logChange("stack activated", sc, zap.Int("version", stack.Version))
 	}
-	return Activated{Stack: stack, Terms: route.NewMonitor(s.Router).Terms(stack.Tenant)}, err
+	return Activated{Stack: stack, Terms: s.Control.Tenants.Terms(stack.Tenant)}, err
 }
 
-func (s *server) deactivate(ctx context.Context, sc scope, _ stackRequest) (route.Stack, error) {
-	stack, err := s.Router.Deactivate(ctx, sc.target())
+func (s *server) deactivate(ctx context.Context, sc scope, _ stackRequest) (control.Stack, error) {
+	stack, err := s.Control.Stacks.Deactivate(ctx, sc.target())
 	if err == nil {
 		s.logChange("stack deactivated", sc)
 	}
 	return stack, err
 }
 
-func (s *server) versions(ctx context.Context, sc scope, _ none) ([]route.Version, error) {
-	versions, err := s.Router.Versions(ctx, sc.target())
+func (s *server) versions(ctx context.Context, sc scope, _ none) ([]control.Version, error) {
+	versions, err := s.Control.Stacks.Versions(ctx, sc.target())
 	return list(versions), err
 }
 
-func (s *server) pull(ctx context.Context, sc scope, _ none) (route.Source, error) {
+func (s *server) pull(ctx context.Context, sc scope, _ none) (lang.Source, error) {
 	if err := s.reserveVersion(ctx, sc, sc.version); err != nil {
-		return route.Source{}, err
+		return lang.Source{}, err
 	}
-	return s.Router.Pull(ctx, sc.target(), sc.version)
+	return s.Control.Stacks.Pull(ctx, sc.target(), sc.version)
 }
 
 // reserveVersion counts against a tenant's memory the version that it has asked to have read.
@@ -80,7 +81,7 @@ func (s *server) reserveVersion(ctx context.Context, sc scope, number int) error
 	if sc.hold == nil {
 		return nil
 	}
-	versions, err := s.Router.Versions(ctx, sc.target())
+	versions, err := s.Control.Stacks.Versions(ctx, sc.target())
 	for _, v := range versions {
 		if v.Number == number || number == 0 && v.Current {
 			return sc.hold.Grow(ctx, copies*int(v.Bytes))
@@ -89,27 +90,27 @@ func (s *server) reserveVersion(ctx context.Context, sc scope, number int) error
 	return err
 }
 
-func (s *server) hostnames(ctx context.Context, sc scope, _ none) ([]route.Hostname, error) {
-	hostnames, err := s.Router.Hostnames(ctx, sc.filter())
+func (s *server) hostnames(ctx context.Context, sc scope, _ none) ([]control.Hostname, error) {
+	hostnames, err := s.Control.Hostnames.List(ctx, sc.filter())
 	return list(hostnames), err
 }
 
-func (s *server) addHostname(ctx context.Context, sc scope, req hostnameRequest) (route.Hostname, error) {
-	bind := s.Router.ClaimHostname
+func (s *server) addHostname(ctx context.Context, sc scope, req hostnameRequest) (control.Hostname, error) {
+	bind := s.Control.Hostnames.Claim
 	if sc.caller.operator {
-		bind = s.Router.AddHostname
+		bind = s.Control.Hostnames.Add
 	} else if req.Verified {
-		return route.Hostname{}, refuse(http.StatusForbidden, "only the operator can vouch for a name; add it without --verified, and prove it by DNS")
+		return control.Hostname{}, refuse(http.StatusForbidden, "only the operator can vouch for a name; add it without --verified, and prove it by DNS")
 	}
-	h, err := bind(ctx, route.Hostname{Name: req.Name, Tenant: sc.tenant, Stack: sc.stack, Verified: req.Verified})
+	h, err := bind(ctx, control.Hostname{Name: req.Name, Tenant: sc.tenant, Stack: sc.stack, Verified: req.Verified})
 	if err == nil {
 		s.logChange("hostname added", sc, zap.String("host", h.Name), zap.Bool("verified", h.Verified))
 	}
 	return h, err
 }
 
-func (s *server) verifyHostname(ctx context.Context, sc scope, req hostnameRequest) (route.Hostname, error) {
-	h, err := s.Router.VerifyHostname(ctx, sc.tenant, req.Name)
+func (s *server) verifyHostname(ctx context.Context, sc scope, req hostnameRequest) (control.Hostname, error) {
+	h, err := s.Control.Hostnames.Verify(ctx, sc.tenant, req.Name)
 	if err == nil {
 		s.logChange("hostname verified", sc, zap.String("host", h.Name))
 	}
@@ -117,7 +118,7 @@ func (s *server) verifyHostname(ctx context.Context, sc scope, req hostnameReque
 }
 
 func (s *server) removeHostname(ctx context.Context, sc scope, req hostnameRequest) (none, error) {
-	err := s.Router.RemoveHostname(ctx, sc.tenant, req.Name)
+	err := s.Control.Hostnames.Remove(ctx, sc.tenant, req.Name)
 	if err == nil {
 		s.logChange("hostname removed", sc, zap.String("host", req.Name))
 	}

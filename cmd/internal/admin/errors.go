@@ -18,7 +18,7 @@ func (s *server) errors(ctx context.Context, sc scope, _ none) ([]errlog.Entry, 
 	tenant := sc.connFilter()
 	entries := s.Errors.Recent(tenant)
 	if len(entries) == 0 && tenant != "" { // the slug may be mistyped
-		if _, err := s.Router.Stacks(ctx, tenant); err != nil {
+		if err := s.Control.Tenants.Require(ctx, tenant); err != nil {
 			return nil, err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 // The running node: its connections, and whether it takes more.
@@ -51,7 +52,7 @@ func (c *Client) Drain(ctx context.Context, resume bool) (Drain, error) {
 }
 
 func (s *server) status(ctx context.Context, sc scope, _ none) (Status, error) {
-	stacks, err := s.Router.Stacks(ctx, sc.filter())
+	stacks, err := s.Control.Stacks.List(ctx, sc.filter())
 	if err != nil {
 		return Status{}, err
 	}
@@ -62,11 +63,11 @@ func (s *server) status(ctx context.Context, sc scope, _ none) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	if fault := route.NewMonitor(s.Router).Health(); fault != nil {
+	if fault := s.Control.Store.Health(); fault != nil {
 		status.StoreFault = fault.Error()
 	}
 	for _, info := range s.Head.Listeners() {
-		status.Listeners = append(status.Listeners, Listener{Info: info, Route: route.NewMonitor(s.Router).ListenerRoute(info.Name)})
+		status.Listeners = append(status.Listeners, Listener{Info: info, Route: s.Control.Listeners.Route(info.Name)})
 	}
 	if !sc.caller.operator {
 		status.Tenant, status.Listeners = sc.tenant, list(s.asSeenBy(sc.tenant, status.Listeners))
@@ -75,11 +76,11 @@ func (s *server) status(ctx context.Context, sc scope, _ none) (Status, error) {
 	status.Node = s.Node
 	if sc.tenant != AllTenants {
 		// The boot stack belongs to no tenant, and bears on them all.
-		all, err := s.Router.Stacks(ctx, "")
+		all, err := s.Control.Stacks.List(ctx, "")
 		if err != nil {
 			return Status{}, err
 		}
-		status.Stacks = list(append(slices.DeleteFunc(all, func(s route.Stack) bool { return s.Tenant != "" }), stacks...))
+		status.Stacks = list(append(slices.DeleteFunc(all, func(s control.Stack) bool { return s.Tenant != "" }), stacks...))
 	}
 	return status, nil
 }
@@ -119,7 +120,7 @@ func (sc scope) connFilter() string {
 func (s *server) conns(ctx context.Context, sc scope, _ none) ([]listener.ConnInfo, error) {
 	tenant := sc.connFilter()
 	if tenant != "" { // the whole list needs no store, which may be down
-		if _, err := s.Router.Stacks(ctx, tenant); err != nil { // as for an unknown tenant
+		if err := s.Control.Tenants.Require(ctx, tenant); err != nil {
 			return nil, err
 		}
 	}

@@ -7,12 +7,12 @@ import (
 	"slices"
 
 	"github.com/txco/txco/listener"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/processor"
 )
 
 var (
-	sendMessage = operation[Message, route.Sent]{"POST", "/v1/conns/send", tenantsToo}
+	sendMessage = operation[Message, control.Sent]{"POST", "/v1/conns/send", tenantsToo}
 	listTopics  = operation[none, map[string]int]{"GET", "/v1/topics", tenantsToo}
 )
 
@@ -27,7 +27,7 @@ type Message struct {
 }
 
 // Send sends a message to connections of the tenant's.
-func (c *Client) Send(ctx context.Context, m Message) (route.Sent, error) {
+func (c *Client) Send(ctx context.Context, m Message) (control.Sent, error) {
 	return call(ctx, c, sendMessage, scope{}, m)
 }
 
@@ -43,15 +43,15 @@ func (m Message) content() (processor.Message, error) {
 	case m.Text == nil && m.Data != nil && m.Value == nil:
 		return processor.Message{Data: string(m.Data)}, nil
 	case m.Text == nil && m.Data == nil && m.Value != nil:
-		return route.JSONMessage(m.Value)
+		return control.JSONMessage(m.Value)
 	}
 	return processor.Message{}, refuse(http.StatusBadRequest, `give one of "text", "data" in base64, and "value"`)
 }
 
-func (s *server) send(ctx context.Context, sc scope, req Message) (route.Sent, error) {
+func (s *server) send(ctx context.Context, sc scope, req Message) (control.Sent, error) {
 	m, err := req.content()
 	if err != nil {
-		return route.Sent{}, err
+		return control.Sent{}, err
 	}
 	m.Topic, m.Conn = req.Topic, req.Conn
 	tenant := sc.tenant
@@ -62,20 +62,20 @@ func (s *server) send(ctx context.Context, sc scope, req Message) (route.Sent, e
 			}
 		}
 	}
-	return route.NewTopics(s.Router).Send(ctx, tenant, m)
+	return s.Control.Topics.Send(ctx, tenant, m)
 }
 
 func (s *server) topics(_ context.Context, sc scope, _ none) (map[string]int, error) {
-	return route.NewTopics(s.Router).Names(sc.tenant), nil
+	return s.Control.Topics.Names(sc.tenant), nil
 }
 
 // membersOnly leaves of conns those that are in their tenant's topic of this name.
 func (s *server) membersOnly(conns []listener.ConnInfo, topic string) []listener.ConnInfo {
-	topics, asked, members := route.NewTopics(s.Router), map[string]bool{}, map[string]bool{}
+	asked, members := map[string]bool{}, map[string]bool{}
 	return slices.DeleteFunc(conns, func(c listener.ConnInfo) bool {
 		if !asked[c.Tenant] {
 			asked[c.Tenant] = true
-			for _, id := range topics.Members(c.Tenant, topic) {
+			for _, id := range s.Control.Topics.Members(c.Tenant, topic) {
 				members[id] = true
 			}
 		}

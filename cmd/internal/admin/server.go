@@ -16,8 +16,10 @@ import (
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/listener/upstream"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/held"
+	"github.com/txco/txco/route/lang"
 )
 
 // maxRequestCommas is far above what the largest push has. Without it, a body of
@@ -27,7 +29,7 @@ const maxRequestCommas = 1 << 20
 // ServerOptions hand the server what it controls and reports on.
 type ServerOptions struct {
 	Node      Node
-	Router    *route.Router
+	Control   *control.Node
 	Head      *listener.Server
 	Upstreams *upstream.Set
 	Errors    *errlog.Log
@@ -146,7 +148,7 @@ func handle[In, Out any](s *server, e operation[In, Out], serve func(context.Con
 		defer cancel()
 
 		if !sc.caller.operator {
-			sc.hold = route.NewHold(s.Router, sc.tenant)
+			sc.hold = s.Control.Tenants.Hold(sc.tenant)
 			defer sc.hold.Close()
 			r.Body = &heldBody{r.Body, ctx, sc.hold}
 		}
@@ -261,7 +263,7 @@ func (b *heldBody) Read(p []byte) (int, error) {
 	return n, cmp.Or(b.hold.Grow(b.ctx, copies*n), err)
 }
 
-// statusError is a refusal of the API's own, as against the router's.
+// statusError is a refusal of the API's own, as against package control's.
 type statusError struct {
 	status  int
 	message string
@@ -277,18 +279,18 @@ func (s *server) fail(w http.ResponseWriter, r *http.Request, c caller, err erro
 	body := failure{Error: err.Error()}
 	status := http.StatusInternalServerError
 	own, isOwn := errors.AsType[*statusError](err)
-	switch rules, refused := errors.AsType[*route.RulesError](err); {
+	switch rules, refused := errors.AsType[*lang.RulesError](err); {
 	case isOwn:
 		status = own.status
 	case refused:
 		status, body.Diagnostics = http.StatusUnprocessableEntity, rules.Diagnostics
-	case errors.Is(err, route.ErrNotFound):
+	case errors.Is(err, control.ErrNotFound):
 		status = http.StatusNotFound
-	case errors.Is(err, route.ErrInvalid):
+	case errors.Is(err, control.ErrInvalid):
 		status = http.StatusBadRequest
-	case errors.Is(err, route.ErrConflict):
+	case errors.Is(err, control.ErrConflict):
 		status = http.StatusConflict
-	case errors.Is(err, route.ErrUnavailable), errors.Is(err, held.ErrNoRoom):
+	case errors.Is(err, control.ErrUnavailable), errors.Is(err, held.ErrNoRoom):
 		status = http.StatusServiceUnavailable
 	default:
 		if r.Context().Err() == nil {
@@ -318,7 +320,7 @@ func reply(w http.ResponseWriter, status int, body any) {
 
 func (sc scope) target() route.Target { return route.Target{Tenant: sc.tenant, Stack: sc.stack} }
 
-// filter is the tenant as the router's listings take it.
+// filter is the tenant as the listings of package control take it.
 func (sc scope) filter() string {
 	if sc.tenant == AllTenants {
 		return ""

@@ -9,7 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 // endless is a JSON string that never closes.
@@ -23,12 +23,12 @@ func (endless) Read(p []byte) (int, error) {
 }
 
 func TestBadRequests(t *testing.T) {
-	router, err := route.Open(t.Context(), route.Options{Logger: zap.NewNop()})
+	node, err := control.Open(t.Context(), control.Options{Logger: zap.NewNop()})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer router.Close()
-	handler := NewServer(ServerOptions{Router: router, Logger: zap.NewNop()}).Handler
+	defer node.Close()
+	handler := NewServer(ServerOptions{Control: node, Logger: zap.NewNop()}).Handler
 
 	for _, c := range []struct {
 		name, path string

@@ -8,19 +8,19 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 // Tenants, their terms and their tokens.
 var (
-	listTenants   = operation[none, []route.Tenant]{"GET", "/v1/tenants", operatorOnly}
-	createTenant  = operation[none, route.Tenant]{"POST", "/v1/tenants/create", operatorOnly}
-	suspendTenant = operation[suspension, route.Tenant]{"POST", "/v1/tenants/suspend", operatorOnly}
-	resumeTenant  = operation[none, route.Tenant]{"POST", "/v1/tenants/resume", operatorOnly}
-	limitTenant   = operation[Limits, route.Tenant]{"POST", "/v1/tenants/limits", operatorOnly}
-	listTokens    = operation[none, []route.Token]{"GET", "/v1/tokens", operatorOnly}
-	createToken   = operation[TokenTerms, route.Token]{"POST", "/v1/tokens/create", operatorOnly}
-	revokeTokens  = operation[revocation, []route.Token]{"POST", "/v1/tokens/revoke", operatorOnly}
+	listTenants   = operation[none, []control.Tenant]{"GET", "/v1/tenants", operatorOnly}
+	createTenant  = operation[none, control.Tenant]{"POST", "/v1/tenants/create", operatorOnly}
+	suspendTenant = operation[suspension, control.Tenant]{"POST", "/v1/tenants/suspend", operatorOnly}
+	resumeTenant  = operation[none, control.Tenant]{"POST", "/v1/tenants/resume", operatorOnly}
+	limitTenant   = operation[Limits, control.Tenant]{"POST", "/v1/tenants/limits", operatorOnly}
+	listTokens    = operation[none, []control.Token]{"GET", "/v1/tokens", operatorOnly}
+	createToken   = operation[TokenTerms, control.Token]{"POST", "/v1/tokens/create", operatorOnly}
+	revokeTokens  = operation[revocation, []control.Token]{"POST", "/v1/tokens/revoke", operatorOnly}
 )
 
 type suspension struct {
@@ -36,7 +36,7 @@ type Limits struct {
 	ConnRate *float64 `json:"conn_rate,omitempty"`
 }
 
-// TokenTerms are those of a new token. The fields are as in route.Token.
+// TokenTerms are those of a new token. The fields are as in control.Token.
 type TokenTerms struct {
 	Label   string    `json:"label,omitempty"`
 	Expose  string    `json:"expose,omitempty"`
@@ -49,87 +49,87 @@ type revocation struct {
 }
 
 // Tenants lists every tenant.
-func (c *Client) Tenants(ctx context.Context) ([]route.Tenant, error) {
+func (c *Client) Tenants(ctx context.Context) ([]control.Tenant, error) {
 	return call(ctx, c, listTenants, scope{}, none{})
 }
 
 // CreateTenant creates the client's tenant.
-func (c *Client) CreateTenant(ctx context.Context) (route.Tenant, error) {
+func (c *Client) CreateTenant(ctx context.Context) (control.Tenant, error) {
 	return call(ctx, c, createTenant, scope{}, none{})
 }
 
 // Suspend denies the tenant's events. A zero status or reason is the usual one.
-func (c *Client) Suspend(ctx context.Context, status int, reason string) (route.Tenant, error) {
+func (c *Client) Suspend(ctx context.Context, status int, reason string) (control.Tenant, error) {
 	return call(ctx, c, suspendTenant, scope{}, suspension{Status: status, Reason: reason})
 }
 
 // Resume ends the tenant's suspension.
-func (c *Client) Resume(ctx context.Context) (route.Tenant, error) {
+func (c *Client) Resume(ctx context.Context) (control.Tenant, error) {
 	return call(ctx, c, resumeTenant, scope{}, none{})
 }
 
 // Limit changes the tenant's limits.
-func (c *Client) Limit(ctx context.Context, change Limits) (route.Tenant, error) {
+func (c *Client) Limit(ctx context.Context, change Limits) (control.Tenant, error) {
 	return call(ctx, c, limitTenant, scope{}, change)
 }
 
 // Tokens lists the tenant's tokens, without their secrets.
-func (c *Client) Tokens(ctx context.Context) ([]route.Token, error) {
+func (c *Client) Tokens(ctx context.Context) ([]control.Token, error) {
 	return call(ctx, c, listTokens, scope{}, none{})
 }
 
 // CreateToken gives the tenant one more token.
-func (c *Client) CreateToken(ctx context.Context, terms TokenTerms) (route.Token, error) {
+func (c *Client) CreateToken(ctx context.Context, terms TokenTerms) (control.Token, error) {
 	return call(ctx, c, createToken, scope{}, terms)
 }
 
 // RevokeTokens revokes one of the tenant's tokens, or with no id all of them.
-func (c *Client) RevokeTokens(ctx context.Context, id string) ([]route.Token, error) {
+func (c *Client) RevokeTokens(ctx context.Context, id string) ([]control.Token, error) {
 	return call(ctx, c, revokeTokens, scope{}, revocation{ID: id, All: id == ""})
 }
 
-func (s *server) tenants(ctx context.Context, _ scope, _ none) ([]route.Tenant, error) {
-	return s.Router.Tenants(ctx)
+func (s *server) tenants(ctx context.Context, _ scope, _ none) ([]control.Tenant, error) {
+	return s.Control.Tenants.List(ctx)
 }
 
 // terms returns those of each tenant in a scope.
-func (s *server) terms(ctx context.Context, sc scope) ([]route.Tenant, error) {
+func (s *server) terms(ctx context.Context, sc scope) ([]control.Tenant, error) {
 	if sc.tenant != AllTenants {
-		return []route.Tenant{route.NewMonitor(s.Router).Terms(sc.tenant)}, nil
+		return []control.Tenant{s.Control.Tenants.Terms(sc.tenant)}, nil
 	}
-	tenants, err := s.Router.Tenants(ctx)
+	tenants, err := s.Control.Tenants.List(ctx)
 	for i, t := range tenants {
-		tenants[i] = cmp.Or(route.NewMonitor(s.Router).Terms(t.Slug), t) // another node may have only just created it
+		tenants[i] = cmp.Or(s.Control.Tenants.Terms(t.Slug), t) // another node may have only just created it
 	}
 	return tenants, err
 }
 
-func (s *server) createTenant(ctx context.Context, sc scope, _ none) (route.Tenant, error) {
-	err := s.Router.CreateTenant(ctx, sc.tenant)
+func (s *server) createTenant(ctx context.Context, sc scope, _ none) (control.Tenant, error) {
+	err := s.Control.Tenants.Create(ctx, sc.tenant)
 	if err == nil {
 		s.logChange("tenant created", sc)
 	}
-	return route.Tenant{Slug: sc.tenant}, err
+	return control.Tenant{Slug: sc.tenant}, err
 }
 
-func (s *server) suspend(ctx context.Context, sc scope, req suspension) (route.Tenant, error) {
-	t, err := s.Router.UpdateTenant(ctx, sc.tenant, func(t *route.Tenant) { t.Suspended, t.Status, t.Reason = true, req.Status, req.Reason })
+func (s *server) suspend(ctx context.Context, sc scope, req suspension) (control.Tenant, error) {
+	t, err := s.Control.Tenants.Update(ctx, sc.tenant, func(t *control.Tenant) { t.Suspended, t.Status, t.Reason = true, req.Status, req.Reason })
 	if err == nil {
 		s.logChange("tenant suspended", sc)
 	}
 	return t, err
 }
 
-func (s *server) resume(ctx context.Context, sc scope, _ none) (route.Tenant, error) {
-	t, err := s.Router.UpdateTenant(ctx, sc.tenant, func(t *route.Tenant) { t.Suspended, t.Status, t.Reason = false, 0, "" })
+func (s *server) resume(ctx context.Context, sc scope, _ none) (control.Tenant, error) {
+	t, err := s.Control.Tenants.Update(ctx, sc.tenant, func(t *control.Tenant) { t.Suspended, t.Status, t.Reason = false, 0, "" })
 	if err == nil {
 		s.logChange("tenant resumed", sc)
 	}
 	return t, err
 }
 
-func (s *server) limit(ctx context.Context, sc scope, req Limits) (route.Tenant, error) {
-	t, err := s.Router.UpdateTenant(ctx, sc.tenant, func(t *route.Tenant) {
+func (s *server) limit(ctx context.Context, sc scope, req Limits) (control.Tenant, error) {
+	t, err := s.Control.Tenants.Update(ctx, sc.tenant, func(t *control.Tenant) {
 		assign(&t.Rate, req.Rate)
 		assign(&t.Burst, req.Burst)
 		assign(&t.MaxConns, req.MaxConns)
@@ -147,23 +147,23 @@ func assign[T any](field, given *T) {
 	}
 }
 
-func (s *server) tokens(ctx context.Context, sc scope, _ none) ([]route.Token, error) {
-	return s.Router.Tokens(ctx, sc.filter())
+func (s *server) tokens(ctx context.Context, sc scope, _ none) ([]control.Token, error) {
+	return s.Control.Tokens.List(ctx, sc.filter())
 }
 
-func (s *server) createToken(ctx context.Context, sc scope, req TokenTerms) (route.Token, error) {
-	token, err := route.NewCredentials(s.Router).Create(ctx, route.Token{Tenant: sc.tenant, Label: req.Label, Expose: req.Expose, Expires: req.Expires})
+func (s *server) createToken(ctx context.Context, sc scope, req TokenTerms) (control.Token, error) {
+	token, err := s.Control.Tokens.Create(ctx, control.Token{Tenant: sc.tenant, Label: req.Label, Expose: req.Expose, Expires: req.Expires})
 	if err == nil {
 		s.logChange("token created", sc, zap.String("id", token.ID))
 	}
 	return token, err
 }
 
-func (s *server) revokeTokens(ctx context.Context, sc scope, req revocation) ([]route.Token, error) {
+func (s *server) revokeTokens(ctx context.Context, sc scope, req revocation) ([]control.Token, error) {
 	if req.All == (req.ID != "") {
 		return nil, refuse(http.StatusBadRequest, `give either a token's "id" or "all": true`)
 	}
-	revoked, err := s.Router.RevokeTokens(ctx, sc.tenant, req.ID)
+	revoked, err := s.Control.Tokens.Revoke(ctx, sc.tenant, req.ID)
 	if err != nil {
 		return nil, err
 	}

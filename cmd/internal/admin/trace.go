@@ -52,14 +52,14 @@ func (c *Client) Trace(ctx context.Context, stack string, attached func(), show 
 }
 
 func (s *server) trace(w http.ResponseWriter, r *http.Request, sc scope) error {
-	if _, err := s.Router.Stacks(r.Context(), sc.filter()); err != nil { // as for an unknown tenant
+	if _, err := s.Control.Stacks.List(r.Context(), sc.filter()); err != nil { // as for an unknown tenant
 		return err
 	}
 	if err := s.watchers.add(sc.tenant); err != nil {
 		return err
 	}
 	defer s.watchers.remove(sc.tenant)
-	traces, stop := s.Router.Watch(route.WatchOptions{Tenant: sc.filter(), Stack: sc.stack})
+	traces, stop := s.Control.Router.Watch(route.WatchOptions{Tenant: sc.filter(), Stack: sc.stack})
 	defer stop()
 
 	recheck := time.NewTicker(recheckInterval)

@@ -12,6 +12,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
+	"github.com/txco/txco/route/lang"
 )
 
 // pipes is a listener whose connections work under a fake clock.
@@ -43,23 +45,23 @@ type traced struct {
 }
 
 func newTraced(t *testing.T) *traced {
-	router, err := route.Open(t.Context(), route.Options{Listeners: map[string]route.Target{"l": {Tenant: route.DefaultTenant, Stack: "s"}}})
+	node, err := control.Open(t.Context(), control.Options{Listeners: map[string]route.Target{"l": {Tenant: route.DefaultTenant, Stack: "s"}}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = router.Close() })
+	t.Cleanup(func() { _ = node.Close() })
 
 	ln := make(pipes)
-	options := ServerOptions{Router: router, Logger: zap.NewNop()}
+	options := ServerOptions{Control: node, Logger: zap.NewNop()}
 	f := &traced{T: t, options: options, server: NewServer(options), client: NewClient(ClientOptions{})}
 	f.client.transport.DialContext = ln.dial
 	go func() { _ = f.server.Serve(ln) }()
 	t.Cleanup(func() { _ = f.server.Close() })
 
-	if _, err := f.client.Push(t.Context(), []route.Source{{Name: "s", Files: []route.File{{Path: "1/a.txcl", Text: []byte("EMIT .a = 1")}}}}); err != nil {
+	if _, err := f.client.Push(t.Context(), []lang.Source{{Name: "s", Files: []lang.File{{Path: "1/a.txcl", Text: []byte("EMIT .a = 1")}}}}); err != nil {
 		t.Fatal(err)
 	}
-	f.session, _, err = router.Connect(t.Context(), route.Conn{ID: "1", Listener: "l"}, 0)
+	f.session, _, err = node.Router.Connect(t.Context(), route.Conn{ID: "1", Listener: "l"}, 0)
 	if err != nil {
 		t.Fatal(err)
 	}

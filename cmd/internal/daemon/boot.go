@@ -13,7 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/txco/txco/cmd/internal/systemd"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 const (
@@ -59,7 +59,7 @@ func startInFleet(ctx context.Context, o Options) (*Node, error) {
 		if err != nil && ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		if !errors.Is(err, route.ErrUnavailable) {
+		if !errors.Is(err, control.ErrUnavailable) {
 			if waited {
 				systemd.DoneWaiting(ctx, logger)
 			}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/txco/txco/cmd/internal/endpoint"
 	"github.com/txco/txco/listener"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/tlsmgr"
 )
 
@@ -53,25 +53,21 @@ func (o *Options) checkCertificates() error {
 		return errors.New("the certificates of --tls-cert and --acme-email are served only with ;tls, which no address has\n" +
 			"add it to a listener, as in --tcp-listen-addrs ':443;tls'")
 	}
-	_, err := o.newManager(nil, nil)
+	_, err := o.newManager(control.Certificates{}, nil) // which is never run
 	return err
 }
 
-// newManager returns nil if there is no source of certificates. With no router, it only checks the options.
-func (o *Options) newManager(router *route.Router, log *zap.Logger) (*tlsmgr.Manager, error) {
+// newManager returns nil if there is no source of certificates.
+func (o *Options) newManager(certs control.Certificates, log *zap.Logger) (*tlsmgr.Manager, error) {
 	if !o.hasCertificates() {
 		return nil, nil
 	}
 	sources := tlsmgr.Options{Files: o.CertFiles, Logger: log}
 	if a := o.ACME; a.Email != "" {
-		exposures := route.NewExposures(router)
 		sources.ACME = &tlsmgr.ACMEOptions{
 			Email: a.Email, CA: cmp.Or(a.CA, letsEncrypt), CARootFile: a.CARootFile, HTTP: a.HTTPAddr != "",
-			Dir: acmeDir(o.CertDir), Allowed: router.Certifiable, Names: router.CertifiableNames,
-			CertsPerDomain: o.CertsPerDomain, Owner: exposures.Owner, OnWait: exposures.ReportOrderWait,
-		}
-		if router != nil {
-			sources.ACME.Storage = router.CertificateStorage()
+			Dir: acmeDir(o.CertDir), Storage: certs.Storage, Allowed: certs.Allowed, Names: certs.Names,
+			CertsPerDomain: o.CertsPerDomain, Owner: certs.Owner, OnWait: certs.ReportWait,
 		}
 	}
 	return tlsmgr.New(sources)
@@ -91,7 +87,7 @@ func (n *Node) loadCertificates(o *Options) (err error) {
 			n.logger.Info("OpenSSL and curl will refuse tls/self-signed.pem for NAME.localhost; to mend that, delete it, restart, and have clients trust the new one")
 		}
 	}
-	n.certs, err = o.newManager(n.Router, n.logger)
+	n.certs, err = o.newManager(n.Control.Certificates, n.logger)
 	if n.certs != nil {
 		o.Listen.GetCertificate = n.certs.GetCertificate
 	}

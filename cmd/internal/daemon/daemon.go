@@ -1,4 +1,4 @@
-// Package daemon wires a router, its listeners, certificates, the admin API and
+// Package daemon wires a control.Node, its listeners, certificates, the admin API and
 // metrics into a node.
 package daemon
 
@@ -28,7 +28,7 @@ import (
 	"github.com/txco/txco/cmd/internal/upstreamflag"
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/listener/upstream"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/route/processor"
 	"github.com/txco/txco/tlsmgr"
@@ -58,7 +58,7 @@ type Options struct {
 	Upstreams      []upstreamflag.Spec
 
 	// Start fills in the loggers, handlers, version, router, dialer and certificates of these two.
-	Route  route.Options
+	Route  control.Options
 	Listen listener.Options
 }
 
@@ -71,7 +71,7 @@ type AdminOptions struct {
 
 // Node is a daemon that has loaded its store and bound its sockets.
 type Node struct {
-	Router *route.Router
+	Control *control.Node
 
 	logger *zap.Logger
 	head   *listener.Server
@@ -101,12 +101,12 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 		}
 	}()
 
-	o.Route.Logger, o.Route.UsageLog, o.Route.UsageLogger = n.logger, o.Logs.UsageWriter, o.Logs.UsageLogger
+	o.Route.Logger, o.Route.UsageLog = n.logger, o.Logs.Usage
 	o.Route.Handlers = Handlers()
 	o.Route.Version = strings.Trim(o.Version, "()") // "(devel)" is no token in a User-Agent
 	o.Route.Egress = cmp.Or(o.Route.Egress, new(egress.Policy))
 	counts := o.startCounting()
-	n.Router, err = route.Open(ctx, o.Route)
+	n.Control, err = control.Open(ctx, o.Route)
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +117,7 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 		return nil, err
 	}
 
-	n.upstreams = upstream.Open(upstream.Options{Router: n.Router, Logger: n.logger, Errors: o.Route.Errors, Version: o.Version})
+	n.upstreams = upstream.Open(upstream.Options{Registry: n.Control.Agents, Logger: n.logger, Errors: o.Route.Errors, Version: o.Version})
 	n.upstreamClients, err = upstreamflag.Open(o.Upstreams, n.upstreams, o.Version, n.logger)
 	if err != nil {
 		return nil, fmt.Errorf("--ahp-upstreams: %w", err)
@@ -132,9 +132,9 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 
 	if counts != nil {
 		counts.Certificates(n.certs, o.Listen.SelfSigned)
-		counts.Store(n.Router.Staleness)
-		counts.NotifyQueue(route.NewMonitor(n.Router).NotifyQueueUsage)
-		counts.UnsentMessages(route.NewTopics(n.Router).Unsent)
+		counts.Store(n.Control.Store.Staleness)
+		counts.NotifyQueue(n.Control.Store.NotifyQueueUsage)
+		counts.UnsentMessages(n.Control.Topics.Unsent)
 		counts.Upstreams(n.upstreams)
 		counts.Memory(o.Route.Memory)
 		counts.DroppedLogLines(o.Logs.Dropped)
@@ -143,7 +143,7 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 		}
 	}
 	// The listeners come last, because they log that they are bound.
-	o.Listen.Router, o.Listen.Logger, o.Listen.Activated = n.Router, n.logger, systemd.Socket
+	o.Listen.Router, o.Listen.Logger, o.Listen.Activated = n.Control.Router, n.logger, systemd.Socket
 	o.Listen.Errors = o.Route.Errors
 	n.head, err = listener.Listen(o.Listen)
 	if err != nil {
@@ -210,7 +210,7 @@ func (n *Node) bindHTTP(o *Options) (err error) {
 func (n *Node) equipHTTP(o *Options, counts *metrics.Registry) {
 	api := admin.ServerOptions{
 		Node:      admin.Node{Version: o.Version, PID: os.Getpid(), Started: time.Now().UTC(), Throwaway: o.Throwaway},
-		Router:    n.Router,
+		Control:   n.Control,
 		Head:      n.head,
 		Upstreams: n.upstreams,
 		Errors:    o.Route.Errors,
@@ -224,8 +224,7 @@ func (n *Node) equipHTTP(o *Options, counts *metrics.Registry) {
 		n.adminPort.TLS = httpsConfig(o.Admin.Address, &o.Listen)
 	}
 	if n.metricsPort != nil {
-		monitor := route.NewMonitor(n.Router)
-		n.metricsPort.Server = endpoint.NewServer(counts.Handler(n.head.Draining, monitor.Health, monitor.UsageHealth))
+		n.metricsPort.Server = endpoint.NewServer(counts.Handler(n.head.Draining, n.Control.Store.Health, n.Control.Usage.Health))
 	}
 	if n.acmePort != nil {
 		n.acmePort.Server = endpoint.NewServer(n.certs.HTTPHandler())
@@ -305,8 +304,8 @@ func (n *Node) Close() error {
 	if n.upstreams != nil {
 		n.upstreams.Close()
 	}
-	if n.Router == nil {
+	if n.Control == nil {
 		return nil
 	}
-	return n.Router.Close()
+	return n.Control.Close()
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/txco/txco/cmd/internal/ingress"
 	"github.com/txco/txco/cmd/internal/keyfile"
 	"github.com/txco/txco/cmd/internal/reload"
-	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/egress"
 )
 
@@ -39,10 +38,10 @@ func (n *Node) reloadSteps(o *Options) []reload.Step {
 	if n.adminPort != nil {
 		reread("--admin-token-file", o.Files.AdminToken, n.reloadAdminToken)
 	}
-	if p := o.Route.Postgres; p != nil && p.PasswordSource != nil {
+	if p := o.Route.Postgres; p != nil && p.Password != nil {
 		// The store reads it for each connection; this tells of a broken file now.
 		steps = append(steps, reload.Step{Flag: "--store-password-file", Apply: func() error {
-			_, err := p.PasswordSource.Password()
+			_, err := p.Password()
 			return err
 		}})
 	}
@@ -72,7 +71,7 @@ func LoadEgressFile(policy *egress.Policy, file string) error {
 func (n *Node) reloadEgress(o *Options) error {
 	err := LoadEgressFile(o.Route.Egress, o.Files.Egress)
 	if err == nil {
-		route.NewReloader(n.Router).RedialOps()
+		n.Control.RedialOps()
 		n.outbound.review()
 	}
 	return err
@@ -83,7 +82,7 @@ func (n *Node) reloadIngress(o *Options) error {
 	if err != nil || maps.Equal(routes, o.Route.Listeners) {
 		return err
 	}
-	err = route.NewReloader(n.Router).SetListeners(routes)
+	err = n.Control.Listeners.Set(routes)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/txco/txco/cmd/internal/datadir"
 	"github.com/txco/txco/cmd/internal/systemd"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 // Run is the life of a daemon that keeps everything in dataDir, its secret key
@@ -57,7 +57,7 @@ func Run(ctx, abort context.Context, dataDir string, o Options) (err error) {
 		return nil
 	}
 	if err != nil {
-		if minted && (!inFleet || errors.Is(err, route.ErrWrongKey)) { // It has sealed nothing, and could be taken for a key that was lost.
+		if minted && (!inFleet || errors.Is(err, control.ErrWrongKey)) { // It has sealed nothing, and could be taken for a key that was lost.
 			err = errors.Join(err, os.Remove(keyFile))
 		}
 		return err

@@ -23,6 +23,8 @@ import (
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/cmd/internal/workspace"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
+	"github.com/txco/txco/route/lang"
 	"github.com/txco/txco/tlsmgr"
 )
 
@@ -53,9 +55,9 @@ type server struct {
 	watcher *workspace.Watcher
 	errors  errview.Tail // showErrors' own
 
-	stacks   []string       // the stacks of the last good reading, or of the first
-	sources  []route.Source // the rules of the last good reading
-	problems string         // what the last reading reported
+	stacks   []string      // the stacks of the last good reading, or of the first
+	sources  []lang.Source // the rules of the last good reading
+	problems string        // what the last reading reported
 	plan     plan
 	further  []netip.AddrPort // of the plan's further inlets
 	applied  []string         // the stacks that are active in the store
@@ -215,7 +217,7 @@ func (s *server) follow(ctx context.Context) error {
 // It prints their problems unless it has just printed the same.
 func (s *server) read(tree *workspace.Tree, err error) bool {
 	var report strings.Builder
-	var sources []route.Source
+	var sources []lang.Source
 	if err == nil {
 		sources, err = check(&report, tree)
 	}
@@ -241,7 +243,7 @@ func (s *server) read(tree *workspace.Tree, err error) bool {
 }
 
 // check loads and lints every stack, and writes what it finds to w.
-func check(w io.Writer, tree *workspace.Tree) ([]route.Source, error) {
+func check(w io.Writer, tree *workspace.Tree) ([]lang.Source, error) {
 	tree.ReportSkipped(w, "")
 	if len(tree.Stacks()) == 0 {
 		fmt.Fprintln(w, "there are no rules; a rule is a file such as OPS/shop/_tcp/100/greet.txcl")
@@ -251,7 +253,8 @@ func check(w io.Writer, tree *workspace.Tree) ([]route.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	if errs, _ := tree.Report(w, route.Lint(sources, route.LintOptions{Handlers: daemon.Handlers()})); errs > 0 {
+	diagnostics, _ := lang.Lint(sources, daemon.Handlers())
+	if errs, _ := tree.Report(w, diagnostics); errs > 0 {
 		return nil, errors.New(plain.Count(errs, "error"))
 	}
 	return sources, nil
@@ -262,7 +265,7 @@ func (s *server) apply(ctx context.Context) error {
 	var live []string
 	hosts := map[string]string{}
 	if s.sources != nil {
-		result, err := s.node.Router.Push(ctx, route.DefaultTenant, s.sources)
+		result, err := s.node.Control.Stacks.Push(ctx, route.DefaultTenant, s.sources)
 		if err != nil {
 			s.say("not applied: %v", err)
 			return nil
@@ -277,7 +280,7 @@ func (s *server) apply(ctx context.Context) error {
 	}
 	for _, stack := range s.applied {
 		if !slices.Contains(live, stack) {
-			if _, err := s.node.Router.Deactivate(ctx, target(stack)); err != nil {
+			if _, err := s.node.Control.Stacks.Deactivate(ctx, target(stack)); err != nil {
 				return err
 			}
 			s.say("deactivated %s: its rules are gone", stack)
@@ -307,7 +310,7 @@ func (s *server) bind(ctx context.Context, hosts map[string]string, inlet string
 		s.say("%s has no hostname: %s leads to %s", inlet, host, other)
 		return
 	}
-	if _, err := s.node.Router.AddHostname(ctx, route.Hostname{Name: host, Tenant: route.DefaultTenant, Stack: parent}); err != nil {
+	if _, err := s.node.Control.Hostnames.Add(ctx, control.Hostname{Name: host, Tenant: route.DefaultTenant, Stack: parent}); err != nil {
 		s.say("%s has no hostname: %v", inlet, err)
 		return
 	}

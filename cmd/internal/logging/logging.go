@@ -34,10 +34,9 @@ type Logs struct {
 	// Logger never waits for stderr. It drops lines when the reader is far behind.
 	Logger *zap.Logger
 
-	// At most one of these is set. They wait for their reader and drop nothing, and
-	// neither depends on Options.Level.
-	UsageWriter io.Writer
-	UsageLogger *zap.Logger
+	// Usage takes usage lines as JSON, or is nil if they are off. It waits for its reader and
+	// drops nothing, whatever Options.Level is.
+	Usage io.Writer
 
 	queue     *Queue
 	usageFile *usageFile // may be nil
@@ -55,11 +54,11 @@ func Open(o Options) (_ *Logs, err error) {
 		if err != nil {
 			return nil, err
 		}
-		l.UsageWriter = l.usageFile
+		l.Usage = l.usageFile
 	case console:
-		l.UsageLogger = newLogger(stderr, true, zapcore.InfoLevel)
+		l.Usage = consoleUsage{newLogger(stderr, true, zapcore.InfoLevel).Core()}
 	default:
-		l.UsageWriter = stderr
+		l.Usage = stderr
 	}
 	l.queue = NewQueue(stderr, func(dropped uint64) []byte {
 		var line bytes.Buffer

@@ -11,6 +11,7 @@ import (
 
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 var errNoSockets = errors.New("`txco run` and `txco test` relay no connections; try this stack with `txco serve`")
@@ -34,8 +35,8 @@ func (s *Sandbox) Connect(ctx context.Context, facts Facts, out io.Writer) (*Con
 		if stack == "" || inlet != "_"+s.source {
 			return nil, fmt.Errorf("a verified hostname leads only to an inlet, such as shop/_tcp, and %s is none", s.Stack())
 		}
-		binding := route.Hostname{Name: facts.TLS.SNI, Tenant: route.DefaultTenant, Stack: path.Clean(stack), Verified: true}
-		if _, err := s.Router.AddHostname(ctx, binding); err != nil {
+		binding := control.Hostname{Name: facts.TLS.SNI, Tenant: route.DefaultTenant, Stack: path.Clean(stack), Verified: true}
+		if _, err := s.Node.Hostnames.Add(ctx, binding); err != nil {
 			return nil, err
 		}
 	}

@@ -20,7 +20,9 @@ import (
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/errlog"
+	"github.com/txco/txco/route/lang"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -34,10 +36,10 @@ const (
 // Options describe a sandbox.
 type Options struct {
 	// Sources are all deployed, and connections lead to the one named Stack.
-	Sources []route.Source
+	Sources []lang.Source
 	Stack   string
 	// Open fills in the store, handlers, routes and secret key.
-	Route route.Options
+	Route control.Options
 	// Of Listen, only the limits of one connection count. The only idle timeout is the stack's.
 	Listen listener.Options
 	// RealTime lets timeouts pass by the clock. Otherwise they pass only by Wait.
@@ -48,7 +50,7 @@ type Options struct {
 
 // Sandbox is a node in memory. It is for one goroutine at a time.
 type Sandbox struct {
-	Router *route.Router
+	Node *control.Node
 
 	options Options
 	handler string
@@ -81,29 +83,29 @@ func Open(ctx context.Context, o Options) (*Sandbox, error) {
 		s.clock = &clock{now: time.Now()}
 		s.network.clock, o.Route.Clock = s.clock, s.clock
 	}
-	router, err := route.Open(ctx, o.Route)
+	node, err := control.Open(ctx, o.Route)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := router.Push(ctx, route.DefaultTenant, o.Sources); err != nil {
-		return nil, errors.Join(err, router.Close())
+	if _, err := node.Stacks.Push(ctx, route.DefaultTenant, o.Sources); err != nil {
+		return nil, errors.Join(err, node.Close())
 	}
-	s.Router = router
+	s.Node = node
 	if name, ok := strings.CutPrefix(path.Base(o.Stack), "_"); ok && tcp.Handlers()[name] != nil {
 		s.handler, s.source = name, name
 	}
 	s.losses.Log = o.Route.Errors
 	s.head, err = listener.Listen(listener.Options{
-		Router: router, Logger: o.Route.Logger, Observer: tracer{s},
+		Router: node.Router, Logger: o.Route.Logger, Observer: tracer{s},
 		Dial:               func(context.Context, processor.Destination) (net.Conn, error) { return nil, errNoSockets },
 		ConnectRespTimeout: o.Listen.ConnectRespTimeout, RespTimeout: o.Listen.RespTimeout,
 		ConnFuel: o.Listen.ConnFuel, MaxLineBytes: o.Listen.MaxLineBytes,
 	})
 	if err != nil {
-		return nil, errors.Join(err, router.Close())
+		return nil, errors.Join(err, node.Close())
 	}
 	s.unbind = context.AfterFunc(ctx, func() { _ = s.head.Close() })
-	s.traces, _ = router.Watch(route.WatchOptions{}) // for as long as the router lasts
+	s.traces, _ = node.Router.Watch(route.WatchOptions{}) // for as long as the router lasts
 	return s, nil
 }
 
@@ -112,7 +114,7 @@ func (s *Sandbox) Stack() string { return s.options.Stack }
 
 // Send sends a message from outside, and returns when all that it leads to is done.
 func (s *Sandbox) Send(ctx context.Context, m processor.Message) error {
-	_, err := route.NewTopics(s.Router).Send(ctx, route.DefaultTenant, m)
+	_, err := s.Node.Topics.Send(ctx, route.DefaultTenant, m)
 	s.network.settle()
 	return err
 }
@@ -143,7 +145,7 @@ func (s *Sandbox) Close() error {
 	s.unbind()
 	err := s.head.Close()
 	s.serving.Wait()
-	return errors.Join(err, s.Router.Close())
+	return errors.Join(err, s.Node.Close())
 }
 
 // tracer reports traces after each run, so that a long burst does not overfill their queue.

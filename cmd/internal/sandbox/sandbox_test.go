@@ -10,6 +10,7 @@ import (
 
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/lang"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -35,7 +36,7 @@ func (p prober) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 
 func TestAHandlerIsToldThatNothingIsRelayed(t *testing.T) {
 	const stack = "shop/_probe"
-	box, err := Open(t.Context(), Options{Stack: stack, Sources: []route.Source{{Name: stack, Files: []route.File{{Path: "100/none.txcl"}}}}, Trace: func(route.Trace) {}})
+	box, err := Open(t.Context(), Options{Stack: stack, Sources: []lang.Source{{Name: stack, Files: []lang.File{{Path: "100/none.txcl"}}}}, Trace: func(route.Trace) {}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/txco/txco/cmd/internal/plain"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/lang"
 )
 
 // Suffix ends the name of a transcript, in any letter case.
@@ -37,9 +37,9 @@ func Find(dir string, stacks []string) ([]File, error) {
 			if err != nil || name == start {
 				return err
 			}
-			_, rest, _ := route.SplitPath(name)
+			_, rest, _ := lang.SplitPath(name)
 			switch hidden := strings.HasPrefix(entry.Name(), "."); {
-			case entry.IsDir() && (hidden || route.Skipped(rest)):
+			case entry.IsDir() && (hidden || lang.Skipped(rest)):
 				return fs.SkipDir
 			case !entry.IsDir() && !hidden && strings.EqualFold(path.Ext(name), Suffix):
 				found[name] = true

@@ -18,6 +18,7 @@ import (
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/cmd/internal/sandbox"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -285,7 +286,7 @@ func parsePost(text string) (p post, err error) {
 	case text == "":
 		err = errors.New("write send TOPIC TEXT, send TOPIC --json VALUE or send TOPIC --hex DIGITS")
 	case option == "--json":
-		p.Message, err = route.JSONMessage(json.RawMessage(rest))
+		p.Message, err = control.JSONMessage(json.RawMessage(rest))
 	case option == "--hex":
 		p.Data, err = unquote("send TOPIC --hex", `x"`+rest+`"`)
 	default:

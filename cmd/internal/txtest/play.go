@@ -11,6 +11,7 @@ import (
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/cmd/internal/sandbox"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 // Result is how a transcript and the rules differ.
@@ -145,12 +146,12 @@ func (p *player) check(s *step, result *Result) error {
 }
 
 func (a seedKV) do(p *player) error {
-	key := route.Key{Tenant: route.DefaultTenant, Namespace: cmp.Or(a.namespace, p.box.Stack()), Name: a.key}
-	return p.box.Router.SetEntry(p.ctx, key, a.value, 0)
+	key := control.Key{Tenant: route.DefaultTenant, Namespace: cmp.Or(a.namespace, p.box.Stack()), Name: a.key}
+	return p.box.Node.KV.Set(p.ctx, key, a.value, 0)
 }
 
 func (a seedSecret) do(p *player) error {
-	return p.box.Router.SetSecret(p.ctx, route.Secret{Tenant: route.DefaultTenant, Name: a.name}, []byte(a.value))
+	return p.box.Node.Secrets.Set(p.ctx, control.Secret{Tenant: route.DefaultTenant, Name: a.name}, []byte(a.value))
 }
 
 func (r response) do(p *player) error {

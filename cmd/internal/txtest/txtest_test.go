@@ -10,7 +10,7 @@ import (
 
 	"github.com/txco/txco/cmd/internal/sandbox"
 	"github.com/txco/txco/listener"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/lang"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -29,15 +29,15 @@ var rules = map[string]string{
 
 func play(t *testing.T, stack, text string) (*Result, error) {
 	t.Helper()
-	source := route.Source{Name: stack}
+	source := lang.Source{Name: stack}
 	for name, rule := range rules {
-		source.Files = append(source.Files, route.File{Path: "100/" + name + ".txcl", Text: []byte(rule)})
+		source.Files = append(source.Files, lang.File{Path: "100/" + name + ".txcl", Text: []byte(rule)})
 	}
 	script, err := Parse("t.txtest", []byte(text))
 	if err != nil {
 		return nil, err
 	}
-	return script.Play(t.Context(), sandbox.Options{Sources: []route.Source{source}, Stack: stack, Listen: listener.Options{MaxLineBytes: 1000}})
+	return script.Play(t.Context(), sandbox.Options{Sources: []lang.Source{source}, Stack: stack, Listen: listener.Options{MaxLineBytes: 1000}})
 }
 
 func mustPlay(t *testing.T, text string) *Result {

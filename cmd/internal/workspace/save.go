@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"github.com/txco/txco/cmd/internal/plain"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/lang"
 )
 
 // Saved is what Save did.
@@ -25,7 +25,7 @@ type Saved struct {
 
 // edits turn the rules on disk into those of a source. Paths are within the stack.
 type edits struct {
-	write   []route.File
+	write   []lang.File
 	replace []string // those of write that are there already
 	remove  []string
 }
@@ -33,7 +33,7 @@ type edits struct {
 // Save makes the rules in dir/OPS/STACK exactly those of source. Without force it
 // does nothing if that would change or remove a file. It writes through no link
 // in the stack's folder, and leaves nested stacks and all but rules alone.
-func Save(dir string, source route.Source, force bool) (Saved, error) {
+func Save(dir string, source lang.Source, force bool) (Saved, error) {
 	t := &Tree{root: filepath.Join(dir, opsFolder)}
 	if _, err := os.Stat(t.root); err == nil {
 		t, err = Scan(dir)
@@ -59,7 +59,7 @@ func Save(dir string, source route.Source, force bool) (Saved, error) {
 	return Saved{Folder: folder, Written: len(e.write), Removed: len(e.remove)}, e.apply(folder)
 }
 
-func (t *Tree) compare(source route.Source) (e edits, err error) {
+func (t *Tree) compare(source lang.Source) (e edits, err error) {
 	local := map[string][]byte{}
 	if t.rules[source.Name] != nil {
 		loaded, err := t.Load(source.Name)
@@ -72,11 +72,11 @@ func (t *Tree) compare(source route.Source) (e edits, err error) {
 	}
 	for _, f := range source.Files {
 		rel := source.Name + "/" + f.Path
-		stack, _, scoped := route.SplitPath(rel)
-		if !scoped && route.IsStackFile(f.Text) {
+		stack, _, scoped := lang.SplitPath(rel)
+		if !scoped && lang.IsStackFile(f.Text) {
 			stack, scoped = path.Dir(rel), true
 		}
-		if _, err := filepath.Localize(rel); err != nil || !scoped || stack != source.Name || !route.IsRuleFile(rel) {
+		if _, err := filepath.Localize(rel); err != nil || !scoped || stack != source.Name || !lang.IsRuleFile(rel) {
 			return e, fmt.Errorf("%q cannot be a rule of %s here, so nothing was written", f.Path, plain.Line(source.Name))
 		}
 		text, known := local[f.Path]
@@ -150,7 +150,7 @@ func (e edits) apply(folder string) error {
 }
 
 // writeRule renames a whole file into place, which replaces a link rather than its target.
-func writeRule(root *os.Root, f route.File) error {
+func writeRule(root *os.Root, f lang.File) error {
 	if err := root.MkdirAll(path.Dir(f.Path), 0o777); err != nil {
 		return err
 	}

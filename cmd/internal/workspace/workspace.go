@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"github.com/txco/txco/cmd/internal/plain"
-	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/lang"
 )
 
 const (
@@ -73,8 +73,8 @@ func wayToRules(dir string) string {
 
 // walk visits folder, a slash-separated path below OPS; open holds it and its ancestors.
 func (t *Tree) walk(folder string, open []fs.FileInfo) error {
-	stack, rest, inScope := route.SplitPath(folder)
-	if inScope && route.Skipped(rest) {
+	stack, rest, inScope := lang.SplitPath(folder)
+	if inScope && lang.Skipped(rest) {
 		return nil
 	}
 	if !inScope {
@@ -103,8 +103,8 @@ func (t *Tree) walk(folder string, open []fs.FileInfo) error {
 			if err := t.walk(rel, append(open, info)); err != nil {
 				return err
 			}
-		case !route.IsRuleFile(name):
-			if route.IsRuleFile(strings.ToLower(name)) {
+		case !lang.IsRuleFile(name):
+			if lang.IsRuleFile(strings.ToLower(name)) {
 				t.strays = append(t.strays, stray{rel, "only the lower-case suffix .txcl makes a rule; rename it"})
 			}
 		case !inScope && (folder == "" || !isStackFile(t.file(rel), info)):
@@ -128,7 +128,7 @@ func isStackFile(file string, info fs.FileInfo) bool {
 		return false
 	}
 	text, err := readRule(file, maxBytes)
-	return err != nil || route.IsStackFile(text)
+	return err != nil || lang.IsStackFile(text)
 }
 
 // isLitter reports what tools leave beside rules: hidden folders, Emacs locks
@@ -145,24 +145,24 @@ func (t *Tree) file(parts ...string) string {
 func (t *Tree) Stacks() []string { return slices.Sorted(maps.Keys(t.rules)) }
 
 // Load reads the rules of the named stacks. A tree without rules is an error.
-func (t *Tree) Load(stacks ...string) ([]route.Source, error) {
+func (t *Tree) Load(stacks ...string) ([]lang.Source, error) {
 	if len(t.rules) == 0 {
 		return nil, fmt.Errorf("%s holds no rules; `txco init shop` writes some", plain.Line(t.root))
 	}
-	var sources []route.Source
+	var sources []lang.Source
 	room := maxBytes
 	for _, stack := range stacks {
 		if t.rules[stack] == nil {
 			return nil, fmt.Errorf("%s has no rules for a stack %q; it has %s", plain.Line(t.root), stack, plain.Line(strings.Join(t.Stacks(), ", ")))
 		}
-		source := route.Source{Name: stack}
+		source := lang.Source{Name: stack}
 		for _, rule := range t.rules[stack] {
 			text, err := readRule(t.file(stack, rule), room)
 			if err != nil {
 				return nil, err
 			}
 			room -= len(text)
-			source.Files = append(source.Files, route.File{Path: rule, Text: text})
+			source.Files = append(source.Files, lang.File{Path: rule, Text: text})
 		}
 		sources = append(sources, source)
 	}
@@ -195,7 +195,7 @@ func (t *Tree) ReportSkipped(w io.Writer, stack string) (warnings int) {
 }
 
 // Report writes diagnostics under the names that their files have here, and counts them.
-func (t *Tree) Report(w io.Writer, diagnostics []route.Diagnostic) (errs, warnings int) {
+func (t *Tree) Report(w io.Writer, diagnostics []lang.Diagnostic) (errs, warnings int) {
 	for _, d := range diagnostics {
 		fmt.Fprintln(w, plain.Text(strings.TrimSuffix(d.Render(t.file(d.Stack, d.Path)), "\n")))
 		if d.Warning {
@@ -210,11 +210,11 @@ func (t *Tree) Report(w io.Writer, diagnostics []route.Diagnostic) (errs, warnin
 // Finding is a diagnostic, and the name that its file has here.
 type Finding struct {
 	File string `json:"file"`
-	route.Diagnostic
+	lang.Diagnostic
 }
 
 // Findings is Report for a program. It is never nil.
-func (t *Tree) Findings(diagnostics []route.Diagnostic) []Finding {
+func (t *Tree) Findings(diagnostics []lang.Diagnostic) []Finding {
 	findings := []Finding{}
 	for _, d := range diagnostics {
 		findings = append(findings, Finding{t.file(d.Stack, d.Path), d})
@@ -225,7 +225,7 @@ func (t *Tree) Findings(diagnostics []route.Diagnostic) []Finding {
 // Skipped is ReportSkipped of the whole tree, for a program.
 func (t *Tree) Skipped() (findings []Finding) {
 	for _, s := range t.strays {
-		findings = append(findings, Finding{t.file(s.path), route.Diagnostic{Warning: true, Message: "skipped: " + s.why}})
+		findings = append(findings, Finding{t.file(s.path), lang.Diagnostic{Warning: true, Message: "skipped: " + s.why}})
 	}
 	return findings
 }

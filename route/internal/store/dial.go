@@ -37,9 +37,35 @@ var postgresSettings = map[string]string{
 	"tcp_keepalives_count":                "3",
 }
 
-// ParsePostgres checks a database's URL. The password, if not empty, wins over
-// the URL's and the environment's.
-func ParsePostgres(url, password string) (*pgx.ConnConfig, error) {
+// Database says how to reach PostgreSQL.
+type Database struct {
+	// URL is a postgres:// URL, with the parameters of libpq's that pgx knows. What
+	// it leaves out comes from libpq's environment variables and password file.
+	URL string
+	// Password, if not nil, is asked before each new connection, and unless it is empty wins
+	// over any other. If it fails once the store is open, the last password is used.
+	Password func() (string, error)
+}
+
+// Validate returns what is wrong with the URL, or nil. It makes no connection.
+func (d Database) Validate() error {
+	_, err := parsePostgres(d.URL, "")
+	return err
+}
+
+// config reads the password and the files that the URL names.
+func (d Database) config() (_ *pgx.ConnConfig, err error) {
+	var password string
+	if d.Password != nil {
+		password, err = d.Password()
+		if err != nil {
+			return nil, err
+		}
+	}
+	return parsePostgres(d.URL, password)
+}
+
+func parsePostgres(url, password string) (*pgx.ConnConfig, error) {
 	if !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") {
 		return nil, errors.New("want a URL such as postgres://txco@db.internal/txco")
 	}
@@ -112,13 +138,6 @@ func commitDurably(ctx context.Context, conn *pgconn.PgConn) error {
 		WHERE name = 'synchronous_commit' AND setting = 'off' AND source <> 'client'`).Close()
 }
 
-// Database says how to reach PostgreSQL.
-type Database struct {
-	URL, Password string
-	// CurrentPassword, if not nil, is asked before each new connection.
-	CurrentPassword func() (string, error)
-}
-
 // dialer makes connections with the password and the certificates that their files
 // hold at that moment, so that either can be rotated without a restart.
 type dialer struct {
@@ -130,21 +149,10 @@ type dialer struct {
 	failure string          // why the last reading failed, if it did
 }
 
-func (d *dialer) read() (_ *pgx.ConnConfig, err error) {
-	password := d.database.Password
-	if d.database.CurrentPassword != nil {
-		password, err = d.database.CurrentPassword()
-		if err != nil {
-			return nil, err
-		}
-	}
-	return ParsePostgres(d.database.URL, password)
-}
-
 func (d *dialer) currentConfig() *pgx.ConnConfig {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	config, err := d.read()
+	config, err := d.database.config()
 	switch {
 	case err == nil:
 		config.Password = cmp.Or(config.Password, d.config.Password) // pgx passes over a broken .pgpass

@@ -34,7 +34,7 @@ func TestHostsBeyondLoopbackAreVerified(t *testing.T) {
 		{"db.internal/txco", "require", "unchecked"},
 	} {
 		t.Setenv("PGSSLMODE", c.variable)
-		config, err := ParsePostgres("postgres://txco@"+c.url, "")
+		config, err := parsePostgres("postgres://txco@"+c.url, "")
 		check(t, err)
 		got := describe(config.Host, config.TLSConfig)
 		for _, fallback := range config.Fallbacks {
@@ -48,7 +48,7 @@ func TestHostsBeyondLoopbackAreVerified(t *testing.T) {
 
 func testRemoteServerWithoutTLS(t *testing.T, url string) {
 	url = strings.NewReplacer("127.0.0.1", "db.test", "sslmode=disable&", "").Replace(url)
-	config, err := ParsePostgres(url, pgtest.Password)
+	config, err := parsePostgres(url, pgtest.Password)
 	check(t, err)
 	config.LookupFunc = func(context.Context, string) ([]string, error) { return []string{"127.0.0.1"}, nil }
 	conn, err := pgx.ConnectConfig(t.Context(), config)

@@ -2,12 +2,18 @@ package store
 
 import "context"
 
-// Hostname is one tenant's claim on a name. At most one claim is verified.
+// Hostname is one tenant's claim on a name. At most one claim is verified, and connections that
+// ask for the name then enter an inlet of its Stack. The admin API shows it as it is.
 type Hostname struct {
-	Name, Tenant, Stack string
-	Verified            bool
-	Token               string
-	Removed             bool
+	// A Name such as *.dev.example.com stands for every name directly under it that has no
+	// verified claim of its own. It needs no Stack, if it is for agents only.
+	Name     string `json:"name"`
+	Tenant   string `json:"tenant"`
+	Stack    string `json:"stack"`
+	Verified bool   `json:"verified"`
+	// Token is what the name's DNS must show for it to be verified.
+	Token   string `json:"token,omitempty"`
+	Removed bool   `json:"-"`
 }
 
 func (h *Hostname) columns() []any {

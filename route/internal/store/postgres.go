@@ -33,7 +33,7 @@ var (
 // OpenPostgres opens a store that other processes may share, creating or
 // migrating its tables as needed. A failure that waiting may mend is an ErrUnavailable.
 func OpenPostgres(ctx context.Context, database Database, logger *zap.Logger) (*Store, error) {
-	config, err := ParsePostgres(database.URL, database.Password)
+	config, err := database.config()
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,8 @@ import (
 	"database/sql/driver"
 	"encoding/json"
 	"fmt"
+
+	"github.com/txco/txco/route/internal/txcl"
 )
 
 // Stack says which version of a stack is current. Times are Unix milliseconds.
@@ -57,14 +59,8 @@ func (r Reader) deployments(ctx context.Context, since int64) ([]Deployment, err
 	return list[Deployment](ctx, r, stackColumns+`, v.files`+fromStacks+`WHERE s.revision > $1`, since)
 }
 
-// File is a rule file, byte for byte as it was pushed.
-type File struct {
-	Path string `json:"path"`
-	Text []byte `json:"text"`
-}
-
-// Files is stored as one JSON array.
-type Files []File
+// Files are rule files, byte for byte as they were pushed. They are stored as one JSON array.
+type Files []txcl.File
 
 // Value implements driver.Valuer.
 func (f Files) Value() (driver.Value, error) {

@@ -45,7 +45,7 @@ func inSQLite(dir string) opener {
 
 func inPostgres(url string) opener {
 	return func() (*Store, error) {
-		return OpenPostgres(context.Background(), Database{URL: url, Password: pgtest.Password}, zap.NewNop())
+		return OpenPostgres(context.Background(), Database{URL: url, Password: func() (string, error) { return pgtest.Password, nil }}, zap.NewNop())
 	}
 }
 
@@ -218,7 +218,7 @@ func TestACopyIsWhole(t *testing.T) {
 				tx.AddVersion(ctx, "acme", "gone", Version{Number: 1}, nil),
 				tx.SaveStack(ctx, Stack{Tenant: "acme", Name: "gone", Version: 1}),
 				tx.RemoveStack(ctx, "acme", "gone"),
-				tx.AddVersion(ctx, "acme", "s", Version{1, "digest", 1, 5, 0}, Files{{"1/a.txcl", []byte("\xff\x00")}}),
+				tx.AddVersion(ctx, "acme", "s", Version{1, "digest", 1, 5, 0}, Files{{Path: "1/a.txcl", Text: []byte("\xff\x00")}}),
 				tx.SaveStack(ctx, Stack{Tenant: "acme", Name: "s", Version: 1, Active: true}),
 				tx.SaveHostname(ctx, Hostname{"a.test", "acme", "s", true, "token", false}),
 				tx.SaveSecret(ctx, Secret{"acme", "", "KEY", []byte{0, 255}, 7}),

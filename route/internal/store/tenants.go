@@ -2,16 +2,22 @@ package store
 
 import "context"
 
-// Tenant is a tenant and the terms on which it is admitted.
+// Tenant is a tenant and the terms on which it is admitted. The admin API shows it as it is.
 type Tenant struct {
-	Slug      string
-	Suspended bool
-	Status    int
-	Reason    string
-	Rate      float64
-	Burst     int
-	MaxConns  int
-	ConnRate  float64
+	Slug string `json:"slug"`
+	// Suspended denies every event with Status and Reason, or "403 suspended".
+	Suspended bool   `json:"suspended"`
+	Status    int    `json:"status,omitempty"`
+	Reason    string `json:"reason,omitempty"`
+	// Rate is the events allowed each second, with bursts of Burst, or of a
+	// second's worth if that is zero. A zero Rate is no limit.
+	Rate  float64 `json:"rate,omitempty"`
+	Burst int     `json:"burst,omitempty"`
+	// MaxConns, unless zero, caps its connections in place of the node's cap.
+	MaxConns int `json:"max_conns,omitempty"`
+	// ConnRate is the events that one connection may raise each second, with bursts of a
+	// second's worth. Further ones wait. Zero is no limit.
+	ConnRate float64 `json:"conn_rate,omitempty"`
 }
 
 func (t *Tenant) columns() []any {

@@ -12,7 +12,8 @@ type UsageKey struct {
 	Hour          int64
 }
 
-// Usage is what was used.
+// Usage is what was used. Runs and Fuel are the sums of the usage lines, and Denied and DeniedFuel
+// the part of them whose status is "denied". CPUMicros is the time spent computing, and not waiting.
 type Usage struct {
 	Runs        int64 `json:"runs"`
 	Fuel        int64 `json:"fuel"`

@@ -1,21 +1,58 @@
 package txcl
 
 import (
+	"fmt"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/txco/txco/route/internal/txcl/syntax"
 )
 
-// Diagnostic is an error or a warning about one file. Line and Column count from
-// 1, the latter in characters; both are 0 if it concerns the file as a whole.
+// Diagnostic is an error or a warning about a stack's source.
 type Diagnostic struct {
-	Path         string
-	Line, Column int
-	Warning      bool
-	Message      string
-	Text         string // the source line, or the part of a long one around Column
-	Caret        int    // characters of Text before the place meant
+	// Stack is filled in by lang.Compile.
+	Stack string `json:"stack"`
+	// Path is empty if the stack as a whole is meant.
+	Path string `json:"path,omitempty"`
+	// Line and Column count from 1, the latter in characters. Both are 0 if the file as a whole is meant.
+	Line    int    `json:"line,omitempty"`
+	Column  int    `json:"column,omitempty"`
+	Warning bool   `json:"warning,omitempty"`
+	Message string `json:"message"`
+	// Text is the source line, or part of a long one, and Caret the number of its
+	// characters before the place meant.
+	Text  string `json:"text,omitempty"`
+	Caret int    `json:"caret,omitempty"`
+}
+
+// Render returns d as compilers print such things, calling the file by the given
+// name. It is safe to write to a terminal, and has no last newline.
+func (d Diagnostic) Render(file string) string {
+	if d.Line > 0 {
+		file = fmt.Sprintf("%s:%d:%d", file, d.Line, d.Column)
+	}
+	if d.Warning {
+		file += ": warning"
+	}
+	out := printable(file + ": " + d.Message)
+	if d.Text != "" {
+		out += "\n    " + printable(d.Text) + "\n    " + strings.Repeat(" ", max(0, min(d.Caret, len(d.Text)))) + "^"
+	}
+	return out
+}
+
+// printable replaces, one for one, the characters that a terminal would obey.
+func printable(s string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case unicode.IsSpace(r):
+			return ' '
+		case !unicode.IsGraphic(r):
+			return unicode.ReplacementChar
+		}
+		return r
+	}, s)
 }
 
 // excerptReach is how many bytes of a line are shown on each side of a mistake.

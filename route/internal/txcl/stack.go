@@ -30,8 +30,8 @@ const MaxRuleBytes = 1 << 20
 
 // File is one file of a stack, at a slash-separated path within it.
 type File struct {
-	Path string
-	Text []byte
+	Path string `json:"path"`
+	Text []byte `json:"text"`
 }
 
 // Stack is a compiled stack.

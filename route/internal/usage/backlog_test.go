@@ -12,6 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/txco/txco/route/internal/envelope"
 )
 
@@ -48,7 +50,7 @@ func fill(log *Log) (account Account, lines int) {
 func TestLinesOutlastAFullDisk(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		out := &disk{room: 1000}
-		log := Open(Options{Writer: out})
+		log := Open(out, zap.NewNop())
 		account, want := fill(log)
 		if err := log.Health(); !errors.Is(err, errNoRoom) {
 			t.Errorf("health is %v", err)
@@ -76,7 +78,7 @@ func TestAStalledReaderHoldsUpNoClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, w := io.Pipe()
 		defer r.Close()
-		log := Open(Options{Writer: w})
+		log := Open(w, zap.NewNop())
 		fill(log)
 		time.Sleep(stalledAfter)
 		if err := log.Health(); !errors.Is(err, errStalled) {
@@ -91,7 +93,7 @@ func TestAStalledReaderHoldsUpNoClose(t *testing.T) {
 func TestOnlyTenantsThatFillTheBacklogWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, w := io.Pipe()
-		log := Open(Options{Writer: w})
+		log := Open(w, zap.NewNop())
 		const tenants = 300
 		var busy []Account
 		var want int

@@ -30,13 +30,6 @@ const (
 	timeLayout = "2006-01-02T15:04:05.000Z"
 )
 
-// Options says where lines go. With neither Writer nor Logger, they go nowhere.
-type Options struct {
-	Writer io.Writer   // receives batches of whole JSON lines; what it fails to write is offered again, unless with io.ErrClosedPipe
-	Logger *zap.Logger // takes the lines instead of Writer, slowly
-	Errors *zap.Logger // hears of failed writes
-}
-
 // Log writes usage lines.
 type Log struct {
 	batches []batch // connections take turns, so that no lock is shared by all
@@ -58,13 +51,12 @@ type batch struct {
 	_     [64]byte
 }
 
-// Open starts a Log, which the caller must Close.
-func Open(options Options) *Log {
-	l := &Log{out: options.Writer, errors: cmp.Or(options.Errors, zap.NewNop()), stop: make(chan struct{}), done: make(chan struct{})}
+// Open starts a Log, which the caller must Close. Out receives batches of whole JSON lines, or
+// is nil to drop them. What it fails to write is offered again, unless the error is
+// io.ErrClosedPipe, and the failure is logged to errors.
+func Open(out io.Writer, errors *zap.Logger) *Log {
+	l := &Log{out: out, errors: errors, stop: make(chan struct{}), done: make(chan struct{})}
 	l.backlog.wake = make(chan struct{}, 1)
-	if options.Logger != nil {
-		l.out = loggerWriter{options.Logger.Core(), options.Logger.Name()}
-	}
 	if l.out == nil {
 		close(l.done)
 		return l

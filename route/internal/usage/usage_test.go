@@ -1,10 +1,7 @@
 package usage
 
 import (
-	"encoding/json"
 	"fmt"
-	"maps"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -30,20 +27,19 @@ func TestALineIsWrittenSoonAndAsZapWould(t *testing.T) {
 			TimeKey: "ts", EncodeTime: func(t time.Time, e zapcore.PrimitiveArrayEncoder) { e.AppendString(t.UTC().Format(timeLayout)) },
 		})
 		ran := envelope.Now()
-		var got [2]map[string]any
-		for i, options := range []Options{{Logger: zap.New(zapcore.NewCore(encoder, zapcore.AddSync(out), zap.InfoLevel))}, {Writer: out}} {
-			start := time.Now()
-			log := Open(options)
-			account := log.Account(&envelope.Conn{ID: "ab", Tenant: "t", Stack: `s"`}, new(Share))
-			account.Add(ran, "tcp", []Runs{{Seq: 7, Count: 1, Status: "ok", Fuel: 20, Duration: 3 * time.Microsecond}})
-			line := <-out
-			if err := json.Unmarshal([]byte(line), &got[i]); err != nil || strings.Count(line, "\n") != 1 || time.Since(start) > 250*time.Millisecond {
-				t.Errorf("after %v: %q, %v", time.Since(start), line, err)
-			}
-			log.Close()
-		}
-		if !maps.Equal(got[0], got[1]) {
-			t.Errorf("through zap %v\nand directly %v", got[0], got[1])
+		logger := zap.New(zapcore.NewCore(encoder, zapcore.AddSync(out), zap.InfoLevel))
+		entry := logger.Check(zap.InfoLevel, "usage")
+		entry.Time = ran.Time()
+		entry.Write(zap.String("rid", "ab-7"), zap.String("conn", "ab"), zap.String("tenant", "t"), zap.String("stack", `s"`),
+			zap.String("src", "tcp"), zap.String("status", "ok"), zap.Int("fuel", 20), zap.Int("duration_us", 3))
+		want := <-out
+
+		start, log := time.Now(), Open(out, zap.NewNop())
+		defer log.Close()
+		account := log.Account(&envelope.Conn{ID: "ab", Tenant: "t", Stack: `s"`}, new(Share))
+		account.Add(ran, "tcp", []Runs{{Seq: 7, Count: 1, Status: "ok", Fuel: 20, Duration: 3 * time.Microsecond}})
+		if got := <-out; got != want || time.Since(start) > 250*time.Millisecond {
+			t.Errorf("after %v: %q, want %q", time.Since(start), got, want)
 		}
 	})
 }

@@ -1,0 +1,119 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"regexp"
+
+	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/held"
+	"github.com/txco/txco/route/internal/store"
+	"github.com/txco/txco/route/internal/table"
+)
+
+// Tenants creates tenants and sets their terms.
+type Tenants struct{ state }
+
+// Tenant is an owner of stacks, and the terms on which its events are admitted.
+type Tenant = store.Tenant
+
+var reasonPattern = regexp.MustCompile(`^[ -~]{0,128}$`)
+
+func checkTerms(t Tenant) error {
+	switch {
+	case t.Status != 0 && (t.Status < 400 || t.Status > 599):
+		return refuse(ErrInvalid, "the status must be from 400 to 599, not %d", t.Status)
+	case !reasonPattern.MatchString(t.Reason):
+		return refuse(ErrInvalid, "the reason must be up to 128 printable ASCII characters, such as payment_required")
+	case !(t.Rate >= 0 && t.Rate <= math.MaxInt32) || !(t.ConnRate >= 0 && t.ConnRate <= math.MaxInt32) || t.Burst < 0 || t.MaxConns < 0:
+		return refuse(ErrInvalid, "a limit must be a positive number, or 0 for none")
+	}
+	return nil
+}
+
+// Create adds a tenant, with no limits.
+func (s Tenants) Create(ctx context.Context, slug string) error {
+	if err := table.CheckSlug(slug); err != nil {
+		return invalid(err)
+	}
+	return s.update(ctx, nil, func(tx *store.Tx) error {
+		if err := requireTenant(ctx, tx.Reader, slug); !errors.Is(err, ErrNotFound) {
+			return cmp.Or(err, refuse(ErrConflict, "tenant %s exists already", slug))
+		}
+		// Writes that were under way when an earlier tenant of this name was deleted may have left keys.
+		if err := tx.RemoveTenant(ctx, slug); err != nil {
+			return err
+		}
+		return tx.SaveTenant(ctx, Tenant{Slug: slug})
+	})
+}
+
+// Update changes a tenant's terms, from its next event on, and returns them.
+// Its slug cannot be changed.
+func (s Tenants) Update(ctx context.Context, slug string, change func(*Tenant)) (t Tenant, _ error) {
+	err := s.updateUrgently(ctx, func(tx *store.Tx) (err error) {
+		t, err = findTenant(ctx, tx.Reader, slug)
+		if err != nil {
+			return err
+		}
+		change(&t)
+		t.Slug = slug
+		if err := checkTerms(t); err != nil {
+			return err
+		}
+		return tx.SaveTenant(ctx, t)
+	})
+	return t, err
+}
+
+// Delete removes a tenant and all that it has, except for its usage totals.
+func (s Tenants) Delete(ctx context.Context, slug string) error {
+	if slug == route.DefaultTenant {
+		return refuse(ErrInvalid, "the tenant %s cannot be deleted; suspend it, or delete its stacks", slug)
+	}
+	return s.updateUrgently(ctx, func(tx *store.Tx) error {
+		if err := requireTenant(ctx, tx.Reader, slug); err != nil {
+			return err
+		}
+		return tx.RemoveTenant(ctx, slug)
+	})
+}
+
+// List lists every tenant.
+func (s Tenants) List(ctx context.Context) ([]Tenant, error) { return s.store.Tenants(ctx) }
+
+// Require returns an ErrNotFound unless the store has the tenant.
+func (s Tenants) Require(ctx context.Context, slug string) error {
+	return requireTenant(ctx, s.store.Reader, slug)
+}
+
+// Terms returns the terms on which this node admits a tenant's events now, with
+// Options.MaxConnsPerTenant where that applies. For no such tenant it is zero.
+func (s Tenants) Terms(slug string) Tenant {
+	if t := s.table.Load().Tenants.Get(slug); t != nil {
+		return t.Tenant
+	}
+	return Tenant{}
+}
+
+// Hold returns a Hold on a tenant's memory, for a request that is made in its name.
+func (s Tenants) Hold(slug string) *held.Hold { return s.table.Shares(slug).Memory.Hold() }
+
+func findTenant(ctx context.Context, db store.Reader, slug string) (Tenant, error) {
+	t, err := db.Tenant(ctx, slug)
+	if errors.Is(err, store.ErrNotFound) {
+		err = errNoTenant(slug)
+	}
+	return t, err
+}
+
+func errNoTenant(slug string) error {
+	return refuse(ErrNotFound, "there is no tenant %.80q; txco tenant list shows those there are", slug)
+}
+
+func requireTenant(ctx context.Context, db store.Reader, slug string) error {
+	_, err := findTenant(ctx, db, slug)
+	return err
+}

@@ -1,0 +1,111 @@
+// Package lang is the rule language for tools: it says where rules lie in a workspace, and
+// checks them with no store and no socket.
+package lang
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/txco/txco/route/internal/txcl"
+)
+
+// Source is the rule files of one stack.
+type Source struct {
+	Name  string `json:"name"`
+	Files []File `json:"files"`
+}
+
+// File is one rule file: its Path within its stack, and its Text.
+type File = txcl.File
+
+// Diagnostic is an error or a warning about a Source.
+type Diagnostic = txcl.Diagnostic
+
+// SplitPath cuts the slash-separated path of a file or folder below OPS/ at its
+// first scope folder. It reports false if the path has none.
+func SplitPath(rel string) (stack, rest string, ok bool) { return txcl.SplitPath(rel) }
+
+// Skipped reports whether a folder, given as the rest from SplitPath, is left out
+// with all that it holds.
+func Skipped(rest string) bool { return txcl.Skipped(rest) }
+
+// IsRuleFile reports whether a file of this name holds a rule.
+func IsRuleFile(name string) bool { return txcl.IsRuleFile(name) }
+
+// IsStackFile reports whether a text begins with SCOPE, and so belongs directly in its
+// stack's folder.
+func IsStackFile(text []byte) bool { return txcl.IsStackFile(text) }
+
+// RulesError reports mistakes in rules, which refuse a push.
+type RulesError struct {
+	// Diagnostics has every error, and the warnings too.
+	Diagnostics []Diagnostic
+}
+
+func (e *RulesError) Error() string {
+	var lines []string
+	for _, d := range e.Diagnostics {
+		if !d.Warning {
+			d.Text = ""
+			lines = append(lines, d.Render(path.Join(d.Stack, d.Path)))
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+const (
+	// MaxWeight is what the rules of one push may weigh, unless the operator allows more.
+	MaxWeight = 32 << 20
+	// maxLintWeight leaves room for an operator who does.
+	maxLintWeight = 4 * MaxWeight
+)
+
+// Lint returns the errors and warnings that pushing the stacks would, and the number of rules
+// in the stacks that have no error. Handlers names the protocol handlers, whose verdicts rules may write.
+func Lint(sources []Source, handlers []string) (_ []Diagnostic, rules int) {
+	options := txcl.Options{Handlers: handlers}
+	for _, source := range sources {
+		if _, culprit := txcl.Weigh(source.Files, maxLintWeight, options); culprit != "" {
+			return TooHeavy(source.Name, culprit, maxLintWeight).Diagnostics, 0
+		}
+	}
+	stacks, diagnostics := Compile(sources, options)
+	for _, stack := range stacks {
+		if stack != nil {
+			rules += stack.Rules
+		}
+	}
+	return diagnostics, rules
+}
+
+// TooHeavy returns the error for a file that takes the weight of rules over a limit.
+func TooHeavy(stack, path string, limit int64) *RulesError {
+	return &RulesError{[]Diagnostic{{Stack: stack, Path: path, Message: fmt.Sprintf("with this rule, what is to be compiled weighs over %d bytes: "+
+		"push the stacks one by one, or use fewer rules, or regexes with smaller classes and repeat counts", limit)}}}
+}
+
+// Compile returns a stack for each source, which is nil if that source has errors. It is for
+// the packages under route; others call Lint.
+func Compile(sources []Source, options txcl.Options) (stacks []*txcl.Stack, diagnostics []Diagnostic) {
+	seen := map[string]bool{}
+	for _, source := range sources {
+		var stack *txcl.Stack
+		var found []Diagnostic
+		switch err := txcl.CheckStackName(source.Name); {
+		case seen[source.Name]:
+			found = []Diagnostic{{Message: "this stack is given twice"}}
+		case err != nil:
+			found = []Diagnostic{{Message: err.Error()}}
+		default:
+			stack, found = txcl.Compile(source.Name, source.Files, options)
+		}
+		seen[source.Name] = true
+		stacks = append(stacks, stack)
+		for _, d := range found {
+			d.Stack = source.Name
+			diagnostics = append(diagnostics, d)
+		}
+	}
+	return stacks, diagnostics
+}
