@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -13,23 +14,15 @@ import (
 	"github.com/txco/txco/channel/internal/transport"
 )
 
-// Gate decides who may connect to a Host, and makes their connections.
-type Gate interface {
-	// Admit judges the token of an upgrade request, which is "" if it has none.
-	Admit(token string) bool
-	// Dial is called for each channel, several at once. An error that matches
-	// ErrDenied is a refusal. The client is not told the error's text, unless it is
-	// an *UnavailableError.
-	Dial(ctx context.Context, host string, port uint16) (net.Conn, error)
-}
-
-// ConnOptions take the place of a Host's Gate and Logger for one client. A nil
-// field leaves the Host's own in force.
+// ConnOptions say how a Host treats some of its clients. A nil field changes nothing.
 type ConnOptions struct {
-	// Admit is Gate.Admit with a reason. An *UnavailableError has the client try
-	// again, and any other error refuses its token.
+	// Admit judges the token of an upgrade request, which is "" if it has none, in place of
+	// HostOptions.Token. An *UnavailableError has the client try again, and any other error
+	// refuses its token.
 	Admit func(token string) error
-	// Dial is Gate.Dial.
+	// Dial connects each channel, several at once, in place of HostOptions.Allow. An error that
+	// matches ErrDenied is a refusal. The client is not told the error's text, unless it is
+	// an *UnavailableError.
 	Dial   func(ctx context.Context, host string, port uint16) (net.Conn, error)
 	Logger *zap.Logger
 	// Memory, if not nil, bounds what the client holds together with others. What is left in
@@ -57,23 +50,19 @@ type UnavailableError struct {
 
 func (e *UnavailableError) Error() string { return e.Reason }
 
-// complete fills in the Host's own Gate and Logger.
-func (h *Host) complete(o ConnOptions) ConnOptions {
+// With returns a Host that serves its clients with other options. It shares h's tokens,
+// and h's limit on handshakes.
+func (h *Host) With(o ConnOptions) *Host {
+	other := *h
 	if o.Admit == nil {
-		o.Admit = func(token string) error {
-			if !h.options.Gate.Admit(token) {
-				return ErrUnauthorized
-			}
-			return nil
-		}
+		o.Admit = h.conn.Admit
 	}
 	if o.Dial == nil {
-		o.Dial = h.options.Gate.Dial
+		o.Dial = h.conn.Dial
 	}
-	if o.Logger == nil {
-		o.Logger = h.options.Logger
-	}
-	return o
+	o.Logger, o.Memory = cmp.Or(o.Logger, h.conn.Logger), cmp.Or(o.Memory, h.conn.Memory)
+	other.conn = o
+	return &other
 }
 
 // judge returns why a request may not be upgraded, or nil.

@@ -7,15 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/url"
-	"strconv"
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"go.uber.org/zap"
 
+	"github.com/txco/txco/channel/hostname"
 	"github.com/txco/txco/channel/internal/transport"
 )
 
@@ -33,10 +33,8 @@ var (
 	ErrUnreachable = errors.New("the host could not open the connection")
 )
 
-const (
-	minBackoff = 100 * time.Millisecond
-	maxBackoff = 5 * time.Second
-)
+// steadyAfter is how long a connection must last for the wait before the next to be short again.
+const steadyAfter = 5 * time.Second
 
 // ClientOptions configures a Client. It needs either URL or Open.
 type ClientOptions struct {
@@ -210,11 +208,11 @@ func (c *Client) Dial(ctx context.Context, address string) (*Conn, error) {
 
 func splitAddress(address string) (string, uint16, error) {
 	host, portText, err := net.SplitHostPort(address)
-	port, portErr := strconv.ParseUint(portText, 10, 16)
-	if err != nil || portErr != nil || host == "" || port == 0 {
+	port, portErr := hostname.ParsePort(portText, 1)
+	if err != nil || portErr != nil || host == "" {
 		return "", 0, fmt.Errorf("%q is not host:port, with a port from 1 to 65535", address)
 	}
-	return host, uint16(port), nil
+	return host, port, nil
 }
 
 func (c *Client) await(ctx context.Context, timeout <-chan time.Time) (*clientLink, error) {
@@ -260,7 +258,9 @@ func (c *Client) setLink(old, link *clientLink, err error) {
 
 func (c *Client) keepConnected() {
 	defer close(c.done)
-	for backoff := minBackoff; ; backoff = min(2*backoff, maxBackoff) {
+	// The first wait is 50 to 100 ms, and the longest 2.5 to 5 s.
+	waits := backoff.ExponentialBackOff{InitialInterval: 75 * time.Millisecond, MaxInterval: 3750 * time.Millisecond, Multiplier: 2, RandomizationFactor: 1.0 / 3}
+	for {
 		start, used := time.Now(), c.currentCredentials()
 		connected, err := c.connect(used)
 		if c.options.OnFailure != nil && c.Err() == nil {
@@ -273,10 +273,10 @@ func (c *Client) keepConnected() {
 			return
 		}
 		c.setLink(nil, nil, err)
-		if connected && time.Since(start) > maxBackoff {
-			backoff = minBackoff
+		if connected && time.Since(start) > steadyAfter {
+			waits.Reset()
 		}
-		wait, message := backoff/2+rand.N(backoff/2), "cannot connect to the host"
+		wait, message := waits.NextBackOff(), "cannot connect to the host"
 		if connected {
 			message = "disconnected"
 		}

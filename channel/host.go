@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -35,8 +36,6 @@ type HostOptions struct {
 	// Allow lists the destinations, as host[:port[-port]] separated by commas. A host
 	// is localhost, a name, an address or a network. The default is localhost.
 	Allow []string
-	// Gate, if not nil, decides in place of Token and Allow.
-	Gate Gate
 	// TLS, if not nil, has ServeConn begin with a TLS handshake.
 	TLS    *tls.Config
 	Limits Limits
@@ -50,7 +49,8 @@ type HostOptions struct {
 // Host serves TCP channels to any number of clients at once.
 type Host struct {
 	options    HostOptions
-	fixed      *fixedGate // the Gate, unless the options gave one
+	conn       ConnOptions // whose Admit is nil if tokens decides
+	tokens     *tokenList
 	handshakes chan struct{}
 }
 
@@ -67,42 +67,31 @@ func NewHost(options HostOptions) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	if options.Logger == nil {
-		options.Logger = zap.NewNop()
-	}
 	if options.Observer == nil {
 		options.Observer = unobserved{}
 	}
-	fixed := &fixedGate{List: allow}
-	fixed.setTokens(options.Token)
-	if options.Gate == nil {
-		options.Gate = fixed
-	}
-	return &Host{options, fixed, make(chan struct{}, maxHandshakes)}, nil
+	h := &Host{options: options, tokens: new(tokenList), handshakes: make(chan struct{}, maxHandshakes)}
+	h.conn = ConnOptions{Dial: allow.Dial, Logger: cmp.Or(options.Logger, zap.NewNop())}
+	h.SetTokens(options.Token)
+	return h, nil
 }
 
 // SetTokens replaces HostOptions.Token: from now on a client must present one of
 // these. A client that was admitted with any other is disconnected, and its
 // channels are reset.
-func (h *Host) SetTokens(tokens ...string) { h.fixed.setTokens(tokens...) }
+func (h *Host) SetTokens(tokens ...string) { h.tokens.set(tokens...) }
 
 // ServeConn serves one WebSocket client, from its upgrade request until it
 // leaves or ctx ends, and closes conn. It returns once the client's channels
 // have all ended. The error, which it has logged, is nil for an orderly end.
 func (h *Host) ServeConn(ctx context.Context, conn net.Conn) error {
-	return h.ServeConnWith(ctx, conn, ConnOptions{})
-}
-
-// ServeConnWith is ServeConn for a client that is judged and logged in its own
-// way. It counts towards the Host's limit on handshakes like any other.
-func (h *Host) ServeConnWith(ctx context.Context, conn net.Conn, options ConnOptions) error {
 	defer conn.Close()
-	if options.Admit == nil && h.options.Gate == Gate(h.fixed) {
+	options := h.conn
+	if options.Admit == nil {
 		var release func()
-		ctx, options.Admit, release = h.fixed.admitter(ctx)
+		ctx, options.Admit, release = h.tokens.admitter(ctx)
 		defer release()
 	}
-	options = h.complete(options)
 	options.Logger = options.Logger.With(zap.Stringer("client", conn.RemoteAddr()))
 	t, err := h.upgrade(ctx, conn, options)
 	if err != nil {
@@ -122,7 +111,8 @@ func (h *Host) ServeConnWith(ctx context.Context, conn net.Conn, options ConnOpt
 // as standard input and output, with a message on each line and no token.
 // Closing the stream must make its Read and Write return.
 func (h *Host) ServeStream(ctx context.Context, stream io.ReadWriteCloser) error {
-	options := h.complete(ConnOptions{Logger: h.options.Logger.With(zap.String("client", "stdio"))})
+	options := h.conn
+	options.Logger = options.Logger.With(zap.String("client", "stdio"))
 	return h.serve(ctx, transport.Lines(stream, 0), options)
 }
 

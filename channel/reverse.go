@@ -75,13 +75,13 @@ func (h *Host) Offer(ctx context.Context, options OfferOptions) error {
 		options.OnAccepted(answer.Header)
 	}
 	dial := func(ctx context.Context, host string, port uint16) (net.Conn, error) {
-		conn, err := h.options.Gate.Dial(ctx, host, port)
+		conn, err := h.conn.Dial(ctx, host, port)
 		if options.OnDial != nil {
 			options.OnDial(net.JoinHostPort(host, strconv.Itoa(int(port))), err)
 		}
 		return conn, err
 	}
-	err = h.serve(ctx, t, ConnOptions{Dial: dial, Logger: h.options.Logger.With(zap.String("client", options.URL.Host))})
+	err = h.serve(ctx, t, ConnOptions{Dial: dial, Memory: h.conn.Memory, Logger: h.conn.Logger.With(zap.String("client", options.URL.Host))})
 	if dismissal, ok := errors.AsType[*transport.Dismissal](err); ok {
 		return fmt.Errorf("%w: %s", ErrDismissed, dismissal.Reason)
 	}

@@ -6,16 +6,12 @@ import (
 	"crypto/subtle"
 	"errors"
 	"sync"
-
-	"github.com/txco/txco/channel/internal/policy"
 )
 
 var errRevoked = errors.New("the client's token has been removed")
 
-// fixedGate is the Gate of a list of tokens and an allow list.
-type fixedGate struct {
-	policy.List
-
+// tokenList is the tokens that admit a client.
+type tokenList struct {
 	mu     sync.Mutex
 	tokens map[[sha256.Size]byte]*acceptedToken // by digest
 }
@@ -26,11 +22,11 @@ type acceptedToken struct {
 	remove context.CancelFunc
 }
 
-func (g *fixedGate) setTokens(tokens ...string) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	previous := g.tokens
-	g.tokens = map[[sha256.Size]byte]*acceptedToken{}
+func (l *tokenList) set(tokens ...string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	previous := l.tokens
+	l.tokens = map[[sha256.Size]byte]*acceptedToken{}
 	for _, text := range tokens {
 		if text == "" {
 			continue
@@ -41,10 +37,10 @@ func (g *fixedGate) setTokens(tokens ...string) {
 			token = new(acceptedToken)
 			token.listed, token.remove = context.WithCancel(context.Background())
 		}
-		g.tokens[digest] = token
+		l.tokens[digest] = token
 	}
 	for digest, token := range previous {
-		if g.tokens[digest] == nil {
+		if l.tokens[digest] == nil {
 			token.remove()
 		}
 	}
@@ -52,11 +48,11 @@ func (g *fixedGate) setTokens(tokens ...string) {
 
 // find returns nil for a token that is not on the list. It compares digests, so that
 // not even the length shows in the time taken.
-func (g *fixedGate) find(presented string) (found *acceptedToken) {
+func (l *tokenList) find(presented string) (found *acceptedToken) {
 	got := sha256.Sum256([]byte(presented))
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for digest, token := range g.tokens {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for digest, token := range l.tokens {
 		if subtle.ConstantTimeCompare(got[:], digest[:]) == 1 {
 			found = token
 		}
@@ -64,16 +60,13 @@ func (g *fixedGate) find(presented string) (found *acceptedToken) {
 	return found
 }
 
-// Admit implements Gate.
-func (g *fixedGate) Admit(presented string) bool { return g.find(presented) != nil }
-
 // admitter returns a ConnOptions.Admit for one client, and a context that ends with
 // errRevoked when the token that it admitted is removed. The caller must call release.
-func (g *fixedGate) admitter(ctx context.Context) (_ context.Context, admit func(string) error, release func()) {
+func (l *tokenList) admitter(ctx context.Context) (_ context.Context, admit func(string) error, release func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	unwatch := func() bool { return false }
 	admit = func(presented string) error {
-		token := g.find(presented)
+		token := l.find(presented)
 		if token == nil {
 			return ErrUnauthorized
 		}

@@ -195,7 +195,7 @@ func TestUnavailableCostsOnlyWhatWasAskedFor(t *testing.T) {
 			return new(net.Dialer).DialContext(ctx, "tcp", destination)
 		},
 	}
-	address := serve(t, func(conn *net.TCPConn) { _ = host.ServeConnWith(t.Context(), conn, options) })
+	address := serve(t, func(conn *net.TCPConn) { _ = host.With(options).ServeConn(t.Context(), conn) })
 	failures := make(chan error, 8)
 	client := startClient(t, ClientOptions{URL: "ws://" + address, OnFailure: func(err error) { failures <- err }})
 	conn := dial(t, client, "localhost:2")

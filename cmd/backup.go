@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/txco/txco/cmd/internal/admin"
+	"github.com/txco/txco/cmd/internal/draft"
 )
 
 func newBackup(g *globals) *cobra.Command {
@@ -63,23 +64,19 @@ func checkBackupFile(file string) error {
 
 // saveBackup replaces file with a whole backup, or else leaves it as it was.
 func saveBackup(ctx context.Context, client *admin.Client, file string) (int64, error) {
-	dir := filepath.Dir(file)
-	draft, err := os.CreateTemp(dir, ".txco-backup-")
+	f, err := draft.Create(file, 0o600)
 	if err != nil {
-		return 0, fmt.Errorf("cannot write in %s: %w; name a file in a folder that exists and can be written", dir, errors.Unwrap(err))
+		return 0, fmt.Errorf("cannot write in %s: %w; name a file in a folder that exists and can be written", filepath.Dir(file), errors.Unwrap(err))
 	}
-	defer os.Remove(draft.Name())
-	size, err := client.Backup(ctx, draft)
-	err = errors.Join(err, draft.Sync(), draft.Close())
+	defer f.Discard()
+	size, err := client.Backup(ctx, f)
+	err = errors.Join(err, f.Sync())
 	if err == nil {
-		err = os.Rename(draft.Name(), file)
+		err = f.Commit(os.Rename)
 	}
 	if err != nil {
 		return 0, fmt.Errorf("%w\n%s was not written", err, file)
 	}
-	if d, err := os.Open(dir); err == nil {
-		defer d.Close()
-		_ = d.Sync() // not every system can sync a directory
-	}
+	_ = f.SyncDir() // not every file system can
 	return size, nil
 }

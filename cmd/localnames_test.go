@@ -4,13 +4,9 @@ package cmd
 
 import (
 	"crypto/tls"
-	"encoding/pem"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
-
-	"github.com/txco/txco/tlsmgr"
 )
 
 // wantVerified checks a name as strict clients do, which take no *.localhost,
@@ -35,14 +31,8 @@ func (s *site) wantVerified(addr, hostname string) {
 
 func TestTheNamesThatDevPrintsVerify(t *testing.T) {
 	s := newSite(t)
-	cert, err := tlsmgr.SelfSigned(s.dataDir)
-	s.must(err)
-	withoutCA := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Leaf.Raw})
-	s.must(os.WriteFile(filepath.Join(s.dataDir, "tls", "self-signed.pem"), withoutCA, 0o600))
-	s.must(os.Chmod(s.dataDir, 0o700))
 	s.write(shopRule, "EMIT .v = 1")
 	p := s.dev("--stack", "shop")
-	p.stdout.await("replace any copy")
 	p.stdout.await("-servername shop.localhost")
 	s.wantVerified(p.addrs["tls"], "shop.localhost")
 

@@ -35,9 +35,6 @@ func newStatus(g *globals) *cobra.Command {
 		if status.Tenant == "" {
 			say(c, "txco %s, version %s, pid %d, up since %s", choose(status.Throwaway, "dev", "serve"), status.Version, status.PID, localTime(status.Started))
 		}
-		if status.Tenant != "" && len(status.Terms) == 0 { // from an older daemon
-			status.Terms = []control.Tenant{{Slug: status.Tenant}}
-		}
 		for _, t := range status.Terms {
 			if t.Slug == status.Tenant || t.Suspended || len(limitsOf(t)) > 0 {
 				sayTerms(c, t)

@@ -10,8 +10,8 @@ import (
 	"github.com/txco/txco/route/control"
 )
 
-// sayTerms names a tenant, and says what keeps its clients out. For no tenant, as
-// from an older daemon, it says nothing.
+// sayTerms names a tenant, and says what keeps its clients out. The boot stack has
+// no tenant, and for that it says nothing.
 func sayTerms(c *cobra.Command, t control.Tenant) {
 	if t.Slug == "" {
 		return

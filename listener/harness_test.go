@@ -109,7 +109,7 @@ func start(t testing.TB, s setup) *node {
 		MaxHops:   control.DefaultMaxHops, MaxFuel: control.DefaultMaxFuel, MaxRunBytes: control.DefaultMaxRunBytes,
 	}
 	if opts.Specs[0].SelfSigned {
-		opts.SelfSigned = must(tlsmgr.SelfSigned(t.TempDir()))
+		opts.GetSelfSigned = tlsmgr.ByLocalName(must(tlsmgr.SelfSigned(t.TempDir())))
 	}
 	if s.tune != nil {
 		s.tune(&opts, &routing)

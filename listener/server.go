@@ -55,10 +55,7 @@ type Options struct {
 	// then owns.
 	Activated func(name string) (*net.TCPListener, error)
 
-	// SelfSigned is served by the listeners whose Spec is SelfSigned.
-	SelfSigned *tls.Certificate
-	// GetSelfSigned, if not nil, chooses their certificate for each handshake
-	// instead. tlsmgr.ByLocalName makes one.
+	// GetSelfSigned chooses the certificate of a listener whose Spec is SelfSigned.
 	GetSelfSigned func(*tls.ClientHelloInfo) (*tls.Certificate, error)
 	// GetCertificate chooses the certificate on every other TLS listener. It also
 	// gets the hellos of TLS-ALPN-01, whose connections end with the handshake.

@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -123,13 +122,8 @@ func checkAddr(addr string) error {
 	if err != nil {
 		return fmt.Errorf(`%q is not an address: write host:port, such as :5050 or [::1]:5050, then each option after a ";" with no spaces`, addr)
 	}
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
-		return fmt.Errorf("%q is not a port: use a number from 0 to 65535", port)
-	}
-	if host != "" && !hostname.Valid(host) {
-		return fmt.Errorf("%q is not a host: use an IP address or a name, or leave it out for every interface", host)
-	}
-	return nil
+	_, err = hostname.ListenAddress(host, port)
+	return err
 }
 
 func (s *Spec) setOption(key, value string, hasValue bool) error {

@@ -31,12 +31,10 @@ func tlsConfig(spec Spec, opts *Options) (_ *tls.Config, err error) {
 	switch {
 	case !spec.TLS:
 		return nil, nil
-	case spec.SelfSigned && opts.GetSelfSigned != nil:
-		config.GetCertificate = opts.GetSelfSigned
-	case spec.SelfSigned && opts.SelfSigned == nil:
-		return nil, errors.New(";self-signed needs Options.SelfSigned")
+	case spec.SelfSigned && opts.GetSelfSigned == nil:
+		return nil, errors.New(";self-signed needs Options.GetSelfSigned")
 	case spec.SelfSigned:
-		config.Certificates = []tls.Certificate{*opts.SelfSigned}
+		config.GetCertificate = opts.GetSelfSigned
 	case opts.GetCertificate == nil:
 		return nil, errors.New(";tls has no source of certificates; for development, use ;self-signed")
 	default:

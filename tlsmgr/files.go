@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // pollInterval is how often the files are read again. Comparing their content
@@ -210,7 +212,10 @@ func (p *watchedPair) load() (loaded bool, err error) {
 // readPEM drops a byte-order mark, which would hide the first block.
 func readPEM(name string) ([]byte, error) {
 	data, err := os.ReadFile(name)
-	return bytes.TrimPrefix(data, []byte("\ufeff")), err
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	return data, err
 }
 
 func expired(cert *tls.Certificate) bool { return time.Now().After(cert.Leaf.NotAfter) }

@@ -7,10 +7,8 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"net"
-	"os"
 	"regexp"
 	"strings"
 )
@@ -85,30 +83,4 @@ func ByLocalName(selfSigned *tls.Certificate) func(*tls.ClientHelloInfo) (*tls.C
 		}
 		return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, nil
 	}
-}
-
-// AddLocalCA appends the CA for local names to a self-signed.pem that lacks it,
-// and reports whether it did. SelfSigned does not, since a client that trusts a
-// copy of the shorter file would then refuse those names.
-func AddLocalCA(dir string) (added bool, err error) {
-	cert, err := SelfSigned(dir)
-	if err != nil {
-		return false, err
-	}
-	key, signs := cert.PrivateKey.(crypto.Signer)
-	if !signs || len(cert.Certificate) > 1 || cert.Leaf.Subject.CommonName != selfSignedName {
-		return false, nil
-	}
-	caPEM, err := newLocalCA(cert.Leaf, key)
-	if err != nil {
-		return false, err
-	}
-	certFile, _ := selfSignedFiles(dir)
-	file, err := os.OpenFile(certFile, os.O_WRONLY|os.O_APPEND, 0)
-	if err != nil {
-		return false, err
-	}
-	_, err = fmt.Fprintf(file, "\n%s", caPEM)
-	err = errors.Join(err, file.Close())
-	return err == nil, err
 }

@@ -8,13 +8,14 @@ import (
 	"encoding/pem"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
 )
 
 func trustedIn(t *testing.T, dir string) *x509.CertPool {
-	certFile, _ := selfSignedFiles(dir)
+	certFile := filepath.Join(dir, "tls", "self-signed.pem")
 	data, err := os.ReadFile(certFile)
 	check(t, err)
 	roots := x509.NewCertPool()
@@ -68,22 +69,11 @@ func TestTheLocalCAVouchesForNothingElse(t *testing.T) {
 	}
 }
 
-func TestAFileWithoutTheCAIsKeptUntilItIsAdded(t *testing.T) {
+func TestAFileWithoutTheCAIsKept(t *testing.T) {
 	dir := t.TempDir()
-	certFile, _ := selfSignedFiles(dir)
+	certFile := filepath.Join(dir, "tls", "self-signed.pem")
 	write(t, certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: mustSelfSigned(t, dir).Leaf.Raw}))
 	copied := trustedIn(t, dir)
 	_, err := verifyLocal(t, dir, "shop.localhost", copied)
-	check(t, err)
-
-	for _, want := range []bool{true, false} {
-		added, err := AddLocalCA(dir)
-		if err != nil || added != want {
-			t.Fatalf("added = %t, want %t: %v", added, want, err)
-		}
-	}
-	_, err = verifyLocal(t, dir, "localhost", copied)
-	check(t, err)
-	_, err = verifyLocal(t, dir, "a.b.localhost", trustedIn(t, dir))
 	check(t, err)
 }

@@ -36,7 +36,7 @@ const (
 // tls/self-signed.key. A pair that is missing, damaged or about to expire is
 // replaced.
 func SelfSigned(dir string) (*tls.Certificate, error) {
-	certFile, keyFile := selfSignedFiles(dir)
+	certFile, keyFile := filepath.Join(dir, "tls", "self-signed.pem"), filepath.Join(dir, "tls", "self-signed.key")
 	cert, err := tls.LoadX509KeyPair(certFile, keyFile)
 	if now := time.Now(); err != nil || now.Before(cert.Leaf.NotBefore) || now.Add(renewBefore).After(cert.Leaf.NotAfter) {
 		// A pair that is merely someone else's to read is not ours to replace.
@@ -48,10 +48,6 @@ func SelfSigned(dir string) (*tls.Certificate, error) {
 		return nil, fmt.Errorf("self-signed certificate: %w", err)
 	}
 	return &cert, nil
-}
-
-func selfSignedFiles(dir string) (certFile, keyFile string) {
-	return filepath.Join(dir, "tls", "self-signed.pem"), filepath.Join(dir, "tls", "self-signed.key")
 }
 
 func mint(certFile, keyFile string) (tls.Certificate, error) {

@@ -63,7 +63,7 @@ func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 		Admit: c.admit, Dial: c.dial, Memory: memory{rc},
 		Logger: h.unit.Logger.With(zap.String("conn", rc.ID), zap.String("tenant", rc.Tenant)),
 	}
-	err = rc.Sustain(ctx, func(ctx context.Context) error { return host.ServeConnWith(ctx, rc.Conn, options) })
+	err = rc.Sustain(ctx, func(ctx context.Context) error { return host.With(options).ServeConn(ctx, rc.Conn) })
 	return cmp.Or(c.refusal, err)
 }
 

@@ -51,9 +51,6 @@ func (v Value) Get(name string) (member Value) {
 // Exists reports whether v is present and not null.
 func (v Value) Exists() bool { return v.r.Type != gjson.Null }
 
-// IsObject reports whether v is an object.
-func (v Value) IsObject() bool { return v.r.IsObject() }
-
 // IsTrue reports whether v is true.
 func (v Value) IsTrue() bool { return v.r.Type == gjson.True }
 

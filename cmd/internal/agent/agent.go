@@ -10,7 +10,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	mathrand "math/rand/v2"
 	"net"
 	"net/http"
 	"net/url"
@@ -18,6 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
@@ -25,10 +25,8 @@ import (
 	"github.com/txco/txco/cmd/internal/admin"
 )
 
-const (
-	minBackoff = 100 * time.Millisecond
-	maxBackoff = 5 * time.Second
-)
+// steadyAfter is how long a link must last for the wait before the next to be short again.
+const steadyAfter = 5 * time.Second
 
 // Options describe an agent.
 type Options struct {
@@ -100,7 +98,9 @@ type link struct {
 
 func (l *link) keep(ctx context.Context) error {
 	var told string
-	for backoff := minBackoff; ; backoff = min(2*backoff, maxBackoff) {
+	// The first wait is 50 to 100 ms, and the longest 2.5 to 5 s.
+	waits := backoff.ExponentialBackOff{InitialInterval: 75 * time.Millisecond, MaxInterval: 3750 * time.Millisecond, Multiplier: 2, RandomizationFactor: 1.0 / 3}
+	for {
 		start := time.Now()
 		err := l.offer(ctx)
 		if ctx.Err() != nil {
@@ -111,15 +111,15 @@ func (l *link) keep(ctx context.Context) error {
 			return fmt.Errorf("%s: %w", l.target.Host, err)
 		}
 		wasUp := l.accepted.After(start)
-		if wasUp && time.Since(l.accepted) > maxBackoff {
-			backoff = minBackoff
+		if wasUp && time.Since(l.accepted) > steadyAfter {
+			waits.Reset()
 		}
 		if wasUp || err.Error() != told {
 			told = err.Error()
 			l.say("no link to %s, and trying again: %v", l.target.Host, err)
 		}
 		select {
-		case <-time.After(backoff/2 + mathrand.N(backoff/2)):
+		case <-time.After(waits.NextBackOff()):
 		case <-ctx.Done():
 			return nil
 		}

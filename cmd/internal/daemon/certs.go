@@ -78,12 +78,12 @@ func acmeDir(dataDir string) string { return filepath.Join(dataDir, "tls", "acme
 // loadCertificates gives the listeners their certificates.
 func (n *Node) loadCertificates(o *Options) (err error) {
 	if o.needsSelfSigned() {
-		o.Listen.SelfSigned, err = tlsmgr.SelfSigned(o.CertDir)
+		n.selfSigned, err = tlsmgr.SelfSigned(o.CertDir)
 		if err != nil {
 			return err
 		}
-		o.Listen.GetSelfSigned = tlsmgr.ByLocalName(o.Listen.SelfSigned)
-		if len(o.Listen.SelfSigned.Certificate) == 1 {
+		o.Listen.GetSelfSigned = tlsmgr.ByLocalName(n.selfSigned)
+		if len(n.selfSigned.Certificate) == 1 {
 			n.logger.Info("OpenSSL and curl will refuse tls/self-signed.pem for NAME.localhost; to mend that, delete it, restart, and have clients trust the new one")
 		}
 	}

@@ -5,6 +5,7 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -73,9 +74,10 @@ type AdminOptions struct {
 type Node struct {
 	Control *control.Node
 
-	logger *zap.Logger
-	head   *listener.Server
-	certs  *tlsmgr.Manager // nil if there is no source of certificates
+	logger     *zap.Logger
+	head       *listener.Server
+	certs      *tlsmgr.Manager  // nil if there is no source of certificates
+	selfSigned *tls.Certificate // nil if no address has ;self-signed
 
 	outbound        *outbound
 	upstreams       *upstream.Set
@@ -131,7 +133,7 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	}
 
 	if counts != nil {
-		counts.Certificates(n.certs, o.Listen.SelfSigned)
+		counts.Certificates(n.certs, n.selfSigned)
 		counts.Store(n.Control.Store.Staleness)
 		counts.NotifyQueue(n.Control.Store.NotifyQueueUsage)
 		counts.UnsentMessages(n.Control.Topics.Unsent)

@@ -25,7 +25,6 @@ import (
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/lang"
-	"github.com/txco/txco/tlsmgr"
 )
 
 // Options describe what to serve and where.
@@ -94,14 +93,6 @@ func Run(ctx, abort context.Context, o Options) error {
 			return err
 		}
 		defer os.RemoveAll(s.Node.CertDir)
-	}
-
-	added, err := tlsmgr.AddLocalCA(s.Node.CertDir)
-	if err != nil {
-		return err
-	}
-	if added {
-		s.say("tls/self-signed.pem in %s now vouches for each NAME.localhost; replace any copy that a client trusts", s.Node.CertDir)
 	}
 
 	store := filepath.Join(s.Node.CertDir, storeFolder)

@@ -5,7 +5,6 @@ package endpoint
 import (
 	"fmt"
 	"net"
-	"strconv"
 	"strings"
 
 	"github.com/txco/txco/channel/hostname"
@@ -57,13 +56,7 @@ func ParseAddr(text string) (string, error) {
 	if host == "*" {
 		host = ""
 	}
-	if host != "" && !hostname.Valid(host) {
-		return "", fmt.Errorf("%q is not a host: use a name or an IP address", host)
-	}
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
-		return "", fmt.Errorf("%q is not a port: use a number from 0 to 65535", port)
-	}
-	return net.JoinHostPort(host, port), nil
+	return hostname.ListenAddress(host, port)
 }
 
 // Listen binds an address, or takes the socket that systemd has bound.

@@ -8,10 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/txco/txco/cmd/internal/draft"
 )
 
 const maxBytes = 4 << 20 // room for a bundle of every public root
@@ -37,33 +38,21 @@ func Mint(file, line string) (minted bool, err error) {
 	if _, err := os.Lstat(file); !errors.Is(err, fs.ErrNotExist) {
 		return false, err
 	}
-	dir := filepath.Dir(file)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
 		return false, err
 	}
-	draft, err := os.CreateTemp(dir, "."+filepath.Base(file))
+	f, err := draft.Create(file, 0o600)
 	if err != nil {
 		return false, err
 	}
-	_, err = draft.WriteString(line + "\n")
-	err = errors.Join(err, draft.Sync(), draft.Close())
-	if err == nil {
-		err = os.Link(draft.Name(), file)
+	defer f.Discard()
+	_, err = f.WriteString(line + "\n")
+	if err := errors.Join(err, f.Sync()); err != nil {
+		return false, err
 	}
-	_ = os.Remove(draft.Name())
+	err = f.Commit(os.Link)
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return false, err
 	}
-	return err == nil, syncDir(dir)
-}
-
-func syncDir(dir string) error {
-	if runtime.GOOS == "windows" { // which cannot sync a directory
-		return nil
-	}
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
+	return err == nil, f.SyncDir()
 }

@@ -3,10 +3,8 @@ package tunnel
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/txco/txco/channel/hostname"
@@ -71,42 +69,22 @@ func localPort(text, bind, port string) (p Port, err error) {
 	return p, err
 }
 
-func bindAddr(host, port string) (_ string, err error) {
-	if host == "*" || host == "" {
-		return joinPort("", port, 0)
+func bindAddr(host, port string) (string, error) {
+	if host == "*" {
+		host = ""
 	}
-	host, err = parseHost(host)
-	if err != nil {
-		return "", err
-	}
-	return joinPort(host, port, 0)
+	return hostname.ListenAddress(unbracketed(host), port)
 }
 
-func destination(host, port string) (_ string, err error) {
-	host, err = parseHost(host)
-	if err != nil {
-		return "", err
-	}
-	return joinPort(host, port, 1)
+func destination(host, port string) (string, error) {
+	return hostname.DialAddress(unbracketed(host), port)
 }
 
-func parseHost(text string) (string, error) {
-	host := text
-	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
-		host = text[1 : len(text)-1]
+func unbracketed(host string) string {
+	if len(host) > 2 && host[0] == '[' && host[len(host)-1] == ']' {
+		return host[1 : len(host)-1]
 	}
-	if !hostname.Valid(host) {
-		return "", fmt.Errorf("%q is not a host: use a name or an IP address", text)
-	}
-	return host, nil
-}
-
-func joinPort(host, port string, least uint64) (string, error) {
-	n, err := strconv.ParseUint(port, 10, 16)
-	if err != nil || n < least {
-		return "", fmt.Errorf("%q is not a port: use a number from %d to 65535", port, least)
-	}
-	return net.JoinHostPort(host, strconv.FormatUint(n, 10)), nil
+	return host
 }
 
 // ParseURL reads a host's address. Its error does not quote text, which may hold a token.
@@ -116,7 +94,7 @@ func ParseURL(text string) (*url.URL, error) {
 		return nil, errors.New("the host's URL must look like ws://host:8765 or wss://host:8765")
 	}
 	if u.Port() != "" {
-		if _, err := joinPort("", u.Port(), 1); err != nil {
+		if _, err := hostname.ParsePort(u.Port(), 1); err != nil {
 			return nil, fmt.Errorf("the host's URL: %w", err)
 		}
 	}

@@ -94,7 +94,7 @@ func Serve(ctx context.Context, o ServeOptions) error {
 	accept(ctx, s.socket, log, func(conn *net.TCPConn) {
 		hold := o.Memory.Account().Hold()
 		defer hold.Close()
-		_ = s.host.ServeConnWith(ctx, conn, channel.ConnOptions{Memory: hold}) // it has logged the error
+		_ = s.host.With(channel.ConnOptions{Memory: hold}).ServeConn(ctx, conn) // it has logged the error
 	})
 	endDrain()
 	return g.Wait()

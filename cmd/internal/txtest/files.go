@@ -1,7 +1,7 @@
 package txtest
 
 import (
-	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/txco/txco/cmd/internal/draft"
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/route/lang"
 )
@@ -90,13 +91,14 @@ func (r *Result) Save() error {
 	if err != nil {
 		return err
 	}
-	draft := filepath.Join(filepath.Dir(file), "."+rand.Text())
-	defer os.Remove(draft)
-	if err := os.WriteFile(draft, r.Updated(), 0o600); err != nil {
+	f, err := draft.Create(file, 0o600)
+	if err != nil {
 		return err
 	}
-	if err := os.Chmod(draft, info.Mode()); err != nil {
+	defer f.Discard()
+	_, err = f.Write(r.Updated())
+	if err := errors.Join(err, f.Chmod(info.Mode())); err != nil {
 		return err
 	}
-	return os.Rename(draft, file)
+	return f.Commit(os.Rename)
 }

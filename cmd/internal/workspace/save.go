@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"bytes"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/txco/txco/cmd/internal/draft"
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/route/lang"
 )
@@ -150,17 +150,17 @@ func (e edits) apply(folder string) error {
 }
 
 // writeRule renames a whole file into place, which replaces a link rather than its target.
-func writeRule(root *os.Root, f lang.File) error {
-	if err := root.MkdirAll(path.Dir(f.Path), 0o777); err != nil {
+func writeRule(root *os.Root, rule lang.File) error {
+	if err := root.MkdirAll(path.Dir(rule.Path), 0o777); err != nil { // which also refuses a link that leads out of root
 		return err
 	}
-	draft := path.Join(path.Dir(f.Path), "."+rand.Text())
-	err := root.WriteFile(draft, f.Text, 0o666)
-	if err == nil {
-		err = root.Rename(draft, f.Path)
-	}
+	f, err := draft.Create(filepath.Join(root.Name(), rule.Path), 0o666)
 	if err != nil {
-		_ = root.Remove(draft)
+		return err
 	}
-	return err
+	defer f.Discard()
+	if _, err := f.Write(rule.Text); err != nil {
+		return err
+	}
+	return f.Commit(os.Rename)
 }
