@@ -31,7 +31,7 @@ It is shown this once: the daemon keeps only a hash. Earlier tokens stay valid.`
 	}
 	list := c.Flags().Bool("list", false, "list the tenant's tokens")
 	revoke := c.Flags().Bool("revoke", false, "revoke the token with this ID, or with no ID all the tenant's")
-	var terms admin.TokenTerms
+	var terms control.TokenTerms
 	c.Flags().StringVar(&terms.Expose, "expose", "", "let the token only be the agent of this `name` or hostname, for txco expose")
 	c.Flags().StringVar(&terms.Label, "label", "", "`text` that --list shows for the token")
 	parsedVar(c.Flags(), &terms.Expires, parseExpiry, "expires", "", "`time` at which the token ends: 12h, 90d or a date (default never)")
@@ -41,7 +41,7 @@ It is shown this once: the daemon keeps only a hash. Earlier tokens stay valid.`
 		switch {
 		case *list && *revoke:
 			return usagef("give --list or --revoke, not both")
-		case (*list || *revoke) && terms != admin.TokenTerms{}:
+		case (*list || *revoke) && terms != control.TokenTerms{}:
 			return usagef("--expose, --label and --expires are for a new token")
 		case c.Flags().Changed("expose") && terms.Expose == "": // an unset shell variable must not give a full token
 			return usagef("--expose is empty; give the agent's name, or leave the flag out")

@@ -228,7 +228,7 @@ func (c *conn) routed() tcp.RoutedConn {
 		Mailbox:  c.mailbox,
 		Annotate: c.annotate,
 		Report:   c.session().Report,
-		TLS:      c.tls,
+		TLS:      c.session().TLS,
 		Reset:    c.stream.reset,
 		Sustain:  c.sustain,
 		Relay:    c.relay,
@@ -256,25 +256,20 @@ func (c *conn) kill(why error) bool {
 	return killed
 }
 
-func (c *conn) tls() tcp.TLS {
-	seen := c.session().TLS()
-	return tcp.TLS{Enabled: seen.Enabled, SNI: seen.SNI, ALPN: seen.ALPN, Version: seen.Version}
-}
-
 func (c *conn) emit(ctx context.Context, ev tcp.Event) (processor.Result, error) {
-	res, err := c.run(ctx, route.Event{Body: ev.Body, Facts: ev.Facts, OnWait: ev.OnWait})
+	res, err := c.run(ctx, ev, route.RunOptions{})
 	if err != nil && !ev.KeepOpen {
 		c.stream.stopReading(err)
 	}
 	return res, err
 }
 
-func (c *conn) run(ctx context.Context, ev route.Event) (processor.Result, error) {
+func (c *conn) run(ctx context.Context, ev tcp.Event, o route.RunOptions) (processor.Result, error) {
 	if c.stream.ended.Load() {
 		return processor.Result{}, net.ErrClosed
 	}
-	ev.Source, ev.Timeout = c.listener.source, c.listener.server.opts.RespTimeout
-	res, err := c.session().Run(ctx, ev)
+	o.Source, o.Timeout = c.listener.source, c.listener.server.opts.RespTimeout
+	res, err := c.session().Run(ctx, ev, o)
 	if c.stream.observer != nil {
 		c.observeRun(&res)
 	}

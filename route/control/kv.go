@@ -47,8 +47,9 @@ func entryOf(item store.Item) Entry {
 // EntryPage is some entries of a namespace, in the order of their keys.
 type EntryPage struct {
 	Entries []Entry `json:"entries"`
-	// Next is the last key if more follow it, and else empty.
-	Next string `json:"next,omitempty"`
+	// Next is the last key if more follow it. It is bytes because a key need not be UTF-8, and a
+	// JSON string would alter it.
+	Next []byte `json:"next,omitempty"`
 }
 
 func (s KV) namespace(ctx context.Context, k Key) (store.Key, error) {
@@ -89,7 +90,7 @@ func (s KV) List(ctx context.Context, after Key) (EntryPage, error) {
 	items, more, err := s.values.List(ctx, key, kv.MaxPage, true)
 	page := EntryPage{Entries: mapped(items, entryOf)}
 	if more {
-		page.Next = items[len(items)-1].Name
+		page.Next = []byte(items[len(items)-1].Name)
 	}
 	return page, err
 }

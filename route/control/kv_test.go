@@ -62,7 +62,7 @@ func TestKV(t *testing.T) {
 	}
 	check(t, n.KV.Remove(t.Context(), key))
 	wantError(n.KV.Get(t.Context(), key))(t, control.ErrNotFound)
-	if page := must(n.KV.List(t.Context(), control.Key{Tenant: "default", Namespace: "s/_tcp"}))(t); len(page.Entries) != 2 || page.Next != "" {
+	if page := must(n.KV.List(t.Context(), control.Key{Tenant: "default", Namespace: "s/_tcp"}))(t); len(page.Entries) != 2 || page.Next != nil {
 		t.Errorf("%+v", page)
 	}
 }

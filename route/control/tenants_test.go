@@ -28,7 +28,7 @@ func TestTenants(t *testing.T) {
 func TestTokens(t *testing.T) {
 	n := open(t)
 	check(t, n.Tenants.Create(t.Context(), "acme"))
-	first, second := must(n.Tokens.Create(t.Context(), control.Token{Tenant: "acme"}))(t), must(n.Tokens.Create(t.Context(), control.Token{Tenant: "acme"}))(t)
+	first, second := must(n.Tokens.Create(t.Context(), "acme", control.TokenTerms{}))(t), must(n.Tokens.Create(t.Context(), "acme", control.TokenTerms{}))(t)
 	if tenant := must(n.Tokens.Identify(t.Context(), first.Secret))(t).Tenant; tenant != "acme" {
 		t.Error(tenant)
 	}

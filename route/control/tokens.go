@@ -25,18 +25,23 @@ type Token struct {
 	ID      string    `json:"id"`
 	Tenant  string    `json:"tenant"`
 	Created time.Time `json:"created"`
+	TokenTerms
+	// Secret is the credential itself. Only a new Token has it.
+	Secret string `json:"secret,omitempty"`
+}
+
+// TokenTerms are what the operator chooses for a token.
+type TokenTerms struct {
 	// Label says, for people, where it is used.
 	Label string `json:"label,omitempty"`
 	// Expose, if not empty, is the name of the one agent that it can be. It can do nothing else.
 	Expose string `json:"expose,omitempty"`
 	// Expires is zero for never.
 	Expires time.Time `json:"expires,omitzero"`
-	// Secret is the credential itself. Only a new Token has it.
-	Secret string `json:"secret,omitempty"`
 }
 
 func tokenOf(t store.Token) Token {
-	token := Token{ID: t.ID, Tenant: t.Tenant, Created: time.UnixMilli(t.Created).UTC(), Label: t.Label, Expose: t.Expose}
+	token := Token{ID: t.ID, Tenant: t.Tenant, Created: time.UnixMilli(t.Created).UTC(), TokenTerms: TokenTerms{Label: t.Label, Expose: t.Expose}}
 	if t.Expires != 0 {
 		token.Expires = time.UnixMilli(t.Expires).UTC()
 	}
@@ -44,7 +49,7 @@ func tokenOf(t store.Token) Token {
 }
 
 // Expired reports whether the token's time has passed.
-func (t Token) Expired() bool { return !t.Expires.IsZero() && !time.Now().Before(t.Expires) }
+func (t TokenTerms) Expired() bool { return !t.Expires.IsZero() && !time.Now().Before(t.Expires) }
 
 // hashOf returns what is stored of a token's secret. It needs no salt, since the secret is random.
 // A token with limits has another hash, so that a node too old to enforce them refuses it.
@@ -58,21 +63,21 @@ func hashOf(secret string, t store.Token) []byte {
 
 const maxLabelBytes = 128
 
-// Create makes a token with the Tenant, Label, Expose and Expires of like.
-func (s Tokens) Create(ctx context.Context, like Token) (_ Token, err error) {
-	stored := store.Token{ID: strings.ToLower(rand.Text()[:10]), Tenant: like.Tenant, Created: time.Now().UnixMilli(), Label: like.Label}
+// Create gives a tenant one more token.
+func (s Tokens) Create(ctx context.Context, tenant string, terms TokenTerms) (_ Token, err error) {
+	stored := store.Token{ID: strings.ToLower(rand.Text()[:10]), Tenant: tenant, Created: time.Now().UnixMilli(), Label: terms.Label}
 	switch {
-	case len(like.Label) > maxLabelBytes || strings.ContainsFunc(like.Label, unicode.IsControl):
+	case len(terms.Label) > maxLabelBytes || strings.ContainsFunc(terms.Label, unicode.IsControl):
 		return Token{}, refuse(ErrInvalid, "a label is one line of up to %d bytes", maxLabelBytes)
-	case like.Expired():
+	case terms.Expired():
 		return Token{}, refuse(ErrInvalid, "the token would have expired already; give a later time")
-	case like.Expires.After(time.Now().AddDate(1000, 0, 0)):
+	case terms.Expires.After(time.Now().AddDate(1000, 0, 0)):
 		return Token{}, refuse(ErrInvalid, "that is over 1000 years away; for a token that never expires, give no time")
-	case !like.Expires.IsZero():
-		stored.Expires = like.Expires.UnixMilli()
+	case !terms.Expires.IsZero():
+		stored.Expires = terms.Expires.UnixMilli()
 	}
-	if like.Expose != "" {
-		stored.Expose, err = Agents(s).ParseName(like.Expose)
+	if terms.Expose != "" {
+		stored.Expose, err = Agents(s).ParseName(terms.Expose)
 		if err != nil {
 			return Token{}, err
 		}
@@ -80,7 +85,7 @@ func (s Tokens) Create(ctx context.Context, like Token) (_ Token, err error) {
 	secret := tokenPrefix + stored.ID + "_" + rand.Text()
 	stored.Hash = hashOf(secret, stored)
 	err = s.store.Update(ctx, func(tx *store.Tx) error {
-		if err := requireTenant(ctx, tx.Reader, like.Tenant); err != nil {
+		if err := requireTenant(ctx, tx.Reader, tenant); err != nil {
 			return err
 		}
 		return tx.AddToken(ctx, stored)

@@ -103,7 +103,7 @@ func newShared(t *testing.T) *shared {
 }
 
 func (n *shared) newToken(node *control.Node, tenant string) string {
-	token, err := node.Tokens.Create(n.Context(), control.Token{Tenant: tenant})
+	token, err := node.Tokens.Create(n.Context(), tenant, control.TokenTerms{})
 	n.must(err)
 	return token.Secret
 }
@@ -264,7 +264,7 @@ func TestEveryRouteConfinesATenant(t *testing.T) {
 			for _, query := range []string{"tenant=zeta", "tenant=zeta&tenant=acme", "tenant=default", "tenant=nobody", "tenant=*", "stack=_sys/boot", "namespace=_sys%2Fboot"} {
 				expect(n.token, query, p.body, http.StatusForbidden)
 			}
-			agents, err := n.options.Control.Tokens.Create(t.Context(), control.Token{Tenant: "acme", Expose: "site"})
+			agents, err := n.options.Control.Tokens.Create(t.Context(), "acme", control.TokenTerms{Expose: "site"})
 			n.must(err)
 			expect(agents.Secret, "", p.body, cmp.Or(p.status, http.StatusForbidden))
 			for body, want := range p.refused {

@@ -14,7 +14,7 @@ import (
 // What a tenant's rules keep and use: kv and secrets.
 var (
 	getEntry     = operation[none, control.Entry]{"GET", "/v1/kv/get", tenantsToo}
-	listEntries  = operation[none, entryPage]{"GET", "/v1/kv", tenantsToo}
+	listEntries  = operation[none, control.EntryPage]{"GET", "/v1/kv", tenantsToo}
 	setEntry     = operation[entryRequest, none]{"POST", "/v1/kv/set", tenantsToo}
 	removeEntry  = operation[none, none]{"POST", "/v1/kv/delete", tenantsToo}
 	listSecrets  = operation[none, []control.Secret]{"GET", "/v1/secrets", tenantsToo}
@@ -25,12 +25,6 @@ var (
 type entryRequest struct {
 	Value json.RawMessage `json:"value"`
 	TTL   time.Duration   `json:"ttl_ns,omitempty"`
-}
-
-type entryPage struct {
-	Entries []control.Entry `json:"entries"`
-	// Next is bytes because a key need not be UTF-8, and a JSON string would alter it.
-	Next []byte `json:"next,omitempty"`
 }
 
 type secretRequest struct {
@@ -103,9 +97,8 @@ func (s *server) entry(ctx context.Context, sc scope, _ none) (control.Entry, er
 	return s.Control.KV.Get(ctx, sc.kvKey())
 }
 
-func (s *server) entries(ctx context.Context, sc scope, _ none) (entryPage, error) {
-	page, err := s.Control.KV.List(ctx, sc.kvKey())
-	return entryPage{Entries: page.Entries, Next: []byte(page.Next)}, err
+func (s *server) entries(ctx context.Context, sc scope, _ none) (control.EntryPage, error) {
+	return s.Control.KV.List(ctx, sc.kvKey())
 }
 
 func (s *server) setEntry(ctx context.Context, sc scope, req entryRequest) (none, error) {

@@ -65,8 +65,7 @@ func (s *server) deactivate(ctx context.Context, sc scope, _ stackRequest) (cont
 }
 
 func (s *server) versions(ctx context.Context, sc scope, _ none) ([]control.Version, error) {
-	versions, err := s.Control.Stacks.Versions(ctx, sc.target())
-	return list(versions), err
+	return s.Control.Stacks.Versions(ctx, sc.target())
 }
 
 func (s *server) pull(ctx context.Context, sc scope, _ none) (lang.Source, error) {

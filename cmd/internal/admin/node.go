@@ -56,7 +56,7 @@ func (s *server) status(ctx context.Context, sc scope, _ none) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	status := Status{Draining: s.Head.Draining(), Stacks: list(stacks)}
+	status := Status{Draining: s.Head.Draining(), Stacks: stacks}
 	status.Agents, status.Upstreams = list(s.Upstreams.Agents(sc.connFilter())), list(s.Upstreams.Hosts(sc.connFilter()))
 	status.Errors = len(s.Errors.Recent(sc.connFilter()))
 	status.Terms, err = s.terms(ctx, sc)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -19,7 +18,7 @@ var (
 	resumeTenant  = operation[none, control.Tenant]{"POST", "/v1/tenants/resume", operatorOnly}
 	limitTenant   = operation[Limits, control.Tenant]{"POST", "/v1/tenants/limits", operatorOnly}
 	listTokens    = operation[none, []control.Token]{"GET", "/v1/tokens", operatorOnly}
-	createToken   = operation[TokenTerms, control.Token]{"POST", "/v1/tokens/create", operatorOnly}
+	createToken   = operation[control.TokenTerms, control.Token]{"POST", "/v1/tokens/create", operatorOnly}
 	revokeTokens  = operation[revocation, []control.Token]{"POST", "/v1/tokens/revoke", operatorOnly}
 )
 
@@ -34,13 +33,6 @@ type Limits struct {
 	Burst    *int     `json:"burst,omitempty"`
 	MaxConns *int     `json:"max_conns,omitempty"`
 	ConnRate *float64 `json:"conn_rate,omitempty"`
-}
-
-// TokenTerms are those of a new token. The fields are as in control.Token.
-type TokenTerms struct {
-	Label   string    `json:"label,omitempty"`
-	Expose  string    `json:"expose,omitempty"`
-	Expires time.Time `json:"expires,omitzero"`
 }
 
 type revocation struct {
@@ -79,7 +71,7 @@ func (c *Client) Tokens(ctx context.Context) ([]control.Token, error) {
 }
 
 // CreateToken gives the tenant one more token.
-func (c *Client) CreateToken(ctx context.Context, terms TokenTerms) (control.Token, error) {
+func (c *Client) CreateToken(ctx context.Context, terms control.TokenTerms) (control.Token, error) {
 	return call(ctx, c, createToken, scope{}, terms)
 }
 
@@ -151,8 +143,8 @@ func (s *server) tokens(ctx context.Context, sc scope, _ none) ([]control.Token,
 	return s.Control.Tokens.List(ctx, sc.filter())
 }
 
-func (s *server) createToken(ctx context.Context, sc scope, req TokenTerms) (control.Token, error) {
-	token, err := s.Control.Tokens.Create(ctx, control.Token{Tenant: sc.tenant, Label: req.Label, Expose: req.Expose, Expires: req.Expires})
+func (s *server) createToken(ctx context.Context, sc scope, req control.TokenTerms) (control.Token, error) {
+	token, err := s.Control.Tokens.Create(ctx, sc.tenant, req)
 	if err == nil {
 		s.logChange("token created", sc, zap.String("id", token.ID))
 	}

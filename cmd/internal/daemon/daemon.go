@@ -134,9 +134,7 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 
 	if counts != nil {
 		counts.Certificates(n.certs, n.selfSigned)
-		counts.Store(n.Control.Store.Staleness)
-		counts.NotifyQueue(n.Control.Store.NotifyQueueUsage)
-		counts.UnsentMessages(n.Control.Topics.Unsent)
+		counts.Fleet(n.Control)
 		counts.Upstreams(n.upstreams)
 		counts.Memory(o.Route.Memory)
 		counts.DroppedLogLines(o.Logs.Dropped)

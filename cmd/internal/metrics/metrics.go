@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/txco/txco/cmd/internal/plain"
+	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/tlsmgr"
 )
@@ -71,30 +72,22 @@ func (r *Registry) Certificates(manager *tlsmgr.Manager, selfSigned *tls.Certifi
 	}))
 }
 
-// Store reports how far behind its store a node may be.
-func (r *Registry) Store(staleness func() time.Duration) {
+// Fleet reports how well a node keeps up with the rest of its fleet.
+func (r *Registry) Fleet(node *control.Node) {
 	r.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "txco_store_staleness_seconds", Help: "Time since the node was known to have every change of its fleet."},
-		func() float64 { return staleness().Seconds() })
-}
-
-// NotifyQueue reports how full PostgreSQL's queue of notifications is, or NaN if the server does not say.
-func (r *Registry) NotifyQueue(usage func(context.Context) (float64, error)) {
+		func() float64 { return node.Store.Staleness().Seconds() })
 	r.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "txco_store_notify_queue_ratio", Help: "How full PostgreSQL's queue of notifications is. At 1, no message crosses the fleet."},
 		func() float64 {
 			ctx, cancel := context.WithTimeout(context.Background(), queryTimeout)
 			defer cancel()
-			used, err := usage(ctx)
+			used, err := node.Store.NotifyQueueUsage(ctx)
 			if err != nil {
 				return math.NaN()
 			}
 			return used
 		})
-}
-
-// UnsentMessages reports how many messages never left for the other nodes.
-func (r *Registry) UnsentMessages(count func() uint64) {
 	r.factory.NewCounterFunc(prometheus.CounterOpts{Name: "txco_fleet_messages_unsent_total", Help: "Messages that reached only this node's connections, because PostgreSQL did not take them."},
-		func() float64 { return float64(count()) })
+		func() float64 { return float64(node.Topics.Unsent()) })
 }
 
 // Memory reports what is held for clients. The pool may be nil.
