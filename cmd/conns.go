@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"fmt"
 	"strconv"
 	"time"
 
@@ -27,19 +28,11 @@ func newConns(g *globals) *cobra.Command {
 	topic := c.Flags().String("topic", "", "only the members of the topic of this `name`")
 	remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
 		conns, err := client.Conns(c.Context(), *topic)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case *asJSON:
-			return printJSON(c, conns)
-		case len(conns) == 0 && *topic != "":
-			say(c, "topic %q has no members on this node", *topic)
-			return nil
-		case len(conns) == 0:
-			say(c, "no open connections")
-			return nil
 		}
-		return printTable(c, "ID LISTENER CLIENT TENANT STACK HOST AGE IN OUT", conns, connRow)
+		none := choose(*topic == "", "no open connections", fmt.Sprintf("topic %q has no members on this node", *topic))
+		return printList(c, *asJSON, conns, none, "ID LISTENER CLIENT TENANT STACK HOST AGE IN OUT", connRow)
 	})
 	c.Args = subcommand
 	c.Flag("tenant").Usage = connsTenantUsage

@@ -102,16 +102,10 @@ func newHostnamesList(g *globals) *cobra.Command {
 	asJSON := jsonFlag(c)
 	return remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
 		hostnames, err := client.Hostnames(c.Context())
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case *asJSON:
-			return printJSON(c, hostnames)
-		case len(hostnames) == 0:
-			say(c, "no hostnames; bind one with `txco hostnames add HOST --stack STACK`")
-			return nil
 		}
-		return printTable(c, "HOSTNAME TENANT STACK STATE", hostnames, func(h control.Hostname) []string {
+		return printList(c, *asJSON, hostnames, "no hostnames; bind one with `txco hostnames add HOST --stack STACK`", "HOSTNAME TENANT STACK STATE", func(h control.Hostname) []string {
 			return []string{h.Name, h.Tenant, h.Stack, choose(h.Verified, "verified", "unverified")}
 		})
 	})

@@ -61,6 +61,18 @@ func encodeJSON(v any, indent string) (string, error) {
 	return safe.String(), nil
 }
 
+// printList prints items as JSON or as a table. In place of an empty table it prints the line none.
+func printList[T any](c *cobra.Command, asJSON bool, items []T, none, header string, row func(T) []string) error {
+	switch {
+	case asJSON:
+		return printJSON(c, items)
+	case len(items) == 0:
+		say(c, "%s", none)
+		return nil
+	}
+	return printTable(c, header, items, row)
+}
+
 // printTable prints items in columns under header, whose names are separated by spaces.
 func printTable[T any](c *cobra.Command, header string, items []T, row func(T) []string) error {
 	w := tabwriter.NewWriter(c.OutOrStdout(), 0, 0, 2, ' ', 0)

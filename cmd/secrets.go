@@ -77,16 +77,10 @@ func newSecretsList(g *globals) *cobra.Command {
 	asJSON := jsonFlag(c)
 	return remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
 		secrets, err := client.Secrets(c.Context())
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case *asJSON:
-			return printJSON(c, secrets)
-		case len(secrets) == 0:
-			say(c, "no secrets; add one with `txco secrets set NAME`")
-			return nil
 		}
-		return printTable(c, "NAME TENANT STACK UPDATED", secrets, func(s control.Secret) []string {
+		return printList(c, *asJSON, secrets, "no secrets; add one with `txco secrets set NAME`", "NAME TENANT STACK UPDATED", func(s control.Secret) []string {
 			return []string{s.Name, s.Tenant, s.Stack, localTime(s.Updated)}
 		})
 	})

@@ -81,10 +81,7 @@ func newVersions(g *globals) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if *asJSON {
-			return printJSON(c, versions)
-		}
-		return printTable(c, "VERSION RULES CREATED DIGEST CURRENT", versions, func(v control.Version) []string {
+		return printList(c, *asJSON, versions, "no versions", "VERSION RULES CREATED DIGEST CURRENT", func(v control.Version) []string {
 			return []string{strconv.Itoa(v.Number), strconv.Itoa(v.Rules), localTime(v.Created), v.Digest[:min(len(v.Digest), 12)], choose(v.Current, "yes", "")}
 		})
 	})

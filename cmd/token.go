@@ -69,16 +69,10 @@ It is shown this once: the daemon keeps only a hash. Earlier tokens stay valid.`
 
 func listTokens(c *cobra.Command, client *admin.Client, asJSON bool) error {
 	tokens, err := client.Tokens(c.Context())
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case asJSON:
-		return printJSON(c, tokens)
-	case len(tokens) == 0:
-		say(c, "no tokens; make one with `txco tenant token SLUG`")
-		return nil
 	}
-	return printTable(c, "ID TENANT CREATED EXPIRES EXPOSE LABEL", tokens, tokenRow)
+	return printList(c, asJSON, tokens, "no tokens; make one with `txco tenant token SLUG`", "ID TENANT CREATED EXPIRES EXPOSE LABEL", tokenRow)
 }
 
 func revokeTokens(c *cobra.Command, client *admin.Client, id string, asJSON bool) error {

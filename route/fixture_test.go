@@ -102,14 +102,14 @@ func must[T any](v T, err error) func(testing.TB) T {
 	}
 }
 
-func (n *node) push(f files) control.PushResult {
+func (n *node) push(f files) {
 	n.t.Helper()
-	return n.pushAs(route.DefaultTenant, f)
+	n.pushAs(route.DefaultTenant, f)
 }
 
-func (n *node) pushAs(tenant string, f files) control.PushResult {
+func (n *node) pushAs(tenant string, f files) {
 	n.t.Helper()
-	return must(n.Stacks.Push(n.t.Context(), tenant, f.sources("")))(n.t)
+	must(n.Stacks.Push(n.t.Context(), tenant, f.sources("")))(n.t)
 }
 
 func conn(adjust ...func(*route.Conn)) route.Conn {

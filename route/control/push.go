@@ -116,7 +116,7 @@ func push(ctx context.Context, tx *store.Tx, t route.Target, stack *txcl.Stack, 
 		return Pushed{}, err
 	}
 	pushed := Pushed{Stack: t.Stack, Version: current.Version, Rules: stack.Rules}
-	now := time.Now().UnixMilli()
+	now := time.Now()
 	if current.Digest == stack.Digest && current.Active {
 		return pushed, nil
 	}
@@ -129,14 +129,14 @@ func push(ctx context.Context, tx *store.Tx, t route.Target, stack *txcl.Stack, 
 		}
 		pushed.Changed = version.Digest != stack.Digest
 		if pushed.Changed {
-			version = store.Version{Number: version.Number + 1, Digest: stack.Digest, Rules: stack.Rules, Created: now}
+			version = Version{Number: version.Number + 1, Digest: stack.Digest, Rules: stack.Rules, Created: now}
 			if err := tx.AddVersion(ctx, t.Tenant, t.Stack, version, files); err != nil {
 				return Pushed{}, err
 			}
 		}
 		pushed.Version = version.Number
 	}
-	return pushed, tx.SaveStack(ctx, store.Stack{Tenant: t.Tenant, Name: t.Stack, Version: pushed.Version, Active: true, Updated: now})
+	return pushed, tx.SaveStack(ctx, Stack{Tenant: t.Tenant, Name: t.Stack, Version: pushed.Version, Active: true, Updated: now})
 }
 
 // compile compiles stacks that are to be active, unless they weigh too much.

@@ -22,34 +22,14 @@ type Stacks struct {
 }
 
 // Stack is a stack that has been pushed.
-type Stack struct {
-	// Tenant is empty for the boot stack.
-	Tenant  string    `json:"tenant"`
-	Name    string    `json:"name"`
-	Version int       `json:"version"`
-	Active  bool      `json:"active"`
-	Rules   int       `json:"rules"`
-	Updated time.Time `json:"updated"`
-}
+type Stack = store.Stack
 
-func stackOf(row store.Stack) Stack {
-	return Stack{row.Tenant, row.Name, row.Version, row.Active, row.Rules, time.UnixMilli(row.Updated).UTC()}
-}
+// Version is one entry in a stack's history.
+type Version = store.Version
 
 // stored returns the Target under which a stack is stored.
 func stored(tenant, stack string) route.Target {
 	return route.Target{Tenant: table.Owner(tenant, stack), Stack: stack}
-}
-
-// Version is one entry in a stack's history.
-type Version struct {
-	Number  int       `json:"number"`
-	Digest  string    `json:"digest"`
-	Rules   int       `json:"rules"`
-	Created time.Time `json:"created"`
-	Current bool      `json:"current"`
-	// Bytes is the size of its files as they are stored.
-	Bytes int64 `json:"-"`
 }
 
 // Activate opens a stack to connections at the given version, or with version 0
@@ -69,45 +49,44 @@ func (s Stacks) Activate(ctx context.Context, t route.Target, version int) (Stac
 	if err != nil {
 		return Stack{}, err
 	}
-	var row store.Stack
+	var stack Stack
 	err = s.update(ctx, map[route.Target]*txcl.Stack{owned: stacks[0]}, func(tx *store.Tx) (err error) {
-		row, err = setActive(ctx, tx, t, true, version)
+		stack, err = setActive(ctx, tx, t, true, version)
 		return err
 	})
-	return stackOf(row), err
+	return stack, err
 }
 
 // Deactivate closes a stack to new connections. Open ones close at their next event.
-func (s Stacks) Deactivate(ctx context.Context, t route.Target) (Stack, error) {
-	var row store.Stack
-	err := s.updateUrgently(ctx, func(tx *store.Tx) (err error) {
-		row, err = setActive(ctx, tx, t, false, 0)
+func (s Stacks) Deactivate(ctx context.Context, t route.Target) (stack Stack, err error) {
+	err = s.updateUrgently(ctx, func(tx *store.Tx) (err error) {
+		stack, err = setActive(ctx, tx, t, false, 0)
 		return err
 	})
-	return stackOf(row), err
+	return stack, err
 }
 
-func setActive(ctx context.Context, tx *store.Tx, t route.Target, active bool, number int) (store.Stack, error) {
-	row, err := findStack(ctx, tx.Reader, t)
+func setActive(ctx context.Context, tx *store.Tx, t route.Target, active bool, number int) (Stack, error) {
+	stack, err := findStack(ctx, tx.Reader, t)
 	if err != nil {
-		return row, err
+		return stack, err
 	}
 	if number != 0 {
-		version, err := findVersion(ctx, tx.Reader, row, number)
+		version, err := findVersion(ctx, tx.Reader, stack, number)
 		if err != nil {
-			return row, err
+			return stack, err
 		}
-		row.Version, row.Rules = version.Number, version.Rules
+		stack.Version, stack.Rules = version.Number, version.Rules
 	}
-	row.Active, row.Updated = active, time.Now().UnixMilli()
-	return row, tx.SaveStack(ctx, row)
+	stack.Active, stack.Updated = active, time.Now().UTC().Truncate(time.Millisecond) // as it is stored
+	return stack, tx.SaveStack(ctx, stack)
 }
 
 // stacksOf returns one stack, or with no Stack all the tenant's.
-func stacksOf(ctx context.Context, db store.Reader, t route.Target) ([]store.Stack, error) {
+func stacksOf(ctx context.Context, db store.Reader, t route.Target) ([]Stack, error) {
 	if t.Stack != "" {
-		row, err := findStack(ctx, db, t)
-		return []store.Stack{row}, err
+		stack, err := findStack(ctx, db, t)
+		return []Stack{stack}, err
 	}
 	if err := requireTenant(ctx, db, t.Tenant); err != nil {
 		return nil, err
@@ -115,63 +94,63 @@ func stacksOf(ctx context.Context, db store.Reader, t route.Target) ([]store.Sta
 	return db.Stacks(ctx, t.Tenant)
 }
 
-func findStack(ctx context.Context, db store.Reader, t route.Target) (store.Stack, error) {
-	row, err := db.Stack(ctx, table.Owner(t.Tenant, t.Stack), t.Stack)
+func findStack(ctx context.Context, db store.Reader, t route.Target) (Stack, error) {
+	stack, err := db.Stack(ctx, table.Owner(t.Tenant, t.Stack), t.Stack)
 	if errors.Is(err, store.ErrNotFound) {
 		err = refuse(ErrNotFound, "tenant %.80q has no stack %.140q; txco status shows what has been pushed", t.Tenant, t.Stack)
 	}
-	return row, err
+	return stack, err
 }
 
-func findVersion(ctx context.Context, db store.Reader, row store.Stack, number int) (store.Version, error) {
-	v, err := db.Version(ctx, row.Tenant, row.Name, number)
+func findVersion(ctx context.Context, db store.Reader, stack Stack, number int) (Version, error) {
+	v, err := db.Version(ctx, stack.Tenant, stack.Name, number)
 	if errors.Is(err, store.ErrNotFound) {
-		err = refuse(ErrNotFound, "stack %s has no version %d; txco versions %[1]s shows those it has", row.Name, number)
+		err = refuse(ErrNotFound, "stack %s has no version %d; txco versions %[1]s shows those it has", stack.Name, number)
 	}
 	return v, err
 }
 
 // List returns a tenant's stacks, or with no tenant everyone's and the boot stack.
 func (s Stacks) List(ctx context.Context, tenant string) ([]Stack, error) {
-	stacks, err := listOf(ctx, s.store, tenant, s.store.Stacks)
-	return mapped(stacks, stackOf), err
+	return listOf(ctx, s.store, tenant, s.store.Stacks)
 }
 
 // Versions returns a stack's history, oldest first.
 func (s Stacks) Versions(ctx context.Context, t route.Target) ([]Version, error) {
-	row, err := findStack(ctx, s.store.Reader, t)
+	stack, err := findStack(ctx, s.store.Reader, t)
 	if err != nil {
 		return nil, err
 	}
-	versions, err := s.store.Versions(ctx, row.Tenant, row.Name)
-	return mapped(versions, func(v store.Version) Version {
-		return Version{v.Number, v.Digest, v.Rules, time.UnixMilli(v.Created).UTC(), v.Number == row.Version, v.Bytes}
-	}), err
+	versions, err := s.store.Versions(ctx, stack.Tenant, stack.Name)
+	for i := range versions {
+		versions[i].Current = versions[i].Number == stack.Version
+	}
+	return versions, err
 }
 
 // Pull returns a stack's files as they were pushed: those of the given version,
 // or with version 0 of its current one.
 func (s Stacks) Pull(ctx context.Context, t route.Target, version int) (lang.Source, error) {
-	row, err := findStack(ctx, s.store.Reader, t)
+	stack, err := findStack(ctx, s.store.Reader, t)
 	if err != nil {
 		return lang.Source{}, err
 	}
-	v, err := findVersion(ctx, s.store.Reader, row, cmp.Or(version, row.Version))
+	v, err := findVersion(ctx, s.store.Reader, stack, cmp.Or(version, stack.Version))
 	if err != nil {
 		return lang.Source{}, err
 	}
-	files, err := s.store.Files(ctx, row.Tenant, row.Name, v.Number)
-	return lang.Source{Name: row.Name, Files: files}, err
+	files, err := s.store.Files(ctx, stack.Tenant, stack.Name, v.Number)
+	return lang.Source{Name: stack.Name, Files: files}, err
 }
 
 // Delete removes a stack, its versions and its own secrets. Its kv and hostnames stay.
 func (s Stacks) Delete(ctx context.Context, t route.Target) error {
 	return s.updateUrgently(ctx, func(tx *store.Tx) error {
-		row, err := findStack(ctx, tx.Reader, t)
+		stack, err := findStack(ctx, tx.Reader, t)
 		if err != nil {
 			return err
 		}
-		return tx.RemoveStack(ctx, row.Tenant, row.Name)
+		return tx.RemoveStack(ctx, stack.Tenant, stack.Name)
 	})
 }
 

@@ -41,9 +41,17 @@ type operation[In, Out any] struct {
 	access       access
 }
 
+// The operations whose requests may be large.
+const (
+	pushPath = "/v1/stacks/push"
+	sendPath = "/v1/conns/send"
+)
+
+func (e operation[In, Out]) key() string { return e.method + " " + e.path }
+
 // maxBytes bounds the body of a request.
 func (e operation[In, Out]) maxBytes() int64 {
-	if e.path == push.path || e.path == sendMessage.path {
+	if e.path == pushPath || e.path == sendPath {
 		return maxRequestBytes
 	}
 	return maxChangeBytes
@@ -52,25 +60,25 @@ func (e operation[In, Out]) maxBytes() int64 {
 func (e operation[In, Out]) tooLarge() error {
 	advice := "a value may be 64 KiB"
 	switch e.path {
-	case push.path:
+	case pushPath:
 		advice = "push the stacks one by one"
-	case sendMessage.path:
+	case sendPath:
 		advice = "send less at once"
 	}
 	return refuse(http.StatusRequestEntityTooLarge, "the request is over %d MiB; %s", e.maxBytes()>>20, advice)
 }
 
 var (
-	getStatus      = operation[none, Status]{"GET", "/v1/status", tenantsToo}
-	push           = operation[pushRequest, PushResult]{"POST", "/v1/stacks/push", tenantsToo}
-	activate       = operation[stackRequest, Activated]{"POST", "/v1/stacks/activate", tenantsToo}
-	deactivate     = operation[stackRequest, control.Stack]{"POST", "/v1/stacks/deactivate", tenantsToo}
-	listVersions   = operation[none, []control.Version]{"GET", "/v1/stacks/versions", tenantsToo}
-	pull           = operation[none, lang.Source]{"GET", "/v1/stacks/pull", tenantsToo}
-	listHostnames  = operation[none, []control.Hostname]{"GET", "/v1/hostnames", tenantsToo}
-	addHostname    = operation[hostnameRequest, control.Hostname]{"POST", "/v1/hostnames/add", tenantsToo}
-	verifyHostname = operation[hostnameRequest, control.Hostname]{"POST", "/v1/hostnames/verify", tenantsToo}
-	removeHostname = operation[hostnameRequest, none]{"POST", "/v1/hostnames/remove", tenantsToo}
+	getStatus      = define("GET", "/v1/status", tenantsToo, (*server).status)
+	push           = define("POST", pushPath, tenantsToo, (*server).push)
+	activate       = define("POST", "/v1/stacks/activate", tenantsToo, (*server).activate)
+	deactivate     = define("POST", "/v1/stacks/deactivate", tenantsToo, (*server).deactivate)
+	listVersions   = define("GET", "/v1/stacks/versions", tenantsToo, (*server).versions)
+	pull           = define("GET", "/v1/stacks/pull", tenantsToo, (*server).pull)
+	listHostnames  = define("GET", "/v1/hostnames", tenantsToo, (*server).hostnames)
+	addHostname    = define("POST", "/v1/hostnames/add", tenantsToo, (*server).addHostname)
+	verifyHostname = define("POST", "/v1/hostnames/verify", tenantsToo, (*server).verifyHostname)
+	removeHostname = define("POST", "/v1/hostnames/remove", tenantsToo, (*server).removeHostname)
 )
 
 type none struct{}

@@ -13,13 +13,13 @@ import (
 
 // What a tenant's rules keep and use: kv and secrets.
 var (
-	getEntry     = operation[none, control.Entry]{"GET", "/v1/kv/get", tenantsToo}
-	listEntries  = operation[none, control.EntryPage]{"GET", "/v1/kv", tenantsToo}
-	setEntry     = operation[entryRequest, none]{"POST", "/v1/kv/set", tenantsToo}
-	removeEntry  = operation[none, none]{"POST", "/v1/kv/delete", tenantsToo}
-	listSecrets  = operation[none, []control.Secret]{"GET", "/v1/secrets", tenantsToo}
-	setSecret    = operation[secretRequest, none]{"POST", "/v1/secrets/set", tenantsToo}
-	removeSecret = operation[secretRequest, none]{"POST", "/v1/secrets/remove", tenantsToo}
+	getEntry     = define("GET", "/v1/kv/get", tenantsToo, (*server).entry)
+	listEntries  = define("GET", "/v1/kv", tenantsToo, (*server).entries)
+	setEntry     = define("POST", "/v1/kv/set", tenantsToo, (*server).setEntry)
+	removeEntry  = define("POST", "/v1/kv/delete", tenantsToo, (*server).removeEntry)
+	listSecrets  = define("GET", "/v1/secrets", tenantsToo, (*server).secrets)
+	setSecret    = define("POST", "/v1/secrets/set", tenantsToo, (*server).setSecret)
+	removeSecret = define("POST", "/v1/secrets/remove", tenantsToo, (*server).removeSecret)
 )
 
 type entryRequest struct {
@@ -115,16 +115,10 @@ func (s *server) secrets(ctx context.Context, sc scope, _ none) ([]control.Secre
 
 func (s *server) setSecret(ctx context.Context, sc scope, req secretRequest) (none, error) {
 	err := s.Control.Secrets.Set(ctx, control.Secret{Tenant: sc.tenant, Stack: sc.stack, Name: req.Name}, req.Value)
-	if err == nil {
-		s.logChange("secret set", sc, zap.String("name", req.Name))
-	}
-	return none{}, err
+	return none{}, s.logged(err, "secret set", sc, zap.String("name", req.Name))
 }
 
 func (s *server) removeSecret(ctx context.Context, sc scope, req secretRequest) (none, error) {
 	err := s.Control.Secrets.Remove(ctx, control.Secret{Tenant: sc.tenant, Stack: sc.stack, Name: req.Name})
-	if err == nil {
-		s.logChange("secret removed", sc, zap.String("name", req.Name))
-	}
-	return none{}, err
+	return none{}, s.logged(err, "secret removed", sc, zap.String("name", req.Name))
 }

@@ -8,9 +8,9 @@ import (
 )
 
 var (
-	prune        = operation[pruneRequest, Pruned]{"POST", "/v1/stacks/prune", tenantsToo}
-	deleteStack  = operation[none, none]{"POST", "/v1/stacks/delete", tenantsToo}
-	deleteTenant = operation[none, none]{"POST", "/v1/tenants/delete", operatorOnly}
+	prune        = define("POST", "/v1/stacks/prune", tenantsToo, (*server).prune)
+	deleteStack  = define("POST", "/v1/stacks/delete", tenantsToo, (*server).deleteStack)
+	deleteTenant = define("POST", "/v1/tenants/delete", operatorOnly, (*server).deleteTenant)
 )
 
 type pruneRequest struct {
@@ -42,24 +42,15 @@ func (c *Client) DeleteTenant(ctx context.Context) error {
 
 func (s *server) prune(ctx context.Context, sc scope, req pruneRequest) (Pruned, error) {
 	deleted, err := s.Control.Stacks.Prune(ctx, sc.target(), cmp.Or(req.Keep, 1))
-	if err == nil {
-		s.logChange("versions pruned", sc, zap.Int("deleted", deleted))
-	}
-	return Pruned{deleted}, err
+	return Pruned{deleted}, s.logged(err, "versions pruned", sc, zap.Int("deleted", deleted))
 }
 
 func (s *server) deleteStack(ctx context.Context, sc scope, _ none) (none, error) {
 	err := s.Control.Stacks.Delete(ctx, sc.target())
-	if err == nil {
-		s.logChange("stack deleted", sc)
-	}
-	return none{}, err
+	return none{}, s.logged(err, "stack deleted", sc)
 }
 
 func (s *server) deleteTenant(ctx context.Context, sc scope, _ none) (none, error) {
 	err := s.Control.Tenants.Delete(ctx, sc.tenant)
-	if err == nil {
-		s.logChange("tenant deleted", sc)
-	}
-	return none{}, err
+	return none{}, s.logged(err, "tenant deleted", sc)
 }

@@ -50,18 +50,12 @@ func (s *server) activate(ctx context.Context, sc scope, req stackRequest) (Acti
 		return Activated{}, err
 	}
 	stack, err := s.Control.Stacks.Activate(ctx, sc.target(), req.Version)
-	if err == nil {
-		s.logChange("stack activated", sc, zap.Int("version", stack.Version))
-	}
-	return Activated{Stack: stack, Terms: s.Control.Tenants.Terms(stack.Tenant)}, err
+	return Activated{Stack: stack, Terms: s.Control.Tenants.Terms(stack.Tenant)}, s.logged(err, "stack activated", sc, zap.Int("version", stack.Version))
 }
 
 func (s *server) deactivate(ctx context.Context, sc scope, _ stackRequest) (control.Stack, error) {
 	stack, err := s.Control.Stacks.Deactivate(ctx, sc.target())
-	if err == nil {
-		s.logChange("stack deactivated", sc)
-	}
-	return stack, err
+	return stack, s.logged(err, "stack deactivated", sc)
 }
 
 func (s *server) versions(ctx context.Context, sc scope, _ none) ([]control.Version, error) {
@@ -102,24 +96,15 @@ func (s *server) addHostname(ctx context.Context, sc scope, req hostnameRequest)
 		return control.Hostname{}, refuse(http.StatusForbidden, "only the operator can vouch for a name; add it without --verified, and prove it by DNS")
 	}
 	h, err := bind(ctx, control.Hostname{Name: req.Name, Tenant: sc.tenant, Stack: sc.stack, Verified: req.Verified})
-	if err == nil {
-		s.logChange("hostname added", sc, zap.String("host", h.Name), zap.Bool("verified", h.Verified))
-	}
-	return h, err
+	return h, s.logged(err, "hostname added", sc, zap.String("host", h.Name), zap.Bool("verified", h.Verified))
 }
 
 func (s *server) verifyHostname(ctx context.Context, sc scope, req hostnameRequest) (control.Hostname, error) {
 	h, err := s.Control.Hostnames.Verify(ctx, sc.tenant, req.Name)
-	if err == nil {
-		s.logChange("hostname verified", sc, zap.String("host", h.Name))
-	}
-	return h, err
+	return h, s.logged(err, "hostname verified", sc, zap.String("host", h.Name))
 }
 
 func (s *server) removeHostname(ctx context.Context, sc scope, req hostnameRequest) (none, error) {
 	err := s.Control.Hostnames.Remove(ctx, sc.tenant, req.Name)
-	if err == nil {
-		s.logChange("hostname removed", sc, zap.String("host", req.Name))
-	}
-	return none{}, err
+	return none{}, s.logged(err, "hostname removed", sc, zap.String("host", req.Name))
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/txco/txco/route/errlog"
 )
 
-var listErrors = operation[none, []errlog.Entry]{"GET", "/v1/errors", tenantsToo}
+var listErrors = define("GET", "/v1/errors", tenantsToo, (*server).errors)
 
 // Errors lists the tenant's recent errors. For an operator who names no tenant, it
 // lists them all.

@@ -15,9 +15,9 @@ import (
 
 // The running node: its connections, and whether it takes more.
 var (
-	listConns = operation[none, []listener.ConnInfo]{"GET", "/v1/conns", tenantsToo}
-	killConn  = operation[idRequest, none]{"POST", "/v1/conns/kill", tenantsToo}
-	setDrain  = operation[drainRequest, Drain]{"POST", "/v1/drain", operatorOnly}
+	listConns = define("GET", "/v1/conns", tenantsToo, (*server).conns)
+	killConn  = define("POST", "/v1/conns/kill", tenantsToo, (*server).kill)
+	setDrain  = define("POST", "/v1/drain", operatorOnly, (*server).drain)
 )
 
 type idRequest struct {
@@ -56,7 +56,7 @@ func (s *server) status(ctx context.Context, sc scope, _ none) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	status := Status{Draining: s.Head.Draining(), Stacks: stacks}
+	status := Status{Draining: s.Head.Draining(), Stacks: list(stacks)}
 	status.Agents, status.Upstreams = list(s.Upstreams.Agents(sc.connFilter())), list(s.Upstreams.Hosts(sc.connFilter()))
 	status.Errors = len(s.Errors.Recent(sc.connFilter()))
 	status.Terms, err = s.terms(ctx, sc)

@@ -12,8 +12,8 @@ import (
 )
 
 var (
-	sendMessage = operation[Message, control.Sent]{"POST", "/v1/conns/send", tenantsToo}
-	listTopics  = operation[none, map[string]int]{"GET", "/v1/topics", tenantsToo}
+	sendMessage = define("POST", sendPath, tenantsToo, (*server).send)
+	listTopics  = define("GET", "/v1/topics", tenantsToo, (*server).topics)
 )
 
 // Message is for a topic or a connection, and has one of Text, Data and Value.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"time"
 
@@ -44,16 +45,16 @@ type server struct {
 	routes   map[string]apiRoute // by method and path: "GET /v1/status"
 	closing  context.Context     // ends when Shutdown begins
 
-	requests, streams *headcount // in progress under each tenant's tokens
-	watchers          *headcount // of each tenant's runs, whoever they are
+	requests *headcount // in progress under each tenant's tokens
+	watchers *headcount // of each tenant's runs, whoever they are
 }
 
 // apiRoute is an operation as the server holds it.
 type apiRoute struct {
 	access access
-	slots  *headcount
+	slots  *headcount // nil for the server's requests
 	// serve returns an error only if it has written nothing.
-	serve func(http.ResponseWriter, *http.Request, scope) error
+	serve func(*server, http.ResponseWriter, *http.Request, scope) error
 }
 
 // NewServer returns the API's server, with Go's profiles. It trusts every caller
@@ -73,12 +74,15 @@ func NewRemoteServer(o ServerOptions, operatorToken *OperatorToken) *http.Server
 func newServer(o ServerOptions, identify func(*http.Request) (caller, error)) *server {
 	closing, beginClosing := context.WithCancel(context.Background())
 	s := &server{
-		ServerOptions: o, identify: identify, routes: map[string]apiRoute{}, closing: closing,
+		ServerOptions: o, identify: identify, routes: maps.Clone(defined), closing: closing,
 		requests: newHeadcount(maxTenantRequests, "requests of this tenant are in progress already; try again when one ends"),
-		streams:  newHeadcount(maxTenantRequests, "traces under this tenant's tokens are running already; stop one"),
 		watchers: newHeadcount(maxWatchers, "traces of this tenant are running already; stop one"),
 	}
-	s.addRoutes()
+	streams := newHeadcount(maxTenantRequests, "traces under this tenant's tokens are running already; stop one")
+	agents := newHeadcount(maxAgentHandshakes, "agents of this tenant are connecting already; try again")
+	s.routes[watchTraces.key()] = apiRoute{watchTraces.access, streams, (*server).trace}
+	s.routes[getBackup.key()] = apiRoute{getBackup.access, streams, (*server).backup}
+	s.routes[linkAgent.key()] = apiRoute{linkAgent.access, agents, (*server).linkAgent}
 	s.http = &http.Server{
 		Handler:           s,
 		ReadHeaderTimeout: 5 * time.Second,
@@ -96,54 +100,13 @@ func newServer(o ServerOptions, identify func(*http.Request) (caller, error)) *s
 	return s
 }
 
-func (s *server) addRoutes() {
-	handle(s, getStatus, s.status)
-	handle(s, push, s.push)
-	handle(s, activate, s.activate)
-	handle(s, deactivate, s.deactivate)
-	handle(s, listVersions, s.versions)
-	handle(s, pull, s.pull)
-	handle(s, prune, s.prune)
-	handle(s, deleteStack, s.deleteStack)
-	handle(s, listHostnames, s.hostnames)
-	handle(s, addHostname, s.addHostname)
-	handle(s, verifyHostname, s.verifyHostname)
-	handle(s, removeHostname, s.removeHostname)
-	handle(s, getEntry, s.entry)
-	handle(s, listEntries, s.entries)
-	handle(s, setEntry, s.setEntry)
-	handle(s, removeEntry, s.removeEntry)
-	handle(s, listSecrets, s.secrets)
-	handle(s, setSecret, s.setSecret)
-	handle(s, removeSecret, s.removeSecret)
-	handle(s, listErrors, s.errors)
-	handle(s, listUsage, s.usage)
-	handle(s, listConns, s.conns)
-	handle(s, killConn, s.kill)
-	handle(s, sendMessage, s.send)
-	handle(s, listTopics, s.topics)
-	handle(s, setDrain, s.drain)
-	handle(s, listTenants, s.tenants)
-	handle(s, createTenant, s.createTenant)
-	handle(s, deleteTenant, s.deleteTenant)
-	handle(s, suspendTenant, s.suspend)
-	handle(s, resumeTenant, s.resume)
-	handle(s, limitTenant, s.limit)
-	handle(s, listTokens, s.tokens)
-	handle(s, createToken, s.createToken)
-	handle(s, revokeTokens, s.revokeTokens)
-	register(s, watchTraces, s.streams, s.trace)
-	register(s, linkAgent, newHeadcount(maxAgentHandshakes, "agents of this tenant are connecting already; try again"), s.linkAgent)
-	register(s, getBackup, s.streams, s.backup)
-}
+// defined has the route of every operation that has one answer.
+var defined = map[string]apiRoute{}
 
-func register[In, Out any](s *server, e operation[In, Out], slots *headcount, serve func(http.ResponseWriter, *http.Request, scope) error) {
-	s.routes[e.method+" "+e.path] = apiRoute{e.access, slots, serve}
-}
-
-// handle registers an operation that has one answer.
-func handle[In, Out any](s *server, e operation[In, Out], serve func(context.Context, scope, In) (Out, error)) {
-	register(s, e, s.requests, func(w http.ResponseWriter, r *http.Request, sc scope) error {
+// define returns an operation that has one answer, and has every server take it.
+func define[In, Out any](method, path string, who access, serve func(*server, context.Context, scope, In) (Out, error)) operation[In, Out] {
+	e := operation[In, Out]{method, path, who}
+	defined[e.key()] = apiRoute{access: who, serve: func(s *server, w http.ResponseWriter, r *http.Request, sc scope) error {
 		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 		defer cancel()
 
@@ -162,7 +125,7 @@ func handle[In, Out any](s *server, e operation[In, Out], serve func(context.Con
 				return err
 			}
 		}
-		out, err := serve(ctx, sc, in)
+		out, err := serve(s, ctx, sc, in)
 		if err != nil {
 			return err
 		}
@@ -171,7 +134,8 @@ func handle[In, Out any](s *server, e operation[In, Out], serve func(context.Con
 		}
 		reply(w, http.StatusOK, out)
 		return nil
-	})
+	}}
+	return e
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -208,12 +172,13 @@ func (s *server) dispatch(w http.ResponseWriter, r *http.Request, c caller) erro
 		if err := confine(found.access, sc); err != nil {
 			return err
 		}
-		if err := found.slots.add(c.tenant); err != nil {
+		slots := cmp.Or(found.slots, s.requests)
+		if err := slots.add(c.tenant); err != nil {
 			return err
 		}
-		defer found.slots.remove(c.tenant)
+		defer slots.remove(c.tenant)
 	}
-	return found.serve(w, r, sc)
+	return found.serve(s, w, r, sc)
 }
 
 // decode reads a request's body. An empty one counts as {}.
@@ -326,6 +291,14 @@ func (sc scope) filter() string {
 		return ""
 	}
 	return sc.tenant
+}
+
+// logged logs a change unless it has failed with err, which it returns.
+func (s *server) logged(err error, msg string, sc scope, fields ...zap.Field) error {
+	if err == nil {
+		s.logChange(msg, sc, fields...)
+	}
+	return err
 }
 
 func (s *server) logChange(msg string, sc scope, fields ...zap.Field) {

@@ -12,14 +12,14 @@ import (
 
 // Tenants, their terms and their tokens.
 var (
-	listTenants   = operation[none, []control.Tenant]{"GET", "/v1/tenants", operatorOnly}
-	createTenant  = operation[none, control.Tenant]{"POST", "/v1/tenants/create", operatorOnly}
-	suspendTenant = operation[suspension, control.Tenant]{"POST", "/v1/tenants/suspend", operatorOnly}
-	resumeTenant  = operation[none, control.Tenant]{"POST", "/v1/tenants/resume", operatorOnly}
-	limitTenant   = operation[Limits, control.Tenant]{"POST", "/v1/tenants/limits", operatorOnly}
-	listTokens    = operation[none, []control.Token]{"GET", "/v1/tokens", operatorOnly}
-	createToken   = operation[control.TokenTerms, control.Token]{"POST", "/v1/tokens/create", operatorOnly}
-	revokeTokens  = operation[revocation, []control.Token]{"POST", "/v1/tokens/revoke", operatorOnly}
+	listTenants   = define("GET", "/v1/tenants", operatorOnly, (*server).tenants)
+	createTenant  = define("POST", "/v1/tenants/create", operatorOnly, (*server).createTenant)
+	suspendTenant = define("POST", "/v1/tenants/suspend", operatorOnly, (*server).suspend)
+	resumeTenant  = define("POST", "/v1/tenants/resume", operatorOnly, (*server).resume)
+	limitTenant   = define("POST", "/v1/tenants/limits", operatorOnly, (*server).limit)
+	listTokens    = define("GET", "/v1/tokens", operatorOnly, (*server).tokens)
+	createToken   = define("POST", "/v1/tokens/create", operatorOnly, (*server).createToken)
+	revokeTokens  = define("POST", "/v1/tokens/revoke", operatorOnly, (*server).revokeTokens)
 )
 
 type suspension struct {
@@ -98,26 +98,17 @@ func (s *server) terms(ctx context.Context, sc scope) ([]control.Tenant, error) 
 
 func (s *server) createTenant(ctx context.Context, sc scope, _ none) (control.Tenant, error) {
 	err := s.Control.Tenants.Create(ctx, sc.tenant)
-	if err == nil {
-		s.logChange("tenant created", sc)
-	}
-	return control.Tenant{Slug: sc.tenant}, err
+	return control.Tenant{Slug: sc.tenant}, s.logged(err, "tenant created", sc)
 }
 
 func (s *server) suspend(ctx context.Context, sc scope, req suspension) (control.Tenant, error) {
 	t, err := s.Control.Tenants.Update(ctx, sc.tenant, func(t *control.Tenant) { t.Suspended, t.Status, t.Reason = true, req.Status, req.Reason })
-	if err == nil {
-		s.logChange("tenant suspended", sc)
-	}
-	return t, err
+	return t, s.logged(err, "tenant suspended", sc)
 }
 
 func (s *server) resume(ctx context.Context, sc scope, _ none) (control.Tenant, error) {
 	t, err := s.Control.Tenants.Update(ctx, sc.tenant, func(t *control.Tenant) { t.Suspended, t.Status, t.Reason = false, 0, "" })
-	if err == nil {
-		s.logChange("tenant resumed", sc)
-	}
-	return t, err
+	return t, s.logged(err, "tenant resumed", sc)
 }
 
 func (s *server) limit(ctx context.Context, sc scope, req Limits) (control.Tenant, error) {
@@ -145,10 +136,7 @@ func (s *server) tokens(ctx context.Context, sc scope, _ none) ([]control.Token,
 
 func (s *server) createToken(ctx context.Context, sc scope, req control.TokenTerms) (control.Token, error) {
 	token, err := s.Control.Tokens.Create(ctx, sc.tenant, req)
-	if err == nil {
-		s.logChange("token created", sc, zap.String("id", token.ID))
-	}
-	return token, err
+	return token, s.logged(err, "token created", sc, zap.String("id", token.ID))
 }
 
 func (s *server) revokeTokens(ctx context.Context, sc scope, req revocation) ([]control.Token, error) {

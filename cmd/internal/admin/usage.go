@@ -7,7 +7,7 @@ import (
 	"github.com/txco/txco/route/control"
 )
 
-var listUsage = operation[none, []control.UsageRow]{"GET", "/v1/usage", tenantsToo}
+var listUsage = define("GET", "/v1/usage", tenantsToo, (*server).usage)
 
 // Usage lists the tenant's hourly totals, or everyone's for an operator who names no
 // tenant. A zero time is no bound.

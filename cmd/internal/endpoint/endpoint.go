@@ -13,8 +13,6 @@ import (
 	"github.com/txco/txco/listener/socket"
 )
 
-// The length is checked apart: as a count here, it would compile to megabytes.
-
 // Address is where to listen, and how. The zero Address is nowhere.
 type Address struct {
 	Addr            string // HOST:PORT or systemd:NAME

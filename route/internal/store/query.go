@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"strings"
+	"time"
 )
 
 // each calls visit at every row of a query.
@@ -28,6 +29,16 @@ func (r Reader) each(ctx context.Context, visit func(*sql.Rows) error, query str
 type row[T any] interface {
 	*T
 	columns() []any
+}
+
+// millis scans a column of Unix milliseconds into a time.
+type millis struct{ *time.Time }
+
+func (m millis) Scan(column any) error {
+	var n sql.NullInt64
+	err := n.Scan(column)
+	*m.Time = time.UnixMilli(n.Int64).UTC()
+	return err
 }
 
 func list[T any, P row[T]](ctx context.Context, r Reader, query string, args ...any) ([]T, error) {

@@ -5,24 +5,24 @@ import (
 	"database/sql/driver"
 	"encoding/json"
 	"fmt"
+	"time"
 
 	"github.com/txco/txco/route/internal/txcl"
 )
 
-// Stack says which version of a stack is current. Times are Unix milliseconds.
+// Stack says which version of a stack is current. The admin API shows it as it is.
 type Stack struct {
-	Tenant, Name string
-	Version      int
-	Active       bool
-	Updated      int64
-
-	// Of the current version. SaveStack ignores them.
-	Digest string
-	Rules  int
+	Tenant  string    `json:"tenant"` // empty for the boot stack
+	Name    string    `json:"name"`
+	Version int       `json:"version"`
+	Active  bool      `json:"active"`
+	Rules   int       `json:"rules"` // of that version; SaveStack ignores it
+	Updated time.Time `json:"updated"`
+	Digest  string    `json:"-"` // of that version too
 }
 
 func (s *Stack) columns() []any {
-	return []any{&s.Tenant, &s.Name, &s.Version, &s.Active, &s.Updated, &s.Digest, &s.Rules}
+	return []any{&s.Tenant, &s.Name, &s.Version, &s.Active, millis{&s.Updated}, &s.Digest, &s.Rules}
 }
 
 const (
@@ -44,7 +44,7 @@ func (r Reader) Stacks(ctx context.Context, tenant string) ([]Stack, error) {
 func (t *Tx) SaveStack(ctx context.Context, s Stack) error {
 	return t.exec(ctx, `INSERT INTO stacks VALUES ($1, $2, $3, $4, $5, $6)
 		ON CONFLICT (tenant, name) DO UPDATE SET version = $3, active = $4, updated = $5, revision = $6`,
-		s.Tenant, s.Name, s.Version, s.Active, s.Updated, t.revision)
+		s.Tenant, s.Name, s.Version, s.Active, s.Updated.UnixMilli(), t.revision)
 }
 
 // Deployment is a stack with the files of its current version.
@@ -77,16 +77,19 @@ func (f *Files) Scan(column any) error {
 	return json.Unmarshal([]byte(text), f)
 }
 
-// Version is one push of a stack. It never changes.
+// Version is one push of a stack. It never changes, apart from Current. The admin API shows it as it is.
 type Version struct {
-	Number  int
-	Digest  string
-	Rules   int
-	Created int64
-	Bytes   int64 // as it is stored; AddVersion ignores it
+	Number  int       `json:"number"`
+	Digest  string    `json:"digest"`
+	Rules   int       `json:"rules"`
+	Created time.Time `json:"created"`
+	Current bool      `json:"current"` // not stored
+	Bytes   int64     `json:"-"`       // the size of its files as they are stored; AddVersion ignores it
 }
 
-func (v *Version) columns() []any { return []any{&v.Number, &v.Digest, &v.Rules, &v.Created, &v.Bytes} }
+func (v *Version) columns() []any {
+	return []any{&v.Number, &v.Digest, &v.Rules, millis{&v.Created}, &v.Bytes}
+}
 
 const selectVersions = `SELECT number, digest, rules, created, octet_length(files) FROM versions WHERE tenant = $1 AND stack = $2 `
 
@@ -118,7 +121,7 @@ func (r Reader) Files(ctx context.Context, tenant, stack string, number int) (Fi
 // AddVersion stores a new version of a stack.
 func (t *Tx) AddVersion(ctx context.Context, tenant, stack string, v Version, files Files) error {
 	return t.exec(ctx, `INSERT INTO versions VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-		tenant, stack, v.Number, v.Digest, v.Rules, v.Created, files)
+		tenant, stack, v.Number, v.Digest, v.Rules, v.Created.UnixMilli(), files)
 }
 
 // VersionBytes returns about how much a tenant's versions take: the size of their files,

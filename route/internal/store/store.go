@@ -3,7 +3,7 @@
 //
 // Every change to the routing state raises one revision number and stamps the
 // rows that it touched. Changes reads the rows above a revision, which is how a
-// router both loads at boot and follows each change afterwards.
+// node both loads at boot and follows each change afterwards.
 //
 // Every write is part of a transaction, which database/sql never retries.
 package store

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
@@ -218,7 +219,7 @@ func TestACopyIsWhole(t *testing.T) {
 				tx.AddVersion(ctx, "acme", "gone", Version{Number: 1}, nil),
 				tx.SaveStack(ctx, Stack{Tenant: "acme", Name: "gone", Version: 1}),
 				tx.RemoveStack(ctx, "acme", "gone"),
-				tx.AddVersion(ctx, "acme", "s", Version{1, "digest", 1, 5, 0}, Files{{Path: "1/a.txcl", Text: []byte("\xff\x00")}}),
+				tx.AddVersion(ctx, "acme", "s", Version{Number: 1, Digest: "digest", Rules: 1, Created: time.UnixMilli(5)}, Files{{Path: "1/a.txcl", Text: []byte("\xff\x00")}}),
 				tx.SaveStack(ctx, Stack{Tenant: "acme", Name: "s", Version: 1, Active: true}),
 				tx.SaveHostname(ctx, Hostname{"a.test", "acme", "s", true, "token", false}),
 				tx.SaveSecret(ctx, Secret{"acme", "", "KEY", []byte{0, 255}, 7}),
