@@ -31,7 +31,7 @@ func TestListenBindsAllOrNone(t *testing.T) {
 	for entry, want := range map[string]string{
 		"taken=" + n.addr:         "listener taken=" + n.addr,
 		"127.0.0.1:0;tls":         ";self-signed",
-		"127.0.0.1:0;self-signed": "Options.SelfSigned",
+		"127.0.0.1:0;self-signed": "Options.GetSelfSigned",
 	} {
 		_, err := Listen(Options{Router: n.router, Logger: n.server.opts.Logger, Specs: must(ParseSpecs([]string{free, entry}))})
 		if !strings.Contains(fmt.Sprint(err), want) {

@@ -228,7 +228,7 @@ func (c *conn) routed() tcp.RoutedConn {
 		Mailbox:  c.mailbox,
 		Annotate: c.annotate,
 		Report:   c.session().Report,
-		TLS:      c.session().TLS,
+		TLS:      c.tls,
 		Reset:    c.stream.reset,
 		Sustain:  c.sustain,
 		Relay:    c.relay,
@@ -256,20 +256,25 @@ func (c *conn) kill(why error) bool {
 	return killed
 }
 
+func (c *conn) tls() tcp.TLS {
+	seen := c.session().TLS()
+	return tcp.TLS{Enabled: seen.Enabled, SNI: seen.SNI, ALPN: seen.ALPN, Version: seen.Version}
+}
+
 func (c *conn) emit(ctx context.Context, ev tcp.Event) (processor.Result, error) {
-	res, err := c.run(ctx, ev, route.RunOptions{})
+	res, err := c.run(ctx, route.Event{Body: ev.Body, Facts: ev.Facts, OnWait: ev.OnWait})
 	if err != nil && !ev.KeepOpen {
 		c.stream.stopReading(err)
 	}
 	return res, err
 }
 
-func (c *conn) run(ctx context.Context, ev tcp.Event, o route.RunOptions) (processor.Result, error) {
+func (c *conn) run(ctx context.Context, ev route.Event) (processor.Result, error) {
 	if c.stream.ended.Load() {
 		return processor.Result{}, net.ErrClosed
 	}
-	o.Source, o.Timeout = c.listener.source, c.listener.server.opts.RespTimeout
-	res, err := c.session().Run(ctx, ev, o)
+	ev.Source, ev.Timeout = c.listener.source, c.listener.server.opts.RespTimeout
+	res, err := c.session().Run(ctx, ev)
 	if c.stream.observer != nil {
 		c.observeRun(&res)
 	}

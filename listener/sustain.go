@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
 )
 
@@ -116,7 +115,7 @@ func (c *conn) bill(ctx context.Context, threshold int64) (first error) {
 	meter := &c.stream.meter
 	for upTo := meter.total(); upTo-meter.carried.Load() >= max(threshold, 1); {
 		before := meter.carried.Load()
-		_, err := c.run(ctx, tcp.Event{Facts: map[string]any{"phase": "tick"}}, route.RunOptions{Billing: true})
+		_, err := c.run(ctx, route.Event{Facts: map[string]any{"phase": "tick"}, Billing: true})
 		if first == nil {
 			first = err
 		}

@@ -15,7 +15,7 @@ import (
 
 // BatchOptions describes the events of a Batch.
 type BatchOptions struct {
-	// Timeout is as in RunOptions, and OnWait as in processor.Event.
+	// Timeout and OnWait are as in Event.
 	Timeout time.Duration
 	OnWait  func()
 	// OnRuns, if not nil, is told what the usage lines of count runs have in common.

@@ -3,6 +3,7 @@ package route
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"fmt"
 	"net/netip"
 	"time"
@@ -34,8 +35,13 @@ type Conn struct {
 	Reader Reader
 }
 
-// TLS describes a client's handshake.
-type TLS = processor.TLS
+// TLS is what a handshake showed, ours or a trusted edge's.
+type TLS struct {
+	Enabled            bool
+	SNI, ALPN, Version string
+	// Client is the client's certificate, if one was verified.
+	Client *x509.Certificate
+}
 
 // Meter holds the fuel that a connection has used between runs.
 type Meter interface {
@@ -49,10 +55,10 @@ func (c *Conn) describe(facts *envelope.Conn) {
 	facts.ID, facts.Listener, facts.Inlet = c.ID, c.Listener, c.Inlet
 	facts.Client, facts.Local = c.Client, c.Local
 	facts.Host = table.CanonicalHost(c.TLS.SNI)
-	describeTLS(facts, c.TLS)
+	c.TLS.describe(facts)
 }
 
-func describeTLS(facts *envelope.Conn, t TLS) {
+func (t *TLS) describe(facts *envelope.Conn) {
 	facts.TLS, facts.SNI, facts.ALPN, facts.Version, facts.Certificate = t.Enabled, t.SNI, t.ALPN, t.Version, t.Client
 }
 

@@ -16,7 +16,6 @@ import (
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/lang"
-	"github.com/txco/txco/route/processor"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -147,7 +146,7 @@ func (n *node) connect(adjust ...func(*route.Conn)) client {
 }
 
 func (c client) try(line string) (string, error) {
-	res, err := c.Run(context.Background(), processor.Event{Body: []byte(line + "\n")}, route.RunOptions{Source: "tcp", Timeout: time.Minute})
+	res, err := c.Run(context.Background(), route.Event{Source: "tcp", Body: []byte(line + "\n"), Timeout: time.Minute})
 	return string(res.Payload.AppendPublic(nil)), err
 }
 

@@ -81,7 +81,7 @@ func replyTo(t *testing.T, n *node, line string) string {
 		defer s.Close()
 	}
 	if err == nil {
-		res, err = s.Run(t.Context(), processor.Event{Body: []byte(line + "\n")}, route.RunOptions{Source: "tcp", Timeout: timeout})
+		res, err = s.Run(t.Context(), route.Event{Source: "tcp", Body: []byte(line + "\n"), Timeout: timeout})
 	}
 	if errors.Is(err, route.ErrExhausted) || errors.Is(err, route.ErrTimeout) {
 		return ""

@@ -12,7 +12,6 @@ import (
 
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/control"
-	"github.com/txco/txco/route/processor"
 )
 
 // recorded is a stack, the lines of one connection, and how each is answered.
@@ -60,7 +59,7 @@ func (n *node) answers(i int, c recorded) (answers []answer) {
 		return []answer{{Status: "not connected"}}
 	}
 	for _, line := range c.Lines {
-		res := must(client.Run(t.Context(), processor.Event{Body: []byte(line + "\n")}, route.RunOptions{Source: "tcp", Timeout: time.Minute}))(t)
+		res := must(client.Run(t.Context(), route.Event{Source: "tcp", Body: []byte(line + "\n"), Timeout: time.Minute}))(t)
 		answers = append(answers, answer{string(res.Payload.AppendPublic(nil)), string(res.Payload.Get("@tcp.res").AppendPublic(nil)), res.Status, res.Fuel})
 	}
 	return answers

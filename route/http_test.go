@@ -17,7 +17,6 @@ import (
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/egress"
-	"github.com/txco/txco/route/processor"
 )
 
 var testKey = bytes.Repeat([]byte{7}, 32)
@@ -141,7 +140,7 @@ func TestOpsOfAScopeOverlap(t *testing.T) {
 	n := open(t, withOps(t, egress.Options{Loopback: true}))
 	n.push(scopes(fmt.Sprintf(`EXEC "%s/a" ; EXEC "%[1]s/b" ; EXEC "%[1]s/c"`, s.URL)))
 	waits := 0
-	res := must(n.connect().Run(t.Context(), processor.Event{Body: []byte("\n"), OnWait: func() { waits++ }}, route.RunOptions{Source: "tcp"}))(t)
+	res := must(n.connect().Run(t.Context(), route.Event{Source: "tcp", Body: []byte("\n"), OnWait: func() { waits++ }}))(t)
 	if got := res.Payload.Get("l").String(); got != `["/a","/b","/c"]` || waits != 1 {
 		t.Errorf("%s after %d waits", got, waits)
 	}
@@ -151,7 +150,7 @@ func TestARunsTimeoutEndsItsOps(t *testing.T) {
 	url, _ := service(t)
 	n := open(t, withOps(t, egress.Options{Loopback: true}))
 	n.push(scopes(`WITH timeout = "9m" EXEC "` + url + `/?hang"`))
-	wantError(n.connect().Run(t.Context(), processor.Event{Body: []byte("\n")}, route.RunOptions{Source: "tcp", Timeout: 50 * time.Millisecond}))(t, route.ErrTimeout)
+	wantError(n.connect().Run(t.Context(), route.Event{Source: "tcp", Body: []byte("\n"), Timeout: 50 * time.Millisecond}))(t, route.ErrTimeout)
 }
 
 func TestEgressHoldsForRedirectsAndPooledConnections(t *testing.T) {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/control"
-	"github.com/txco/txco/route/processor"
 )
 
 // scopes makes the stack t, one scope for each text. " ; " separates the rules
@@ -126,14 +125,14 @@ func TestAnEndlessRunStops(t *testing.T) {
 	n := open(t, func(o *control.Options) { o.MaxHops, o.MaxFuel, o.MaxRunBytes = 0, 0, 0 })
 	n.push(scopes(`EMIT @goto = 100`))
 	c := n.connect()
-	event, options := processor.Event{Body: []byte("\n")}, route.RunOptions{Source: "tcp", Timeout: 10 * time.Millisecond}
-	if _, err := c.Run(t.Context(), event, options); !errors.Is(err, route.ErrTimeout) {
+	event := route.Event{Source: "tcp", Body: []byte("\n"), Timeout: 10 * time.Millisecond}
+	if _, err := c.Run(t.Context(), event); !errors.Is(err, route.ErrTimeout) {
 		t.Errorf("past its timeout: %v", err)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
-	options.Timeout = 0
-	if _, err := c.Run(ctx, event, options); !errors.Is(err, context.DeadlineExceeded) {
+	event.Timeout = 0
+	if _, err := c.Run(ctx, event); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("with its context ended: %v", err)
 	}
 }
@@ -154,7 +153,7 @@ func TestNothingOutlivesARun(t *testing.T) {
 				u := [...]string{`1`, `[2]`, `{"long":[3,4]}`}[i%3] // containers stay on the line's tape
 				body = fmt.Appendf(body[:0], `{"u":%s,"v":%d}`, u, v)
 				line := string(body)
-				res, err := c.Run(t.Context(), processor.Event{Body: body}, route.RunOptions{Source: "tcp"})
+				res, err := c.Run(t.Context(), route.Event{Source: "tcp", Body: body})
 				kept = append(kept, func() {
 					want := fmt.Sprintf(`{"mine":%d,"t":%q,"u":%s,"v":%[1]d,"was":null}`, v, line, u)
 					if got := string(res.Payload.AppendPublic(nil)); got != want || err != nil {
@@ -195,8 +194,8 @@ func TestState(t *testing.T) {
 func TestHandlerFacts(t *testing.T) {
 	n := open(t)
 	n.push(scopes(`EMIT .src = @src, .echo = @echo, .phase = @tcp.phase, .ip = @client.ip, @echo.res.n = 7, @echo.bytes = 0, @irc.res.x = 1`))
-	event, options := processor.Event{Facts: map[string]any{"bytes": 5, "list": []string{"a"}}}, route.RunOptions{Source: "echo"}
-	p := must(n.connect().Run(t.Context(), event, options))(t).Payload
+	event := route.Event{Source: "echo", Facts: map[string]any{"bytes": 5, "list": []string{"a"}}}
+	p := must(n.connect().Run(t.Context(), event))(t).Payload
 	if got := string(p.AppendPublic(nil)); got != `{"echo":{"bytes":5,"list":["a"]},"ip":"127.0.0.1","phase":null,"src":"echo"}` {
 		t.Error(got)
 	}
@@ -243,7 +242,7 @@ func TestOneRuleCannotOutlastTheTimeout(t *testing.T) {
 	} {
 		n := open(t)
 		n.push(scopes(rule))
-		if _, err := n.connect().Run(t.Context(), processor.Event{Body: []byte(line)}, route.RunOptions{Source: "tcp", Timeout: 20 * time.Millisecond}); !errors.Is(err, route.ErrTimeout) {
+		if _, err := n.connect().Run(t.Context(), route.Event{Source: "tcp", Body: []byte(line), Timeout: 20 * time.Millisecond}); !errors.Is(err, route.ErrTimeout) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
@@ -306,7 +305,7 @@ func TestTextLosesOnlyALineEnd(t *testing.T) {
 	n.push(files{"t/100/a.txcl": `EMIT .text = @client.text`})
 	c := n.connect()
 	for body, want := range map[string]string{"a\r\n": "a", "a\n": "a", "a\r": "a\r", "a\r\r\n": "a\r", "\n": ""} {
-		res := must(c.Run(t.Context(), processor.Event{Body: []byte(body)}, route.RunOptions{Source: "tcp"}))(t)
+		res := must(c.Run(t.Context(), route.Event{Source: "tcp", Body: []byte(body)}))(t)
 		if got := res.Payload.Get("text").String(); got != want {
 			t.Errorf("%q gave %q, want %q", body, got, want)
 		}

@@ -22,12 +22,19 @@ import (
 	"github.com/txco/txco/route/processor"
 )
 
-// RunOptions say how Session.Run treats an event.
-type RunOptions struct {
+// Event is something that happened on a routed connection.
+type Event struct {
 	// Source is "tcp" for a line, or else the name of the handler.
 	Source string
+	// Body is not kept after the run.
+	Body []byte
+	// Facts appear to rules under "@" and Source, converted as by encoding/json.
+	Facts map[string]any
 	// Timeout bounds the run. Zero is no bound.
 	Timeout time.Duration
+	// OnWait, if not nil, is called on the caller's goroutine before the run waits
+	// for anything.
+	OnWait func()
 	// Billing marks an event whose purpose is to carry fuel. No rate limit applies.
 	Billing bool
 }
@@ -110,7 +117,7 @@ func (s *Session) Host() string { return s.facts.Host }
 func (s *Session) TLS() TLS {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return TLS{Enabled: s.facts.TLS, SNI: s.facts.SNI, ALPN: s.facts.ALPN, Version: s.facts.Version, Client: s.facts.Certificate}
+	return TLS{s.facts.TLS, s.facts.SNI, s.facts.ALPN, s.facts.Version, s.facts.Certificate}
 }
 
 // CarryLimit returns the most of a Meter's fuel that one run takes: half a budget,
@@ -163,7 +170,7 @@ func (s *Session) Close() {
 // error ends the connection: ErrRerouted, a *processor.DeniedError, ErrTimeout, or
 // another failure of the run. Exhausting a budget is no error: the Result is the
 // budget reply. Runs take turns, so that each sees the state that the last one left.
-func (s *Session) Run(ctx context.Context, e processor.Event, o RunOptions) (processor.Result, error) {
+func (s *Session) Run(ctx context.Context, e Event) (processor.Result, error) {
 	var facts value.Value
 	if e.Facts != nil {
 		var err error
@@ -179,13 +186,13 @@ func (s *Session) Run(ctx context.Context, e processor.Event, o RunOptions) (pro
 		s.running.Lock() // each run ahead of this one has its timeout
 	}
 	defer s.running.Unlock()
-	b := s.Batch(ctx, BatchOptions{Timeout: o.Timeout, OnWait: e.OnWait})
+	b := s.Batch(ctx, BatchOptions{Timeout: e.Timeout, OnWait: e.OnWait})
 	defer b.End()
-	b.machine.Env.Source, b.machine.Env.Handler, b.machine.Env.Body = o.Source, facts, e.Body
+	b.machine.Env.Source, b.machine.Env.Handler, b.machine.Env.Body = e.Source, facts, e.Body
 	if len(e.Body) == 0 && s.abort != nil && s.abort.Err() != nil {
 		b.machine.Abort = nil // a connection's last events tell of its end, and bill it
 	}
-	return b.runAlone(0, !o.Billing)
+	return b.runAlone(0, !e.Billing)
 }
 
 // pinTo looks the route up in a table, if that is newer. A route that has fallen stays so.

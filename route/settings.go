@@ -38,7 +38,7 @@ func (s *Session) Settings() *Settings { return s.settings.Load() }
 func (s *Session) Secured(observed TLS) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	describeTLS(&s.facts, observed)
+	observed.describe(&s.facts)
 }
 
 // nextSettings returns the connection's settings with a run's verdicts applied.

@@ -107,11 +107,27 @@ type RoutedConn struct {
 	Relay func(ctx context.Context, far net.Conn) (in, out int64, err error)
 }
 
-// TLS describes a client's handshake.
-type TLS = processor.TLS
+// TLS describes a client's handshake: with the head, with a trusted edge or, on a
+// ;passthrough listener, with whoever is to answer it. What is not known is empty.
+type TLS struct {
+	Enabled            bool
+	SNI, ALPN, Version string
+}
 
 // Event is what a handler asks its stack about.
-type Event = processor.Event
+type Event struct {
+	// Body becomes @client.body. It is not kept after Emit returns.
+	Body []byte
+	// Facts appear under @NAME, where NAME is the handler's name. Values are
+	// converted as encoding/json would.
+	Facts map[string]any
+	// OnWait, if set, is called on Emit's goroutine before the run waits for
+	// anything. A handler that batches its replies flushes them there.
+	OnWait func()
+	// KeepOpen keeps an error from ending the connection, for an event about one of
+	// several things that the connection carries.
+	KeepOpen bool
+}
 
 // DeniedError is Emit's error when admission turns an event away. Whether and
 // how to tell the client is the handler's choice.

@@ -17,7 +17,6 @@ import (
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/lang"
-	"github.com/txco/txco/route/processor"
 	"github.com/txco/txco/scripts/pgtest"
 )
 
@@ -161,7 +160,7 @@ func (n *node) tryConnect(adjust ...func(*route.Conn)) (client, error) {
 func (n *node) connect(adjust ...func(*route.Conn)) client { return must(n.tryConnect(adjust...))(n.t) }
 
 func (c client) try(line string) (string, error) {
-	res, err := c.Run(c.t.Context(), processor.Event{Body: []byte(line + "\n")}, route.RunOptions{Source: "tcp", Timeout: time.Minute})
+	res, err := c.Run(c.t.Context(), route.Event{Source: "tcp", Body: []byte(line + "\n"), Timeout: time.Minute})
 	return string(res.Payload.AppendPublic(nil)), err
 }
 

@@ -4,7 +4,6 @@ package processor
 
 import (
 	"context"
-	"crypto/x509"
 	"fmt"
 	"net"
 	"time"
@@ -47,30 +46,6 @@ type Limits struct {
 	RespTimeout time.Duration
 	// MaxLineBytes bounds one message, its terminator not counted.
 	MaxLineBytes int
-}
-
-// TLS describes a client's handshake: with the head, with a trusted edge or, on a
-// ;passthrough listener, with whoever is to answer it. What is not known is empty.
-type TLS struct {
-	Enabled            bool
-	SNI, ALPN, Version string
-	// Client is the client's certificate, if one was verified.
-	Client *x509.Certificate
-}
-
-// Event is what a handler asks its stack about.
-type Event struct {
-	// Body becomes @client.body. It is not kept after Emit returns.
-	Body []byte
-	// Facts appear under @NAME, where NAME is the handler's name. Values are
-	// converted as encoding/json would.
-	Facts map[string]any
-	// OnWait, if set, is called on Emit's goroutine before the run waits for
-	// anything. A handler that batches its replies flushes them there.
-	OnWait func()
-	// KeepOpen keeps an error from ending the connection, for an event about one of
-	// several things that the connection carries.
-	KeepOpen bool
 }
 
 // Result is the outcome of one run.

@@ -14,7 +14,6 @@ import (
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/lang"
-	"github.com/txco/txco/route/processor"
 )
 
 // pipes is a listener whose connections work under a fake clock.
@@ -72,7 +71,7 @@ func newTraced(t *testing.T) *traced {
 
 func (f *traced) run(times int) {
 	for range times {
-		if _, err := f.session.Run(f.Context(), processor.Event{Body: []byte("x\n")}, route.RunOptions{Source: "tcp"}); err != nil {
+		if _, err := f.session.Run(f.Context(), route.Event{Source: "tcp", Body: []byte("x\n")}); err != nil {
 			f.Fatal(err)
 		}
 	}
