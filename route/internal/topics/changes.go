@@ -40,8 +40,8 @@ func (b *Mailbox) Check(c envelope.Changes) error {
 }
 
 func (b *Mailbox) joined() (topics []string) {
-	b.space.mu.RLock()
-	defer b.space.mu.RUnlock()
+	b.space.mu.Lock()
+	defer b.space.mu.Unlock()
 	for _, m := range b.topics {
 		topics = append(topics, m.topic.name)
 	}

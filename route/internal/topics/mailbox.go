@@ -1,7 +1,6 @@
 package topics
 
 import (
-	"sync"
 	"sync/atomic"
 
 	"github.com/txco/txco/route/held"
@@ -26,12 +25,11 @@ type Mailbox struct {
 	reader Reader
 	hold   *held.Hold // for its memberships
 
-	ready atomic.Bool // changed under mu
+	ready atomic.Bool // changed under the Space's lock
 	busy  atomic.Bool // whether the reader is waiting for something, and so is not worth waiting for
 
-	topics []membership // under the Space's lock
-
-	mu           sync.Mutex
+	// Under the Space's lock.
+	topics       []membership
 	sealed       bool  // whether it takes nothing more
 	end          error // what Next returns once all is taken; may be nil
 	queue        *queue
@@ -54,16 +52,13 @@ func (s *Space) Open(id string, reader Reader, hold *held.Hold) *Mailbox {
 func (b *Mailbox) Close() int {
 	s := b.space
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	for len(b.topics) > 0 {
 		b.leaveLocked(b.topics[0].topic.name)
 	}
 	if s.byID[b.id] == b {
 		delete(s.byID, b.id)
 	}
-	s.mu.Unlock()
-
-	b.mu.Lock()
-	defer b.mu.Unlock()
 	b.sealLocked()
 	b.dropLocked()
 	return b.dropped
@@ -71,8 +66,8 @@ func (b *Mailbox) Close() int {
 
 // Seal has the Mailbox take nothing more, and reports whether messages are still queued.
 func (b *Mailbox) Seal() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	b.space.mu.Lock()
+	defer b.space.mu.Unlock()
 	b.sealLocked()
 	return b.queue != nil
 }
@@ -85,18 +80,19 @@ func (b *Mailbox) sealLocked() {
 }
 
 func (b *Mailbox) dropLocked() {
-	for b.takeLocked() != nil {
-		b.dropped++
-	}
+	count := len(b.queue.all())
+	b.queue = b.queue.release(count)
+	b.dropped += count
+	b.takeLocked() // which lets go of what was lent
 }
 
 // evict drops the queue and ends the connection.
 func (b *Mailbox) evict() {
-	b.mu.Lock()
+	b.space.mu.Lock()
 	b.sealLocked()
 	b.dropLocked()
 	b.end = processor.ErrSlow
-	b.mu.Unlock()
+	b.space.mu.Unlock()
 	b.reader.Evict()
 }
 
@@ -110,10 +106,8 @@ const (
 	overflowed                 // it is to be evicted
 )
 
-// offer queues p, which the caller is to count the Mailbox as holding.
-func (b *Mailbox) offer(p *parcel, yields bool, later *Wakes) offered {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+// offerLocked queues p. It leaves waking the reader to later, unless that is nil or the queue is long.
+func (b *Mailbox) offerLocked(p *parcel, yields bool, later *Wakes) offered {
 	if b.sealed {
 		return refused
 	}
@@ -131,6 +125,7 @@ func (b *Mailbox) offer(p *parcel, yields bool, later *Wakes) offered {
 		return overflowed
 	}
 	b.queue = b.queue.push(p)
+	p.holders++
 	switch {
 	case later == nil || bytes > min(longQueue, b.space.backlog()):
 		b.wakeLocked()
@@ -152,8 +147,8 @@ func (b *Mailbox) Ready() bool { return b.ready.Load() }
 // Next returns a timer that is due or the oldest message, which take turns, or else an error.
 func (b *Mailbox) Next() (processor.Mail, error) {
 	b.SetBusy(false)
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	b.space.mu.Lock()
+	defer b.space.mu.Unlock()
 	var timer string
 	if !b.timerWasLast || b.queue == nil {
 		timer = b.dueLocked()
@@ -175,26 +170,32 @@ func (b *Mailbox) Next() (processor.Mail, error) {
 // AppendData takes the oldest messages for as long as dst is to hold no more than limit.
 func (b *Mailbox) AppendData(dst []byte, limit int) []byte {
 	b.SetBusy(false)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for b.queue != nil && len(dst)+len(b.queue.oldest().Data) <= limit {
-		dst = append(dst, b.takeLocked().Data...)
+	b.space.mu.Lock()
+	defer b.space.mu.Unlock()
+	taken := 0
+	for _, p := range b.queue.all() {
+		if len(dst)+len(p.Data) > limit {
+			break
+		}
+		dst = append(dst, p.Data...)
+		taken++
 	}
+	b.queue = b.queue.release(taken)
 	return dst
 }
 
 // takeLocked lends the oldest message, or returns nil. The one before it is let go.
 func (b *Mailbox) takeLocked() *parcel {
 	if b.lent != nil {
-		b.lent.release()
+		b.lent.releaseLocked()
 	}
 	b.lent, b.queue = b.queue.pop()
 	return b.lent
 }
 
 func (b *Mailbox) queuedBytes() int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	b.space.mu.Lock()
+	defer b.space.mu.Unlock()
 	return b.queue.size()
 }
 

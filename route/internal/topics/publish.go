@@ -38,7 +38,8 @@ type lane struct {
 	taken   chan struct{} // closed when it leaves the outbox
 }
 
-// post queues p for the other nodes. If it returns a channel, the sender should wait for that.
+// post queues p for the other nodes, and takes over the caller's hold on it. If it returns a
+// channel, the sender should wait for that.
 func (f *Fleet) post(tenant string, p *parcel) <-chan struct{} {
 	f.outboxMu.Lock()
 	defer f.outboxMu.Unlock()
@@ -47,7 +48,6 @@ func (f *Fleet) post(tenant string, p *parcel) <-chan struct{} {
 		l = &lane{taken: make(chan struct{})}
 		f.lanes[tenant] = l
 	}
-	p.holders.Add(1)
 	l.parcels = append(l.parcels, p)
 	l.bytes += parcelBytes + len(p.Data)
 	select {

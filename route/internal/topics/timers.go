@@ -8,7 +8,7 @@ import (
 	"github.com/txco/txco/route/internal/envelope"
 )
 
-// timer is under its Mailbox's lock.
+// timer is under its Space's lock.
 type timer struct {
 	name string
 	stop func() bool
@@ -22,8 +22,8 @@ func (b *Mailbox) timersAfter(c envelope.Changes) (count int) {
 			count++
 		}
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	b.space.mu.Lock()
+	defer b.space.mu.Unlock()
 	for _, t := range b.timers {
 		if _, changed := c.Timers[t.name]; !changed {
 			count++
@@ -33,8 +33,8 @@ func (b *Mailbox) timersAfter(c envelope.Changes) (count int) {
 }
 
 func (b *Mailbox) setTimers(timers map[string]time.Duration) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	b.space.mu.Lock()
+	defer b.space.mu.Unlock()
 	for _, name := range slices.Sorted(maps.Keys(timers)) {
 		if i := slices.IndexFunc(b.timers, func(t *timer) bool { return t.name == name }); i >= 0 {
 			b.timers[i].stop()
@@ -59,8 +59,8 @@ func (b *Mailbox) startLocked(name string, after time.Duration) {
 
 // ring makes t due, unless it has been replaced. It goes last, so that timers run in the order that they rang.
 func (b *Mailbox) ring(t *timer) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	b.space.mu.Lock()
+	defer b.space.mu.Unlock()
 	if i := slices.Index(b.timers, t); i >= 0 {
 		t.due = true
 		b.timers = append(slices.Delete(b.timers, i, i+1), t)

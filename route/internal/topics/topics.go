@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/txco/txco/route/held"
@@ -42,7 +41,8 @@ type Space struct {
 	tenant string
 	memory *held.Account
 
-	mu     sync.RWMutex // taken before any Mailbox's
+	// mu guards the Mailboxes and the parcels too, so that a delivery costs no lock of its own.
+	mu     sync.Mutex
 	byID   map[string]*Mailbox
 	topics map[string]*topic
 }
@@ -64,15 +64,23 @@ type origin struct {
 type parcel struct {
 	processor.Message
 	origin
+	space   *Space
 	hold    *held.Hold
-	holders atomic.Int32
+	holders int
 }
 
 // weight is what p counts in a queue. Even an empty message takes memory.
 func (p *parcel) weight() int { return max(len(p.Data), leastWeight) }
 
 func (p *parcel) release() {
-	if p.holders.Add(-1) == 0 {
+	p.space.mu.Lock()
+	defer p.space.mu.Unlock()
+	p.releaseLocked()
+}
+
+func (p *parcel) releaseLocked() {
+	p.holders--
+	if p.holders == 0 {
 		p.hold.Close()
 	}
 }
@@ -89,10 +97,11 @@ func (s *Space) Send(from string, m processor.Message, later *Wakes) (Receipt, e
 	if err != nil {
 		return Receipt{}, err
 	}
-	defer p.release()
 	receipt := s.deliver(p, true, later)
 	if s.Fleet != nil && (m.Topic != "" || receipt.Count == 0) {
 		receipt.lane = s.Fleet.post(s.tenant, p)
+	} else {
+		p.release()
 	}
 	return receipt, nil
 }
@@ -117,8 +126,7 @@ func (s *Space) pack(source origin, m processor.Message) (*parcel, error) {
 	if err := s.check(m); err != nil {
 		return nil, err
 	}
-	p := &parcel{Message: m, origin: source, hold: s.memory.Hold()}
-	p.holders.Store(1)
+	p := &parcel{Message: m, origin: source, space: s, hold: s.memory.Hold(), holders: 1}
 	for !p.hold.TryGrow(parcelBytes + len(m.Topic) + len(m.Data)) {
 		slowest := s.slowest()
 		if slowest == nil {
@@ -131,11 +139,11 @@ func (s *Space) pack(source origin, m processor.Message) (*parcel, error) {
 
 // slowest returns the blocked Mailbox that has most waiting, or nil.
 func (s *Space) slowest() (slowest *Mailbox) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	most := 0
 	for _, box := range s.byID {
-		if queued := box.queuedBytes(); queued > most && box.blocked() {
+		if queued := box.queue.size(); queued > most && box.blocked() {
 			slowest, most = box, queued
 		}
 	}
@@ -146,51 +154,45 @@ func (s *Space) slowest() (slowest *Mailbox) {
 // are behind, they are held to the limit as if they were blocked.
 func (s *Space) deliver(p *parcel, yields bool, later *Wakes) (receipt Receipt) {
 	var slow []*Mailbox
-	offer := func(box *Mailbox) {
-		if !p.Self && box.id == p.from {
-			return
+	s.mu.Lock()
+	sender := s.byID[p.from]
+	for _, m := range s.receiversLocked(p) {
+		own := m.box == sender
+		if own && !p.Self || p.Close && m.joined > p.sent {
+			continue
 		}
-		switch box.offer(p, yields && box.id != p.from, later) {
+		switch m.box.offerLocked(p, yields && !own, later) {
 		case taken:
 			receipt.Count++
 		case takenBehind:
 			receipt.Count++
-			receipt.behind = append(receipt.behind, box)
+			receipt.behind = append(receipt.behind, m.box)
 		case overflowed:
-			slow = append(slow, box)
+			slow = append(slow, m.box)
 		}
 	}
-	const claimed = 1 << 30 // more than there are receivers, any of whom may let go before they are counted
-	p.holders.Add(claimed)
-	s.mu.RLock()
-	if t := s.topics[p.Topic]; t != nil {
-		for _, m := range t.members {
-			if !p.Close || m.joined <= p.sent {
-				offer(m.box)
-			}
-		}
-	}
-	if box := s.byID[p.Conn]; box != nil && p.Conn != "" {
-		offer(box)
-	}
-	s.mu.RUnlock()
-
-	queued := receipt.Count
-	if p.Close {
-		queued = 0
-	}
-	p.holders.Add(int32(queued - claimed))
-	p.hold.Add(queued * placeBytes)
+	p.hold.Add(p.holders * placeBytes)
+	s.mu.Unlock()
 	for _, box := range slow {
 		box.evict()
 	}
 	return receipt
 }
 
+func (s *Space) receiversLocked(p *parcel) []member {
+	if t := s.topics[p.Topic]; t != nil {
+		return t.members
+	}
+	if box := s.byID[p.Conn]; box != nil && p.Conn != "" {
+		return []member{{box: box}}
+	}
+	return nil
+}
+
 // Members returns the ids of a topic's members on this node.
 func (s *Space) Members(topic string) (ids []string) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if t := s.topics[topic]; t != nil {
 		for _, m := range t.members {
 			ids = append(ids, m.box.id)
@@ -201,8 +203,8 @@ func (s *Space) Members(topic string) (ids []string) {
 
 // Topics returns how many members each topic has on this node.
 func (s *Space) Topics() map[string]int {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	counts := make(map[string]int, len(s.topics))
 	for name, t := range s.topics {
 		counts[name] = len(t.members)
@@ -212,7 +214,7 @@ func (s *Space) Topics() map[string]int {
 
 // hasMembers reports whether any topic has one.
 func (s *Space) hasMembers() bool {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	return len(s.topics) > 0
 }

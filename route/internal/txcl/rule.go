@@ -106,7 +106,7 @@ func (f *Frame) fail(err error) value.Value {
 
 // Prepare does what comes before the op: SET, WITH and SELECT.
 func (f *Frame) Prepare() error {
-	r, a := f.Rule, &f.Env.Arena
+	r := f.Rule
 	f.view = append(f.view[:0], make([]value.Value, len(r.views))...)
 	f.Options, f.Result, f.TTL, f.picked = value.Value{}, value.Value{}, value.Value{}, f.picked[:0]
 	for _, set := range r.set {
@@ -114,12 +114,8 @@ func (f *Frame) Prepare() error {
 			return f.err
 		}
 	}
-	for _, option := range r.options {
-		v := option.value(f)
-		if !v.Exists() {
-			return f.err
-		}
-		f.Options = a.With(f.Options, option.target.Keys, v)
+	if len(r.options) > 0 && !f.evalOptions() {
+		return f.err
 	}
 	for _, p := range r.picks {
 		v := p.source(f)
@@ -133,6 +129,29 @@ func (f *Frame) Prepare() error {
 		f.picked = append(f.picked, v)
 	}
 	return nil
+}
+
+// evalOptions sets Options, and reports whether all could be evaluated. Those that come before any
+// with a longer path make one object at once.
+func (f *Frame) evalOptions() bool {
+	a, options := &f.Env.Arena, f.Rule.options
+	members := a.Fields(len(options))
+	for ; len(options) > 0 && len(options[0].target.Keys) == 1; options = options[1:] {
+		v := options[0].value(f)
+		if !v.Exists() {
+			return false
+		}
+		members = append(members, value.Member{Key: options[0].target.Keys[0], Value: v})
+	}
+	f.Options = a.Object(members)
+	for _, option := range options {
+		v := option.value(f)
+		if !v.Exists() {
+			return false
+		}
+		f.Options = a.With(f.Options, option.target.Keys, v)
+	}
+	return true
 }
 
 // fill does one assignment of a SET, and returns what it wrote. If that is missing,

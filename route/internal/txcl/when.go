@@ -162,14 +162,12 @@ func junction(terms []condition, decisive bool) condition {
 	if len(terms) == 1 {
 		return terms[0]
 	}
-	return func(f *Frame) bool {
-		for _, term := range terms {
-			if term(f) == decisive {
-				return decisive
-			}
-		}
-		return !decisive
+	half := len(terms) / 2
+	first, second := junction(terms[:half], decisive), junction(terms[half:], decisive)
+	if decisive {
+		return func(f *Frame) bool { return first(f) || second(f) }
 	}
+	return func(f *Frame) bool { return first(f) && second(f) }
 }
 
 func (c *compiler) test(t *resolve.Expr) condition {

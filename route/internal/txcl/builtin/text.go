@@ -148,19 +148,26 @@ func trim(env *envelope.Envelope, args []value.Value) (value.Value, error) {
 }
 
 func upper(env *envelope.Envelope, args []value.Value) (value.Value, error) {
-	return changeCase(&env.Arena, args[0].Bytes(), 'a', unicode.ToUpper), nil
+	return changeCase(&env.Arena, args[0], 'a', unicode.ToUpper), nil
 }
 
 func lower(env *envelope.Envelope, args []value.Value) (value.Value, error) {
-	return changeCase(&env.Arena, args[0].Bytes(), 'A', unicode.ToLower), nil
+	return changeCase(&env.Arena, args[0], 'A', unicode.ToLower), nil
 }
 
 // changeCase changes the 26 letters of ASCII that begin at first, and converts other characters.
 // Unlike bytes.Map, it keeps invalid UTF-8.
-func changeCase(a *value.Arena, text []byte, first byte, convert func(rune) rune) value.Value {
+func changeCase(a *value.Arena, v value.Value, first byte, convert func(rune) rune) value.Value {
 	const caseBit = 'a' - 'A'
-	out := a.Buffer(len(text))
-	for i := 0; i < len(text); i++ {
+	text, same := v.Bytes(), 0
+	for same < len(text) && text[same]-first >= 26 && text[same] < utf8.RuneSelf {
+		same++
+	}
+	if same == len(text) {
+		return v
+	}
+	out := append(a.Buffer(len(text)), text[:same]...)
+	for i := same; i < len(text); i++ {
 		c := text[i]
 		if c-first < 26 {
 			c ^= caseBit
