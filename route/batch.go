@@ -169,8 +169,14 @@ func (b *Batch) runAlone(fuel int64, rated bool) (processor.Result, error) {
 // run admits, runs and bills the Machine's event, which starts out having used fuel.
 func (b *Batch) run(fuel int64, rated bool) error {
 	s, m := b.session, b.machine
-	b.release()
-	denial, err := b.admit(rated)
+	if b.reserved > 0 {
+		b.release()
+	}
+	var denial *processor.DeniedError
+	err := b.prepare()
+	if err == nil && b.pin.limited {
+		denial, err = b.admit(rated)
+	}
 	if err != nil {
 		return err
 	}
@@ -199,15 +205,13 @@ func (b *Batch) run(fuel int64, rated bool) error {
 	return m.Err
 }
 
-// admit waits for all that a run must. It returns why the run is denied, which is billed like a
+// admit applies the tenant's limits, which may mean a wait. It returns why the run is denied, which is billed like a
 // run, or else why the connection is to end.
 func (b *Batch) admit(rated bool) (*processor.DeniedError, error) {
-	err := b.prepare()
-	if err == nil && rated && b.pin.pace != nil && b.machine.Env.Phase != envelope.PhaseConnect {
-		err = b.awaitPace()
-	}
-	if err != nil {
-		return nil, err
+	if rated && b.machine.Env.Phase != envelope.PhaseConnect {
+		if err := b.awaitPace(); err != nil {
+			return nil, err
+		}
 	}
 	if denial := b.pin.tenant.Denial(b.pin.counted); denial != nil || !rated {
 		return denial, nil

@@ -77,6 +77,7 @@ type pin struct {
 	stack   *txcl.Stack // nil once the route has fallen
 	tenant  *table.Tenant
 	counted bool          // whether the connection holds one of its tenant's slots
+	limited bool          // whether anything may deny its events or hold them back
 	pace    *rate.Limiter // of the connection's own events; nil if its tenant has no ConnRate
 }
 
@@ -204,6 +205,7 @@ func (s *Session) pinTo(t *table.Table) pin {
 	}
 	p := s.pin
 	p.table = t
+	p.limited = p.stack != nil && (!p.counted || p.pace != nil || p.tenant.Limiter != nil || p.tenant.Suspended)
 	return p
 }
 

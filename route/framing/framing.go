@@ -198,6 +198,9 @@ func (f *Framing) orLines() *Framing {
 func (f *Framing) choose(data []byte) (_ *rule, possible bool) {
 	for i := range f.rules {
 		r := &f.rules[i]
+		if r.Start == "" {
+			return r, true
+		}
 		n := min(len(data), len(r.Start))
 		switch {
 		case string(data[:n]) != r.Start[:n]:

@@ -60,14 +60,10 @@ func build(t testing.TB, rules rules) *framing.Framing {
 }
 
 func describe(f *framing.Framing, message []byte) string {
-	var words framing.Words
-	if !words.Start(f, message) {
+	if !f.IsCommand(message) {
 		return string(f.Content(message))
 	}
-	var list [][]byte
-	for word, ok := words.Next(); ok; word, ok = words.Next() {
-		list = append(list, word)
-	}
+	list := slices.Collect(framing.Words(message))
 	return fmt.Sprintf("%q", list)
 }
 

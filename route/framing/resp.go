@@ -44,6 +44,9 @@ func (c *Cutter) Farewell() string {
 // input is needed. Like Redis, it takes no leading zero or plus sign.
 func header(data []byte) (count, size int, ok bool) {
 	const mostDigits = 10
+	if len(data) > 3 && data[1]-'0' <= 9 && string(data[2:4]) == "\r\n" { // as most are
+		return int(data[1] - '0'), 4, true
+	}
 	first, sign := 1, 1
 	if len(data) > 1 && data[1] == '-' {
 		first, sign = 2, -1
@@ -77,7 +80,7 @@ func (c *Cutter) scanRESP(r *rule) Cut {
 		}
 		c.open, c.scanned = int32(words), size
 	}
-	for ; c.open > 0; c.open-- {
+	for limit := c.limit(r); c.open > 0; c.open-- {
 		rest := c.window[c.scanned:]
 		length, size, ok := header(rest)
 		end := c.scanned + size + length + len("\r\n")
@@ -88,7 +91,7 @@ func (c *Cutter) scanRESP(r *rule) Cut {
 			return c.invalid(errWordLength)
 		case size == 0:
 			return Cut{}
-		case end > c.limit(r):
+		case end > limit:
 			return c.invalid(errLongWord)
 		case end > len(c.window):
 			return Cut{}
@@ -111,11 +114,11 @@ func (c *Cutter) scanInline(r *rule) Cut {
 	if end > c.limit(r) {
 		return c.invalid(errTooLong)
 	}
-	words := Words{rest: c.window[:end], inline: true}
-	name, found := words.Next()
+	words := inline{rest: c.window[:end]}
+	name, found := words.next()
 	isHTTP := bytes.EqualFold(name, []byte("POST")) || bytes.EqualFold(name, []byte("Host:"))
 	for more := found; more; {
-		_, more = words.Next()
+		_, more = words.next()
 	}
 	switch {
 	case words.unbalanced:

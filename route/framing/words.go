@@ -3,72 +3,69 @@ package framing
 import (
 	"bytes"
 	"encoding/hex"
+	"iter"
 	"strings"
 )
 
-// Words steps through the words of a Redis command.
-type Words struct {
-	rest       []byte
-	count      int // of an array's words
-	inline     bool
-	unquoted   []byte // the inline words so far that had quotes
-	unbalanced bool   // whether an inline word's quotes were wrong, which ends the words
-}
-
-// Start has a new Words step through a message. It reports false unless f cut that as RESP.
-func (w *Words) Start(f *Framing, message []byte) bool {
+// IsCommand reports whether f cut a message as a Redis command.
+func (f *Framing) IsCommand(message []byte) bool {
 	r, _ := f.orLines().choose(message)
-	if r == nil || r.Name != RESP || len(message) == 0 {
-		return false
-	}
-	w.rest, w.inline = message, message[0] != '*'
-	if !w.inline {
-		count, size := checkedHeader(message)
-		w.rest, w.count = message[size:], count
-	}
-	return true
+	return r != nil && r.Name == RESP && len(message) > 0
 }
 
-// checkedHeader is header for a message that has been cut, and so is well formed.
-func checkedHeader(data []byte) (count, size int) {
-	end := 1
-	for ; end < len(data) && data[end] != '\r'; end++ {
-		count = count*10 + int(data[end]-'0')
+// Words yields the words of a Redis command that has been cut, and so is well formed.
+func Words(command []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		if command[0] != '*' {
+			inlineWords(command, yield)
+			return
+		}
+		for _, at := number(command, 0); at < len(command); at += len("\r\n") {
+			length, start := number(command, at)
+			at = start + length
+			if !yield(command[start:at]) {
+				return
+			}
+		}
 	}
-	return count, end + len("\r\n")
 }
 
-// Count returns how many words an array has. For an inline command it is 0.
-func (w *Words) Count() int { return w.count }
-
-// Scratch returns the most bytes that Next may allocate.
-func (w *Words) Scratch() int {
-	if w.inline && bytes.ContainsAny(w.rest, `"'`) {
-		return len(w.rest)
+// number reads the header that begins at an offset, and returns where it ends.
+func number(command []byte, at int) (n, end int) {
+	for at++; command[at] != '\r'; at++ {
+		n = n*10 + int(command[at]-'0')
 	}
-	return 0
+	return n, at + len("\r\n")
 }
 
-// Next returns the next word, or false if there is none.
-func (w *Words) Next() ([]byte, bool) {
-	if w.inline {
-		return w.nextInline()
+// WordsRoom returns how many words a command is known to have, and the most bytes that Words allocates.
+func WordsRoom(command []byte) (count, bytes int) {
+	if command[0] != '*' {
+		return 0, len(command)
 	}
-	length, size := checkedHeader(w.rest)
-	end := size + length
-	if end+2 > len(w.rest) {
-		return nil, false
+	count, _ = number(command, 0)
+	return count, 0
+}
+
+func inlineWords(command []byte, yield func([]byte) bool) {
+	w := inline{rest: command}
+	for word, ok := w.next(); ok && yield(word); {
+		word, ok = w.next()
 	}
-	word := w.rest[size:end]
-	w.rest = w.rest[end+2:]
-	return word, true
+}
+
+// inline steps through the words of a command as a person types it.
+type inline struct {
+	rest       []byte
+	unquoted   []byte // the words so far that had quotes
+	unbalanced bool   // whether a word's quotes were wrong, which ends the words
 }
 
 // inlineSpace is what Redis skips between inline words. Only the first four end one.
 const inlineSpace = " \t\r\n\v\f"
 
-// nextInline takes a word, which may end in a string in quotes.
-func (w *Words) nextInline() ([]byte, bool) {
+// next takes a word, which may end in a string in quotes.
+func (w *inline) next() ([]byte, bool) {
 	text := bytes.TrimLeft(w.rest, inlineSpace)
 	if len(text) == 0 {
 		return nil, false
@@ -95,7 +92,7 @@ func (w *Words) nextInline() ([]byte, bool) {
 
 // unquote moves the string that rest begins with to unquoted. It reports whether the string
 // is closed, and has white space after it.
-func (w *Words) unquote() bool {
+func (w *inline) unquote() bool {
 	quote, text := w.rest[0], w.rest[1:]
 	for len(text) > 0 && text[0] != quote {
 		c, size := unescape(text, quote)

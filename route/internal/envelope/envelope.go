@@ -205,11 +205,13 @@ func (e *Envelope) asList(v value.Value) value.Value {
 
 // Read returns the value that ref names.
 func (e *Envelope) Read(ref *Ref) value.Value {
-	v := e.Fact(ref)
-	if ref.key == nil {
-		return v
+	switch {
+	case ref.key == nil:
+		return e.Fact(ref)
+	case ref.fact == nil:
+		return e.follow(e.get(ref.key), ref.inKey)
 	}
-	return e.Arena.Overlay(v, e.follow(e.get(ref.key), ref.inKey))
+	return e.Arena.Overlay(e.Fact(ref), e.follow(e.get(ref.key), ref.inKey))
 }
 
 // Fact is Read, less what has been written.

@@ -171,13 +171,15 @@ func (e *Envelope) args() value.Value {
 	if e.words.Exists() {
 		return e.words
 	}
-	var words framing.Words
-	if !words.Start(e.Framing, e.Body) {
+	if !e.Framing.IsCommand(e.Body) {
 		return value.Value{}
 	}
-	e.Arena.Charge(words.Scratch())
-	items := e.Arena.List(words.Count())
-	for word, ok := words.Next(); ok; word, ok = words.Next() {
+	count, scratch := framing.WordsRoom(e.Body)
+	if scratch > 0 {
+		e.Arena.Charge(scratch)
+	}
+	items := e.Arena.List(count)
+	for word := range framing.Words(e.Body) {
 		items = e.Arena.Append(items, e.Arena.Borrow(word))
 	}
 	e.words = e.Arena.Array(items)

@@ -194,22 +194,35 @@ func (c *compiler) test(t *resolve.Expr) condition {
 
 // strictlyAgainst compares with a constant, which is mostly an integer or a word.
 func (c *compiler) strictlyAgainst(left operand, rel relation, right value.Value) condition {
-	read, failed := left.eval, c.failure()
-	n, isInt := right.Int()
-	word, isWord := right.Text(), right.IsString() && (rel == equal || rel == unequal)
+	t := &strictTest{left: left.eval, failed: c.failure(), rel: rel, right: right}
+	t.n, t.isInt = right.Int()
+	t.word, t.isWord = right.Text(), right.IsString() && right.Len() <= maxWordBytes && (rel == equal || rel == unequal)
 	return func(f *Frame) bool {
-		v := read(f)
-		switch x, ok := v.Int(); {
+		v := t.left(f)
+		switch n, isInt := v.Int(); {
+		case t.isInt && isInt:
+			return t.rel.ordered(cmp.Compare(n, t.n))
+		case t.isWord && v.IsString():
+			return v.Is(t.word) == (t.rel == equal)
 		case !v.Exists():
-			return failed(f)
-		case isInt && ok:
-			return rel.ordered(cmp.Compare(x, n))
-		case isWord && v.IsString():
-			f.Env.Arena.Work(len(word))
-			return v.Is(word) == (rel == equal)
+			return t.failed(f)
 		}
-		return rel.strictly(&f.Env.Arena, v, right)
+		return t.rel.strictly(&f.Env.Arena, v, t.right)
 	}
+}
+
+// maxWordBytes is how long a string may be for comparing it to count as no work.
+const maxWordBytes = 64
+
+// strictTest is what strictlyAgainst keeps. A closure would copy each variable at every call.
+type strictTest struct {
+	left   expression
+	failed condition
+	rel    relation
+	right  value.Value
+	n int64
+	word   string
+	isInt, isWord bool
 }
 
 // converts reports whether a comparison is of a bare path with a constant. A list or an

@@ -108,7 +108,7 @@ func (s *slab[T]) grow(n int) {
 
 // take charges for n elements of a size, and returns an empty slice with just that room.
 func (s *slab[T]) take(a *Arena, n, size int) []T {
-	if uint(n) > uint(maxPartBytes/size) {
+	if uint(n) > maxPartBytes || n*size > maxPartBytes {
 		a.Charge(min(n, math.MaxInt/2/size) * size)
 		return make([]T, 0, n)
 	}
@@ -245,7 +245,9 @@ func (a *Arena) container(kind Kind, e extent, items []Value, members []Member) 
 	n.kind, n.depth, n.size, n.life = kind, e.depth+1, e.size, &a.life
 	n.items, n.members = items, members
 	v := Value{bits: a.life.stamp, node: n}
-	a.Limit(v)
+	if !a.Small(e.size) || e.depth >= maxBuiltDepth {
+		a.Limit(v)
+	}
 	return v
 }
 

@@ -67,6 +67,10 @@ func (a *Arena) directoryOf(v Value) []uint32 {
 
 // Len is Value.Len, for a value whose length may be asked again and again.
 func (a *Arena) Len(v Value) int {
+	if v.node != nil && v.node.kind == Array {
+		v.check()
+		return len(v.node.items)
+	}
 	if places := a.placesIn(v); places != nil {
 		return len(places)
 	}
