@@ -40,7 +40,7 @@ func (b *Mailbox) Check(c envelope.Changes) error {
 }
 
 func (b *Mailbox) joined() (topics []string) {
-	b.space.mu.Lock()
+	b.space.lock()
 	defer b.space.mu.Unlock()
 	for _, m := range b.topics {
 		topics = append(topics, m.topic.name)
@@ -56,7 +56,7 @@ func (b *Mailbox) Apply(c envelope.Changes) <-chan struct{} {
 		return nil
 	}
 	s := b.space
-	s.mu.Lock()
+	s.lock()
 	for _, topic := range c.Leave {
 		b.leaveLocked(topic)
 	}

@@ -34,6 +34,7 @@ type Mailbox struct {
 	end          error // what Next returns once all is taken; may be nil
 	queue        *queue
 	lent         *parcel // what Next gave last, which is still being written
+	rest         []int   // the ends of the messages in lent, from that one on
 	timers       []*timer
 	timerWasLast bool // whether Next gave one last
 	dropped      int  // messages that were never taken
@@ -42,7 +43,7 @@ type Mailbox struct {
 // Open returns the Mailbox of the connection that has this id. The caller must Close it.
 func (s *Space) Open(id string, reader Reader, hold *held.Hold) *Mailbox {
 	box := &Mailbox{space: s, id: id, reader: reader, hold: hold}
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
 	s.byID[id] = box
 	return box
@@ -51,7 +52,7 @@ func (s *Space) Open(id string, reader Reader, hold *held.Hold) *Mailbox {
 // Close leaves all topics, stops the timers, and returns how many messages were never taken.
 func (b *Mailbox) Close() int {
 	s := b.space
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
 	for len(b.topics) > 0 {
 		b.leaveLocked(b.topics[0].topic.name)
@@ -66,10 +67,10 @@ func (b *Mailbox) Close() int {
 
 // Seal has the Mailbox take nothing more, and reports whether messages are still queued.
 func (b *Mailbox) Seal() bool {
-	b.space.mu.Lock()
+	b.space.lock()
 	defer b.space.mu.Unlock()
 	b.sealLocked()
-	return b.queue != nil
+	return b.hasMessagesLocked()
 }
 
 func (b *Mailbox) sealLocked() {
@@ -80,15 +81,14 @@ func (b *Mailbox) sealLocked() {
 }
 
 func (b *Mailbox) dropLocked() {
-	count := len(b.queue.all())
-	b.queue = b.queue.release(count)
-	b.dropped += count
-	b.takeLocked() // which lets go of what was lent
+	for _, ok := b.takeLocked(); ok; _, ok = b.takeLocked() {
+		b.dropped++
+	}
 }
 
 // evict drops the queue and ends the connection.
 func (b *Mailbox) evict() {
-	b.space.mu.Lock()
+	b.space.lock()
 	b.sealLocked()
 	b.dropLocked()
 	b.end = processor.ErrSlow
@@ -111,7 +111,7 @@ func (b *Mailbox) offerLocked(p *parcel, yields bool, later *Wakes) offered {
 	if b.sealed {
 		return refused
 	}
-	outcome, bytes := taken, b.queue.size()+p.weight()
+	outcome, bytes := taken, b.queue.size()+p.weight
 	switch {
 	case p.Close:
 		b.sealLocked()
@@ -127,7 +127,7 @@ func (b *Mailbox) offerLocked(p *parcel, yields bool, later *Wakes) offered {
 	b.queue = b.queue.push(p)
 	p.holders++
 	switch {
-	case later == nil || bytes > min(longQueue, b.space.backlog()):
+	case later == nil || bytes > b.space.longQueue():
 		b.wakeLocked()
 	case !b.ready.Load():
 		b.ready.Store(true)
@@ -147,18 +147,18 @@ func (b *Mailbox) Ready() bool { return b.ready.Load() }
 // Next returns a timer that is due or the oldest message, which take turns, or else an error.
 func (b *Mailbox) Next() (processor.Mail, error) {
 	b.SetBusy(false)
-	b.space.mu.Lock()
+	b.space.lock()
 	defer b.space.mu.Unlock()
 	var timer string
-	if !b.timerWasLast || b.queue == nil {
+	if !b.timerWasLast || !b.hasMessagesLocked() {
 		timer = b.dueLocked()
 	}
 	b.timerWasLast = timer != ""
 	if timer != "" {
 		return processor.Mail{Timer: timer}, nil
 	}
-	if p := b.takeLocked(); p != nil {
-		return processor.Mail{Topic: p.Topic, Data: p.Data, JSON: p.JSON}, nil
+	if data, ok := b.takeLocked(); ok {
+		return processor.Mail{Topic: b.lent.Topic, Data: data, JSON: b.lent.JSON}, nil
 	}
 	if b.end != nil {
 		return processor.Mail{}, b.end
@@ -170,31 +170,47 @@ func (b *Mailbox) Next() (processor.Mail, error) {
 // AppendData takes the oldest messages for as long as dst is to hold no more than limit.
 func (b *Mailbox) AppendData(dst []byte, limit int) []byte {
 	b.SetBusy(false)
-	b.space.mu.Lock()
+	b.space.lock()
 	defer b.space.mu.Unlock()
-	taken := 0
-	for _, p := range b.queue.all() {
-		if len(dst)+len(p.Data) > limit {
-			break
-		}
-		dst = append(dst, p.Data...)
-		taken++
+	for len(b.rest) <= 1 && b.queue != nil && len(dst)+len(b.queue.oldest().Data) <= limit {
+		b.lendLocked()
+		dst, b.rest = append(dst, b.lent.Data...), nil
 	}
-	b.queue = b.queue.release(taken)
 	return dst
 }
 
-// takeLocked lends the oldest message, or returns nil. The one before it is let go.
-func (b *Mailbox) takeLocked() *parcel {
+func (b *Mailbox) hasMessagesLocked() bool { return b.queue != nil || len(b.rest) > 1 }
+
+// takeLocked lends the oldest message, if there is one.
+func (b *Mailbox) takeLocked() (data string, ok bool) {
+	if len(b.rest) > 1 {
+		data, b.rest = b.lent.Data[b.rest[0]:b.rest[1]], b.rest[1:]
+		return data, true
+	}
+	b.lendLocked()
+	switch {
+	case b.lent == nil:
+		return "", false
+	case b.rest == nil:
+		return b.lent.Data, true
+	}
+	return b.lent.Data[:b.rest[0]], true
+}
+
+// lendLocked takes the oldest parcel from the queue, and lets go of the one before it.
+func (b *Mailbox) lendLocked() {
 	if b.lent != nil {
 		b.lent.releaseLocked()
 	}
 	b.lent, b.queue = b.queue.pop()
-	return b.lent
+	b.rest = nil
+	if b.lent != nil {
+		b.rest = b.lent.ends
+	}
 }
 
 func (b *Mailbox) queuedBytes() int {
-	b.space.mu.Lock()
+	b.space.lock()
 	defer b.space.mu.Unlock()
 	return b.queue.size()
 }

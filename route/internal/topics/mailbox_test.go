@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/processor"
 )
@@ -110,8 +111,61 @@ func TestMembersAreWokenOnceTheSenderIsDoneOrTheirQueueIsLong(t *testing.T) {
 	expect(1)
 	later.Flush()
 	expect(1)
-	send(strings.Repeat("x", longQueue))
+	send(strings.Repeat("x", s.longQueue()))
 	expect(2)
+}
+
+// Whatever is gathered, each member gets just what was sent while it was one, in order.
+func TestMessagesReachWhoeverWasAMember(t *testing.T) {
+	random, pool := rand.New(rand.NewPCG(3, 4)), held.NewPool(1<<30)
+	s := NewSpace("a", pool.Account(), Options{MaxQueueBytes: 1 << 30})
+	var boxes [3]*Mailbox
+	var member [3]bool
+	var owed [3][]string
+	for i := range boxes {
+		boxes[i], _ = join(s, strconv.Itoa(i))
+		member[i] = true
+	}
+	for n := range 20000 {
+		switch i, action := random.IntN(3), random.IntN(40); action {
+		case 0:
+			member[i] = !member[i]
+			boxes[i].Apply(map[bool]envelope.Changes{true: {Join: []string{"t"}}, false: {Leave: []string{"t"}}}[member[i]])
+		case 1:
+			got := string(boxes[i].AppendData(nil, random.IntN(4000)))
+			for got != "" && strings.HasPrefix(got, owed[i][0]) {
+				got, owed[i] = got[len(owed[i][0]):], owed[i][1:]
+			}
+			if got != "" {
+				t.Fatalf("step %d: %q was not owed", n, got)
+			}
+		case 2, 3, 4:
+			mail, err := boxes[i].Next()
+			if (err == nil) != (len(owed[i]) > 0) || err == nil && mail.Data != owed[i][0] {
+				t.Fatalf("step %d: got %q, %v; owed %.3q", n, mail.Data, err, owed[i])
+			}
+			owed[i] = owed[i][min(1, len(owed[i])):]
+		default:
+			from, data, count := min(action, 7)-5, strconv.Itoa(n)+";", 0
+			for i := range boxes {
+				if member[i] && i != from {
+					owed[i] = append(owed[i], data)
+					count++
+				}
+			}
+			if receipt, err := s.Send(strconv.Itoa(from), processor.Message{Topic: "t", Data: data}, new(Wakes)); err != nil || receipt.Count != count {
+				t.Fatalf("step %d: sent to %d, %v; want %d", n, receipt.Count, err, count)
+			}
+		}
+	}
+	for i, box := range boxes {
+		if dropped := box.Close(); dropped != len(owed[i]) {
+			t.Errorf("%d were dropped, and %d owed", dropped, len(owed[i]))
+		}
+	}
+	if used := pool.Stats().Used; used != 0 {
+		t.Errorf("%d bytes are still held", used)
+	}
 }
 
 func TestMembersLeaveInAnyOrder(t *testing.T) {

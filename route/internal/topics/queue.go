@@ -33,16 +33,11 @@ func (q *queue) push(p *parcel) *queue {
 		q.parcels, q.head = slices.Delete(q.parcels, 0, q.head), 0
 	}
 	q.parcels = append(q.parcels, p)
-	q.bytes += p.weight()
+	q.bytes += p.weight
 	return q
 }
 
-func (q *queue) all() []*parcel {
-	if q == nil {
-		return nil
-	}
-	return q.parcels[q.head:]
-}
+func (q *queue) oldest() *parcel { return q.parcels[q.head] }
 
 // pop returns the oldest parcel, or nil, and what is left of q.
 func (q *queue) pop() (*parcel, *queue) {
@@ -50,31 +45,15 @@ func (q *queue) pop() (*parcel, *queue) {
 		return nil, nil
 	}
 	p := q.parcels[q.head]
-	q.bytes -= p.weight()
-	return p, q.advance(1)
-}
-
-// release lets go of the oldest n parcels, under their Space's lock, and returns what is left of q.
-func (q *queue) release(n int) *queue {
-	if n == 0 {
-		return q
-	}
-	for _, p := range q.all()[:n] {
-		q.bytes -= p.weight()
-		p.releaseLocked()
-	}
-	return q.advance(n)
-}
-
-func (q *queue) advance(n int) *queue {
-	clear(q.all()[:n])
-	q.head += n
+	q.parcels[q.head] = nil
+	q.head++
+	q.bytes -= p.weight
 	if q.head < len(q.parcels) {
-		return q
+		return p, q
 	}
 	if cap(q.parcels) <= maxPooled {
 		q.parcels, q.head = q.parcels[:0], 0
 		queues.Put(q)
 	}
-	return nil
+	return p, nil
 }

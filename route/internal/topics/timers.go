@@ -22,7 +22,7 @@ func (b *Mailbox) timersAfter(c envelope.Changes) (count int) {
 			count++
 		}
 	}
-	b.space.mu.Lock()
+	b.space.lock()
 	defer b.space.mu.Unlock()
 	for _, t := range b.timers {
 		if _, changed := c.Timers[t.name]; !changed {
@@ -33,7 +33,7 @@ func (b *Mailbox) timersAfter(c envelope.Changes) (count int) {
 }
 
 func (b *Mailbox) setTimers(timers map[string]time.Duration) {
-	b.space.mu.Lock()
+	b.space.lock()
 	defer b.space.mu.Unlock()
 	for _, name := range slices.Sorted(maps.Keys(timers)) {
 		if i := slices.IndexFunc(b.timers, func(t *timer) bool { return t.name == name }); i >= 0 {
@@ -59,7 +59,7 @@ func (b *Mailbox) startLocked(name string, after time.Duration) {
 
 // ring makes t due, unless it has been replaced. It goes last, so that timers run in the order that they rang.
 func (b *Mailbox) ring(t *timer) {
-	b.space.mu.Lock()
+	b.space.lock()
 	defer b.space.mu.Unlock()
 	if i := slices.Index(b.timers, t); i >= 0 {
 		t.due = true

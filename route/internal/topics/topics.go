@@ -42,9 +42,10 @@ type Space struct {
 	memory *held.Account
 
 	// mu guards the Mailboxes and the parcels too, so that a delivery costs no lock of its own.
-	mu     sync.Mutex
-	byID   map[string]*Mailbox
-	topics map[string]*topic
+	mu        sync.Mutex
+	byID      map[string]*Mailbox
+	topics    map[string]*topic
+	gathering gathering
 }
 
 // NewSpace returns a Space whose messages count against memory.
@@ -64,13 +65,12 @@ type origin struct {
 type parcel struct {
 	processor.Message
 	origin
+	ends    []int // of each message, if Data is several
+	weight  int   // what it counts in a queue; even an empty message takes memory
 	space   *Space
 	hold    *held.Hold
 	holders int
 }
-
-// weight is what p counts in a queue. Even an empty message takes memory.
-func (p *parcel) weight() int { return max(len(p.Data), leastWeight) }
 
 func (p *parcel) release() {
 	p.space.mu.Lock()
@@ -126,7 +126,7 @@ func (s *Space) pack(source origin, m processor.Message) (*parcel, error) {
 	if err := s.check(m); err != nil {
 		return nil, err
 	}
-	p := &parcel{Message: m, origin: source, space: s, hold: s.memory.Hold(), holders: 1}
+	p := &parcel{Message: m, origin: source, weight: max(len(m.Data), leastWeight), space: s, hold: s.memory.Hold(), holders: 1}
 	for !p.hold.TryGrow(parcelBytes + len(m.Topic) + len(m.Data)) {
 		slowest := s.slowest()
 		if slowest == nil {
@@ -139,7 +139,7 @@ func (s *Space) pack(source origin, m processor.Message) (*parcel, error) {
 
 // slowest returns the blocked Mailbox that has most waiting, or nil.
 func (s *Space) slowest() (slowest *Mailbox) {
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
 	most := 0
 	for _, box := range s.byID {
@@ -155,21 +155,33 @@ func (s *Space) slowest() (slowest *Mailbox) {
 func (s *Space) deliver(p *parcel, yields bool, later *Wakes) (receipt Receipt) {
 	var slow []*Mailbox
 	s.mu.Lock()
-	sender := s.byID[p.from]
+	g := &s.gathering
+	if s.gatherLocked(p) {
+		defer s.mu.Unlock()
+		return Receipt{Count: len(g.receivers)}
+	}
+	s.queueGatheredLocked()
+	sender, allShort := s.byID[p.from], !p.Close
 	for _, m := range s.receiversLocked(p) {
 		own := m.box == sender
 		if own && !p.Self || p.Close && m.joined > p.sent {
 			continue
 		}
 		switch m.box.offerLocked(p, yields && !own, later) {
-		case taken:
-			receipt.Count++
-		case takenBehind:
-			receipt.Count++
-			receipt.behind = append(receipt.behind, m.box)
+		case refused:
+			continue
 		case overflowed:
 			slow = append(slow, m.box)
+			continue
+		case takenBehind:
+			receipt.behind = append(receipt.behind, m.box)
 		}
+		g.receivers = append(g.receivers, m.box)
+		allShort = allShort && m.box.queue.size() <= s.longQueue()
+	}
+	receipt.Count = len(g.receivers)
+	if allShort && receipt.Count > 0 {
+		g.first = p
 	}
 	p.hold.Add(p.holders * placeBytes)
 	s.mu.Unlock()

@@ -2,12 +2,11 @@ package topics
 
 import "time"
 
-const (
-	// longQueue is as much as is worth one write. A receiver that has more is woken at once.
-	longQueue = 32 << 10
-	// wakeCost is about what a receiver's write takes.
-	wakeCost = 10 * time.Microsecond
-)
+// wakeCost is about what a receiver's write takes.
+const wakeCost = 10 * time.Microsecond
+
+// longQueue is as much as is worth one write. A receiver that has more is woken at once.
+func (s *Space) longQueue() int { return min(32<<10, s.backlog()) }
 
 // Wakes are the receivers that a sender has yet to wake. Each then writes to its socket, so a
 // sender first finishes the input at hand, and its messages share those writes.
