@@ -46,7 +46,7 @@ type Batch struct {
 }
 
 // maxUntimed is how many quick runs share one reading of the clock.
-const maxUntimed = 8
+const maxUntimed = 16
 
 var batches = sync.Pool{New: func() any { return new(Batch) }}
 
@@ -187,11 +187,16 @@ func (b *Batch) run(fuel int64, rated bool) error {
 		fuel += carried
 		b.owing = carried == s.CarryLimit()
 	}
-	watching := s.router.watchers.attach(s.route.Target, m)
+	var watching []*watcher
+	if s.router.watchers.list.Load() != nil {
+		watching = s.router.watchers.attach(s.route.Target, m)
+	}
 	if denial != nil {
 		m.Deny(fuel, denial)
 	} else {
 		m.Run(fuel)
+	}
+	if m.Env.Decided() || m.Redacts || m.Problems != nil || m.Env.NotJSON() != nil {
 		b.conclude()
 	}
 	if watching != nil {

@@ -134,7 +134,8 @@ func (c *Cutter) skip() Cut {
 // holds all the rest.
 func (c *Cutter) take(kind Kind, n int) Cut {
 	cut := Cut{kind, c.window[:n]}
-	c.window, c.progress = c.window[n:], progress{}
+	c.window = c.window[n:]
+	c.progress = progress{}
 	if s := c.copied; s != nil {
 		s.lost = 0
 		if len(c.window) <= s.taken {

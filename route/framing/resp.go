@@ -65,42 +65,42 @@ func header(data []byte) (count, size int, ok bool) {
 }
 
 func (c *Cutter) scanRESP(r *rule) Cut {
-	if c.window[0] != '*' {
+	window, scanned, open := c.window, c.scanned, int(c.open)
+	if window[0] != '*' {
 		return c.scanInline(r)
 	}
-	if c.scanned == 0 {
-		words, size, ok := header(c.window)
+	if scanned == 0 {
+		var ok bool
+		open, scanned, ok = header(window)
 		switch {
 		case !ok:
 			return c.invalid(errWordCount)
-		case size == 0:
+		case scanned == 0:
 			return Cut{}
-		case words <= 0:
-			return c.take(padding, size)
+		case open <= 0:
+			return c.take(padding, scanned)
 		}
-		c.open, c.scanned = int32(words), size
 	}
-	for limit := c.limit(r); c.open > 0; c.open-- {
-		rest := c.window[c.scanned:]
+	for limit := c.limit(r); open > 0; open-- {
+		rest := window[scanned:]
 		length, size, ok := header(rest)
-		end := c.scanned + size + length + len("\r\n")
+		end := scanned + size + length + len("\r\n")
 		switch {
 		case len(rest) > 0 && rest[0] != '$':
 			return c.invalid(errNoWord(rest[0]))
 		case !ok || length < 0:
 			return c.invalid(errWordLength)
-		case size == 0:
-			return Cut{}
-		case end > limit:
+		case size > 0 && end > limit:
 			return c.invalid(errLongWord)
-		case end > len(c.window):
+		case size == 0 || end > len(window):
+			c.scanned, c.open = scanned, int32(open)
 			return Cut{}
-		case string(c.window[end-2:end]) != "\r\n":
+		case string(window[end-2:end]) != "\r\n":
 			return c.invalid(errWordLength)
 		}
-		c.scanned = end
+		scanned = end
 	}
-	return c.take(Message, c.scanned)
+	return c.take(Message, scanned)
 }
 
 // scanInline cuts a command as a person types it. Redis passes over an empty one.

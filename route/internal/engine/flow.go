@@ -39,8 +39,8 @@ func (m *Machine) leave(scope *txcl.Scope) *txcl.Scope {
 // steer applies @delete, @halt and @goto, in that order. It returns the scope to
 // enter, or nil at the end.
 func (m *Machine) steer(scope *txcl.Scope) *txcl.Scope {
-	if doomed := m.Env.Take(envelope.Delete); doomed.Exists() {
-		m.delete(scope.Stack.Guard, doomed)
+	if m.Env.Slot(envelope.Delete).Exists() {
+		m.delete(scope.Stack.Guard, m.Env.Take(envelope.Delete))
 	}
 	if m.Env.Slot(envelope.Halt).Truth() {
 		return nil

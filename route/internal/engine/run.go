@@ -19,7 +19,8 @@ func (m *Machine) Run(fuel int64) {
 
 func (m *Machine) begin(fuel int64) {
 	m.Env.Reset(&m.budget)
-	m.Outcome = Outcome{Status: OK, Fuel: fuel}
+	m.Outcome = Outcome{}
+	m.Status, m.Fuel = OK, fuel
 	m.hops, m.hopsLeft, m.tracking, m.polled = 0, m.maxHops, false, false
 	m.failures, m.matcher.Observed = m.failures[:0], m.Trace != nil
 	if m.Trace != nil {

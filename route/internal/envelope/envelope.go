@@ -34,7 +34,8 @@ type Envelope struct {
 
 // Reset ends the life of the latest run's values, and begins a run with a budget.
 func (e *Envelope) Reset(budget *value.Budget) {
-	e.filled, e.weight, e.overflow, e.Progress = 0, 0, nil, Progress{}
+	e.filled, e.weight, e.overflow = 0, 0, nil
+	e.Progress = Progress{}
 	e.Arena.Reset(budget)
 }
 

@@ -18,6 +18,7 @@ type call struct {
 	code   builtin.Func
 	args   []expression
 	checks []check
+	skims bool // as in fn
 }
 
 // check is a test that an argument must pass at each call.
@@ -31,7 +32,7 @@ func (c *compiler) call(node *resolve.Expr, args []operand) operand {
 	if fn == nil { // which the resolver has reported
 		return constant(value.NewNull())
 	}
-	site := &call{fn: fn, label: node.Op, code: fn.Call}
+	site := &call{fn: fn, label: node.Op, code: fn.Call, skims: fn.Skims}
 	mistake := c.bind(site, node)
 	if mistake == nil && fn.Chooses {
 		return operand{eval: choose(args), closed: areClosed(args)}
@@ -92,12 +93,13 @@ func (c *compiler) bind(site *call, node *resolve.Expr) error {
 }
 
 // expression evaluates the arguments left to right, and applies the function. One or two arguments
-// wait in registers, which saves a fifth of a typical run.
+// wait in registers, which is quicker than the Frame's stack.
 func (c *call) expression() expression {
 	switch len(c.args) {
 	case 1:
+		only := c.args[0]
 		return func(f *Frame) value.Value {
-			x := c.args[0](f)
+			x := only(f)
 			if !x.Exists() {
 				return x
 			}
@@ -105,12 +107,13 @@ func (c *call) expression() expression {
 			return c.apply(f, f.pair[:1])
 		}
 	case 2:
+		first, second := c.args[0], c.args[1]
 		return func(f *Frame) value.Value {
-			x := c.args[0](f)
+			x := first(f)
 			if !x.Exists() {
 				return x
 			}
-			y := c.args[1](f)
+			y := second(f)
 			if !y.Exists() {
 				return y
 			}
@@ -139,7 +142,7 @@ func (c *call) apply(f *Frame, args []value.Value) value.Value {
 			return c.fail(f, c.fn.CheckArg(check.arg, args[check.arg]))
 		}
 	}
-	if !c.fn.Skims {
+	if !c.skims {
 		size := 0
 		for i := range args {
 			size += args[i].Size()

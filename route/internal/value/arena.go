@@ -66,7 +66,8 @@ func (v Value) check() {
 func (a *Arena) Reset(budget *Budget) {
 	a.life.stamp += stampUnit
 	a.bytes.used, a.items.used, a.members.used, a.nodes.used, a.docs.used, a.tape.used = 0, 0, 0, 0, 0, 0
-	a.Budget, a.directories = *budget, nil
+	a.Budget = *budget
+	a.directories = nil
 	a.strings.kind, a.strings.life = String, &a.life
 }
 
@@ -195,13 +196,20 @@ func (a *Arena) List(n int) []Value {
 
 // Append adds an element to a List, which it replaces by a longer one when that is full.
 func (a *Arena) Append(items []Value, v Value) []Value {
-	if len(items) == cap(items) {
-		items = append(a.List(max(2*len(items), 8)), items...)
+	if len(items) == cap(items) || v.node == &floatNode {
+		items = a.makeRoom(items, v)
 	}
+	return append(items, v)
+}
+
+func (a *Arena) makeRoom(items []Value, v Value) []Value {
 	if v.node == &floatNode {
 		a.Charge(len(v.text)) // the digits of a long number are copied at each reading of it
 	}
-	return append(items, v)
+	if len(items) < cap(items) {
+		return items
+	}
+	return append(a.List(max(2*len(items), 8)), items...)
 }
 
 // Array returns an array of the elements of a List.
