@@ -35,9 +35,6 @@ var workloads = map[string]struct {
 			EMIT @tcp.res.send = &pack("u16 u8 u8", .m.serial, .m.kind, &checksum("xor8", @client.text))`},
 		`abc`, "bca`",
 	},
-	"publish": {
-		files{"t/t.txcl": string(redisExample)}, "*3\r\n$7\r\nPUBLISH\r\n$1\r\nc\r\n$5\r\nhello\r", ":0\r\n",
-	},
 	"resp": {
 		files{"t/t.txcl": string(redisExample)}, "*1\r\n$4\r\nPING\r", "+PONG\r\n",
 	},

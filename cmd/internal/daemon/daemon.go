@@ -22,7 +22,6 @@ import (
 	"github.com/txco/txco/cmd/internal/datadir"
 	"github.com/txco/txco/cmd/internal/endpoint"
 	"github.com/txco/txco/cmd/internal/logging"
-	"github.com/txco/txco/cmd/internal/memory"
 	"github.com/txco/txco/cmd/internal/metrics"
 	"github.com/txco/txco/cmd/internal/reload"
 	"github.com/txco/txco/cmd/internal/systemd"
@@ -274,10 +273,6 @@ func (n *Node) Serve(ctx, abort context.Context) error {
 	for _, h := range n.http() {
 		g.Go(func() error { return h.Serve(drained, abort, n.logger) })
 	}
-	g.Go(func() error {
-		memory.ShrinkStacks(ctx)
-		return nil
-	})
 	if n.certs != nil {
 		g.Go(func() error {
 			n.certs.Run(ctx)

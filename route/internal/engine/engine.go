@@ -125,6 +125,7 @@ type Machine struct {
 	visiting *txcl.Stack // whose layout the envelope has
 	matcher  txcl.Matcher
 	failures []failure // that no rule has handled yet
+	failed   int       // the number of the latest failure; it counts on from run to run
 	firings  []*firing // of the scope in hand; the first fired are in use
 	fired    int
 

@@ -14,6 +14,7 @@ import (
 
 // failure is one that a later rule may yet handle.
 type failure struct {
+	number  int // see Machine.failed
 	message string
 	status  value.Path // where its op would have put a status, or nil
 }
@@ -34,6 +35,9 @@ func (m *Machine) fail(f *firing) {
 		m.setError(Problem{errlog.Memory, f.Rule.ID, f.err}, ops.StatusPath(&f.Frame))
 	default:
 		m.setError(Problem{errlog.Op, f.Rule.ID, f.err}, ops.StatusPath(&f.Frame))
+	}
+	if f.silent && m.visiting.ReadsError {
+		m.Env.Set(errorMessagePath, value.NewString(f.err.Error()))
 	}
 	if f.outcome.Status != 0 {
 		m.Env.Fail(m.Env.Arena.With(m.Env.Failure(), value.Path{"status"}, value.NewInt(int64(f.outcome.Status))))
@@ -59,16 +63,24 @@ func (m *Machine) setError(p Problem, status value.Path) {
 	a.Charge(2 * len(message))
 	m.Note(p)
 	m.Env.Fail(a.Object(append(a.Fields(2), text("message", message), text("rule", p.Rule))))
-	m.failures = append(m.failures, failure{message, status})
+	m.failed++
+	m.failures = append(m.failures, failure{m.failed, message, status})
 	m.matcher.Observed = true
 }
 
 // noteHandlers forgets the failures of earlier scopes that the rules which fire have handled.
 func (m *Machine) noteHandlers(firings []*firing) {
-	for _, f := range firings {
-		m.Env.Arena.Work(len(m.failures) * f.Rule.Mentions())
-		m.failures = slices.DeleteFunc(m.failures, func(failed failure) bool { return f.Rule.Handles(failed.status) })
-	}
+	m.failures = slices.DeleteFunc(m.failures, func(failed failure) bool {
+		// A status that is there is another op's, and hides this failure.
+		shows := failed.status != nil && !m.Env.Query(failed.status).Exists()
+		return slices.ContainsFunc(firings, func(f *firing) bool {
+			m.Env.Arena.Work(1 + f.Rule.Mentions())
+			if f.Rule.Handling == txcl.HandlesAll || f.Rule.Handling == txcl.HandlesLatest && failed.number == m.failed {
+				return true
+			}
+			return shows && f.Rule.MentionsStatus(failed.status)
+		})
+	})
 }
 
 // rejectVerdicts follows a failure that no rule has handled. What the rules meant to send may

@@ -26,7 +26,10 @@ func (r *Rule) compile(tree *resolve.Rule, regexes *builtin.Regexes) {
 	r.Op, r.Priority, r.outputs, r.views, r.mentions = tree.Op, tree.Priority, tree.Outputs, tree.Views, tree.Mentions
 	r.Prepares = tree.Exec != nil || tree.Selects || len(tree.Set)+len(tree.With) > 0 ||
 		slices.ContainsFunc(tree.Emit, func(a resolve.Assign) bool { return slices.Equal(a.Target.Keys, resolve.TTL) })
-	r.framed = r.Prepares
+	r.framed, r.Handling = r.Prepares, handlingOf(tree)
+	for _, e := range append(tree.Values(), tree.When) {
+		r.Scope.Stack.ReadsError = r.Scope.Stack.ReadsError || anyUnder(e.Paths(), errorPath)
+	}
 	r.SelectsAll = tree.Selects && len(tree.Picks) == 0
 	r.holds = func(*Frame) bool { return true }
 	if tree.When != nil {

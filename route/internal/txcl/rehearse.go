@@ -22,11 +22,6 @@ var rehearsalBudget = value.NewBudget(1<<20, nil)
 // there, which would turn every client away if no rule handles failures. It runs the rules for as long
 // as no op or jump decides what comes next.
 func (s *Stack) rehearseConnect() (culprit *Rule, err error) {
-	for _, scope := range s.Scopes {
-		if slices.ContainsFunc(scope.Rules, func(r *Rule) bool { return r.Handles(nil) }) {
-			return nil, nil
-		}
-	}
 	address := netip.MustParseAddrPort("192.0.2.1:50000")
 	f := &Frame{Env: new(envelope.Envelope)}
 	f.Env.Reset(&rehearsalBudget)
@@ -36,6 +31,9 @@ func (s *Stack) rehearseConnect() (culprit *Rule, err error) {
 		for _, scope := range s.Scopes {
 			var known bool
 			culprit, known, err = f.rehearse(scope)
+			if err != nil && f.wouldHandle(scope.Next) {
+				err = nil
+			}
 			if !known || f.Env.Steered() {
 				return
 			}
@@ -74,6 +72,20 @@ func (f *Frame) rehearse(scope *Scope) (culprit *Rule, known bool, _ error) {
 		}
 	}
 	return nil, known, nil
+}
+
+// wouldHandle reports whether a rule that handles failures would fire after one, from a scope on.
+func (f *Frame) wouldHandle(scope *Scope) bool {
+	failure := value.NewObject(value.Member{Key: "message", Value: value.NewString("failed")})
+	f.Env.Fail(failure)
+	f.Env.Set(errorPath, failure)
+	for ; scope != nil; scope = scope.Next {
+		f.tested = 0
+		if slices.ContainsFunc(scope.Rules, func(r *Rule) bool { return r.Handling == HandlesLatest || r.Handling == HandlesAll && r.holds(f) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // rehearseOptions returns why a prepared rule's op would fail for want of a message.

@@ -21,6 +21,7 @@ type Rule struct {
 	Prepares bool        // whether it does more than EMIT to the envelope
 	// SelectsAll says that the rule has SELECT *.
 	SelectsAll bool
+	Handling   Handling
 
 	mentions []value.Path
 	holds    condition // its WHEN
@@ -36,18 +37,41 @@ type Rule struct {
 	framed   bool // whether it cannot do without a Frame of its own
 }
 
-// failurePaths are where a run's latest failure shows.
-var failurePaths = []value.Path{envelope.At("error"), {"error"}}
+// Handling is which of the failures before it a rule deals with, when it fires.
+type Handling uint8
 
-// Handles reports whether a rule that fires after a failure has dealt with it: it mentions @error,
-// .error, or the path at which the failed op would have put its status. That path may be nil.
-func (r *Rule) Handles(status value.Path) bool {
-	return slices.ContainsFunc(r.mentions, func(path value.Path) bool {
-		return slices.ContainsFunc(failurePaths, path.HasPrefix) || status != nil && path.HasPrefix(status)
-	})
+// The kinds of Handling.
+const (
+	HandlesNone   Handling = iota // except by mentioning an op's status
+	HandlesLatest                 // since its WHEN picks that out, by @error.status or @error.rule
+	HandlesAll                    // since it mentions @error or .error
+)
+
+var (
+	// failurePaths are where a run's latest failure shows, and pickingPaths tell it from others.
+	failurePaths = []value.Path{envelope.At("error"), errorPath}
+	pickingPaths = []value.Path{envelope.At("error.status"), envelope.At("error.rule")}
+	errorPath    = value.Path{"error"}
+)
+
+func handlingOf(tree *resolve.Rule) Handling {
+	switch {
+	case anyUnder(tree.When.Paths(), pickingPaths...):
+		return HandlesLatest
+	case anyUnder(tree.Mentions, failurePaths...):
+		return HandlesAll
+	}
+	return HandlesNone
 }
 
-// Mentions returns how many paths Handles looks at.
+func anyUnder(paths []value.Path, prefixes ...value.Path) bool {
+	return slices.ContainsFunc(paths, func(path value.Path) bool { return slices.ContainsFunc(prefixes, path.HasPrefix) })
+}
+
+// MentionsStatus reports whether the rule reads the path at which an op puts its status.
+func (r *Rule) MentionsStatus(status value.Path) bool { return anyUnder(r.mentions, status) }
+
+// Mentions returns how many paths MentionsStatus looks at.
 func (r *Rule) Mentions() int { return len(r.mentions) }
 
 type (

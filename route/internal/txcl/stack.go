@@ -45,6 +45,8 @@ type Stack struct {
 	Hints  Hints
 	// Redacts reports whether any rule has the option redact or omit.
 	Redacts bool
+	// ReadsError reports whether any rule reads .error, and so expects to find an op's failure there.
+	ReadsError bool
 	// Digest identifies the content, however its files were saved.
 	Digest string
 	// Bytes is what it counts against its tenant: see Weigh.

@@ -161,7 +161,7 @@ func (l *stackLinter) comparedWithNumber(r *Source, test *resolve.Expr) {
 	// A missing path passes only !=, so the test goes wrong if its operator has the sign by which 0 compares.
 	sign := rune("<=>"[1+value.CompareNumbers(value.NewInt(0), right.Value)])
 	if absent && strings.ContainsRune(test.Op, sign) && !asksIfPresent(r.When) {
-		r.warnf(test.Pos, "rule %s compares %s, which is no number while it is missing; to count it as 0, write &coalesce(%[2]s, 0), or else test exists %[2]s", r.Name, left.Text)
+		r.warnf(test.Pos, "rule %s compares %s, which is no number while it is missing; to count it as 0, write &coalesce(&number(%[2]s), 0), or else test exists %[2]s", r.Name, left.Text)
 	}
 }
 
@@ -201,7 +201,7 @@ func (l *stackLinter) readsResponse(r *Source) {
 
 // request warns of a status that nothing looks at, and of a body that leaves out what the rules have kept.
 func (l *stackLinter) request(r *Source) {
-	if status := r.pathOption("status_into"); status != nil && value.IsPrivate(status[0]) && !status.Related(l.mentioned) {
+	if status := r.pathOption("status_into"); status != nil && (value.IsPrivate(status[0]) || envelope.Send.Path.Related(l.written)) && !status.Related(l.mentioned) {
 		r.warnf(optionOf(r.Rule, "status_into").Pos, "rule %s succeeds with any status, and no rule reads %s; test it, or leave out status_into so that only a 2xx succeeds", r.Name, envelope.FormatPath(status))
 	}
 	method := stringOf(optionOf(r.Rule, "method"))

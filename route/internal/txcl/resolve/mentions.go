@@ -20,7 +20,7 @@ func (r *Rule) mentions() (paths []value.Path) {
 	for _, a := range r.Emit {
 		if a.Target.Keys.HasPrefix(envelope.Delete.Path) {
 			addNamed(a.Value)
-		} else if a.Target.Keys[0] == "error" {
+		} else if a.Target.Keys[0] == "error" && !a.Value.IsNull() {
 			paths = append(paths, a.Target.Keys)
 		}
 	}
