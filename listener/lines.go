@@ -14,7 +14,12 @@ import (
 type lineConn struct{ *conn }
 
 func (c lineConn) Receive(use func([]byte)) error {
-	return c.stream.lend(use)
+	data, err := c.stream.receive()
+	if len(data) > 0 {
+		use(data)
+	}
+	c.stream.receiver.release()
+	return err
 }
 
 func (c lineConn) Received(n int, err error) error    { return c.stream.noteRead(n, err) }

@@ -82,43 +82,33 @@ func (s *stream) Read(p []byte) (int, error) {
 		return 0, *why
 	}
 	if len(s.replay) > 0 {
-		return copy(p, s.replayed(len(p))), nil
+		n := copy(p, s.replayed(len(p)))
+		return n, s.noteRead(n, nil)
 	}
 	n, err := s.conn.Read(p)
-	s.received(n)
-	if err != nil {
-		err = s.readFailed(err)
-	}
-	return n, err
+	return n, s.noteRead(n, err)
 }
 
-// mustRead reports whether what comes next is for the receiver to tell.
-func (s *stream) mustRead() bool {
+// receive waits for input, and lends it until the next call. The caller must noteRead.
+func (s *stream) receive() (data []byte, err error) {
 	if s.receiver == nil {
 		s.receiver = newReceiver(s.conn)
 	}
-	return s.stopped.Load() == nil && len(s.replay) == 0
+	switch why := s.stopped.Load(); {
+	case why != nil:
+		return nil, *why
+	case len(s.replay) > 0:
+		return s.replayed(len(s.replay)), nil
+	}
+	return s.receiver.receive()
 }
 
-// lend waits for input and lends it to use, without accounting for it.
-func (s *stream) lend(use func([]byte)) error {
-	if !s.mustRead() {
-		return *s.stopped.Load()
-	}
-	data, err := s.receiver.receive()
-	if len(data) > 0 {
-		use(data)
-	}
-	s.receiver.release()
-	return err
-}
-
-// noteRead accounts for what the receiver gave, and returns what to tell the reader.
+// noteRead accounts for a read, and returns what to tell the reader.
 func (s *stream) noteRead(n int, err error) error {
+	s.received(n)
 	if err != nil {
 		return s.readFailed(err)
 	}
-	s.received(n)
 	return nil
 }
 
@@ -129,7 +119,6 @@ func (s *stream) replayed(n int) []byte {
 	if len(s.replay) == 0 {
 		s.replay = nil
 	}
-	s.received(len(data))
 	return data
 }
 
@@ -180,17 +169,11 @@ func (s *stream) Write(p []byte) (int, error) {
 	n, err := s.conn.Write(p)
 	s.sent(n)
 	if err != nil {
-		err = s.writeFailed(err)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.writeErr = err
 	}
 	return n, err
-}
-
-// writeFailed returns what to tell the writer.
-func (s *stream) writeFailed(err error) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.writeErr = err
-	return err
 }
 
 // CloseWrite tells the client that nothing more will be sent.

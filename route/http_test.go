@@ -87,7 +87,7 @@ func TestHTTP(t *testing.T) {
 		{"a value within a query's value, or at the path's end", `SET .v = @client.text WITH method = "GET", url = f"URL/a/{.v}?id=dev-{.v}&role=user" EXEC "URL"`, `1/2&role=admin#`,
 			`GET /a/1%2F2&role=admin%23?id=dev-1/2%26role=admin%23&role=user  [] `, `{}`},
 		{"a value in the host", `WITH url = f"http://{@client.text}.localhost/x" EXEC "URL"`, `127.0.0.1/?`, `none`,
-			`{"error":{"message":"a value in the URL's host would lead to another host; to build a whole URL, use &concat"},"failed":"a value in the URL's host would lead to another host; to build a whole URL, use &concat"}`},
+			`{"error":{"message":"a value in the URL's host would lead to another host; to build a whole URL, use \u0026concat"},"failed":"a value in the URL's host would lead to another host; to build a whole URL, use \u0026concat"}`},
 		{"a path that climbs", `WITH url = f"URL/a/{@client.text}" EXEC "URL"`, `b/../../admin`, `none`,
 			`{"error":{"message":"a value in the URL's path has the segment \".\" or \"..\", which would lead elsewhere"},"failed":"a value in the URL's path has the segment \".\" or \"..\", which would lead elsewhere"}`},
 		{"text in a header", `WITH headers.X-Key = @client.json EXEC "URL"`, `"x\r\nEvil: 1"`, `none`,

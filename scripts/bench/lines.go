@@ -30,7 +30,7 @@ var (
 
 func (b *bench) lines() {
 	b.pinSelf(loadCore)
-	txco, byHand, constant := b.serve(serverCore, readingRules).server, b.peer("json"), b.peer("constant")
+	txco, byHand := b.serve(serverCore, readingRules).server, b.peer("json")
 	quiet := b.serve(serverCore, readingRules, usageOff).server
 	r := b.alternate(b.rate(quiet, pipelined, nil), b.rate(txco, pipelined, nil), b.rate(byHand, pipelined, nil), b.rate(b.haproxyWithLua(), pipelined, nil))
 	compare("JSON lines, 64 in flight, `--usage-log off`", "/s", r[0], "Go by hand", r[2], target{atLeast: 3.5})
@@ -38,9 +38,8 @@ func (b *bench) lines() {
 	compare("JSON lines, 64 in flight", "/s", r[1], "HAProxy with Lua", r[3], target{atLeast: 1.25})
 
 	var ours, theirs series
-	r = b.alternate(b.rate(txco, oneByOne, &ours), b.rate(constant, load{64, 1, constantReading}, nil), b.rate(byHand, oneByOne, &theirs))
-	compare("JSON lines, 1 in flight", "/s", r[0], "Go, constant reply", r[1], target{})
-	compare("JSON lines, 1 in flight", "/s", r[0], "Go by hand", r[2], target{atLeast: 0.7})
+	r = b.alternate(b.rate(txco, oneByOne, &ours), b.rate(byHand, oneByOne, &theirs))
+	compare("JSON lines, 1 in flight", "/s", r[0], "Go by hand", r[1], target{atLeast: 0.7})
 	compare("p99 round trip, 64 connections", " ms", ours[1:], "Go by hand", theirs[1:], target{})
 
 	shared := b.withNeighbour()
@@ -141,7 +140,7 @@ func (b *bench) longLines() {
 	var memory [2]series
 	measure := func(i, size int) func() float64 {
 		line := `{"id":1010,"temp":31,"log":[` + strings.Repeat(`{"t":1766682000,"v":"ok"},`, size/26) + "0]}\n"
-		one := newBatch(func(int) (string, string) { return line, constantReply }, 0, 1)
+		one := newBatch(func(int) (string, string) { return line, `{"alert":true,"id":1010}` + "\n" }, 0, 1)
 		return func() float64 {
 			defer b.stopAll()
 			n := b.serve(serverCore, readingRules)

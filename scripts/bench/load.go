@@ -21,11 +21,6 @@ func reading(n int) (line, reply string) {
 		fmt.Sprintf(`{"alert":%t,"id":%d}`+"\n", temp > 30, id)
 }
 
-func constantReading(n int) (line, reply string) {
-	line, _ = reading(n)
-	return line, constantReply
-}
-
 func command(n int) (line, reply string) {
 	if n%2 == 0 {
 		return "ping\r\n", "+PONG\r\n"

@@ -12,12 +12,8 @@ import (
 	"strings"
 )
 
-const constantReply = `{"alert":true,"id":1010}` + "\n"
-
 // peers are line servers as one would write them by hand. Each answers one line.
 var peers = map[string]func(w *bufio.Writer, line []byte){
-	"constant": func(w *bufio.Writer, _ []byte) { _, _ = w.WriteString(constantReply) },
-
 	"json": func(w *bufio.Writer, line []byte) {
 		var reading struct {
 			ID   int64   `json:"id"`

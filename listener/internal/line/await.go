@@ -57,11 +57,11 @@ func (s *Session) idleTimeout(asked time.Duration) time.Duration {
 }
 
 // noteInput moves the idle timeout for a chunk that has left so many bytes waiting. It starts again
-// unless the chunk has only added to a message that began earlier.
+// if anything has been cut, or a message has begun that only a pause will end.
 func (s *Session) noteInput(c *chunk, waiting int64) {
 	w, now := &s.waits, s.Clock.Now()
 	w.heard = w.heard.Add(time.Duration(len(c.data)) * timePerByte)
-	if waiting <= int64(len(c.data)) || w.heard.After(now) {
+	if waiting == 0 || waiting < c.follows+int64(len(c.data)) || c.follows == 0 && s.quiet() > 0 || w.heard.After(now) {
 		w.heard = now
 	}
 	if s.out.err != nil && c.full() {

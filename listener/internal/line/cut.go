@@ -16,6 +16,7 @@ func (s *Session) takeChunk() {
 	if s.chunk == nil {
 		return
 	}
+	s.chunk.follows, _ = s.cutter.Waiting()
 	_ = s.conn.Received(len(s.chunk.data), nil) // it returns the error that it is given
 	if !s.losses.begun {
 		s.losses.begun = true
@@ -69,7 +70,7 @@ func (s *Session) endChunk() error {
 	defer c.release()
 	s.chunk = nil
 	waiting, kept := s.cutter.Waiting()
-	if len(c.data) > 0 {
+	if len(c.data) > 0 || waiting == 0 {
 		s.noteInput(c, waiting)
 	}
 	return s.reserve(len(kept))

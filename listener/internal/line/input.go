@@ -39,9 +39,10 @@ type chunk struct {
 	parts []part
 
 	// The worker's.
-	fed     int  // the parts that the cutter has been given
-	usedUp  bool // whether the cutter has no whole message left either
-	flushes bool // whether it has no bytes, and stands for the end of the unfinished message
+	follows int64 // the bytes that were waiting before it
+	fed     int   // the parts that the cutter has been given
+	usedUp  bool  // whether the cutter has no whole message left either
+	flushes bool  // whether it has no bytes, and stands for the end of the unfinished message
 }
 
 // part is bytes that arrived with no pause among them.

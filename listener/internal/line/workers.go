@@ -3,10 +3,11 @@ package line
 import (
 	"slices"
 	"sync"
+	"time"
 )
 
-// maxIdleWorkers is how many workers wait for work. Others end when they find none.
-const maxIdleWorkers = 16
+// retireAfter is the longest that a worker waits for work.
+const retireAfter = time.Second
 
 // Workers take Sessions through their steps, in the order that they were woken. A run needs a large
 // stack, and so only workers run rules, and an idle connection has none.
@@ -16,13 +17,15 @@ const maxIdleWorkers = 16
 type Workers struct {
 	all sync.WaitGroup
 
-	mu      sync.Mutex
-	called  *sync.Cond
-	queue   []*Session
-	head    int  // the index of the first in the queue
-	idle    int  // the workers that wait to be called
-	calling bool // whether a worker has been called, and has yet to look at the queue
-	closed  bool
+	mu       sync.Mutex
+	called   *sync.Cond
+	queue    []*Session
+	head     int  // the index of the first in the queue
+	idle     int  // the workers that wait to be called
+	calling  bool // whether a worker has been called, and has yet to look at the queue
+	shift    int  // counts the times that the idle have been retired
+	retiring bool // whether a timer is set for that
+	closed   bool
 }
 
 // NewWorkers returns Workers, which the caller must Close.
@@ -58,7 +61,7 @@ func (w *Workers) callLocked() {
 func (w *Workers) work() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for {
+	for shift := w.shift; ; {
 		w.calling = false
 		for w.head < len(w.queue) {
 			s := w.queue[w.head]
@@ -69,8 +72,12 @@ func (w *Workers) work() {
 			s.takeStep()
 			w.mu.Lock()
 		}
-		if w.closed || w.idle == maxIdleWorkers {
+		if w.closed || w.shift != shift {
 			return
+		}
+		if !w.retiring {
+			w.retiring = true
+			time.AfterFunc(retireAfter, func() { w.retire(false) })
 		}
 		w.idle++
 		w.called.Wait()
@@ -78,10 +85,14 @@ func (w *Workers) work() {
 }
 
 // Close has workers end as soon as they find no work. Sessions can still take their steps.
-func (w *Workers) Close() {
+func (w *Workers) Close() { w.retire(true) }
+
+func (w *Workers) retire(forGood bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.closed, w.idle = true, 0
+	w.closed = w.closed || forGood
+	w.shift++
+	w.idle, w.retiring = 0, false
 	w.called.Broadcast()
 }
 

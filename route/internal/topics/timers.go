@@ -1,11 +1,13 @@
 package topics
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/processor"
 )
 
 // timer is under its Space's lock.
@@ -48,12 +50,7 @@ func (b *Mailbox) setTimers(timers map[string]time.Duration) {
 
 func (b *Mailbox) startLocked(name string, after time.Duration) {
 	t := &timer{name: name}
-	ring := func() { b.ring(t) }
-	if clock := b.space.Clock; clock != nil {
-		t.stop = clock.AfterFunc(after, ring)
-	} else {
-		t.stop = time.AfterFunc(after, ring).Stop
-	}
+	t.stop = cmp.Or[processor.Clock](b.space.Clock, processor.RealClock{}).AfterFunc(after, func() { b.ring(t) })
 	b.timers = append(b.timers, t)
 }
 

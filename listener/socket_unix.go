@@ -9,6 +9,8 @@ import (
 	"os"
 	"sync"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 type readBuffer [maxReadBuffer]byte
@@ -79,4 +81,17 @@ func (r *socketReceiver) release() {
 		readBuffers.Put(r.buf)
 		r.buf = nil
 	}
+}
+
+// full reports whether a write to a socket would wait.
+func full(socket transport) (full bool) {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return false
+	}
+	err = raw.Control(func(fd uintptr) {
+		writable, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, 0)
+		full = err == nil && writable == 0
+	})
+	return full || err != nil
 }

@@ -5,3 +5,5 @@ package listener
 import "net"
 
 func newReceiver(conn net.Conn) receiver { return &bufferedReceiver{r: conn} }
+
+func full(transport) bool { return false }
