@@ -145,7 +145,11 @@ func (s *site) runOutOfRoom(advice string, fill, free func(*process)) {
 	p.stop(os.Kill)
 	p = s.start(args...)
 	checkAll()
+	failing := len(p.logs("store failing")) > 0
 	free(p)
+	if failing {
+		p.stderr.await("store recovered")
+	}
 	advanceAll()
 	p.stop(os.Kill)
 	s.checkIntegrity()

@@ -64,6 +64,7 @@ func (n *nodeFlags) add(f *pflag.FlagSet, d nodeDefaults) {
 	f.Int64Var(&r.MaxRuleBytes, "max-rule-bytes-per-tenant", control.DefaultMaxRuleBytes, "weight of one tenant's active rules, and an eighth of what its versions may take; 0 is no limit")
 	f.IntVar(&r.MaxHTTPOps, "max-http-ops-per-tenant", control.DefaultMaxHTTPOps, "HTTP ops of one tenant that are under way; further ones wait")
 	f.Int64Var(&r.MaxKVBytes, "kv-max-bytes-per-tenant", control.DefaultMaxKVBytes, "bytes of one tenant's kv; 0 is no limit")
+	f.IntVar(&r.KVCacheBytes, "kv-cache-bytes", 0, "memory for the keys of kv that are in use; 0 is an eighth of --max-held-bytes, and at most 64 MiB")
 	f.StringVar(&n.node.Files.SecretKey, "secret-key-file", "", "`file` with the key that encrypts secrets, 32 bytes as base64 (default "+d.secretKey+")")
 	n.egress.Loopback = d.loopback
 	parsedVar(f, &n.egress.Open, parseEgressPolicy, "egress-policy", "private", "`policy` for where ops and relays connect: private refuses addresses that are not public, open does not")

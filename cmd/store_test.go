@@ -7,12 +7,14 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -93,8 +95,10 @@ func TestAStoreThatFailsWhileServing(t *testing.T) {
 			p := s.startOnFilledStore()
 			s.must(p.exchange("x", `{"n":1}`))
 			mend := c.harm(s)
-			if c.atOnce {
-				s.must(p.exchange("x", `{"failed":true}`))
+			if c.atOnce { // by a reset, unless the fault is known by then
+				if err := p.exchange("x", `{"failed":true}`); !errors.Is(err, syscall.ECONNRESET) {
+					s.must(err)
+				}
 			}
 			p.stderr.await(`"level":"error".*"store failing".*` + c.cause)
 			p.expectHealth(http.StatusServiceUnavailable)

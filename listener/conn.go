@@ -263,7 +263,7 @@ func (c *conn) tls() tcp.TLS {
 
 func (c *conn) emit(ctx context.Context, ev tcp.Event) (processor.Result, error) {
 	res, err := c.run(ctx, route.Event{Body: ev.Body, Facts: ev.Facts, OnWait: ev.OnWait})
-	if err != nil && !ev.KeepOpen {
+	if err != nil && (!ev.KeepOpen || errors.Is(err, route.ErrUnsaved)) {
 		c.stream.stopReading(err)
 	}
 	return res, err
@@ -310,11 +310,18 @@ func (c *conn) finish(panicked any) {
 		c.annotate(zap.Int("unread_bytes", lost))
 	}
 	why, detail := explain(cmp.Or(c.err, end.stopped, end.eof()), end, c.listener.server.ctx.Err() != nil)
+	var unsaved error
 	if session := c.session(); session != nil {
 		c.closeMailbox(session)
-		c.runClose(session, why, end)
+		if why != reasonStore {
+			unsaved = c.runClose(session, why, end)
+		}
 		session.Close()
 	}
+	if unsaved != nil {
+		why, detail = reasonStore, unsaved
+	}
+	end.broken = end.write != nil || why == reasonStore
 	roster := &c.listener.server.roster
 	roster.vacate(c)
 	c.report(why, detail)

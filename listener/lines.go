@@ -1,6 +1,7 @@
 package listener
 
 import (
+	"errors"
 	"io"
 	"time"
 
@@ -55,9 +56,10 @@ func (c lineConn) Secure(discarded int64, goAhead func() error) error {
 }
 
 // runClose runs the close event of a line connection, and sends what it says if that can be done.
-func (c *conn) runClose(session *route.Session, why reason, client streamEnd) {
+// It fails only if what the event wrote was not saved.
+func (c *conn) runClose(session *route.Session, why reason, client streamEnd) error {
 	if c.lines == nil {
-		return
+		return nil
 	}
 	farewell, err := session.RunClose(c.listener.server.ctx, string(why), c.batchOptions())
 	if err != nil { // at shutdown, the log is all that is left to tell of it
@@ -69,6 +71,10 @@ func (c *conn) runClose(session *route.Session, why reason, client streamEnd) {
 	if len(farewell) > 0 && client.write == nil {
 		_ = c.say(farewell) // the client may well have gone
 	}
+	if errors.Is(err, route.ErrUnsaved) {
+		return err
+	}
+	return nil
 }
 
 // makeWayForClose ends the runs of a connection that has a close event to come, so that its backlog

@@ -11,7 +11,7 @@ import (
 )
 
 // bigReplyRule answers the line "big" with more than socket buffers take in a few lines.
-const bigReplyRule = `WHEN @client.text == "big" EMIT @tcp.res.write = &b64encode(&repeat("x", 1000000))`
+const bigReplyRule = `WHEN @client.text == "big" EMIT @tcp.res.send = &repeat("x", 1000000)`
 
 func TestEveryLineIsAnsweredOnceInOrder(t *testing.T) {
 	eachDoor(t, func(t *testing.T, options string) {

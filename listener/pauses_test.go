@@ -90,6 +90,37 @@ func TestPausesThatCannotBeMeasuredCloseTheConnection(t *testing.T) {
 	})
 }
 
+func TestManyShortPausesDuringARunAreNoLoss(t *testing.T) {
+	t.Parallel()
+	gate := newGate(t)
+	frame := onConnect(`@tcp.res.frame = [{start: "<", until: ">"}, {quiet: "1s"}]`)
+	n := start(t, setup{rules: []string{frame, gate.rule(`"a"`), bracketRule}, tune: gate.allow})
+	c := n.dial().send("<a>")
+	await(t, gate.reached)
+	for range 400 {
+		c.send("x")
+		time.Sleep(2 * time.Millisecond)
+	}
+	gate.open()
+	c.finishSending().expectLast("[a][" + strings.Repeat("x", 400) + "]")
+}
+
+func TestATimerMayChangeTheFramingAsAPauseEnds(t *testing.T) {
+	t.Parallel()
+	gate := newGate(t)
+	n := start(t, setup{tune: gate.allow, rules: []string{
+		onConnect(`@tcp.res.frame = {quiet: "200ms"}, @tcp.res.timer.a = "100ms", @tcp.res.timer.b = "150ms"`),
+		`WHEN @tcp.timer == "a" EXEC "http://gate.test/"`,
+		`WHEN @tcp.timer == "b" EMIT @tcp.res.frame = "line"`,
+		bracketRule,
+	}})
+	c := n.dial().send("abc\n")
+	await(t, gate.reached)
+	time.Sleep(3 * brief)
+	gate.open()
+	c.expect("[abc]")
+}
+
 func TestATrickleUnderQuietIsIdle(t *testing.T) {
 	t.Parallel()
 	n := start(t, setup{options: ";idle=300ms", rules: []string{onConnect(`@tcp.res.frame = {quiet: "20s"}`), bracketRule}})

@@ -21,6 +21,7 @@ const (
 	reasonIdle      reason = "idle"
 	reasonStalled   reason = "stalled"
 	reasonSlow      reason = "slow"
+	reasonStore     reason = "store"
 	reasonClosed    reason = "closed"
 	reasonDenied    reason = "denied"
 	reasonUnrouted  reason = "unrouted"
@@ -59,6 +60,8 @@ func explain(err error, client streamEnd, cancelled bool) (reason, error) {
 	switch {
 	case is(errPanic):
 		return reasonPanic, err
+	case is(route.ErrUnsaved), errors.Is(client.stopped, route.ErrUnsaved):
+		return reasonStore, err
 	case errors.Is(client.stopped, errRevoked), is(errRevoked):
 		return reasonRevoked, nil
 	case errors.Is(client.stopped, errKilled):

@@ -17,6 +17,7 @@ var closeCauses = map[reason]string{
 	reasonRerouted:  "the connection was closed because its stack was deactivated or its hostname rebound; its last message was not run",
 	reasonTimeout:   "the connection was closed because a run passed its timeout; give its ops a shorter timeout, or raise --tcp-resp-timeout or --tcp-connect-resp-timeout",
 	reasonHandshake: "the connection was closed because the client did not complete its handshake after STARTTLS; check that it trusts the certificate",
+	reasonStore:     "the connection was reset, and its latest replies dropped, because a write that it made or read was not saved; the client must send its unanswered messages again",
 	reasonKilled:    "the connection was killed with txco conns kill",
 	reasonRevoked:   "the connection was closed because the CA of its client's certificate was removed from the listener's ;client-ca= file",
 	reasonPanic:     "the connection was closed by a panic in its handler; the operator has the details in the log",

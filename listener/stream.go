@@ -57,6 +57,7 @@ type streamEnd struct {
 	read, write error
 	stopped     error // why the head stopped reading
 	draining    bool
+	broken      bool // whether the end must not pass for a clean one, as when a reply was cut short
 }
 
 // eof returns io.EOF if the client finished sending, or else nil.
@@ -317,8 +318,8 @@ func (s *stream) end() streamEnd {
 // returns how many bytes it discarded.
 func (s *stream) hangUp(t streamEnd) (discarded int64) {
 	defer func() { _ = s.socket.Close() }()
-	if t.write != nil {
-		ending.ResetOnClose(s.socket, true) // a reply was cut short: that must not pass for a clean end
+	if t.broken {
+		ending.ResetOnClose(s.socket, true)
 		return 0
 	}
 	if s.conn == nil {

@@ -58,7 +58,7 @@ func (s *Session) Batch(ctx context.Context, options BatchOptions) *Batch {
 	b.turn.gate.Spend(batchCost)
 	b.bill.session, b.bill.onRuns = s, options.OnRuns
 	m.Context, m.Abort, m.Timeout, m.Host = ctx, s.abort, options.Timeout, b
-	m.Env.Conn, m.Env.Source = &s.facts, "tcp"
+	m.Env.Conn, m.Env.Source, m.Ops.Watermark = &s.facts, "tcp", &s.watermark
 	return b
 }
 
@@ -156,14 +156,30 @@ func (b *Batch) appendReply(raw bool) bool {
 	return false
 }
 
-// runAlone runs the only event of a batch.
+// runAlone runs the only event of a batch, and waits until its result may leave the node.
 func (b *Batch) runAlone(fuel int64, rated bool) (processor.Result, error) {
 	m, seq := b.machine, b.session.seq
 	err := b.run(fuel, rated)
 	if b.session.seq == seq {
 		return processor.Result{}, err
 	}
-	return processor.Result{Payload: processor.Payload(m.Payload()), Status: m.Status.String(), Fuel: m.Fuel, Duration: m.Env.Started.Age()}, err
+	result := processor.Result{Status: m.Status.String(), Fuel: m.Fuel, Duration: m.Env.Started.Age()}
+	if unsaved := b.awaitDurable(); unsaved != nil {
+		return result, unsaved
+	}
+	result.Payload = processor.Payload(m.Payload())
+	return result, err
+}
+
+func (b *Batch) awaitDurable() error {
+	if b.session.Pending() == nil {
+		return nil
+	}
+	b.stepAside()
+	if b.onWait != nil {
+		b.onWait()
+	}
+	return b.session.AwaitDurable(b.machine.Context, b.machine.Timeout)
 }
 
 // run admits, runs and bills the Machine's event, which starts out having used fuel.

@@ -13,6 +13,7 @@ import (
 	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/journal"
 	"github.com/txco/txco/route/internal/table"
 	"github.com/txco/txco/route/internal/value"
 	"github.com/txco/txco/route/processor"
@@ -165,7 +166,9 @@ func (r *Router) runBoot(req engine.Request, c *Conn, proposed choice) (processo
 		m.Data = value.Heap.With(value.Value{}, routePath, m.Env.Proposal)
 	}
 	watching := r.watchers.attach(table.Boot, m)
+	m.Ops.Watermark = new(journal.Watermark)
 	m.Run(0)
+	unsaved := awaitDurable(req.Context, m.Ops.Watermark, req.Timeout)
 	r.reportRun(m)
 	if failure := m.Env.Failure(); m.Unhandled {
 		r.bootWarnings.Do(func() {
@@ -176,7 +179,7 @@ func (r *Router) runBoot(req engine.Request, c *Conn, proposed choice) (processo
 	if watching != nil {
 		publish(watching, table.Boot, m)
 	}
-	if err := cmp.Or(m.Err, refusedByFailure(m)); err != nil {
+	if err := cmp.Or(unsaved, m.Err, refusedByFailure(m)); err != nil {
 		return processor.Result{}, err
 	}
 	return processor.Result{Payload: processor.Payload(m.Payload()), Fuel: m.Fuel}, nil

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -129,14 +130,14 @@ func (s *Session) changesOf(m *engine.Machine) (*envelope.Changes, error) {
 
 // Deliver takes the connection's next mail, and fails as Mailbox.Next does. It runs the rules on a
 // timer, and on a message if they have asked for that. Other messages it appends to the replies,
-// for as long as those hold less than limit, or returns if they are that long alone.
+// for as long as those grow by less than limit, or returns if they are that long alone.
 func (b *Batch) Deliver(limit int) (long string, _ Action, _ error) {
 	if err := b.Admit(); err != nil {
 		return "", engine.Continue, err
 	}
 	box, passes := b.session.mailbox.Load(), !b.session.Settings().MessageEvents
 	if passes {
-		*b.replies = box.AppendData(*b.replies, limit)
+		*b.replies = box.AppendData(*b.replies, len(*b.replies)+limit)
 	}
 	mail, err := box.Next()
 	if err != nil || mail.Timer == "" && passes {
@@ -169,6 +170,7 @@ func (s *Session) RunClose(ctx context.Context, reason string, options BatchOpti
 	b.machine.Abort = nil
 	b.machine.Env.Phase, b.machine.Env.Subject = envelope.PhaseClose, reason
 	err := b.run(0, false)
+	err = cmp.Or(b.awaitDurable(), err)
 	if err != nil && ctx.Err() == nil { // or else the node is gone, and its errors with it
 		firstLine, _, _ := strings.Cut(err.Error(), "\n")
 		s.Report(errlog.Dropped, "a close event did not run to its end, so what it was to save or send may be lost", firstLine)

@@ -14,6 +14,7 @@ import (
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/fairrate"
+	"github.com/txco/txco/route/internal/journal"
 	"github.com/txco/txco/route/internal/table"
 	"github.com/txco/txco/route/internal/topics"
 	"github.com/txco/txco/route/internal/txcl"
@@ -53,9 +54,10 @@ type Session struct {
 	hold        *held.Hold
 	mayStartTLS bool
 
-	settings atomic.Pointer[Settings]
-	mailbox  atomic.Pointer[topics.Mailbox] // nil until it is opened
-	redacts  atomic.Bool                    // whether any rule that it may have met redacts anything
+	settings  atomic.Pointer[Settings]
+	mailbox   atomic.Pointer[topics.Mailbox] // nil until it is opened
+	watermark journal.Watermark
+	redacts   atomic.Bool // whether any rule that it may have met redacts anything
 
 	// The runs', which never overlap.
 	running    sync.Mutex // held by Run

@@ -19,15 +19,23 @@ const (
 	longWait = 100 * time.Millisecond
 )
 
-// pause comes before a wait that may be long. It lets the handler send the replies that it holds.
+// pause comes before a wait that may be long. It has the replies so far sent, once they may be.
 func (b *Batch) pause() {
+	b.stepAside()
+	if b.onWait != nil && b.session.watermark.Pending() != nil {
+		_ = b.session.AwaitDurable(b.machine.Context, b.machine.Timeout) // a failure stays in the watermark
+	}
+	if b.onWait != nil {
+		b.onWait()
+	}
+}
+
+// stepAside comes before any wait.
+func (b *Batch) stepAside() {
 	b.machine.Ops.Wakes.Flush()
 	b.turn.leave()
 	b.bill.flush(b.now)
 	b.session.setBusy(true)
-	if b.onWait != nil {
-		b.onWait()
-	}
 }
 
 // takeTurn waits for the tenant's next turn.
@@ -40,8 +48,13 @@ func (b *Batch) takeTurn(quick bool) {
 }
 
 // Waiting is engine.Host's. It gives up the turn for as long as ops take.
-func (b *Batch) Waiting(limit int) *ops.Allowance {
-	b.pause()
+func (b *Batch) Waiting(limit int, brief bool) *ops.Allowance {
+	if brief && b.onWait != nil { // which is not worth a commit of its own
+		b.stepAside()
+		b.onWait()
+	} else {
+		b.pause()
+	}
 	b.allowance = ops.NewAllowance(limit, b.session.hold)
 	return b.allowance
 }

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/route/internal/certstore"
+	"github.com/txco/txco/route/internal/kv"
 	"github.com/txco/txco/route/internal/store"
 	"github.com/txco/txco/route/internal/vault"
 )
@@ -48,6 +49,9 @@ func Import(ctx context.Context, o ImportOptions) (_ Imported, err error) {
 	defer func() { err = errors.Join(err, source.Close()) }()
 	sealer, err := vault.Open(ctx, source, o.SecretKey)
 	if err != nil {
+		return Imported{}, err
+	}
+	if err := kv.Fold(ctx, source); err != nil {
 		return Imported{}, err
 	}
 	hostnames, err := source.Hostnames(ctx, "") // its table has removed ones too

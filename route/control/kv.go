@@ -1,11 +1,13 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"time"
 
+	"github.com/txco/txco/route/internal/journal"
 	"github.com/txco/txco/route/internal/kv"
 	"github.com/txco/txco/route/internal/store"
 	"github.com/txco/txco/route/internal/table"
@@ -16,7 +18,18 @@ import (
 // KV reads and writes the values that rules keep.
 type KV struct {
 	store  *store.Store
-	values *kv.KV
+	values kv.KV
+	now    func() time.Time
+}
+
+// CacheBytes returns the memory that a single node's cache takes.
+func (s KV) CacheBytes() int { return s.values.CacheBytes() }
+
+// durably calls do, and then waits until all that it has written or read is on disk.
+func durably(ctx context.Context, do func(*journal.Watermark) error) error {
+	var w journal.Watermark
+	err := do(&w)
+	return cmp.Or(w.Wait(ctx), err)
 }
 
 // Key names one value that rules keep.
@@ -73,11 +86,12 @@ func (s KV) Get(ctx context.Context, k Key) (Entry, error) {
 	if err != nil {
 		return Entry{}, err
 	}
-	e, err := s.values.Get(ctx, key)
-	if err == nil && e.Value == "" {
+	items := []store.Item{{Key: key}}
+	err = durably(ctx, func(w *journal.Watermark) error { return s.values.Read(ctx, w, items) })
+	if err == nil && items[0].Value == "" {
 		return Entry{}, refuse(ErrNotFound, "namespace %q has no key %q; txco kv list shows those it has, and --namespace names another", k.Namespace, k.Name)
 	}
-	return entryOf(store.Item{Key: key, Entry: e}), err
+	return entryOf(items[0]), err
 }
 
 // List returns a page of the entries that follow a key in its namespace. An
@@ -87,10 +101,14 @@ func (s KV) List(ctx context.Context, after Key) (EntryPage, error) {
 	if err != nil {
 		return EntryPage{}, err
 	}
-	items, more, err := s.values.List(ctx, key, kv.MaxPage, true)
-	page := EntryPage{Entries: mapped(items, entryOf)}
-	if more {
-		page.Next = []byte(items[len(items)-1].Name)
+	var items []store.Item
+	err = durably(ctx, func(w *journal.Watermark) (err error) {
+		items, err = s.values.List(ctx, w, key, kv.MaxPage+1, true)
+		return err
+	})
+	page := EntryPage{Entries: mapped(items[:min(len(items), kv.MaxPage)], entryOf)}
+	if len(items) > kv.MaxPage {
+		page.Next = []byte(items[kv.MaxPage-1].Name)
 	}
 	return page, err
 }
@@ -104,11 +122,11 @@ func (s KV) Set(ctx context.Context, k Key, text json.RawMessage, ttl time.Durat
 	if err != nil {
 		return refuse(ErrInvalid, "the value: %v", err)
 	}
-	entry, err := s.values.NewEntry(value.Heap, v, ttl)
+	stored, err := kv.Encode(value.Heap, v)
 	if err != nil {
 		return invalid(err)
 	}
-	return s.put(ctx, k, entry)
+	return s.put(ctx, k, store.Entry{Value: stored, Expires: kv.Expiry(s.now, ttl)})
 }
 
 // Remove removes a key, if it exists.
@@ -119,7 +137,9 @@ func (s KV) Remove(ctx context.Context, k Key) error {
 func (s KV) put(ctx context.Context, k Key, entry store.Entry) error {
 	key, err := s.key(ctx, k)
 	if err == nil {
-		err = s.values.Put(ctx, key, entry)
+		err = durably(ctx, func(w *journal.Watermark) error {
+			return s.values.Write(ctx, w, []store.Item{{Key: key, Entry: entry}}, nil)
+		})
 	}
 	if errors.Is(err, kv.ErrFull) {
 		return refuse(ErrConflict, "%v", err)

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"time"
@@ -17,8 +18,10 @@ import (
 
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/egress"
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/certstore"
 	"github.com/txco/txco/route/internal/engine"
+	"github.com/txco/txco/route/internal/journal"
 	"github.com/txco/txco/route/internal/kv"
 	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/table"
@@ -74,12 +77,24 @@ func (n *Node) open(ctx context.Context, o Options) error {
 	if o.Clock != nil {
 		now, runner.Clock = o.Clock.Now, o.Clock.Now
 	}
+	var live *table.Live
+	gate := journal.Open(journal.Options{
+		Store: db, Logger: o.Logger, Errors: o.Errors,
+		Memory: func(tenant string) *held.Account { return live.Shares(tenant).Memory },
+	})
+	n.onClose(gate.Close)
+	values, err := kv.Open(ctx, kv.Options{
+		Store: db, Journal: gate, Logger: o.Logger, Now: now, MaxBytes: o.MaxKVBytes, CacheBytes: o.kvCacheBytes(), Memory: o.Memory.Account(),
+	})
+	if err != nil {
+		return fmt.Errorf("open kv: %w", err)
+	}
+	n.onClose(values.Close)
 	n.ops = &ops.Ops{
-		KV: kv.Open(db, o.MaxKVBytes, now, o.Logger), Egress: cmp.Or(o.Egress, new(egress.Policy)), Transport: o.Transport,
+		KV: values, Now: now, Egress: cmp.Or(o.Egress, new(egress.Policy)), Transport: o.Transport,
 		MaxInFlight: o.MaxHTTPOps, MaxPayloadBytes: cmp.Or(o.MaxPayloadBytes, DefaultMaxPayloadBytes), UserAgent: "txco/" + cmp.Or(o.Version, "devel"),
 	}
 	runner.Ops = n.ops
-	n.onClose(n.ops.KV.Close)
 	n.onClose(n.ops.Close)
 
 	lines := usage.Open(o.UsageLog, o.Logger)
@@ -93,7 +108,7 @@ func (n *Node) open(ctx context.Context, o Options) error {
 	}
 	n.onClose(scheduler.Close)
 
-	live := table.New(table.Options{
+	live = table.New(table.Options{
 		Store: db, Logger: o.Logger, Handlers: o.Handlers, MaxConns: o.MaxConnsPerTenant, Memory: o.Memory, Scheduler: scheduler,
 		Topics:   topics.Options{MaxQueueBytes: cmp.Or(o.MaxQueueBytes, DefaultMaxQueueBytes), Clock: o.Clock},
 		OnTenant: o.OnTenant,
@@ -123,7 +138,7 @@ func (n *Node) open(ctx context.Context, o Options) error {
 		Table: live, Engine: runner, Usage: lines, Totals: totals, Logger: o.Logger, Errors: o.Errors,
 		MaxStateBytes: cmp.Or(o.MaxStateBytes, DefaultMaxStateBytes),
 	})
-	s := state{store: db, table: live, logger: o.Logger}
+	s := state{store: db, journal: gate, table: live, logger: o.Logger}
 	n.Stacks = Stacks{state: s, maxWeight: o.MaxRuleBytes, errors: o.Errors}
 	n.Tenants, n.Tokens, n.Agents = Tenants{s}, Tokens{s}, Agents{s}
 	n.Hostnames = Hostnames{state: s, autoVerifyLocal: o.AutoVerifyLocal, resolver: cmp.Or(o.Resolver, net.DefaultResolver)}
@@ -133,7 +148,7 @@ func (n *Node) open(ctx context.Context, o Options) error {
 		n.Certificates.Storage = certstore.New(db, n.ops.Vault)
 	}
 	n.Secrets = Secrets{db, n.ops.Vault}
-	n.KV = KV{db, n.ops.KV}
+	n.KV = KV{db, values, now}
 	n.Topics = Topics{live, fleet}
 	n.Usage = Usage{db, lines, totals}
 	n.Store = Store{s, o.DataDir}

@@ -27,6 +27,7 @@ const (
 	DefaultMaxRuleBytes    = lang.MaxWeight
 	DefaultMaxPayloadBytes = 4 << 20
 	DefaultMaxKVBytes      = 256 << 20
+	DefaultKVCacheBytes    = 64 << 20
 	DefaultMaxHTTPOps      = ops.DefaultMaxInFlight
 )
 
@@ -77,6 +78,9 @@ type Options struct {
 	MaxRuleBytes int64
 	// MaxKVBytes caps each tenant's kv. Zero is no cap.
 	MaxKVBytes int64
+	// KVCacheBytes bounds the keys that a single node has in memory. Zero is DefaultKVCacheBytes, or
+	// an eighth of Memory if that is less.
+	KVCacheBytes int
 	// MaxPayloadBytes caps the response to an HTTP op. Zero is DefaultMaxPayloadBytes.
 	MaxPayloadBytes int64
 	// MaxHTTPOps caps the HTTP ops of each tenant that are under way. Zero is DefaultMaxHTTPOps.
@@ -93,4 +97,14 @@ type Options struct {
 	SecretKey []byte
 	// Version follows "txco/" in the User-Agent of HTTP ops.
 	Version string
+}
+
+func (o *Options) kvCacheBytes() int {
+	switch {
+	case o.KVCacheBytes > 0:
+		return o.KVCacheBytes
+	case o.Memory == nil:
+		return DefaultKVCacheBytes
+	}
+	return min(DefaultKVCacheBytes, o.Memory.Stats().Limit/8)
 }

@@ -6,6 +6,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/internal/journal"
 	"github.com/txco/txco/route/internal/store"
 	"github.com/txco/txco/route/internal/table"
 	"github.com/txco/txco/route/internal/txcl"
@@ -13,9 +14,10 @@ import (
 
 // state is the routing state in both its forms: as it is stored, and as it is served.
 type state struct {
-	store  *store.Store
-	table  *table.Live
-	logger *zap.Logger
+	store   *store.Store
+	journal *journal.Journal
+	table   *table.Live
+	logger  *zap.Logger
 }
 
 // update commits a change and serves it. Compiled holds the stacks that it activates.

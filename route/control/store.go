@@ -30,7 +30,12 @@ func openStore(ctx context.Context, dataDir string, p *Postgres, logger *zap.Log
 // Health returns why the store cannot keep what it is given, or nil. It is cheap,
 // and its text names no path. A fleet's node is healthy while PostgreSQL is down,
 // or a load balancer would leave out every node at once: see Staleness.
-func (s Store) Health() error { return s.store.Health() }
+func (s Store) Health() error {
+	if s.store.Shared() {
+		return nil
+	}
+	return s.journal.Health()
+}
 
 // Staleness returns the time since the node was known to have every change of
 // its fleet: under a second while PostgreSQL is up. With no fleet it is 0.

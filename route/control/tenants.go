@@ -38,7 +38,7 @@ func (s Tenants) Create(ctx context.Context, slug string) error {
 	if err := table.CheckSlug(slug); err != nil {
 		return invalid(err)
 	}
-	return s.update(ctx, nil, func(tx *store.Tx) error {
+	return s.replace(ctx, slug, s.store.Update, func(tx *store.Tx) error {
 		if err := requireTenant(ctx, tx.Reader, slug); !errors.Is(err, ErrNotFound) {
 			return cmp.Or(err, refuse(ErrConflict, "tenant %s exists already", slug))
 		}
@@ -73,12 +73,20 @@ func (s Tenants) Delete(ctx context.Context, slug string) error {
 	if slug == route.DefaultTenant {
 		return refuse(ErrInvalid, "the tenant %s cannot be deleted; suspend it, or delete its stacks", slug)
 	}
-	return s.updateUrgently(ctx, func(tx *store.Tx) error {
+	return s.replace(ctx, slug, s.store.UpdateUrgently, func(tx *store.Tx) error {
 		if err := requireTenant(ctx, tx.Reader, slug); err != nil {
 			return err
 		}
 		return tx.RemoveTenant(ctx, slug)
 	})
+}
+
+// replace commits a change that removes all of a tenant's data, and has the node's memory follow.
+func (s Tenants) replace(ctx context.Context, slug string, update func(context.Context, func(*store.Tx) error) error, change func(*store.Tx) error) error {
+	if err := s.journal.RemoveTenant(ctx, slug, func() error { return update(ctx, change) }); err != nil {
+		return err
+	}
+	return s.serve(ctx, nil)
 }
 
 // List lists every tenant.

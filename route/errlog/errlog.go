@@ -43,12 +43,13 @@ const (
 	Compile Kind = "compile" // rules were too large to compile
 	Queue   Kind = "queue"   // an op waited for the tenant's others
 	Disk    Kind = "disk"    // the tenant's versions take all the room that they may
+	Store   Kind = "store"   // writes did not reach the disk, or are slow to
 	Slowed  Kind = "slowed"  // a connection is read more slowly than it sends
 )
 
 // Kinds returns every Kind.
 func Kinds() []Kind {
-	return []Kind{Rule, Op, Budget, Verdict, JSON, Protocol, Framing, Dropped, Unfinished, Unreachable, Refused, Closed, Memory, CPU, Compile, Queue, Disk, Slowed}
+	return []Kind{Rule, Op, Budget, Verdict, JSON, Protocol, Framing, Dropped, Unfinished, Unreachable, Refused, Closed, Memory, CPU, Compile, Queue, Disk, Store, Slowed}
 }
 
 // Report is one occurrence of an error.

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -10,7 +8,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -217,43 +214,4 @@ func (b *bench) connects() {
 		measure(n.tlsAddr, &tls.Config{ServerName: "t.localhost", InsecureSkipVerify: true}))
 	compare("New connections, one line each", "/s", r[0], "Go by hand", r[1], target{})
 	report("New TLS connections, no resumption", "/s", r[2].median(), target{})
-}
-
-func (b *bench) kv() {
-	b.pinSelf(loadCore)
-	n := b.serve(serverCore, map[string]string{
-		"100/incr": `WHEN @client.text != "" WITH key = @client.text, into = "n" EXEC "txco://kv/incr"`,
-	})
-	measure := func(conns, keys int) func() float64 {
-		return func() float64 {
-			b.names++
-			var count atomic.Int64
-			ask := func(conn net.Conn, r *bufio.Reader, i int) (value int64) {
-				must(fmt.Fprintf(conn, "%d-%d\n", b.names, i%keys))
-				must(fmt.Fscanf(bytes.NewReader(must(r.ReadSlice('\n'))), `{"n":%d}`, &value))
-				return value
-			}
-			start := time.Now()
-			together(conns, func(i int) {
-				conn := dial(n.addr)
-				defer conn.Close()
-				for r := bufio.NewReader(conn); time.Since(start) < b.span; count.Add(1) {
-					ask(conn, r, i)
-				}
-			})
-			rate, conn := float64(count.Load())/time.Since(start).Seconds(), dial(n.addr)
-			defer conn.Close()
-			for i := range keys {
-				count.Add(1 - ask(conn, bufio.NewReader(conn), i))
-			}
-			if count.Load() != 0 {
-				check(fmt.Errorf("%d increments were lost", count.Load()))
-			}
-			check(os.Truncate(n.log, 0))
-			return rate
-		}
-	}
-	r := b.alternate(measure(1, 1), measure(64, 1), measure(64, 64))
-	compare("kv incr, 64 connections, one key", "/s", r[1], "1 connection", r[0], target{atLeast: 8})
-	compare("kv incr, 64 connections, a key each", "/s", r[2], "1 connection", r[0], target{atLeast: 8})
 }

@@ -45,15 +45,11 @@ func (b *bench) serveRedisExample() *server {
 }
 
 func (b *bench) againstRedis(workload, unit string, measure func(*server) func() float64, t target) {
-	if installed("redis-server") == "" || installed("redis-benchmark") == "" {
-		row(workload, "", "redis-server", "not installed", "", "skipped")
+	if !hasRedis(workload) {
 		return
 	}
 	b.pinSelf(loadCore)
-	txco := b.serveRedisExample()
-	addr := freeAddr()
-	peer := b.start(serverCore, addr, "redis-server", "--bind", "127.0.0.1", "--port", portOf(addr), "--save", "", "--dir", b.dir)
-	r := b.alternate(measure(txco), measure(peer))
+	r := b.alternate(measure(b.serveRedisExample()), measure(b.redisServer()))
 	compare(workload, unit, r[0], "redis-server", r[1], t)
 }
 
@@ -68,13 +64,36 @@ func (b *bench) pings(s *server) func() float64 {
 	conn := dial(s.addr)
 	defer conn.Close()
 	newBatch(func(int) (string, string) { return "*1\r\n$4\r\nPING\r\n", "+PONG\r\n" }, 0, 64).roundTrip(conn)
-	count := strconv.Itoa(int(2e6 * b.span.Seconds()))
+	return b.redisBenchmark(s, 2e6, 16, 64, "-t", "ping_mbulk")
+}
+
+// redisBenchmark returns a measurement of commands a second. It sizes each round by the rate of the
+// last, which it first takes for guess.
+func (b *bench) redisBenchmark(s *server, guess float64, conns, inFlight int, work ...string) func() float64 {
 	return func() float64 {
-		out := must(rig.Run(exec.CommandContext(b.ctx, "redis-benchmark", "-p", portOf(s.addr), "-t", "ping_mbulk", "-c", "16", "-P", "64", "-n", count, "--csv")))
-		_, result, found := strings.Cut(out, `"PING_MBULK",`)
+		count := max(int(guess*b.span.Seconds()), conns*inFlight)
+		args := []string{"-p", portOf(s.addr), "--csv", "-c", strconv.Itoa(conns), "-P", strconv.Itoa(inFlight), "-n", strconv.Itoa(count)}
+		out := must(rig.Run(exec.CommandContext(b.ctx, "redis-benchmark", append(args, work...)...))) // which fails at an error reply
+		_, results, found := strings.Cut(out, `"max_latency_ms"`)
 		if !found {
 			check(fmt.Errorf("redis-benchmark printed %q", out))
 		}
-		return must(strconv.ParseFloat(must(csv.NewReader(strings.NewReader(result)).Read())[0], 64))
+		guess = must(strconv.ParseFloat(must(csv.NewReader(strings.NewReader(results)).Read())[1], 64))
+		return guess
 	}
+}
+
+// hasRedis reports whether Redis is installed, and otherwise skips a workload.
+func hasRedis(workload string) bool {
+	found := installed("redis-server") != "" && installed("redis-benchmark") != ""
+	if !found {
+		row(workload, "", "redis-server", "not installed", "", "skipped")
+	}
+	return found
+}
+
+func (b *bench) redisServer(options ...string) *server {
+	addr, dir := freeAddr(), b.newPath("redis")
+	check(os.Mkdir(dir, 0o700))
+	return b.start(serverCore, addr, append([]string{"redis-server", "--bind", "127.0.0.1", "--port", portOf(addr), "--save", "", "--dir", dir}, options...)...)
 }

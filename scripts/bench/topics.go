@@ -137,12 +137,7 @@ func (b *bench) fleet() {
 		return
 	}
 	b.pinSelf(bothCores)
-	db := must(pgtest.New())
-	b.cleanup = append(b.cleanup, func() { check(db.Close()) })
-	flags := []string{
-		usageOff, "--store", db.URL(), "--store-password-file", write(b.newPath("password"), pgtest.Password),
-		"--secret-key-file", write(b.newPath("key"), strings.Repeat("A", 43)+"="),
-	}
+	flags := b.fleetFlags()
 	var addrs []string
 	for range 3 {
 		addrs = append(addrs, b.serve(bothCores, map[string]string{"redis": string(must(os.ReadFile(redisExample)))}, flags...).addr)
@@ -161,4 +156,14 @@ func (b *bench) fleet() {
 	}
 	report("The delay of one such message, median", " ms", delays.median(), target{})
 	report("The same, p99", " ms", delays.quantile(0.99), target{})
+}
+
+// fleetFlags starts PostgreSQL, and returns the flags of a node that uses it.
+func (b *bench) fleetFlags() []string {
+	db := must(pgtest.New("fsync=on"))
+	b.cleanup = append(b.cleanup, func() { check(db.Close()) })
+	return []string{
+		usageOff, "--store", db.URL(), "--store-password-file", write(b.newPath("password"), pgtest.Password),
+		"--secret-key-file", write(b.newPath("key"), strings.Repeat("A", 43)+"="),
+	}
 }

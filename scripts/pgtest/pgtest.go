@@ -40,16 +40,17 @@ func Wanted() bool { return binDir() != "" || os.Getenv("CI") == "true" }
 // Server is a server and its files.
 type Server struct {
 	dir, addr string
+	settings  []string
 	running   *exec.Cmd // nil while stopped
 	logEnded  chan struct{}
 }
 
-// New starts a server. The caller must Close it.
-func New() (_ *Server, err error) {
+// New starts a server, with any further settings such as "fsync=on". The caller must Close it.
+func New(settings ...string) (_ *Server, err error) {
 	if binDir() == "" {
 		return nil, errors.New("PostgreSQL is not installed")
 	}
-	s := &Server{addr: freeAddr()}
+	s := &Server{settings: settings, addr: freeAddr()}
 	// Not a test's own folder, which another user could not enter.
 	s.dir, err = os.MkdirTemp("", "txco-pg-")
 	if err != nil {
@@ -116,6 +117,9 @@ func (s *Server) Start() error {
 	host, port, _ := net.SplitHostPort(s.addr)
 	// Only the server ever crashes, not its machine, so no commit needs fsync.
 	c := s.command("postgres", "-h", host, "-p", port, "-k", "", "-c", "fsync=off", "-c", "max_connections=200")
+	for _, setting := range s.settings {
+		c.Args = append(c.Args, "-c", setting)
+	}
 	log, err := c.StderrPipe()
 	if err == nil {
 		err = c.Start()

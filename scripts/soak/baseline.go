@@ -87,7 +87,7 @@ func (p *process) measure(ctx context.Context) (h holdings, err error) {
 			goroutines: int(m["go_goroutines"]), collections: m["go_gc_duration_seconds_count"],
 			heap:    m["go_memstats_next_gc_bytes"] / 2, // the goal is twice what the last collection found alive
 			offHeap: max(resident*1024-m["go_memstats_heap_sys_bytes"]+m["go_memstats_heap_released_bytes"], 0),
-			open:    m["txco_connections_open"] + m["txco_ahp_clients_open"] + m["txco_ahp_channels_open"] + m["txco_held_bytes"],
+			open:    m["txco_connections_open"] + m["txco_ahp_clients_open"] + m["txco_ahp_channels_open"] + m["txco_held_bytes"] - m["txco_kv_cache_bytes"],
 		}
 	}
 	dir := fmt.Sprintf("/proc/%d/fd", p.PID())

@@ -136,6 +136,7 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 		counts.Fleet(n.Control)
 		counts.Upstreams(n.upstreams)
 		counts.Memory(o.Route.Memory)
+		counts.KVCache(n.Control.KV.CacheBytes)
 		counts.DroppedLogLines(o.Logs.Dropped)
 		if n.reloads != nil {
 			counts.Reloads(n.reloads.Succeeded)

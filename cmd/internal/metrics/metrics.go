@@ -103,6 +103,11 @@ func (r *Registry) Memory(pool *held.Pool) {
 	gauge("txco_held_waiters", "Messages and runs that are waiting for memory.", func(s held.Stats) int { return s.Waiting })
 }
 
+// KVCache reports the part of the held memory that is kv's cache.
+func (r *Registry) KVCache(bytes func() int) {
+	r.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "txco_kv_cache_bytes", Help: "The part of the held memory that caches kv."}, func() float64 { return float64(bytes()) })
+}
+
 // Reloads reports how the last reload went.
 func (r *Registry) Reloads(succeeded func() bool) {
 	r.flag("txco_last_reload_successful", "0 if the last reload left a setting as it was because its file is broken.", succeeded)

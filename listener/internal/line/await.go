@@ -1,11 +1,13 @@
 package line
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"time"
 
 	"github.com/txco/txco/listener/tcp"
+	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/errlog"
 )
 
@@ -79,11 +81,13 @@ func (s *Session) await() (more bool, _ error) {
 		return false, s.out.err
 	case !silent:
 		return true, nil
+	case len(s.out.held) > 0 && end == nil && s.quiet() == 0, s.out.unsaved != nil:
+		return false, s.awaitCommit()
 	case end != nil:
 		return s.endInput(s.conn.Received(0, end))
 	}
 	now := s.Clock.Now()
-	deadline, expire := s.nextTimeout(since)
+	deadline, expire := s.nextTimeout(cmp.Or(since, now))
 	switch {
 	case expire == nil:
 	case now.Before(deadline):
@@ -92,6 +96,19 @@ func (s *Session) await() (more bool, _ error) {
 		return true, expire(s)
 	}
 	return false, nil
+}
+
+// awaitCommit bounds the wait for the oldest commit that output is held for, whose end wakes the Session.
+func (s *Session) awaitCommit() error {
+	if s.out.unsaved == nil && s.Limits.RespTimeout > 0 {
+		now, deadline := s.Clock.Now(), s.out.held[0].since.Add(s.Limits.RespTimeout)
+		if now.Before(deadline) {
+			s.wakeBy(deadline, now)
+		} else {
+			s.dropHeld(route.ErrUnsavedInTime)
+		}
+	}
+	return s.out.unsaved
 }
 
 // nextTimeout returns the next time at which the client's silence means something, and what to do

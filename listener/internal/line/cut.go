@@ -12,10 +12,11 @@ import (
 
 // takeChunk makes what has arrived the input at hand.
 func (s *Session) takeChunk() {
-	s.chunk = s.in.take(s.Clock)
+	s.chunk = s.in.take(s.Clock, s.ran)
 	if s.chunk == nil {
 		return
 	}
+	s.ran = false
 	s.chunk.follows, _ = s.cutter.Waiting()
 	_ = s.conn.Received(len(s.chunk.data), nil) // it returns the error that it is given
 	if !s.losses.begun {

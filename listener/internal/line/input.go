@@ -1,17 +1,20 @@
 package line
 
 import (
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/txco/txco/route/framing"
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/processor"
 )
 
 const (
-	// The reader stops while so many bytes, or parts, wait for a worker. TCP then slows the client.
+	// The reader stops while so many bytes wait for a worker. TCP then slows the client.
 	maxAheadBytes = 16 << 10
-	maxAheadParts = 256
+	// maxParts bounds the pauses that a chunk tells apart.
+	maxParts = 256
 )
 
 // longAgo is a deadline that fails a blocked read at once.
@@ -28,15 +31,19 @@ type input struct {
 	end      error     // what came after all the bytes
 	stopping bool
 
-	lastRead  time.Time     // when bytes last arrived
-	listening time.Time     // since when the reader has been ready for the next
-	lag       time.Duration // how long it has stopped for, since it last had to wait for the client
+	hold *held.Hold // counts full chunks; nil during the connect run
+
+	// listening is since when the reader has been ready for the next bytes, and zero while it is
+	// stopped. lag is how long rules last kept it stopped, until it has caught up with the client.
+	listening, stopped time.Time
+	lag                time.Duration
 }
 
 // chunk is the bytes of one or more reads.
 type chunk struct {
 	data  []byte
 	parts []part
+	hold  *held.Hold // has the capacity of data, if it is not nil
 
 	// The worker's.
 	follows int64 // the bytes that were waiting before it
@@ -57,13 +64,12 @@ var chunks = sync.Pool{New: func() any { return new(chunk) }}
 func newChunk() *chunk { return chunks.Get().(*chunk) }
 
 func (c *chunk) release() {
+	c.hold.Shrink(cap(c.data))
 	*c = chunk{data: c.data[:0], parts: c.parts[:0]}
 	chunks.Put(c)
 }
 
-func (c *chunk) full() bool {
-	return c != nil && (len(c.data) >= maxAheadBytes || len(c.parts) >= maxAheadParts)
-}
+func (c *chunk) full() bool { return c != nil && len(c.data) >= maxAheadBytes }
 
 // rest returns the bytes that the cutter has not been given.
 func (c *chunk) rest() []byte {
@@ -83,13 +89,13 @@ func (c *chunk) feed() []byte {
 func (s *Session) startReading() {
 	in, now := &s.in, s.Clock.Now()
 	in.taken.L = &in.mu
-	in.end, in.stopping, in.lastRead, in.listening = nil, false, now, now
+	in.end, in.stopping, in.listening = nil, false, now
 	in.reader.Go(s.read)
 }
 
 // read is the reader. An idle connection pays for its stack, so it does little.
 func (s *Session) read() {
-	for arrive := s.arrive; s.in.awaitRoom(); {
+	for arrive := s.arrive; s.in.awaitRoom(s.Clock); {
 		if err := s.conn.Receive(arrive); err != nil {
 			s.in.fail(err)
 			s.Wake()
@@ -104,11 +110,14 @@ func (s *Session) arrive(data []byte) {
 }
 
 // awaitRoom reports whether the reader is to go on.
-func (in *input) awaitRoom() bool {
+func (in *input) awaitRoom(clock processor.Clock) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for in.arrived.full() && !in.stopping {
 		in.taken.Wait()
+	}
+	if in.listening.IsZero() {
+		in.listening = clock.Now()
 	}
 	return !in.stopping
 }
@@ -116,19 +125,39 @@ func (in *input) awaitRoom() bool {
 func (in *input) add(data []byte, now time.Time) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if now.Sub(in.listening) >= framing.MinQuiet {
-		in.lag = 0
-	}
 	if in.arrived == nil {
 		in.arrived = newChunk()
 	}
-	c, pause := in.arrived, now.Sub(in.lastRead)
+	c, pause := in.arrived, now.Sub(in.listening)
+	if pause >= framing.MinQuiet { // so nothing was waiting when the reader went on
+		pause, in.lag = pause+in.lag, 0
+	}
 	c.data = append(c.data, data...)
 	if len(c.parts) == 0 || max(pause, in.lag) >= framing.MinQuiet {
-		c.parts = append(c.parts, part{pause: pause, lag: in.lag})
+		c.addPart(part{pause: pause, lag: in.lag})
 	}
 	c.parts[len(c.parts)-1].end = len(c.data)
-	in.lastRead, in.listening = now, now
+	in.listening = now
+	if c.full() {
+		in.listening, in.stopped, c.hold = time.Time{}, now, in.hold
+		c.hold.Add(cap(c.data))
+	}
+}
+
+// addPart makes room, if it must, by forgetting where the shortest pause was.
+func (c *chunk) addPart(p part) {
+	if len(c.parts) == maxParts {
+		shortest := 1
+		for i := 2; i < maxParts; i++ {
+			if c.parts[i].pause < c.parts[shortest].pause {
+				shortest = i
+			}
+		}
+		before, gone := &c.parts[shortest-1], c.parts[shortest]
+		before.end, before.lag = gone.end, max(before.lag, gone.lag, gone.pause)
+		c.parts = slices.Delete(c.parts, shortest, shortest+1)
+	}
+	c.parts = append(c.parts, p)
 }
 
 func (in *input) fail(err error) {
@@ -137,22 +166,30 @@ func (in *input) fail(err error) {
 	in.end = err
 }
 
-// take returns what has arrived, or nil.
-func (in *input) take(clock processor.Clock) *chunk {
+// take returns what has arrived, or nil. The worker says whether it has run anything since its last
+// call: if not, the reader has stopped only for the moment that handing over takes.
+func (in *input) take(clock processor.Clock, ran bool) *chunk {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	c := in.arrived
 	in.arrived = nil
 	if c.full() {
-		in.listening = clock.Now()
-		in.lag += in.listening.Sub(in.lastRead)
+		if ran {
+			in.lag = max(in.lag, clock.Now().Sub(in.stopped))
+		}
 		in.taken.Signal()
 	}
 	return c
 }
 
-// silence returns since when the client is known to have sent nothing, and the end of its input if
-// that has come. It reports false if there is input to take.
+func (in *input) countIn(hold *held.Hold) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.hold = hold
+}
+
+// silence returns since when the client is known to have sent nothing, which may be zero, and the
+// end of its input if that has come. It reports false if there is input to take.
 func (in *input) silence() (since time.Time, silent bool, end error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -169,7 +206,7 @@ func (s *Session) StopReading() (unread int) {
 	_ = s.conn.SetReadDeadline(longAgo) // on a closed socket, the read has ended
 	in.reader.Wait()
 	_ = s.conn.SetReadDeadline(time.Time{})
-	if c := in.take(s.Clock); c != nil {
+	if c := in.take(s.Clock, false); c != nil {
 		unread = len(c.data)
 		c.release()
 	}

@@ -54,7 +54,7 @@ type Options struct {
 	Logger  *zap.Logger
 	Clock   processor.Clock
 	Workers *Workers
-	// Busy, if not nil, is given 1 when a Session has work to do, and -1 when it has done that.
+	// Busy, if not nil, is given 1 when a Session has work to do or replies to hold, and -1 when that is over.
 	Busy func(delta int)
 }
 
@@ -75,7 +75,8 @@ type Session struct {
 	chunk    *chunk // the input at hand, or nil
 	cutter   framing.Cutter
 	trust    trust
-	reserved int // what the connection's Hold has for an unfinished message
+	ran      bool // whether any event has been run since a chunk was last taken
+	reserved int  // what the connection's Hold has for an unfinished message
 	out      output
 	waits    waits
 	losses   losses
@@ -98,7 +99,7 @@ const (
 // Open starts reading, so that pauses are measured during the connect run too. The caller must
 // either Serve or StopReading.
 func Open(conn Conn, options *Options) *Session {
-	s := &Session{Options: options, conn: conn, trust: untried}
+	s := &Session{Options: options, conn: conn, trust: untried, ran: true}
 	s.work.Store(scheduled)
 	s.cutter.Limit = s.Limits.MaxLineBytes
 	s.startReading()
@@ -109,6 +110,7 @@ func Open(conn Conn, options *Options) *Session {
 func (s *Session) Serve(session *route.Session, batches route.BatchOptions) {
 	s.route, s.batches = session, batches
 	s.batches.Replies, s.batches.OnWait = &s.out.queued, s.flush
+	s.in.countIn(session.Hold())
 	s.adopt(session.Settings())
 	s.waits.heard = s.Clock.Now()
 	s.schedule()
@@ -122,17 +124,19 @@ func (s *Session) Wake() {
 }
 
 func (s *Session) schedule() {
-	if s.Busy != nil {
-		s.Busy(1)
-	}
+	s.busy(1)
 	s.Workers.add(s)
+}
+
+func (s *Session) busy(delta int) {
+	if s.Busy != nil {
+		s.Busy(delta)
+	}
 }
 
 // takeStep is a worker's job. If there is more to do, other connections go first.
 func (s *Session) takeStep() {
-	if s.Busy != nil {
-		defer s.Busy(-1)
-	}
+	defer s.busy(-1)
 	s.work.Store(scheduled)
 	more, ended := s.stepOrFinish()
 	if !ended && (more || !s.work.CompareAndSwap(scheduled, 0)) {
@@ -155,13 +159,20 @@ func (s *Session) stepOrFinish() (more, ended bool) {
 // step gives mail and input one batch each. It reports whether either may have more at hand, or
 // else why the connection ends.
 func (s *Session) step() (more bool, err error) {
+	if len(s.out.held) > 0 {
+		s.flush()
+		s.waits.heard = s.Clock.Now() // a client that waits for the disk is not idle
+	}
+	if s.out.unsaved != nil || s.out.full() {
+		return false, s.awaitCommit()
+	}
 	if s.out.err == nil && s.route.Mailbox().Ready() {
 		more, err = s.runBatch(s.deliverMail)
 	}
 	if err == nil && s.chunk == nil {
 		s.takeChunk()
 	}
-	if err == nil && s.chunk != nil {
+	if err == nil && s.chunk != nil && s.out.long == "" {
 		var moreInput bool
 		moreInput, err = s.runBatch(s.answerInput)
 		more = more || moreInput
@@ -180,7 +191,7 @@ var errStartTLS = errors.New("the stack asked for TLS")
 func (s *Session) runBatch(work func(*route.Batch) (more bool, _ error)) (more bool, err error) {
 	more, err = s.inBatch(work)
 	if errors.Is(err, errStartTLS) {
-		return true, s.StartTLS(s.sendGoAhead)
+		return true, s.StartTLS(s.drain)
 	}
 	s.flush()
 	if err != nil {
@@ -200,11 +211,14 @@ func (s *Session) inBatch(work func(*route.Batch) (bool, error)) (bool, error) {
 }
 
 // due reports whether the replies should wait no longer: they are many, or have waited long.
-func (s *Session) due(batch *route.Batch) bool { return len(s.out.queued) >= writeBytes || batch.Due() }
+func (s *Session) due(batch *route.Batch) bool { return s.out.fresh() >= writeBytes || batch.Due() }
 
 // answerInput runs the messages that the input at hand completes.
 func (s *Session) answerInput(batch *route.Batch) (more bool, _ error) {
 	refusal := batch.Admit() // which a message's run meets again, and bills
+	if errors.Is(refusal, route.ErrTimeout) {
+		return false, refusal
+	}
 	for !s.due(batch) {
 		cut, err := s.nextCut()
 		switch {
@@ -246,6 +260,7 @@ func (s *Session) follow(action route.Action, err error) error {
 	if err != nil {
 		return s.refuse(err)
 	}
+	s.ran = true
 	if settings := s.route.Settings(); settings != s.settings {
 		s.change(settings)
 	}
@@ -275,6 +290,8 @@ func (s *Session) change(settings *route.Settings) {
 		}
 		if waiting, _ := s.cutter.Waiting(); waiting > 0 && s.chunk == nil {
 			s.chunk = newChunk() // so that what is waiting is cut again
+		} else if s.chunk != nil {
+			s.chunk.flushes = false // which was for the old framing
 		}
 	}
 	s.adopt(settings)
@@ -298,21 +315,15 @@ func (s *Session) StartTLS(goAhead func() error) error {
 	return nil
 }
 
-func (s *Session) sendGoAhead() error {
-	s.flush()
-	return s.out.err
-}
-
 // finish sends what is still queued, accounts for the input that raised no event, and ends the
 // connection.
 func (s *Session) finish(why error, panicked any) {
 	s.waits.cancel()
 	if panicked == nil {
-		s.flush()
+		if err := s.drain(); errors.Is(err, route.ErrUnsaved) || err != nil && errors.Is(why, ErrHungUp) {
+			why = err
+		}
 		s.noteLosses()
-	}
-	if errors.Is(why, ErrHungUp) {
-		why = cmp.Or(s.out.err, why)
 	}
 	s.conn.Finish(why, panicked)
 }

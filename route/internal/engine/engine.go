@@ -60,8 +60,8 @@ type Host interface {
 	// for that, or for the run's next turn, and its error ends the run.
 	Continue(bytes int) error
 	// Waiting is called before each wait for ops, which may take more memory from the
-	// Allowance. Continue follows the wait.
-	Waiting(limit int) *ops.Allowance
+	// Allowance. Brief is as in ops.Call, for all of them. Continue follows the wait.
+	Waiting(limit int, brief bool) *ops.Allowance
 }
 
 // Request is where and how events are to run. It holds until it is changed.
@@ -153,6 +153,7 @@ const largeBytes = 64 << 10
 // Release ends the use of m, and the life of its latest run's values.
 func (m *Machine) Release() {
 	m.Env.Reset(&m.budget)
+	m.Ops.Watermark = nil
 	m.Request, m.Env.Event, m.visiting = Request{}, envelope.Event{Clock: m.engine.Clock}, nil
 	if !m.large {
 		m.engine.idle.Put(m)

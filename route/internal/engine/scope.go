@@ -19,6 +19,7 @@ type firing struct {
 
 	// For an op that waits.
 	task            ops.Task
+	brief           bool
 	outcome         ops.Outcome
 	timeout, waited time.Duration
 }
@@ -106,7 +107,7 @@ func (m *Machine) exec(f *firing) (err error) {
 	if err != nil {
 		return err
 	}
-	f.Result, f.task = call.Result, call.Task
+	f.Result, f.task, f.brief = call.Result, call.Task, call.Brief
 	m.Fuel += call.Fuel
 	return nil
 }

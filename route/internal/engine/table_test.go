@@ -12,7 +12,9 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/journal"
 	"github.com/txco/txco/route/internal/kv"
 	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/store"
@@ -167,14 +169,20 @@ func newBench(t *testing.T) *bench {
 	if err != nil {
 		t.Fatal(err)
 	}
-	keys, space := kv.Open(db, 0, time.Now, zap.NewNop()), topics.NewSpace("t", nil, topics.Options{MaxQueueBytes: 1 << 30})
+	gate := journal.Open(journal.Options{Store: db, Logger: zap.NewNop(), Memory: func(string) *held.Account { return nil }})
+	keys, err := kv.Open(t.Context(), kv.Options{Store: db, Journal: gate, Logger: zap.NewNop(), Now: time.Now, CacheBytes: 1 << 30})
+	if err != nil {
+		t.Fatal(err)
+	}
+	space := topics.NewSpace("t", nil, topics.Options{MaxQueueBytes: 1 << 30})
 	t.Cleanup(func() {
 		keys.Close()
+		gate.Close()
 		db.Close()
 	})
 	b := &bench{small: inputs(t, smallBytes), large: inputs(t, 10*smallBytes)}
 	b.engine.MaxBytes = 64 << 20
-	b.engine.Ops = &ops.Ops{KV: keys, Transport: echo{}, MaxPayloadBytes: 1 << 30, Topics: func(string) *topics.Space { return space }}
+	b.engine.Ops = &ops.Ops{KV: keys, Now: time.Now, Transport: echo{}, MaxPayloadBytes: 1 << 30, Topics: func(string) *topics.Space { return space }}
 	return b
 }
 
@@ -186,6 +194,9 @@ func (b *bench) measure(t *testing.T, rule string, data value.Value) (c cost, ok
 	}
 	m := b.engine.Machine()
 	m.Request = Request{Context: t.Context(), Stack: stack, Stacks: noOtherStacks{}, Data: data}
+	written := new(journal.Watermark)
+	m.Ops.Watermark = written
+	defer func() { _ = written.Wait(t.Context()) }()
 	m.Env.Event = envelope.Event{Conn: &envelope.Conn{Tenant: "t"}, Source: "tcp"}
 	var before, after runtime.MemStats
 	m.begin(0)

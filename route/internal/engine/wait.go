@@ -32,7 +32,7 @@ func (m *Machine) await(firings []*firing) {
 	m.Env.Arena.Reserve(min(len(waiting), maxOverlap) * taskBytes)
 	room := ops.NewAllowance(m.Env.Arena.Left(), nil)
 	if m.Host != nil {
-		room = m.Host.Waiting(m.Env.Arena.Left())
+		room = m.Host.Waiting(m.Env.Arena.Left(), !slices.ContainsFunc(waiting, func(f *firing) bool { return !f.brief }))
 	}
 	ctx, cancel := m.WaitContext()
 	defer cancel()

@@ -1,5 +1,9 @@
-// Package kv owns the values that rules keep between runs: their limits, their
-// expiry, and the sharing of commits among concurrent writes.
+// Package kv owns the values that rules keep between runs: their limits, their expiry, and their
+// way through the journal.
+//
+// A single node's memory is the authority on its keys (local.go), and a fleet's is PostgreSQL
+// (shared.go). Either way a caller first tries an op without waiting, and gives its Watermark,
+// which is raised to the Commit of whatever it writes or reads.
 package kv
 
 import (
@@ -7,12 +11,13 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 	"unicode"
 
 	"go.uber.org/zap"
 
+	"github.com/txco/txco/route/held"
+	"github.com/txco/txco/route/internal/journal"
 	"github.com/txco/txco/route/internal/store"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -25,17 +30,61 @@ const (
 )
 
 const (
-	maxBatch     = 256 // keys in one commit
-	sweepEvery   = 5 * time.Second
-	batchTimeout = 10 * time.Second
+	// tidyEvery is how often expired entries, which reads already ignore, are removed.
+	tidyEvery = 5 * time.Second
+	// stepKeys is how many keys one transaction of such upkeep changes, so that commits wait little.
+	stepKeys    = 256
+	stepTimeout = 10 * time.Second
 )
 
-var (
-	// ErrFull reports a write that would take a tenant past its cap.
-	ErrFull = errors.New("the tenant's kv is full: delete keys, give them a ttl, or raise --kv-max-bytes-per-tenant")
+// ErrFull reports a write that would take a tenant past its cap.
+var ErrFull = errors.New("the tenant's kv is full: delete keys, give them a ttl, or raise --kv-max-bytes-per-tenant")
 
-	errClosed = errors.New("the store is closed")
-)
+// KV is every tenant's kv. It is safe for concurrent use. The items of one call are one tenant's.
+type KV interface {
+	// TryRead is Read if that needs no wait, and reports whether it was so.
+	TryRead(w *journal.Watermark, items []store.Item) bool
+	// Read fills in what the items' keys hold at one moment.
+	Read(ctx context.Context, w *journal.Watermark, items []store.Item) error
+	// TryWrite is Write if that needs no wait, and reports whether it was so.
+	TryWrite(w *journal.Watermark, items []store.Item, change Change) (done bool, _ error)
+	// Write has keys hold the items' entries, all or none. The zero Entry deletes its key. If ctx
+	// ends first, the write may or may not be made.
+	Write(ctx context.Context, w *journal.Watermark, items []store.Item, change Change) error
+	// List returns up to limit live items that follow a key in its namespace. They may lack their
+	// values, unless those are asked for.
+	List(ctx context.Context, w *journal.Watermark, after store.Key, limit int, values bool) ([]store.Item, error)
+	// CacheBytes returns the memory that cached keys take.
+	CacheBytes() int
+	// Close ends the upkeep. Writes that have been made are the Journal's to commit.
+	Close()
+}
+
+// Change, if not nil, decides the entry of the ith item from what its key holds. It must be quick, and may be
+// called more than once, even after its write has given up waiting.
+type Change func(i int, old store.Entry) (store.Entry, error)
+
+// Options are what a KV works with.
+type Options struct {
+	Store   *store.Store
+	Journal *journal.Journal
+	Logger  *zap.Logger
+	// Now is the time by which entries expire.
+	Now func() time.Time
+	// MaxBytes caps each tenant. Zero is no cap.
+	MaxBytes int64
+	// CacheBytes bounds a single node's cache, which counts in Memory.
+	CacheBytes int
+	Memory     *held.Account
+}
+
+// Open starts a KV, which the caller must Close.
+func Open(ctx context.Context, o Options) (KV, error) {
+	if o.Store.Shared() {
+		return openShared(o), nil
+	}
+	return openLocal(ctx, o)
+}
 
 // CheckName returns why s cannot be a key or a namespace, or nil.
 func CheckName(what, s string) error {
@@ -45,145 +94,26 @@ func CheckName(what, s string) error {
 	return nil
 }
 
-// NewEntry returns the entry that holds v for ttl, or for ever if that is 0.
-func (k *KV) NewEntry(a *value.Arena, v value.Value, ttl time.Duration) (e store.Entry, err error) {
+// Encode returns a value as an entry holds it.
+func Encode(a *value.Arena, v value.Value) (text string, _ error) {
 	if v.Size() <= 16*MaxValueBytes { // an estimate, to spare encoding what is far too large
-		e.Value = a.Stored(v)
+		text = a.Stored(v)
 	}
-	if e.Value == "" || len(e.Value) > MaxValueBytes {
-		return store.Entry{}, fmt.Errorf("a value may be %d bytes of JSON, in which a binary byte takes up to 6; store binary data with &b64encode", MaxValueBytes)
+	if text == "" || len(text) > MaxValueBytes {
+		return "", fmt.Errorf("a value may be %d bytes of JSON, in which a binary byte takes up to 6; store binary data with &b64encode", MaxValueBytes)
 	}
 	if v.Depth() > value.MaxDepth {
-		if _, err := a.ParseStored(e.Value); err != nil { // it would be too deep to read back
-			return store.Entry{}, err
+		if _, err := a.ParseStored(text); err != nil { // it would be too deep to read back
+			return "", err
 		}
 	}
-	if ttl > 0 {
-		e.Expires = k.now().Add(ttl + time.Millisecond - 1).UnixMilli()
-	}
-	return e, nil
+	return text, nil
 }
 
-// KV is every tenant's kv. It is safe for concurrent use.
-type KV struct {
-	store    *store.Store
-	maxBytes int64
-	now      func() time.Time
-	timeout  time.Duration // of one batch
-	logger   *zap.Logger
-	queue    queue
-	readers  sync.Map // by tenant, of a chan struct{} with a place for each read at a time
-	open     context.Context
-	close    context.CancelFunc
-	workers  sync.WaitGroup
-}
-
-// Open starts a KV that holds maxBytes for each tenant, or any amount if that is
-// 0. Entries expire by now. The caller must Close it.
-func Open(s *store.Store, maxBytes int64, now func() time.Time, logger *zap.Logger) *KV {
-	k := &KV{store: s, maxBytes: maxBytes, now: now, timeout: batchTimeout, logger: logger}
-	k.queue.init()
-	k.open, k.close = context.WithCancel(context.Background())
-	k.workers.Go(k.commitLoop)
-	k.workers.Go(k.sweepLoop)
-	return k
-}
-
-// Close lets the commit in progress finish.
-func (k *KV) Close() {
-	k.close()
-	k.workers.Wait()
-}
-
-// Get returns what a key holds.
-func (k *KV) Get(ctx context.Context, key store.Key) (store.Entry, error) {
-	done, err := k.beginRead(ctx, key.Tenant)
-	if err != nil {
-		return store.Entry{}, err
+// Expiry returns when an entry that is written now expires, or 0 for no ttl.
+func Expiry(now func() time.Time, ttl time.Duration) int64 {
+	if ttl <= 0 {
+		return 0
 	}
-	defer done()
-	e, err := k.store.Entry(ctx, key)
-	return e.Live(k.now().UnixMilli()), err
-}
-
-// GetMany returns what keys of one tenant hold at one moment, in their order.
-func (k *KV) GetMany(ctx context.Context, tenant string, keys []store.Key) ([]store.Entry, error) {
-	done, err := k.beginRead(ctx, tenant)
-	if err != nil {
-		return nil, err
-	}
-	defer done()
-	found, err := k.store.Entries(ctx, keys)
-	entries, now := make([]store.Entry, len(keys)), k.now().UnixMilli()
-	for i, key := range keys {
-		entries[i] = found[key].Live(now)
-	}
-	return entries, err
-}
-
-// List returns up to limit items that follow a key in its namespace, with their
-// values or without, and whether there are more.
-func (k *KV) List(ctx context.Context, after store.Key, limit int, values bool) (items []store.Item, more bool, err error) {
-	if limit <= 0 || limit > MaxPage {
-		limit = MaxPage
-	}
-	done, err := k.beginRead(ctx, after.Tenant)
-	if err != nil {
-		return nil, false, err
-	}
-	defer done()
-	items, err = k.store.Items(ctx, after, k.now().UnixMilli(), limit+1, values)
-	return items[:min(len(items), limit)], len(items) > limit, err
-}
-
-// beginRead keeps one tenant from using all of the store's readers.
-func (k *KV) beginRead(ctx context.Context, tenant string) (done func(), _ error) {
-	known, ok := k.readers.Load(tenant)
-	if !ok {
-		known, _ = k.readers.LoadOrStore(tenant, make(chan struct{}, max(1, k.store.Readers()*3/4)))
-	}
-	places := known.(chan struct{})
-	select {
-	case places <- struct{}{}:
-		return func() { <-places }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
-// sweepLoop frees the room of expired entries, which reads already ignore.
-func (k *KV) sweepLoop() {
-	tick := time.NewTicker(sweepEvery)
-	defer tick.Stop()
-	for {
-		select {
-		case <-tick.C:
-			if err := k.sweep(k.open); err != nil && k.open.Err() == nil && !errors.Is(err, store.ErrUnavailable) {
-				k.logger.Warn("cannot sweep expired kv entries", zap.Error(err))
-			}
-		case <-k.open.Done():
-			return
-		}
-	}
-}
-
-func (k *KV) sweep(ctx context.Context) error {
-	for {
-		now := k.now().UnixMilli()
-		items, err := k.store.Expired(ctx, now, maxBatch)
-		if err != nil || len(items) == 0 {
-			return err
-		}
-		keys := make([]store.Key, len(items))
-		for i, item := range items {
-			keys[i] = item.Key
-		}
-		if err := k.store.UpdateKV(ctx, keys, func(ledger store.Ledger) {
-			for _, key := range keys {
-				ledger.Set(key, ledger.Entries[key].Live(now)) // it may have been written since
-			}
-		}); err != nil {
-			return err
-		}
-	}
+	return now().Add(ttl + time.Millisecond - 1).UnixMilli()
 }

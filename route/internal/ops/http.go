@@ -19,13 +19,16 @@ import (
 
 const secretFuel = 100
 
-func (o *Ops) startHTTP(f *txcl.Frame) (Call, error) {
+func (o *Caller) startHTTP(f *txcl.Frame) (Call, error) {
 	r, err := o.describe(f)
 	if err != nil {
 		return Call{}, err
 	}
 	want := expectationOf(f)
 	task := func(ctx context.Context, room *Allowance) (outcome Outcome, _ error) {
+		if err := o.Watermark.Wait(ctx); err != nil {
+			return outcome, err
+		}
 		pool := o.pool(r.tenant)
 		waited, err := pool.enter(ctx)
 		if waited {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"time"
 
@@ -14,60 +15,91 @@ import (
 	"github.com/txco/txco/route/internal/value"
 )
 
-var defaultKVInto = value.Path{"_kv"}
-
-// kvWork is the part of a kv op that waits.
-type kvWork func(context.Context) (kvResult, error)
-
-// kvResult builds what goes at "into", on the run's goroutine. It is nil if the op has no result.
-type kvResult func(*value.Arena) value.Value
-
-// kvOp reads the options of one kv op, given those that name its place.
-type kvOp func(*Caller, *txcl.Frame, store.Key) (kvWork, error)
-
-// keyed starts an op on the key that a rule names.
-func keyed(op kvOp) starter {
-	return spaced(func(o *Caller, f *txcl.Frame, key store.Key) (kvWork, error) {
-		key.Name = textOption(f, "key")
-		if err := kv.CheckName("key", key.Name); err != nil {
-			return nil, err
-		}
-		return op(o, f, key)
-	})
-}
-
-var errKVQueued = errors.New("a kv op waited behind many writes of the same tenant; write fewer or smaller values at once")
+// kvOp starts one kv op, given the options that name its place.
+type kvOp func(*Caller, *txcl.Frame, store.Key) (Call, error)
 
 // spaced starts an op on the namespace that a rule names.
 func spaced(op kvOp) starter {
-	return func(o *Caller, f *txcl.Frame) (call Call, _ error) {
+	return func(o *Caller, f *txcl.Frame) (Call, error) {
 		key, err := namespaceOf(f, f.Options)
 		if err != nil {
-			return call, err
+			return Call{}, err
 		}
-		work, err := op(o, f, key)
-		if err != nil {
-			return call, err
-		}
-		into := pathOption(f, "into")
-		if into == nil {
-			into = defaultKVInto
-		}
-		call.Task = func(ctx context.Context, _ *Allowance) (outcome Outcome, _ error) {
-			if o.KV.Behind(key.Tenant) {
-				outcome.Queued = errKVQueued
-			}
-			result, err := work(ctx)
-			outcome.Result = func() (value.Value, error) {
-				if result == nil {
-					return value.Value{}, nil
-				}
-				return place(f, into, result(&f.Env.Arena)), nil
-			}
-			return outcome, err
-		}
-		return call, nil
+		return op(o, f, key)
 	}
+}
+
+// keyed starts an op on the key that a rule names.
+func keyed(op kvOp) starter {
+	return func(o *Caller, f *txcl.Frame) (Call, error) {
+		key, err := namespaceOf(f, f.Options)
+		key.Name = textOption(f, "key")
+		if err := cmp.Or(err, kv.CheckName("key", key.Name)); err != nil {
+			return Call{}, err
+		}
+		return op(o, f, key)
+	}
+}
+
+// kvResult builds an op's result from its items, on the run's goroutine. It is nil if the op has none.
+type kvResult func(*txcl.Frame, []store.Item) value.Value
+
+func (result kvResult) of(f *txcl.Frame, items []store.Item) value.Value {
+	if result == nil {
+		return value.Value{}
+	}
+	return placeInto(f, result(f, items))
+}
+
+// later returns the Call of an op that has to wait. Its items count against the run's memory as soon
+// as they have been read.
+func (result kvResult) later(f *txcl.Frame, items []store.Item, wait func(context.Context, []store.Item) ([]store.Item, error)) Call {
+	items = slices.Clone(items)
+	return Call{Brief: true, Task: func(ctx context.Context, room *Allowance) (Outcome, error) {
+		got, err := wait(ctx, items)
+		bytes := 0
+		for _, item := range got {
+			bytes += len(item.Name) + len(item.Value)
+		}
+		if err == nil && result != nil && !room.take(bytes) {
+			err = room.err()
+		}
+		if err != nil {
+			return Outcome{}, err
+		}
+		return Outcome{Result: func() (value.Value, error) { return result.of(f, got), nil }}, nil
+	}}
+}
+
+func (o *Caller) read(f *txcl.Frame, items []store.Item, result kvResult) (Call, error) {
+	if len(items) == 0 || o.KV.TryRead(o.Watermark, items) {
+		return Call{Result: result.of(f, items)}, nil
+	}
+	return result.later(f, items, func(ctx context.Context, items []store.Item) ([]store.Item, error) {
+		return items, o.KV.Read(ctx, o.Watermark, items)
+	}), nil
+}
+
+func (o *Caller) write(f *txcl.Frame, items []store.Item, change kv.Change, result kvResult) (Call, error) {
+	done, err := len(items) == 0, error(nil)
+	if !done {
+		done, err = o.KV.TryWrite(o.Watermark, items, change)
+	}
+	switch {
+	case err != nil:
+		return Call{}, err
+	case done:
+		return Call{Result: result.of(f, items)}, nil
+	}
+	return result.later(f, items, func(ctx context.Context, items []store.Item) ([]store.Item, error) {
+		return items, o.KV.Write(ctx, o.Watermark, items, change)
+	}), nil
+}
+
+// one returns the items of an op on one key.
+func (o *Caller) one(key store.Key, e store.Entry) []store.Item {
+	o.item[0] = store.Item{Key: key, Entry: e}
+	return o.item[:]
 }
 
 // namespaceOf returns a key with no name, in the namespace that options give.
@@ -96,7 +128,12 @@ func (o *Caller) entryOf(f *txcl.Frame) (store.Entry, error) {
 			return store.Entry{}, errors.New("there is nothing at the path that from names")
 		}
 	}
-	return o.KV.NewEntry(&f.Env.Arena, v, ttlOf(f.Options))
+	return o.newEntry(f, v, ttlOf(f.Options))
+}
+
+func (o *Caller) newEntry(f *txcl.Frame, v value.Value, ttl time.Duration) (store.Entry, error) {
+	text, err := kv.Encode(&f.Env.Arena, v)
+	return store.Entry{Value: text, Expires: kv.Expiry(o.Now, ttl)}, err
 }
 
 // stored returns an entry's value, which is missing for an absent one.
@@ -106,65 +143,60 @@ func stored(a *value.Arena, e store.Entry) value.Value {
 	return v
 }
 
-func (o *Caller) get(f *txcl.Frame, key store.Key) (kvWork, error) {
-	fallback := f.Options.Get("fallback")
-	return func(ctx context.Context) (kvResult, error) {
-		e, err := o.KV.Get(ctx, key)
-		return func(a *value.Arena) value.Value {
-			if e.Value == "" {
-				return fallback
-			}
-			return stored(a, e)
-		}, err
-	}, nil
+func (o *Caller) get(f *txcl.Frame, key store.Key) (Call, error) {
+	return o.read(f, o.one(key, store.Entry{}), onlyValue)
 }
 
-func (o *Caller) list(f *txcl.Frame, after store.Key) (kvWork, error) {
+func onlyValue(f *txcl.Frame, items []store.Item) value.Value {
+	if items[0].Value == "" {
+		return f.Options.Get("fallback")
+	}
+	return stored(&f.Env.Arena, items[0].Entry)
+}
+
+func (o *Caller) list(f *txcl.Frame, after store.Key) (Call, error) {
 	after.Name = textOption(f, "after")
 	after.Name = after.Name[:min(len(after.Name), kv.MaxNameBytes+1)]
-	limit, _ := builtin.WholeOption(f.Options.Get("limit"))
-	return func(ctx context.Context) (kvResult, error) {
-		items, more, err := o.KV.List(ctx, after, int(min(limit, kv.MaxPage)), false)
-		return func(a *value.Arena) value.Value {
-			keys, next := a.List(len(items)), value.NewString("")
-			for _, item := range items {
-				a.Charge(len(item.Name))
-				keys = append(keys, value.NewString(item.Name))
-			}
-			if more {
-				next = keys[len(keys)-1]
-			}
-			return object(a, member("keys", a.Array(keys)), member("count", value.NewInt(int64(len(keys)))), member("next", next))
-		}, err
-	}, nil
+	asked, _ := builtin.WholeOption(f.Options.Get("limit"))
+	if asked < 0 {
+		return Call{}, errors.New("limit must not be negative")
+	}
+	limit := int(min(cmp.Or(asked, kv.MaxPage), kv.MaxPage))
+	var page kvResult = func(f *txcl.Frame, items []store.Item) value.Value {
+		a := &f.Env.Arena
+		keys, next := a.List(len(items)), value.NewString("")
+		for _, item := range items[:min(limit, len(items))] {
+			keys = append(keys, value.NewString(item.Name))
+		}
+		if len(items) > limit {
+			next = keys[limit-1]
+		}
+		return object(a, member("keys", a.Array(keys)), member("count", value.NewInt(int64(len(keys)))), member("next", next))
+	}
+	return page.later(f, nil, func(ctx context.Context, _ []store.Item) ([]store.Item, error) {
+		return o.KV.List(ctx, o.Watermark, after, limit+1, false)
+	}), nil
 }
 
-func member(key string, v value.Value) value.Member { return value.Member{Key: key, Value: v} }
-
-func object(a *value.Arena, members ...value.Member) value.Value {
-	return a.Object(append(a.Fields(len(members)), members...))
-}
-
-func (o *Caller) set(f *txcl.Frame, key store.Key) (kvWork, error) {
+func (o *Caller) set(f *txcl.Frame, key store.Key) (Call, error) {
 	entry, err := o.entryOf(f)
-	return o.put(key, entry), err
+	if err != nil {
+		return Call{}, err
+	}
+	return o.write(f, o.one(key, entry), nil, nil)
 }
 
-func (o *Caller) delete(_ *txcl.Frame, key store.Key) (kvWork, error) {
-	return o.put(key, store.Entry{}), nil
+func (o *Caller) delete(f *txcl.Frame, key store.Key) (Call, error) {
+	return o.write(f, o.one(key, store.Entry{}), nil, nil)
 }
 
-func (o *Caller) put(key store.Key, entry store.Entry) kvWork {
-	return func(ctx context.Context) (kvResult, error) { return nil, o.KV.Put(ctx, key, entry) }
-}
-
-func (o *Caller) incr(f *txcl.Frame, key store.Key) (kvWork, error) {
+func (o *Caller) incr(f *txcl.Frame, key store.Key) (Call, error) {
 	by, given := builtin.WholeOption(f.Options.Get("by"))
 	if !given {
 		by = 1
 	}
-	ttl := ttlOf(f.Options)
-	change := func(_ int, old store.Entry) (store.Entry, error) {
+	expires := kv.Expiry(o.Now, ttlOf(f.Options))
+	add := func(_ int, old store.Entry) (store.Entry, error) {
 		n, err := strconv.ParseInt(cmp.Or(old.Value, "0"), 10, 64)
 		switch {
 		case err != nil:
@@ -172,16 +204,16 @@ func (o *Caller) incr(f *txcl.Frame, key store.Key) (kvWork, error) {
 		case (n+by > n) != (by > 0):
 			return old, errors.New("the sum is beyond a 64-bit integer")
 		}
-		return o.KV.NewEntry(value.Heap, value.NewInt(n+by), ttl)
+		return store.Entry{Value: strconv.FormatInt(n+by, 10), Expires: expires}, nil
 	}
-	return func(ctx context.Context) (kvResult, error) {
-		now, err := o.KV.Write(ctx, []store.Key{key}, 0, change)
-		return func(a *value.Arena) value.Value { return stored(a, now[0]) }, err
-	}, nil
+	return o.write(f, o.one(key, store.Entry{}), add, onlyValue)
 }
 
-func (o *Caller) cas(f *txcl.Frame, key store.Key) (kvWork, error) {
+func (o *Caller) cas(f *txcl.Frame, key store.Key) (Call, error) {
 	entry, err := o.entryOf(f)
+	if err != nil {
+		return Call{}, err
+	}
 	// The comparison may come after the run has ended, and every tenant's writes wait on it.
 	expected := f.Options.Get("expected")
 	possible := expected.Size() <= 16*kv.MaxValueBytes
@@ -189,17 +221,16 @@ func (o *Caller) cas(f *txcl.Frame, key store.Key) (kvWork, error) {
 		expected = expected.Keep()
 		f.Env.Arena.Charge(2 * expected.Footprint())
 	}
-	return func(ctx context.Context) (kvResult, error) {
-		var swapped bool
-		now, err := o.KV.Write(ctx, []store.Key{key}, len(entry.Value), func(_ int, old store.Entry) (store.Entry, error) {
-			swapped = possible && value.Equal(stored(value.Heap, old), expected)
-			if swapped {
-				return entry, nil
-			}
-			return old, nil
-		})
-		return func(a *value.Arena) value.Value {
-			return object(a, member("swapped", value.NewBool(swapped)), member("current", stored(a, now[0])))
-		}, err
-	}, err
+	var swapped bool
+	swap := func(_ int, old store.Entry) (store.Entry, error) {
+		swapped = possible && value.Equal(stored(value.Heap, old), expected)
+		if swapped {
+			return entry, nil
+		}
+		return old, nil
+	}
+	return o.write(f, o.one(key, entry), swap, func(f *txcl.Frame, items []store.Item) value.Value {
+		a := &f.Env.Arena
+		return object(a, member("swapped", value.NewBool(swapped)), member("current", stored(a, items[0].Entry)))
+	})
 }

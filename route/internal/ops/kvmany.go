@@ -1,9 +1,10 @@
 package ops
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/txco/txco/route/internal/kv"
 	"github.com/txco/txco/route/internal/store"
@@ -11,13 +12,18 @@ import (
 	"github.com/txco/txco/route/internal/value"
 )
 
-// keysOf reads the option items: each a key, or an object with one and perhaps a namespace.
-func keysOf(f *txcl.Frame, base store.Key) (keys []store.Key, _ error) {
-	items := f.Options.Get("items")
-	if items.Len() > kv.MaxPage {
+// itemBytes is what a store.Item takes, with kv's record of it.
+const itemBytes = 256
+
+// itemsOf reads the option items: each a key, or an object with one and perhaps a namespace.
+func itemsOf(f *txcl.Frame, base store.Key) ([]store.Item, error) {
+	given := f.Options.Get("items")
+	if given.Len() > kv.MaxPage {
 		return nil, fmt.Errorf("items must be a list of up to %d", kv.MaxPage)
 	}
-	for item := range items.Items() {
+	f.Env.Arena.Charge(given.Len() * itemBytes)
+	items := make([]store.Item, 0, given.Len())
+	for item := range given.Items() {
 		key, name := base, item
 		var err error
 		if item.Kind() == value.Object {
@@ -27,60 +33,60 @@ func keysOf(f *txcl.Frame, base store.Key) (keys []store.Key, _ error) {
 			key, err = namespaceOf(f, item)
 		}
 		key.Name = f.Env.Arena.Text(name)
-		if err := errors.Join(err, kv.CheckName("key", key.Name)); err != nil {
-			return nil, fmt.Errorf("item %d: %w", len(keys)+1, err)
+		if err := cmp.Or(err, kv.CheckName("key", key.Name)); err != nil {
+			return nil, fmt.Errorf("item %d: %w", len(items)+1, err)
 		}
-		keys = append(keys, key)
+		items = append(items, store.Item{Key: key})
 	}
-	return keys, nil
+	return items, nil
 }
 
-func (o *Caller) getMany(f *txcl.Frame, base store.Key) (kvWork, error) {
-	keys, err := keysOf(f, base)
-	return func(ctx context.Context) (kvResult, error) {
-		entries, err := o.KV.GetMany(ctx, base.Tenant, keys)
-		return func(a *value.Arena) value.Value { return foundItems(a, keys, entries) }, err
-	}, err
+func (o *Caller) getMany(f *txcl.Frame, base store.Key) (Call, error) {
+	items, err := itemsOf(f, base)
+	if err != nil {
+		return Call{}, err
+	}
+	return o.read(f, items, foundItems)
 }
 
-func foundItems(a *value.Arena, keys []store.Key, entries []store.Entry) value.Value {
-	items, found := a.List(len(entries)), int64(0)
-	for i, e := range entries {
-		v := stored(a, e)
+func foundItems(f *txcl.Frame, items []store.Item) value.Value {
+	a := &f.Env.Arena
+	list, found := a.List(len(items)), int64(0)
+	for _, item := range items {
+		v := stored(a, item.Entry)
 		if v.Exists() {
 			found++
 		}
-		items = append(items, object(a,
-			member("namespace", value.NewString(keys[i].Namespace)), member("key", value.NewString(keys[i].Name)),
-			member("found", value.NewBool(v.Exists())), member("value", v.OrNull())))
+		list = append(list, object(a,
+			member("found", value.NewBool(v.Exists())), member("key", value.NewString(item.Name)),
+			member("namespace", value.NewString(item.Namespace)), member("value", v.OrNull())))
 	}
-	return object(a, member("items", a.Array(items)), member("count", value.NewInt(int64(len(items)))), member("found", value.NewInt(found)))
+	return object(a, member("count", value.NewInt(int64(len(list)))), member("found", value.NewInt(found)), member("items", a.Array(list)))
 }
 
-func (o *Caller) setMany(f *txcl.Frame, base store.Key) (kvWork, error) {
-	keys, err := keysOf(f, base)
+func (o *Caller) setMany(f *txcl.Frame, base store.Key) (Call, error) {
+	items, err := itemsOf(f, base)
 	if err != nil {
-		return nil, err
+		return Call{}, err
 	}
-	entries, bytes := make([]store.Entry, 0, len(keys)), 0
-	for item := range f.Options.Get("items").Items() {
-		entry, err := o.entryOfItem(f, item)
+	for i, item := range slices.Collect(f.Options.Get("items").Items()) {
+		items[i].Entry, err = o.entryOfItem(f, item)
 		if err != nil {
-			return nil, fmt.Errorf("item %d: %w", len(entries)+1, err)
+			return Call{}, fmt.Errorf("item %d: %w", i+1, err)
 		}
-		entries, bytes = append(entries, entry), bytes+len(entry.Value)
 	}
-	return func(ctx context.Context) (kvResult, error) {
-		_, err := o.KV.Write(ctx, keys, bytes, func(i int, _ store.Entry) (store.Entry, error) { return entries[i], nil })
-		return nil, err
-	}, nil
+	return o.write(f, items, nil, nil)
 }
+
+// itemKeys are all that an item of mset may have. One that mget gave has found too.
+var itemKeys = []string{"key", "value", "ttl", "namespace", "found"}
 
 // entryOfItem reads one item of mset, which may have a ttl of its own.
 func (o *Caller) entryOfItem(f *txcl.Frame, item value.Value) (store.Entry, error) {
 	v, ttl := item.Get("value"), ttlOf(f.Options)
-	if !v.Exists() {
-		return store.Entry{}, errors.New("write {key: …, value: …}")
+	unknown := func(m value.Member) bool { return !slices.Contains(itemKeys, m.Key) }
+	if !v.Exists() || slices.ContainsFunc(f.Env.Arena.Members(item), unknown) {
+		return store.Entry{}, errors.New("write {key: …, value: …}, with nothing else but ttl and namespace")
 	}
 	if own := item.Get("ttl"); !own.IsNull() {
 		if err := f.Rule.Op.CheckOption("ttl", own); err != nil {
@@ -88,19 +94,23 @@ func (o *Caller) entryOfItem(f *txcl.Frame, item value.Value) (store.Entry, erro
 		}
 		ttl = ttlOf(item)
 	}
-	return o.KV.NewEntry(&f.Env.Arena, v, ttl)
+	return o.newEntry(f, v, ttl)
 }
 
-func (o *Caller) deleteMany(f *txcl.Frame, base store.Key) (kvWork, error) {
-	keys, err := keysOf(f, base)
-	return func(ctx context.Context) (kvResult, error) {
-		deleted := int64(0)
-		_, err := o.KV.Write(ctx, keys, 0, func(_ int, old store.Entry) (store.Entry, error) {
-			if old.Value != "" {
-				deleted++
-			}
-			return store.Entry{}, nil
-		})
-		return func(a *value.Arena) value.Value { return object(a, member("deleted", value.NewInt(deleted))) }, err
-	}, err
+func (o *Caller) deleteMany(f *txcl.Frame, base store.Key) (Call, error) {
+	items, err := itemsOf(f, base)
+	if err != nil {
+		return Call{}, err
+	}
+	existed := map[int]bool{}
+	remove := func(i int, old store.Entry) (store.Entry, error) {
+		delete(existed, i)
+		if old.Value != "" {
+			existed[i] = true
+		}
+		return store.Entry{}, nil
+	}
+	return o.write(f, items, remove, func(f *txcl.Frame, _ []store.Item) value.Value {
+		return object(&f.Env.Arena, member("deleted", value.NewInt(int64(len(existed)))))
+	})
 }

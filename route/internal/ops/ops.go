@@ -12,7 +12,9 @@ import (
 	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/journal"
 	"github.com/txco/txco/route/internal/kv"
+	"github.com/txco/txco/route/internal/store"
 	"github.com/txco/txco/route/internal/topics"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/txcl/builtin"
@@ -22,8 +24,9 @@ import (
 
 // Ops holds what the ops that wait depend on. It is safe for concurrent use.
 type Ops struct {
-	KV              *kv.KV
-	Vault           *vault.Vault // may be nil
+	KV              kv.KV
+	Now             func() time.Time // by which kv's entries expire
+	Vault           *vault.Vault     // may be nil
 	Topics          func(tenant string) *topics.Space
 	Egress          *egress.Policy
 	Transport       http.RoundTripper // if not nil, takes the network's place
@@ -39,6 +42,10 @@ type Caller struct {
 	*Ops
 	// Wakes has the receivers of the runs' messages, which the Caller's owner must Flush.
 	Wakes topics.Wakes
+	// Watermark is that of the runs' connection.
+	Watermark *journal.Watermark
+
+	item [1]store.Item // of the kv op in hand
 }
 
 // Task is the part of an op that waits. It may run on any goroutine, and so may read
@@ -63,6 +70,8 @@ type Call struct {
 	Result value.Value
 	// Task is nil unless the op must wait for its result.
 	Task Task
+	// Brief says that the Task waits only for the store, and so no longer than a commit would.
+	Brief bool
 	// Fuel is what the op costs beyond that of any EXEC.
 	Fuel int64
 }
@@ -165,6 +174,21 @@ func place(f *txcl.Frame, path value.Path, v value.Value) value.Value {
 		return value.Value{}
 	}
 	return f.Env.Arena.With(emptyObject, path, v)
+}
+
+// placeInto returns a result with v where the option into says, or else where the op puts it by default.
+func placeInto(f *txcl.Frame, v value.Value) value.Value {
+	into := pathOption(f, "into")
+	if into == nil {
+		into = f.Rule.Op.Option("into").Default
+	}
+	return place(f, into, v)
+}
+
+func member(key string, v value.Value) value.Member { return value.Member{Key: key, Value: v} }
+
+func object(a *value.Arena, members ...value.Member) value.Value {
+	return a.Object(append(a.Fields(len(members)), members...))
 }
 
 // pathOption returns the path that an option names, or nil.

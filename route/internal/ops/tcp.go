@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 
+	"github.com/txco/txco/route/internal/topics"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/value"
 	"github.com/txco/txco/route/processor"
 )
-
-var defaultTCPInto = value.Path{"_tcp"}
 
 // receiverWork is what queuing a message for one connection counts as.
 const receiverWork = 64
@@ -36,29 +35,37 @@ func (o *Caller) dismiss(f *txcl.Frame) (Call, error) {
 
 // post sends m to whom the rule names, and gives their count under key.
 func (o *Caller) post(f *txcl.Frame, m processor.Message, key string) (Call, error) {
-	conn, a := f.Env.Conn, &f.Env.Arena
+	conn := f.Env.Conn
 	m.Topic, m.Conn = textOption(f, "topic"), textOption(f, "session_id")
-	into := pathOption(f, "into")
-	if into == nil {
-		into = defaultTCPInto
-	}
 	switch {
 	case conn.Tenant == "":
 		return Call{}, errors.New("topics belong to a tenant, and the boot stack has none")
 	case (m.Topic == "") == (m.Conn == ""):
 		return Call{}, errors.New("give the option topic or session_id, and not both; it must not be empty")
 	}
-	receipt, err := o.Topics(conn.Tenant).Send(conn.ID, m, &o.Wakes)
-	if err != nil {
-		return Call{}, err
+	space := o.Topics(conn.Tenant)
+	if o.Watermark.Pending() != nil { // and the message may tell of that
+		return Call{Task: func(ctx context.Context, _ *Allowance) (Outcome, error) {
+			if err := o.Watermark.Wait(ctx); err != nil {
+				return Outcome{}, err
+			}
+			receipt, err := space.Send(conn.ID, m, nil)
+			return yield(ctx, f, key, receipt), err
+		}}, nil
 	}
-	a.Work(receipt.Count * receiverWork)
-	result := place(f, into, a.With(emptyObject, value.Path{key}, value.NewInt(int64(receipt.Count))))
-	if !receipt.Ahead() {
-		return Call{Result: result}, nil
+	receipt, err := space.Send(conn.ID, m, &o.Wakes)
+	if err != nil || !receipt.Ahead() {
+		return Call{Result: counted(f, key, receipt.Count)}, err
 	}
-	return Call{Task: func(ctx context.Context, _ *Allowance) (Outcome, error) {
-		receipt.Yield(ctx)
-		return Outcome{Result: func() (value.Value, error) { return result, nil }}, nil
-	}}, nil
+	return Call{Task: func(ctx context.Context, _ *Allowance) (Outcome, error) { return yield(ctx, f, key, receipt), nil }}, nil
+}
+
+func yield(ctx context.Context, f *txcl.Frame, key string, receipt topics.Receipt) Outcome {
+	receipt.Yield(ctx)
+	return Outcome{Result: func() (value.Value, error) { return counted(f, key, receipt.Count), nil }}
+}
+
+func counted(f *txcl.Frame, key string, receivers int) value.Value {
+	f.Env.Arena.Work(receivers * receiverWork)
+	return placeInto(f, object(&f.Env.Arena, member(key, value.NewInt(int64(receivers)))))
 }

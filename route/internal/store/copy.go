@@ -13,8 +13,9 @@ import (
 	"go.uber.org/zap"
 )
 
-// tables is every table with data, each after those that it refers to.
-var tables = []string{"routing", "history", "tenants", "versions", "stacks", "hostnames", "kv", "kv_sizes", "secrets", "tokens", "files", "usage_totals", "usage_writers", "removals"}
+// tables is every table with data, each after those that it refers to. The journal is not among
+// them: it is folded before a copy.
+var tables = []string{"routing", "history", "tenants", "versions", "stacks", "hostnames", "kv", "kv_sizes", "kv_growth", "secrets", "tokens", "files", "usage_totals", "usage_writers", "removals"}
 
 // Bounds on one INSERT of a copy.
 const (

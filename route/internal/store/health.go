@@ -30,11 +30,36 @@ var (
 	errLocked  = fmt.Errorf("%w: another program has locked %s, and nothing was changed; end that program, and try again", ErrUnavailable, FileName)
 )
 
+// StallAfter is how long a commit may take before the store counts as failing.
+const StallAfter = 3 * time.Second
+
+// ErrStalled reports such a commit.
+var ErrStalled = fmt.Errorf("%w: a commit has not ended within %v; check the store's disk", ErrUnavailable, StallAfter)
+
+// Watch calls stalled with true if stop has not been called within StallAfter, and then with false
+// once it is.
+func Watch(stalled func(bool)) (stop func()) {
+	noticed := make(chan struct{})
+	timer := time.AfterFunc(StallAfter, func() {
+		defer close(noticed)
+		stalled(true)
+	})
+	return func() {
+		if !timer.Stop() {
+			<-noticed
+			stalled(false)
+		}
+	}
+}
+
 // Health returns why a SQLite store cannot keep what it is given, or nil.
 func (s *Store) Health() error {
 	local, ok := s.dialect.(sqlite)
 	if !ok || local.health == nil {
 		return nil
+	}
+	if local.health.stalled.Load() {
+		return ErrStalled
 	}
 	return *local.health.reported.Load()
 }
@@ -52,6 +77,7 @@ type health struct {
 
 	watcher  sync.WaitGroup
 	reported atomic.Pointer[error] // the fault that was logged last
+	stalled  atomic.Bool           // whether the commit under way has taken StallAfter
 
 	// mu is held during a commit, to tell the store's own writes from another program's.
 	mu      sync.Mutex
@@ -235,6 +261,7 @@ func (h *health) checkLocked(committed bool) error {
 func (h *health) commit(tx *sql.Tx) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	defer Watch(h.stalled.Store)()
 	if err := h.checkLocked(false); err != nil {
 		return err
 	}

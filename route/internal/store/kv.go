@@ -1,11 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
+	"strings"
 )
 
 // Key names one kv entry.
@@ -29,11 +31,13 @@ func (e Entry) Live(now int64) Entry {
 const entryOverhead = 32
 
 // Size returns what e counts against its tenant when held under key.
-func (e Entry) Size(key Key) int64 {
-	if e.Value == "" {
+func (e Entry) Size(key Key) int64 { return key.sizeWith(len(e.Value)) }
+
+func (k Key) sizeWith(valueBytes int) int64 {
+	if valueBytes == 0 {
 		return 0
 	}
-	return int64(len(key.Namespace) + len(key.Name) + len(e.Value) + entryOverhead)
+	return int64(len(k.Namespace) + len(k.Name) + valueBytes + entryOverhead)
 }
 
 // Item is a key with its entry.
@@ -44,37 +48,33 @@ type Item struct {
 
 func (i *Item) columns() []any { return []any{&i.Tenant, &i.Namespace, &i.Name, &i.Value, &i.Expires} }
 
+// Compare orders keys as the databases do.
+func (k Key) Compare(other Key) int {
+	if k.Tenant == other.Tenant && k.Namespace == other.Namespace {
+		return strings.Compare(k.Name, other.Name)
+	}
+	return cmp.Or(strings.Compare(k.Tenant, other.Tenant), strings.Compare(k.Namespace, other.Namespace))
+}
+
 // args gives the names as bytes: they need not be UTF-8, and must sort as bytes do.
 func (k Key) args() []any { return []any{k.Tenant, []byte(k.Namespace), []byte(k.Name)} }
 
 const (
 	selectItems = `SELECT tenant, namespace, name, value, expires FROM kv `
 	selectNames = `SELECT tenant, namespace, name, '', expires FROM kv `
-	whereKey    = `WHERE tenant = $1 AND namespace = $2 AND name = $3`
 	// Without the inner SELECT, SQLite would scan the table.
 	whereKeys = `WHERE (tenant, namespace, name) IN (SELECT * FROM (%s) wanted)`
 )
 
-// Entry returns what a key holds, expired or not.
-func (r Reader) Entry(ctx context.Context, key Key) (Entry, error) {
-	item, err := one[Item](ctx, r, selectItems+whereKey, key.args()...)
-	if errors.Is(err, ErrNotFound) {
-		err = nil
-	}
-	return item.Entry, err
-}
-
-// Entries returns what keys hold, expired or not. One that holds nothing has the zero Entry.
-func (r Reader) Entries(ctx context.Context, keys []Key) (map[Key]Entry, error) {
+// Entries returns what the items' keys hold, expired or not. One that holds nothing has the zero Entry.
+func (r Reader) Entries(ctx context.Context, keys []Item) (map[Key]Entry, error) {
 	entries, wanted := make(map[Key]Entry, len(keys)), r.values()
-	for _, key := range keys {
+	for _, item := range keys {
+		key := item.Key
 		if _, seen := entries[key]; !seen {
 			entries[key] = Entry{}
 			wanted.add(key.args()...)
 		}
-	}
-	if len(keys) == 0 {
-		return entries, nil
 	}
 	items, err := list[Item](ctx, r, selectItems+fmt.Sprintf(whereKeys, wanted), wanted.args...)
 	for _, item := range items {
@@ -94,22 +94,16 @@ func (r Reader) Items(ctx context.Context, after Key, now int64, limit int, valu
 		ORDER BY name LIMIT $5`, after.Tenant, []byte(after.Namespace), append([]byte{}, after.Name...), now, limit)
 }
 
-// Expired returns items that have expired by now.
-func (r Reader) Expired(ctx context.Context, now int64, limit int) ([]Item, error) {
-	return list[Item](ctx, r, selectNames+`WHERE expires > 0 AND expires <= $1 LIMIT $2`, now, limit)
+// Row is a key, and what its row counts against its tenant.
+type Row struct {
+	Key
+	Size int64
 }
 
-// Ledger is some keys' entries and their tenants' sizes, to be changed together.
-type Ledger struct {
-	Entries map[Key]Entry
-	Sizes   map[string]int64
-}
+func (r *Row) columns() []any { return []any{&r.Tenant, &r.Namespace, &r.Name, &r.Size} }
 
-// Set changes an entry that the Ledger was opened with, and its tenant's size.
-func (l Ledger) Set(key Key, e Entry) {
-	l.Sizes[key.Tenant] += e.Size(key) - l.Entries[key].Size(key)
-	l.Entries[key] = e
-}
+// rowSize is Entry.Size in SQL, for a row that is there.
+var rowSize = fmt.Sprintf(`octet_length(namespace) + octet_length(name) + octet_length(value) + %d`, entryOverhead)
 
 type tenantSize struct {
 	tenant string
@@ -118,63 +112,53 @@ type tenantSize struct {
 
 func (t *tenantSize) columns() []any { return []any{&t.tenant, &t.bytes} }
 
-// UpdateKV reads the keys, lets change work on them in memory, and commits the
-// difference. That takes the same few statements for any number of keys.
-func (s *Store) UpdateKV(ctx context.Context, keys []Key, change func(Ledger)) error {
-	return s.transact(ctx, func(t *Tx) error {
-		before, err := t.openLedger(ctx, keys)
-		if err != nil {
-			return err
-		}
-		after := Ledger{maps.Clone(before.Entries), maps.Clone(before.Sizes)}
-		change(after)
-		return t.saveLedger(ctx, before, after)
-	})
+// KVSizes returns what the rows of each tenant count against it.
+func (r Reader) KVSizes(ctx context.Context) (map[string]int64, error) { return r.kvSizes(ctx, ``) }
+
+func (r Reader) kvSizes(ctx context.Context, where string, args ...any) (map[string]int64, error) {
+	found, err := list[tenantSize](ctx, r, `SELECT tenant, CAST(SUM(bytes) AS BIGINT)
+		FROM (SELECT tenant, bytes FROM kv_sizes UNION ALL SELECT tenant, bytes FROM kv_growth) parts `+where+` GROUP BY tenant`, args...)
+	sizes := map[string]int64{}
+	for _, size := range found {
+		sizes[size.tenant] = size.bytes
+	}
+	return sizes, err
 }
 
-func (t *Tx) openLedger(ctx context.Context, keys []Key) (Ledger, error) {
-	l, tenants := Ledger{Sizes: map[string]int64{}}, t.values()
-	for _, key := range keys {
-		l.Sizes[key.Tenant] = 0
+// grow adds to tenants' sizes.
+func (t *Tx) grow(ctx context.Context, growth map[string]int64) error {
+	const shards = 64
+	rows, shard := t.values(), 0
+	if t.store.Shared() {
+		shard = rand.IntN(shards)
 	}
-	// Writing a tenant's size locks its keys against other writers, in one order for all.
-	for _, tenant := range slices.Sorted(maps.Keys(l.Sizes)) {
-		tenants.add(tenant)
+	for _, tenant := range slices.Sorted(maps.Keys(growth)) { // so that two nodes lock in one order
+		if growth[tenant] != 0 {
+			rows.add(tenant, shard, growth[tenant])
+		}
 	}
-	sizes, err := list[tenantSize](ctx, t.Reader, `INSERT INTO kv_sizes (tenant) `+tenants.String()+`
-		ON CONFLICT (tenant) DO UPDATE SET bytes = kv_sizes.bytes RETURNING tenant, bytes`, tenants.args...)
+	return t.execValues(ctx, `INSERT INTO kv_growth %s ON CONFLICT (tenant, shard) DO UPDATE SET bytes = kv_growth.bytes + excluded.bytes`, rows)
+}
+
+// HasExpired reports whether any row has expired by now.
+func (r Reader) HasExpired(ctx context.Context, now int64) (bool, error) {
+	n, err := r.number(ctx, `SELECT COUNT(*) FROM (SELECT 1 FROM kv WHERE expires > 0 AND expires <= $1 LIMIT 1) one`, now)
+	return n > 0, err
+}
+
+// RemoveExpired deletes up to limit rows that have expired by now, and returns them.
+func (t *Tx) RemoveExpired(ctx context.Context, now int64, limit int) ([]Row, error) {
+	wanted := `SELECT tenant, namespace, name FROM kv WHERE expires > 0 AND expires <= $1 LIMIT $2`
+	if t.store.Shared() {
+		wanted += ` FOR UPDATE SKIP LOCKED`
+	}
+	removed, err := list[Row](ctx, t.Reader, `DELETE FROM kv `+fmt.Sprintf(whereKeys, wanted)+` RETURNING tenant, namespace, name, `+rowSize, now, limit)
 	if err != nil {
-		return l, err
+		return nil, err
 	}
-	for _, size := range sizes {
-		l.Sizes[size.tenant] = size.bytes
+	growth := map[string]int64{}
+	for _, row := range removed {
+		growth[row.Tenant] -= row.Size
 	}
-	l.Entries, err = t.Entries(ctx, keys)
-	return l, err
-}
-
-func (t *Tx) saveLedger(ctx context.Context, before, after Ledger) error {
-	saved, removed, sizes := t.values(), t.values(), t.values()
-	for key, e := range after.Entries {
-		switch {
-		case e == before.Entries[key]:
-		case e.Value != "":
-			saved.add(append(key.args(), e.Value, e.Expires)...)
-		default:
-			removed.add(key.args()...)
-		}
-	}
-	for tenant, size := range after.Sizes {
-		if size != before.Sizes[tenant] {
-			sizes.add(tenant, size)
-		}
-	}
-	if err := t.execValues(ctx, `DELETE FROM kv `+whereKeys, removed); err != nil {
-		return err
-	}
-	if err := t.execValues(ctx, `INSERT INTO kv %s
-		ON CONFLICT (tenant, namespace, name) DO UPDATE SET value = excluded.value, expires = excluded.expires`, saved); err != nil {
-		return err
-	}
-	return t.execValues(ctx, `INSERT INTO kv_sizes %s ON CONFLICT (tenant) DO UPDATE SET bytes = excluded.bytes`, sizes)
+	return removed, t.grow(ctx, growth)
 }

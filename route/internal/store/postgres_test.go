@@ -98,10 +98,11 @@ func testSlowSnapshot(t *testing.T, url string) {
 func testFewPlans(t *testing.T, url string) {
 	s := inPostgres(url).open(t)
 	limit(s.writers, 1)
-	var keys []Key
+	var keys []Item
 	for i := range maxPrepared + 10 {
-		keys = append(keys, Key{"default", "n", strconv.Itoa(i)})
-		check(t, s.UpdateKV(t.Context(), keys, func(Ledger) {}))
+		keys = append(keys, Item{Key: Key{"default", "n", strconv.Itoa(i)}})
+		_, err := Reader{q: s.writers, dialect: s.dialect}.Entries(t.Context(), keys)
+		check(t, err)
 	}
 	// The one that has just been evicted goes with the next statement.
 	if plans, err := (Reader{q: s.writers, dialect: s.dialect}).number(t.Context(), `SELECT COUNT(*) FROM pg_prepared_statements`); err != nil || plans > maxPrepared+1 {

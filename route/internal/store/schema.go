@@ -144,6 +144,21 @@ CREATE TABLE removals (
 	name     TEXT NOT NULL,
 	PRIMARY KEY (revision, kind, tenant, name)
 );
+`, `
+-- A single node's writes to kv that may not be in that table yet: a row for each tenant in a commit.
+CREATE TABLE journal (
+	id     INTEGER PRIMARY KEY,
+	tenant TEXT NOT NULL,
+	writes BYTEA NOT NULL
+);
+
+-- What is to be added to kv_sizes. A commit picks one of several rows, so that nodes seldom wait for each other.
+CREATE TABLE kv_growth (
+	tenant TEXT NOT NULL,
+	shard  INTEGER NOT NULL,
+	bytes  BIGINT NOT NULL,
+	PRIMARY KEY (tenant, shard)
+);
 `}
 
 // firstRevision is that of a new store.

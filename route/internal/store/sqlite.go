@@ -49,6 +49,9 @@ func OpenSQLite(ctx context.Context, dir string, logger *zap.Logger) (*Store, er
 	s := &Store{Reader: Reader{q: readers, dialect: sqlite{h}}, writers: writers, readers: readers, routing: readers}
 	err = s.migrateFile(ctx, name)
 	if err == nil {
+		err = s.prepare(ctx)
+	}
+	if err == nil {
 		err = h.start(ctx, s, name)
 	}
 	if err != nil {
@@ -64,7 +67,11 @@ func OpenSQLite(ctx context.Context, dir string, logger *zap.Logger) (*Store, er
 func openInMemory(ctx context.Context) (*Store, error) {
 	db := limit(sql.OpenDB(sqliteConnector(":memory:"+sqlitePragmas)), 1) // each connection is a database
 	s := &Store{Reader: Reader{q: db, dialect: sqlite{}}, writers: db, readers: db, routing: db}
-	if err := s.migrate(ctx, migrations); err != nil {
+	err := s.migrate(ctx, migrations)
+	if err == nil {
+		err = s.prepare(ctx)
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the store in memory: %w", err), s.Close())
 	}
 	return s, nil

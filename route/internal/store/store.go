@@ -9,9 +9,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
+	"time"
 )
 
 var (
@@ -49,8 +51,13 @@ type dialect interface {
 type Store struct {
 	Reader
 	writers, readers *sql.DB
-	routing          *sql.DB // for Changes, which must not queue behind rules' reads
-	notifier         *sql.DB // for notifications, which must not queue behind commits; nil unless Shared
+	routing          *sql.DB                 // for Changes, which must not queue behind rules' reads
+	notifier         *sql.DB                 // for notifications, which must not queue behind commits; nil unless Shared
+	prepared         map[statement]*sql.Stmt // nil if Shared: pgx prepares by itself
+
+	// Faults, if not nil, is called before each statement that writes, and before and after each
+	// commit. It is for tests, which make a step fail by returning an error, or stall it.
+	Faults func(step string) error
 }
 
 // pools returns every pool of connections. Some may be the same one.
@@ -102,8 +109,22 @@ type Reader struct {
 // Tx is a transaction.
 type Tx struct {
 	Reader
-	tx       *sql.Tx
-	revision int64 // of a change to the routing state
+	store      *Store
+	tx         *sql.Tx
+	statements map[statement]*sql.Stmt // the Store's that it has used
+	revision   int64                   // of a change to the routing state
+}
+
+// Transact makes a change that is no part of the routing state, all of it or none. The timeout holds
+// for PostgreSQL. SQLite has its own for a lock, and cannot be interrupted while it waits for a disk.
+func (s *Store) Transact(timeout time.Duration, work func(context.Context, *Tx) error) error {
+	ctx := context.Background()
+	if s.Shared() {
+		var cancel func()
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	return s.transact(ctx, func(t *Tx) error { return work(ctx, t) })
 }
 
 func (s *Store) transact(ctx context.Context, work func(*Tx) error) error {
@@ -128,15 +149,29 @@ func (s *Store) transactOn(ctx context.Context, db *sql.DB, options *sql.TxOptio
 		return s.dialect.explain(ctx, err, false)
 	}
 	defer func() { _ = tx.Rollback() }() // does nothing after a commit
-	if err := work(&Tx{Reader: Reader{q: tx, dialect: s.dialect}, tx: tx}); err != nil || options.ReadOnly {
+	if err := work(&Tx{Reader: Reader{q: tx, dialect: s.dialect}, store: s, tx: tx}); err != nil || options.ReadOnly {
 		return err
 	}
-	return s.dialect.explain(ctx, s.dialect.commit(tx), true)
+	err = s.fault("commit")
+	if err == nil {
+		err = cmp.Or(s.dialect.commit(tx), s.fault("committed"))
+	}
+	return s.dialect.explain(ctx, err, true)
+}
+
+func (s *Store) fault(step string) error {
+	if s.Faults == nil {
+		return nil
+	}
+	return s.Faults(step)
 }
 
 func (t *Tx) exec(ctx context.Context, query string, args ...any) error {
 	ctx, release := t.dialect.guard(ctx)
 	defer release()
-	_, err := t.tx.ExecContext(ctx, query, args...)
+	err := t.store.fault(query)
+	if err == nil {
+		_, err = t.tx.ExecContext(ctx, query, args...)
+	}
 	return t.dialect.explain(ctx, err, false)
 }

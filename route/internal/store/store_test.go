@@ -227,14 +227,12 @@ func TestACopyIsWhole(t *testing.T) {
 				tx.saveFile(ctx, SealedFile{"a/b", []byte{2}, 9}),
 			)
 		}))
-		var keys []Key
+		var folds []Fold
 		for i := range maxCopyArgs {
-			keys = append(keys, Key{"acme", "\xfe", fmt.Sprint(i)})
+			folds = append(folds, Fold{Item: Item{Key{"acme", "\xfe", fmt.Sprint(i)}, Entry{`"é"`, 1 << 50}}})
 		}
-		check(t, source.UpdateKV(ctx, keys, func(l Ledger) {
-			for _, key := range keys {
-				l.Set(key, Entry{`"é"`, 1 << 50})
-			}
+		check(t, source.transact(ctx, func(tx *Tx) error {
+			return errors.Join(tx.SaveFolds(ctx, folds), tx.exec(ctx, `INSERT INTO kv_sizes VALUES ('acme', 7)`))
 		}))
 
 		check(t, source.AddUsage(ctx, UsageBatch{"node", 3, []UsageRow{{UsageKey{"acme", "s", 3600}, Usage{1, 2, 3, 4, 5, 6, 7, 8}}}}))
@@ -248,7 +246,7 @@ func TestACopyIsWhole(t *testing.T) {
 		check(t, middle.Backup(ctx, dir))
 		got := dump(t, inSQLite(dir).open(t))
 		for table, want := range dump(t, source) {
-			if len(want) == 0 || !slices.Equal(got[table], want) {
+			if len(want) == 0 && table != "journal" || !slices.Equal(got[table], want) {
 				t.Errorf("table %s has %.300q, want %.300q", table, got[table], want)
 			}
 		}
