@@ -268,7 +268,7 @@ func TestALineOfManyKeysCostsWhatIsRead(t *testing.T) {
 	})
 }
 
-func TestQuickRunsAllocateNothing(t *testing.T) {
+func TestQuickRunsAllocateOnlyWhatTheyStore(t *testing.T) {
 	for name, w := range workloads {
 		n := open(t, func(o *control.Options) { o.UsageLog = nil })
 		n.push(w.rules)
@@ -279,7 +279,7 @@ func TestQuickRunsAllocateNothing(t *testing.T) {
 			_, _ = runs.Run(line)
 		})
 		runs.End()
-		if allocations > 0 || string(reply) != w.reply {
+		if allocations > w.allocations || string(reply) != w.reply {
 			t.Errorf("%s: %v allocations for %q", name, allocations, reply)
 		}
 	}

@@ -49,9 +49,8 @@ func (b *Batch) takeTurn(quick bool) {
 
 // Waiting is engine.Host's. It gives up the turn for as long as ops take.
 func (b *Batch) Waiting(limit int, brief bool) *ops.Allowance {
-	if brief && b.onWait != nil { // which is not worth a commit of its own
-		b.stepAside()
-		b.onWait()
+	if brief {
+		b.turn.leave()
 	} else {
 		b.pause()
 	}

@@ -21,24 +21,26 @@ type base struct {
 }
 
 // start calls tidy regularly, and whenever due is signalled, until Close.
-func (b *base) start(due <-chan struct{}, tidy func() error) {
+func (b *base) start(due <-chan struct{}, tidy func(asked bool) error) {
 	b.open, b.close = context.WithCancel(context.Background())
 	b.upkeep.Go(func() { b.tidyLoop(due, tidy) })
 }
 
-func (b *base) tidyLoop(due <-chan struct{}, tidy func() error) {
+func (b *base) tidyLoop(due <-chan struct{}, tidy func(asked bool) error) {
 	for failed := false; ; {
 		soon := due
 		if failed {
 			soon = nil
 		}
+		asked := false
 		select {
 		case <-time.After(tidyEvery):
 		case <-soon:
+			asked = true
 		case <-b.open.Done():
 			return
 		}
-		err := tidy()
+		err := tidy(asked)
 		failed = err != nil
 		if failed && b.open.Err() == nil && !errors.Is(err, store.ErrUnavailable) {
 			b.Logger.Warn("cannot tidy kv", zap.Error(err))

@@ -15,9 +15,11 @@ import (
 const (
 	// A fold begins once the journal has so many bytes. A key that is written often then costs one
 	// change to its row for many writes.
-	foldJournalBytes = 32 << 20
+	foldJournalBytes = 64 << 20
 	// maxJournalBytes is where those who wrote most of it wait. It bounds the replay at a start.
-	maxJournalBytes = 2 * foldJournalBytes
+	maxJournalBytes = 96 << 20
+	// rowBytes is what a row of the journal counts as, besides its writes.
+	rowBytes = 256
 	// stepBytes is the most that one transaction of a fold writes, and trimBytes what it deletes.
 	stepBytes = 1 << 20
 	trimBytes = 2 << 20
@@ -28,6 +30,9 @@ type journalRows struct {
 	next  int64 // the highest id that has been used
 	bytes int
 	runs  []rowRun // oldest first
+
+	lastTidied int64 // what next was at the latest tidy
+	expiry     int64 // the earliest among the writes since the latest fold began, or 0
 }
 
 // rowRun is rows that are deleted together.
@@ -38,6 +43,7 @@ type rowRun struct {
 }
 
 func (r *journalRows) add(id int64, t *tenant, bytes int) {
+	bytes += rowBytes
 	if n := len(r.runs); n == 0 || r.runs[n-1].sealed || r.runs[n-1].bytes >= trimBytes {
 		r.runs = append(r.runs, rowRun{})
 	}
@@ -68,11 +74,25 @@ func (l *local) mustWaitLocked(t *tenant) bool {
 	return cacheFull || journalFull || t.lane.FullLocked()
 }
 
-func (l *local) tidy() error {
-	if err := l.fold(l.open); err != nil {
-		return err
+// tidy folds if that has been asked for, costs nobody anything, or lets the sweep see expired keys.
+func (l *local) tidy(asked bool) error {
+	l.Journal.Lock()
+	due := asked || l.rows.next == l.rows.lastTidied || l.rows.expiry != 0 && l.rows.expiry <= l.Now().UnixMilli()
+	l.rows.lastTidied = l.rows.next
+	l.Journal.Unlock()
+	if due {
+		if err := l.fold(l.open); err != nil {
+			return err
+		}
 	}
 	return l.sweep(l.sweepStep)
+}
+
+// noteExpiry is told that of each write, or 0.
+func (r *journalRows) noteExpiry(expires int64) {
+	if expires != 0 && (r.expiry == 0 || expires < r.expiry) {
+		r.expiry = expires
+	}
 }
 
 // Fold brings a single node's kv table up to date with its journal, which it leaves empty. Nothing
@@ -132,6 +152,7 @@ func (l *local) beginFold() (entries []*entry, runs []rowRun) {
 			e.folding = true
 		}
 	}
+	l.rows.expiry = 0
 	if n := len(l.rows.runs); n > 0 {
 		l.rows.runs[n-1].sealed = true
 	}
@@ -149,6 +170,10 @@ func (l *local) endFold() {
 			}
 		}
 		t.folding, t.journaled = nil, min(t.journaled, l.rows.bytes)
+	}
+	select {
+	case <-l.foldDue: // which was asked for meanwhile, and will be again if need be
+	default:
 	}
 	l.Journal.MadeRoomLocked()
 }

@@ -42,12 +42,12 @@ var ErrFull = errors.New("the tenant's kv is full: delete keys, give them a ttl,
 
 // KV is every tenant's kv. It is safe for concurrent use. The items of one call are one tenant's.
 type KV interface {
-	// TryRead is Read if that needs no wait, and reports whether it was so.
-	TryRead(w *journal.Watermark, items []store.Item) bool
+	// TryRead is Read if that needs no wait.
+	TryRead(w *journal.Watermark, items []store.Item) Wait
 	// Read fills in what the items' keys hold at one moment.
 	Read(ctx context.Context, w *journal.Watermark, items []store.Item) error
-	// TryWrite is Write if that needs no wait, and reports whether it was so.
-	TryWrite(w *journal.Watermark, items []store.Item, change Change) (done bool, _ error)
+	// TryWrite is Write if that needs no wait.
+	TryWrite(w *journal.Watermark, items []store.Item, change Change) (Wait, error)
 	// Write has keys hold the items' entries, all or none. The zero Entry deletes its key. If ctx
 	// ends first, the write may or may not be made.
 	Write(ctx context.Context, w *journal.Watermark, items []store.Item, change Change) error
@@ -59,6 +59,16 @@ type KV interface {
 	// Close ends the upkeep. Writes that have been made are the Journal's to commit.
 	Close()
 }
+
+// Wait is what has kept an op from being done at once.
+type Wait uint8
+
+// The kinds of Wait.
+const (
+	None  Wait = iota // it has been done, or has failed
+	Brief             // for rows of the node's own disk
+	Long              // for a commit, or for PostgreSQL
+)
 
 // Change, if not nil, decides the entry of the ith item from what its key holds. It must be quick, and may be
 // called more than once, even after its write has given up waiting.

@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -72,10 +73,13 @@ func (l *local) unlock() {
 	l.Journal.Unlock()
 }
 
-func (l *local) TryRead(w *journal.Watermark, items []store.Item) bool {
+func (l *local) TryRead(w *journal.Watermark, items []store.Item) Wait {
 	l.Journal.Lock()
 	defer l.Journal.Unlock()
-	return l.readLocked(w, items) == nil
+	if l.readLocked(w, items) != nil {
+		return Brief
+	}
+	return None
 }
 
 // What keeps an op from being done at once.
@@ -108,14 +112,16 @@ func (l *local) Read(ctx context.Context, w *journal.Watermark, items []store.It
 	return l.persevere(ctx, items, func() error { return l.readLocked(w, items) })
 }
 
-func (l *local) TryWrite(w *journal.Watermark, items []store.Item, change Change) (bool, error) {
+func (l *local) TryWrite(w *journal.Watermark, items []store.Item, change Change) (Wait, error) {
 	l.Journal.Lock()
 	defer l.unlock()
 	switch err := l.writeLocked(w, items, change); err { //nolint:errorlint // none is wrapped
-	case errUnread, errGuessed, errNoRoom:
-		return false, nil
+	case errUnread:
+		return Brief, nil
+	case errGuessed, errNoRoom:
+		return Long, nil
 	default:
-		return true, err
+		return None, err
 	}
 }
 
@@ -201,8 +207,8 @@ func (l *local) loadLocked(ctx context.Context, entries []*entry) error {
 	l.Journal.Unlock()
 	err := l.reading(ctx, entries[0].Tenant, func() error {
 		for _, e := range lacking {
-			row, err := l.Store.Entry(ctx, e.Key)
-			if err != nil {
+			row, err := l.Store.Entry(context.WithoutCancel(ctx), e.Key) // to watch ctx would cost as much as the read
+			if err := cmp.Or(err, ctx.Err()); err != nil {
 				return err
 			}
 			l.Journal.Lock()
@@ -258,6 +264,9 @@ func (l *local) unfolded(w *journal.Watermark, after store.Key) map[store.Key]st
 				w.RaiseLocked(e.commit)
 			}
 		}
+	}
+	if len(t.changed) > stepKeys { // so that the next listing has less to look at
+		l.foldSoon()
 	}
 	l.Journal.Unlock()
 	found := make(map[store.Key]store.Entry, len(items))

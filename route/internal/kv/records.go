@@ -51,6 +51,7 @@ func (l *local) replay(id int64, slug string, row []byte) error {
 		e := t.entry(item.Key)
 		e.write(item.Entry, nil)
 		e.committed(item.Entry, nil)
+		l.rows.noteExpiry(item.Expires)
 	}
 	return nil
 }
@@ -127,6 +128,7 @@ func (b localBatch) EndLocked(failure error) {
 		for _, change := range w.changes {
 			if failure == nil {
 				change.entry.committed(change.held, w.commit)
+				b.rows.noteExpiry(change.held.Expires)
 			} else {
 				change.entry.undo()
 			}
@@ -138,7 +140,7 @@ func (b localBatch) EndLocked(failure error) {
 		*w = writes{row: w.row[:0], changes: w.changes[:0]}
 		spareWrites.Put(w)
 	}
-	if b.rows.bytes >= foldJournalBytes || b.changedBytes >= b.limit/2 {
+	if b.rows.bytes >= foldJournalBytes || b.changedBytes >= b.limit/4*3 {
 		b.foldSoon()
 	}
 }

@@ -44,7 +44,7 @@ type request struct {
 func openShared(o Options) *shared {
 	s := &shared{base: base{Options: o}, sizes: map[string]*estimate{}}
 	o.Journal.Add(s)
-	s.start(nil, func() error {
+	s.start(nil, func(bool) error {
 		return s.sweep(func(now int64) (int, error) {
 			removed, err := s.removeExpired(now)
 			return len(removed), err
@@ -55,7 +55,7 @@ func openShared(o Options) *shared {
 
 func (*shared) CacheBytes() int { return 0 }
 
-func (*shared) TryRead(*journal.Watermark, []store.Item) bool { return false }
+func (*shared) TryRead(*journal.Watermark, []store.Item) Wait { return Long }
 
 func (s *shared) Read(ctx context.Context, w *journal.Watermark, items []store.Item) error {
 	return s.afterOwnWrites(ctx, w, items[0].Tenant, func() error {
@@ -90,20 +90,20 @@ func newRequest(items []store.Item, change Change) *request {
 	return r
 }
 
-func (s *shared) TryWrite(w *journal.Watermark, items []store.Item, change Change) (bool, error) {
+func (s *shared) TryWrite(w *journal.Watermark, items []store.Item, change Change) (Wait, error) {
 	if change != nil {
-		return false, nil
+		return Long, nil
 	}
 	r, tenant := newRequest(items, nil), items[0].Tenant
 	s.Journal.Lock()
 	defer s.Journal.Unlock()
 	size, lane := s.sizes[tenant], s.Journal.LaneLocked(tenant)
 	if size == nil || time.Since(size.learnt) > trustFor || s.overflows(size.stored+size.pending, r.bytes) || lane.FullLocked() || s.Journal.RefusalLocked(w) != nil {
-		return false, nil
+		return Long, nil
 	}
 	size.pending += r.bytes
 	w.RaiseLocked(s.addLocked(lane, r))
-	return true, nil
+	return None, nil
 }
 
 func (s *shared) addLocked(lane *journal.Lane, r *request) *journal.Commit {

@@ -53,9 +53,9 @@ func (result kvResult) of(f *txcl.Frame, items []store.Item) value.Value {
 
 // later returns the Call of an op that has to wait. Its items count against the run's memory as soon
 // as they have been read.
-func (result kvResult) later(f *txcl.Frame, items []store.Item, wait func(context.Context, []store.Item) ([]store.Item, error)) Call {
+func (result kvResult) later(f *txcl.Frame, kind kv.Wait, items []store.Item, wait func(context.Context, []store.Item) ([]store.Item, error)) Call {
 	items = slices.Clone(items)
-	return Call{Brief: true, Task: func(ctx context.Context, room *Allowance) (Outcome, error) {
+	return Call{Brief: kind == kv.Brief, Task: func(ctx context.Context, room *Allowance) (Outcome, error) {
 		got, err := wait(ctx, items)
 		bytes := 0
 		for _, item := range got {
@@ -72,26 +72,30 @@ func (result kvResult) later(f *txcl.Frame, items []store.Item, wait func(contex
 }
 
 func (o *Caller) read(f *txcl.Frame, items []store.Item, result kvResult) (Call, error) {
-	if len(items) == 0 || o.KV.TryRead(o.Watermark, items) {
+	wait := kv.None
+	if len(items) > 0 {
+		wait = o.KV.TryRead(o.Watermark, items)
+	}
+	if wait == kv.None {
 		return Call{Result: result.of(f, items)}, nil
 	}
-	return result.later(f, items, func(ctx context.Context, items []store.Item) ([]store.Item, error) {
+	return result.later(f, wait, items, func(ctx context.Context, items []store.Item) ([]store.Item, error) {
 		return items, o.KV.Read(ctx, o.Watermark, items)
 	}), nil
 }
 
 func (o *Caller) write(f *txcl.Frame, items []store.Item, change kv.Change, result kvResult) (Call, error) {
-	done, err := len(items) == 0, error(nil)
-	if !done {
-		done, err = o.KV.TryWrite(o.Watermark, items, change)
+	wait, err := kv.None, error(nil)
+	if len(items) > 0 {
+		wait, err = o.KV.TryWrite(o.Watermark, items, change)
 	}
 	switch {
 	case err != nil:
 		return Call{}, err
-	case done:
+	case wait == kv.None:
 		return Call{Result: result.of(f, items)}, nil
 	}
-	return result.later(f, items, func(ctx context.Context, items []store.Item) ([]store.Item, error) {
+	return result.later(f, wait, items, func(ctx context.Context, items []store.Item) ([]store.Item, error) {
 		return items, o.KV.Write(ctx, o.Watermark, items, change)
 	}), nil
 }
@@ -173,7 +177,7 @@ func (o *Caller) list(f *txcl.Frame, after store.Key) (Call, error) {
 		}
 		return object(a, member("keys", a.Array(keys)), member("count", value.NewInt(int64(len(keys)))), member("next", next))
 	}
-	return page.later(f, nil, func(ctx context.Context, _ []store.Item) ([]store.Item, error) {
+	return page.later(f, kv.Long, nil, func(ctx context.Context, _ []store.Item) ([]store.Item, error) {
 		return o.KV.List(ctx, o.Watermark, after, limit+1, false)
 	}), nil
 }

@@ -70,7 +70,7 @@ type Call struct {
 	Result value.Value
 	// Task is nil unless the op must wait for its result.
 	Task Task
-	// Brief says that the Task waits only for the store, and so no longer than a commit would.
+	// Brief says that the Task waits only for the node's own disk, which takes less than sending a reply.
 	Brief bool
 	// Fuel is what the op costs beyond that of any EXEC.
 	Fuel int64

@@ -114,7 +114,7 @@ func appendString(dst []byte, s string, stored bool) []byte {
 	const hex = "0123456789abcdef"
 	dst = append(dst, '"')
 	done := 0
-	for i := 0; i < len(s); {
+	for i := verbatimWords(s); i < len(s); {
 		if verbatim[s[i]] {
 			i++
 			continue
@@ -167,7 +167,7 @@ func (v Value) escapes() (extra int) {
 }
 
 func escapesIn(s string) (extra int) {
-	for _, r := range s {
+	for _, r := range s[verbatimWords(s):] {
 		switch {
 		case r >= utf8.RuneSelf && r != utf8.RuneError, r < utf8.RuneSelf && verbatim[r]:
 		case r < utf8.RuneSelf && strings.IndexByte(escapedBytes, byte(r)) >= 0:
@@ -177,4 +177,19 @@ func escapesIn(s string) (extra int) {
 		}
 	}
 	return extra
+}
+
+// verbatimWords returns how many bytes at the start of s need no escape, in steps of eight.
+func verbatimWords(s string) (n int) {
+	const highs = ones * 0x80
+	for ; n+8 <= len(s); n += 8 {
+		word := wordAt(s, uint(n))
+		marks := word | (word - ones*' ') // which is high for a control character
+		marks |= ((word ^ ones*'"') - ones) | ((word ^ ones*'\\') - ones) | ((word ^ ones*'&') - ones)
+		marks |= ((word ^ ones*'<') - ones) | ((word ^ ones*'>') - ones)
+		if marks&highs != 0 {
+			break
+		}
+	}
+	return n
 }
