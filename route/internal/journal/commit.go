@@ -11,6 +11,7 @@ type Commit struct {
 	journal *Journal
 	number  uint64
 	done    chan struct{}
+	waiters atomic.Int32
 	ended   atomic.Bool
 	err     error // set before ended
 
@@ -63,6 +64,7 @@ func (c *Commit) Wait(ctx context.Context) error {
 // client's pipelined writes share one.
 func (c *Commit) hurry() {
 	if c.journal.gathering.Load() == c {
+		c.waiters.Add(1)
 		c.journal.start()
 	}
 }

@@ -22,8 +22,12 @@ import (
 	"github.com/txco/txco/route/internal/store"
 )
 
-// commitTimeout bounds a commit, as far as the database can be interrupted.
-const commitTimeout = 10 * time.Second
+const (
+	// commitTimeout bounds a commit, as far as the database can be interrupted.
+	commitTimeout = 10 * time.Second
+	// maxLinger is how long after one commit the next may wait for more writers.
+	maxLinger = 500 * time.Microsecond
+)
 
 var (
 	errClosed  = fmt.Errorf("%w: the node is stopping", store.ErrUnavailable)
@@ -126,15 +130,34 @@ func (j *Journal) start() {
 }
 
 func (j *Journal) commitLoop() {
+	var writers int32
+	lingering := time.NewTimer(0)
 	for open := true; open; {
 		select {
 		case <-j.due:
-			runtime.Gosched() // so that runs which are ready to write join this commit
 		case <-j.stop:
 			open = false
 		}
+		c := j.gathering.Load()
+		j.linger(c, writers, lingering.C)
 		_ = j.Exclusively(context.Background(), j.commit) // whose writers hear of a failure
+		if writers = c.waiters.Load(); writers > 1 {
+			lingering.Reset(maxLinger)
+		}
 	}
+}
+
+// linger lets a Commit gather until as many wait for it as did for the one before. Clients that have
+// just been answered are about to write again, and a commit costs as much as dozens of writes.
+func (j *Journal) linger(c *Commit, writers int32, timeout <-chan time.Time) {
+	for writers > 1 && c.waiters.Load() < writers {
+		select {
+		case <-j.due:
+		case <-timeout:
+			writers = 0
+		}
+	}
+	runtime.Gosched() // so that runs which are ready to write join too
 }
 
 // Exclusively calls change between two commits. It is for a transaction that memory must follow.
@@ -201,6 +224,10 @@ func (j *Journal) commit() error {
 
 // takeLocked ends the gathering of one Commit, and begins that of the next.
 func (j *Journal) takeLocked() (c *Commit, batches []Batch) {
+	select {
+	case <-j.due: // which was for this one
+	default:
+	}
 	c = j.gathering.Load()
 	j.gathering.Store(&Commit{journal: j, number: c.number + 1, done: make(chan struct{})})
 	for _, l := range c.lanes {
