@@ -113,11 +113,13 @@ type tenantSize struct {
 func (t *tenantSize) columns() []any { return []any{&t.tenant, &t.bytes} }
 
 // KVSizes returns what the rows of each tenant count against it.
-func (r Reader) KVSizes(ctx context.Context) (map[string]int64, error) { return r.kvSizes(ctx, ``) }
+func (r Reader) KVSizes(ctx context.Context) (map[string]int64, error) {
+	return r.sizes(ctx, `SELECT tenant, CAST(SUM(bytes) AS BIGINT)
+		FROM (SELECT tenant, bytes FROM kv_sizes UNION ALL SELECT tenant, bytes FROM kv_growth) parts GROUP BY tenant`)
+}
 
-func (r Reader) kvSizes(ctx context.Context, where string, args ...any) (map[string]int64, error) {
-	found, err := list[tenantSize](ctx, r, `SELECT tenant, CAST(SUM(bytes) AS BIGINT)
-		FROM (SELECT tenant, bytes FROM kv_sizes UNION ALL SELECT tenant, bytes FROM kv_growth) parts `+where+` GROUP BY tenant`, args...)
+func (r Reader) sizes(ctx context.Context, query string, args ...any) (map[string]int64, error) {
+	found, err := list[tenantSize](ctx, r, query, args...)
 	sizes := map[string]int64{}
 	for _, size := range found {
 		sizes[size.tenant] = size.bytes

@@ -48,12 +48,7 @@ func (t *Tx) OpenLedger(ctx context.Context, keys map[Key]bool) (*Ledger, error)
 		columns.add(key)
 		read = append(read, keys[key])
 	}
-	tenants := slices.Compact(slices.Clone(columns.tenants))
-	// A shared lock on its size keeps out only whoever changes all of a tenant's keys, as its deletion does.
-	err := t.execAll(ctx, []string{
-		`INSERT INTO kv_sizes (tenant) SELECT unnest($1::text[]) EXCEPT SELECT tenant FROM kv_sizes WHERE tenant = ANY($1) ORDER BY 1 ON CONFLICT DO NOTHING`,
-		`SELECT FROM kv_sizes WHERE tenant = ANY($1) ORDER BY tenant FOR SHARE`,
-	}, tenants)
+	sizes, err := t.shareSizes(ctx, slices.Compact(slices.Clone(columns.tenants)))
 	if err != nil {
 		return nil, err
 	}
@@ -63,15 +58,27 @@ func (t *Tx) OpenLedger(ctx context.Context, keys map[Key]bool) (*Ledger, error)
 	if err != nil {
 		return nil, err
 	}
-	l := &Ledger{rows: make(map[Key]*ledgerRow, len(keys)), growth: map[string]int64{}}
+	l := &Ledger{Sizes: sizes, rows: make(map[Key]*ledgerRow, len(keys)), growth: map[string]int64{}}
 	err = t.each(ctx, l.scan, `SELECT t, s, n, CASE WHEN wanted THEN value ELSE '' END, expires, octet_length(value)
 		FROM `+unnestKeys+`, $4::bool[]) AS k (t, s, n, wanted),
 		LATERAL (SELECT value, expires FROM kv WHERE tenant = t AND namespace = s AND name = n LIMIT 1) found`, columns.args(read)...)
-	if err != nil {
-		return nil, err
-	}
-	l.Sizes, err = t.kvSizes(ctx, `WHERE tenant = ANY($1)`, tenants)
 	return l, err
+}
+
+// shareSizes returns the sizes of tenants, and takes a shared lock on each. That keeps out only
+// whoever changes all of a tenant's keys, as its deletion does.
+func (t *Tx) shareSizes(ctx context.Context, tenants []string) (map[string]int64, error) {
+	for {
+		sizes, err := t.sizes(ctx, `SELECT tenant, bytes + CAST(COALESCE((SELECT SUM(bytes) FROM kv_growth WHERE tenant = s.tenant), 0) AS BIGINT)
+			FROM kv_sizes s WHERE tenant = ANY($1) ORDER BY tenant FOR SHARE`, tenants)
+		if err != nil || len(sizes) == len(tenants) {
+			return sizes, err
+		}
+		err = t.exec(ctx, `INSERT INTO kv_sizes (tenant) SELECT unnest($1::text[]) EXCEPT SELECT tenant FROM kv_sizes ORDER BY 1 ON CONFLICT DO NOTHING`, tenants)
+		if err != nil {
+			return nil, err
+		}
+	}
 }
 
 func (l *Ledger) scan(rows *sql.Rows) error {
