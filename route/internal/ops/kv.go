@@ -21,7 +21,7 @@ type kvOp func(*Caller, *txcl.Frame, store.Key) (Call, error)
 // spaced starts an op on the namespace that a rule names.
 func spaced(op kvOp) starter {
 	return func(o *Caller, f *txcl.Frame) (Call, error) {
-		key, err := namespaceOf(f, f.Options)
+		key, err := namespaceOf(f, f.Option("namespace"))
 		if err != nil {
 			return Call{}, err
 		}
@@ -32,7 +32,7 @@ func spaced(op kvOp) starter {
 // keyed starts an op on the key that a rule names.
 func keyed(op kvOp) starter {
 	return func(o *Caller, f *txcl.Frame) (Call, error) {
-		key, err := namespaceOf(f, f.Options)
+		key, err := namespaceOf(f, f.Option("namespace"))
 		key.Name = textOption(f, "key")
 		if err := cmp.Or(err, kv.CheckName("key", key.Name)); err != nil {
 			return Call{}, err
@@ -106,33 +106,36 @@ func (o *Caller) one(key store.Key, e store.Entry) []store.Item {
 	return o.item[:]
 }
 
-// namespaceOf returns a key with no name, in the namespace that options give.
-func namespaceOf(f *txcl.Frame, options value.Value) (store.Key, error) {
+// namespaceOf returns a key with no name, in the namespace that an option gives.
+func namespaceOf(f *txcl.Frame, option value.Value) (store.Key, error) {
 	conn := f.Env.Conn
 	key := store.Key{Tenant: conn.Tenant, Namespace: cmp.Or(conn.Stack, txcl.BootStack)}
 	// The routed stack's name is a namespace even if it has a slash.
-	if option := options.Get("namespace"); option.Exists() && !option.Is(key.Namespace) {
+	if option.Exists() && !option.Is(key.Namespace) {
 		key.Namespace = f.Env.Arena.Text(option)
 		return key, kv.CheckName("namespace", key.Namespace)
 	}
 	return key, nil
 }
 
-// ttlOf returns the ttl among options, or 0 for none.
-func ttlOf(options value.Value) time.Duration {
-	ttl, _ := builtin.Duration(options.Get("ttl"), time.Second)
+// ttlOf returns the ttl that an option gives, or 0 for none.
+func ttlOf(option value.Value) time.Duration {
+	if !option.Exists() {
+		return 0
+	}
+	ttl, _ := builtin.Duration(option, time.Second)
 	return ttl
 }
 
 func (o *Caller) entryOf(f *txcl.Frame) (store.Entry, error) {
-	v := f.Options.Get("value")
+	v := f.Option("value")
 	if from := pathOption(f, "from"); from != nil {
 		v = f.Lookup(from)
 		if !v.Exists() {
 			return store.Entry{}, errors.New("there is nothing at the path that from names")
 		}
 	}
-	return o.newEntry(f, v, ttlOf(f.Options))
+	return o.newEntry(f, v, ttlOf(f.Option("ttl")))
 }
 
 func (o *Caller) newEntry(f *txcl.Frame, v value.Value, ttl time.Duration) (store.Entry, error) {
@@ -153,7 +156,7 @@ func (o *Caller) get(f *txcl.Frame, key store.Key) (Call, error) {
 
 func onlyValue(f *txcl.Frame, items []store.Item) value.Value {
 	if items[0].Value == "" {
-		return f.Options.Get("fallback")
+		return f.Option("fallback")
 	}
 	return stored(&f.Env.Arena, items[0].Entry)
 }
@@ -161,7 +164,7 @@ func onlyValue(f *txcl.Frame, items []store.Item) value.Value {
 func (o *Caller) list(f *txcl.Frame, after store.Key) (Call, error) {
 	after.Name = textOption(f, "after")
 	after.Name = after.Name[:min(len(after.Name), kv.MaxNameBytes+1)]
-	asked, _ := builtin.WholeOption(f.Options.Get("limit"))
+	asked, _ := builtin.WholeOption(f.Option("limit"))
 	if asked < 0 {
 		return Call{}, errors.New("limit must not be negative")
 	}
@@ -195,11 +198,11 @@ func (o *Caller) delete(f *txcl.Frame, key store.Key) (Call, error) {
 }
 
 func (o *Caller) incr(f *txcl.Frame, key store.Key) (Call, error) {
-	by, given := builtin.WholeOption(f.Options.Get("by"))
+	by, given := builtin.WholeOption(f.Option("by"))
 	if !given {
 		by = 1
 	}
-	expires := kv.Expiry(o.Now, ttlOf(f.Options))
+	expires := kv.Expiry(o.Now, ttlOf(f.Option("ttl")))
 	add := func(_ int, old store.Entry) (store.Entry, error) {
 		n, err := strconv.ParseInt(cmp.Or(old.Value, "0"), 10, 64)
 		switch {
@@ -219,7 +222,7 @@ func (o *Caller) cas(f *txcl.Frame, key store.Key) (Call, error) {
 		return Call{}, err
 	}
 	// The comparison may come after the run has ended, and every tenant's writes wait on it.
-	expected := f.Options.Get("expected")
+	expected := f.Option("expected")
 	possible := expected.Size() <= 16*kv.MaxValueBytes
 	if possible {
 		expected = expected.Keep()

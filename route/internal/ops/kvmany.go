@@ -17,7 +17,7 @@ const itemBytes = 256
 
 // itemsOf reads the option items: each a key, or an object with one and perhaps a namespace.
 func itemsOf(f *txcl.Frame, base store.Key) ([]store.Item, error) {
-	given := f.Options.Get("items")
+	given := f.Option("items")
 	if given.Len() > kv.MaxPage {
 		return nil, fmt.Errorf("items must be a list of up to %d", kv.MaxPage)
 	}
@@ -29,8 +29,8 @@ func itemsOf(f *txcl.Frame, base store.Key) ([]store.Item, error) {
 		if item.Kind() == value.Object {
 			name = item.Get("key")
 		}
-		if item.Get("namespace").Exists() {
-			key, err = namespaceOf(f, item)
+		if own := item.Get("namespace"); own.Exists() {
+			key, err = namespaceOf(f, own)
 		}
 		key.Name = f.Env.Arena.Text(name)
 		if err := cmp.Or(err, kv.CheckName("key", key.Name)); err != nil {
@@ -69,7 +69,7 @@ func (o *Caller) setMany(f *txcl.Frame, base store.Key) (Call, error) {
 	if err != nil {
 		return Call{}, err
 	}
-	for i, item := range slices.Collect(f.Options.Get("items").Items()) {
+	for i, item := range slices.Collect(f.Option("items").Items()) {
 		items[i].Entry, err = o.entryOfItem(f, item)
 		if err != nil {
 			return Call{}, fmt.Errorf("item %d: %w", i+1, err)
@@ -83,7 +83,7 @@ var itemKeys = []string{"key", "value", "ttl", "namespace", "found"}
 
 // entryOfItem reads one item of mset, which may have a ttl of its own.
 func (o *Caller) entryOfItem(f *txcl.Frame, item value.Value) (store.Entry, error) {
-	v, ttl := item.Get("value"), ttlOf(f.Options)
+	v, ttl := item.Get("value"), ttlOf(f.Option("ttl"))
 	unknown := func(m value.Member) bool { return !slices.Contains(itemKeys, m.Key) }
 	if !v.Exists() || slices.ContainsFunc(f.Env.Arena.Members(item), unknown) {
 		return store.Entry{}, errors.New("write {key: …, value: …}, with nothing else but ttl and namespace")
@@ -92,7 +92,7 @@ func (o *Caller) entryOfItem(f *txcl.Frame, item value.Value) (store.Entry, erro
 		if err := f.Rule.Op.CheckOption("ttl", own); err != nil {
 			return store.Entry{}, err
 		}
-		ttl = ttlOf(item)
+		ttl = ttlOf(own)
 	}
 	return o.newEntry(f, v, ttl)
 }

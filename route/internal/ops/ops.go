@@ -78,16 +78,10 @@ type Call struct {
 
 // Start begins the op of a prepared rule. It fails unless each option is one that the op takes.
 func (o *Caller) Start(f *txcl.Frame) (Call, error) {
-	op := f.Rule.Op
-	for _, given := range f.Options.Members() {
-		if err := op.CheckOption(given.Key, given.Value); err != nil {
-			return Call{}, err
-		}
-	}
-	if err := op.CheckGiven(func(name string) bool { return f.Options.Get(name).Exists() }); err != nil {
+	if err := f.CheckOptions(); err != nil {
 		return Call{}, err
 	}
-	return starters[op.Name](o, f)
+	return startersByIndex[f.Rule.Op.Index](o, f)
 }
 
 // StatusPath returns where a prepared rule's op is to put its status, or nil.
@@ -142,7 +136,11 @@ const defaultTimeout = 5 * time.Second
 // Timeout returns how long the rule gives its op. Asking for too long is an
 // error, whatever the op.
 func Timeout(f *txcl.Frame) (time.Duration, error) {
-	timeout, _ := builtin.Duration(f.Options.Get("timeout"), time.Millisecond)
+	option := f.Option("timeout")
+	if !option.Exists() {
+		return defaultTimeout, nil
+	}
+	timeout, _ := builtin.Duration(option, time.Millisecond)
 	switch {
 	case timeout > builtin.MaxTimeout:
 		return 0, fmt.Errorf("the timeout may be %v at most", builtin.MaxTimeout)
@@ -193,7 +191,7 @@ func object(a *value.Arena, members ...value.Member) value.Value {
 
 // pathOption returns the path that an option names, or nil.
 func pathOption(f *txcl.Frame, name string) value.Path {
-	option := f.Options.Get(name)
+	option := f.Option(name)
 	if !option.IsString() {
 		return nil
 	}
@@ -201,7 +199,7 @@ func pathOption(f *txcl.Frame, name string) value.Path {
 }
 
 // textOption returns the text of an option, which is empty if it is not given.
-func textOption(f *txcl.Frame, name string) string { return f.Env.Arena.Text(f.Options.Get(name)) }
+func textOption(f *txcl.Frame, name string) string { return f.Env.Arena.Text(f.Option(name)) }
 
 func copyValue(_ *Caller, f *txcl.Frame) (Call, error) {
 	a, v := &f.Env.Arena, f.Lookup(pathOption(f, "from"))

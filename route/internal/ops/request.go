@@ -53,7 +53,7 @@ func (o *Ops) describe(f *txcl.Frame) (r *request, err error) {
 		header: http.Header{"User-Agent": {o.UserAgent}},
 	}
 	a, target := &f.Env.Arena, f.Rule.Target
-	if f.Options.Get("url").Exists() {
+	if f.Option("url").Exists() {
 		target = textOption(f, "url")
 	}
 	a.Charge(urlCopies * len(target))
@@ -66,7 +66,7 @@ func (o *Ops) describe(f *txcl.Frame) (r *request, err error) {
 			return nil, err
 		}
 	}
-	for _, m := range a.Members(f.Options.Get("headers")) {
+	for _, m := range a.Members(f.Option("headers")) {
 		if m.Value.IsNull() {
 			continue
 		}
@@ -75,7 +75,7 @@ func (o *Ops) describe(f *txcl.Frame) (r *request, err error) {
 			return nil, err
 		}
 	}
-	secrets := f.Options.Get("secrets")
+	secrets := f.Option("secrets")
 	a.Charge(secrets.Size() * memoryPerByte)
 	for _, m := range secrets.Get("headers").Members() {
 		if err := r.useSecret(m.Value, secretUse{header: m.Key}); err != nil {

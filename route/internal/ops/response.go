@@ -39,7 +39,7 @@ type expectation struct {
 func expectationOf(f *txcl.Frame) expectation {
 	return expectation{
 		into: pathOption(f, "into"), statusInto: StatusPath(f),
-		asText: strings.EqualFold(textOption(f, "response"), "text"), trusted: f.Options.Get("trust").IsTrue(),
+		asText: strings.EqualFold(textOption(f, "response"), "text"), trusted: f.Option("trust").IsTrue(),
 	}
 }
 

@@ -30,3 +30,10 @@ var starters = map[string]starter{
 	"txco://kv/mset":    spaced((*Caller).setMany),
 	"txco://kv/mdelete": spaced((*Caller).deleteMany),
 }
+
+var startersByIndex = func() (list []starter) {
+	for _, op := range builtin.Ops {
+		list = append(list, starters[op.Name])
+	}
+	return list
+}()

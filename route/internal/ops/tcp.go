@@ -14,8 +14,8 @@ import (
 const receiverWork = 64
 
 func (o *Caller) send(f *txcl.Frame) (Call, error) {
-	m := MessageOf(&f.Env.Arena, f.Options.Get("text"))
-	m.Self = f.Options.Get("self").Truth()
+	m := MessageOf(&f.Env.Arena, f.Option("text"))
+	m.Self = f.Option("self").Truth()
 	return o.post(f, m, "sent")
 }
 

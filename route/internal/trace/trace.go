@@ -74,7 +74,7 @@ func (t *Run) Enter(scope *txcl.Scope, env *envelope.Envelope, fired []*txcl.Rul
 // Fired records what a rule of the latest scope gave.
 func (t *Run) Fired(f *txcl.Frame, err error, waited time.Duration) {
 	if f.Rule.Prepares {
-		t.hints.Add(f.Options.Get("redact"), f.Options.Get("omit"))
+		t.hints.Add(f.Option("redact"), f.Option("omit"))
 		t.collect(f.Query)
 	}
 	var wrote value.Value

@@ -64,17 +64,6 @@ func (c *compiler) assignments(list []resolve.Assign) (compiled []assignment) {
 	return compiled
 }
 
-func (c *compiler) options(list []resolve.Assign) (compiled []assignment) {
-	for i, a := range list {
-		if a.Value.Op == builtin.Format && slices.Equal(a.Target.Keys, value.Path{"url"}) {
-			compiled = append(compiled, assignment{a.Target.Place, c.call(a.Value, c.urlOperands(a.Value.Args)).eval})
-		} else {
-			compiled = append(compiled, c.assignments(list[i:i+1])...)
-		}
-	}
-	return compiled
-}
-
 // emit adds a write to the rule's output. One that is dropped can still fail.
 func (c *compiler) emit(target *resolve.Place, eval expression) {
 	r, output := c.rule, target.Output-1

@@ -90,12 +90,12 @@ func (f *Frame) wouldHandle(scope *Scope) bool {
 
 // rehearseOptions returns why a prepared rule's op would fail for want of a message.
 func (f *Frame) rehearseOptions() error {
-	for _, given := range f.Options.Members() {
-		switch option := f.Rule.Op.Option(given.Key); {
+	for i, name := range f.Rule.options.names {
+		switch option, given := f.Rule.options.params[i], f.options[i]; {
 		case option == nil:
-		case option.Type == builtin.Key && given.Value.IsNull():
-			return fmt.Errorf("%s is null", given.Key)
-		case given.Key == "body_path" && given.Value.IsString() && !given.Value.Is("") && !given.Value.Is(".") && !f.Lookup(f.Env.PathOf(given.Value)).Exists():
+		case option.Type == builtin.Key && given.IsNull():
+			return fmt.Errorf("%s is null", name)
+		case name == "body_path" && given.IsString() && !given.Is("") && !given.Is(".") && !f.Lookup(f.Env.PathOf(given)).Exists():
 			return errors.New("there is nothing at body_path")
 		}
 	}

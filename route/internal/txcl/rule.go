@@ -28,7 +28,7 @@ type Rule struct {
 	terms    []term
 	requires *requirement
 	set      []assignment
-	options  []assignment
+	options  options
 	picks    []pick
 	emit     *emission // SELECT's targets, then EMIT's
 	setAfter [][]assignment
@@ -101,16 +101,16 @@ type emission struct {
 
 // Frame is the working memory of one rule as it fires, and is used again for others.
 type Frame struct {
-	Env     *envelope.Envelope // fixed
-	Rule    *Rule
-	Options value.Value // what WITH gave
-	Result  value.Value // what the op gave, for Finish to start from
-	TTL     value.Value // what the rule emitted to @ttl
+	Env    *envelope.Envelope // fixed
+	Rule   *Rule
+	Result value.Value // what the op gave, for Finish to start from
+	TTL    value.Value // what the rule emitted to @ttl
 
 	err       error         // why the latest expression failed
 	broken    error         // why a comparison outside WHEN has failed, until its condition is done
 	output    []value.Value // for each of the rule's outputs
 	view      []value.Value // for each of its views: missing until it is written to
+	options   []value.Value // what WITH gave, for each of its names
 	picked    []value.Value
 	pair      [2]value.Value // the arguments of a call that has one or two
 	stack     []value.Value  // those of other calls, which may be nested
@@ -132,13 +132,14 @@ func (f *Frame) fail(err error) value.Value {
 func (f *Frame) Prepare() error {
 	r := f.Rule
 	f.view = append(f.view[:0], make([]value.Value, len(r.views))...)
-	f.Options, f.Result, f.TTL, f.picked = value.Value{}, value.Value{}, value.Value{}, f.picked[:0]
+	f.options = append(f.options[:0], make([]value.Value, len(r.options.names))...)
+	f.Result, f.TTL, f.picked = value.Value{}, value.Value{}, f.picked[:0]
 	for _, set := range r.set {
 		if !f.fill(set).Exists() && f.err != nil {
 			return f.err
 		}
 	}
-	if len(r.options) > 0 && !f.evalOptions() {
+	if !f.evalOptions() {
 		return f.err
 	}
 	for _, p := range r.picks {
@@ -153,29 +154,6 @@ func (f *Frame) Prepare() error {
 		f.picked = append(f.picked, v)
 	}
 	return nil
-}
-
-// evalOptions sets Options, and reports whether all could be evaluated. Those that come before any
-// with a longer path make one object at once.
-func (f *Frame) evalOptions() bool {
-	a, options := &f.Env.Arena, f.Rule.options
-	members := a.Fields(len(options))
-	for ; len(options) > 0 && len(options[0].target.Keys) == 1; options = options[1:] {
-		v := options[0].value(f)
-		if !v.Exists() {
-			return false
-		}
-		members = append(members, value.Member{Key: options[0].target.Keys[0], Value: v})
-	}
-	f.Options = a.Object(members)
-	for _, option := range options {
-		v := option.value(f)
-		if !v.Exists() {
-			return false
-		}
-		f.Options = a.With(f.Options, option.target.Keys, v)
-	}
-	return true
 }
 
 // fill does one assignment of a SET, and returns what it wrote. If that is missing,
@@ -318,6 +296,9 @@ func (f *Frame) Merge() { f.Env.Merge(f.Rule.outputs, f.output) }
 // MergeResult comes before Merge, and moves what the rule has left of its op's result.
 func (f *Frame) MergeResult() {
 	rest := f.Result
+	if !rest.Exists() {
+		return
+	}
 	for _, key := range f.Rule.outputs {
 		rest = f.Env.Arena.Without(rest, key.Path)
 	}

@@ -184,9 +184,10 @@ func verbatimWords(s string) (n int) {
 	const highs = ones * 0x80
 	for ; n+8 <= len(s); n += 8 {
 		word := wordAt(s, uint(n))
-		marks := word | (word - ones*' ') // which is high for a control character
-		marks |= ((word ^ ones*'"') - ones) | ((word ^ ones*'\\') - ones) | ((word ^ ones*'&') - ones)
-		marks |= ((word ^ ones*'<') - ones) | ((word ^ ones*'>') - ones)
+		marks := word | (word - ones*' ')                    // which is high for a control character
+		marks |= ((word | ones*('"'^'&')) ^ ones*'&') - ones // each of these two finds a pair that differ in one bit
+		marks |= ((word | ones*('<'^'>')) ^ ones*'>') - ones
+		marks |= (word ^ ones*'\\') - ones
 		if marks&highs != 0 {
 			break
 		}

@@ -11,6 +11,7 @@ import (
 // Op is an entry of the table: something that EXEC can call. Package ops has its code.
 type Op struct {
 	Name    string // Jump, HTTP, or Scheme and a name
+	Index   int    // in Ops
 	Options []Param
 	// OneOf names options of which a rule must give one, if there are any.
 	OneOf []string
@@ -128,6 +129,12 @@ var Ops = []*Op{
 		Doc: "Stores all the values, or none"},
 	{Name: "txco://kv/mdelete", Reach: Data, Options: takes(itemsOption, namespaceOption, kvInto),
 		Doc: "Removes keys, and gives `{deleted}`: how many existed"},
+}
+
+func init() {
+	for i, op := range Ops {
+		op.Index = i
+	}
 }
 
 // LookupOp returns the op that EXEC calls for a target, or nil. One with no scheme is taken for a stage.
