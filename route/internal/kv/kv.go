@@ -125,5 +125,5 @@ func Expiry(now func() time.Time, ttl time.Duration) int64 {
 	if ttl <= 0 {
 		return 0
 	}
-	return now().Add(ttl + time.Millisecond - 1).UnixMilli()
+	return now().Add(ttl).Add(time.Millisecond - 1).UnixMilli() // the sum of the two may overflow
 }

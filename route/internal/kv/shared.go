@@ -44,13 +44,15 @@ type request struct {
 func openShared(o Options) *shared {
 	s := &shared{base: base{Options: o}, sizes: map[string]*estimate{}}
 	o.Journal.Add(s)
-	s.start(nil, func(bool) error {
-		return s.sweep(func(now int64) (int, error) {
-			removed, err := s.removeExpired(now)
-			return len(removed), err
-		})
-	})
+	s.start(nil, s.tidy)
 	return s
+}
+
+func (s *shared) tidy(bool) error {
+	return s.sweep(func(now int64) (int, error) {
+		removed, err := s.removeExpired(now)
+		return len(removed), err
+	})
 }
 
 func (*shared) CacheBytes() int { return 0 }
