@@ -139,9 +139,12 @@ func (n *nodeFlags) settle() (err error) {
 			return fmt.Errorf("--secret-key-file: %w", err)
 		}
 	}
-	n.node.Version, r.Errors = version(), new(errlog.Log)
+	n.node.Version, r.Errors, r.Faults = version(), new(errlog.Log), storeFaults
 	return nil
 }
+
+// storeFaults is nil, except in the daemons that this package's tests start.
+var storeFaults func(step string) error
 
 // run calls serve with the node's options, logs open. The first SIGINT or
 // SIGTERM ends stop, and the second ends abort.

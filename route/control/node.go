@@ -70,6 +70,9 @@ func (n *Node) open(ctx context.Context, o Options) error {
 		return err
 	}
 	n.closers = append(n.closers, db.Close)
+	if o.Faults != nil {
+		db.Faults = o.Faults
+	}
 	removeStaleBackups(o.DataDir)
 
 	now := time.Now

@@ -92,6 +92,9 @@ type Options struct {
 	Transport http.RoundTripper
 	// Clock, if not nil, is the time of timers, kv's ttl and &now. It is for testing rules.
 	Clock processor.Clock
+	// Faults, if not nil, is called at each step of the store's work on kv, such as "commit" or a
+	// statement. It is for tests, which fail the step by returning an error, or stall it.
+	Faults func(step string) error
 	// SecretKey is the 32 bytes that secrets are encrypted under. Without it there
 	// can be no secrets, and no message crosses a fleet.
 	SecretKey []byte

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -53,7 +54,10 @@ func (t *Tx) execPrepared(ctx context.Context, text statement, args ...any) erro
 
 // Entry returns what a key's row holds, expired or not.
 func (s *Store) Entry(ctx context.Context, key Key) (e Entry, err error) {
-	err = s.prepared[selectEntry].QueryRowContext(ctx, key.args()...).Scan(&e.Value, &e.Expires)
+	err = s.fault(string(selectEntry))
+	if err == nil {
+		err = s.prepared[selectEntry].QueryRowContext(ctx, key.args()...).Scan(&e.Value, &e.Expires)
+	}
 	if errors.Is(err, sql.ErrNoRows) {
 		return e, nil
 	}
@@ -66,16 +70,17 @@ func (t *Tx) AddJournal(ctx context.Context, id int64, tenant string, writes []b
 }
 
 // ReadJournal calls visit for each row, oldest first. It lends the writes.
-func (r Reader) ReadJournal(ctx context.Context, visit func(id int64, tenant string, writes []byte) error) error {
-	return r.each(ctx, func(rows *sql.Rows) error {
+func (s *Store) ReadJournal(ctx context.Context, visit func(id int64, tenant string, writes []byte) error) error {
+	err := s.each(ctx, func(rows *sql.Rows) error {
 		var id int64
 		var tenant string
 		var writes sql.RawBytes
-		if err := rows.Scan(&id, &tenant, &writes); err != nil {
+		if err := cmp.Or(s.fault("replay"), rows.Scan(&id, &tenant, &writes)); err != nil {
 			return err
 		}
 		return visit(id, tenant, writes)
 	}, `SELECT id, tenant, writes FROM journal ORDER BY id`)
+	return cmp.Or(err, s.fault("replayed"))
 }
 
 // TrimJournal deletes the rows up to and including an id.

@@ -154,7 +154,11 @@ func (t *Tx) RemoveExpired(ctx context.Context, now int64, limit int) ([]Row, er
 	if t.store.Shared() {
 		wanted += ` FOR UPDATE SKIP LOCKED`
 	}
-	removed, err := list[Row](ctx, t.Reader, `DELETE FROM kv `+fmt.Sprintf(whereKeys, wanted)+` RETURNING tenant, namespace, name, `+rowSize, now, limit)
+	query := `DELETE FROM kv ` + fmt.Sprintf(whereKeys, wanted) + ` RETURNING tenant, namespace, name, ` + rowSize
+	if err := t.store.fault(query); err != nil {
+		return nil, t.dialect.explain(ctx, err, false)
+	}
+	removed, err := list[Row](ctx, t.Reader, query, now, limit)
 	if err != nil {
 		return nil, err
 	}

@@ -55,8 +55,10 @@ type Store struct {
 	notifier         *sql.DB                 // for notifications, which must not queue behind commits; nil unless Shared
 	prepared         map[statement]*sql.Stmt // nil if Shared: pgx prepares by itself
 
-	// Faults, if not nil, is called before each statement that writes, and before and after each
-	// commit. It is for tests, which make a step fail by returning an error, or stall it.
+	// Faults, if not nil, is called before each statement that writes kv or reads one key, with its
+	// text; around each commit, with "commit" and "committed"; and with "replay" for each row that is
+	// read from the journal, and then "replayed". It is for tests, which make a step fail by returning
+	// an error, or stall it.
 	Faults func(step string) error
 }
 
