@@ -183,8 +183,7 @@ func (h *health) inspect(ctx context.Context, s *Store) {
 		h.reserve.refill()
 		return
 	}
-	// Setting this always writes a page.
-	err := s.transact(ctx, func(t *Tx) error { return t.exec(ctx, `PRAGMA user_version = 0`) })
+	err := s.transact(ctx, func(t *Tx) error { return t.exec(ctx, writePage) })
 	if err == nil {
 		h.setUnwritable(nil)
 	}

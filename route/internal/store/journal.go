@@ -66,7 +66,45 @@ func (s *Store) Entry(ctx context.Context, key Key) (e Entry, err error) {
 
 // AddJournal adds a row, whose id must be higher than any other's.
 func (t *Tx) AddJournal(ctx context.Context, id int64, tenant string, writes []byte) error {
+	t.store.unconfirmed = cmp.Or(t.store.unconfirmed, id)
 	return t.execPrepared(ctx, addJournal, id, tenant, writes)
+}
+
+// transactOnJournal is Transact on SQLite. A commit that fails may have reached the disk all the
+// same, and a start would replay its rows over values that have been read since. So those rows are
+// deleted at once, or else before any other change.
+func (s *Store) transactOnJournal(work func(context.Context, *Tx) error) error {
+	if err := s.RetractJournal(); err != nil {
+		return err
+	}
+	ctx := context.Background()
+	err := s.transact(ctx, func(t *Tx) error { return work(ctx, t) })
+	if err != nil {
+		_ = s.RetractJournal() // which the next call tries again
+		return err
+	}
+	s.unconfirmed = 0
+	return nil
+}
+
+// RetractJournal deletes the rows of a commit that has failed, if there may be any. It must not overlap
+// with Transact.
+func (s *Store) RetractJournal() error {
+	if s.unconfirmed == 0 {
+		return nil
+	}
+	ctx := context.Background()
+	err := s.transact(ctx, func(t *Tx) error {
+		if err := t.exec(ctx, `DELETE FROM journal WHERE id >= $1`, s.unconfirmed); err != nil {
+			return err
+		}
+		// After a failed sync the rows are only in the write-ahead log, where recovery would find them.
+		return t.exec(ctx, writePage)
+	})
+	if err == nil {
+		s.unconfirmed = 0
+	}
+	return err
 }
 
 // ReadJournal calls visit for each row, oldest first. It lends the writes.

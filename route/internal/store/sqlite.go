@@ -24,6 +24,9 @@ const sqlitePragmas = "?_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=jou
 
 const sqliteReaders = 4
 
+// writePage changes nothing, and yet always writes a page.
+const writePage = `PRAGMA user_version = 0`
+
 // OpenSQLite opens the store in dir, creating or migrating it as needed. It does not
 // create one where one has been lost. With no dir, the store lives in memory.
 func OpenSQLite(ctx context.Context, dir string, logger *zap.Logger) (*Store, error) {

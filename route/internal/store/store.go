@@ -55,6 +55,9 @@ type Store struct {
 	notifier         *sql.DB                 // for notifications, which must not queue behind commits; nil unless Shared
 	prepared         map[statement]*sql.Stmt // nil if Shared: pgx prepares by itself
 
+	// unconfirmed is the id of the first row of the journal whose commit has not succeeded, or 0.
+	unconfirmed int64
+
 	// Faults, if not nil, is called before each statement that writes kv or reads one key, with its
 	// text; around each commit, with "commit" and "committed"; and with "replay" for each row that is
 	// read from the journal, and then "replayed". It is for tests, which make a step fail by returning
@@ -119,13 +122,13 @@ type Tx struct {
 
 // Transact makes a change that is no part of the routing state, all of it or none. The timeout holds
 // for PostgreSQL. SQLite has its own for a lock, and cannot be interrupted while it waits for a disk.
+// On SQLite, calls must not overlap.
 func (s *Store) Transact(timeout time.Duration, work func(context.Context, *Tx) error) error {
-	ctx := context.Background()
-	if s.Shared() {
-		var cancel func()
-		ctx, cancel = context.WithTimeout(ctx, timeout)
-		defer cancel()
+	if !s.Shared() {
+		return s.transactOnJournal(work)
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
 	return s.transact(ctx, func(t *Tx) error { return work(ctx, t) })
 }
 
