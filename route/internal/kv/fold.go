@@ -123,6 +123,9 @@ func (l *local) Close() {
 // the part of the journal that was there when it began. A crash at any point loses nothing, since
 // replaying a write that has been folded changes nothing.
 func (l *local) fold(ctx context.Context) (err error) {
+	if err := l.Journal.Exclusively(ctx, l.mend); err != nil {
+		return err
+	}
 	entries, runs := l.beginFold()
 	defer l.endFold()
 	slices.SortFunc(entries, func(a, b *entry) int { return a.Compare(b.Key) })
@@ -136,10 +139,16 @@ func (l *local) fold(ctx context.Context) (err error) {
 	for i := 0; i < len(runs) && err == nil; i++ {
 		err = l.Journal.Exclusively(ctx, func() error { return l.trim(runs[i]) })
 	}
-	if err == nil && runs != nil { // which mends the sizes after a failure whose outcome was unknown
-		err = l.Journal.Exclusively(ctx, func() error { return l.readSizes(ctx) })
-	}
 	return err
+}
+
+// mend sees to what a failed transaction has left in doubt, since it may have been made all the same.
+func (l *local) mend() (err error) {
+	if l.sizesDoubted {
+		err = l.readSizes(context.Background())
+		l.sizesDoubted = err != nil
+	}
+	return cmp.Or(err, l.Store.RetractJournal())
 }
 
 func (l *local) beginFold() (entries []*entry, runs []rowRun) {
@@ -193,8 +202,10 @@ func (l *local) foldStep(entries []*entry) (rest []*entry, _ error) {
 	}
 	l.Journal.Unlock()
 	if err := l.Store.Transact(stepTimeout, func(ctx context.Context, tx *store.Tx) error { return tx.SaveFolds(ctx, folds) }); err != nil {
-		l.doubt(dirty)
-		return entries, err
+		l.Journal.Lock()
+		l.doubtLocked(dirty)
+		l.Journal.Unlock()
+		return entries, cmp.Or(err, l.mend())
 	}
 
 	l.Journal.Lock()
@@ -217,15 +228,16 @@ func (l *local) foldStep(entries []*entry) (rest []*entry, _ error) {
 	return entries[n:], nil
 }
 
-// doubt forgets the sizes of rows that a failed transaction may have written all the same.
-func (l *local) doubt(entries []*entry) {
-	l.Journal.Lock()
-	defer l.Journal.Unlock()
+// doubtLocked forgets the sizes of rows that a failed transaction may have written all the same, and
+// has the next fold write them.
+func (l *local) doubtLocked(entries []*entry) {
 	for _, e := range entries {
 		e.count(-1)
-		e.rowSize = store.UnknownSize
+		e.rowSize, e.dirty = store.UnknownSize, true
 		e.count(1)
+		e.write(e.latest, e.commit)
 	}
+	l.sizesDoubted = true
 }
 
 func (l *local) trim(run rowRun) error {
@@ -243,26 +255,29 @@ func (l *local) trim(run rowRun) error {
 func (l *local) sweepStep(now int64) (count int, err error) {
 	err = l.Journal.Exclusively(l.open, func() error {
 		removed, err := l.removeExpired(now)
-		if err != nil {
-			return err
-		}
 		count = len(removed)
+		var cached []*entry
 		l.Journal.Lock()
-		defer l.unlock()
 		for _, row := range removed {
-			l.tenant(row.Tenant).expire(row)
+			if e := l.tenant(row.Tenant).expire(row); e != nil {
+				cached = append(cached, e)
+			}
 		}
-		return nil
+		if err != nil {
+			l.doubtLocked(cached)
+		}
+		l.unlock()
+		return cmp.Or(err, l.mend())
 	})
 	return count, err
 }
 
-// expire follows the removal of a row that has expired.
-func (t *tenant) expire(row store.Row) {
+// expire follows the removal of a row that has expired, and returns its entry, or nil.
+func (t *tenant) expire(row store.Row) *entry {
 	t.rowBytes -= row.Size
 	e := t.entries[name{row.Namespace, row.Name}]
 	if e == nil {
-		return
+		return nil
 	}
 	e.count(-1)
 	e.rowSize = 0
@@ -273,4 +288,5 @@ func (t *tenant) expire(row store.Row) {
 		e.latest = e.durable
 	}
 	e.count(1)
+	return e
 }

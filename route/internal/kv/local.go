@@ -18,6 +18,8 @@ type local struct {
 	base
 	foldDue chan struct{}
 
+	sizesDoubted bool // whether the tenants' rowBytes must be read again; the upkeep's
+
 	// Under the Journal's lock.
 	cache
 	hold     *held.Hold
