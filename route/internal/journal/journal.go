@@ -213,12 +213,14 @@ func (j *Journal) commit() error {
 
 	j.Lock()
 	defer j.Unlock()
+	if c.lanes != nil { // or else those who wait for a fold would start one empty commit after another
+		defer j.MadeRoomLocked()
+	}
 	j.endLocked(c, batches, err)
 	if err != nil { // and what has gathered meanwhile may rest on it
 		c, batches = j.takeLocked()
 		j.endLocked(c, batches, err)
 	}
-	j.MadeRoomLocked()
 	return err
 }
 
