@@ -28,8 +28,8 @@ type local struct {
 	rows     journalRows
 }
 
-// minCacheBytes leaves writes room to wait for their fold.
-const minCacheBytes = 1 << 20
+// minCacheBytes leaves writes room to wait for their fold, and the smallest node room for its clients.
+const minCacheBytes = 128 << 10
 
 func openLocal(ctx context.Context, o Options) (*local, error) {
 	l := &local{base: base{Options: o}, foldDue: make(chan struct{}, 1), hold: o.Memory.Hold()}
