@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/txco/txco/channel/ending"
 	"github.com/txco/txco/listener/internal/line"
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
@@ -309,11 +310,15 @@ func (c *conn) finish(panicked any) {
 	if lost := readAhead + c.inputAmong(unread); c.reportUnread(lost) {
 		c.annotate(zap.Int("unread_bytes", lost))
 	}
-	why, detail := explain(cmp.Or(c.err, end.stopped, end.eof()), end, c.listener.server.ctx.Err() != nil)
+	server := c.listener.server
+	why, detail := explain(cmp.Or(c.err, end.stopped, end.eof()), end, server.ctx.Err() != nil)
 	var unsaved error
 	if session := c.session(); session != nil {
 		c.closeMailbox(session)
 		if why != reasonStore {
+			unsaved = session.AwaitDurable(server.ctx, server.opts.RespTimeout) // which a handler or a panic may have skipped
+		}
+		if why != reasonStore && unsaved == nil {
 			unsaved = c.runClose(session, why, end)
 		}
 		session.Close()
@@ -322,7 +327,8 @@ func (c *conn) finish(panicked any) {
 		why, detail = reasonStore, unsaved
 	}
 	end.broken = end.write != nil || why == reasonStore
-	roster := &c.listener.server.roster
+	ending.ResetOnClose(c.stream.socket, end.broken)
+	roster := &server.roster
 	roster.vacate(c)
 	c.report(why, detail)
 	discarded := c.stream.hangUp(end)

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"runtime"
 	"strings"
 	"testing"
@@ -100,9 +99,7 @@ func TestWhatIsLeftIsCancelled(t *testing.T) {
 			tt.stop(n)
 			await(t, n.stopped)
 			n.closed(reasonShutdown)
-			if _, err := io.ReadAll(c.r); err != nil {
-				t.Error(err)
-			}
+			c.expectReset()
 		})
 	}
 }

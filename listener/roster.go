@@ -166,7 +166,7 @@ func (r *roster) drain() {
 	}
 }
 
-// abort closes every connection's socket.
+// abort closes every connection's socket, which resets those that are open.
 func (r *roster) abort() {
 	r.mu.Lock()
 	defer r.mu.Unlock()

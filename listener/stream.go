@@ -70,10 +70,14 @@ func (t streamEnd) eof() error {
 
 // start ends the handshake and its deadline, and reports whether shutdown began
 // in the meantime.
+//
+// A client may take an orderly close for an acknowledgement. So from here on, a close that nobody
+// has decided on, as when the process is killed, is a reset.
 func (s *stream) start(conn net.Conn) (draining bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.conn = conn
+	ending.ResetOnClose(s.socket, true)
 	_ = s.socket.SetDeadline(time.Time{})
 	return s.draining.Load()
 }
@@ -192,6 +196,10 @@ func (s *stream) CloseWrite() error {
 }
 
 func (s *stream) Close() error {
+	if session := s.session.Load(); session != nil && session.Pending() != nil {
+		return s.socket.Close() // which is a reset, with no closing alert
+	}
+	ending.ResetOnClose(s.socket, false)
 	if _, ok := s.conn.(*tls.Conn); ok {
 		_ = s.socket.SetWriteDeadline(time.Now().Add(lingerTimeout)) // for the alert
 	}
@@ -318,11 +326,7 @@ func (s *stream) end() streamEnd {
 // returns how many bytes it discarded.
 func (s *stream) hangUp(t streamEnd) (discarded int64) {
 	defer func() { _ = s.socket.Close() }()
-	if t.broken {
-		ending.ResetOnClose(s.socket, true)
-		return 0
-	}
-	if s.conn == nil {
+	if t.broken || s.conn == nil {
 		return 0
 	}
 	_ = s.socket.SetDeadline(time.Now().Add(lingerTimeout))

@@ -98,7 +98,7 @@ func (s *Session) flush() {
 	o := &s.out
 	s.hold()
 	s.write(s.release())
-	for len(o.held) == 0 && o.long != "" && o.err == nil {
+	for len(o.held) == 0 && o.long != "" && o.err == nil && o.unsaved == nil {
 		n := min(len(o.long), writeBytes)
 		o.queued, o.long = append(o.queued, o.long[:n]...), o.long[n:]
 		s.countReplies()
