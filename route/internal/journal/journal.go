@@ -82,6 +82,7 @@ func Open(options Options) *Journal {
 	j := &Journal{options: options, lanes: map[string]*Lane{}}
 	j.due, j.writer, j.stop = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
 	j.gathering.Store(&Commit{journal: j, number: 1, done: make(chan struct{})})
+	options.Store.OnStall(func() { j.report("", store.ErrStalled.Error()) }) // for the operator, even if no rule stores
 	j.committer.Go(j.commitLoop)
 	return j
 }

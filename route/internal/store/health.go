@@ -52,16 +52,40 @@ func Watch(stalled func(bool)) (stop func()) {
 	}
 }
 
+// OnStall has report called whenever a transaction that writes to a SQLite file has taken StallAfter.
+func (s *Store) OnStall(report func()) {
+	if h := s.health(); h != nil {
+		h.onStall.Store(&report)
+	}
+}
+
+func (h *health) setStalled(stalled bool) {
+	if !stalled {
+		h.stalls.Add(-1)
+		return
+	}
+	if report := h.onStall.Load(); report != nil {
+		(*report)()
+	}
+	h.stalls.Add(1)
+}
+
+// health returns nil unless the store is a SQLite file.
+func (s *Store) health() *health {
+	local, _ := s.dialect.(sqlite)
+	return local.health
+}
+
 // Health returns why a SQLite store cannot keep what it is given, or nil.
 func (s *Store) Health() error {
-	local, ok := s.dialect.(sqlite)
-	if !ok || local.health == nil {
+	switch h := s.health(); {
+	case h == nil:
 		return nil
-	}
-	if local.health.stalled.Load() {
+	case h.stalls.Load() > 0:
 		return ErrStalled
+	default:
+		return *h.reported.Load()
 	}
-	return *local.health.reported.Load()
 }
 
 // health watches over a SQLite store on disk. SQLite itself goes on committing
@@ -77,7 +101,8 @@ type health struct {
 
 	watcher  sync.WaitGroup
 	reported atomic.Pointer[error] // the fault that was logged last
-	stalled  atomic.Bool           // whether the commit under way has taken StallAfter
+	stalls   atomic.Int32          // the transactions under way that have taken StallAfter
+	onStall  atomic.Pointer[func()]
 
 	// mu is held during a commit, to tell the store's own writes from another program's.
 	mu      sync.Mutex
@@ -260,7 +285,6 @@ func (h *health) checkLocked(committed bool) error {
 func (h *health) commit(tx *sql.Tx) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	defer Watch(h.stalled.Store)()
 	if err := h.checkLocked(false); err != nil {
 		return err
 	}

@@ -133,6 +133,9 @@ func (s *Store) Transact(timeout time.Duration, work func(context.Context, *Tx) 
 }
 
 func (s *Store) transact(ctx context.Context, work func(*Tx) error) error {
+	if h := s.health(); h != nil {
+		defer Watch(h.setStalled)()
+	}
 	return s.transactOn(ctx, s.writers, &sql.TxOptions{}, work)
 }
 

@@ -18,7 +18,7 @@ type call struct {
 	code   builtin.Func
 	args   []expression
 	checks []check
-	skims bool // as in fn
+	skims  bool // as in fn
 }
 
 // check is a test that an argument must pass at each call.

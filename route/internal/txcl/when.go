@@ -216,12 +216,12 @@ const maxWordBytes = 64
 
 // strictTest is what strictlyAgainst keeps. A closure would copy each variable at every call.
 type strictTest struct {
-	left   expression
-	failed condition
-	rel    relation
-	right  value.Value
-	n int64
-	word   string
+	left          expression
+	failed        condition
+	rel           relation
+	right         value.Value
+	n             int64
+	word          string
 	isInt, isWord bool
 }
 
