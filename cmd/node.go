@@ -160,6 +160,9 @@ func (n *nodeFlags) run(serve func(stop, abort context.Context, o daemon.Options
 	if err != nil {
 		return err
 	}
+	if cache, most := n.node.Route.KVCacheBytes, n.node.Route.Memory.Stats().Limit/2; cache > most {
+		return usagef("--kv-cache-bytes counts in --max-held-bytes, and %d would leave clients too little; give %d or less, or raise --max-held-bytes", cache, most)
+	}
 	n.node.Logs, err = logging.Open(n.logs)
 	if err != nil {
 		return err
