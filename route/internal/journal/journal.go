@@ -82,6 +82,7 @@ func Open(options Options) *Journal {
 	j := &Journal{options: options, lanes: map[string]*Lane{}}
 	j.due, j.writer, j.stop = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
 	j.gathering.Store(&Commit{journal: j, number: 1, done: make(chan struct{})})
+	options.Store.OnStall(func() { j.report("", store.ErrStalled.Error()) }) // for the operator, even if no rule stores
 	j.committer.Go(j.commitLoop)
 	return j
 }
@@ -213,12 +214,14 @@ func (j *Journal) commit() error {
 
 	j.Lock()
 	defer j.Unlock()
+	if c.lanes != nil { // or else those who wait for a fold would start one empty commit after another
+		defer j.MadeRoomLocked()
+	}
 	j.endLocked(c, batches, err)
 	if err != nil { // and what has gathered meanwhile may rest on it
 		c, batches = j.takeLocked()
 		j.endLocked(c, batches, err)
 	}
-	j.MadeRoomLocked()
 	return err
 }
 
