@@ -176,6 +176,7 @@ func (l *local) endFold() {
 		for _, e := range t.folding {
 			if e.folding {
 				e.folding, t.changed = false, append(t.changed, e)
+				l.rows.noteExpiry(max(e.durable.Expires, 0))
 			}
 		}
 		t.folding, t.journaled = nil, min(t.journaled, l.rows.bytes)
