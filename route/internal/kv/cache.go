@@ -30,7 +30,7 @@ type entry struct {
 const entryBytes = 240
 
 func (e *entry) memory() int {
-	bytes := entryBytes + len(e.Name) + len(e.latest.Value)
+	bytes := entryBytes + len(e.Namespace) + len(e.Name) + len(e.latest.Value)
 	if e.commit != nil {
 		bytes += len(e.durable.Value)
 	}
@@ -83,6 +83,9 @@ func (c *cache) tenant(slug string) *tenant {
 func (t *tenant) entry(key store.Key) *entry {
 	e := t.entries[name{key.Namespace, key.Name}]
 	if e == nil {
+		// The caller's names may be parts of a large message, which the cache must not keep alive.
+		both, cut := key.Namespace+key.Name, len(key.Namespace)
+		key = store.Key{Tenant: t.slug, Namespace: both[:cut], Name: both[cut:]}
 		e = &entry{Key: key, owner: t, latest: unknown, durable: unknown, rowSize: store.UnknownSize}
 		t.entries[name{key.Namespace, key.Name}] = e
 		e.count(1)
