@@ -1,6 +1,9 @@
 package kv
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/txco/txco/route/internal/journal"
 	"github.com/txco/txco/route/internal/store"
 )
@@ -68,6 +71,8 @@ type cache struct {
 	tenants map[string]*tenant
 	usage
 	limit int
+	// crowding, if not nil, is the largest tenant of a full cache. It can give up nothing before a fold.
+	crowding *tenant
 }
 
 func (c *cache) tenant(slug string) *tenant {
@@ -158,29 +163,55 @@ func (e *entry) loaded(row store.Entry) {
 	e.count(1)
 }
 
-// evict makes room, at the cost of whichever tenant has most that it can give up. It frees a good
-// part at a time, since it has to look for what it may take.
+// parts is how many the cache is evicted in. Eviction frees a good part at a time, since it has to
+// look for what it may take.
+const parts = 64
+
+func (u usage) evictable() int { return u.bytes - u.changedBytes }
+
+// mostlyChanged reports whether there is too little to evict to be worth the search.
+func (u usage) mostlyChanged() bool { return u.evictable() <= u.bytes/parts }
+
+// victim returns the tenant who is to give way, or nil. That is the largest. If its entries are waiting
+// for a fold, the cache may pass its limit by a sixteenth before another has to.
+func (c *cache) victim() *tenant {
+	pressing := c.bytes > c.limit+c.limit/16 && !c.mostlyChanged()
+	if c.crowding != nil && c.crowding.mostlyChanged() && !pressing {
+		return nil
+	}
+	tenants := slices.Collect(maps.Values(c.tenants))
+	c.crowding = nil
+	largest := slices.MaxFunc(tenants, func(a, b *tenant) int { return a.bytes - b.bytes })
+	if !largest.mostlyChanged() {
+		return largest
+	}
+	c.crowding = largest
+	if !pressing {
+		return nil
+	}
+	return slices.MaxFunc(tenants, func(a, b *tenant) int { return a.evictable() - b.evictable() })
+}
+
 func (c *cache) evict() {
-	const parts = 64
-	if c.bytes <= c.limit || c.bytes-c.changedBytes < c.limit/parts {
+	if c.bytes <= c.limit {
+		c.crowding = nil
 		return
 	}
-	var largest *tenant
-	for _, t := range c.tenants {
-		if largest == nil || t.bytes-t.changedBytes > largest.bytes-largest.changedBytes {
-			largest = t
-		}
+	t := c.victim()
+	if t == nil {
+		return
 	}
-	for key, e := range largest.entries { // from a random one on
+	goal := c.limit - c.limit/parts
+	for key, e := range t.entries { // from a random one on
 		switch {
-		case c.bytes <= c.limit-c.limit/parts:
+		case c.bytes <= goal:
 			return
 		case e.changed || e.pins > 0:
 		case e.used:
 			e.used = false
 		default:
 			e.count(-1)
-			delete(largest.entries, key)
+			delete(t.entries, key)
 		}
 	}
 }
@@ -190,5 +221,6 @@ func (c *cache) forget(slug string) {
 		c.bytes, c.changedBytes = c.bytes-t.bytes, c.changedBytes-t.changedBytes
 		t.cache = new(cache) // for the ops that are still under way
 		delete(c.tenants, slug)
+		c.crowding = nil
 	}
 }

@@ -66,7 +66,7 @@ func (l *local) mustWaitLocked(t *tenant) bool {
 	if t.lane == nil {
 		t.lane = l.Journal.LaneLocked(t.slug)
 	}
-	cacheFull := l.changedBytes >= l.limit && t.changedBytes*len(l.tenants) >= l.limit
+	cacheFull := l.crowding == t || l.changedBytes >= l.limit && t.changedBytes*len(l.tenants) >= l.limit
 	journalFull := l.rows.bytes >= maxJournalBytes && t.journaled*len(l.tenants) >= maxJournalBytes
 	if cacheFull || journalFull {
 		l.foldSoon()

@@ -65,6 +65,9 @@ func (l *local) CacheBytes() int {
 func (l *local) unlock() {
 	const grain = 64 << 10
 	l.evict()
+	if l.crowding != nil {
+		l.foldSoon()
+	}
 	if bytes := l.bytes / grain * grain; bytes > l.counted {
 		l.hold.Add(bytes - l.counted)
 		l.counted = bytes
