@@ -58,6 +58,8 @@ type tenant struct {
 	// guesses counts the entries that were written with no look at their rows. Each is taken for a
 	// new key, so growth may be too high.
 	guesses int
+	// nearCap stops the guessing until the next fold, once it has left the fate of a write in doubt.
+	nearCap bool
 
 	gathered  *writes // for the next commit, or nil
 	journaled int     // about how many bytes it has in the journal

@@ -156,7 +156,7 @@ func (l *local) beginFold() (entries []*entry, runs []rowRun) {
 	defer l.Journal.Unlock()
 	for _, t := range l.tenants {
 		entries = append(entries, t.changed...)
-		t.changed, t.folding = nil, t.changed
+		t.changed, t.folding, t.nearCap = nil, t.changed, false
 		for _, e := range t.folding {
 			e.folding = true
 		}

@@ -149,7 +149,7 @@ func (l *local) writeLocked(w *journal.Watermark, items []store.Item, change Cha
 		entries, unread = append(entries, e), unread || e.latest == unknown
 		w.RaiseLocked(e.commit)
 	}
-	if unread && change != nil {
+	if unread && (change != nil || t.nearCap) {
 		return errUnread
 	}
 	growth, err := l.decide(items, change, func(i int) (store.Entry, int64) { return entries[i].latest, entries[i].size() })
@@ -160,6 +160,7 @@ func (l *local) writeLocked(w *journal.Watermark, items []store.Item, change Cha
 	case unread:
 		return errUnread
 	case t.guesses > 0:
+		t.nearCap = true
 		return errGuessed
 	default:
 		return ErrFull
@@ -187,7 +188,7 @@ func (l *local) persevere(ctx context.Context, items []store.Item, tryLocked fun
 			}
 			err = l.loadLocked(ctx, entries)
 		case errGuessed:
-			known := func(e *entry) bool { return e.rowSize != store.UnknownSize }
+			known := func(e *entry) bool { return !e.changed || e.rowSize != store.UnknownSize }
 			err = l.loadLocked(ctx, slices.DeleteFunc(slices.Concat(t.changed, t.folding), known))
 		case errNoRoom:
 			err = l.Journal.AwaitRoomLocked(ctx)
@@ -202,31 +203,39 @@ func (l *local) persevere(ctx context.Context, items []store.Item, tryLocked fun
 
 // loadLocked reads the rows that entries lack, and lets go of the lock meanwhile.
 func (l *local) loadLocked(ctx context.Context, entries []*entry) error {
-	var lacking []*entry
 	for _, e := range entries {
 		e.pins++
-		if e.rowSize == store.UnknownSize {
-			lacking = append(lacking, e)
-		}
 	}
 	l.Journal.Unlock()
-	err := l.reading(ctx, entries[0].Tenant, func() error {
-		for _, e := range lacking {
-			row, err := l.Store.Entry(context.WithoutCancel(ctx), e.Key) // to watch ctx would cost as much as the read
-			if err := cmp.Or(err, ctx.Err()); err != nil {
-				return err
-			}
-			l.Journal.Lock()
-			e.loaded(row)
-			l.unlock()
+	err := l.reading(ctx, entries[0].Tenant, func() (err error) {
+		for i := 0; i < len(entries) && err == nil; i++ {
+			err = l.load(ctx, entries[i])
 		}
-		return nil
+		return err
 	})
 	l.Journal.Lock()
 	for _, e := range entries {
 		e.pins--
 	}
 	return err
+}
+
+// load reads an entry's row, unless another op has by now.
+func (l *local) load(ctx context.Context, e *entry) error {
+	l.Journal.Lock()
+	known := e.rowSize != store.UnknownSize
+	l.Journal.Unlock()
+	if known {
+		return nil
+	}
+	row, err := l.Store.Entry(context.WithoutCancel(ctx), e.Key) // to watch ctx would cost as much as the read
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return err
+	}
+	l.Journal.Lock()
+	defer l.unlock()
+	e.loaded(row)
+	return nil
 }
 
 // List lays the entries that have not been folded over the rows. It looks at those entries first, so
