@@ -161,6 +161,7 @@ func (l *local) beginFold() (entries []*entry, runs []rowRun) {
 			e.folding = true
 		}
 	}
+	l.foldsBegun.Add(1)
 	l.rows.expiry = 0
 	if n := len(l.rows.runs); n > 0 {
 		l.rows.runs[n-1].sealed = true

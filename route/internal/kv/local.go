@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/journal"
@@ -16,7 +17,8 @@ import (
 // table (records.go), and later a fold brings its row in the kv table up to date (fold.go).
 type local struct {
 	base
-	foldDue chan struct{}
+	foldDue    chan struct{}
+	foldsBegun atomic.Uint64
 
 	sizesDoubted bool // whether the tenants' rowBytes must be read again; the upkeep's
 
@@ -238,24 +240,44 @@ func (l *local) load(ctx context.Context, e *entry) error {
 	return nil
 }
 
-// List lays the entries that have not been folded over the rows. It looks at those entries first, so
-// a fold that comes between can hide nothing.
+// List lays the entries that have not been folded over the rows. The two are of one moment unless a
+// fold has begun between them, and then it looks again.
 func (l *local) List(ctx context.Context, w *journal.Watermark, after store.Key, limit int, values bool) (items []store.Item, err error) {
-	now, unfolded := l.Now().UnixMilli(), l.unfolded(w, after)
-	err = l.reading(ctx, after.Tenant, func() error {
-		for from, more := after, true; more && len(items) < limit; {
-			rows, err := l.Store.Items(ctx, from, now, limit, values)
-			if err != nil || len(rows) == 0 {
+	err = l.reading(ctx, after.Tenant, func() (err error) {
+		for listed := false; !listed && err == nil; {
+			folds, unfolded := l.foldsBegun.Load(), l.unfolded(w, after)
+			err = l.Store.Snapshot(ctx, func(rows store.Reader) (err error) {
+				if listed = l.foldsBegun.Load() == folds; listed {
+					items, err = l.overlay(ctx, rows, unfolded, after, limit, values)
+				}
 				return err
-			}
-			from, more = rows[len(rows)-1].Key, len(rows) == limit
-			items = append(items, slices.DeleteFunc(rows, func(row store.Item) bool {
-				_, newer := unfolded[row.Key]
-				return newer
-			})...)
+			})
 		}
-		return nil
+		return err
 	})
+	l.Journal.Lock()
+	defer l.Journal.Unlock()
+	if len(l.tenant(after.Tenant).changed) > stepKeys { // so that the next listing has less to look at
+		l.foldSoon()
+	}
+	return items, err
+}
+
+func (l *local) overlay(ctx context.Context, db store.Reader, unfolded map[store.Key]store.Entry, after store.Key, limit int, values bool) (items []store.Item, _ error) {
+	now := l.Now().UnixMilli()
+	for more := true; more && len(items) < limit; {
+		rows, err := db.Items(ctx, after, now, limit, values)
+		if err != nil {
+			return nil, err
+		}
+		if more = len(rows) == limit; more {
+			after = rows[limit-1].Key
+		}
+		items = append(items, slices.DeleteFunc(rows, func(row store.Item) bool {
+			_, newer := unfolded[row.Key]
+			return newer
+		})...)
+	}
 	enough := len(items) >= limit
 	for key, held := range unfolded {
 		if held.Live(now).Value != "" && (!enough || key.Name < items[limit-1].Name) {
@@ -263,7 +285,7 @@ func (l *local) List(ctx context.Context, w *journal.Watermark, after store.Key,
 		}
 	}
 	slices.SortFunc(items, func(a, b store.Item) int { return strings.Compare(a.Name, b.Name) })
-	return slices.Clone(items[:min(limit, len(items))]), err
+	return slices.Clone(items[:min(limit, len(items))]), nil
 }
 
 // unfolded returns what the changed keys hold that follow a key in its namespace.
@@ -278,9 +300,6 @@ func (l *local) unfolded(w *journal.Watermark, after store.Key) map[store.Key]st
 				w.RaiseLocked(e.commit)
 			}
 		}
-	}
-	if len(t.changed) > stepKeys { // so that the next listing has less to look at
-		l.foldSoon()
 	}
 	l.Journal.Unlock()
 	found := make(map[store.Key]store.Entry, len(items))

@@ -64,6 +64,16 @@ func (s *Store) Entry(ctx context.Context, key Key) (e Entry, err error) {
 	return e, s.dialect.explain(ctx, err, false)
 }
 
+// Snapshot lets read see the store as it was just before it was called.
+func (s *Store) Snapshot(ctx context.Context, read func(Reader) error) error {
+	return s.snapshot(ctx, func(t *Tx) error {
+		if _, err := t.number(ctx, `SELECT revision FROM routing`); err != nil { // the first read fixes the moment
+			return err
+		}
+		return read(t.Reader)
+	})
+}
+
 // AddJournal adds a row, whose id must be higher than any other's.
 func (t *Tx) AddJournal(ctx context.Context, id int64, tenant string, writes []byte) error {
 	t.store.unconfirmed = cmp.Or(t.store.unconfirmed, id)
