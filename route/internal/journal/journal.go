@@ -192,7 +192,7 @@ func (j *Journal) setStalled(stalled bool) {
 
 // RemoveTenant calls remove, which deletes a tenant from the store, and has the Parts follow.
 func (j *Journal) RemoveTenant(ctx context.Context, tenant string, remove func() error) error {
-	return j.Exclusively(ctx, func() error {
+	forget := func() error {
 		if err := remove(); err != nil {
 			return err
 		}
@@ -203,7 +203,11 @@ func (j *Journal) RemoveTenant(ctx context.Context, tenant string, remove func()
 		}
 		delete(j.lanes, tenant)
 		return nil
-	})
+	}
+	if j.options.Store.Shared() { // whose own locks order the deletion, and let other tenants' commits go on
+		return forget()
+	}
+	return j.Exclusively(ctx, forget)
 }
 
 func (j *Journal) commit() error {
