@@ -130,16 +130,18 @@ func (r Reader) sizes(ctx context.Context, query string, args ...any) (map[strin
 // grow adds to tenants' sizes.
 func (t *Tx) grow(ctx context.Context, growth map[string]int64) error {
 	const shards = 64
-	rows, shard := t.values(), 0
-	if t.store.Shared() {
-		shard = rand.IntN(shards)
-	}
+	rows, shard := t.values(), rand.IntN(shards)
 	for _, tenant := range slices.Sorted(maps.Keys(growth)) { // so that two nodes lock in one order
-		if growth[tenant] != 0 {
-			rows.add(tenant, shard, growth[tenant])
+		if bytes := growth[tenant]; bytes != 0 && t.store.Shared() {
+			rows.add(tenant, shard, bytes)
+		} else if bytes != 0 {
+			rows.add(tenant, bytes)
 		}
 	}
-	return t.execValues(ctx, `INSERT INTO kv_growth %s ON CONFLICT (tenant, shard) DO UPDATE SET bytes = kv_growth.bytes + excluded.bytes`, rows)
+	if t.store.Shared() {
+		return t.execValues(ctx, `INSERT INTO kv_growth %s ON CONFLICT (tenant, shard) DO UPDATE SET bytes = kv_growth.bytes + excluded.bytes`, rows)
+	}
+	return t.execValues(ctx, `INSERT INTO kv_sizes %s ON CONFLICT (tenant) DO UPDATE SET bytes = kv_sizes.bytes + excluded.bytes`, rows)
 }
 
 // HasExpired reports whether any row has expired by now.

@@ -33,7 +33,7 @@ func (t *Tx) RemoveTenant(ctx context.Context, slug string) error {
 		noteRemovals + `'hostname', tenant, name FROM hostnames WHERE tenant = $1`,
 		noteRemovals + `'tenant', slug, '' FROM tenants WHERE slug = $1`,
 	}
-	for _, table := range []string{"kv_sizes", "kv", "kv_growth", "journal", "stacks", "versions", "hostnames", "secrets", "tokens"} {
+	for _, table := range []string{"kv_sizes", "kv", "journal", "stacks", "versions", "hostnames", "secrets", "tokens"} {
 		statements = append(statements, `DELETE FROM `+table+` WHERE tenant = $1`)
 	}
 	return t.execAll(ctx, append(statements, `DELETE FROM tenants WHERE slug = $1`), slug)

@@ -152,9 +152,9 @@ CREATE TABLE journal (
 	writes BYTEA NOT NULL
 );
 
--- What is to be added to kv_sizes. A commit picks one of several rows, so that nodes seldom wait for each other.
+-- What a fleet has yet to add to kv_sizes. A commit picks one of several rows, so that nodes seldom wait for each other.
 CREATE TABLE kv_growth (
-	tenant TEXT NOT NULL,
+	tenant TEXT NOT NULL REFERENCES kv_sizes (tenant) ON DELETE CASCADE,
 	shard  INTEGER NOT NULL,
 	bytes  BIGINT NOT NULL,
 	PRIMARY KEY (tenant, shard)
