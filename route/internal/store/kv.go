@@ -153,8 +153,9 @@ func (r Reader) HasExpired(ctx context.Context, now int64) (bool, error) {
 // RemoveExpired deletes up to limit rows that have expired by now, and returns them.
 func (t *Tx) RemoveExpired(ctx context.Context, now int64, limit int) ([]Row, error) {
 	wanted := `SELECT tenant, namespace, name FROM kv WHERE expires > 0 AND expires <= $1 LIMIT $2`
-	if t.store.Shared() {
-		wanted += ` FOR UPDATE SKIP LOCKED`
+	if t.store.Shared() { // with the locks that a Ledger takes
+		wanted = `SELECT tenant, namespace, name FROM kv JOIN kv_sizes USING (tenant) WHERE expires > 0 AND expires <= $1 LIMIT $2
+			FOR SHARE OF kv_sizes SKIP LOCKED FOR UPDATE OF kv SKIP LOCKED`
 	}
 	query := `DELETE FROM kv ` + fmt.Sprintf(whereKeys, wanted) + ` RETURNING tenant, namespace, name, ` + rowSize
 	if err := t.store.fault(query); err != nil {
