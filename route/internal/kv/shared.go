@@ -49,9 +49,18 @@ func openShared(o Options) *shared {
 }
 
 func (s *shared) tidy(bool) error {
-	return s.sweep(func(now int64) (int, error) {
+	err := s.sweep(func(now int64) (int, error) {
 		removed, err := s.removeExpired(now)
 		return len(removed), err
+	})
+	if err != nil {
+		return err
+	}
+	if grown, err := s.Store.HasGrowth(s.open); !grown {
+		return err
+	}
+	return s.Journal.Exclusively(s.open, func() error { // or this node's own commits would be in the way
+		return s.Store.Transact(stepTimeout, func(ctx context.Context, tx *store.Tx) error { return tx.MergeGrowth(ctx) })
 	})
 }
 

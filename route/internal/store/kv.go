@@ -112,10 +112,12 @@ type tenantSize struct {
 
 func (t *tenantSize) columns() []any { return []any{&t.tenant, &t.bytes} }
 
+// sizeParts is the rows that add up to each tenant's size.
+const sizeParts = `(SELECT tenant, bytes FROM kv_sizes UNION ALL SELECT tenant, bytes FROM kv_growth) parts`
+
 // KVSizes returns what the rows of each tenant count against it.
 func (r Reader) KVSizes(ctx context.Context) (map[string]int64, error) {
-	return r.sizes(ctx, `SELECT tenant, CAST(SUM(bytes) AS BIGINT)
-		FROM (SELECT tenant, bytes FROM kv_sizes UNION ALL SELECT tenant, bytes FROM kv_growth) parts GROUP BY tenant`)
+	return r.sizes(ctx, `SELECT tenant, CAST(SUM(bytes) AS BIGINT) FROM `+sizeParts+` GROUP BY tenant`)
 }
 
 func (r Reader) sizes(ctx context.Context, query string, args ...any) (map[string]int64, error) {

@@ -66,10 +66,11 @@ func (t *Tx) OpenLedger(ctx context.Context, keys map[Key]bool) (*Ledger, error)
 }
 
 // shareSizes returns the sizes of tenants, and takes a shared lock on each. That keeps out only
-// whoever changes all of a tenant's keys, as its deletion does.
+// whoever changes its row of kv_sizes, as its deletion does.
 func (t *Tx) shareSizes(ctx context.Context, tenants []string) (map[string]int64, error) {
 	for {
-		sizes, err := t.sizes(ctx, `SELECT tenant, bytes + CAST(COALESCE((SELECT SUM(bytes) FROM kv_growth WHERE tenant = s.tenant), 0) AS BIGINT)
+		// After a wait for the lock, s.bytes is newer than what the rest of the statement sees, so it is read again.
+		sizes, err := t.sizes(ctx, `SELECT tenant, (SELECT CAST(SUM(bytes) AS BIGINT) FROM `+sizeParts+` WHERE tenant = s.tenant)
 			FROM kv_sizes s WHERE tenant = ANY($1) ORDER BY tenant FOR SHARE`, tenants)
 		if err != nil || len(sizes) == len(tenants) {
 			return sizes, err
@@ -79,6 +80,20 @@ func (t *Tx) shareSizes(ctx context.Context, tenants []string) (map[string]int64
 			return nil, err
 		}
 	}
+}
+
+// HasGrowth reports whether MergeGrowth has anything to do.
+func (r Reader) HasGrowth(ctx context.Context) (bool, error) {
+	n, err := r.number(ctx, `SELECT COUNT(*) FROM (SELECT 1 FROM kv_growth LIMIT 1) one`)
+	return n > 0, err
+}
+
+// MergeGrowth moves kv_growth into kv_sizes, for the tenants that nobody is writing to just now.
+// Their commits then have fewer rows to add up, and a node of schema 5 reads only kv_sizes.
+func (t *Tx) MergeGrowth(ctx context.Context) error {
+	return t.exec(ctx, `WITH idle AS (SELECT tenant FROM kv_sizes WHERE tenant IN (SELECT tenant FROM kv_growth) FOR NO KEY UPDATE SKIP LOCKED),
+		moved AS (DELETE FROM kv_growth WHERE tenant IN (SELECT tenant FROM idle) RETURNING tenant, bytes)
+		UPDATE kv_sizes s SET bytes = s.bytes + m.bytes FROM (SELECT tenant, SUM(bytes) AS bytes FROM moved GROUP BY tenant) m WHERE m.tenant = s.tenant`)
 }
 
 func (l *Ledger) scan(rows *sql.Rows) error {
