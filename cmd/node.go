@@ -139,9 +139,12 @@ func (n *nodeFlags) settle() (err error) {
 			return fmt.Errorf("--secret-key-file: %w", err)
 		}
 	}
-	n.node.Version, r.Errors = version(), new(errlog.Log)
+	n.node.Version, r.Errors, r.Faults = version(), new(errlog.Log), storeFaults
 	return nil
 }
+
+// storeFaults is nil, except in the daemons that this package's tests start.
+var storeFaults func(step string) error
 
 // run calls serve with the node's options, logs open. The first SIGINT or
 // SIGTERM ends stop, and the second ends abort.
@@ -156,6 +159,9 @@ func (n *nodeFlags) run(serve func(stop, abort context.Context, o daemon.Options
 	n.node.Route.Memory, err = heldPool(n.heldBytes)
 	if err != nil {
 		return err
+	}
+	if cache, most := n.node.Route.KVCacheBytes, n.node.Route.Memory.Stats().Limit/2; cache > most {
+		return usagef("--kv-cache-bytes counts in --max-held-bytes, and %d would leave clients too little; give %d or less, or raise --max-held-bytes", cache, most)
 	}
 	n.node.Logs, err = logging.Open(n.logs)
 	if err != nil {

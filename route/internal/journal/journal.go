@@ -82,6 +82,7 @@ func Open(options Options) *Journal {
 	j := &Journal{options: options, lanes: map[string]*Lane{}}
 	j.due, j.writer, j.stop = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
 	j.gathering.Store(&Commit{journal: j, number: 1, done: make(chan struct{})})
+	options.Store.OnStall(func() { j.report("", store.ErrStalled.Error()) }) // for the operator, even if no rule stores
 	j.committer.Go(j.commitLoop)
 	return j
 }
@@ -191,7 +192,7 @@ func (j *Journal) setStalled(stalled bool) {
 
 // RemoveTenant calls remove, which deletes a tenant from the store, and has the Parts follow.
 func (j *Journal) RemoveTenant(ctx context.Context, tenant string, remove func() error) error {
-	return j.Exclusively(ctx, func() error {
+	forget := func() error {
 		if err := remove(); err != nil {
 			return err
 		}
@@ -202,7 +203,11 @@ func (j *Journal) RemoveTenant(ctx context.Context, tenant string, remove func()
 		}
 		delete(j.lanes, tenant)
 		return nil
-	})
+	}
+	if j.options.Store.Shared() { // whose own locks order the deletion, and let other tenants' commits go on
+		return forget()
+	}
+	return j.Exclusively(ctx, forget)
 }
 
 func (j *Journal) commit() error {
@@ -213,12 +218,14 @@ func (j *Journal) commit() error {
 
 	j.Lock()
 	defer j.Unlock()
+	if c.lanes != nil { // or else those who wait for a fold would start one empty commit after another
+		defer j.MadeRoomLocked()
+	}
 	j.endLocked(c, batches, err)
 	if err != nil { // and what has gathered meanwhile may rest on it
 		c, batches = j.takeLocked()
 		j.endLocked(c, batches, err)
 	}
-	j.MadeRoomLocked()
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/journal"
@@ -16,7 +17,10 @@ import (
 // table (records.go), and later a fold brings its row in the kv table up to date (fold.go).
 type local struct {
 	base
-	foldDue chan struct{}
+	foldDue    chan struct{}
+	foldsBegun atomic.Uint64
+
+	sizesDoubted bool // whether the tenants' rowBytes must be read again; the upkeep's
 
 	// Under the Journal's lock.
 	cache
@@ -26,8 +30,8 @@ type local struct {
 	rows     journalRows
 }
 
-// minCacheBytes leaves writes room to wait for their fold.
-const minCacheBytes = 1 << 20
+// minCacheBytes leaves writes room to wait for their fold, and the smallest node room for its clients.
+const minCacheBytes = 128 << 10
 
 func openLocal(ctx context.Context, o Options) (*local, error) {
 	l := &local{base: base{Options: o}, foldDue: make(chan struct{}, 1), hold: o.Memory.Hold()}
@@ -63,6 +67,9 @@ func (l *local) CacheBytes() int {
 func (l *local) unlock() {
 	const grain = 64 << 10
 	l.evict()
+	if l.crowding != nil {
+		l.foldSoon()
+	}
 	if bytes := l.bytes / grain * grain; bytes > l.counted {
 		l.hold.Add(bytes - l.counted)
 		l.counted = bytes
@@ -144,7 +151,7 @@ func (l *local) writeLocked(w *journal.Watermark, items []store.Item, change Cha
 		entries, unread = append(entries, e), unread || e.latest == unknown
 		w.RaiseLocked(e.commit)
 	}
-	if unread && change != nil {
+	if unread && (change != nil || t.nearCap) {
 		return errUnread
 	}
 	growth, err := l.decide(items, change, func(i int) (store.Entry, int64) { return entries[i].latest, entries[i].size() })
@@ -155,6 +162,7 @@ func (l *local) writeLocked(w *journal.Watermark, items []store.Item, change Cha
 	case unread:
 		return errUnread
 	case t.guesses > 0:
+		t.nearCap = true
 		return errGuessed
 	default:
 		return ErrFull
@@ -182,7 +190,7 @@ func (l *local) persevere(ctx context.Context, items []store.Item, tryLocked fun
 			}
 			err = l.loadLocked(ctx, entries)
 		case errGuessed:
-			known := func(e *entry) bool { return e.rowSize != store.UnknownSize }
+			known := func(e *entry) bool { return !e.changed || e.rowSize != store.UnknownSize }
 			err = l.loadLocked(ctx, slices.DeleteFunc(slices.Concat(t.changed, t.folding), known))
 		case errNoRoom:
 			err = l.Journal.AwaitRoomLocked(ctx)
@@ -197,25 +205,15 @@ func (l *local) persevere(ctx context.Context, items []store.Item, tryLocked fun
 
 // loadLocked reads the rows that entries lack, and lets go of the lock meanwhile.
 func (l *local) loadLocked(ctx context.Context, entries []*entry) error {
-	var lacking []*entry
 	for _, e := range entries {
 		e.pins++
-		if e.rowSize == store.UnknownSize {
-			lacking = append(lacking, e)
-		}
 	}
 	l.Journal.Unlock()
-	err := l.reading(ctx, entries[0].Tenant, func() error {
-		for _, e := range lacking {
-			row, err := l.Store.Entry(context.WithoutCancel(ctx), e.Key) // to watch ctx would cost as much as the read
-			if err := cmp.Or(err, ctx.Err()); err != nil {
-				return err
-			}
-			l.Journal.Lock()
-			e.loaded(row)
-			l.unlock()
+	err := l.reading(ctx, entries[0].Tenant, func() (err error) {
+		for i := 0; i < len(entries) && err == nil; i++ {
+			err = l.load(ctx, entries[i])
 		}
-		return nil
+		return err
 	})
 	l.Journal.Lock()
 	for _, e := range entries {
@@ -224,24 +222,62 @@ func (l *local) loadLocked(ctx context.Context, entries []*entry) error {
 	return err
 }
 
-// List lays the entries that have not been folded over the rows. It looks at those entries first, so
-// a fold that comes between can hide nothing.
-func (l *local) List(ctx context.Context, w *journal.Watermark, after store.Key, limit int, values bool) (items []store.Item, err error) {
-	now, unfolded := l.Now().UnixMilli(), l.unfolded(w, after)
-	err = l.reading(ctx, after.Tenant, func() error {
-		for from, more := after, true; more && len(items) < limit; {
-			rows, err := l.Store.Items(ctx, from, now, limit, values)
-			if err != nil || len(rows) == 0 {
-				return err
-			}
-			from, more = rows[len(rows)-1].Key, len(rows) == limit
-			items = append(items, slices.DeleteFunc(rows, func(row store.Item) bool {
-				_, newer := unfolded[row.Key]
-				return newer
-			})...)
-		}
+// load reads an entry's row, unless another op has by now.
+func (l *local) load(ctx context.Context, e *entry) error {
+	l.Journal.Lock()
+	known := e.rowSize != store.UnknownSize
+	l.Journal.Unlock()
+	if known {
 		return nil
+	}
+	row, err := l.Store.Entry(context.WithoutCancel(ctx), e.Key) // to watch ctx would cost as much as the read
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return err
+	}
+	l.Journal.Lock()
+	defer l.unlock()
+	e.loaded(row)
+	return nil
+}
+
+// List lays the entries that have not been folded over the rows. The two are of one moment unless a
+// fold has begun between them, and then it looks again.
+func (l *local) List(ctx context.Context, w *journal.Watermark, after store.Key, limit int, values bool) (items []store.Item, err error) {
+	err = l.reading(ctx, after.Tenant, func() (err error) {
+		for listed := false; !listed && err == nil; {
+			folds, unfolded := l.foldsBegun.Load(), l.unfolded(w, after)
+			err = l.Store.Snapshot(ctx, func(rows store.Reader) (err error) {
+				if listed = l.foldsBegun.Load() == folds; listed {
+					items, err = l.overlay(ctx, rows, unfolded, after, limit, values)
+				}
+				return err
+			})
+		}
+		return err
 	})
+	l.Journal.Lock()
+	defer l.Journal.Unlock()
+	if len(l.tenant(after.Tenant).changed) > stepKeys { // so that the next listing has less to look at
+		l.foldSoon()
+	}
+	return items, err
+}
+
+func (l *local) overlay(ctx context.Context, db store.Reader, unfolded map[store.Key]store.Entry, after store.Key, limit int, values bool) (items []store.Item, _ error) {
+	now := l.Now().UnixMilli()
+	for more := true; more && len(items) < limit; {
+		rows, err := db.Items(ctx, after, now, limit, values)
+		if err != nil {
+			return nil, err
+		}
+		if more = len(rows) == limit; more {
+			after = rows[limit-1].Key
+		}
+		items = append(items, slices.DeleteFunc(rows, func(row store.Item) bool {
+			_, newer := unfolded[row.Key]
+			return newer
+		})...)
+	}
 	enough := len(items) >= limit
 	for key, held := range unfolded {
 		if held.Live(now).Value != "" && (!enough || key.Name < items[limit-1].Name) {
@@ -249,7 +285,7 @@ func (l *local) List(ctx context.Context, w *journal.Watermark, after store.Key,
 		}
 	}
 	slices.SortFunc(items, func(a, b store.Item) int { return strings.Compare(a.Name, b.Name) })
-	return slices.Clone(items[:min(limit, len(items))]), err
+	return slices.Clone(items[:min(limit, len(items))]), nil
 }
 
 // unfolded returns what the changed keys hold that follow a key in its namespace.
@@ -264,9 +300,6 @@ func (l *local) unfolded(w *journal.Watermark, after store.Key) map[store.Key]st
 				w.RaiseLocked(e.commit)
 			}
 		}
-	}
-	if len(t.changed) > stepKeys { // so that the next listing has less to look at
-		l.foldSoon()
 	}
 	l.Journal.Unlock()
 	found := make(map[store.Key]store.Entry, len(items))

@@ -44,13 +44,24 @@ type request struct {
 func openShared(o Options) *shared {
 	s := &shared{base: base{Options: o}, sizes: map[string]*estimate{}}
 	o.Journal.Add(s)
-	s.start(nil, func(bool) error {
-		return s.sweep(func(now int64) (int, error) {
-			removed, err := s.removeExpired(now)
-			return len(removed), err
-		})
-	})
+	s.start(nil, s.tidy)
 	return s
+}
+
+func (s *shared) tidy(bool) error {
+	err := s.sweep(func(now int64) (int, error) {
+		removed, err := s.removeExpired(now)
+		return len(removed), err
+	})
+	if err != nil {
+		return err
+	}
+	if grown, err := s.Store.HasGrowth(s.open); !grown {
+		return err
+	}
+	return s.Journal.Exclusively(s.open, func() error { // or this node's own commits would be in the way
+		return s.Store.Transact(stepTimeout, func(ctx context.Context, tx *store.Tx) error { return tx.MergeGrowth(ctx) })
+	})
 }
 
 func (*shared) CacheBytes() int { return 0 }

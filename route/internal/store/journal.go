@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -53,29 +54,81 @@ func (t *Tx) execPrepared(ctx context.Context, text statement, args ...any) erro
 
 // Entry returns what a key's row holds, expired or not.
 func (s *Store) Entry(ctx context.Context, key Key) (e Entry, err error) {
-	err = s.prepared[selectEntry].QueryRowContext(ctx, key.args()...).Scan(&e.Value, &e.Expires)
+	err = s.fault(string(selectEntry))
+	if err == nil {
+		err = s.prepared[selectEntry].QueryRowContext(ctx, key.args()...).Scan(&e.Value, &e.Expires)
+	}
 	if errors.Is(err, sql.ErrNoRows) {
 		return e, nil
 	}
 	return e, s.dialect.explain(ctx, err, false)
 }
 
+// Snapshot lets read see the store as it was just before it was called.
+func (s *Store) Snapshot(ctx context.Context, read func(Reader) error) error {
+	return s.snapshot(ctx, func(t *Tx) error {
+		if _, err := t.number(ctx, `SELECT revision FROM routing`); err != nil { // the first read fixes the moment
+			return err
+		}
+		return read(t.Reader)
+	})
+}
+
 // AddJournal adds a row, whose id must be higher than any other's.
 func (t *Tx) AddJournal(ctx context.Context, id int64, tenant string, writes []byte) error {
+	t.store.unconfirmed = cmp.Or(t.store.unconfirmed, id)
 	return t.execPrepared(ctx, addJournal, id, tenant, writes)
 }
 
+// transactOnJournal is Transact on SQLite. A commit that fails may have reached the disk all the
+// same, and a start would replay its rows over values that have been read since. So those rows are
+// deleted at once, or else before any other change.
+func (s *Store) transactOnJournal(work func(context.Context, *Tx) error) error {
+	if err := s.RetractJournal(); err != nil {
+		return err
+	}
+	ctx := context.Background()
+	err := s.transact(ctx, func(t *Tx) error { return work(ctx, t) })
+	if err != nil {
+		_ = s.RetractJournal() // which the next call tries again
+		return err
+	}
+	s.unconfirmed = 0
+	return nil
+}
+
+// RetractJournal deletes the rows of a commit that has failed, if there may be any. It must not overlap
+// with Transact.
+func (s *Store) RetractJournal() error {
+	if s.unconfirmed == 0 {
+		return nil
+	}
+	ctx := context.Background()
+	err := s.transact(ctx, func(t *Tx) error {
+		if err := t.exec(ctx, `DELETE FROM journal WHERE id >= $1`, s.unconfirmed); err != nil {
+			return err
+		}
+		// After a failed sync the rows are only in the write-ahead log, where recovery would find them.
+		return t.exec(ctx, writePage)
+	})
+	if err == nil {
+		s.unconfirmed = 0
+	}
+	return err
+}
+
 // ReadJournal calls visit for each row, oldest first. It lends the writes.
-func (r Reader) ReadJournal(ctx context.Context, visit func(id int64, tenant string, writes []byte) error) error {
-	return r.each(ctx, func(rows *sql.Rows) error {
+func (s *Store) ReadJournal(ctx context.Context, visit func(id int64, tenant string, writes []byte) error) error {
+	err := s.each(ctx, func(rows *sql.Rows) error {
 		var id int64
 		var tenant string
 		var writes sql.RawBytes
-		if err := rows.Scan(&id, &tenant, &writes); err != nil {
+		if err := cmp.Or(s.fault("replay"), rows.Scan(&id, &tenant, &writes)); err != nil {
 			return err
 		}
 		return visit(id, tenant, writes)
 	}, `SELECT id, tenant, writes FROM journal ORDER BY id`)
+	return cmp.Or(err, s.fault("replayed"))
 }
 
 // TrimJournal deletes the rows up to and including an id.

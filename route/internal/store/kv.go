@@ -112,10 +112,12 @@ type tenantSize struct {
 
 func (t *tenantSize) columns() []any { return []any{&t.tenant, &t.bytes} }
 
+// sizeParts is the rows that add up to each tenant's size.
+const sizeParts = `(SELECT tenant, bytes FROM kv_sizes UNION ALL SELECT tenant, bytes FROM kv_growth) parts`
+
 // KVSizes returns what the rows of each tenant count against it.
 func (r Reader) KVSizes(ctx context.Context) (map[string]int64, error) {
-	return r.sizes(ctx, `SELECT tenant, CAST(SUM(bytes) AS BIGINT)
-		FROM (SELECT tenant, bytes FROM kv_sizes UNION ALL SELECT tenant, bytes FROM kv_growth) parts GROUP BY tenant`)
+	return r.sizes(ctx, `SELECT tenant, CAST(SUM(bytes) AS BIGINT) FROM `+sizeParts+` GROUP BY tenant`)
 }
 
 func (r Reader) sizes(ctx context.Context, query string, args ...any) (map[string]int64, error) {
@@ -130,16 +132,18 @@ func (r Reader) sizes(ctx context.Context, query string, args ...any) (map[strin
 // grow adds to tenants' sizes.
 func (t *Tx) grow(ctx context.Context, growth map[string]int64) error {
 	const shards = 64
-	rows, shard := t.values(), 0
-	if t.store.Shared() {
-		shard = rand.IntN(shards)
-	}
+	rows, shard := t.values(), rand.IntN(shards)
 	for _, tenant := range slices.Sorted(maps.Keys(growth)) { // so that two nodes lock in one order
-		if growth[tenant] != 0 {
-			rows.add(tenant, shard, growth[tenant])
+		if bytes := growth[tenant]; bytes != 0 && t.store.Shared() {
+			rows.add(tenant, shard, bytes)
+		} else if bytes != 0 {
+			rows.add(tenant, bytes)
 		}
 	}
-	return t.execValues(ctx, `INSERT INTO kv_growth %s ON CONFLICT (tenant, shard) DO UPDATE SET bytes = kv_growth.bytes + excluded.bytes`, rows)
+	if t.store.Shared() {
+		return t.execValues(ctx, `INSERT INTO kv_growth %s ON CONFLICT (tenant, shard) DO UPDATE SET bytes = kv_growth.bytes + excluded.bytes`, rows)
+	}
+	return t.execValues(ctx, `INSERT INTO kv_sizes %s ON CONFLICT (tenant) DO UPDATE SET bytes = kv_sizes.bytes + excluded.bytes`, rows)
 }
 
 // HasExpired reports whether any row has expired by now.
@@ -151,10 +155,15 @@ func (r Reader) HasExpired(ctx context.Context, now int64) (bool, error) {
 // RemoveExpired deletes up to limit rows that have expired by now, and returns them.
 func (t *Tx) RemoveExpired(ctx context.Context, now int64, limit int) ([]Row, error) {
 	wanted := `SELECT tenant, namespace, name FROM kv WHERE expires > 0 AND expires <= $1 LIMIT $2`
-	if t.store.Shared() {
-		wanted += ` FOR UPDATE SKIP LOCKED`
+	if t.store.Shared() { // with the locks that a Ledger takes
+		wanted = `SELECT tenant, namespace, name FROM kv JOIN kv_sizes USING (tenant) WHERE expires > 0 AND expires <= $1 LIMIT $2
+			FOR SHARE OF kv_sizes SKIP LOCKED FOR UPDATE OF kv SKIP LOCKED`
 	}
-	removed, err := list[Row](ctx, t.Reader, `DELETE FROM kv `+fmt.Sprintf(whereKeys, wanted)+` RETURNING tenant, namespace, name, `+rowSize, now, limit)
+	query := `DELETE FROM kv ` + fmt.Sprintf(whereKeys, wanted) + ` RETURNING tenant, namespace, name, ` + rowSize
+	if err := t.store.fault(query); err != nil {
+		return nil, t.dialect.explain(ctx, err, false)
+	}
+	removed, err := list[Row](ctx, t.Reader, query, now, limit)
 	if err != nil {
 		return nil, err
 	}
