@@ -2,6 +2,7 @@ package control_test
 
 import (
 	"bytes"
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -269,4 +270,63 @@ func TestEachStepOfTheStoreFailsInTurn(t *testing.T) {
 			})
 		}
 	}
+}
+
+// A fleet keeps real time, so these cases wait for their first sweep together.
+func TestEachStepOfAFleetsSweepFailsInTurn(t *testing.T) {
+	if postgres == nil {
+		t.Skip("a single node's sweep is among all of its steps")
+	}
+	t.Parallel()
+	steps, runs := []string{"RETURNING", "kv_growth", "commit", "committed"}, []*faultyRun{}
+	for i := range steps {
+		r := openFaulty(t, -1, fault{err: syscall.EIO})
+		r.connect().expect(setLine("expired", 300, 1), `{}`)
+		r.mu.Lock()
+		r.target = len(r.steps) + i
+		r.mu.Unlock()
+		runs = append(runs, r)
+	}
+	for i, r := range runs {
+		until(t, "the sweep", r.takeStruck)
+		r.checkValues(r.node, "the node")
+		if steps[i] != "committed" {
+			r.want["expired"] = filler(300) // which still takes its room
+		}
+		r.checkRoom()
+		r.close()
+		if step := r.steps[r.target]; !strings.Contains(step, steps[i]) {
+			t.Errorf("the fault struck %q", step)
+		}
+	}
+}
+
+func TestAFleetsCommitThatHangsRefusesLaterWrites(t *testing.T) {
+	if postgres == nil {
+		t.Skip("a single node's hangs are among all of its steps")
+	}
+	t.Parallel()
+	told, answered := new(errlog.Log), make(chan struct{})
+	hang, release := context.WithCancel(t.Context())
+	n := open(t, func(o *control.Options) {
+		o.Errors, o.Faults = told, func(step string) error {
+			if step == "commit" && isKVWrite() {
+				<-hang.Done()
+			}
+			return nil
+		}
+	})
+	n.push(kvRules("t"))
+	waiting := n.connect()
+	go func() {
+		defer close(answered)
+		_, _ = waiting.try(`{"set":"a","v":1}`) // whose op may time out first
+	}()
+	until(t, "the tenant to be told", func() bool { return len(told.Recent(route.DefaultTenant)) > 0 })
+	c := n.connect()
+	c.expect(`{"get":"a"}`, `{}`)
+	c.expect(`{"set":"b","v":1}`, `{"failed":"the store is unavailable: a commit has not ended within 3s; check the store's disk"}`)
+	release()
+	<-answered
+	c.expect(`{"get":"a"}`, `{"v":1}`)
 }
