@@ -169,8 +169,8 @@ func (s *Server) NewSchema(t testing.TB) string {
 	return url
 }
 
-// Exec runs statements in the schema of a URL from NewSchema.
-func Exec(t testing.TB, url, statements string) {
+// Connect connects to the schema of a URL from NewSchema, until the test ends.
+func Connect(t testing.TB, url string) *pgx.Conn {
 	t.Helper()
 	config, err := pgx.ParseConfig(url)
 	if err != nil {
@@ -181,6 +181,14 @@ func Exec(t testing.TB, url, statements string) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	t.Cleanup(func() { _ = conn.Close(context.Background()) })
+	return conn
+}
+
+// Exec runs statements in the schema of a URL from NewSchema.
+func Exec(t testing.TB, url, statements string) {
+	t.Helper()
+	conn := Connect(t, url)
 	defer conn.Close(context.Background())
 	if _, err := conn.Exec(t.Context(), statements); err != nil {
 		t.Fatal(err)

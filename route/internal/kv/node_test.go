@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/route/errlog"
@@ -14,6 +15,8 @@ import (
 	"github.com/txco/txco/route/internal/store"
 	"github.com/txco/txco/scripts/pgtest"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // testNode is a KV with all that it works with, and one client's Watermark.
 type testNode struct {
