@@ -147,27 +147,26 @@ func TestAReplacedDirectoryIsLeftAlone(t *testing.T) {
 	s.must(s.start(serveShop()...).exchange("x", `{"n":1}`))
 }
 
-func TestOtherProgramsMayUseTheStore(t *testing.T) {
+func TestTheDaemonAndOtherProgramsTakeTurnsAtTheStore(t *testing.T) {
 	s := newSite(t)
 	p := s.startOnFilledStore()
-	db, err := sql.Open("sqlite", s.dataFile("txco.db")+"?_pragma=busy_timeout(20000)")
+	if _, err := os.Stat(s.dataFile("txco.db-shm")); err == nil {
+		t.Error("the index of the log is in a mapped file, so a disk that hangs can stop the whole node")
+	}
+	db, err := sql.Open("sqlite", s.dataFile("txco.db"))
 	s.must(err)
 	defer db.Close()
-	db.SetMaxOpenConns(1)
-	_, err = db.Exec(`DELETE FROM kv; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)`)
-	s.must(err)
-	s.must(p.exchange("x", `{"n":1}`))
-
-	_, err = db.Exec(`BEGIN IMMEDIATE`)
-	s.must(err)
-	s.refused("another program has locked", "tenant", "create", "acme")
-	p.stderr.await("store failing.*locked")
-	_, err = db.Exec(`ROLLBACK`)
-	s.must(err)
-	p.stderr.await("store recovered")
-	if lines := p.logs("store failing"); len(lines) != 1 {
-		t.Errorf("%d faults were logged", len(lines))
+	if _, err := db.Exec(`DELETE FROM kv`); err == nil || !strings.Contains(err.Error(), "locked") {
+		t.Errorf("another program's write gave %v", err)
 	}
+	s.must(p.exchange("x", `{"n":1}`))
+	p.stop(os.Kill)
+
+	_, err = db.Exec(`VACUUM`)
+	s.must(err)
+	s.refused("another program has locked", serveShop()...)
+	s.must(db.Close())
+	s.must(s.start(serveShop()...).exchange("x", `{"n":2}`))
 }
 
 func TestALostStoreIsNotBegunAgain(t *testing.T) {

@@ -18,7 +18,7 @@ const (
 	// inspectEvery is how soon an idle store notices a fault, or its end.
 	inspectEvery = time.Second
 	// verifyRest is how many times its own length passes between one reading of the
-	// whole file and the next, since a replicator's checkpoints may ask for many.
+	// whole file and the next, since another program's writes may ask for many.
 	verifyRest = 20
 )
 

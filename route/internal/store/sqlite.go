@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"go.uber.org/zap"
@@ -21,6 +22,16 @@ import (
 // commit is on disk before it returns. On macOS that takes fullfsync: a plain fsync
 // stops at the drive's cache.
 const sqlitePragmas = "?_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=foreign_keys(1)"
+
+// exclusiveVFS keeps other programs out of an open store, so that SQLite has the index of its log on
+// the heap. Otherwise it maps a file for that, and a page fault on a disk that hangs stops a thread
+// where Go cannot preempt it. The next garbage collection then stops the whole node.
+func exclusiveVFS() string {
+	if runtime.GOOS == "windows" { // which has no such VFS
+		return ""
+	}
+	return "&vfs=unix-excl"
+}
 
 const sqliteReaders = 4
 
@@ -40,7 +51,7 @@ func OpenSQLite(ctx context.Context, dir string, logger *zap.Logger) (*Store, er
 	if err != nil {
 		return nil, fmt.Errorf("open the store: %w", err)
 	}
-	file := sqliteConnector(fileURL(name) + sqlitePragmas + "&mode=rw")
+	file := sqliteConnector(fileURL(name) + sqlitePragmas + "&mode=rw" + exclusiveVFS())
 	h := newHealth(file, logger)
 	h.reserve = reserveOf(name)
 	if !hasRoom(name, pieceBytes) {
