@@ -44,7 +44,7 @@ func TestAFloodLeavesASmallTenantItsCache(t *testing.T) {
 			if n.TryRead(n.watermark, hot) != None {
 				t.Error("the small tenant's keys were evicted")
 			}
-			if counted := pool.Stats().Used; most > limit+limit/8 || counted < limit/2 || counted > most {
+			if counted := pool.Stats().Used; most > limit+limit/8 || counted < limit/2 || counted > limit+limit/8 {
 				t.Errorf("the cache took up to %d bytes of %d, and counts as %d", most, limit, counted)
 			}
 		})

@@ -155,7 +155,6 @@ func sizeOf(entries map[store.Key]store.Entry, tenant string) (size int64) {
 
 // change makes a write, and checks its outcome.
 func (m *model) change(change Change, items []store.Item) {
-	m.foldIfNeeded(items[0].Tenant)
 	next, want := maps.Clone(m.entries), slices.Clone(items)
 	var wantErr error
 	for i := 0; i < len(want) && wantErr == nil; i++ {
@@ -169,7 +168,10 @@ func (m *model) change(change Change, items []store.Item) {
 		wantErr = ErrFull
 	}
 
-	err := m.write(change, items...)
+	wait, err := m.TryWrite(m.watermark, items, change)
+	if wait != None {
+		err = m.Write(meddlingContext{m.Context(), func() { m.foldIfNeeded(items[0].Tenant) }}, m.watermark, items, change)
+	}
 	// A fleet's node does not know at once what another has added.
 	lenient := m.shared != nil && err == nil && change == nil && after <= int64(len(m.nodes))*modelQuota
 	if !errors.Is(err, wantErr) && !lenient && (!m.unsure || errors.Is(wantErr, errNotANumber) || err != nil && !errors.Is(err, ErrFull)) {
