@@ -55,7 +55,10 @@ type model struct {
 	// entries has the expired ones too, which count against the quota until they are swept.
 	entries map[store.Key]store.Entry
 	// unsure says that upkeep has failed, so that sizes are not known until it succeeds.
-	unsure            bool
+	unsure bool
+	// replayable says that the journal may have writes whose entries have been swept. After a crash
+	// those count again, until the next sweep.
+	replayable        bool
 	accepted, refused int
 }
 
@@ -228,6 +231,7 @@ func (m *model) reopen(cleanly bool) {
 	} else {
 		m.acknowledge()
 		m.crash()
+		m.unsure = m.unsure || m.replayable
 	}
 	m.open()
 	m.stopUpkeep()
@@ -248,7 +252,7 @@ func (m *model) sweep(fold bool) {
 	m.acknowledge()
 	m.must(m.tidy(fold))
 	maps.DeleteFunc(m.entries, func(key store.Key, _ store.Entry) bool { return m.live(key).Value == "" })
-	m.unsure = false
+	m.unsure, m.replayable = false, m.journalBytes() > 0
 	for _, tenant := range modelTenants {
 		var rows int64
 		for _, namespace := range modelNamespaces {
