@@ -65,11 +65,13 @@ func (n *nodeFlags) add(f *pflag.FlagSet, d nodeDefaults) {
 	f.IntVar(&r.MaxHTTPOps, "max-http-ops-per-tenant", control.DefaultMaxHTTPOps, "HTTP ops of one tenant that are under way; further ones wait")
 	f.Int64Var(&r.MaxKVBytes, "kv-max-bytes-per-tenant", control.DefaultMaxKVBytes, "bytes of one tenant's kv; 0 is no limit")
 	f.IntVar(&r.KVCacheBytes, "kv-cache-bytes", 0, "memory for the keys of kv that are in use; 0 is an eighth of --max-held-bytes, and at most 64 MiB")
+	f.Int64Var(&r.MaxStreamBytes, "stream-max-bytes-per-tenant", control.DefaultMaxStreamBytes, "bytes of one tenant's streams; 0 is no limit")
+	f.DurationVar(&r.StreamRetention, "stream-retention", control.DefaultStreamRetention, "how long a stream keeps a record that no sink lacks")
 	f.StringVar(&n.node.Files.SecretKey, "secret-key-file", "", "`file` with the key that encrypts secrets, 32 bytes as base64 (default "+d.secretKey+")")
 	n.egress.Loopback = d.loopback
-	parsedVar(f, &n.egress.Open, parseEgressPolicy, "egress-policy", "private", "`policy` for where ops and relays connect: private refuses addresses that are not public, open does not")
-	f.StringArrayVar(&n.egress.Allow, "egress-allow-cidrs", nil, "`networks` that ops and relays may also reach, each [TENANT=]CIDR[:PORT]; repeatable")
-	f.StringArrayVar(&n.egress.Deny, "egress-deny-cidrs", nil, "`networks` that ops and relays may never reach, each [TENANT=]CIDR[:PORT]; repeatable")
+	parsedVar(f, &n.egress.Open, parseEgressPolicy, "egress-policy", "private", "`policy` for where ops, sinks and relays connect: private refuses addresses that are not public, open does not")
+	f.StringArrayVar(&n.egress.Allow, "egress-allow-cidrs", nil, "`networks` that ops, sinks and relays may also reach, each [TENANT=]CIDR[:PORT]; repeatable")
+	f.StringArrayVar(&n.egress.Deny, "egress-deny-cidrs", nil, "`networks` that ops, sinks and relays may never reach, each [TENANT=]CIDR[:PORT]; repeatable")
 	f.StringVar(&n.node.Files.Egress, "egress-file", "", "`file` of more networks to allow or, on lines that begin with deny, to deny; read again at SIGHUP")
 
 	addLogFlags(f, &n.logs, "info")

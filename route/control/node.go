@@ -24,6 +24,8 @@ import (
 	"github.com/txco/txco/route/internal/journal"
 	"github.com/txco/txco/route/internal/kv"
 	"github.com/txco/txco/route/internal/ops"
+	"github.com/txco/txco/route/internal/sink"
+	"github.com/txco/txco/route/internal/stream"
 	"github.com/txco/txco/route/internal/table"
 	"github.com/txco/txco/route/internal/topics"
 	"github.com/txco/txco/route/internal/turns"
@@ -44,11 +46,14 @@ type Node struct {
 	Certificates Certificates
 	Secrets      Secrets
 	KV           KV
+	Streams      Streams
+	Sinks        Sinks
 	Topics       Topics
 	Usage        Usage
 	Store        Store
 
 	ops     *ops.Ops
+	sinks   *sink.Set      // nil with NoSinks
 	closers []func() error // in the order of opening
 }
 
@@ -93,8 +98,16 @@ func (n *Node) open(ctx context.Context, o Options) error {
 		return fmt.Errorf("open kv: %w", err)
 	}
 	n.onClose(values.Close)
+	streams, err := stream.Open(ctx, stream.Options{
+		Store: db, Journal: gate, Logger: o.Logger, Errors: o.Errors, Now: now,
+		Retention: cmp.Or(o.StreamRetention, DefaultStreamRetention), MaxBytes: o.MaxStreamBytes,
+	})
+	if err != nil {
+		return fmt.Errorf("open the streams: %w", err)
+	}
+	n.onClose(streams.Close)
 	n.ops = &ops.Ops{
-		KV: values, Now: now, Egress: cmp.Or(o.Egress, new(egress.Policy)), Transport: o.Transport,
+		KV: values, Streams: streams, Now: now, Egress: cmp.Or(o.Egress, new(egress.Policy)), Transport: o.Transport,
 		MaxInFlight: o.MaxHTTPOps, MaxPayloadBytes: cmp.Or(o.MaxPayloadBytes, DefaultMaxPayloadBytes), UserAgent: "txco/" + cmp.Or(o.Version, "devel"),
 	}
 	runner.Ops = n.ops
@@ -137,6 +150,14 @@ func (n *Node) open(ctx context.Context, o Options) error {
 		}
 	}
 
+	if !o.NoSinks {
+		n.sinks = sink.Start(sink.Options{
+			Store: db, Journal: gate, Streams: streams, Table: live, Vault: n.ops.Vault, Egress: n.ops.Egress,
+			Usage: lines, Totals: totals, Logger: o.Logger, Errors: o.Errors, Kinds: destinations, UserAgent: n.ops.UserAgent,
+		})
+		n.onClose(n.sinks.Close)
+	}
+
 	n.Router = route.New(route.Options{
 		Table: live, Engine: runner, Usage: lines, Totals: totals, Logger: o.Logger, Errors: o.Errors,
 		MaxStateBytes: cmp.Or(o.MaxStateBytes, DefaultMaxStateBytes),
@@ -150,8 +171,9 @@ func (n *Node) open(ctx context.Context, o Options) error {
 	if fleet != nil {
 		n.Certificates.Storage = certstore.New(db, n.ops.Vault)
 	}
-	n.Secrets = Secrets{db, n.ops.Vault}
+	n.Secrets = Secrets{s, n.ops.Vault}
 	n.KV = KV{db, values, now}
+	n.Streams, n.Sinks = Streams{s, streams}, Sinks{s}
 	n.Topics = Topics{live, fleet}
 	n.Usage = Usage{db, lines, totals}
 	n.Store = Store{s, o.DataDir}
@@ -174,6 +196,11 @@ func (n *Node) Close() (err error) {
 	return err
 }
 
-// RedialOps makes HTTP ops drop the connections that they keep, so that a change
+// Redial makes HTTP ops and sinks drop the connections that they keep, so that a change
 // to Options.Egress holds for every later request. Requests under way finish.
-func (n *Node) RedialOps() { n.ops.Redial() }
+func (n *Node) Redial() {
+	n.ops.Redial()
+	if n.sinks != nil {
+		n.sinks.Redial()
+	}
+}

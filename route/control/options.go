@@ -4,6 +4,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -28,6 +29,8 @@ const (
 	DefaultMaxPayloadBytes = 4 << 20
 	DefaultMaxKVBytes      = 256 << 20
 	DefaultKVCacheBytes    = 64 << 20
+	DefaultMaxStreamBytes  = 1 << 30
+	DefaultStreamRetention = 24 * time.Hour
 	DefaultMaxHTTPOps      = ops.DefaultMaxInFlight
 )
 
@@ -81,11 +84,17 @@ type Options struct {
 	// KVCacheBytes bounds the keys that a single node has in memory. Zero is DefaultKVCacheBytes, or
 	// an eighth of Memory if that is less.
 	KVCacheBytes int
+	// MaxStreamBytes caps each tenant's streams, with what its sinks have set aside. Zero is no cap.
+	MaxStreamBytes int64
+	// StreamRetention is how long a record is kept that no sink lacks. Zero is DefaultStreamRetention.
+	StreamRetention time.Duration
+	// NoSinks keeps sinks from delivering. It is for testing rules.
+	NoSinks bool
 	// MaxPayloadBytes caps the response to an HTTP op. Zero is DefaultMaxPayloadBytes.
 	MaxPayloadBytes int64
 	// MaxHTTPOps caps the HTTP ops of each tenant that are under way. Zero is DefaultMaxHTTPOps.
 	MaxHTTPOps int
-	// Egress judges where ops may connect. Nil allows public addresses only.
+	// Egress judges where ops and sinks may connect. Nil allows public addresses only.
 	Egress *egress.Policy
 	// Transport, if not nil, takes the requests of HTTP ops in the network's place,
 	// and so without Egress. It is for testing rules.

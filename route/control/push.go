@@ -26,6 +26,7 @@ type Pushed struct {
 	Stack   string `json:"stack"`
 	Version int    `json:"version"`
 	Rules   int    `json:"rules"`
+	Sinks   int    `json:"sinks,omitempty"`
 	// Changed reports whether the push made a new version.
 	Changed bool `json:"changed"`
 	// Activated reports whether it changed the rules in service, as it may with no new version:
@@ -73,22 +74,27 @@ func (s Stacks) Push(ctx context.Context, tenant string, sources []lang.Source) 
 	}
 	compiled := map[route.Target]*txcl.Stack{}
 	for _, stack := range stacks {
-		if stack.Rules == 0 {
+		if stack.Rules == 0 && len(stack.Sinks) == 0 {
 			return PushResult{}, refuse(ErrInvalid, "stack %s has no rules: add a file such as OPS/%[1]s/100/hello.txcl, or deactivate it", stack.Name)
 		}
 		compiled[stored(tenant, stack.Name)] = stack
 	}
 	result := PushResult{Stacks: make([]Pushed, len(stacks)), Warnings: diagnostics}
-	err = s.update(ctx, compiled, func(tx *store.Tx) (err error) {
+	deploy := func(tx *store.Tx) (err error) {
 		err = requireTenant(ctx, tx.Reader, tenant)
 		for i := 0; i < len(stacks) && err == nil; i++ {
-			result.Stacks[i], err = push(ctx, tx, stored(tenant, stacks[i].Name), stacks[i], sources[i].Files)
+			t := stored(tenant, stacks[i].Name)
+			result.Stacks[i], err = push(ctx, tx, t, stacks[i], sources[i].Files)
+			if err == nil {
+				err = s.declareSinks(ctx, tx, t, stacks[i].Sinks)
+			}
 		}
 		if err == nil && slices.ContainsFunc(result.Stacks, func(p Pushed) bool { return p.Changed && p.Stack != txcl.BootStack }) {
 			err = s.checkVersions(ctx, tx, tenant)
 		}
 		return err
-	})
+	}
+	err = onceCaughtUp(ctx, func() error { return s.update(ctx, compiled, deploy) })
 	return result, err
 }
 
@@ -115,7 +121,7 @@ func push(ctx context.Context, tx *store.Tx, t route.Target, stack *txcl.Stack, 
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return Pushed{}, err
 	}
-	pushed := Pushed{Stack: t.Stack, Version: current.Version, Rules: stack.Rules}
+	pushed := Pushed{Stack: t.Stack, Version: current.Version, Rules: stack.Rules, Sinks: len(stack.Sinks)}
 	now := time.Now()
 	if current.Digest == stack.Digest && current.Active {
 		return pushed, nil

@@ -3,12 +3,12 @@ package control
 import (
 	"context"
 	"errors"
-	"regexp"
 	"time"
 
 	"github.com/txco/txco/route/internal/store"
 	"github.com/txco/txco/route/internal/table"
 	"github.com/txco/txco/route/internal/txcl"
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/vault"
 )
 
@@ -20,7 +20,7 @@ const (
 
 // Secrets keeps the values that rules may use and nobody may read.
 type Secrets struct {
-	store *store.Store
+	state
 	vault *vault.Vault // nil without Options.SecretKey
 }
 
@@ -34,14 +34,12 @@ type Secret struct {
 	Updated time.Time `json:"updated,omitzero"`
 }
 
-var secretName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]{0,127}$`)
-
 // Set stores a secret, encrypted, or replaces it.
 func (s Secrets) Set(ctx context.Context, secret Secret, plain []byte) error {
 	switch err := txcl.CheckStackName(secret.Stack); {
 	case secret.Stack != "" && err != nil:
 		return invalid(err)
-	case !secretName.MatchString(secret.Name):
+	case !builtin.IsName(secret.Name):
 		return refuse(ErrInvalid, "a secret's name is up to 128 letters, digits, _, . and -, starting with a letter, such as API_KEY")
 	case len(plain) == 0 || len(plain) > maxSecretBytes:
 		return refuse(ErrInvalid, "a secret's value must be 1 to %d bytes", maxSecretBytes)
@@ -50,7 +48,7 @@ func (s Secrets) Set(ctx context.Context, secret Secret, plain []byte) error {
 	}
 	owner := table.Owner(secret.Tenant, secret.Stack)
 	sealed := s.vault.Seal(store.Secret{Tenant: owner, Stack: secret.Stack, Name: secret.Name, Updated: time.Now().UnixMilli()}, plain)
-	return s.store.Update(ctx, func(tx *store.Tx) error {
+	return s.update(ctx, nil, func(tx *store.Tx) error {
 		if err := requireTenant(ctx, tx.Reader, secret.Tenant); err != nil {
 			return err
 		}
@@ -61,17 +59,24 @@ func (s Secrets) Set(ctx context.Context, secret Secret, plain []byte) error {
 		if count > maxSecrets {
 			return refuse(ErrConflict, "a tenant may have %d secrets: remove one first", maxSecrets)
 		}
-		return err
+		if err != nil {
+			return err
+		}
+		return tx.RestartSinks(ctx, owner)
 	})
 }
 
 // Remove removes a secret.
 func (s Secrets) Remove(ctx context.Context, secret Secret) error {
-	err := s.store.Update(ctx, func(tx *store.Tx) error {
+	err := s.update(ctx, nil, func(tx *store.Tx) error {
 		if err := requireTenant(ctx, tx.Reader, secret.Tenant); err != nil {
 			return err
 		}
-		return tx.RemoveSecret(ctx, table.Owner(secret.Tenant, secret.Stack), secret.Stack, secret.Name)
+		owner := table.Owner(secret.Tenant, secret.Stack)
+		if err := tx.RemoveSecret(ctx, owner, secret.Stack, secret.Name); err != nil {
+			return err
+		}
+		return tx.RestartSinks(ctx, owner)
 	})
 	if errors.Is(err, store.ErrNotFound) {
 		return refuse(ErrNotFound, "there is no such secret; txco secrets list shows each with its stack, which --stack must match")

@@ -19,6 +19,7 @@ type Stacks struct {
 	state
 	maxWeight int64 // of each tenant's active stacks; 0 is no cap
 	errors    *errlog.Log
+	keepSinks bool // see KeepingSinks
 }
 
 // Stack is a stack that has been pushed.
@@ -50,10 +51,14 @@ func (s Stacks) Activate(ctx context.Context, t route.Target, version int) (Stac
 		return Stack{}, err
 	}
 	var stack Stack
-	err = s.update(ctx, map[route.Target]*txcl.Stack{owned: stacks[0]}, func(tx *store.Tx) (err error) {
+	activate := func(tx *store.Tx) (err error) {
 		stack, err = setActive(ctx, tx, t, true, version)
-		return err
-	})
+		if err != nil {
+			return err
+		}
+		return s.declareSinks(ctx, tx, owned, stacks[0].Sinks)
+	}
+	err = onceCaughtUp(ctx, func() error { return s.update(ctx, map[route.Target]*txcl.Stack{owned: stacks[0]}, activate) })
 	return stack, err
 }
 
@@ -143,15 +148,19 @@ func (s Stacks) Pull(ctx context.Context, t route.Target, version int) (lang.Sou
 	return lang.Source{Name: stack.Name, Files: files}, err
 }
 
-// Delete removes a stack, its versions and its own secrets. Its kv and hostnames stay.
+// Delete removes a stack, its versions, its sinks and its own secrets. Its kv, streams and hostnames stay.
 func (s Stacks) Delete(ctx context.Context, t route.Target) error {
-	return s.updateUrgently(ctx, func(tx *store.Tx) error {
+	remove := func(tx *store.Tx) error {
 		stack, err := findStack(ctx, tx.Reader, t)
 		if err != nil {
 			return err
 		}
+		if err := s.declareSinks(ctx, tx, stored(t.Tenant, t.Stack), nil); err != nil {
+			return err
+		}
 		return tx.RemoveStack(ctx, stack.Tenant, stack.Name)
-	})
+	}
+	return onceCaughtUp(ctx, func() error { return s.updateUrgently(ctx, remove) })
 }
 
 // Prune deletes the versions of a stack, or with no Stack of all the tenant's, except for

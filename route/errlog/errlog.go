@@ -45,11 +45,14 @@ const (
 	Disk    Kind = "disk"    // the tenant's versions take all the room that they may
 	Store   Kind = "store"   // writes did not reach the disk, or are slow to
 	Slowed  Kind = "slowed"  // a connection is read more slowly than it sends
+
+	Stream Kind = "stream" // the tenant's streams are nearly full
+	Sink   Kind = "sink"   // a sink cannot deliver, has set a record aside, or has a warning
 )
 
 // Kinds returns every Kind.
 func Kinds() []Kind {
-	return []Kind{Rule, Op, Budget, Verdict, JSON, Protocol, Framing, Dropped, Unfinished, Unreachable, Refused, Closed, Memory, CPU, Compile, Queue, Disk, Store, Slowed}
+	return []Kind{Rule, Op, Budget, Verdict, JSON, Protocol, Framing, Dropped, Unfinished, Unreachable, Refused, Closed, Memory, CPU, Compile, Queue, Disk, Store, Slowed, Stream, Sink}
 }
 
 // Report is one occurrence of an error.

@@ -71,7 +71,7 @@ func LoadEgressFile(policy *egress.Policy, file string) error {
 func (n *Node) reloadEgress(o *Options) error {
 	err := LoadEgressFile(o.Route.Egress, o.Files.Egress)
 	if err == nil {
-		n.Control.RedialOps()
+		n.Control.Redial()
 		n.outbound.review()
 	}
 	return err

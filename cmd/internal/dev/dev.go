@@ -256,7 +256,7 @@ func (s *server) apply(ctx context.Context) error {
 	var live []string
 	hosts := map[string]string{}
 	if s.sources != nil {
-		result, err := s.node.Control.Stacks.Push(ctx, route.DefaultTenant, s.sources)
+		result, err := s.node.Control.Stacks.KeepingSinks().Push(ctx, route.DefaultTenant, s.sources)
 		if err != nil {
 			s.say("not applied: %v", err)
 			return nil

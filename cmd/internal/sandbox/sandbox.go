@@ -71,6 +71,7 @@ type Sandbox struct {
 func Open(ctx context.Context, o Options) (*Sandbox, error) {
 	o.Route.Errors = new(errlog.Log)
 	o.Route.DataDir, o.Route.Handlers, o.Route.SecretKey = "", daemon.Handlers(), daemon.NewSecretKey()
+	o.Route.NoSinks = true
 	if o.Route.Logger == nil {
 		o.Route.Logger = zap.NewNop()
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/txco/txco/route/internal/journal"
 	"github.com/txco/txco/route/internal/kv"
 	"github.com/txco/txco/route/internal/store"
+	"github.com/txco/txco/route/internal/stream"
 	"github.com/txco/txco/route/internal/topics"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/txcl/builtin"
@@ -25,6 +26,7 @@ import (
 // Ops holds what the ops that wait depend on. It is safe for concurrent use.
 type Ops struct {
 	KV              kv.KV
+	Streams         *stream.Streams
 	Now             func() time.Time // by which kv's entries expire
 	Vault           *vault.Vault     // may be nil
 	Topics          func(tenant string) *topics.Space

@@ -29,6 +29,8 @@ var starters = map[string]starter{
 	"txco://kv/mget":    spaced((*Caller).getMany),
 	"txco://kv/mset":    spaced((*Caller).setMany),
 	"txco://kv/mdelete": spaced((*Caller).deleteMany),
+
+	"txco://stream/append": (*Caller).append,
 }
 
 var startersByIndex = func() (list []starter) {

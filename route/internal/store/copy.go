@@ -14,8 +14,11 @@ import (
 )
 
 // tables is every table with data, each after those that it refers to. The journal is not among
-// them: it is folded before a copy.
-var tables = []string{"routing", "history", "tenants", "versions", "stacks", "hostnames", "kv", "kv_sizes", "kv_growth", "secrets", "tokens", "files", "usage_totals", "usage_writers", "removals"}
+// them, since it is folded before a copy, and nor are the leases of a fleet's nodes.
+var tables = []string{
+	"routing", "history", "tenants", "versions", "stacks", "hostnames", "kv", "kv_sizes", "kv_growth", "secrets", "tokens", "files",
+	"usage_totals", "usage_writers", "removals", "streams", "segments", "sinks", "rejected",
+}
 
 // Bounds on one INSERT of a copy.
 const (
@@ -64,7 +67,8 @@ func (s *Store) Fill(ctx context.Context, source *Store, files []SealedFile) (co
 				return err
 			}
 		}
-		return nil
+		// A store that has been moved keeps its epochs, but one that is a backup still needs new ones.
+		return to.exec(ctx, `UPDATE streams SET home = `+to.dialect.home()+` WHERE home <> 0`)
 	})
 	return copied, err
 }
@@ -119,21 +123,27 @@ func scanAny(rows *sql.Rows) (row []any, size int, err error) {
 
 // Backup writes the database, as it is at one moment, to a new SQLite store in dir.
 func (s *Store) Backup(ctx context.Context, dir string) error {
-	if !s.Shared() { // SQLite has a faster way
-		_, err := s.readers.ExecContext(ctx, `VACUUM INTO $1`, filepath.Join(dir, FileName))
-		return cmp.Or(storageFault(err), err) // no room for a copy is no fault of the store's
+	name, err := filepath.Abs(filepath.Join(dir, FileName))
+	if err != nil {
+		return err
 	}
+	if s.Shared() {
+		err = s.copyTo(ctx, dir)
+	} else { // SQLite has a faster way
+		_, err = s.readers.ExecContext(ctx, `VACUUM INTO $1`, name)
+	}
+	if err == nil {
+		// Its streams get new epochs when it is opened. checkLogIsOwn knows it for a backup by its journal mode.
+		err = execOnFile(ctx, name, `UPDATE streams SET home = 0; UPDATE sinks SET holder = ''; PRAGMA journal_mode = DELETE`)
+	}
+	return cmp.Or(storageFault(err), err) // no room for a copy is no fault of the store's
+}
+
+func (s *Store) copyTo(ctx context.Context, dir string) error {
 	backup, err := OpenSQLite(ctx, dir, zap.NewNop())
 	if err != nil {
 		return err
 	}
 	_, err = backup.Fill(ctx, s, nil)
-	if err := errors.Join(err, backup.Close()); err != nil {
-		return err
-	}
-	name, err := filepath.Abs(filepath.Join(dir, FileName))
-	if err != nil {
-		return err
-	}
-	return setJournalMode(ctx, name, "DELETE") // as VACUUM INTO leaves it, for checkLogIsOwn
+	return errors.Join(err, backup.Close())
 }

@@ -88,13 +88,13 @@ func checkLogIsOwn(name string) error {
 	return nil
 }
 
-// setJournalMode changes the mode in the header of a database that is not open.
-func setJournalMode(ctx context.Context, name, mode string) error {
+// execOnFile changes a database that is not open.
+func execOnFile(ctx context.Context, name, statements string) error {
 	db, err := sql.Open("sqlite", fileURL(name)+"?_pragma=fullfsync(1)")
 	if err != nil {
 		return err
 	}
-	_, err = db.ExecContext(ctx, `PRAGMA journal_mode = `+mode)
+	_, err = db.ExecContext(ctx, statements)
 	return errors.Join(err, db.Close())
 }
 
@@ -109,7 +109,7 @@ func createFile(ctx context.Context, name string) error {
 	if err := draft.Close(); err != nil {
 		return err
 	}
-	if err := setJournalMode(ctx, draft.Name(), "WAL"); err != nil {
+	if err := execOnFile(ctx, draft.Name(), `PRAGMA journal_mode = WAL`); err != nil {
 		return err
 	}
 	err = os.Link(draft.Name(), name) // which, unlike a rename, replaces nothing

@@ -4,64 +4,26 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 )
 
-// This file has what only a single node does with kv. Parsing a statement costs SQLite more than
-// running it, so those that run for each commit or key are prepared.
-
-type statement string
+// This file has what only a single node does with kv.
 
 const (
-	addJournal  statement = `INSERT INTO journal VALUES (?, ?, ?)`
-	selectEntry statement = `SELECT value, expires FROM kv WHERE tenant = ? AND namespace = ? AND name = ?`
-	selectBytes statement = `SELECT octet_length(value) FROM kv WHERE tenant = ? AND namespace = ? AND name = ?`
-	deleteEntry statement = `DELETE FROM kv WHERE tenant = ? AND namespace = ? AND name = ?`
-	saveEntry   statement = `INSERT INTO kv VALUES (?, ?, ?, ?, ?)
+	addJournal  = `INSERT INTO journal VALUES (?, ?, ?)`
+	selectEntry = `SELECT value, expires FROM kv WHERE tenant = ? AND namespace = ? AND name = ?`
+	selectBytes = `SELECT octet_length(value) FROM kv WHERE tenant = ? AND namespace = ? AND name = ?`
+	deleteEntry = `DELETE FROM kv WHERE tenant = ? AND namespace = ? AND name = ?`
+	saveEntry   = `INSERT INTO kv VALUES (?, ?, ?, ?, ?)
 		ON CONFLICT (tenant, namespace, name) DO UPDATE SET value = excluded.value, expires = excluded.expires`
 )
 
-// prepare prepares the statements, which last until their pools are closed.
-func (s *Store) prepare(ctx context.Context) (err error) {
-	s.prepared = map[statement]*sql.Stmt{}
-	pools := map[statement]*sql.DB{selectEntry: s.readers, addJournal: s.writers, selectBytes: s.writers, deleteEntry: s.writers, saveEntry: s.writers}
-	for text, db := range pools {
-		s.prepared[text], err = db.PrepareContext(ctx, string(text))
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (t *Tx) statement(ctx context.Context, text statement) *sql.Stmt {
-	if t.statements[text] == nil {
-		if t.statements == nil {
-			t.statements = map[statement]*sql.Stmt{}
-		}
-		t.statements[text] = t.tx.StmtContext(ctx, t.store.prepared[text])
-	}
-	return t.statements[text]
-}
-
-func (t *Tx) execPrepared(ctx context.Context, text statement, args ...any) error {
-	err := t.store.fault(string(text))
-	if err == nil {
-		_, err = t.statement(ctx, text).ExecContext(ctx, args...)
-	}
-	return t.dialect.explain(ctx, err, false)
-}
-
 // Entry returns what a key's row holds, expired or not.
 func (s *Store) Entry(ctx context.Context, key Key) (e Entry, err error) {
-	err = s.fault(string(selectEntry))
-	if err == nil {
-		err = s.prepared[selectEntry].QueryRowContext(ctx, key.args()...).Scan(&e.Value, &e.Expires)
+	if err := s.fault(selectEntry); err != nil {
+		return e, s.dialect.explain(ctx, err, false)
 	}
-	if errors.Is(err, sql.ErrNoRows) {
-		return e, nil
-	}
-	return e, s.dialect.explain(ctx, err, false)
+	err = s.each(ctx, func(rows *sql.Rows) error { return rows.Scan(&e.Value, &e.Expires) }, selectEntry, key.args()...)
+	return e, err
 }
 
 // Snapshot lets read see the store as it was just before it was called.
@@ -77,7 +39,7 @@ func (s *Store) Snapshot(ctx context.Context, read func(Reader) error) error {
 // AddJournal adds a row, whose id must be higher than any other's.
 func (t *Tx) AddJournal(ctx context.Context, id int64, tenant string, writes []byte) error {
 	t.store.unconfirmed = cmp.Or(t.store.unconfirmed, id)
-	return t.execPrepared(ctx, addJournal, id, tenant, writes)
+	return t.exec(ctx, addJournal, id, tenant, writes)
 }
 
 // transactOnJournal is Transact on SQLite. A commit that fails may have reached the disk all the
@@ -161,18 +123,17 @@ func (t *Tx) SaveFolds(ctx context.Context, folds []Fold) error {
 func (t *Tx) saveFold(ctx context.Context, f *Fold) error {
 	key := f.args()
 	if f.OldSize == UnknownSize {
-		var bytes int
-		err := t.statement(ctx, selectBytes).QueryRowContext(ctx, key...).Scan(&bytes)
-		if err != nil && !errors.Is(err, sql.ErrNoRows) {
-			return t.dialect.explain(ctx, err, false)
+		bytes, err := t.number(ctx, selectBytes, key...)
+		if err != nil {
+			return err
 		}
-		f.OldSize = f.sizeWith(bytes)
+		f.OldSize = f.sizeWith(int(bytes))
 	}
 	switch {
 	case f.Value != "":
-		return t.execPrepared(ctx, saveEntry, key[0], key[1], key[2], f.Value, f.Expires)
+		return t.exec(ctx, saveEntry, key[0], key[1], key[2], f.Value, f.Expires)
 	case f.OldSize > 0:
-		return t.execPrepared(ctx, deleteEntry, key...)
+		return t.exec(ctx, deleteEntry, key...)
 	}
 	return nil
 }

@@ -5,14 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// topic is the channel of LISTEN and NOTIFY.
-const topic = "txco"
+// The channels of LISTEN and NOTIFY: for changes to the routing state, and for streams that have grown.
+const (
+	topic        = "txco"
+	appendsTopic = "txco_appends"
+)
 
 const (
 	pingEvery     = 500 * time.Millisecond
@@ -27,6 +31,7 @@ var errSilent = fmt.Errorf("PostgreSQL has not answered for %v", answerTimeout)
 // off would hold every query until its own timeout.
 type monitor struct {
 	announced chan struct{}
+	onAppend  atomic.Pointer[func(key string)]
 	stop      context.CancelFunc
 	running   sync.WaitGroup
 
@@ -61,7 +66,7 @@ func listen(ctx context.Context, d *dialer) (*pgx.Conn, error) {
 	if encoding := conn.PgConn().ParameterStatus("server_encoding"); encoding != "UTF8" && encoding != "SQL_ASCII" {
 		err = fmt.Errorf("the database's encoding is %s: create one with ENCODING 'UTF8'", encoding)
 	} else {
-		err = ask(ctx, conn, dropIfFrozen+`LISTEN `+topic)
+		err = ask(ctx, conn, dropIfFrozen+`LISTEN `+topic+`; LISTEN `+appendsTopic)
 	}
 	if err != nil {
 		hangUp(conn)
@@ -106,13 +111,21 @@ func (m *monitor) run(ctx context.Context, conn *pgx.Conn, d *dialer, lost func(
 func (m *monitor) hear(ctx context.Context, conn *pgx.Conn) error {
 	for {
 		quiet, cancel := context.WithTimeout(ctx, pingEvery)
-		_, err := conn.WaitForNotification(quiet)
+		heard, err := conn.WaitForNotification(quiet)
 		cancel()
 		if err == nil {
-			m.wake()
+			m.pass(heard)
 		} else if err := ask(ctx, conn, `-- ping`); err != nil {
 			return err
 		}
+	}
+}
+
+func (m *monitor) pass(heard *pgconn.Notification) {
+	if heard.Channel == topic {
+		m.wake()
+	} else if onAppend := m.onAppend.Load(); onAppend != nil {
+		(*onAppend)(heard.Payload)
 	}
 }
 

@@ -42,6 +42,17 @@ func (s *Store) announce(ctx context.Context) {
 	_ = s.notify(ctx, []string{topic}, []string{""}) // the change stands either way, and explain logs a failure
 }
 
+// AnnounceAppends tells the processes of a shared store that the streams with some keys have grown.
+// They may not hear of it, and so must look for themselves now and then.
+func (s *Store) AnnounceAppends(ctx context.Context, keys []string) {
+	ctx, cancel := context.WithTimeout(ctx, announceTimeout)
+	defer cancel()
+	_ = s.notify(ctx, slices.Repeat([]string{appendsTopic}, len(keys)), keys) // explain logs a failure
+}
+
+// HearAppends has each key that a process announces passed to hear, which must not block.
+func (s *Store) HearAppends(hear func(key string)) { s.dialect.(*postgres).onAppend.Store(&hear) }
+
 // notify is the only sender of notifications. A transaction that sends any holds the server's
 // one notify lock until its commit ends. So this one writes nothing, and waits for no standby.
 func (s *Store) notify(ctx context.Context, channels, payloads []string) error {

@@ -148,6 +148,11 @@ func (*postgres) placeholder(text []byte, n int, isBytes bool) []byte {
 	return fmt.Appendf(text, "$%d", n)
 }
 
+func (*postgres) locking(clause string) string { return " " + clause }
+
+// A table that is restored from a dump has a new oid.
+func (*postgres) home() string { return `CAST(CAST(CAST('streams' AS regclass) AS oid) AS BIGINT)` }
+
 func (*postgres) lockSchema(ctx context.Context, t *Tx) error {
 	return t.exec(ctx, `SELECT pg_advisory_xact_lock($1)`, lockID("schema"))
 }

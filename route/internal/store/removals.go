@@ -36,7 +36,13 @@ func (t *Tx) RemoveTenant(ctx context.Context, slug string) error {
 	for _, table := range []string{"kv_sizes", "kv", "journal", "stacks", "versions", "hostnames", "secrets", "tokens"} {
 		statements = append(statements, `DELETE FROM `+table+` WHERE tenant = $1`)
 	}
-	return t.execAll(ctx, append(statements, `DELETE FROM tenants WHERE slug = $1`), slug)
+	if err := t.execAll(ctx, statements, slug); err != nil {
+		return err
+	}
+	if _, err := t.LockSinks(ctx, slug); err != nil {
+		return err
+	}
+	return t.exec(ctx, `DELETE FROM tenants WHERE slug = $1`, slug) // and so its sinks and streams
 }
 
 func (t *Tx) execAll(ctx context.Context, statements []string, args ...any) error {

@@ -159,6 +159,68 @@ CREATE TABLE kv_growth (
 	bytes  BIGINT NOT NULL,
 	PRIMARY KEY (tenant, shard)
 );
+
+-- A stream that has been deleted has no tenant, and stays until its segments have been trimmed.
+CREATE TABLE streams (
+	id      BIGINT PRIMARY KEY,
+	tenant  TEXT REFERENCES tenants (slug) ON DELETE SET NULL,
+	name    TEXT NOT NULL,
+	epoch   TEXT NOT NULL,
+	home    BIGINT NOT NULL, -- which copy of the store the epoch is for
+	trimmed BIGINT NOT NULL DEFAULT 0,
+	last    BIGINT NOT NULL DEFAULT 0,
+	freed   BIGINT NOT NULL DEFAULT 0, -- the bytes up to trimmed
+	written BIGINT NOT NULL DEFAULT 0, -- the bytes up to last
+	updated BIGINT NOT NULL DEFAULT 0,
+	UNIQUE (tenant, name)
+);
+
+CREATE TABLE segments (
+	stream  BIGINT NOT NULL,
+	last    BIGINT NOT NULL,
+	count   BIGINT NOT NULL,
+	time    BIGINT NOT NULL,
+	written BIGINT NOT NULL,
+	records BYTEA NOT NULL,
+	PRIMARY KEY (stream, last)
+);
+
+CREATE TABLE sinks (
+	id             BIGINT PRIMARY KEY,
+	tenant         TEXT NOT NULL REFERENCES tenants (slug) ON DELETE CASCADE,
+	stack          TEXT NOT NULL,
+	name           TEXT NOT NULL,
+	stream         TEXT NOT NULL,
+	revision       BIGINT NOT NULL,
+	until          BIGINT NOT NULL DEFAULT 0,
+	paused         BOOLEAN NOT NULL DEFAULT FALSE,
+	skipped        BIGINT NOT NULL DEFAULT 0,
+	holder         TEXT NOT NULL DEFAULT '', -- in a fleet, the node that delivers
+	pass           TEXT NOT NULL DEFAULT '',
+	position       BIGINT NOT NULL,
+	sending        BIGINT NOT NULL DEFAULT 0,
+	rejected       BIGINT NOT NULL DEFAULT 0,
+	retrying       BIGINT NOT NULL DEFAULT 0,
+	rejected_bytes BIGINT NOT NULL DEFAULT 0,
+	error          TEXT NOT NULL DEFAULT '',
+	declared       TEXT NOT NULL,
+	UNIQUE (tenant, stream, stack, name)
+);
+
+CREATE TABLE rejected (
+	sink     BIGINT NOT NULL REFERENCES sinks (id) ON DELETE CASCADE,
+	position BIGINT NOT NULL,
+	time     BIGINT NOT NULL,
+	pass     TEXT NOT NULL,
+	answer   TEXT NOT NULL,
+	value    BYTEA NOT NULL,
+	PRIMARY KEY (sink, position)
+);
+
+CREATE TABLE leases (
+	holder  TEXT PRIMARY KEY,
+	expires BIGINT NOT NULL
+);
 `}
 
 // firstRevision is that of a new store.

@@ -30,6 +30,10 @@ type dialect interface {
 	schema(ddl string) string
 	// placeholder appends the nth of a VALUES list, whose types the query does not imply.
 	placeholder(text []byte, n int, isBytes bool) []byte
+	// locking returns a clause that locks a query's rows, or nothing if a transaction locks everything.
+	locking(clause string) string
+	// home returns an expression for a number that a copy of the store does not share with it.
+	home() string
 	// lockSchema keeps other processes from migrating until the transaction ends.
 	lockSchema(context.Context, *Tx) error
 	// unhurry lifts the time limits of a transaction that copies a whole store.
@@ -51,9 +55,9 @@ type dialect interface {
 type Store struct {
 	Reader
 	writers, readers *sql.DB
-	routing          *sql.DB                 // for Changes, which must not queue behind rules' reads
-	notifier         *sql.DB                 // for notifications, which must not queue behind commits; nil unless Shared
-	prepared         map[statement]*sql.Stmt // nil if Shared: pgx prepares by itself
+	routing          *sql.DB    // for Changes, which must not queue behind rules' reads
+	notifier         *sql.DB    // for notifications, which must not queue behind commits; nil unless Shared
+	prepared         statements // on writers; nil if Shared
 
 	// unconfirmed is the id of the first row of the journal whose commit has not succeeded, or 0.
 	unconfirmed int64
@@ -114,10 +118,9 @@ type Reader struct {
 // Tx is a transaction.
 type Tx struct {
 	Reader
-	store      *Store
-	tx         *sql.Tx
-	statements map[statement]*sql.Stmt // the Store's that it has used
-	revision   int64                   // of a change to the routing state
+	store    *Store
+	tx       *preparedTx
+	revision int64 // of a change to the routing state
 }
 
 // Transact makes a change that is no part of the routing state, all of it or none. The timeout holds
@@ -157,7 +160,11 @@ func (s *Store) transactOn(ctx context.Context, db *sql.DB, options *sql.TxOptio
 		return s.dialect.explain(ctx, err, false)
 	}
 	defer func() { _ = tx.Rollback() }() // does nothing after a commit
-	if err := work(&Tx{Reader: Reader{q: tx, dialect: s.dialect}, store: s, tx: tx}); err != nil || options.ReadOnly {
+	q := &preparedTx{tx: tx}
+	if db == s.writers {
+		q.prepared = s.prepared
+	}
+	if err := work(&Tx{Reader: Reader{q: q, dialect: s.dialect}, store: s, tx: q}); err != nil || options.ReadOnly {
 		return err
 	}
 	err = s.fault("commit")

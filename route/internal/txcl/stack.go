@@ -42,6 +42,7 @@ type Stack struct {
 	Guard  envelope.Guard
 	Layout envelope.Layout
 	Rules  int
+	Sinks  []Sink // by name
 	Hints  Hints
 	// Redacts reports whether any rule has the option redact or omit.
 	Redacts bool

@@ -129,6 +129,12 @@ var Ops = []*Op{
 		Doc: "Stores all the values, or none"},
 	{Name: "txco://kv/mdelete", Reach: Data, Options: takes(itemsOption, namespaceOption, kvInto),
 		Doc: "Removes keys, and gives `{deleted}`: how many existed"},
+
+	{Name: "txco://stream/append", OneOf: []string{"value", "items"}, Doc: "Adds records to the end of a stream, all or none", Options: takes(
+		required("stream", StreamName, "The stream's name. It exists from its first record"),
+		option("value", Any, "One record, of up to 1 MiB as JSON"),
+		option("items", List, "A list of up to 10,000 records"),
+	)},
 }
 
 func init() {

@@ -34,8 +34,9 @@ var (
 	TargetPath = &Type{Want: `a path in quotes, such as "._answer"`, accepts: isPath}
 	PathList   = &Type{Want: `a path in quotes, or a list of them`, kinds: null | Sequence.kinds}
 
-	Key      = &Type{Want: "a key", Vet: vetKey, kinds: Any.kinds}
-	Receiver = &Type{Want: "one name; to send to several, have them join one topic", kinds: null | String.kinds | Number.kinds}
+	Key        = &Type{Want: "a key", Vet: vetKey, kinds: Any.kinds}
+	StreamName = &Type{Want: `a stream's name, such as "positions"`, Vet: CheckStreamName, kinds: String.kinds}
+	Receiver   = &Type{Want: "one name; to send to several, have them join one topic", kinds: null | String.kinds | Number.kinds}
 
 	Method  = &Type{Want: `a method, such as "GET" or "POST"`, Words: methods, kinds: null, accepts: isMethod}
 	URL     = &Type{Want: "a string", Vet: func(text string) error { _, err := ParseURL(text); return err }, kinds: String.kinds}
@@ -101,6 +102,26 @@ func vetKey(key string) error {
 		return errors.New(`a key cannot be empty or hold "/"; join its parts with ":"`)
 	}
 	return nil
+}
+
+// CheckStreamName returns what is wrong with a stream's name, or nil.
+func CheckStreamName(name string) error {
+	if !IsName(name) {
+		return errors.New(`a stream's name is up to 128 letters, digits, _, . and -, starting with a letter, such as "positions"`)
+	}
+	return nil
+}
+
+// IsName reports whether a secret or a stream can have a name.
+func IsName(name string) bool {
+	for i, c := range []byte(name) {
+		leads := 'a' <= c|0x20 && c|0x20 <= 'z' || c == '_'
+		follows := '0' <= c && c <= '9' || c == '.' || c == '-'
+		if !leads && (i == 0 || !follows) || i == 128 {
+			return false
+		}
+	}
+	return name != ""
 }
 
 // methods are the common ones, those that send a body first.

@@ -1,0 +1,77 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/txco/txco/route/internal/stream"
+	"github.com/txco/txco/route/internal/txcl"
+	"github.com/txco/txco/route/internal/txcl/builtin"
+	"github.com/txco/txco/route/internal/value"
+)
+
+func (o *Caller) append(f *txcl.Frame) (Call, error) {
+	name := stream.Name{Tenant: f.Env.Conn.Tenant, Name: textOption(f, "stream")}
+	if err := builtin.CheckStreamName(name.Name); err != nil {
+		return Call{}, err
+	}
+	if name.Tenant == "" {
+		return Call{}, errors.New("the boot stack belongs to no tenant, and so has no streams; append in the stack that it routes to")
+	}
+	records, err := recordsOf(f)
+	if err != nil || len(records) == 0 {
+		return Call{}, err
+	}
+	if done, err := o.Streams.TryAppend(o.Watermark, name, records); done {
+		return Call{}, err
+	}
+	records = slices.Clone(records) // out of the Arena
+	return Call{Task: func(ctx context.Context, room *Allowance) (Outcome, error) {
+		if !room.take(len(records)) {
+			return Outcome{}, room.err()
+		}
+		err := o.Streams.Append(ctx, o.Watermark, name, records)
+		return Outcome{Result: func() (value.Value, error) { return value.Value{}, nil }}, err
+	}}, nil
+}
+
+// recordsOf returns what a rule appends, as lines of JSON.
+func recordsOf(f *txcl.Frame) ([]byte, error) {
+	a, one, items := &f.Env.Arena, f.Option("value"), f.Option("items")
+	switch {
+	case one.Exists() && items.Exists():
+		return nil, errors.New("give value for one record or items for several, but not both")
+	case one.Exists():
+		lines, err := appendRecord(a.Buffer(a.EncodedSize(one)+1), one)
+		return a.String(lines).Bytes(), err
+	case a.Len(items) > stream.MaxItems:
+		return nil, fmt.Errorf("items may have %d records, and has %d; append them in parts", stream.MaxItems, a.Len(items))
+	}
+	lines, count := a.Buffer(a.EncodedSize(items)), 0
+	for item := range items.Items() {
+		var err error
+		count++
+		lines, err = appendRecord(lines, item)
+		if err != nil {
+			return nil, fmt.Errorf("item %d: %w", count, err)
+		}
+	}
+	return a.String(lines).Bytes(), nil
+}
+
+func appendRecord(lines []byte, record value.Value) ([]byte, error) {
+	if record.IsNull() {
+		return lines, errors.New("the record is null, as a path with nothing at it is; mend the path, or test it with WHEN exists")
+	}
+	if record.Depth() > value.MaxDepth {
+		return lines, fmt.Errorf("a record may be nested %d deep", value.MaxDepth)
+	}
+	start := len(lines)
+	lines = record.AppendStored(lines)
+	if len(lines)-start > stream.MaxRecordBytes {
+		return lines, fmt.Errorf("a record may be %d bytes of JSON, in which a binary byte takes up to 6; split it, or use &b64encode", stream.MaxRecordBytes)
+	}
+	return append(lines, '\n'), nil
+}
