@@ -18,6 +18,7 @@ import (
 	"github.com/txco/txco/route/internal/kv"
 	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/store"
+	"github.com/txco/txco/route/internal/stream"
 	"github.com/txco/txco/route/internal/topics"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/txcl/builtin"
@@ -50,6 +51,7 @@ var samples = map[*builtin.Type][]string{
 	builtin.SourcePath: {`"._s"`, `"._noise"`, `"._object"`, `"._parsed"`, "._dots"},
 	builtin.TargetPath: {`"._out"`, "._s"},
 	builtin.Key:        {`"k"`, "._s"},
+	builtin.StreamName: {`"records"`, "._s"},
 	builtin.Receiver:   {`"topic"`, "._s"},
 	builtin.TTL:        {"60", "._s", "._digits"},
 	builtin.Step:       {"1", "._digits"},
@@ -174,15 +176,20 @@ func newBench(t *testing.T) *bench {
 	if err != nil {
 		t.Fatal(err)
 	}
+	streams, err := stream.Open(t.Context(), stream.Options{Store: db, Journal: gate, Logger: zap.NewNop(), Now: time.Now, Retention: time.Hour})
+	if err != nil {
+		t.Fatal(err)
+	}
 	space := topics.NewSpace("t", nil, topics.Options{MaxQueueBytes: 1 << 30})
 	t.Cleanup(func() {
 		keys.Close()
+		streams.Close()
 		gate.Close()
 		db.Close()
 	})
 	b := &bench{small: inputs(t, smallBytes), large: inputs(t, 10*smallBytes)}
 	b.engine.MaxBytes = 64 << 20
-	b.engine.Ops = &ops.Ops{KV: keys, Now: time.Now, Transport: echo{}, MaxPayloadBytes: 1 << 30, Topics: func(string) *topics.Space { return space }}
+	b.engine.Ops = &ops.Ops{KV: keys, Streams: streams, Now: time.Now, Transport: echo{}, MaxPayloadBytes: 1 << 30, Topics: func(string) *topics.Space { return space }}
 	return b
 }
 

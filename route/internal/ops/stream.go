@@ -24,6 +24,7 @@ func (o *Caller) append(f *txcl.Frame) (Call, error) {
 	if err != nil || len(records) == 0 {
 		return Call{}, err
 	}
+	f.Env.Arena.Charge(len(records)) // for the commit's copy
 	if done, err := o.Streams.TryAppend(o.Watermark, name, records); done {
 		return Call{}, err
 	}
