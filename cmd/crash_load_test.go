@@ -5,6 +5,7 @@ package cmd
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -26,7 +27,7 @@ import (
 const faultsVariable = "STORE_FAULTS"
 
 func init() {
-	storeFaults = map[string]func(string) error{"print": printWork, "hang": hangIfAsked}[os.Getenv(faultsVariable)]
+	storeFaults = map[string]func(string) error{"print": printWork, "hang": hangIfAsked, "unfolded": refuseFolds}[os.Getenv(faultsVariable)]
 }
 
 func (s *site) launchWithFaults(faults string, args ...string) *process {
@@ -48,6 +49,14 @@ func printWork(step string) error {
 	}
 	if step == "replay" {
 		time.Sleep(100 * time.Microsecond) // or else it is over before a signal arrives
+	}
+	return nil
+}
+
+// refuseFolds keeps a single node's writes in its journal, and out of the kv table.
+func refuseFolds(step string) error {
+	if strings.HasPrefix(step, "INSERT INTO kv ") || strings.HasPrefix(step, "DELETE FROM kv WHERE tenant") {
+		return errors.New("the test allows no fold")
 	}
 	return nil
 }

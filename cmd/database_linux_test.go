@@ -24,13 +24,18 @@ func TestOldDatabasesOpen(t *testing.T) {
 		name := strings.TrimSuffix(dump.Name(), ".sql")
 		t.Run(name, func(t *testing.T) {
 			s, url := newSite(t), db.NewSchema(t)
-			statements, err := os.ReadFile(filepath.Join(oldDatabases, dump.Name()))
-			s.must(err)
-			pgtest.Exec(t, url, string(statements))
-			s.must(os.CopyFS(s.dataDir, os.DirFS(filepath.Join(oldDataDirs, name))))
-			s.must(os.Remove(filepath.Join(s.dataDir, "txco.db")))
-			s.write("db.password", pgtest.Password)
-			s.checkSample("--store", url, "--store-password-file", "db.password", "--secret-key-file", filepath.Join(s.dataDir, "secret.key"))
+			s.checkSample(s.loadOldDatabase(name, url)...)
 		})
 	}
+}
+
+// loadOldDatabase fills the schema at url from a dump, and returns the flags that serve it.
+func (s *site) loadOldDatabase(name, url string) []string {
+	statements, err := os.ReadFile(filepath.Join(oldDatabases, name+".sql"))
+	s.must(err)
+	pgtest.Exec(s, url, string(statements))
+	s.copyOldDataDir(name)
+	s.must(os.Remove(s.dataFile("txco.db")))
+	s.write("db.password", pgtest.Password)
+	return []string{"--store", url, "--store-password-file", "db.password", "--secret-key-file", s.dataFile("secret.key")}
 }

@@ -31,10 +31,14 @@ func TestOldDataDirectoriesOpen(t *testing.T) {
 	for _, dir := range dirs {
 		t.Run(dir.Name(), func(t *testing.T) {
 			s := newSite(t)
-			s.must(os.CopyFS(s.dataDir, os.DirFS(filepath.Join(oldDataDirs, dir.Name()))))
+			s.copyOldDataDir(dir.Name())
 			s.checkSample()
 		})
 	}
+}
+
+func (s *site) copyOldDataDir(name string) {
+	s.must(os.CopyFS(s.dataDir, os.DirFS(filepath.Join(oldDataDirs, name))))
 }
 
 func TestThisVersionsDataDirectory(t *testing.T) {
