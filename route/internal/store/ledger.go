@@ -5,7 +5,11 @@ import (
 	"database/sql"
 	"maps"
 	"slices"
+	"time"
 )
+
+// yieldEvery is how often a busy node spends a round trip on yieldSizes.
+const yieldEvery = 10 * time.Millisecond
 
 // Ledger is some keys of a fleet's kv, which one transaction has locked in order to change them.
 type Ledger struct {
@@ -48,6 +52,9 @@ func (t *Tx) OpenLedger(ctx context.Context, keys map[Key]bool) (*Ledger, error)
 		columns.add(key)
 		read = append(read, keys[key])
 	}
+	if err := t.yieldSizes(ctx); err != nil {
+		return nil, err
+	}
 	sizes, err := t.shareSizes(ctx, slices.Compact(slices.Clone(columns.tenants)))
 	if err != nil {
 		return nil, err
@@ -63,6 +70,22 @@ func (t *Tx) OpenLedger(ctx context.Context, keys map[Key]bool) (*Ledger, error)
 		FROM `+unnestKeys+`, $4::bool[]) AS k (t, s, n, wanted),
 		LATERAL (SELECT value, expires FROM kv WHERE tenant = t AND namespace = s AND name = n LIMIT 1) found`, columns.args(read)...)
 	return l, err
+}
+
+// yieldSizes waits briefly for transactions that are changing kv_sizes: a tenant's deletion, or any
+// write to kv by a node of schema 5. PostgreSQL lets a shared lock on a row pass those who wait to
+// change it, so the overlapping commits of a few busy nodes would keep them out for ever. Locks on a
+// table are granted in order. The exception releases this one as soon as it is granted.
+func (t *Tx) yieldSizes(ctx context.Context) (err error) {
+	t.dialect.(*postgres).yields.Do(func() {
+		err = t.exec(ctx, `DO $$ BEGIN
+			SET LOCAL lock_timeout = '100ms';
+			LOCK TABLE kv_sizes IN SHARE MODE;
+			RAISE lock_not_available;
+		EXCEPTION WHEN lock_not_available THEN
+		END $$`)
+	})
+	return err
 }
 
 // shareSizes returns the sizes of tenants, and takes a shared lock on each. That keeps out only

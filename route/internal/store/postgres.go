@@ -39,7 +39,7 @@ func OpenPostgres(ctx context.Context, database Database, logger *zap.Logger) (*
 	}
 	d := &dialer{database: database, logger: logger, config: config}
 	// Until the store is open, a failure is the caller's to report.
-	p := &postgres{dialer: d, logger: zap.NewNop()}
+	p := &postgres{dialer: d, logger: zap.NewNop(), yields: rate.Sometimes{Interval: yieldEvery}}
 	s := &Store{writers: d.pool(postgresWriters), readers: d.pool(postgresReaders), routing: d.pool(1), notifier: d.pool(1)}
 	s.Reader = Reader{s.readers, p, newFinisher(postgresReaders)}
 	err = p.start(ctx, d, s.dropIdle) // pooled connections go the way of one that is lost
@@ -124,6 +124,7 @@ type postgres struct {
 	schemaName        string
 	logger            *zap.Logger
 	outages, failures rate.Sometimes // of the log's lines
+	yields            rate.Sometimes // to those who change kv_sizes
 }
 
 // complainEvery is how often a fault that lasts is logged.
