@@ -232,7 +232,7 @@ func TestACopyIsWhole(t *testing.T) {
 			folds = append(folds, Fold{Item: Item{Key{"acme", "\xfe", fmt.Sprint(i)}, Entry{`"é"`, 1 << 50}}})
 		}
 		check(t, source.transact(ctx, func(tx *Tx) error {
-			return errors.Join(tx.SaveFolds(ctx, folds), tx.exec(ctx, `INSERT INTO kv_sizes VALUES ('acme', 7)`))
+			return errors.Join(tx.SaveFolds(ctx, folds), tx.exec(ctx, `INSERT INTO kv_growth VALUES ('acme', 0, 7)`))
 		}))
 
 		check(t, source.AddUsage(ctx, UsageBatch{"node", 3, []UsageRow{{UsageKey{"acme", "s", 3600}, Usage{1, 2, 3, 4, 5, 6, 7, 8}}}}))
