@@ -246,7 +246,7 @@ func (r *faultyRun) play() []string {
 
 func TestEachStepOfTheStoreFailsInTurn(t *testing.T) {
 	faults, run := map[string]fault{"full": {diskFull(t), time.Second}, "io": {err: syscall.EIO}, "hang": {}}, withFakeClock
-	kinds := []string{"INSERT INTO journal", "INSERT INTO kv ", "DELETE FROM kv WHERE tenant", "DELETE FROM journal", "RETURNING", "kv_growth", "committed"}
+	kinds := []string{"INSERT INTO journal", "INSERT INTO kv ", "DELETE FROM kv WHERE tenant", "DELETE FROM journal", "RETURNING", "kv_sizes", "committed"}
 	if postgres != nil {
 		faults, run = map[string]fault{"io": {err: syscall.EIO}}, func(t *testing.T, test func(*testing.T)) { test(t) }
 		kinds = []string{"INSERT INTO kv ", "DELETE FROM kv", "kv_growth", "committed"}
