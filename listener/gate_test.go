@@ -285,3 +285,24 @@ func TestAConnectionThatEndsBeforeItsCommitIsReset(t *testing.T) {
 		})
 	}
 }
+
+func TestATraceWaitsForTheWritesOfItsRun(t *testing.T) {
+	n := startGated(t, setup{rules: readerRules})
+	c := n.dial().send("ping\n")
+	c.expect("ping;")
+	traces, stop := n.control.Router.Watch(route.WatchOptions{})
+	defer stop()
+	for _, outcome := range []error{nil, syscall.EIO} {
+		c.send("set\n")
+		trace, commit := await(t, traces), await(t, n.commits)
+		impatient, cancel := context.WithCancel(t.Context())
+		cancel()
+		if early := trace.Durable(impatient); len(early.Scopes) > 0 {
+			t.Errorf("before its commit, the trace is %+v", early)
+		}
+		commit <- outcome
+		if shown := trace.Durable(t.Context()); len(shown.Scopes) > 0 != (outcome == nil) {
+			t.Errorf("after a commit that gave %v, the trace is %+v", outcome, shown)
+		}
+	}
+}

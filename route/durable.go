@@ -34,13 +34,20 @@ func awaitDurable(ctx context.Context, w *journal.Watermark, timeout time.Durati
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	switch err := w.Wait(ctx); {
-	case errors.Is(err, context.DeadlineExceeded):
-		return ErrUnsavedInTime
-	case err != nil:
-		return fmt.Errorf("%w: %w", ErrUnsaved, err)
+	err := w.Wait(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		w.GiveUp(ErrUnsavedInTime)
+		err = ErrUnsavedInTime
 	}
-	return nil
+	return Unsaved(err)
+}
+
+// Unsaved returns a Commit's failure as an ErrUnsaved, or nil for nil.
+func Unsaved(failure error) error {
+	if failure == nil || errors.Is(failure, ErrUnsaved) {
+		return failure
+	}
+	return fmt.Errorf("%w: %w", ErrUnsaved, failure)
 }
 
 // ErrUnsavedInTime is the ErrUnsaved of a commit that may yet succeed.

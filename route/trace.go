@@ -1,6 +1,7 @@
 package route
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -55,6 +56,20 @@ type Trace struct {
 	DurationUS int64 `json:"duration_us"`
 	// Missed counts the runs since the last Trace that the watcher had no room for.
 	Missed int64 `json:"missed,omitempty"`
+
+	pending *Commit // of the writes that it may tell of, or nil
+}
+
+// Durable waits until the writes that the run has made or read are on disk, as a Trace must before
+// it leaves the node. If they are not saved, it returns a note in the Trace's place.
+func (t Trace) Durable(ctx context.Context) Trace {
+	if err := t.pending.Wait(ctx); err != nil {
+		return Trace{
+			Time: t.Time, Conn: t.Conn, Client: t.Client, Target: t.Target, Source: t.Source, Missed: t.Missed,
+			Note: "a run is not shown, since " + Unsaved(err).Error(), Status: "note", Scopes: []TraceScope{},
+		}
+	}
+	return t
 }
 
 // TraceScope is one visit to a scope.
@@ -169,7 +184,7 @@ func publish(watching []*watcher, target Target, m *engine.Machine) {
 		Conn: event.Conn.ID, Client: event.Conn.Client.String(), Target: target, Source: event.Source, Connect: event.Phase == envelope.PhaseConnect,
 		Line: strings.Clone(run.Line), LineHex: run.LineHex, LineHidden: run.Hidden, Truncated: run.Truncated, Result: rawJSON(run.Reply),
 		Status: m.Status.String(), Error: run.Refusal, Unhandled: m.Unhandled, Fuel: m.Fuel, DurationUS: m.Took.Microseconds(),
-		Scopes: make([]TraceScope, len(run.Scopes)),
+		Scopes: make([]TraceScope, len(run.Scopes)), pending: m.Ops.Watermark.Pending(),
 	}
 	for i, s := range run.Scopes {
 		t.Scopes[i] = TraceScope{s.Stage, s.Fuel, make([]TraceRule, len(s.Rules))}

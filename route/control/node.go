@@ -74,6 +74,9 @@ func (n *Node) open(ctx context.Context, o Options) error {
 		db.Faults = o.Faults
 	}
 	removeStaleBackups(o.DataDir)
+	if err := db.PurgeKeys(ctx); err != nil {
+		o.Logger.Warn("cannot remove the keys of a deleted tenant", zap.Error(err))
+	}
 
 	now := time.Now
 	runner := &engine.Engine{MaxHops: o.MaxHops, MaxFuel: o.MaxFuel, MaxBytes: int(o.MaxRunBytes)}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"regexp"
 
@@ -38,11 +39,17 @@ func (s Tenants) Create(ctx context.Context, slug string) error {
 	if err := table.CheckSlug(slug); err != nil {
 		return invalid(err)
 	}
+	if err := s.store.PurgeKeys(ctx); err != nil {
+		return err
+	}
 	return s.replace(ctx, slug, s.store.Update, func(tx *store.Tx) error {
 		if err := requireTenant(ctx, tx.Reader, slug); !errors.Is(err, ErrNotFound) {
 			return cmp.Or(err, refuse(ErrConflict, "tenant %s exists already", slug))
 		}
 		// Writes that were under way when an earlier tenant of this name was deleted may have left keys.
+		if err := tx.RemoveKeys(ctx, slug); err != nil {
+			return err
+		}
 		if err := tx.RemoveTenant(ctx, slug); err != nil {
 			return err
 		}
@@ -73,12 +80,19 @@ func (s Tenants) Delete(ctx context.Context, slug string) error {
 	if slug == route.DefaultTenant {
 		return refuse(ErrInvalid, "the tenant %s cannot be deleted; suspend it, or delete its stacks", slug)
 	}
-	return s.replace(ctx, slug, s.store.UpdateUrgently, func(tx *store.Tx) error {
+	err := s.replace(ctx, slug, s.store.UpdateUrgently, func(tx *store.Tx) error {
 		if err := requireTenant(ctx, tx.Reader, slug); err != nil {
 			return err
 		}
 		return tx.RemoveTenant(ctx, slug)
 	})
+	if err != nil {
+		return err
+	}
+	if err := s.store.PurgeKeys(ctx); err != nil {
+		return fmt.Errorf("the tenant is deleted, but some of its keys stay on disk until the next start: %w", err)
+	}
+	return nil
 }
 
 // replace commits a change that removes all of a tenant's data, and has the node's memory follow.

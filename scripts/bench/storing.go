@@ -2,10 +2,11 @@ package main
 
 import (
 	"fmt"
+	"os/exec"
 	"strconv"
 	"strings"
-	"syscall"
 
+	"github.com/txco/txco/scripts/internal/rig"
 	"github.com/txco/txco/scripts/pgtest"
 )
 
@@ -70,12 +71,16 @@ func (b *bench) storing() {
 // alone returns a measurement outside which its server is frozen. So what the server has put off,
 // such as a fold or the rewriting of a log, is done in its own time and in no other's.
 func (b *bench) alone(s *server, measure func() float64) func() float64 {
-	check(s.Signal(syscall.SIGSTOP))
+	s.signal("STOP")
 	return func() float64 {
-		check(s.Signal(syscall.SIGCONT))
-		defer func() { check(s.Signal(syscall.SIGSTOP)) }()
+		s.signal("CONT")
+		defer s.signal("STOP")
 		return measure()
 	}
+}
+
+func (s *server) signal(name string) {
+	must(rig.Run(exec.Command("sh", "-c", fmt.Sprintf("kill -%s %d", name, s.Pid()))))
 }
 
 // coldKeys has ten times the keys that the cache holds.

@@ -78,7 +78,7 @@ func (s *server) trace(w http.ResponseWriter, r *http.Request, sc scope) error {
 	for _, err := out.Write(nil); err == nil; { // nothing, to send the header
 		select {
 		case t := <-traces:
-			err = enc.Encode(t)
+			err = enc.Encode(t.Durable(r.Context()))
 		case <-recheck.C:
 			if _, err := s.identify(r); err != nil {
 				w.Header().Set(errorTrailer, traceRevoked)

@@ -2,7 +2,6 @@ package line
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -136,7 +135,7 @@ func (s *Session) release() (free int) {
 			return free
 		}
 		if err != nil {
-			s.dropHeld(fmt.Errorf("%w: %w", route.ErrUnsaved, err))
+			s.dropHeld(route.Unsaved(err))
 			break
 		}
 		free = o.held[0].end

@@ -81,6 +81,18 @@ func (w *Watermark) RaiseLocked(c *Commit) {
 	}
 }
 
+// GiveUp takes the pending Commit for one that has failed, unless it has ended. So nobody waits for it again.
+func (w *Watermark) GiveUp(why error) {
+	c := w.latest.Load()
+	c.journal.Lock()
+	defer c.journal.Unlock()
+	if c = w.latest.Load(); !c.ended.Load() {
+		failed := &Commit{journal: c.journal, number: c.number, err: why}
+		failed.ended.Store(true)
+		w.latest.Store(failed)
+	}
+}
+
 // Pending returns the Commit to wait for, which may have failed, or nil if all is on disk.
 func (w *Watermark) Pending() *Commit {
 	c := w.latest.Load()

@@ -2,6 +2,7 @@ package kv
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -132,7 +133,7 @@ func (n *testNode) read(items ...store.Item) []store.Item {
 func (n *testNode) removeTenant(slug string) {
 	ctx := n.Context()
 	n.must(n.Journal.RemoveTenant(ctx, slug, func() error {
-		return n.Store.Update(ctx, func(tx *store.Tx) error { return tx.RemoveTenant(ctx, slug) })
+		return n.Store.Update(ctx, func(tx *store.Tx) error { return errors.Join(tx.RemoveKeys(ctx, slug), tx.RemoveTenant(ctx, slug)) })
 	}))
 }
 

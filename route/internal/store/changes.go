@@ -41,7 +41,17 @@ func (s *Store) Update(ctx context.Context, change func(*Tx) error) error {
 // UpdateUrgently is Update for a change that ends an abuse or frees room. If SQLite's
 // disk is full, it draws on the reserve.
 func (s *Store) UpdateUrgently(ctx context.Context, change func(*Tx) error) error {
-	err := s.Update(ctx, change)
+	return s.urgently(ctx, s.Update(ctx, change), func(t *Tx) error {
+		if err := t.advance(ctx); err != nil {
+			return err
+		}
+		return change(t)
+	})
+}
+
+// urgently follows a first try at some work. For as long as SQLite's disk is full, it tries again
+// with a piece of the reserve.
+func (s *Store) urgently(ctx context.Context, err error, work func(*Tx) error) error {
 	local, ok := s.dialect.(sqlite)
 	if !ok || local.health == nil {
 		return err
@@ -49,10 +59,7 @@ func (s *Store) UpdateUrgently(ctx context.Context, change func(*Tx) error) erro
 	for tries := 0; tries < reservePieces && errors.Is(err, errFull); tries++ {
 		err = s.transact(ctx, func(t *Tx) error {
 			local.health.reserve.spend() // while no other write can take the room
-			if err := t.advance(ctx); err != nil {
-				return err
-			}
-			return change(t)
+			return work(t)
 		})
 	}
 	return err

@@ -148,6 +148,8 @@ func (*postgres) placeholder(text []byte, n int, isBytes bool) []byte {
 	return fmt.Appendf(text, "$%d", n)
 }
 
+func (*postgres) locking(clause string) string { return " " + clause }
+
 func (*postgres) lockSchema(ctx context.Context, t *Tx) error {
 	return t.exec(ctx, `SELECT pg_advisory_xact_lock($1)`, lockID("schema"))
 }

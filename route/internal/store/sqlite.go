@@ -127,6 +127,8 @@ func (sqlite) lockSchema(context.Context, *Tx) error       { return nil } // any
 func (sqlite) unhurry(context.Context, *Tx) error          { return nil }
 func (sqlite) checkRestored(context.Context, Reader) error { return nil }
 
+func (sqlite) locking(string) string { return "" }
+
 // SQLite takes $1 for a name, and searches all the earlier ones for each.
 func (sqlite) placeholder(text []byte, _ int, _ bool) []byte { return append(text, '?') }
 

@@ -30,6 +30,8 @@ type dialect interface {
 	schema(ddl string) string
 	// placeholder appends the nth of a VALUES list, whose types the query does not imply.
 	placeholder(text []byte, n int, isBytes bool) []byte
+	// locking returns a clause that locks a query's rows, or nothing if a transaction locks everything.
+	locking(clause string) string
 	// lockSchema keeps other processes from migrating until the transaction ends.
 	lockSchema(context.Context, *Tx) error
 	// unhurry lifts the time limits of a transaction that copies a whole store.
