@@ -80,7 +80,7 @@ func (b *bench) alone(s *server, measure func() float64) func() float64 {
 }
 
 func (s *server) signal(name string) {
-	must(rig.Run(exec.Command("sh", "-c", fmt.Sprintf("kill -%s %d", name, s.Pid()))))
+	must(rig.Run(exec.Command("sh", "-c", fmt.Sprintf("kill -%s %d", name, s.PID()))))
 }
 
 // coldKeys has ten times the keys that the cache holds.
