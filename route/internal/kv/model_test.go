@@ -55,7 +55,10 @@ type model struct {
 	// entries has the expired ones too, which count against the quota until they are swept.
 	entries map[store.Key]store.Entry
 	// unsure says that upkeep has failed, so that sizes are not known until it succeeds.
-	unsure            bool
+	unsure bool
+	// replayable says that the journal may have writes whose entries have been swept. After a crash
+	// those count again, until the next sweep.
+	replayable        bool
 	accepted, refused int
 }
 
@@ -155,7 +158,6 @@ func sizeOf(entries map[store.Key]store.Entry, tenant string) (size int64) {
 
 // change makes a write, and checks its outcome.
 func (m *model) change(change Change, items []store.Item) {
-	m.foldIfNeeded(items[0].Tenant)
 	next, want := maps.Clone(m.entries), slices.Clone(items)
 	var wantErr error
 	for i := 0; i < len(want) && wantErr == nil; i++ {
@@ -169,7 +171,10 @@ func (m *model) change(change Change, items []store.Item) {
 		wantErr = ErrFull
 	}
 
-	err := m.write(change, items...)
+	wait, err := m.TryWrite(m.watermark, items, change)
+	if wait != None {
+		err = m.Write(meddlingContext{m.Context(), func() { m.foldIfNeeded(items[0].Tenant) }}, m.watermark, items, change)
+	}
 	// A fleet's node does not know at once what another has added.
 	lenient := m.shared != nil && err == nil && change == nil && after <= int64(len(m.nodes))*modelQuota
 	if !errors.Is(err, wantErr) && !lenient && (!m.unsure || errors.Is(wantErr, errNotANumber) || err != nil && !errors.Is(err, ErrFull)) {
@@ -226,6 +231,7 @@ func (m *model) reopen(cleanly bool) {
 	} else {
 		m.acknowledge()
 		m.crash()
+		m.unsure = m.unsure || m.replayable
 	}
 	m.open()
 	m.stopUpkeep()
@@ -246,7 +252,7 @@ func (m *model) sweep(fold bool) {
 	m.acknowledge()
 	m.must(m.tidy(fold))
 	maps.DeleteFunc(m.entries, func(key store.Key, _ store.Entry) bool { return m.live(key).Value == "" })
-	m.unsure = false
+	m.unsure, m.replayable = false, m.journalBytes() > 0
 	for _, tenant := range modelTenants {
 		var rows int64
 		for _, namespace := range modelNamespaces {
