@@ -81,6 +81,20 @@ func (s Sinks) List(ctx context.Context, tenant string) ([]Sink, error) {
 	return mapped(rows, sinkOf), err
 }
 
+// Get returns one sink.
+func (s Sinks) Get(ctx context.Context, name SinkName) (Sink, error) {
+	row, err := s.find(ctx, name)
+	return sinkOf(row), err
+}
+
+func (s Sinks) find(ctx context.Context, name SinkName) (store.Sink, error) {
+	all, err := listOf(ctx, s.store, name.Tenant, s.store.Sinks)
+	if err != nil {
+		return store.Sink{}, err
+	}
+	return findSink(all, name)
+}
+
 // findSink picks a sink from its tenant's. Where one that is retiring has the name too, it is that one.
 func findSink(all []store.Sink, name SinkName) (store.Sink, error) {
 	var stacks []string
@@ -196,11 +210,7 @@ type Rejected struct {
 
 // Rejected returns some of the records that a sink has set aside after a position, and none only if there is none.
 func (s Sinks) Rejected(ctx context.Context, name SinkName, after int64) ([]Rejected, error) {
-	all, err := listOf(ctx, s.store, name.Tenant, s.store.Sinks)
-	if err != nil {
-		return nil, err
-	}
-	sink, err := findSink(all, name)
+	sink, err := s.find(ctx, name)
 	if err != nil {
 		return nil, err
 	}
