@@ -24,7 +24,7 @@ type offers func(ctx context.Context, client *admin.Client, args []string) []str
 
 // What the daemon can offer for an operand, by its name in Use, and for a flag.
 var (
-	operandOffers = map[string]offers{"STACK": deployedStacks, "SLUG": tenantSlugs, "TOPIC": topicNames}
+	operandOffers = map[string]offers{"STACK": deployedStacks, "SLUG": tenantSlugs, "TOPIC": topicNames, "STREAM": streamNames, "SINK": sinkNames}
 	flagOffers    = map[string]offers{
 		"tenant": tenantSlugs, "topic": topicNames, "stack": deployedStacks, "namespace": deployedStacks,
 		"to": versionNumbers, "version": versionNumbers,
@@ -113,6 +113,18 @@ func tenantSlugs(ctx context.Context, client *admin.Client, _ []string) []string
 func topicNames(ctx context.Context, client *admin.Client, _ []string) []string {
 	topics, _ := client.Topics(ctx)
 	return slices.Sorted(maps.Keys(topics))
+}
+
+func streamNames(ctx context.Context, client *admin.Client, _ []string) []string {
+	streams, _ := client.Streams(ctx)
+	return namesOf(streams, func(s control.Stream) string { return s.Name })
+}
+
+func sinkNames(ctx context.Context, client *admin.Client, _ []string) []string {
+	sinks, _ := client.Sinks(ctx)
+	names := namesOf(sinks, func(s control.Sink) string { return s.Name })
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func versionNumbers(ctx context.Context, client *admin.Client, args []string) []string {

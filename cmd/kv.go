@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
 	"path"
 	"slices"
 	"strings"
@@ -15,11 +14,7 @@ import (
 
 	"github.com/txco/txco/cmd/internal/admin"
 	"github.com/txco/txco/route"
-	"github.com/txco/txco/route/control"
 )
-
-// shownValueRunes is how much of a value a table has room for.
-const shownValueRunes = 60
 
 func newKV(g *globals) *cobra.Command {
 	c := &cobra.Command{
@@ -173,15 +168,14 @@ func newKVList(g *globals) *cobra.Command {
 	return inNamespace(g, c, func(c *cobra.Command, client *admin.Client, namespace string, _ []string) error {
 		entries := client.Entries(c.Context(), namespace)
 		if *asJSON {
-			return printEntriesJSON(c, entries)
+			return printJSONArray(c, entries)
 		}
 		var rows [][]string
 		for e, err := range entries {
 			if err != nil {
 				return err
 			}
-			value := fmt.Sprintf("%.*s", shownValueRunes, e.Value)
-			rows = append(rows, []string{e.Key, choose(e.Expires.IsZero(), "", localTime(e.Expires)), value + choose(len(value) < len(e.Value), "…", "")})
+			rows = append(rows, []string{e.Key, choose(e.Expires.IsZero(), "", localTime(e.Expires)), shortValue(e.Value)})
 		}
 		if rows == nil {
 			say(c, "no keys in %s", namespace)
@@ -189,22 +183,4 @@ func newKVList(g *globals) *cobra.Command {
 		}
 		return printTable(c, "KEY EXPIRES VALUE", rows, func(row []string) []string { return row })
 	})
-}
-
-// printEntriesJSON prints an array as its entries arrive, since a namespace can be large.
-func printEntriesJSON(c *cobra.Command, entries iter.Seq2[control.Entry, error]) error {
-	before, end := "[", "[]"
-	for e, err := range entries {
-		if err != nil {
-			return err
-		}
-		text, err := encodeJSON(e, "")
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(c.OutOrStdout(), "%s\n  %s", before, text)
-		before, end = ",", "\n]"
-	}
-	_, err := fmt.Fprintln(c.OutOrStdout(), end)
-	return err
 }

@@ -3,6 +3,7 @@ package cmd
 import (
 	"encoding/json"
 	"fmt"
+	"iter"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -73,6 +74,31 @@ func printList[T any](c *cobra.Command, asJSON bool, items []T, none, header str
 	return printTable(c, header, items, row)
 }
 
+// printJSONArray prints an array as its items arrive, since it can be large.
+func printJSONArray[T any](c *cobra.Command, items iter.Seq2[T, error]) error {
+	before, end := "[", "[]"
+	for item, err := range items {
+		if err != nil {
+			return err
+		}
+		text, err := encodeJSON(item, "")
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(c.OutOrStdout(), "%s\n  %s", before, text)
+		before, end = ",", "\n]"
+	}
+	_, err := fmt.Fprintln(c.OutOrStdout(), end)
+	return err
+}
+
+// shortValue returns as much of a value as a table has room for.
+func shortValue(value json.RawMessage) string {
+	const runes = 60
+	short := fmt.Sprintf("%.*s", runes, value)
+	return short + choose(len(short) < len(value), "…", "")
+}
+
 // printTable prints items in columns under header, whose names are separated by spaces.
 func printTable[T any](c *cobra.Command, header string, items []T, row func(T) []string) error {
 	w := tabwriter.NewWriter(c.OutOrStdout(), 0, 0, 2, ' ', 0)
@@ -95,3 +121,12 @@ func choose(cond bool, yes, no string) string {
 }
 
 func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }
+
+// printResult prints what a change has returned as JSON, or else says a line about it.
+func printResult[T any](c *cobra.Command, asJSON bool, result T, format string, args ...any) error {
+	if asJSON {
+		return printJSON(c, result)
+	}
+	say(c, format, args...)
+	return nil
+}

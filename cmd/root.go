@@ -87,6 +87,7 @@ func newRoot() *cobra.Command {
 	addGroup(root, "Run", newServe(g), newStatus(g), newErrors(g), newUsage(g), newTrace(g), newConns(g), newSend(g), newDrain(g), newBackup(g), newImport(g), newTenant(g))
 	addGroup(root, "Write rules", newInit(), newRun(), newTest(), newDev(g), newLint())
 	addGroup(root, "Deploy", newPush(g), newDiff(g), newApply(g), newActivate(g), newDeactivate(g), newVersions(g), newDelete(g), newPull(g), newHostnames(g), newKV(g), newSecrets(g))
+	addGroup(root, "Deliver", newStreams(g), newSinks(g))
 	addGroup(root, "Tunnel", newAHP(g), newExpose())
 	root.AddCommand(newVersion(), newCompletion())
 	return root

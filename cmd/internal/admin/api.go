@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/txco/txco/listener"
@@ -90,6 +91,8 @@ type scope struct {
 	namespace, key string    // in kv
 	topic          string    // of connections
 	since, until   time.Time // of usage; zero is no bound
+	stream, sink   string
+	read           control.ReadOptions // of the stream; After is also for a sink's rejected records
 
 	// Known to the server alone.
 	caller  caller
@@ -107,11 +110,21 @@ func (sc scope) encode() string {
 			query.Set(name, bound.Format(time.RFC3339))
 		}
 	}
-	if sc.topic != "" {
-		query.Set("topic", sc.topic)
+	for name, text := range map[string]string{"topic": sc.topic, "stream": sc.stream, "sink": sc.sink, "epoch": sc.read.Epoch} {
+		if text != "" {
+			query.Set(name, text)
+		}
+	}
+	if sc.read.After != 0 {
+		query.Set("after", strconv.FormatInt(sc.read.After, 10))
+	}
+	if sc.read.Follow {
+		query.Set("follow", "true")
 	}
 	return query.Encode()
 }
+
+var queryNames = []string{"tenant", "stack", "version", "namespace", "key", "topic", "since", "until", "stream", "sink", "after", "epoch", "follow"}
 
 // parseScope is strict, or a slip of the operator's would act on the default tenant.
 func parseScope(rawQuery string, c caller) (sc scope, err error) {
@@ -120,18 +133,27 @@ func parseScope(rawQuery string, c caller) (sc scope, err error) {
 		return sc, refuse(http.StatusBadRequest, "the query is malformed: %.100v", err)
 	}
 	for name := range query {
-		if !slices.Contains([]string{"tenant", "stack", "version", "namespace", "key", "topic", "since", "until"}, name) {
-			return sc, refuse(http.StatusBadRequest, "the query has %.40q: it takes tenant, stack, version, namespace, key, topic, since and until", name)
+		if !slices.Contains(queryNames, name) {
+			return sc, refuse(http.StatusBadRequest, "the query has %.40q: it takes %s", name, strings.Join(queryNames, ", "))
 		}
 	}
 	sc = scope{
 		tenant: cmp.Or(query.Get("tenant"), c.tenant, route.DefaultTenant), stack: query.Get("stack"),
 		namespace: query.Get("namespace"), key: query.Get("key"), topic: query.Get("topic"),
+		stream: query.Get("stream"), sink: query.Get("sink"), read: control.ReadOptions{Epoch: query.Get("epoch")},
 		caller: c, implied: query.Get("tenant") == "",
 	}
 	sc.version, err = strconv.Atoi(cmp.Or(query.Get("version"), "0"))
 	if err != nil {
 		return sc, refuse(http.StatusBadRequest, "the version is not a whole number")
+	}
+	sc.read.After, err = strconv.ParseInt(cmp.Or(query.Get("after"), "0"), 10, 64)
+	if err != nil || sc.read.After < 0 {
+		return sc, refuse(http.StatusBadRequest, "after is not a position: a whole number, 0 or more")
+	}
+	sc.read.Follow, err = strconv.ParseBool(cmp.Or(query.Get("follow"), strconv.FormatBool(query.Has("follow"))))
+	if err != nil {
+		return sc, refuse(http.StatusBadRequest, "follow is not true or false")
 	}
 	for name, bound := range map[string]*time.Time{"since": &sc.since, "until": &sc.until} {
 		if text := query.Get(name); text != "" && bound.UnmarshalText([]byte(text)) != nil {
@@ -181,6 +203,8 @@ type Status struct {
 	Upstreams []upstream.HostInfo  `json:"upstreams"`
 	// Errors is how many entries the same caller would get from /v1/errors.
 	Errors int `json:"errors"`
+	// FailingSinks are those whose latest try failed, of the tenants that Errors covers.
+	FailingSinks []control.Sink `json:"failing_sinks"`
 	// Terms are those of each tenant that was asked about.
 	Terms []control.Tenant `json:"terms"`
 	// StoreFault is why the store cannot keep what it is given, if it cannot.

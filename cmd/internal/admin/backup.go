@@ -21,10 +21,7 @@ const digestTrailer = "Txco-Sha256"
 // Backup writes a copy of the store to w, however long that takes, and returns its
 // size. After an error, what was written is no backup.
 func (c *Client) Backup(ctx context.Context, w io.Writer) (int64, error) {
-	patient := *c
-	patient.transport = c.transport.Clone()
-	patient.transport.ResponseHeaderTimeout = 0 // the daemon makes its copy before it answers
-	resp, err := send(ctx, &patient, getBackup, scope{}, none{})
+	resp, err := send(ctx, c.patient(), getBackup, scope{}, none{}) // the daemon makes its copy before it answers
 	if err != nil {
 		return 0, err
 	}

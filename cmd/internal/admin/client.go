@@ -72,6 +72,14 @@ func (c *Client) For(tenant string) *Client {
 	return &other
 }
 
+// patient returns a client like c that waits however long an answer takes to begin.
+func (c *Client) patient() *Client {
+	other := *c
+	other.transport = c.transport.Clone()
+	other.transport.ResponseHeaderTimeout = 0
+	return &other
+}
+
 func dialSocket(ctx context.Context, dir string) (net.Conn, error) {
 	conn, err := datadir.Dial(ctx, dir)
 	switch {

@@ -63,6 +63,10 @@ func (s *server) status(ctx context.Context, sc scope, _ none) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
+	status.FailingSinks, err = s.failingSinks(ctx, sc)
+	if err != nil {
+		return Status{}, err
+	}
 	if fault := s.Control.Store.Health(); fault != nil {
 		status.StoreFault = fault.Error()
 	}

@@ -47,6 +47,7 @@ type server struct {
 
 	requests *headcount // in progress under each tenant's tokens
 	watchers *headcount // of each tenant's runs, whoever they are
+	readers  *headcount // of each tenant's streams, likewise
 }
 
 // apiRoute is an operation as the server holds it.
@@ -77,11 +78,14 @@ func newServer(o ServerOptions, identify func(*http.Request) (caller, error)) *s
 		ServerOptions: o, identify: identify, routes: maps.Clone(defined), closing: closing,
 		requests: newHeadcount(maxTenantRequests, "requests of this tenant are in progress already; try again when one ends"),
 		watchers: newHeadcount(maxWatchers, "traces of this tenant are running already; stop one"),
+		readers:  newHeadcount(maxReaders, "reads of this tenant's streams are running already; stop one"),
 	}
-	streams := newHeadcount(maxTenantRequests, "traces under this tenant's tokens are running already; stop one")
+	reads := newHeadcount(maxTokenReaders, "reads of streams under this tenant's tokens are running already; stop one")
+	traces := newHeadcount(maxTenantRequests, "traces under this tenant's tokens are running already; stop one")
 	agents := newHeadcount(maxAgentHandshakes, "agents of this tenant are connecting already; try again")
-	s.routes[watchTraces.key()] = apiRoute{watchTraces.access, streams, (*server).trace}
-	s.routes[getBackup.key()] = apiRoute{getBackup.access, streams, (*server).backup}
+	s.routes[watchTraces.key()] = apiRoute{watchTraces.access, traces, (*server).trace}
+	s.routes[readStream.key()] = apiRoute{readStream.access, reads, (*server).readStream}
+	s.routes[getBackup.key()] = apiRoute{getBackup.access, traces, (*server).backup}
 	s.routes[linkAgent.key()] = apiRoute{linkAgent.access, agents, (*server).linkAgent}
 	s.http = &http.Server{
 		Handler:           s,
@@ -240,9 +244,9 @@ func refuse(status int, format string, args ...any) error {
 
 func (e *statusError) Error() string { return e.message }
 
-func (s *server) fail(w http.ResponseWriter, r *http.Request, c caller, err error) {
-	body := failure{Error: err.Error()}
-	status := http.StatusInternalServerError
+// failureOf returns what a caller is told of an error. It logs one that is the daemon's own.
+func (s *server) failureOf(r *http.Request, c caller, err error) (status int, body failure) {
+	status, body = http.StatusInternalServerError, failure{Error: err.Error()}
 	own, isOwn := errors.AsType[*statusError](err)
 	switch rules, refused := errors.AsType[*lang.RulesError](err); {
 	case isOwn:
@@ -265,6 +269,11 @@ func (s *server) fail(w http.ResponseWriter, r *http.Request, c caller, err erro
 			body.Error = "the daemon failed; its operator will find the cause in the log"
 		}
 	}
+	return status, body
+}
+
+func (s *server) fail(w http.ResponseWriter, r *http.Request, c caller, err error) {
+	status, body := s.failureOf(r, c, err)
 	if status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="txco"`)
 	}

@@ -17,7 +17,7 @@ var watchTraces = operation[none, route.Trace]{"GET", "/v1/traces", tenantsToo}
 
 const (
 	maxWatchers = 16 // of one tenant
-	// recheckInterval is how long a trace may outlive a tenant's token.
+	// recheckInterval is how long a trace or a read may outlive a tenant's token.
 	recheckInterval = time.Second
 
 	traceRevoked = "the trace has ended: its token is no longer accepted"
