@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -97,14 +98,19 @@ func place(path string) (at location, err error) {
 // suits returns why a file cannot lie where it does, or nil.
 func (at location) suits(file *syntax.File) error {
 	switch {
-	case !at.inScope && !file.Scoped:
+	case !at.inScope && !file.Scoped && slices.ContainsFunc(file.Decls, isRule):
 		return errNoScope
 	case at.inScope && file.Scoped:
 		return errors.New("a file that begins with SCOPE lies directly in its stack's folder: move it up, or leave out SCOPE")
-	case at.inScope && file.Decls[0].(*syntax.Rule).Name == nil && !ruleName.MatchString(at.name):
+	case at.inScope && isRule(file.Decls[0]) && file.Decls[0].(*syntax.Rule).Name == nil && !ruleName.MatchString(at.name):
 		return fmt.Errorf("%q is not a rule name: rename the file with 1 to 64 letters, digits, _ and -", at.name)
 	}
 	return nil
+}
+
+func isRule(decl syntax.Node) bool {
+	_, is := decl.(*syntax.Rule)
+	return is
 }
 
 // Parent returns the stack that name falls back to, or "". A part that starts

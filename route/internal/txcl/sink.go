@@ -1,6 +1,10 @@
 package txcl
 
-import "time"
+import (
+	"time"
+
+	"github.com/txco/txco/route/internal/txcl/builtin"
+)
 
 // Sink is a compiled SINK, with its defaults filled in. The store keeps it as JSON, so that is a
 // stored format. It holds no secret, only their names.
@@ -49,15 +53,8 @@ type SinkHeader struct {
 
 // SinkKind returns the Kind of a Sink whose URL has a scheme, in lower case, or "" if there is none.
 func SinkKind(scheme string) string {
-	switch scheme {
-	case "http", "https":
-		return "http"
-	case "postgres", "postgresql":
-		return "postgres"
-	case "mqtt", "mqtts":
-		return "mqtt"
-	case "kafka", "kafkas":
-		return "kafka"
+	if kind := builtin.LookupSinkKind(scheme); kind != nil {
+		return kind.Name
 	}
 	return ""
 }

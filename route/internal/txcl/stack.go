@@ -109,7 +109,7 @@ func Compile(name string, files []File, options Options) (*Stack, []Diagnostic) 
 	stack := &Stack{Name: name, Parent: Parent(name), Guard: envelope.Guard{Handlers: options.Handlers, Boot: name == BootStack}}
 	b := builder{
 		options: options, stack: stack, names: resolve.Stack{Guard: stack.Guard, Layout: &stack.Layout},
-		scopes: map[int]*Scope{}, paths: map[string]string{}, linted: map[*Rule]*lint.Source{},
+		scopes: map[int]*Scope{}, paths: map[string]string{}, sinkPaths: map[string]string{}, linted: map[*Rule]*lint.Source{},
 	}
 	digest := sha256.New()
 	for _, file := range slices.SortedFunc(slices.Values(files), func(a, b File) int { return cmp.Compare(a.Path, b.Path) }) {
@@ -145,6 +145,7 @@ type builder struct {
 	regexes     builtin.Regexes
 	scopes      map[int]*Scope
 	paths       map[string]string // of the rules so far, by stage and name
+	sinkPaths   map[string]string // of the sinks so far, by name
 	linted      map[*Rule]*lint.Source
 	diagnostics []Diagnostic
 }
@@ -163,11 +164,11 @@ func (f File) Source() (string, error) {
 	return strings.TrimRight(lineEnds.Replace(src), "\n"), nil
 }
 
-// IsStackFile reports whether a file begins with SCOPE, and so belongs directly in its
+// IsStackFile reports whether a file begins with SCOPE or SINK, and so may lie directly in its
 // stack's folder.
 func IsStackFile(text []byte) bool {
 	src, _ := File{Text: text[:min(len(text), MaxRuleBytes)]}.Source()
-	return syntax.IsScoped(src)
+	return syntax.IsStackFile(src)
 }
 
 // source is a file as it is compiled.
@@ -210,7 +211,7 @@ func (b *builder) add(file File) (string, error) {
 	lowered := resolve.Lower(tree)
 	b.stack.Bytes += weighTree(tree, lowered)
 
-	src, first := &source{path: file.Path, text: text, sound: tree.Errors == nil}, len(b.diagnostics)
+	src, first := &source{path: file.Path, text: hidePasswords(text, lowered.Sinks), sound: tree.Errors == nil}, len(b.diagnostics)
 	for _, e := range tree.Errors {
 		if e.Pos <= tree.Sure {
 			b.report(src, e, false)
@@ -221,6 +222,10 @@ func (b *builder) add(file File) (string, error) {
 			rule.Scope = at.scope
 		}
 		err = cmp.Or(err, b.options.pause(), b.addRule(src, rule, cmp.Or(rule.Name, at.name)))
+	}
+	for _, sink := range lowered.Sinks {
+		err = cmp.Or(err, b.options.pause())
+		b.addSink(src, sink)
 	}
 	slices.SortStableFunc(b.diagnostics[first:], func(a, b Diagnostic) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
 	return text, err
@@ -258,7 +263,26 @@ func (b *builder) addRule(src *source, tree *resolve.Rule, name string) error {
 	return nil
 }
 
+// addSink resolves and compiles a sink, unless a syntax error may have left out a part of it.
+func (b *builder) addSink(src *source, tree *resolve.Sink) {
+	if !src.sound {
+		return
+	}
+	if other, taken := b.sinkPaths[tree.Name]; taken {
+		tree.Errorf(tree.Pos, "the stack already has a sink named %s, in %s: rename one", tree.Name, other)
+	}
+	b.sinkPaths[tree.Name] = src.path
+	b.names.ResolveSink(tree)
+	if len(tree.Errors) == 0 {
+		b.stack.Sinks = append(b.stack.Sinks, compileSink(tree, &b.regexes))
+	}
+	for i, e := range slices.Concat(tree.Errors, tree.Warnings) {
+		b.report(src, e, i >= len(tree.Errors))
+	}
+}
+
 func (b *builder) link() {
+	slices.SortFunc(b.stack.Sinks, func(a, b Sink) int { return cmp.Compare(a.Name, b.Name) })
 	b.stack.Layout.Seal()
 	var previous *Scope
 	for _, number := range slices.Sorted(maps.Keys(b.scopes)) {

@@ -42,7 +42,7 @@ func Weigh(files []File, limit int64, options Options) (weight int64, culprit st
 }
 
 func weighTree(tree *syntax.File, lowered *resolve.File) int64 {
-	return tokenWeight*int64(tree.Tokens) + fileWeight*int64(max(len(lowered.Rules)-1, 0))
+	return tokenWeight*int64(tree.Tokens) + fileWeight*int64(max(len(lowered.Rules)+len(lowered.Sinks)-1, 0))
 }
 
 func weighRules(file File, limit int64) int64 {

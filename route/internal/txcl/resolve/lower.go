@@ -12,9 +12,10 @@ import (
 	"github.com/txco/txco/route/internal/value"
 )
 
-// File is the rules of one file, less the clauses that have a syntax error.
+// File is the rules and sinks of one file, less the clauses that have a syntax error.
 type File struct {
 	Rules    []*Rule
+	Sinks    []*Sink
 	Patterns []*Expr // its regexes
 	text     string
 }
@@ -36,6 +37,8 @@ func Lower(tree *syntax.File) *File {
 			if decl.Name != nil || !tree.Scoped {
 				f.Rules = append(f.Rules, f.rule(decl, int(scope)))
 			}
+		case *syntax.Sink:
+			f.Sinks = append(f.Sinks, f.sink(decl))
 		}
 	}
 	return f
@@ -68,6 +71,20 @@ func (f *File) rule(tree *syntax.Rule, scope int) *Rule {
 		}
 	}
 	return r
+}
+
+func (f *File) sink(tree *syntax.Sink) *Sink {
+	s := &Sink{Pos: tree.Name.Start, Span: tree.Span, Name: tree.Name.Text}
+	for _, c := range tree.Clauses {
+		switch {
+		case c.Broken:
+		case c.Keyword == "WITH":
+			s.With = append(s.With, f.assigns(c)...)
+		case c.Keyword == "EXEC":
+			s.Exec = f.expr(c.Value)
+		}
+	}
+	return s
 }
 
 func (f *File) assigns(c *syntax.Clause) (list []Assign) {

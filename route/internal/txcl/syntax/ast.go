@@ -29,9 +29,9 @@ type Error struct {
 // File is the tree of one file.
 type File struct {
 	Text     string
-	Decls    []Node // each a *Scope or a *Rule
+	Decls    []Node // each a *Scope, a *Rule or a *Sink
 	Comments []Span // in order, each from its # to the end of its line
-	Scoped   bool   // whether it begins with SCOPE, and so gives its rules their scopes
+	Scoped   bool   // whether SCOPE comes before any rule, and so gives its rules their scopes
 	Tokens   int    // how many it has, each key of a path counted too
 
 	Errors []Error
@@ -50,6 +50,14 @@ type Scope struct {
 type Rule struct {
 	Span
 	Name    *Token // nil if there is no heading
+	Clauses []*Clause
+}
+
+// Sink is the heading "SINK name" and its clauses, in the order that they are written. Any that
+// is not WITH or EXEC is Broken.
+type Sink struct {
+	Span
+	Name    Token
 	Clauses []*Clause
 }
 

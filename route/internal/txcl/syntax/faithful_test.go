@@ -35,6 +35,9 @@ func pieces(node Node) (list []any) {
 			add(keyword("RULE"), *n.Name)
 		}
 		add(joined(n.Clauses, nil)...)
+	case *Sink:
+		add(keyword("SINK"), n.Name)
+		add(joined(n.Clauses, nil)...)
 	case *Clause:
 		addIf(n.Keyword != "", keyword(n.Keyword))
 		addIf(n.Star, keyword("*"))
@@ -223,8 +226,8 @@ func (r *tracer) skipMistake(node Node, end Pos, inHeading bool) {
 		broken = n.Broken && end == n.End
 	case *Scope:
 		broken = n.Number == nil
-	case *Rule:
-		broken = inHeading && slices.ContainsFunc(r.file.Errors, func(e Error) bool { return n.Start <= e.Pos && e.Pos <= r.at })
+	case *Rule, *Sink:
+		broken = inHeading && slices.ContainsFunc(r.file.Errors, func(e Error) bool { return n.Extent().Start <= e.Pos && e.Pos <= r.at })
 	}
 	if broken && r.at < end {
 		r.at = end

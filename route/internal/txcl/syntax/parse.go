@@ -21,8 +21,7 @@ func Parse(src string) *File { return ParseUpTo(src, math.MaxInt) }
 func ParseUpTo(src string, maxTokens int) *File {
 	p := &parser{File: File{Text: src, Sure: Pos(len(src))}, lexer: lexer{src: src}, maxTokens: maxTokens}
 	p.advance()
-	p.Scoped = p.atWord("SCOPE")
-	if !p.Scoped && !p.atWord("RULE") {
+	if !p.atHeading() {
 		p.beginRule()
 	}
 	for p.tok.kind != endToken && len(p.Errors) < maxErrors {
@@ -32,8 +31,12 @@ func ParseUpTo(src string, maxTokens int) *File {
 	return &p.File
 }
 
-// IsScoped reports whether a text begins with SCOPE.
-func IsScoped(src string) bool { return ParseUpTo(src, 1).Scoped }
+// IsStackFile reports whether a text begins with SCOPE or SINK.
+func IsStackFile(src string) bool {
+	p := &parser{lexer: lexer{src: src}, maxTokens: math.MaxInt}
+	p.advance()
+	return p.atWord("SCOPE") || p.atWord("SINK")
+}
 
 type parser struct {
 	File
@@ -43,9 +46,11 @@ type parser struct {
 
 	maxTokens int
 
-	decl   *Span   // of the last of Decls
-	rule   *Rule   // nil between a SCOPE and its first RULE
-	clause *Clause // nil in a heading
+	decl    *Span      // of the last of Decls
+	clauses *[]*Clause // those of that declaration; nil for a SCOPE
+	inSink  bool       // whether it is a SINK
+	rule    *Rule      // the last one so far, or nil
+	clause  *Clause    // nil in a heading
 
 	// In an expression.
 	depth   int
@@ -69,6 +74,8 @@ func (p *parser) expected(what, hint string) {
 		p.failAt(p.tok.Pos, "%s", p.tok.problem)
 	case p.tok.kind == endToken:
 		p.failAt(p.tok.Pos, "expected %s, but the file ends%s", what, hint)
+	case p.inSink && p.tok.literal == String: // which may be a URL with a password
+		p.failAt(p.tok.Pos, "expected %s, found a string%s", what, hint)
 	}
 	p.failAt(p.tok.Pos, "expected %s, found %s%s", what, shorten(p.tok.text), hint)
 }
@@ -140,8 +147,12 @@ func (p *parser) acceptWord(keyword string) bool {
 	return found
 }
 
+func (p *parser) atHeading() bool {
+	return p.atWord("RULE") || p.atWord("SCOPE") || p.atWord("SINK")
+}
+
 func (p *parser) atClauseEnd() bool {
-	return p.tok.kind == endToken || p.at(clauseKeywords...) || p.atWord("RULE") || p.atWord("SCOPE")
+	return p.tok.kind == endToken || p.at(clauseKeywords...) || p.atHeading()
 }
 
 // step parses one heading or clause, or skips it from its first mistake on.
@@ -160,22 +171,24 @@ func (p *parser) step() {
 	}()
 	p.clause = nil
 	switch {
-	case p.Scoped && p.atWord("SCOPE"):
+	case (p.Scoped || p.rule == nil) && p.atWord("SCOPE"):
 		p.scopeHeading()
 	case p.atWord("RULE"):
 		p.ruleHeading()
-	case p.rule == nil:
+	case p.atWord("SINK"):
+		p.sinkHeading()
+	case p.clauses == nil:
 		p.beginRule()
 		p.expected("RULE and a name", "")
 	default:
 		p.clause = &Clause{Span: Span{Start: p.tok.Pos}}
-		p.rule.Clauses = append(p.rule.Clauses, p.clause)
+		*p.clauses = append(*p.clauses, p.clause)
 		p.fillClause(p.clause)
 	}
 }
 
 // headingLine matches a line that is likely to start with a heading.
-var headingLine = regexp.MustCompile(`(?i)\n[ \t]*(RULE|SCOPE)\s`)
+var headingLine = regexp.MustCompile(`(?i)\n[ \t]*(RULE|SCOPE|SINK)\s`)
 
 func (p *parser) skipClause() {
 	if l := &p.lexer; p.formats > 0 { // where its text ends cannot be told
@@ -197,20 +210,21 @@ func (p *parser) skipClause() {
 }
 
 // begin adds a declaration that starts at the token in hand.
-func (p *parser) begin(decl Node, span *Span) {
+func (p *parser) begin(decl Node, span *Span, clauses *[]*Clause) {
 	*span = Span{p.tok.Pos, p.tok.Pos}
-	p.Decls, p.decl = append(p.Decls, decl), span
+	p.Decls, p.decl, p.clauses = append(p.Decls, decl), span, clauses
+	_, p.inSink = decl.(*Sink)
 }
 
 func (p *parser) beginRule() {
 	p.rule = new(Rule)
-	p.begin(p.rule, &p.rule.Span)
+	p.begin(p.rule, &p.rule.Span, &p.rule.Clauses)
 }
 
 func (p *parser) scopeHeading() {
 	scope := new(Scope)
-	p.begin(scope, &scope.Span)
-	p.rule = nil
+	p.begin(scope, &scope.Span, nil)
+	p.Scoped = true
 	p.advance()
 	number, n := p.wholeNumber("a scope's number, such as 100")
 	if n < 0 || n >= math.MaxInt32 {
@@ -219,30 +233,48 @@ func (p *parser) scopeHeading() {
 	scope.Number = number
 }
 
-// ruleHeading reads the name itself, which may be a keyword or begin with a digit.
 func (p *parser) ruleHeading() {
-	const longest = 64
-	followsNameless, l := !p.Scoped && p.rule != nil && p.rule.Name == nil, &p.lexer
+	followsNameless := !p.Scoped && p.rule != nil && p.rule.Name == nil
 	p.beginRule()
+	p.rule.Name = new(Token)
+	p.headingName(p.rule.Name, "RULE", "greet")
+	if followsNameless {
+		p.failAt(p.rule.Start, "the clauses above belong to no rule: put RULE and a name before them")
+	}
+}
+
+func (p *parser) sinkHeading() {
+	sink := new(Sink)
+	p.begin(sink, &sink.Span, &sink.Clauses)
+	p.headingName(&sink.Name, "SINK", "db")
+}
+
+// headingName reads the name after a heading's keyword itself, since it may be a keyword or begin with a digit.
+func (p *parser) headingName(name *Token, keyword, example string) {
+	const longest = 64
+	l := &p.lexer
 	l.skipSpace()
 	start := Pos(l.pos)
 	l.skipWhile(func(c byte) bool { return isWord(c) || c == '-' })
-	name := l.since(start)
-	p.rule.Name = &name
+	*name = l.since(start)
 	p.advance()
 	switch {
 	case name.Text == "" || len(name.Text) > longest:
-		p.failAt(start, "RULE takes a name of 1 to %d letters, digits, _ and -", longest)
-	case followsNameless:
-		p.failAt(p.rule.Start, "the clauses above belong to no rule: put RULE and a name before them")
+		p.failAt(start, "%s takes a name of 1 to %d letters, digits, _ and -", keyword, longest)
 	case slices.Contains(clauseKeywords, strings.ToUpper(name.Text)) && !p.atClauseEnd():
-		p.failAt(start, "RULE takes a name, as in RULE greet %s …", name.Text)
+		p.failAt(start, "%s takes a name, as in %[1]s %s %s …", keyword, example, name.Text)
 	}
 }
 
 func (p *parser) fillClause(c *Clause) {
 	if p.acceptWord("SCOPE") {
 		p.failAt(c.Start, "a file with SCOPE must begin with it, and lie directly in its stack's folder")
+	}
+	if p.inSink && !p.at("WITH", "EXEC") {
+		if p.at(clauseKeywords...) {
+			p.failAt(c.Start, "a SINK takes only WITH and EXEC, and delivers every record of its stream; a rule after it starts with RULE and a name, and not with %s", p.advance().text)
+		}
+		p.expected("WITH or EXEC", p.clauseHint())
 	}
 	if !p.at(clauseKeywords...) {
 		p.expected("WHEN, SET, SELECT, WITH, PRIORITY, EXEC or EMIT", p.clauseHint())
@@ -277,7 +309,11 @@ func (p *parser) fillClause(c *Clause) {
 		c.Value, _ = p.wholeNumber("a whole number")
 	case "EXEC":
 		p.once(c)
-		c.Value = p.literal(String, `a string, such as "txco://noop"`)
+		example := "txco://noop"
+		if p.inSink {
+			example = "https://example.com/records"
+		}
+		c.Value = p.literal(String, `a string, such as "`+example+`"`)
 	}
 }
 
@@ -295,11 +331,15 @@ func (p *parser) clauseHint() string {
 	if p.tok.kind != wordToken {
 		return ""
 	}
-	return Suggest("", p.tok.text, append([]string{"RULE", "SCOPE"}, keywords...))
+	return Suggest("", p.tok.text, append([]string{"RULE", "SCOPE", "SINK"}, keywords...))
 }
 
 func (p *parser) once(c *Clause) {
-	if slices.ContainsFunc(p.rule.Clauses, func(other *Clause) bool { return other != c && other.Keyword == c.Keyword }) {
+	switch {
+	case !slices.ContainsFunc(*p.clauses, func(other *Clause) bool { return other != c && other.Keyword == c.Keyword }):
+	case p.inSink:
+		p.failAt(c.Start, "a second %s: give each destination a SINK of its own", c.Keyword)
+	default:
 		p.failAt(c.Start, "a second %s: start each rule of a file with RULE and a name", c.Keyword)
 	}
 }

@@ -23,15 +23,20 @@ func TestParse(t *testing.T) {
 
 func outline(file *File) (lines []string) {
 	for _, decl := range file.Decls {
-		rule, isRule := decl.(*Rule)
-		if !isRule {
+		var clauses []*Clause
+		switch decl := decl.(type) {
+		case *Rule:
+			clauses = decl.Clauses
+			if decl.Name != nil {
+				lines = append(lines, "RULE "+decl.Name.Text)
+			}
+		case *Sink:
+			clauses = decl.Clauses
+			lines = append(lines, "SINK "+decl.Name.Text)
+		default:
 			lines = append(lines, spell(decl))
-			continue
 		}
-		if rule.Name != nil {
-			lines = append(lines, "RULE "+rule.Name.Text)
-		}
-		for _, c := range rule.Clauses {
+		for _, c := range clauses {
 			if c.Broken {
 				lines = append(lines, strings.TrimSpace("broken "+spell(c)))
 			} else {
@@ -66,6 +71,7 @@ func spell(node Node) string {
 func FuzzParse(f *testing.F) {
 	f.Add(`SCOPE 1 RULE a WHEN !exists .a[-1], 0x1F in [r.b % 2 FOR k, r IN {if: x"0d"} IF k] EMIT .s = f"{{{&len(f"{.a}")}\""`)
 	f.Add("RULE a # one\n WITH b.c = f\"{.d # two\n +}\" # three\nRULE e SELECT .f AS .g DEFAULT (1), .h SCOPE 2")
+	f.Add(`SINK a WITH sink = [1] EXEC "mqtt://" EMIT .b = 1 SCOPE 1 SINK WITH c = 2 RULE sink`)
 	f.Fuzz(func(t *testing.T, src string) {
 		file := Parse(src)
 		for most := range min(file.Tokens+1, 64) {
