@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/txco/txco/scripts/pgtest"
 )
 
 // listenerPorts has the port that the guides print for each of txco's listeners.
@@ -20,12 +22,12 @@ var listenerPorts = map[string]string{
 }
 
 // The ports that the guides print for other servers.
-const pythonPort, nginxPort, haproxyPort = "3000", "8444", "8445"
+const pythonPort, nginxPort, haproxyPort, postgresPort = "3000", "8444", "8445", "5544"
 
 var (
-	printedPort    = regexp.MustCompile(`\b(3000|5050|6060|6697|7443|844[345]|8765|9150)\b`)
+	printedPort    = regexp.MustCompile(`\b(3000|5050|5544|6060|6697|7443|844[345]|8765|9150)\b`)
 	everyInterface = regexp.MustCompile(`([='"])(:\d{4};)`)
-	outsideProgram = regexp.MustCompile(`\b(curl|haproxy|jq|nc|nginx|openssl|python3|xxd)\b`)
+	outsideProgram = regexp.MustCompile(`\b(curl|haproxy|jq|nc|nginx|openssl|psql|python3|xxd)\b`)
 	consoleStep    = regexp.MustCompile(`(?s)^((?:\\\n|[^\n])*)\n(.*)$`)
 	pythonServing  = regexp.MustCompile(`Serving HTTP on \S+ port (\d+)`)
 )
@@ -42,8 +44,9 @@ http {
 // reader follows one page, with free loopback ports in place of the printed ones.
 type reader struct {
 	*site
-	ports  map[string]string // the port in use, by the printed one
-	latest *process          // what the latest sh block started
+	ports    map[string]string // the port in use, by the printed one
+	programs string            // a folder to look for programs in first, or ""
+	latest   *process          // what the latest sh block started
 }
 
 func TestTheGuidesAreTrue(t *testing.T) {
@@ -69,6 +72,9 @@ func (r *reader) follow(path string) {
 		for _, name := range outsideProgram.FindAllString(block[0], -1) {
 			program(r, name)
 		}
+	}
+	if strings.Contains(string(page), "$ initdb") {
+		r.ports[postgresPort], r.programs = pgtest.Programs(r, r.dir)
 	}
 	for _, block := range blocks {
 		switch kind, text := block[1], block[2]; kind {
@@ -119,6 +125,9 @@ func (r *reader) shell(script string) *exec.Cmd {
 	c.Env = append(c.Env, "no_proxy=*", "PYTHONUNBUFFERED=1",
 		// These take the place of the default addresses.
 		"TXCO_TCP_LISTEN_ADDRS=127.0.0.1:0", "TXCO_AHP_LISTEN=127.0.0.1:0", "TXCO_ADDR=127.0.0.1:0", "TXCO_TLS_ADDR=127.0.0.1:0")
+	if r.programs != "" {
+		c.Env = append(c.Env, "PATH="+r.programs+":"+os.Getenv("PATH"))
+	}
 	return c
 }
 

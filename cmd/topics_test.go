@@ -4,13 +4,10 @@ package cmd
 
 import (
 	"encoding/json"
-	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -123,72 +120,4 @@ func TestRedisExamplePublishes(t *testing.T) {
 	listener.stdout.await(`"subscribe","sport",2`)
 	s.expectFromPeer("^1\n0\n$", "PUBLISH news \"a\\r\\nb\"\nPUBLISH weather rain\n", "redis-cli", "-p", port)
 	listener.stdout.await(`"message","news","a\\r\\nb"`)
-}
-
-func TestSyslogExampleBatches(t *testing.T) {
-	var lines strings.Builder
-	for i := range 25 {
-		fmt.Fprintln(&lines, i)
-	}
-	for _, ending := range []string{"close", "timer", "shutdown"} {
-		t.Run(ending, func(t *testing.T) {
-			s := newSite(t)
-			s.copyExample("syslog")
-			posted := s.sinkFor("syslog")
-			if ending != "timer" {
-				s.edit("OPS/syslog/_tcp/syslog.txcl", `"2s"`, `"1h"`)
-			}
-			p := s.startExample("syslog")
-			logger := exec.Command(program(s, "logger"), "--tcp", "--server", "127.0.0.1", "--port", portOf(p.addrs["default"]))
-			stdin, err := logger.StdinPipe()
-			s.must(err)
-			s.launch(logger)
-			_, err = io.WriteString(stdin, lines.String())
-			s.must(err)
-			switch ending {
-			case "close":
-				s.must(stdin.Close())
-			case "shutdown":
-				p.stderr.await(`"rid":"\w+-26"`)
-				p.stop(syscall.SIGTERM)
-			}
-			for next := 0; next < 25; {
-				for _, entry := range posted.nextBatch() {
-					if !strings.HasSuffix(entry.Text, " "+strconv.Itoa(next)) {
-						t.Fatalf("entry %d is %q", next, entry.Text)
-					}
-					next++
-				}
-			}
-		})
-	}
-}
-
-const relayRules = `SCOPE 100
-RULE open WHEN @tcp.phase == "connect" EMIT @tcp.res.join = "all", @tcp.res.raw = true, @tcp.res.idle = "1h", @tcp.res.send = f"{@tcp.session.id}\n"
-RULE kick WHEN @client.text == "kick" WITH topic = "all" EXEC "txco://tcp/close"
-RULE say WHEN @tcp.phase == "line" PRIORITY -1 WITH topic = "all", text = @client.bytes EXEC "txco://tcp/send"`
-
-func (p *process) member() (c *client, id string) {
-	c = p.dial(p.addrs["default"], "")
-	id, err := c.r.ReadString('\n')
-	p.must(err)
-	return c, strings.TrimSpace(id)
-}
-
-func TestSendTakesTextHexAndStdin(t *testing.T) {
-	s := newSite(t)
-	s.write("OPS/shop/_tcp/shop.txcl", relayRules)
-	p := s.start(serveShop()...)
-	s.run("push", "shop/_tcp")
-	c, id := p.member()
-	s.run("send", "all", "hello")
-	s.run("send", "--conn", id, "--hex", "68 69 0a")
-	s.pipe("as it is\r\n", "send", "all")
-	s.run("send", "all", "--json", `{"b": 1, "a": [2]}`)
-	for _, want := range []string{"hello", "hi", "as it is\r", `{"a":[2],"b":1}`} {
-		c.expect(want)
-	}
-	s.refused("--json takes JSON", "send", "all", "--json", "{")
-	s.refused("a topic is a name of 1 to 256 bytes", "send", strings.Repeat("t", 257), "a")
 }

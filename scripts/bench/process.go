@@ -143,15 +143,17 @@ func dial(addr string) net.Conn {
 type node struct {
 	*server
 	tlsAddr, dataDir string
+	command          []string
 }
 
 func (b *bench) serve(cores string, rules map[string]string, flags ...string) *node {
 	n := &node{tlsAddr: freeAddr(), dataDir: b.newPath("data")}
 	addr := freeAddr()
-	n.server = b.start(cores, addr, slices.Concat([]string{
+	n.command = slices.Concat([]string{
 		b.txco, "serve", "--data-dir", n.dataDir, "--ingress-listeners", "plain=t/_tcp",
 		"--tcp-listen-addrs", "tls=" + n.tlsAddr + ";self-signed,plain=" + addr,
-	}, flags)...)
+	}, flags)
+	n.server = b.start(cores, addr, n.command...)
 	n.logsUsage = !slices.Contains(flags, usageOff)
 	b.apply(n, "t/_tcp", rules)
 	b.control(n, "hostnames", "add", "t.localhost", "--stack", "t")
