@@ -1,6 +1,11 @@
 package control
 
-import "github.com/txco/txco/route/internal/sink"
+import (
+	"github.com/txco/txco/route/internal/sink"
+	"github.com/txco/txco/route/internal/sink/http"
+)
 
 // destinations has each kind of sink.
-var destinations = map[string]sink.Open{}
+var destinations = map[string]sink.Open{
+	"http": http.Open,
+}
