@@ -121,3 +121,32 @@ func TestRedisExamplePublishes(t *testing.T) {
 	s.expectFromPeer("^1\n0\n$", "PUBLISH news \"a\\r\\nb\"\nPUBLISH weather rain\n", "redis-cli", "-p", port)
 	listener.stdout.await(`"message","news","a\\r\\nb"`)
 }
+
+const relayRules = `SCOPE 100
+RULE open WHEN @tcp.phase == "connect" EMIT @tcp.res.join = "all", @tcp.res.raw = true, @tcp.res.idle = "1h", @tcp.res.send = f"{@tcp.session.id}\n"
+RULE kick WHEN @client.text == "kick" WITH topic = "all" EXEC "txco://tcp/close"
+RULE say WHEN @tcp.phase == "line" PRIORITY -1 WITH topic = "all", text = @client.bytes EXEC "txco://tcp/send"`
+
+func (p *process) member() (c *client, id string) {
+	c = p.dial(p.addrs["default"], "")
+	id, err := c.r.ReadString('\n')
+	p.must(err)
+	return c, strings.TrimSpace(id)
+}
+
+func TestSendTakesTextHexAndStdin(t *testing.T) {
+	s := newSite(t)
+	s.write("OPS/shop/_tcp/shop.txcl", relayRules)
+	p := s.start(serveShop()...)
+	s.run("push", "shop/_tcp")
+	c, id := p.member()
+	s.run("send", "all", "hello")
+	s.run("send", "--conn", id, "--hex", "68 69 0a")
+	s.pipe("as it is\r\n", "send", "all")
+	s.run("send", "all", "--json", `{"b": 1, "a": [2]}`)
+	for _, want := range []string{"hello", "hi", "as it is\r", `{"a":[2],"b":1}`} {
+		c.expect(want)
+	}
+	s.refused("--json takes JSON", "send", "all", "--json", "{")
+	s.refused("a topic is a name of 1 to 256 bytes", "send", strings.Repeat("t", 257), "a")
+}
