@@ -8,6 +8,7 @@ import (
 
 	"github.com/txco/txco/route/internal/store"
 	"github.com/txco/txco/route/internal/stream"
+	"github.com/txco/txco/route/internal/txcl/builtin"
 )
 
 // Streams reads and deletes the records that rules append.
@@ -18,6 +19,9 @@ type Streams struct {
 
 // StreamName names a stream.
 type StreamName = stream.Name
+
+// IsStreamName reports whether a stream can have a name.
+func IsStreamName(name string) bool { return builtin.IsName(name) }
 
 // Stream is what a stream holds.
 type Stream struct {
@@ -80,6 +84,9 @@ const (
 func (s Streams) Read(ctx context.Context, name StreamName, o ReadOptions, visit func(RecordPage) error) error {
 	if err := requireTenant(ctx, s.store.Reader, name.Tenant); err != nil {
 		return err
+	}
+	if err := builtin.CheckStreamName(name.Name); err != nil { // or a follower would wait for ever
+		return refuse(ErrInvalid, "%v", err)
 	}
 	watcher := s.streams.Watch(name)
 	defer watcher.Close()
