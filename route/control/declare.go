@@ -127,3 +127,9 @@ func (s Stacks) KeepingSinks() Stacks {
 	s.keepSinks = true
 	return s
 }
+
+// RetireSinks removes a stack's sinks, each once it has the records that its stream has now. A push
+// declares them again.
+func (s Stacks) RetireSinks(ctx context.Context, t route.Target) error {
+	return s.updateUrgently(ctx, func(tx *store.Tx) error { return s.KeepingSinks().declareSinks(ctx, tx, t, nil) })
+}

@@ -27,6 +27,8 @@ type Pushed struct {
 	Version int    `json:"version"`
 	Rules   int    `json:"rules"`
 	Sinks   int    `json:"sinks,omitempty"`
+	// Appends has the stream of each rule that appends, or "" where a run computes the name.
+	Appends []string `json:"-"`
 	// Changed reports whether the push made a new version.
 	Changed bool `json:"changed"`
 	// Activated reports whether it changed the rules in service, as it may with no new version:
@@ -121,7 +123,7 @@ func push(ctx context.Context, tx *store.Tx, t route.Target, stack *txcl.Stack, 
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return Pushed{}, err
 	}
-	pushed := Pushed{Stack: t.Stack, Version: current.Version, Rules: stack.Rules, Sinks: len(stack.Sinks)}
+	pushed := Pushed{Stack: t.Stack, Version: current.Version, Rules: stack.Rules, Sinks: len(stack.Sinks), Appends: stack.Appends}
 	now := time.Now()
 	if current.Digest == stack.Digest && current.Active {
 		return pushed, nil

@@ -36,6 +36,10 @@ func (c *compiler) options(list []resolve.Assign) (o options) {
 	for _, a := range list {
 		index, _ := slices.BinarySearch(o.names, a.Target.Keys[0])
 		o.assigns = append(o.assigns, optionAssign{index, a.Target.Keys[1:], c.optionValue(a)})
+		if param := o.params[index]; param != nil && param.Type == builtin.StreamName {
+			stack := c.rule.Scope.Stack
+			stack.Appends = append(stack.Appends, a.Value.Value.Text())
+		}
 	}
 	o.lacking = op.CheckGiven(func(name string) bool { return slices.Contains(o.names, name) })
 	return o

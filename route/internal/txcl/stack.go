@@ -43,7 +43,9 @@ type Stack struct {
 	Layout envelope.Layout
 	Rules  int
 	Sinks  []Sink // by name
-	Hints  Hints
+	// Appends has the stream of each rule that appends, or "" where a run computes the name.
+	Appends []string
+	Hints   Hints
 	// Redacts reports whether any rule has the option redact or omit.
 	Redacts bool
 	// ReadsError reports whether any rule reads .error, and so expects to find an op's failure there.
