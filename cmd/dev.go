@@ -21,9 +21,9 @@ func newDev(g *globals) *cobra.Command {
 		Short: "Serve a workspace on loopback, reloading on every save",
 		Long: `Serve the stacks in DIR/OPS on loopback, and apply them again on every save.
 
-A save with errors prints them and leaves the previous rules live. kv and secrets
-last until dev exits, and nothing that txco serve keeps is touched. HTTP ops may
-also reach loopback.`,
+A save with errors prints them and leaves the previous rules live. kv, secrets and
+streams last until dev exits, and nothing that txco serve keeps is touched. Sinks
+deliver for real. They and HTTP ops may also reach loopback.`,
 		Example: `  # Serve ./OPS, then connect with: nc 127.0.0.1 5050
   txco dev
 

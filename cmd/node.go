@@ -122,6 +122,8 @@ func (n *nodeFlags) settle() (err error) {
 		return usagef("--tcp-max-queue-bytes: 0 would refuse every message; give 1 or more")
 	case r.MaxPayloadBytes == 0:
 		return usagef("--op-payload-max: 0 would refuse every response; give 1 or more")
+	case r.StreamRetention == 0:
+		return usagef("--stream-retention: 0 would remove records before anyone could read them; give a time such as 1h")
 	case r.MaxHTTPOps == 0:
 		return usagef("--max-http-ops-per-tenant: 0 would let no HTTP op run; give 1 or more")
 	}

@@ -91,8 +91,8 @@ Stop the daemon first. Its secrets key becomes the fleet's.`,
 			if err != nil {
 				return err
 			}
-			say(c, "copied tenants: %d, tokens: %d, stacks: %d, versions: %d, hostnames: %d, kv keys: %d, secrets: %d, ACME files: %d",
-				n.Tenants, n.Tokens, n.Stacks, n.Versions, n.Hostnames, n.Entries, n.Secrets, n.CertificateFiles)
+			say(c, "copied tenants: %d, tokens: %d, stacks: %d, versions: %d, hostnames: %d, kv keys: %d, secrets: %d, streams: %d, sinks: %d, ACME files: %d",
+				n.Tenants, n.Tokens, n.Stacks, n.Versions, n.Hostnames, n.Entries, n.Secrets, n.Streams, n.Sinks, n.CertificateFiles)
 			remark(c, "note: start each node with this --store, and with this secrets key as its --secret-key-file")
 			return nil
 		},

@@ -101,7 +101,7 @@ func followStream(c *cobra.Command, client *admin.Client, name string, o control
 	ctx, stop := signal.NotifyContext(c.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	defer exitIfStuck(ctx, time.Second)()
-	if stream == nil {
+	if stream == nil && o.After == 0 && o.Epoch == "" && control.IsStreamName(name) { // or else the read is refused
 		remark(c, "there is no stream %s yet; waiting for its first record, and Ctrl-C stops", name)
 	}
 	err = client.ReadStream(ctx, name, o, p.print)

@@ -29,7 +29,7 @@ type ImportOptions struct {
 
 // Imported counts what Import copied.
 type Imported struct {
-	Tenants, Tokens, Stacks, Versions, Hostnames, Entries, Secrets, CertificateFiles int
+	Tenants, Tokens, Stacks, Versions, Hostnames, Entries, Secrets, Streams, Sinks, CertificateFiles int
 }
 
 // Import copies a SQLite store into a database that has not been used, whole or
@@ -58,6 +58,10 @@ func Import(ctx context.Context, o ImportOptions) (_ Imported, err error) {
 	if err != nil {
 		return Imported{}, err
 	}
+	streams, err := source.Streams(ctx, "") // likewise
+	if err != nil {
+		return Imported{}, err
+	}
 	var files []store.SealedFile
 	if o.Certificates != nil {
 		files, err = certstore.Seal(sealer, o.Certificates)
@@ -79,5 +83,8 @@ func Import(ctx context.Context, o ImportOptions) (_ Imported, err error) {
 	if errors.Is(err, store.ErrNotEmpty) {
 		return Imported{}, refuse(ErrConflict, "%v, so nothing was copied: name a new one", err)
 	}
-	return Imported{rows["tenants"], rows["tokens"], rows["stacks"], rows["versions"], len(hostnames), rows["kv"], rows["secrets"], len(files)}, err
+	return Imported{
+		Tenants: rows["tenants"], Tokens: rows["tokens"], Stacks: rows["stacks"], Versions: rows["versions"], Hostnames: len(hostnames),
+		Entries: rows["kv"], Secrets: rows["secrets"], Streams: len(streams), Sinks: rows["sinks"], CertificateFiles: len(files),
+	}, err
 }

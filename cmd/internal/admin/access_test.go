@@ -54,12 +54,37 @@ func rule(stack, text string) lang.Source {
 	return lang.Source{Name: stack, Files: []lang.File{{Path: "1/a.txcl", Text: []byte(text)}}}
 }
 
+// keeper is a stack that appends at each event: to the stream log, which has the sink out, and to one named mark.
+func keeper(mark string) lang.Source {
+	text := fmt.Sprintf(`SCOPE 1
+RULE a WITH stream = "log", value = %q EXEC "txco://stream/append"
+RULE b WITH stream = %[1]q, value = 1 EXEC "txco://stream/append"
+SINK out WITH stream = "log" EXEC "http://127.0.0.1:1/%[1]s"`, mark)
+	return lang.Source{Name: "keep", Files: []lang.File{{Path: "keep.txcl", Text: []byte(text)}}}
+}
+
+// awaitRecord returns once a stream has a record on disk.
+func awaitRecord(t *testing.T, node *control.Node, name control.StreamName) {
+	ctx, found := context.WithTimeout(t.Context(), 10*time.Second)
+	defer found()
+	err := node.Streams.Read(ctx, name, control.ReadOptions{Follow: true}, func(page control.RecordPage) error {
+		if len(page.Records) > 0 {
+			found()
+		}
+		return nil
+	})
+	if !errors.Is(err, context.Canceled) {
+		t.Fatal(err)
+	}
+}
+
 func newShared(t *testing.T) *shared {
 	n, ctx := &shared{T: t, conns: map[string]string{}}, t.Context()
 	ingress := map[string]route.Target{"acme": {Tenant: "acme", Stack: "s"}, "zeta": {Tenant: "zeta", Stack: "s"}}
 	noDNS := func(context.Context, string, string) (net.Conn, error) { return nil, errors.ErrUnsupported }
+	ingress["keep-acme"], ingress["keep-zeta"] = route.Target{Tenant: "acme", Stack: "keep"}, route.Target{Tenant: "zeta", Stack: "keep"}
 	node, err := control.Open(ctx, control.Options{
-		DataDir: t.TempDir(), Listeners: ingress, SecretKey: make([]byte, 32), AutoVerifyLocal: true,
+		NoSinks: true, DataDir: t.TempDir(), Listeners: ingress, SecretKey: make([]byte, 32), AutoVerifyLocal: true,
 		Resolver: &net.Resolver{PreferGo: true, Dial: noDNS},
 	})
 	n.must(err)
@@ -67,12 +92,17 @@ func newShared(t *testing.T) *shared {
 
 	for tenant, mark := range map[string]string{"acme": "own", "zeta": private} {
 		n.must(node.Tenants.Create(ctx, tenant))
-		_, err := node.Stacks.Push(ctx, tenant, []lang.Source{rule("s", `EMIT .a = "`+mark+`"`), rule(mark, "EMIT .a = 1")})
+		_, err := node.Stacks.Push(ctx, tenant, []lang.Source{rule("s", `EMIT .a = "`+mark+`"`), rule(mark, "EMIT .a = 1"), keeper(mark)})
 		n.must(err)
 		_, err = node.Hostnames.Add(ctx, control.Hostname{Name: mark + ".localhost", Tenant: tenant, Stack: "s"})
 		n.must(err)
 		n.must(node.KV.Set(ctx, control.Key{Tenant: tenant, Namespace: "s", Name: "k"}, []byte(`"`+mark+`"`), 0))
 		n.must(node.Secrets.Set(ctx, control.Secret{Tenant: tenant, Name: mark}, []byte(mark)))
+		session, _, err := node.Router.Connect(ctx, route.Conn{ID: "keep", Listener: "keep-" + tenant}, 0)
+		n.must(err)
+		n.Cleanup(session.Close)
+		awaitRecord(t, node, control.StreamName{Tenant: tenant, Name: "log"})
+		awaitRecord(t, node, control.StreamName{Tenant: tenant, Name: mark})
 	}
 	_, err = node.Stacks.Push(ctx, "zeta", []lang.Source{rule("_sys/boot", `EMIT ._a = "`+private+`"`)})
 	n.must(err)
@@ -147,7 +177,7 @@ func (n *shared) ask(token, request, body string) (status int, answer string) {
 	resp, err := http.DefaultClient.Do(req)
 	n.must(err)
 	defer resp.Body.Close()
-	if resp.Header.Get("Content-Type") == "application/x-ndjson" {
+	if resp.StatusCode == http.StatusOK && req.URL.Path == watchTraces.path {
 		return resp.StatusCode, ""
 	}
 	text, err := io.ReadAll(resp.Body)
@@ -160,7 +190,7 @@ func (n *shared) others() string {
 	var all strings.Builder
 	for _, path := range []string{
 		"tenants?", "tokens?", "hostnames?", "secrets?", "kv?namespace=s", "kv?namespace=_sys/boot",
-		"stacks/versions?stack=s", "stacks/versions?stack=_sys/boot",
+		"stacks/versions?stack=s", "stacks/versions?stack=_sys/boot", "streams?", "sinks?",
 	} {
 		_, answer := n.ask(operatorToken, "GET /v1/"+path+"&tenant=zeta", "")
 		all.WriteString(answer)
@@ -221,25 +251,38 @@ func TestEveryRouteConfinesATenant(t *testing.T) {
 		"GET /v1/secrets":           {},
 		"POST /v1/secrets/set":      {body: `{"name":"private","value":"eA=="}`},
 		"POST /v1/secrets/remove":   {body: `{"name":"own"}`, refused: map[string]int{`{"name":"private"}`: 404}},
-		"GET /v1/traces":            {},
-		"GET /v1/conns":             {},
-		"GET /v1/errors":            {},
-		"GET /v1/usage":             {},
-		"POST /v1/conns/kill":       {body: `{"id":"$acme"}`, refused: map[string]int{`{"id":"$zeta"}`: 404}},
-		"POST /v1/conns/send":       {body: `{"conn":"$zeta","text":"a"}`, refused: map[string]int{`{"topic":"t"}`: 400}},
-		"GET /v1/agents/link":       {status: http.StatusBadRequest},
-		"GET /v1/topics":            {},
-		"POST /v1/drain":            {operator: true},
-		"GET /v1/backup":            {operator: true},
-		"GET /v1/tenants":           {operator: true},
-		"POST /v1/tenants/create":   {operator: true, query: "tenant=new"},
-		"POST /v1/tenants/suspend":  {operator: true},
-		"POST /v1/tenants/delete":   {operator: true, query: "tenant=zeta"},
-		"POST /v1/tenants/resume":   {operator: true},
-		"POST /v1/tenants/limits":   {operator: true, body: `{"rate":1}`},
-		"GET /v1/tokens":            {operator: true},
-		"POST /v1/tokens/create":    {operator: true},
-		"POST /v1/tokens/revoke":    {operator: true, body: `{"all":true}`},
+		"GET /v1/streams":           {},
+		"GET /v1/streams/read":      {query: "stream=log"},
+		"POST /v1/streams/delete":   {query: "stream=own"},
+		"GET /v1/sinks":             {},
+		"GET /v1/sinks/get":         {query: "sink=out"},
+		"GET /v1/sinks/rejected":    {query: "sink=out"},
+		"POST /v1/sinks/retry":      {query: "sink=out"},
+		"POST /v1/sinks/rewind": {query: "sink=out", body: `{"position":1}`, refused: map[string]int{
+			`{}`: 400, `{"position":-1}`: 400, `{"position":1,"time":"2026-01-01T00:00:00Z"}`: 400,
+		}},
+		"POST /v1/sinks/skip":      {query: "sink=out"},
+		"POST /v1/sinks/pause":     {query: "sink=out"},
+		"POST /v1/sinks/resume":    {query: "sink=out"},
+		"GET /v1/traces":           {},
+		"GET /v1/conns":            {},
+		"GET /v1/errors":           {},
+		"GET /v1/usage":            {},
+		"POST /v1/conns/kill":      {body: `{"id":"$acme"}`, refused: map[string]int{`{"id":"$zeta"}`: 404}},
+		"POST /v1/conns/send":      {body: `{"conn":"$zeta","text":"a"}`, refused: map[string]int{`{"topic":"t"}`: 400}},
+		"GET /v1/agents/link":      {status: http.StatusBadRequest},
+		"GET /v1/topics":           {},
+		"POST /v1/drain":           {operator: true},
+		"GET /v1/backup":           {operator: true},
+		"GET /v1/tenants":          {operator: true},
+		"POST /v1/tenants/create":  {operator: true, query: "tenant=new"},
+		"POST /v1/tenants/suspend": {operator: true},
+		"POST /v1/tenants/delete":  {operator: true, query: "tenant=zeta"},
+		"POST /v1/tenants/resume":  {operator: true},
+		"POST /v1/tenants/limits":  {operator: true, body: `{"rate":1}`},
+		"GET /v1/tokens":           {operator: true},
+		"POST /v1/tokens/create":   {operator: true},
+		"POST /v1/tokens/revoke":   {operator: true, body: `{"all":true}`},
 	}
 	if got, want := slices.Sorted(maps.Keys(probes)), routeNames(); !slices.Equal(got, want) {
 		t.Fatalf("the probes are for\n%q\nand the routes are\n%q", got, want)

@@ -83,6 +83,8 @@ type Node struct {
 	upstreamClients upstreamflag.Clients
 	adminToken      *admin.OperatorToken
 
+	streamMetrics *metrics.Streams // nil if there is no metricsPort
+
 	reloads *reload.Watcher // may be nil
 	steps   []reload.Step
 
@@ -134,6 +136,7 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	if counts != nil {
 		counts.Certificates(n.certs, n.selfSigned)
 		counts.Fleet(n.Control)
+		n.streamMetrics = counts.Streams(n.Control, o.Route.MaxStreamBytes)
 		counts.Upstreams(n.upstreams)
 		counts.Memory(o.Route.Memory)
 		counts.KVCache(n.Control.KV.CacheBytes)
@@ -277,6 +280,12 @@ func (n *Node) Serve(ctx, abort context.Context) error {
 	if n.certs != nil {
 		g.Go(func() error {
 			n.certs.Run(ctx)
+			return nil
+		})
+	}
+	if n.streamMetrics != nil {
+		g.Go(func() error {
+			n.streamMetrics.Run(drained)
 			return nil
 		})
 	}

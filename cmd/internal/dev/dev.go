@@ -132,7 +132,11 @@ func (s *server) serve(ctx, abort context.Context) (err error) {
 		s.showErrors(ctx)
 		return nil
 	})
-	return g.Wait()
+	err = g.Wait()
+	if !errors.Is(err, errNewPlan) {
+		s.reportUndelivered(abort)
+	}
+	return err
 }
 
 func (s *server) start(ctx context.Context) (err error) {
@@ -253,7 +257,7 @@ func check(w io.Writer, tree *workspace.Tree) ([]lang.Source, error) {
 
 // apply makes the node serve the last good reading, and says what that changed.
 func (s *server) apply(ctx context.Context) error {
-	var live []string
+	var live, appends []string
 	hosts := map[string]string{}
 	if s.sources != nil {
 		result, err := s.node.Control.Stacks.KeepingSinks().Push(ctx, route.DefaultTenant, s.sources)
@@ -266,6 +270,7 @@ func (s *server) apply(ctx context.Context) error {
 				s.say("applied %s (%s)", p.Stack, plain.Count(p.Rules, "rule"))
 			}
 			live = append(live, p.Stack)
+			appends = append(appends, p.Appends...)
 			s.bind(ctx, hosts, p.Stack)
 		}
 	}
@@ -274,16 +279,20 @@ func (s *server) apply(ctx context.Context) error {
 			if _, err := s.node.Control.Stacks.Deactivate(ctx, target(stack)); err != nil {
 				return err
 			}
+			if err := s.node.Control.Stacks.RetireSinks(ctx, target(stack)); err != nil {
+				return err
+			}
 			s.say("deactivated %s: its rules are gone", stack)
 		}
 	}
 	s.applied = live
 
-	if d := s.plan.directions(s.Options, s.further, s.stacks, hosts); d != s.directions {
+	d := s.plan.directions(s.Options, s.further, s.stacks, hosts)
+	if s.Node.Dir != nil {
+		d += "\nIn another terminal, `txco trace` shows which rules fire, and why one fails." + streamDirections(appends)
+	}
+	if d != s.directions {
 		s.directions = d
-		if s.Node.Dir != nil {
-			d += "\nIn another terminal, `txco trace` shows which rules fire, and why one fails."
-		}
 		s.say("%s\nWatching %s for changes. Ctrl-C stops.\n", d, plain.Line(s.Dir))
 	}
 	return nil
