@@ -23,13 +23,13 @@ func newAppending(t *testing.T) *traced {
 	return f
 }
 
-// follow starts a follower that reads no faster than its positions are received.
-func follow(ctx context.Context, c *Client, stream string, o control.ReadOptions) (<-chan int64, <-chan error) {
+// follow starts a follower of the stream log, which reads no faster than its positions are received.
+func follow(ctx context.Context, c *Client, o control.ReadOptions) (<-chan int64, <-chan error) {
 	positions, ended := make(chan int64), make(chan error, 1)
 	o.Follow = true
 	go func() {
 		defer close(positions)
-		ended <- c.ReadStream(ctx, stream, o, func(r control.Record) error {
+		ended <- c.ReadStream(ctx, "log", o, func(r control.Record) error {
 			positions <- r.Position
 			return nil
 		})
@@ -40,7 +40,7 @@ func follow(ctx context.Context, c *Client, stream string, o control.ReadOptions
 func TestAFollowerThatIsCutOffCanGoOn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newAppending(t)
-		positions, ended := follow(t.Context(), f.client, "log", control.ReadOptions{})
+		positions, ended := follow(t.Context(), f.client, control.ReadOptions{})
 		time.Sleep(2 * requestTimeout) // with no stream
 		f.run(1)
 		last := <-positions
@@ -55,7 +55,7 @@ func TestAFollowerThatIsCutOffCanGoOn(t *testing.T) {
 			t.Fatalf("after %d: %+v", last, cut)
 		}
 
-		positions, ended = follow(t.Context(), f.client, "log", cut.Rest)
+		positions, ended = follow(t.Context(), f.client, cut.Rest)
 		for want := last + 1; want <= 100; want++ {
 			if got := <-positions; got != want {
 				t.Fatalf("got position %d, want %d", got, want)
@@ -74,7 +74,7 @@ func TestReadersAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newAppending(t)
 		start := func(ctx context.Context) <-chan error {
-			_, ended := follow(ctx, f.client, "log", control.ReadOptions{})
+			_, ended := follow(ctx, f.client, control.ReadOptions{})
 			synctest.Wait()
 			return ended
 		}
@@ -104,7 +104,7 @@ func TestAFollowerDoesNotOutliveItsToken(t *testing.T) {
 			n.must(err)
 		},
 	} {
-		positions, ended := follow(t.Context(), n.client(token).For("acme"), "log", control.ReadOptions{})
+		positions, ended := follow(t.Context(), n.client(token).For("acme"), control.ReadOptions{})
 		<-positions
 		revoke()
 		if cut, ok := errors.AsType[CutOffError](<-ended); !ok || !strings.Contains(cut.Error(), "token") {
@@ -123,5 +123,17 @@ func TestABadReadIsRefused(t *testing.T) {
 		if status, answer := n.ask(n.token, http.MethodGet+" "+readStream.path+"?"+query, ""); status != want {
 			t.Errorf("with ?%s: got %d %s, want %d", query, status, answer, want)
 		}
+	}
+}
+
+func TestAFollowerEndsWithItsTenant(t *testing.T) {
+	n := newShared(t)
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	positions, ended := follow(ctx, n.client(operatorToken).For("acme"), control.ReadOptions{})
+	<-positions
+	n.must(n.options.Control.Tenants.Delete(ctx, "acme"))
+	if err := <-ended; !strings.Contains(err.Error(), "deleted") {
+		t.Errorf("ended with %v", err)
 	}
 }
