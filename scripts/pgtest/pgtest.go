@@ -154,6 +154,15 @@ func (s *Server) Stop() error {
 	return err
 }
 
+// WriteFile puts a file that only the server may read, such as server.key, into its data folder.
+func (s *Server) WriteFile(name string, data []byte) error {
+	path := filepath.Join(s.dir, "data", name)
+	if err := os.WriteFile(path, data, 0o600); err != nil {
+		return err
+	}
+	return handOver(path)
+}
+
 // Close stops the server and removes its files.
 func (s *Server) Close() error { return errors.Join(s.Stop(), os.RemoveAll(s.dir)) }
 
