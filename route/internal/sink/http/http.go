@@ -3,7 +3,6 @@ package http
 
 import (
 	"context"
-	"errors"
 	"net"
 	"net/http"
 	"time"
@@ -83,7 +82,7 @@ func (d *destination) postEach(ctx context.Context, records []stream.Record, req
 		if err == nil {
 			continue
 		}
-		if len(requests) > 1 && !errors.Is(err, context.DeadlineExceeded) {
+		if len(requests) > 1 && ctx.Err() == nil {
 			d.failure = failure{r.key, err}
 		}
 		if i == 0 {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -21,6 +22,9 @@ const (
 	maxQuotedBytes = 4 << 10
 )
 
+// wantsTLS matches the 400 with which Go, nginx and Apache answer plain HTTP on a port for TLS. No record is to blame for that.
+var wantsTLS = regexp.MustCompile(`HTTP request to an HTTPS server|plain HTTP request was sent to HTTPS port|plain HTTP to an SSL-enabled server`)
+
 // outcome reads a response, and returns nil if it acknowledges the request.
 func outcome(response *http.Response, target *url.URL) error {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes)) // the status alone decides
@@ -29,8 +33,10 @@ func outcome(response *http.Response, target *url.URL) error {
 		return nil
 	}
 	status := strings.TrimSpace(fmt.Sprintf("%s answered %d %s", target.Host, code, http.StatusText(code)))
-	switch code {
-	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+	switch {
+	case code == http.StatusBadRequest && target.Scheme == "http" && wantsTLS.Match(body):
+		return fmt.Errorf("%s speaks TLS; write https:// in the sink's URL", target.Host)
+	case code == http.StatusBadRequest || code == http.StatusRequestEntityTooLarge || code == http.StatusUnprocessableEntity:
 		return sink.Refuse("%s%s", status, quote(body, target))
 	}
 	err := fmt.Errorf("%s; %s%s", status, fixFor(code), quote(body, target))
