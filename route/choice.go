@@ -39,7 +39,7 @@ func (c choice) stackIn(t *table.Table) *txcl.Stack {
 	if c.exposed {
 		return exposeStack()
 	}
-	return t.Active.Get(c.Target)
+	return t.Stack(c.Tenant, c.Stack)
 }
 
 // detect proposes a route: by verified hostname, else by listener, else none.
@@ -63,20 +63,28 @@ func detect(t *table.Table, c *Conn, host string) choice {
 // undetected says what detect found missing, and which stack, if any, was meant. It
 // names tenants, so it is not for the client.
 func undetected(t *table.Table, c *Conn, host string) (intended Target, _ error) {
-	const inactive = "%w: the %s leads to %s of tenant %s, which is not active; push or activate it"
 	binding, ingress := t.Binding(host), t.Listeners[c.Listener]
 	switch {
 	case binding != Target{} && binding.Stack == "":
 		return Target{Tenant: binding.Tenant}, fmt.Errorf("%w: the hostname's wildcard leads to no stack, and no agent exposes the name on a ;handler=forward listener", ErrUnrouted)
 	case binding != Target{}:
 		inlet := Target{Tenant: binding.Tenant, Stack: binding.Stack + "/" + c.Inlet}
-		return inlet, fmt.Errorf(inactive, ErrUnrouted, "hostname", inlet.Stack, inlet.Tenant)
+		return inlet, deadEnd(t, "hostname", inlet)
 	case ingress != Target{}:
-		return ingress, fmt.Errorf(inactive, ErrUnrouted, "listener", ingress.Stack, ingress.Tenant)
+		return ingress, deadEnd(t, "listener", ingress)
 	case host != "":
 		return Target{}, fmt.Errorf("%w: the hostname is unknown or unverified; add or verify it with txco hostnames", ErrUnrouted)
 	}
 	return Target{}, fmt.Errorf("%w: the client gave no hostname; have it send one by TLS, or give --ingress-listeners %s=STACK", ErrUnrouted, c.Listener)
+}
+
+// deadEnd says why a stack that a hostname or a listener leads to takes no connection.
+func deadEnd(t *table.Table, by string, target Target) error {
+	why := "is not active; push or activate it"
+	if t.Active.Get(target) != nil {
+		why = "has only sinks; give it rules"
+	}
+	return fmt.Errorf("%w: the %s leads to %s of tenant %s, which %s", ErrUnrouted, by, target.Stack, target.Tenant, why)
 }
 
 // amended returns the route that the boot rules left.

@@ -72,12 +72,17 @@ func (t *Table) fork() *Table {
 	}
 }
 
-// Stack returns an active stack, or nil.
-func (t *Table) Stack(tenant, name string) *txcl.Stack { return t.Active.Get(Target{tenant, name}) }
+// Stack returns an active stack that has rules, or nil. One that has only sinks takes no connection and no jump.
+func (t *Table) Stack(tenant, name string) *txcl.Stack {
+	if stack := t.Active.Get(Target{tenant, name}); stack != nil && stack.Rules > 0 {
+		return stack
+	}
+	return nil
+}
 
-// Serves reports whether a stack is active, or will be once it is compiled.
+// Serves reports whether a stack is active and has rules, or may once it is compiled.
 func (t *Table) Serves(target Target) bool {
-	return t.Active.Get(target) != nil || t.loading.Get(target) != nil
+	return t.Stack(target.Tenant, target.Stack) != nil || t.loading.Get(target) != nil
 }
 
 // Weight returns the weight of an active stack, or 0.
