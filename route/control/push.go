@@ -135,7 +135,7 @@ func push(ctx context.Context, tx *store.Tx, t route.Target, stack *txcl.Stack, 
 		}
 		pushed.Changed = version.Digest != stack.Digest
 		if pushed.Changed {
-			version = Version{Number: version.Number + 1, Digest: stack.Digest, Rules: stack.Rules, Created: now}
+			version = Version{Number: version.Number + 1, Digest: stack.Digest, Rules: stack.Rules, Sinks: len(stack.Sinks), Created: now}
 			if err := tx.AddVersion(ctx, t.Tenant, t.Stack, version, files); err != nil {
 				return Pushed{}, err
 			}

@@ -81,7 +81,7 @@ func setActive(ctx context.Context, tx *store.Tx, t route.Target, active bool, n
 		if err != nil {
 			return stack, err
 		}
-		stack.Version, stack.Rules = version.Number, version.Rules
+		stack.Version, stack.Rules, stack.Sinks = version.Number, version.Rules, version.Sinks
 	}
 	stack.Active, stack.Updated = active, time.Now().UTC().Truncate(time.Millisecond) // as it is stored
 	return stack, tx.SaveStack(ctx, stack)

@@ -207,6 +207,8 @@ CREATE TABLE sinks (
 	UNIQUE (tenant, stream, stack, name)
 );
 
+ALTER TABLE versions ADD COLUMN sinks INTEGER NOT NULL DEFAULT 0;
+
 CREATE TABLE rejected (
 	sink     BIGINT NOT NULL REFERENCES sinks (id) ON DELETE CASCADE,
 	position BIGINT NOT NULL,

@@ -16,17 +16,18 @@ type Stack struct {
 	Name    string    `json:"name"`
 	Version int       `json:"version"`
 	Active  bool      `json:"active"`
-	Rules   int       `json:"rules"` // of that version; SaveStack ignores it
+	Rules   int       `json:"rules"`           // of that version; SaveStack ignores it
+	Sinks   int       `json:"sinks,omitempty"` // likewise
 	Updated time.Time `json:"updated"`
 	Digest  string    `json:"-"` // of that version too
 }
 
 func (s *Stack) columns() []any {
-	return []any{&s.Tenant, &s.Name, &s.Version, &s.Active, millis{&s.Updated}, &s.Digest, &s.Rules}
+	return []any{&s.Tenant, &s.Name, &s.Version, &s.Active, millis{&s.Updated}, &s.Digest, &s.Rules, &s.Sinks}
 }
 
 const (
-	stackColumns = `SELECT s.tenant, s.name, s.version, s.active, s.updated, v.digest, v.rules`
+	stackColumns = `SELECT s.tenant, s.name, s.version, s.active, s.updated, v.digest, v.rules, v.sinks`
 	fromStacks   = ` FROM stacks s JOIN versions v ON v.tenant = s.tenant AND v.stack = s.name AND v.number = s.version `
 )
 
@@ -82,16 +83,17 @@ type Version struct {
 	Number  int       `json:"number"`
 	Digest  string    `json:"digest"`
 	Rules   int       `json:"rules"`
+	Sinks   int       `json:"sinks,omitempty"`
 	Created time.Time `json:"created"`
 	Current bool      `json:"current"` // not stored
 	Bytes   int64     `json:"-"`       // the size of its files as they are stored; AddVersion ignores it
 }
 
 func (v *Version) columns() []any {
-	return []any{&v.Number, &v.Digest, &v.Rules, millis{&v.Created}, &v.Bytes}
+	return []any{&v.Number, &v.Digest, &v.Rules, &v.Sinks, millis{&v.Created}, &v.Bytes}
 }
 
-const selectVersions = `SELECT number, digest, rules, created, octet_length(files) FROM versions WHERE tenant = $1 AND stack = $2 `
+const selectVersions = `SELECT number, digest, rules, sinks, created, octet_length(files) FROM versions WHERE tenant = $1 AND stack = $2 `
 
 // Versions returns a stack's versions, oldest first.
 func (r Reader) Versions(ctx context.Context, tenant, stack string) ([]Version, error) {
@@ -120,8 +122,8 @@ func (r Reader) Files(ctx context.Context, tenant, stack string, number int) (Fi
 
 // AddVersion stores a new version of a stack.
 func (t *Tx) AddVersion(ctx context.Context, tenant, stack string, v Version, files Files) error {
-	return t.exec(ctx, `INSERT INTO versions VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-		tenant, stack, v.Number, v.Digest, v.Rules, v.Created.UnixMilli(), files)
+	return t.exec(ctx, `INSERT INTO versions VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
+		tenant, stack, v.Number, v.Digest, v.Rules, v.Created.UnixMilli(), files, v.Sinks)
 }
 
 // VersionBytes returns about how much a tenant's versions take: the size of their files,
