@@ -16,6 +16,7 @@ import (
 type lintResult struct {
 	Stacks      int                 `json:"stacks"`
 	Rules       int                 `json:"rules"`
+	Sinks       int                 `json:"sinks,omitempty"`
 	Errors      int                 `json:"errors"`
 	Warnings    int                 `json:"warnings"`
 	Diagnostics []workspace.Finding `json:"diagnostics"`
@@ -44,7 +45,7 @@ Errors exit with 1; warnings alone do not.`,
 			return errors.Join(err, printJSON(c, result))
 		}
 		if err == nil {
-			say(c, "ok: %s in %s, %s", plain.Count(result.Rules, "rule"), plain.Count(result.Stacks, "stack"), plain.Count(result.Warnings, "warning"))
+			say(c, "ok: %s in %s, %s", plain.Contents(result.Rules, result.Sinks), plain.Count(result.Stacks, "stack"), plain.Count(result.Warnings, "warning"))
 		}
 		return err
 	}
@@ -61,9 +62,10 @@ func lint(c *cobra.Command, dir string) (r lintResult, _ error) {
 	if err != nil {
 		return r, err
 	}
-	diagnostics, rules := lang.Lint(sources, daemon.Handlers())
+	diagnostics, counts := lang.Lint(sources, daemon.Handlers())
 	r.Errors, r.Warnings = tree.Report(c.ErrOrStderr(), diagnostics)
 	r.Warnings += skipped
-	r.Stacks, r.Rules, r.Diagnostics = len(sources), rules, append(tree.Findings(diagnostics), tree.Skipped()...)
+	r.Stacks, r.Rules, r.Sinks = len(sources), counts.Rules, counts.Sinks
+	r.Diagnostics = append(tree.Findings(diagnostics), tree.Skipped()...)
 	return r, nil
 }

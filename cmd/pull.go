@@ -36,7 +36,7 @@ files that are not rules are left alone.`,
 		if err != nil {
 			return err
 		}
-		say(c, "%s holds %s (%d written, %d removed)", saved.Folder, plain.Count(len(source.Files), "rule"), saved.Written, saved.Removed)
+		say(c, "%s holds %s (%d written, %d removed)", saved.Folder, plain.Count(len(source.Files), "file"), saved.Written, saved.Removed)
 		return nil
 	})
 }

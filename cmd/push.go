@@ -103,7 +103,7 @@ func deploy(c *cobra.Command, client *admin.Client, tree *workspace.Tree, asJSON
 	}
 	sayTerms(c, result.Terms)
 	for _, p := range result.Stacks {
-		say(c, "%s: version %d is active (%s%s)", p.Stack, p.Version, plain.Count(p.Rules, "rule"), remarkOn(p))
+		say(c, "%s: version %d is active (%s%s)", p.Stack, p.Version, plain.Contents(p.Rules, p.Sinks), remarkOn(p))
 	}
 	return nil
 }

@@ -34,7 +34,8 @@ stdout. It ends with stdin, or when the rules hang up. shop means shop/_tcp, if
 there is one.
 
 kv and secrets start empty, unless seeded, and nothing is kept. HTTP ops make real
-requests, and may also reach loopback. A file for --seed has lines such as:
+requests, and may also reach loopback. What rules append to streams is shown on
+stderr, and no sink delivers it. A file for --seed has lines such as:
 
   kv devices/d7 {"token":"s3cr3t"}
   secret API_KEY not-a-real-key`,
@@ -73,6 +74,7 @@ requests, and may also reach loopback. A file for --seed has lines such as:
 					remark(c, "note: %s", note)
 				}
 			}
+			o.Append = func(stream, record string) { remark(c, "append %s %s", stream, record) }
 			o.RealTime = true
 			box, err := sandbox.Open(c.Context(), o)
 			if err != nil {

@@ -32,7 +32,7 @@ func newActivate(g *globals) *cobra.Command {
 			return err
 		}
 		sayTerms(c, stack.Terms)
-		say(c, "%s: version %d is active (%s)", stack.Name, stack.Version, plain.Count(stack.Rules, "rule"))
+		say(c, "%s: version %d is active (%s)", stack.Name, stack.Version, plain.Contents(stack.Rules, stack.Sinks))
 		return nil
 	})
 }
@@ -81,8 +81,8 @@ func newVersions(g *globals) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return printList(c, *asJSON, versions, "no versions", "VERSION RULES CREATED DIGEST CURRENT", func(v control.Version) []string {
-			return []string{strconv.Itoa(v.Number), strconv.Itoa(v.Rules), localTime(v.Created), v.Digest[:min(len(v.Digest), 12)], choose(v.Current, "yes", "")}
+		return printList(c, *asJSON, versions, "no versions", "VERSION RULES SINKS CREATED DIGEST CURRENT", func(v control.Version) []string {
+			return []string{strconv.Itoa(v.Number), strconv.Itoa(v.Rules), strconv.Itoa(v.Sinks), localTime(v.Created), v.Digest[:min(len(v.Digest), 12)], choose(v.Current, "yes", "")}
 		})
 	})
 }

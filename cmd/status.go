@@ -62,7 +62,7 @@ func newStatus(g *globals) *cobra.Command {
 			say(c, "no stacks; deploy one with `txco push STACK`")
 			return nil
 		}
-		return printTable(c, "TENANT STACK STATE VERSION RULES UPDATED", status.Stacks, stackRow)
+		return printTable(c, "TENANT STACK STATE VERSION RULES SINKS UPDATED", status.Stacks, stackRow)
 	})
 }
 
@@ -115,5 +115,5 @@ func listenerRow(l admin.Listener) []string {
 }
 
 func stackRow(s control.Stack) []string {
-	return []string{s.Tenant, s.Name, choose(s.Active, "active", "inactive"), strconv.Itoa(s.Version), strconv.Itoa(s.Rules), localTime(s.Updated)}
+	return []string{s.Tenant, s.Name, choose(s.Active, "active", "inactive"), strconv.Itoa(s.Version), strconv.Itoa(s.Rules), strconv.Itoa(s.Sinks), localTime(s.Updated)}
 }

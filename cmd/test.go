@@ -50,7 +50,8 @@ Lines that follow an action, and list all that must come of it:
   silent                no reply
   closed                the connection ends
   request METHOD URL [BODY]
-  header NAME: VALUE    of the request above`,
+  header NAME: VALUE    of the request above
+  append STREAM [VALUE] a record, as JSON; no sink delivers it`,
 		Example: `  # Play every transcript in ./OPS
   txco test
 

@@ -90,6 +90,9 @@ type Options struct {
 	StreamRetention time.Duration
 	// NoSinks keeps sinks from delivering. It is for testing rules.
 	NoSinks bool
+	// OnAppend, if not nil, is told of each record that a rule appends, as JSON. Calls may overlap.
+	// It is for testing rules.
+	OnAppend func(stream, record string)
 	// MaxPayloadBytes caps the response to an HTTP op. Zero is DefaultMaxPayloadBytes.
 	MaxPayloadBytes int64
 	// MaxHTTPOps caps the HTTP ops of each tenant that are under way. Zero is DefaultMaxHTTPOps.

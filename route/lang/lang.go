@@ -61,22 +61,26 @@ const (
 	maxLintWeight = 4 * MaxWeight
 )
 
-// Lint returns the errors and warnings that pushing the stacks would, and the number of rules
-// in the stacks that have no error. Handlers names the protocol handlers, whose verdicts rules may write.
-func Lint(sources []Source, handlers []string) (_ []Diagnostic, rules int) {
+// Counts says how much some stacks declare.
+type Counts struct{ Rules, Sinks int }
+
+// Lint returns the errors and warnings that pushing the stacks would, and the Counts
+// of the stacks that have no error. Handlers names the protocol handlers, whose verdicts rules may write.
+func Lint(sources []Source, handlers []string) (_ []Diagnostic, counts Counts) {
 	options := txcl.Options{Handlers: handlers}
 	for _, source := range sources {
 		if _, culprit := txcl.Weigh(source.Files, maxLintWeight, options); culprit != "" {
-			return TooHeavy(source.Name, culprit, maxLintWeight).Diagnostics, 0
+			return TooHeavy(source.Name, culprit, maxLintWeight).Diagnostics, Counts{}
 		}
 	}
 	stacks, diagnostics := Compile(sources, options)
 	for _, stack := range stacks {
 		if stack != nil {
-			rules += stack.Rules
+			counts.Rules += stack.Rules
+			counts.Sinks += len(stack.Sinks)
 		}
 	}
-	return diagnostics, rules
+	return diagnostics, counts
 }
 
 // TooHeavy returns the error for a file that takes the weight of rules over a limit.

@@ -263,7 +263,7 @@ func (s *server) apply(ctx context.Context) error {
 		}
 		for _, p := range result.Stacks {
 			if p.Changed || !slices.Contains(s.applied, p.Stack) {
-				s.say("applied %s (%s)", p.Stack, plain.Count(p.Rules, "rule"))
+				s.say("applied %s (%s)", p.Stack, plain.Contents(p.Rules, p.Sinks))
 			}
 			live = append(live, p.Stack)
 			s.bind(ctx, hosts, p.Stack)

@@ -27,6 +27,17 @@ func escape(s, keep string) string {
 	return b.String()
 }
 
+// Contents returns "3 rules", "3 rules, 1 sink" or "1 sink".
+func Contents(rules, sinks int) string {
+	switch {
+	case sinks == 0:
+		return Count(rules, "rule")
+	case rules == 0:
+		return Count(sinks, "sink")
+	}
+	return Count(rules, "rule") + ", " + Count(sinks, "sink")
+}
+
 // Count returns "1 rule" or "2 rules".
 func Count(n int, noun string) string {
 	if n != 1 {

@@ -46,6 +46,9 @@ type Options struct {
 	RealTime bool
 	// Trace is told of every run, before its reply is written. Calls do not overlap.
 	Trace func(route.Trace)
+	// Append, if not nil, is told of each record that a rule appends, as JSON. No call overlaps
+	// another, or one of Trace.
+	Append func(stream, record string)
 }
 
 // Sandbox is a node in memory. It is for one goroutine at a time.
@@ -79,6 +82,9 @@ func Open(ctx context.Context, o Options) (*Sandbox, error) {
 		o.Route.Listeners = map[string]route.Target{listenerName: {Tenant: route.DefaultTenant, Stack: o.Stack}}
 	}
 	s := &Sandbox{options: o, handler: lineHandler, source: "tcp"}
+	if o.Append != nil {
+		o.Route.OnAppend = s.reportAppend
+	}
 	s.network.clock, s.network.onPause, s.network.changed.L = processor.RealClock{}, s.reportTraces, &s.network.mu
 	if !o.RealTime {
 		s.clock = &clock{now: time.Now()}
@@ -164,6 +170,12 @@ func (s *Sandbox) reportTraces() {
 	for len(s.traces) > 0 {
 		s.options.Trace(<-s.traces)
 	}
+}
+
+func (s *Sandbox) reportAppend(stream, record string) {
+	s.traceMu.Lock()
+	defer s.traceMu.Unlock()
+	s.options.Append(stream, record)
 }
 
 // Facts are what rules are told of a connection.

@@ -18,6 +18,7 @@ const lookahead = 100
 // outcome is what came of a step.
 type outcome struct {
 	requests []request
+	records  []record
 	received string
 	eol      string
 	closed   bool
@@ -32,7 +33,7 @@ type edit struct {
 
 // compare returns the edits that would make the step pass, in the order of their lines.
 func (s *step) compare(got outcome) []edit {
-	edits := s.compareRequests(got.requests)
+	edits := slices.Concat(s.compareRequests(got.requests), s.compareRecords(got.records))
 	if s.silent != 0 && got.received != "" {
 		edits = append(edits, edit{line: s.silent, remove: true})
 	}
@@ -58,8 +59,16 @@ func (s *step) lastRequestLine() int {
 	return last.headers[len(last.headers)-1].line
 }
 
+// lastEffectLine returns the last line that expects a request or a record, which come before any reply.
+func (s *step) lastEffectLine() int {
+	if len(s.appends) == 0 {
+		return s.lastRequestLine()
+	}
+	return max(s.lastRequestLine(), s.appends[len(s.appends)-1].line)
+}
+
 func (s *step) lastLine() int {
-	last := max(s.lastRequestLine(), s.silent, s.closed)
+	last := max(s.lastEffectLine(), s.silent, s.closed)
 	for _, reply := range s.replies {
 		last = max(last, reply.line)
 	}
@@ -124,7 +133,7 @@ func isBinary(data string) bool {
 }
 
 func (s *step) compareReplies(got outcome) (edits []edit) {
-	after := max(s.lastRequestLine(), s.silent)
+	after := max(s.lastEffectLine(), s.silent)
 	if len(s.replies) > 0 {
 		after = min(after, s.replies[0].line-1)
 	}
@@ -158,7 +167,7 @@ func (s *step) compareReplies(got outcome) (edits []edit) {
 }
 
 func (s *step) compareRequests(got []request) (edits []edit) {
-	owners := pairRequests(s.requests, got)
+	owners := pair(s.requests, got, (*wantedRequest).accepts)
 	for _, w := range s.requests {
 		if slices.Contains(owners, w) {
 			continue
@@ -187,18 +196,24 @@ func (s *step) compareRequests(got []request) (edits []edit) {
 	return edits
 }
 
-// pairRequests returns the expectation that each request meets, or nil. Requests
+// pair returns the expectation that each request or record meets, or nil. They
 // have no order, so a loose expectation gives way to one that has no other choice.
-func pairRequests(wanted []*wantedRequest, got []request) []*wantedRequest {
-	owners := make([]*wantedRequest, len(got))
-	var claim func(w *wantedRequest, tried []bool) bool
-	claim = func(w *wantedRequest, tried []bool) bool {
-		for i, r := range got {
-			if tried[i] || !w.accepts(r) {
+func pair[W, G any](wanted []*W, got []G, accepts func(*W, G) bool) []*W {
+	owners, tried := make([]*W, len(got)), make([]bool, len(got))
+	var claim func(w *W) bool
+	claim = func(w *W) bool {
+		for i := range got {
+			if owners[i] == nil && accepts(w, got[i]) {
+				owners[i] = w
+				return true
+			}
+		}
+		for i := range got {
+			if owners[i] == nil || tried[i] || !accepts(w, got[i]) {
 				continue
 			}
 			tried[i] = true
-			if owners[i] == nil || claim(owners[i], tried) {
+			if claim(owners[i]) {
 				owners[i] = w
 				return true
 			}
@@ -206,7 +221,9 @@ func pairRequests(wanted []*wantedRequest, got []request) []*wantedRequest {
 		return false
 	}
 	for _, w := range wanted {
-		claim(w, make([]bool, len(got)))
+		if claim(w) { // until then, what has been tried in vain stays so
+			clear(tried)
+		}
 	}
 	return owners
 }

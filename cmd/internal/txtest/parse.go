@@ -37,6 +37,7 @@ type step struct {
 	action action
 
 	requests []*wantedRequest
+	appends  []*wantedRecord
 	replies  []wantedReply
 	silent   int // the line that says so, or 0
 	closed   int
@@ -130,7 +131,7 @@ func (p *parser) parseLine(n int) error {
 		return fmt.Errorf("%s stands alone; put a comment on a line of its own", verb)
 	}
 	switch verb {
-	case "<", "<<", "request", "header", "silent", "closed":
+	case "<", "<<", "request", "header", "append", "silent", "closed":
 		if p.open == nil {
 			return fmt.Errorf("%s must follow the connect, use, >, >>, send, wait or eof that causes it", verb)
 		}
@@ -216,7 +217,7 @@ func (p *parser) parseAction(verb, rest string) (action, error) {
 		return parseResponse(rest)
 	}
 	// The line is not quoted, since it may be a secret's.
-	return nil, errors.New("a line starts with #, connect, use, >, >>, send, wait, eof, <, <<, silent, closed, kv, secret, respond, request or header")
+	return nil, errors.New("a line starts with #, connect, use, >, >>, send, wait, eof, <, <<, silent, closed, kv, secret, respond, request, header or append")
 }
 
 func (p *parser) parseExpectation(n int, verb, rest string) (err error) {
@@ -240,6 +241,10 @@ func (p *parser) parseExpectation(n int, verb, rest string) (err error) {
 		}
 		p.request = &wantedRequest{line: n, method: method, url: url, body: newPattern(body)}
 		s.requests = append(s.requests, p.request)
+	case "append":
+		var record *wantedRecord
+		record, err = parseAppend(n, rest)
+		s.appends = append(s.appends, record)
 	case "header":
 		name, value, ok := strings.Cut(rest, ":")
 		if !ok || name == "" || p.request == nil {
@@ -306,20 +311,25 @@ func cutName(text string) (name, rest string) {
 	return name, strings.TrimSpace(text[len(quoted):])
 }
 
-func parseKV(text string) (seedKV, error) {
+func parseKV(text string) (seed seedKV, err error) {
 	name, value := cutName(text)
 	slash := strings.LastIndexByte(name, '/')
-	seed := seedKV{namespace: name[:max(slash, 0)], key: name[slash+1:], value: json.RawMessage(value)}
-	switch {
-	case value == "":
+	if value == "" {
 		return seed, errors.New("write kv [NAMESPACE/]KEY VALUE")
-	case json.Valid(seed.value):
-	case strings.ContainsAny(value[:1], `{["`):
-		return seed, errors.New("the value starts like JSON but is not; mend it, or quote it as a JSON string")
-	default:
-		seed.value = json.RawMessage(encode(value))
 	}
-	return seed, nil
+	value, err = asJSON(value)
+	return seedKV{namespace: name[:max(slash, 0)], key: name[slash+1:], value: json.RawMessage(value)}, err
+}
+
+// asJSON returns a value that is not empty as JSON. One that is not JSON already is a string.
+func asJSON(value string) (string, error) {
+	switch {
+	case json.Valid([]byte(value)):
+		return value, nil
+	case strings.ContainsAny(value[:1], `{["`):
+		return "", errors.New("the value starts like JSON but is not; mend it, or quote it as a JSON string")
+	}
+	return encode(value), nil
 }
 
 // ParseFacts reads what may follow connect, less the options of a transcript's own.

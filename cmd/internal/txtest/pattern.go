@@ -22,9 +22,7 @@ type pattern struct {
 func newPattern(text string) pattern {
 	p := pattern{text: text}
 	if (strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[")) && utf8.ValidString(text) && json.Valid([]byte(text)) {
-		dec := json.NewDecoder(strings.NewReader(text))
-		dec.UseNumber()
-		_ = dec.Decode(&p.value) // it is valid
+		p.value = decode(text)
 	}
 	return p
 }
@@ -119,6 +117,13 @@ func mendJSON(want, got any) any {
 		return want
 	}
 	return got
+}
+
+func decode(text string) (v any) {
+	dec := json.NewDecoder(strings.NewReader(text))
+	dec.UseNumber()
+	_ = dec.Decode(&v) // it is valid
+	return v
 }
 
 func encode(v any) string {

@@ -36,6 +36,7 @@ type player struct {
 	ctx      context.Context
 	box      *sandbox.Sandbox
 	services services
+	records  recorder
 	named    map[string]*client
 	current  *client
 	traces   []route.Trace // of the step in hand
@@ -84,7 +85,7 @@ func (t *Transcript) Play(ctx context.Context, o sandbox.Options) (_ *Result, er
 	defer abort(nil)
 	p := &player{ctx: ctx, abort: abort, named: map[string]*client{}}
 	o.Route.Transport = &p.services
-	o.Trace = p.note
+	o.Trace, o.Append = p.note, p.records.add
 	p.box, err = sandbox.Open(ctx, o)
 	if err != nil {
 		return result, err
@@ -122,7 +123,7 @@ func (t *Transcript) Seed(ctx context.Context, box *sandbox.Sandbox) error {
 
 // check notes how the outcome of the step just taken differs from what is written.
 func (p *player) check(s *step, result *Result) error {
-	got := outcome{requests: p.services.take(), received: p.current.received.String(), eol: p.current.eol}
+	got := outcome{requests: p.services.take(), records: p.records.take(), received: p.current.received.String(), eol: p.current.eol}
 	f := failure{step: s, traces: p.traces}
 	if !p.current.closed || s.closed != 0 {
 		got.closed, f.ended = p.current.Ended()

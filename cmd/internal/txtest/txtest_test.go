@@ -24,6 +24,8 @@ var rules = map[string]string{
 	"get":   `WHEN @client.json.get != null WITH key = @client.json.get, into = ".got" EXEC "txco://kv/get"`,
 	"a":     `WHEN @client.text =~ /^(post|both)$/ SET .b.n = 1 WITH body_path = ".b", headers.X-Via = "a", status_into = ".status" EXEC "https://api.example/x"`,
 	"b":     `WHEN @client.text == "both" SET .b.n = 2 WITH body_path = ".b", secrets.headers.Key.secret = "KEY" EXEC "https://api.example/x"`,
+	"log":   `WHEN @client.json.log != null WITH stream = "log", items = @client.json.log EXEC "txco://stream/append"`,
+	"stamp": `WHEN @client.text == "stamp" WITH stream = "stamps", value = {at: &now("nanos"), raw: x"ff"} EXEC "txco://stream/append"`,
 	"view":  `WHEN @client.text == "view" EXEC "https://api.example/x"`,
 }
 
@@ -93,6 +95,18 @@ connect client=203.0.113.9
 < go away
 closed
 
+connect
+> {"log":[{"b":1,"a":2.0},"two words",3,"ord-7",[]]}
+APPEND log
+append log { "a": 2, "b": 1 }
+append log two words
+append log 3
+append log "ord-<any>"
+< {}
+> stamp
+< {}
+append stamps {"at":"<any>","raw":"\uDCFF"}
+
 use first
   # The loose one must leave the first request to the exact one.
 > both
@@ -135,6 +149,13 @@ func TestUpdate(t *testing.T) {
 		{"digits", "kv k 9007199254740993\n> {\"get\":\"k\"}\n< {\"got\":9007199254740992}\n", "kv k 9007199254740993\n> {\"get\":\"k\"}\n< {\"got\":9007199254740993}\n"},
 		{"type", "kv k 1\n> {\"get\":\"k\"}\n< {\"got\":\"1\"}\n", "kv k 1\n> {\"get\":\"k\"}\n< {\"got\":1}\n"},
 		{"new request", "> view\n< {}\n", "> view\nrequest POST https://api.example/x {\"_ts\":\"<any>\",\"_txc\":\"<any>\"}\n< {}\n"},
+		{"new records", "> {\"log\":[1,\"a\"]}\n", "> {\"log\":[1,\"a\"]}\nappend log 1\nappend log \"a\"\n< {}\n"},
+		{"fewer records", "> {\"log\":[1]}\nappend log 1\nappend log 1\n", "> {\"log\":[1]}\nappend log 1\n< {}\n"},
+		{"other stream", "> {\"log\":[1]}\nappend logs 1\n< {}\n", "> {\"log\":[1]}\nappend log 1\n< {}\n"},
+		{
+			"other byte", "> stamp\nappend stamps {\"at\":\"<any>\",\"raw\":\"\\udcfe\"}\n< {}\n",
+			"> stamp\nappend stamps {\"at\":\"<any>\",\"raw\":\"\\udcff\"}\n< {}\n",
+		},
 		{"no request", "> x\nrequest GET <any>\nheader A: b\n< {}\n", "> x\n< {}\n"},
 		{
 			"other request", "> post\nrequest PUT https://<any> {\"n\":2}\nheader x-via: b\nheader Absent: <any>\n< <any>\n",
@@ -186,6 +207,8 @@ var mistakes = map[string]string{
 	"connect\nclosed # bye":          ":2: closed stands alone",
 	"connect\nheader A: b":           ":2: write header",
 	"connect\nrequest /x":            ":2: write request",
+	"connect\nappend {}":             ":2: write append",
+	"connect\nappend log {oops}":     ":2: the value starts like JSON",
 	"connect ip=1":                   `:1: "ip=1" is not one of`,
 	"connect client=me":              `:1: "me" is not an address`,
 	"connect verified":               ":1: verified needs a hostname",

@@ -31,7 +31,8 @@ type Ops struct {
 	Vault           *vault.Vault     // may be nil
 	Topics          func(tenant string) *topics.Space
 	Egress          *egress.Policy
-	Transport       http.RoundTripper // if not nil, takes the network's place
+	Transport       http.RoundTripper           // if not nil, takes the network's place
+	OnAppend        func(stream, record string) // may be nil
 	MaxPayloadBytes int64
 	MaxInFlight     int // HTTP ops of one tenant
 	UserAgent       string

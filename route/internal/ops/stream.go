@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/txco/txco/route/internal/stream"
 	"github.com/txco/txco/route/internal/txcl"
@@ -17,15 +18,13 @@ func (o *Caller) append(f *txcl.Frame) (Call, error) {
 	if err := builtin.CheckStreamName(name.Name); err != nil {
 		return Call{}, err
 	}
-	if name.Tenant == "" {
-		return Call{}, errors.New("the boot stack belongs to no tenant, and so has no streams; append in the stack that it routes to")
-	}
 	records, err := recordsOf(f)
 	if err != nil || len(records) == 0 {
 		return Call{}, err
 	}
 	f.Env.Arena.Charge(len(records)) // for the commit's copy
 	if done, err := o.Streams.TryAppend(o.Watermark, name, records); done {
+		o.noteAppend(name, records, err)
 		return Call{}, err
 	}
 	records = slices.Clone(records) // out of the Arena
@@ -34,16 +33,25 @@ func (o *Caller) append(f *txcl.Frame) (Call, error) {
 			return Outcome{}, room.err()
 		}
 		err := o.Streams.Append(ctx, o.Watermark, name, records)
+		o.noteAppend(name, records, err)
 		return Outcome{Result: func() (value.Value, error) { return value.Value{}, nil }}, err
 	}}, nil
+}
+
+// noteAppend tells any OnAppend of each record, unless the append has failed.
+func (o *Ops) noteAppend(name stream.Name, records []byte, err error) {
+	if o.OnAppend == nil || err != nil {
+		return
+	}
+	for record := range strings.Lines(string(records)) {
+		o.OnAppend(name.Name, strings.TrimSuffix(record, "\n"))
+	}
 }
 
 // recordsOf returns what a rule appends, as lines of JSON.
 func recordsOf(f *txcl.Frame) ([]byte, error) {
 	a, one, items := &f.Env.Arena, f.Option("value"), f.Option("items")
 	switch {
-	case one.Exists() && items.Exists():
-		return nil, errors.New("give value for one record or items for several, but not both")
 	case one.Exists():
 		lines, err := appendRecord(a.Buffer(a.EncodedSize(one)+1), one)
 		return a.String(lines).Bytes(), err

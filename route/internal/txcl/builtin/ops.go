@@ -15,7 +15,9 @@ type Op struct {
 	Options []Param
 	// OneOf names options of which a rule must give one, if there are any.
 	OneOf []string
-	Doc   string // in Markdown
+	// OnlyOne says that a rule may not give both of those.
+	OnlyOne bool
+	Doc     string // in Markdown
 
 	Reach Reach
 	// Jumps says that EXEC names a stage to go to, and Requests a URL to request.
@@ -25,6 +27,8 @@ type Op struct {
 	// Inert says that the op takes no time and no options, so that a wrong one does no harm.
 	Inert    bool
 	BootOnly bool
+	// NeedsTenant says that the op is not for the boot stack, which has none.
+	NeedsTenant bool
 }
 
 // The names of the ops that a rule calls by a stage or a URL, and what others' begin with.
@@ -130,7 +134,7 @@ var Ops = []*Op{
 	{Name: "txco://kv/mdelete", Reach: Data, Options: takes(itemsOption, namespaceOption, kvInto),
 		Doc: "Removes keys, and gives `{deleted}`: how many existed"},
 
-	{Name: "txco://stream/append", OneOf: []string{"value", "items"}, Doc: "Adds records to the end of a stream, all or none", Options: takes(
+	{Name: "txco://stream/append", OneOf: []string{"value", "items"}, OnlyOne: true, NeedsTenant: true, Doc: "Adds records to the end of a stream, all or none", Options: takes(
 		required("stream", StreamName, "The stream's name. It exists from its first record"),
 		option("value", Any, "One record, of up to 1 MiB as JSON"),
 		option("items", List, "A list of up to 10,000 records"),

@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/txco/txco/route/internal/envelope"
@@ -14,6 +15,9 @@ func (r *resolver) exec(stage string) {
 	if r.Exec != nil {
 		r.Op = r.findOp(r.Exec.Pos, r.Exec.Value.Text(), stage)
 	}
+	if op := r.Op; op != nil && op.OnlyOne && r.gives(op.OneOf[0]) && r.gives(op.OneOf[1]) {
+		r.Errorf(r.Exec.Pos, "%s takes %s or %s, but not both; leave out one, or use two rules", op.Name, op.OneOf[0], op.OneOf[1])
+	}
 	for i, given := range r.With {
 		option := cmp.Or(r.Op, new(builtin.Op)).Option(given.Target.Keys[0])
 		r.With[i].Option = option
@@ -24,6 +28,10 @@ func (r *resolver) exec(stage string) {
 			r.allows(given.Value.Pos, path)
 		}
 	}
+}
+
+func (r *resolver) gives(option string) bool {
+	return slices.ContainsFunc(r.With, func(a Assign) bool { return a.Target.Keys[0] == option })
 }
 
 func (r *resolver) findOp(pos syntax.Pos, target, stage string) *builtin.Op {
@@ -38,6 +46,8 @@ func (r *resolver) findOp(pos syntax.Pos, target, stage string) *builtin.Op {
 		r.Errorf(pos, `EXEC takes an op, such as "txco://noop", or a stage, such as "%s"%s`, stage, suggestOp(target))
 	case op.BootOnly && !r.Guard.Boot:
 		r.Errorf(pos, "%s exists only in the stack _sys/boot", target)
+	case op.NeedsTenant && r.Guard.Boot:
+		r.Errorf(pos, "the boot stack belongs to no tenant, and so cannot use %s; move this rule to the stack that it routes to", target)
 	default:
 		return op
 	}
