@@ -133,6 +133,7 @@ func (n *Node) open(ctx context.Context, o Options) error {
 		OnTenant: o.OnTenant,
 		OnDelete: func(tenant string) {
 			o.Errors.Forget(tenant)
+			streams.WakeAll()
 			n.ops.Redial()
 		},
 	})

@@ -80,6 +80,18 @@ func (w *Watcher) Wait(ctx context.Context) error {
 // Changed wakes the Watchers of a stream that has been deleted.
 func (s *Streams) Changed(name Name) { s.watchers.appended(name, s.options.Store.Shared()) }
 
+// WakeAll wakes every Watcher of this node, as when a tenant has been deleted with its streams.
+func (s *Streams) WakeAll() {
+	all := &s.watchers
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, ofStream := range all.byKey {
+		for w := range ofStream {
+			signal(w.woken)
+		}
+	}
+}
+
 func (w *watchers) wake(key string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
