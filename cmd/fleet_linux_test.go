@@ -316,13 +316,19 @@ func TestAnAgentOfAFleet(t *testing.T) {
 func TestMovingIntoAFleet(t *testing.T) {
 	f := newFleet(t)
 	single := f.start(serveShop()...)
-	f.pushShop("EMIT .v = 1")
 	f.pipe("hush", "secrets", "set", "KEY")
 	f.run("kv", "set", "k", "7", "--namespace", "shop/_tcp")
+	f.pushShop(`WITH stream = "visits", value = 1 EXEC "txco://stream/append" EMIT .v = 1`)
+	visitor := f.dial(single.addrs["default"], "")
+	visitor.ask("x", `{"v":1}`)
+	f.must(visitor.conn.Close())
+	f.write("OPS/out/out.txcl", `SINK api WITH stream = "unused" EXEC "http://127.0.0.1:1/"`)
+	f.run("push", "out")
+	visits := f.run("streams", "read", "visits", "--json")
 	copyStore := append([]string{"import"}, f.store...)
 	f.refused("stop it first", copyStore...)
 	single.stop(sigterm)
-	if out := f.run(copyStore...); !strings.Contains(out, "stacks: 1, versions: 1, hostnames: 0, kv keys: 1, secrets: 1") {
+	if out := f.run(copyStore...); !strings.Contains(out, "stacks: 2, versions: 2, hostnames: 0, kv keys: 1, secrets: 1, streams: 1, sinks: 1") {
 		t.Error(out)
 	}
 	f.refused("not empty", copyStore...)
@@ -336,6 +342,9 @@ func TestMovingIntoAFleet(t *testing.T) {
 	f.refused("password authentication failed", serveShop(f.store[0], f.store[1], "--store-password-file", "fleet.key")...)
 
 	node := f.start(serveShop(f.store...)...)
+	if out := f.run("streams", "read", "visits", "--json"); out != visits {
+		t.Errorf("the records were\n%s\nand are\n%s", visits, out)
+	}
 	f.dial(node.addrs["default"], "").ask("x", `{"v":1}`)
 	if out := f.run("kv", "get", "k", "--namespace", "shop/_tcp"); out != "7\n" {
 		t.Error(out)
