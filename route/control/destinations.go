@@ -1,6 +1,13 @@
 package control
 
-import "github.com/txco/txco/route/internal/sink"
+import (
+	"github.com/txco/txco/route/internal/sink"
+	"github.com/txco/txco/route/internal/sink/kafka"
+	"github.com/txco/txco/route/internal/sink/mqtt"
+)
 
 // destinations has each kind of sink.
-var destinations = map[string]sink.Open{}
+var destinations = map[string]sink.Open{
+	"kafka": kafka.Open,
+	"mqtt":  mqtt.Open,
+}

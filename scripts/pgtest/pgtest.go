@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	mathrand "math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -17,6 +16,8 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/txco/txco/scripts/internal/ports"
 )
 
 // Password is that of the user in every URL.
@@ -50,7 +51,7 @@ func New(settings ...string) (_ *Server, err error) {
 	if binDir() == "" {
 		return nil, errors.New("PostgreSQL is not installed")
 	}
-	s := &Server{settings: settings, addr: freeAddr()}
+	s := &Server{settings: settings, addr: ports.Free()}
 	// Not a test's own folder, which another user could not enter.
 	s.dir, err = os.MkdirTemp("", "txco-pg-")
 	if err != nil {
@@ -82,17 +83,6 @@ func For(t testing.TB) *Server {
 		}
 	})
 	return s
-}
-
-// freeAddr picks a port below those that the system hands out, so that it stays
-// free while the server is stopped.
-func freeAddr() string {
-	for {
-		addr := fmt.Sprint("127.0.0.1:", 20000+mathrand.IntN(10000))
-		if ln, err := net.Listen("tcp", addr); err == nil && ln.Close() == nil {
-			return addr
-		}
-	}
 }
 
 func (s *Server) command(program string, args ...string) *exec.Cmd {
