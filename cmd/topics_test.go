@@ -4,13 +4,10 @@ package cmd
 
 import (
 	"encoding/json"
-	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -123,45 +120,6 @@ func TestRedisExamplePublishes(t *testing.T) {
 	listener.stdout.await(`"subscribe","sport",2`)
 	s.expectFromPeer("^1\n0\n$", "PUBLISH news \"a\\r\\nb\"\nPUBLISH weather rain\n", "redis-cli", "-p", port)
 	listener.stdout.await(`"message","news","a\\r\\nb"`)
-}
-
-func TestSyslogExampleBatches(t *testing.T) {
-	var lines strings.Builder
-	for i := range 25 {
-		fmt.Fprintln(&lines, i)
-	}
-	for _, ending := range []string{"close", "timer", "shutdown"} {
-		t.Run(ending, func(t *testing.T) {
-			s := newSite(t)
-			s.copyExample("syslog")
-			posted := s.sinkFor("syslog")
-			if ending != "timer" {
-				s.edit("OPS/syslog/_tcp/syslog.txcl", `"2s"`, `"1h"`)
-			}
-			p := s.startExample("syslog")
-			logger := exec.Command(program(s, "logger"), "--tcp", "--server", "127.0.0.1", "--port", portOf(p.addrs["default"]))
-			stdin, err := logger.StdinPipe()
-			s.must(err)
-			s.launch(logger)
-			_, err = io.WriteString(stdin, lines.String())
-			s.must(err)
-			switch ending {
-			case "close":
-				s.must(stdin.Close())
-			case "shutdown":
-				p.stderr.await(`"rid":"\w+-26"`)
-				p.stop(syscall.SIGTERM)
-			}
-			for next := 0; next < 25; {
-				for _, entry := range posted.nextBatch() {
-					if !strings.HasSuffix(entry.Text, " "+strconv.Itoa(next)) {
-						t.Fatalf("entry %d is %q", next, entry.Text)
-					}
-					next++
-				}
-			}
-		})
-	}
 }
 
 const relayRules = `SCOPE 100

@@ -2,6 +2,7 @@ package control
 
 import (
 	"github.com/txco/txco/route/internal/sink"
+	"github.com/txco/txco/route/internal/sink/http"
 	"github.com/txco/txco/route/internal/sink/kafka"
 	"github.com/txco/txco/route/internal/sink/mqtt"
 )
@@ -10,4 +11,5 @@ import (
 var destinations = map[string]sink.Open{
 	"kafka": kafka.Open,
 	"mqtt":  mqtt.Open,
+	"http":  http.Open,
 }
