@@ -2,14 +2,12 @@ package brokertest
 
 import (
 	"context"
-	"net/netip"
+	"fmt"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
-
-	"github.com/txco/txco/scripts/internal/ports"
 )
 
 // Topic is the one that a Kafka starts with. It has four partitions.
@@ -27,13 +25,13 @@ type Kafka struct {
 // NewKafka starts a cluster for one test. Its User logs in with SCRAM-SHA-512.
 func NewKafka(t testing.TB, options ...kfake.Opt) *Kafka {
 	t.Helper()
-	k := &Kafka{t: t}
-	for k.Addrs[0] == k.Addrs[1] {
-		k.Addrs = [2]string{ports.Free(), ports.Free()}
+	var first, second int
+	for first == second {
+		first, second = FreePort(), FreePort()
 	}
-	port := func(i int) int { return int(netip.MustParseAddrPort(k.Addrs[i]).Port()) }
+	k := &Kafka{t: t, Addrs: [2]string{fmt.Sprint("127.0.0.1:", first), fmt.Sprint("127.0.0.1:", second)}}
 	k.options = append([]kfake.Opt{
-		kfake.Ports(port(0), port(1)), kfake.DataDir(t.TempDir()), kfake.SeedTopics(4, Topic),
+		kfake.Ports(first, second), kfake.DataDir(t.TempDir()), kfake.SeedTopics(4, Topic),
 		kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-512", User, Password),
 	}, options...)
 	k.Start()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"os/exec"
 	"os/user"
@@ -34,6 +35,9 @@ type Message struct {
 	Partition         int32
 	Headers           map[string]string
 }
+
+// FreePort returns one on loopback for a further listener.
+func FreePort() int { return int(netip.MustParseAddrPort(ports.Free()).Port()) }
 
 func must(t testing.TB, err error) {
 	t.Helper()

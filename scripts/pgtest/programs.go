@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+
+	"github.com/txco/txco/scripts/internal/ports"
 )
 
 // Programs is for a test that makes a server of its own in dir/db, as a reader of the manual does. It returns
@@ -33,6 +35,6 @@ func Programs(t testing.TB, dir string) (port, folder string) {
 	t.Cleanup(func() {
 		_ = exec.Command(filepath.Join(folder, "pg_ctl"), "stop", "--mode=immediate", "-D", filepath.Join(dir, "db")).Run() // fails if it has stopped
 	})
-	_, port, _ = net.SplitHostPort(freeAddr())
+	_, port, _ = net.SplitHostPort(ports.Free())
 	return port, folder
 }

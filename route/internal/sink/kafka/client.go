@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -24,7 +25,7 @@ const (
 	dialTimeout = 5 * time.Second
 )
 
-func newClient(c *sink.Config, cluster cluster) (*kgo.Client, error) {
+func newClient(c *sink.Config, cluster cluster, failure *connectFailure) (*kgo.Client, error) {
 	return kgo.NewClient(
 		kgo.SeedBrokers(cluster.seeds...),
 		kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) {
@@ -32,6 +33,7 @@ func newClient(c *sink.Config, cluster cluster) (*kgo.Client, error) {
 			defer cancel()
 			return broker.Dial(ctx, c, address, cluster.secure)
 		}),
+		kgo.WithHooks(failure),
 		kgo.SASL(cluster.mechanisms...),
 		kgo.ClientID("txco"),
 		kgo.DisableClientMetrics(),
@@ -55,6 +57,15 @@ func newClient(c *sink.Config, cluster cluster) (*kgo.Client, error) {
 		kgo.RetryBackoffFn(func(int) time.Duration { return retryPause }),
 		kgo.MetadataMinAge(retryPause),
 	)
+}
+
+// connectFailure has the latest failure to connect to a broker, which the client leaves out of a record's error.
+type connectFailure struct{ atomic.Pointer[error] }
+
+func (f *connectFailure) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	if err != nil {
+		f.Store(&err)
+	}
 }
 
 // partitioner hashes keys as Kafka's own producer does. Records with no key all go where the sink's

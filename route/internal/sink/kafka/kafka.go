@@ -17,8 +17,9 @@ import (
 )
 
 type destination struct {
-	config sink.Config
-	client *kgo.Client
+	config  sink.Config
+	client  *kgo.Client
+	failure connectFailure
 	// knowsTopic says that the client has learned the topic's partitions.
 	knowsTopic bool
 }
@@ -29,11 +30,12 @@ func Open(c sink.Config) (sink.Destination, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := newClient(&c, cluster)
+	d := &destination{config: c}
+	d.client, err = newClient(&d.config, cluster, &d.failure)
 	if err != nil {
 		return nil, fmt.Errorf("check the brokers in the URL: %w", err)
 	}
-	return &destination{config: c, client: client}, nil
+	return d, nil
 }
 
 func (d *destination) Prepare(batch *sink.Batch) (sink.Send, error) {
@@ -68,6 +70,7 @@ func (d *destination) keyOf(record stream.Record) ([]byte, error) {
 }
 
 func (d *destination) send(ctx context.Context, records []*kgo.Record) error {
+	d.failure.Store(nil)
 	if !d.knowsTopic {
 		// Records that wait for the topic's partitions leave piecemeal, and later ones could pass one that fails.
 		if err := d.produce(ctx, records[:1]); err != nil {
@@ -97,6 +100,10 @@ func (d *destination) produce(ctx context.Context, records []*kgo.Record) error 
 
 // explain adds the fix to an error, or makes a Refusal of it.
 func (d *destination) explain(err error) error {
+	unexplained := errors.Is(err, kgo.ErrRecordRetries) || errors.Is(err, context.DeadlineExceeded)
+	if cause := d.failure.Load(); cause != nil && unexplained {
+		err = *cause
+	}
 	topic := d.config.Topic
 	_, hungUp := errors.AsType[*kgo.ErrFirstReadEOF](err)
 	switch {
@@ -114,8 +121,12 @@ func (d *destination) explain(err error) error {
 		return fmt.Errorf("the broker refused the login; check the URL's user, the secret in secrets.password, and the mechanism in the URL's ?sasl= (%w)", err)
 	case errors.Is(err, kerr.UnsupportedSaslMechanism), errors.Is(err, kerr.IllegalSaslState):
 		return fmt.Errorf("the broker does not offer this way to log in; set the URL's ?sasl= to plain, scram-sha-256 or scram-sha-512, or remove its user (%w)", err)
+	case errors.Is(err, kerr.NotEnoughReplicas), errors.Is(err, kerr.NotEnoughReplicasAfterAppend):
+		return fmt.Errorf("the topic %q has fewer replicas in sync than its min.insync.replicas; bring its brokers back (%w)", topic, err)
+	case errors.Is(err, kgo.ErrRecordRetries):
+		return fmt.Errorf("the leader of a partition keeps failing; see the brokers' logs (%w)", err)
 	case hungUp, errors.Is(err, io.EOF):
-		return fmt.Errorf("the broker hung up; if that goes on, check whether it needs kafkas://, and the URL's user and the secret in secrets.password (%w)", err)
+		return fmt.Errorf("the broker hung up; if that goes on, check the URL's user, its ?sasl=, the secret in secrets.password, and whether it needs kafkas:// (%w)", err)
 	}
 	return err
 }
