@@ -3,6 +3,8 @@ package control
 import (
 	"github.com/txco/txco/route/internal/sink"
 	"github.com/txco/txco/route/internal/sink/http"
+	"github.com/txco/txco/route/internal/sink/kafka"
+	"github.com/txco/txco/route/internal/sink/mqtt"
 	"github.com/txco/txco/route/internal/sink/postgres"
 )
 
@@ -10,4 +12,6 @@ import (
 var destinations = map[string]sink.Open{
 	"http":     http.Open,
 	"postgres": postgres.Open,
+	"kafka":    kafka.Open,
+	"mqtt":     mqtt.Open,
 }
