@@ -87,12 +87,12 @@ func printRemotes(c *cobra.Command, status admin.Status) error {
 // noteDeadEnds names the listeners whose connections find no stack. It judges only
 // by the stacks that status lists, and not at all if boot rules may route.
 func noteDeadEnds(c *cobra.Command, status admin.Status) {
-	active := map[route.Target]bool{}
+	stacks := map[route.Target]control.Stack{}
 	for _, s := range status.Stacks {
 		if s.Active && s.Tenant == "" {
 			return
 		}
-		active[route.Target{Tenant: s.Tenant, Stack: s.Name}] = s.Active
+		stacks[route.Target{Tenant: s.Tenant, Stack: s.Name}] = s
 	}
 	flag := func(name string) string { return c.Flag(name).Value.String() }
 	tenant := cmp.Or(status.Tenant, flag("tenant"), route.DefaultTenant)
@@ -102,8 +102,10 @@ func noteDeadEnds(c *cobra.Command, status admin.Status) {
 		switch {
 		case l.Route.Stack == "" && !byHostname && status.Tenant == "" && !status.Throwaway:
 			remark(c, "note: listener %s has no route; start the daemon with --ingress-listeners %[1]s=STACK", l.Name)
-		case l.Route.Stack != "" && !active[l.Route] && (l.Route.Tenant == tenant || flag("all-tenants") == "true"):
+		case l.Route.Stack != "" && !stacks[l.Route].Active && (l.Route.Tenant == tenant || flag("all-tenants") == "true"):
 			remark(c, "note: listener %s leads to %s, which is not active; push or activate it, or correct the route", l.Name, l.Route.Stack)
+		case stacks[l.Route].Active && stacks[l.Route].Rules == 0:
+			remark(c, "note: listener %s leads to %s, which has only sinks; give it rules, or correct the route", l.Name, l.Route.Stack)
 		}
 	}
 }

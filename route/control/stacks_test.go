@@ -104,3 +104,18 @@ func TestAStoredStackLoadsWhateverItWeighs(t *testing.T) {
 	n.close()
 	open(t, func(o *control.Options) { o.DataDir, o.MaxRuleBytes = dir, 1 }).connect().expect("é", `{"word":true}`)
 }
+
+func TestAStackWithOnlySinksTakesNoConnection(t *testing.T) {
+	n := open(t)
+	n.push(scopes(`EMIT .ok = true`))
+	c := n.connect()
+	c.expect("a", `{"ok":true}`)
+
+	n.push(files{"t/1/a.txcl": `SINK a WITH stream = "s", secrets.url.secret = "URL" EXEC "https://"`})
+	if reply, err := c.try("b"); err == nil {
+		t.Errorf("an open connection got %s", reply)
+	}
+	if _, err := n.tryConnect(); !errors.Is(err, route.ErrUnrouted) || !strings.Contains(err.Error(), "has only sinks") {
+		t.Errorf("a new connection got %v", err)
+	}
+}

@@ -137,7 +137,7 @@ func (r Reader) VersionBytes(ctx context.Context, tenant string) (int64, error) 
 func (t *Tx) PruneVersions(ctx context.Context, s Stack, keep int) (int, error) {
 	const others = ` FROM versions WHERE tenant = $1 AND stack = $2 `
 	gone, err := list[Version](ctx, t.Reader, `DELETE`+others+`AND number <> $3
-		AND number NOT IN (SELECT number`+others+`ORDER BY number DESC LIMIT $4) RETURNING number, digest, rules, created, 0`,
+		AND number NOT IN (SELECT number`+others+`ORDER BY number DESC LIMIT $4) RETURNING number, digest, rules, sinks, created, 0`,
 		s.Tenant, s.Name, s.Version, keep)
 	return len(gone), err
 }

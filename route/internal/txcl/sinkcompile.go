@@ -201,7 +201,7 @@ func (c *sinkCompiler) secretHeader(m value.Member, pos syntax.Pos) SinkHeader {
 
 // The headers that an HTTP sink sets itself, and those that it adds when it signs.
 var (
-	ownHeaders       = []string{"Connection", "Content-Length", "Host", "Idempotency-Key", "Transfer-Encoding", "Txco-Epoch", "Txco-Positions"}
+	ownHeaders       = []string{"Connection", "Content-Length", "Idempotency-Key", "Transfer-Encoding", "Txco-Epoch", "Txco-Positions"}
 	signatureHeaders = []string{"Webhook-Id", "Webhook-Signature", "Webhook-Timestamp"}
 )
 

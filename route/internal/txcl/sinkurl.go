@@ -1,6 +1,7 @@
 package txcl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/txcl/resolve"
+	"github.com/txco/txco/route/internal/txcl/syntax"
 )
 
 var (
@@ -21,7 +23,7 @@ var (
 	errUnixSocket = errors.New("a sink cannot use a Unix socket; give the URL a host and a port")
 
 	// writtenPassword finds a password in a URL's user or query, or in an option, even if the URL is malformed.
-	writtenPassword = regexp.MustCompile(`(?i)://[^/:"\n]*:((?:[^"\\\n]|\\.)*)@|password *= *"?((?:[^&"\\\n]|\\.)*)`)
+	writtenPassword = regexp.MustCompile(`(?i)://[^/:"\n]*:((?:[^"\\\n]|\\.)*)@|password *= *"?((?:[^"\\\n]|\\.)*)`)
 )
 
 // fileParameters are those with which a PostgreSQL URL names a file, each with what to do instead.
@@ -32,11 +34,10 @@ var fileParameters = map[string]string{
 	"passfile":    "store the password as a secret, and name it in secrets.password.secret",
 	"service":     "write the host, the user and the database in the URL",
 	"servicefile": "write the host, the user and the database in the URL",
-	"sslcrl":      "leave it out",
 }
 
 // checkSinkURL returns what is wrong with a sink's URL, which needs no host if a secret replaces it. The
-// error repeats nothing of the URL.
+// error repeats no value from the URL.
 func checkSinkURL(kind *builtin.SinkKind, text string, replaced bool) error {
 	u, err := url.Parse(text)
 	switch {
@@ -55,15 +56,22 @@ func checkSinkURL(kind *builtin.SinkKind, text string, replaced bool) error {
 		switch lower := strings.ToLower(name); {
 		case lower == "password" || lower == "sslpassword":
 			return errPasswordInURL
-		case kind.Name != "postgres":
+		case kind.Parameters == nil || slices.Contains(kind.Parameters, name):
 		case lower == "host" && strings.ContainsAny(query.Get(name), "/@"):
 			return errUnixSocket
 		case fileParameters[lower] != "":
 			return fmt.Errorf("%s names a file, and a sink reads none; %s", lower, fileParameters[lower])
+		default:
+			return fmt.Errorf("the URL cannot have the parameter %.40q%s", name,
+				cmp.Or(syntax.Suggest("", name, kind.Parameters), "; leave it out"))
 		}
 	}
-	if u.Hostname() == "" && !replaced {
+	switch {
+	case replaced:
+	case u.Hostname() == "":
 		return fmt.Errorf(`the URL has no host; write one such as %q, or store it as a secret and write secrets.url.secret = "NAME"`, kind.Example)
+	case kind.Name == "postgres" && u.User.Username() == "" && query.Get("user") == "":
+		return fmt.Errorf("the URL names no user; write one such as %q", kind.Example)
 	}
 	return nil
 }

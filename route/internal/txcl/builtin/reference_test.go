@@ -12,7 +12,7 @@ import (
 	"github.com/txco/txco/route/internal/txcl/builtin"
 )
 
-var update = flag.Bool("update", false, "rewrite the manual's tables of functions, ops and fields")
+var update = flag.Bool("update", false, "rewrite the manual's tables of functions, ops, sinks and fields")
 
 // TestTheManualShowsTheTables compares each marked part of the manual with what the code's tables say.
 func TestTheManualShowsTheTables(t *testing.T) {
@@ -24,6 +24,7 @@ func TestTheManualShowsTheTables(t *testing.T) {
 		{"listeners.md", "connection facts", fields("Fact", "Value", func(f envelope.Field) bool { return !f.Verdict && ofConnection(f) })},
 		{"ops.md", "kv ops", ops(t, "txco://kv/")},
 		{"ops.md", "http options", options(t, builtin.LookupOp("https://example.com/").Options)},
+		{"sinks.md", "sink options", sinks()},
 		{"topics.md", "tcp ops", ops(t, "txco://tcp/")},
 	} {
 		path := "../../../../docs/" + part.page
@@ -57,6 +58,11 @@ func TestEveryEntryIsDescribed(t *testing.T) {
 		docs[op.Name] = op.Doc
 		for _, name := range op.OptionNames() {
 			docs[op.Name+" "+name] = op.Option(name).Doc
+		}
+	}
+	for _, kind := range builtin.SinkKinds {
+		for _, option := range kind.AllOptions() {
+			docs[kind.Name+" "+option.Name] = option.Doc
 		}
 	}
 	for _, f := range envelope.Fields {
@@ -126,6 +132,26 @@ func ops(t *testing.T, prefix string) string {
 		all = append(all, op.Options...)
 	}
 	return text + "\n" + options(t, all)
+}
+
+// sinks returns a table of the kinds of sink, and one of their options.
+func sinks() string {
+	kinds, options := heading("Kind", "`EXEC`"), heading("Option", "For", "Meaning")
+	add := func(title string, list []builtin.Param) {
+		for _, option := range list {
+			doc := option.Doc
+			if !option.Optional {
+				doc += ". Required"
+			}
+			options += row(code(option.Name), title, doc)
+		}
+	}
+	add("All", builtin.CommonSinkOptions)
+	for _, kind := range builtin.SinkKinds {
+		kinds += row(kind.Title, code(strings.Join(kind.Schemes, "://`, `")+"://"))
+		add(kind.Title, kind.Options)
+	}
+	return kinds + "\n" + options
 }
 
 func options(t *testing.T, list []builtin.Param) string {

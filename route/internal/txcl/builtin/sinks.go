@@ -19,6 +19,8 @@ type SinkKind struct {
 	Title   string // as people write it
 	Schemes []string
 	Example string // a URL
+	// Parameters are all that its URL's query may have. Nil allows any.
+	Parameters []string
 	// Options are those besides CommonSinkOptions. The name of one that takes a secret has two keys, as in "secrets.url".
 	Options []Param
 }
@@ -65,6 +67,9 @@ var CommonSinkOptions = []Param{
 	option("secrets.client_cert", Secret, "A client certificate and its key, in PEM"),
 }
 
+// PostgresParameters are those that a PostgreSQL sink's URL may have. None names a file or another host.
+var PostgresParameters = []string{"application_name", "channel_binding", "connect_timeout", "options", "password", "search_path", "sslmode", "user"}
+
 // SinkKinds holds every kind of sink.
 var SinkKinds = []*SinkKind{
 	{Name: "http", Title: "HTTP", Schemes: []string{"http", "https"}, Example: "https://example.com/records", Options: takes(
@@ -73,7 +78,7 @@ var SinkKinds = []*SinkKind{
 		option("secrets.headers", SecretHeaders, "`secrets.headers.NAME.secret` names a secret to send in a header, and a `.format` beside it, such as `\"Bearer {}\"`, says how"),
 		option("secrets.sign", Secret, "A key with which to sign each request, as Standard Webhooks do"),
 	)},
-	{Name: "postgres", Title: "PostgreSQL", Schemes: []string{"postgres", "postgresql"}, Example: "postgres://user@db.example.com/database", Options: takes(
+	{Name: "postgres", Title: "PostgreSQL", Schemes: []string{"postgres", "postgresql"}, Example: "postgres://user@db.example.com/database", Parameters: PostgresParameters, Options: takes(
 		required("table", TableName, "The table that gets a row for each record"),
 		option("column", ColumnName, "A column to put the whole record in. With none, each key goes to the column of its name"),
 		option("upsert", ColumnNames, "A list of key columns. A record then updates the row that has its keys"),
@@ -141,8 +146,10 @@ func vetMQTTTopic(topic string) error {
 	switch fixed := topicKey.ReplaceAllString(topic, ""); {
 	case !isPrintable(topic) || len(topic) > longest:
 		return fmt.Errorf(`an MQTT topic is 1 to %d bytes of UTF-8 with no control character, such as "fleet/{id}"`, longest)
-	case strings.ContainsAny(fixed, "+#"):
+	case strings.ContainsAny(topic, "+#"):
 		return errors.New(`the wildcards + and # are for subscribing; to publish to a topic for each device, name a key of the record, as in "fleet/{id}"`)
+	case strings.Contains(topic, "{.") || strings.Contains(topic, "{@"):
+		return errors.New(`a topic names a key of the record with no . or @ before it, as in "fleet/{id}"`)
 	case strings.ContainsAny(fixed, "{}"):
 		return errors.New(`each { in a topic needs a key of the record and then a }, as in "fleet/{id}"`)
 	}

@@ -1,0 +1,44 @@
+package txcl
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/txco/txco/route/internal/casefile"
+)
+
+// TestSinks takes each case for a file in a stack's folder, or for the file that a first line such as
+// "# t/100/a.txcl" names. It wants the diagnostics, or else each sink as it is stored.
+func TestSinks(t *testing.T) {
+	casefile.Run(t, func(t *testing.T, src string) (lines []string) {
+		name, path := "t", "a.txcl"
+		if first, _, _ := strings.Cut(src, "\n"); strings.HasPrefix(first, "# ") {
+			name, path, _ = SplitPath(first[2:])
+		}
+		files := []File{{Path: path, Text: []byte(src)}}
+		stack, found := Compile(name, files, Options{})
+		for _, d := range found {
+			lines = append(lines, fmt.Sprintf("%d:%d: %s", d.Line, d.Column, d.Message))
+			if shown := d.Render(path); strings.Contains(shown, "hunter") {
+				t.Errorf("this shows the password: %s", shown)
+			}
+		}
+		if stack == nil {
+			return lines
+		}
+		if weight, _ := Weigh(files, math.MaxInt32, Options{}); weight != stack.Bytes {
+			t.Errorf("%s weighs %d, but %d once compiled", src, weight, stack.Bytes)
+		}
+		for _, sink := range stack.Sinks {
+			stored, err := json.Marshal(sink)
+			if err != nil {
+				t.Fatal(err)
+			}
+			lines = append(lines, string(stored))
+		}
+		return lines
+	})
+}
