@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/txco/txco/route/internal/sink"
+	"github.com/txco/txco/route/internal/txcl/builtin"
 )
 
 // blank is a configuration that has nothing of the daemon's in it.
@@ -32,10 +33,6 @@ var blank, errBlank = func() (*pgx.ConnConfig, error) {
 	}
 	return pgx.ParseConfig("host=none user=none password=none sslmode=disable sslrootcert='' sslcert='' sslkey=''")
 }()
-
-// parameters are those that a URL may have. None names a file or another host. The sink's own
-// timeout takes the place of connect_timeout.
-var parameters = []string{"application_name", "channel_binding", "connect_timeout", "options", "password", "search_path", "sslmode", "user"}
 
 // configure returns how to connect, except for the DialFunc.
 func configure(c sink.Config) (*pgx.ConnConfig, error) {
@@ -84,9 +81,9 @@ func queryOf(target *url.URL) (url.Values, error) {
 		return nil, errors.New("the parameters of the sink's URL cannot be read; percent-encode any % or ; in them")
 	}
 	for _, name := range slices.Sorted(maps.Keys(query)) {
-		if !slices.Contains(parameters, name) {
+		if !slices.Contains(builtin.PostgresParameters, name) {
 			return nil, fmt.Errorf("the sink's URL cannot have the parameter %q, only %s; certificates go in secrets.ca and secrets.client_cert",
-				name, strings.Join(parameters, ", "))
+				name, strings.Join(builtin.PostgresParameters, ", "))
 		}
 	}
 	return query, nil

@@ -68,6 +68,7 @@ var CommonSinkOptions = []Param{
 }
 
 // PostgresParameters are those that a PostgreSQL sink's URL may have. None names a file or another host.
+// The sink's own timeout takes the place of connect_timeout.
 var PostgresParameters = []string{"application_name", "channel_binding", "connect_timeout", "options", "password", "search_path", "sslmode", "user"}
 
 // SinkKinds holds every kind of sink.
