@@ -13,7 +13,7 @@ import (
 )
 
 // Destination is where one sink delivers. One goroutine uses it, for one batch at a time. After any
-// failure but a Refusal it is closed, and a new one opened.
+// error but a Refusal or an Ahead it is closed, and a new one opened.
 //
 // Its errors are for the tenant: each names the cause and the fix.
 type Destination interface {
@@ -81,8 +81,9 @@ type Busy struct {
 func (b *Busy) Error() string { return b.Err.Error() }
 func (b *Busy) Unwrap() error { return b.Err }
 
-// Ahead reports that nothing was delivered, because the destination remembers having had a record
-// of the batch's epoch that is not before the batch. Time is that record's.
+// Ahead reports that the destination has the records of the batch's epoch up to one that is not
+// before the batch, and that none after it was acknowledged. It remembers them from an earlier try,
+// or has taken just the start of this one. Time is that record's.
 type Ahead struct {
 	Position int64
 	Time     time.Time

@@ -93,14 +93,17 @@ func (l *link) deliver(ctx context.Context, batch *Batch) error {
 	err := l.try(ctx, batch)
 	l.tries++
 	runs := usage.Runs{Seq: l.tries, Count: 1, Status: "ok", Fuel: tryFuel + recordFuel*int64(len(batch.Records)), Duration: started.Age()}
-	if err != nil {
+	part, ahead := errors.AsType[*Ahead](err)
+	switch {
+	case ahead:
+		runs.Fuel -= recordFuel * max(batch.Last().Position-part.Position, 0)
+	case err != nil:
 		runs.Status, runs.Fuel = "error", tryFuel
 	}
 	l.counters.Add(&runs)
 	l.account.Add(started, "sink", []usage.Runs{runs})
 
 	_, refused := errors.AsType[*Refusal](err)
-	_, ahead := errors.AsType[*Ahead](err)
 	if err != nil && !refused && !ahead {
 		l.disconnect()
 	}
