@@ -1,15 +1,11 @@
 package kafka
 
 import (
-	"context"
-	"net"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/txco/txco/route/internal/sink"
-	"github.com/txco/txco/route/internal/sink/broker"
 )
 
 const (
@@ -21,18 +17,13 @@ const (
 	// The client retries only enough to follow a new leader. The sink reports any other failure, and retries it.
 	retries    = 3
 	retryPause = 100 * time.Millisecond
-	// dialTimeout leaves time to try another broker.
-	dialTimeout = 5 * time.Second
 )
 
 func newClient(c *sink.Config, cluster cluster, failure *connectFailure) (*kgo.Client, error) {
+	dialer := &dialer{config: c, secure: cluster.secure}
 	return kgo.NewClient(
 		kgo.SeedBrokers(cluster.seeds...),
-		kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) {
-			ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-			defer cancel()
-			return broker.Dial(ctx, c, address, cluster.secure)
-		}),
+		kgo.Dialer(dialer.dial),
 		kgo.WithHooks(failure),
 		kgo.SASL(cluster.mechanisms...),
 		kgo.ClientID("txco"),
@@ -57,15 +48,6 @@ func newClient(c *sink.Config, cluster cluster, failure *connectFailure) (*kgo.C
 		kgo.RetryBackoffFn(func(int) time.Duration { return retryPause }),
 		kgo.MetadataMinAge(retryPause),
 	)
-}
-
-// connectFailure has the latest failure to connect to a broker, which the client leaves out of a record's error.
-type connectFailure struct{ atomic.Pointer[error] }
-
-func (f *connectFailure) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
-	if err != nil {
-		f.Store(&err)
-	}
 }
 
 // partitioner hashes keys as Kafka's own producer does. Records with no key all go where the sink's

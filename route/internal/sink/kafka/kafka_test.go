@@ -20,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
+	"github.com/txco/txco/route/internal/sink"
 	"github.com/txco/txco/route/internal/sink/broker/rig"
 	"github.com/txco/txco/scripts/brokertest"
 )
@@ -225,4 +226,23 @@ func TestAHugeAnswerIsNotRead(t *testing.T) {
 		return client, nil
 	}
 	r.Fails(strconv.Itoa(maxResponse), "1")
+}
+
+func TestConnectionsAreBounded(t *testing.T) {
+	d := dialer{config: &sink.Config{Dial: func(context.Context, string) (net.Conn, error) {
+		conn, _ := net.Pipe()
+		return conn, nil
+	}}}
+	dial := func() (net.Conn, error) { return d.dial(t.Context(), "tcp", "127.0.0.1:1") }
+	var last net.Conn
+	for range maxConns {
+		last, _ = dial()
+	}
+	if _, err := dial(); err == nil {
+		t.Error("it made one too many")
+	}
+	_ = last.Close()
+	if _, err := dial(); err != nil {
+		t.Errorf("after one was closed: %v", err)
+	}
 }
