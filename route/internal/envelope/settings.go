@@ -171,7 +171,7 @@ func ParseEvents(v value.Value) (message, closing bool, err error) {
 func CheckSetting(field string, v value.Value) (err error) {
 	var none value.Value
 	if name, ok := strings.CutPrefix(field, "tcp.res.timer."); ok {
-		field, v = "tcp.res.timer", value.Heap.With(value.NewObject(), value.SplitPath(name), v)
+		field, v = "tcp.res.timer", value.Sketch(value.SplitPath(name), v.OrNull())
 	}
 	switch FieldNamed(field).Key {
 	case Frame:

@@ -170,6 +170,25 @@ func (a *Arena) With(v Value, path Path, x Value) Value {
 	return a.sorted(append(members, after...))
 }
 
+// Sketch returns an object with x at a path that is not empty, as With would, except that x comes first
+// in any array on the way. Its size so depends on no number in the path, and it needs no budget.
+func Sketch(path Path, x Value) Value {
+	for _, key := range slices.Backward(path[1:]) {
+		if IsPosition(key) {
+			x = NewArray(x)
+		} else {
+			x = NewObject(Member{key, x})
+		}
+	}
+	return NewObject(Member{path[0], x})
+}
+
+// IsPosition reports whether With makes an array for a key.
+func IsPosition(key string) bool {
+	_, digits := index(key)
+	return digits || key == "-1"
+}
+
 // Without returns v less what is at path, or missing if path is empty.
 // Removing an element shifts those after it.
 func (a *Arena) Without(v Value, path Path) Value {

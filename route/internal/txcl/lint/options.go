@@ -71,7 +71,7 @@ func optionOf(r *resolve.Rule, name string) *resolve.Expr {
 // optionValue checks a value that is written out for an option, or for a key below one.
 func (l *linter) optionValue(given resolve.Assign, literal *resolve.Expr) {
 	keys, name, text := given.Target.Keys, given.Option.Name, literal.Value.Text()
-	t, v := given.Option.Type, value.Heap.With(value.NewObject(), keys, literal.Value).Get(name)
+	t, v := given.Option.Type, value.Sketch(keys, literal.Value).Get(name)
 	timeout, _ := builtin.Duration(v, time.Millisecond)
 	switch err := l.Op.CheckOption(name, v); {
 	case err != nil && t.Words != nil && t != builtin.Method:
