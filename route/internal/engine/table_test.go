@@ -195,7 +195,11 @@ func newBench(t *testing.T) *bench {
 
 // measure returns false for a rule that does not compile, or that the budget stops.
 func (b *bench) measure(t *testing.T, rule string, data value.Value) (c cost, ok bool) {
-	stack, _ := txcl.Compile(txcl.BootStack, []txcl.File{{Path: "100/r.txcl", Text: []byte(rule)}}, txcl.Options{})
+	files := []txcl.File{{Path: "100/r.txcl", Text: []byte(rule)}}
+	stack, _ := txcl.Compile(txcl.BootStack, files, txcl.Options{})
+	if stack == nil { // its op may need a tenant
+		stack, _ = txcl.Compile("t", files, txcl.Options{})
+	}
 	if stack == nil {
 		return c, false
 	}

@@ -38,13 +38,19 @@ func compileSink(tree *resolve.Sink, regexes *builtin.Regexes) Sink {
 	return c.build()
 }
 
+// maxOptionKeys is how many secrets.headers.NAME.secret has.
+const maxOptionKeys = 4
+
 func (c *sinkCompiler) fold(regexes *builtin.Regexes) {
 	folder := &compiler{rule: new(Rule), regexes: regexes, Findings: &c.Findings}
 	for _, a := range c.With {
-		if v := folder.operand(a.Value).known; v.Exists() {
-			c.options = value.Heap.With(c.options, a.Target.Keys, v)
-		} else {
+		switch keys, v := a.Target.Keys, folder.operand(a.Value).known; {
+		case len(keys) > maxOptionKeys || slices.ContainsFunc(keys, value.IsPosition):
+			c.Errorf(a.Target.Pos, `a sink has no such option; write a list whole, as in upsert = ["id"], and a header as headers.NAME`)
+		case !v.Exists():
 			c.Errorf(a.Value.Pos, "a sink's options are constant, and this is not; write out its value")
+		default:
+			c.options = value.Heap.With(c.options, keys, v)
 		}
 	}
 }

@@ -80,3 +80,10 @@ func TestWhatFollowsABrokenFormatStringIsNotReported(t *testing.T) {
 		t.Errorf("got %+v", found)
 	}
 }
+
+func TestALargePositionInASettingIsRefused(t *testing.T) {
+	found := diagnosticsOf(`EMIT @tcp.res.timer.a.999999999 = "1s"`)
+	if len(found) != 1 || !strings.Contains(found[0].Message, "a timer takes a duration") {
+		t.Errorf("got %+v", found)
+	}
+}
