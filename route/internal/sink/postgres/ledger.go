@@ -43,7 +43,7 @@ func (l ledger) create(ctx context.Context, c *conn) error {
 	grantSQL := "GRANT SELECT, INSERT, UPDATE, DELETE ON " + l.identifier + " TO " + quote(user)
 	if allowed != nil {
 		if !*allowed {
-			return fmt.Errorf("the sink may not keep its position in txco_sinks; have that table's owner run: %s;", grantSQL) //nolint:revive,staticcheck // SQL to paste
+			return fmt.Errorf("the sink may not keep its position in txco_sinks; have that table's owner run: %s", grantSQL)
 		}
 		return nil
 	}
@@ -53,7 +53,7 @@ func (l ledger) create(ctx context.Context, c *conn) error {
 	trip.Queue(l.createSQL())
 	err := c.roundTrip(ctx, &trip)
 	if codeOf(err) == insufficientPrivilege {
-		return fmt.Errorf("the sink may not create the table in which it keeps its position; have the schema's owner run: %s; %s;", l.createSQL(), grantSQL) //nolint:revive,staticcheck // SQL to paste
+		return fmt.Errorf("the sink may not create the table in which it keeps its position; have the schema's owner run: %s; %s", l.createSQL(), grantSQL)
 	}
 	return err
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/txco/txco/route/internal/stream"
 )
 
-// maxKeyBytes is how much of a key without a column is kept. It is more than a column's name can have.
-const maxKeyBytes = 100
+// These bound the keys without a column that are reported. No column's name is so long.
+const maxStrayKeys, maxKeyBytes = 100, 100
 
 // plan is a batch, encoded for one version of a table.
 type plan struct {
@@ -78,10 +78,10 @@ func (p *plan) read(r *row, record gjson.Result) error {
 	for key, member := range record.ForEach {
 		c := t.columns[key.Str]
 		switch {
-		case t.whole != nil && (c == t.whole || !slices.Contains(t.keys, c)): // kept with the whole
+		case t.whole != nil && (c == t.whole || !slices.Contains(t.keys, c) || c.generated): // kept with the whole
 		case c == nil || c.generated:
 			stray = true
-			p.noteStray(key.Str)
+			p.strayKeys = withKey(p.strayKeys, key.Str)
 		default:
 			r.add(c, member)
 		}
@@ -101,9 +101,11 @@ func (r *row) add(c *column, v gjson.Result) {
 	r.columns, r.values = append(r.columns, c), append(r.values, v)
 }
 
-func (p *plan) noteStray(key string) {
+// withKey adds a key to a bounded list of those without a column.
+func withKey(keys []string, key string) []string {
 	key = key[:min(len(key), maxKeyBytes)]
-	if p.table.whole == nil && len(p.strayKeys) < maxWarnings && !slices.Contains(p.strayKeys, key) {
-		p.strayKeys = append(p.strayKeys, strings.Clone(key))
+	if len(keys) == maxStrayKeys || slices.Contains(keys, key) {
+		return keys
 	}
+	return append(keys, strings.Clone(key))
 }

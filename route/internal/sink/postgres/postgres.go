@@ -7,15 +7,13 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/txco/txco/route/internal/sink"
 )
-
-// maxWarnings bounds the keys without a column that are remembered, and so reported.
-const maxWarnings = 100
 
 // settingsSQL keeps a node that has gone from holding the lock for longer than $1 milliseconds, and
 // the server from acknowledging a commit that is not on its disk.
@@ -25,7 +23,7 @@ const settingsSQL = `SELECT set_config('statement_timeout', $1, true), set_confi
 type destination struct {
 	config     sink.Config
 	connConfig *pgx.ConnConfig
-	warned     map[string]bool // by key
+	strayKeys  []string // those that have been reported
 
 	// Set by open.
 	conn   *conn
@@ -39,7 +37,7 @@ func Open(c sink.Config) (sink.Destination, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &destination{config: c, connConfig: connConfig, warned: map[string]bool{}}, nil
+	return &destination{config: c, connConfig: connConfig}, nil
 }
 
 func (d *destination) Close() {
@@ -144,16 +142,16 @@ func (d *destination) rollBack(ctx context.Context, reason error) error {
 	return reason
 }
 
+// warn reports the keys that are left out, if any of them is new. It names them all, since the
+// tenant is shown only a sink's latest warning.
 func (d *destination) warn(strayKeys []string) {
+	d.strayKeys = slices.DeleteFunc(d.strayKeys, d.table.takes)
+	known := len(d.strayKeys)
 	for _, key := range strayKeys {
-		if d.warned[key] || len(d.warned) == maxWarnings {
-			continue
-		}
-		d.warned[key] = true
-		if d.table.columns[key] != nil {
-			d.config.Warn(fmt.Sprintf("the key %q is left out, because the table %s generates that column; rename the key to keep it", key, d.config.Table))
-		} else {
-			d.config.Warn(fmt.Sprintf("the key %q is left out, because the table %s has no column of that name; add one to keep it", key, d.config.Table))
-		}
+		d.strayKeys = withKey(d.strayKeys, key)
+	}
+	if len(d.strayKeys) > known {
+		d.config.Warn(fmt.Sprintf("keys are left out because the table %s has no column of their name, or generates it; add columns or rename the keys to keep them: %q",
+			d.config.Table, d.strayKeys))
 	}
 }

@@ -124,7 +124,7 @@ func TestKeysWithoutColumns(t *testing.T) {
 	d := f.open()
 	f.mustSend(d, batchOf(1, `{"a":1,"b":1,"id":9,"twice":9}`))
 	f.mustSend(d, batchOf(2, `{"a":2,"b":"\u0000"}`))
-	if len(f.warnings) != 3 || !strings.Contains(f.warnings[0], "no column") || !strings.Contains(f.warnings[1], "generates") {
+	if len(f.warnings) != 1 || !strings.HasSuffix(f.warnings[0], `["b" "id" "twice"]`) {
 		t.Errorf("warnings: %q", f.warnings)
 	}
 	wantError(t, send(t.Context(), d, batchOf(3, `{"b":3}`)), true, "none of the record's keys")
@@ -132,7 +132,10 @@ func TestKeysWithoutColumns(t *testing.T) {
 	f.exec("ALTER TABLE t ADD b int")
 	f.mustSend(d, batchOf(3, `{"b":3}`))
 	f.exec("ALTER TABLE t ALTER b TYPE text")
-	f.mustSend(d, batchOf(4, `{"b":"four"}`))
+	f.mustSend(d, batchOf(4, `{"b":"four","c":1}`))
+	if len(f.warnings) != 2 || !strings.HasSuffix(f.warnings[1], `["id" "twice" "c"]`) {
+		t.Errorf("warnings: %q", f.warnings)
+	}
 	f.want("SELECT * FROM t ORDER BY id", "(1,1,2,) (2,2,4,) (3,,,3) (4,,,four)")
 }
 

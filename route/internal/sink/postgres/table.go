@@ -53,6 +53,9 @@ func quote(name string) string { return pgx.Identifier{name}.Sanitize() }
 
 func (t *table) identifier() string { return pgx.Identifier{t.schema, t.name}.Sanitize() }
 
+// takes reports whether the table has a column for a record's key.
+func (t *table) takes(key string) bool { return t.columns[key] != nil && !t.columns[key].generated }
+
 func describe(ctx context.Context, c *conn, s txcl.Sink) (*table, error) {
 	t := &table{columns: map[string]*column{}}
 	identifier := pgx.Identifier(strings.SplitN(s.Table, ".", 2)).Sanitize()
@@ -71,7 +74,7 @@ func describe(ctx context.Context, c *conn, s txcl.Sink) (*table, error) {
 	}
 	if s.Column != "" {
 		t.whole = t.columns[s.Column]
-		if t.whole == nil || t.whole.generated {
+		if !t.takes(s.Column) {
 			return nil, fmt.Errorf("the table %s has no column %q that takes a value; add one of type jsonb, or change the sink's column", s.Table, s.Column)
 		}
 	}
