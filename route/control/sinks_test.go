@@ -341,7 +341,7 @@ func TestASinkGoesOnFromItsPositionAfterARestart(t *testing.T) {
 	n.append(numbers(4, 5))
 	n.awaitFailure()
 	n.append(numbers(6, 6))
-	n.node.close()
+	n.close()
 	n.answer(always(http.StatusOK))
 	n.node = open(t, inDir, n.configure)
 	n.expectDelivered(numbers(4, 6), 0)

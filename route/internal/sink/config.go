@@ -25,7 +25,7 @@ func (l *link) open(ctx context.Context) (err error) {
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
 			return l.options.Egress.Dial(ctx, row.Tenant, address)
 		},
-		Warn: func(cause string) { l.report("warns", l.describe(errors.New(cause))) },
+		Warn: func(cause string) { l.report("warns: "+l.describe(errors.New(cause)), "") },
 	}
 	if err := l.reveal(ctx, &c.Sink); err != nil {
 		return err

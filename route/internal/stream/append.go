@@ -38,8 +38,8 @@ var (
 func (s *Streams) TryAppend(w *journal.Watermark, name Name, records []byte) (done bool, _ error) {
 	s.options.Journal.Lock()
 	defer s.options.Journal.Unlock()
-	switch err := s.appendLocked(w, name, records); err { //nolint:errorlint // none is wrapped
-	case errUnmeasured, errLaneFull, ErrFull, errTooMany:
+	switch err := s.appendLocked(w, name, records); err {
+	case errUnmeasured, errLaneFull, ErrFull, errTooMany: //nolint:errorlint // none is wrapped
 		return false, nil
 	default:
 		return true, err
