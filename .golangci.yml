@@ -15,6 +15,9 @@ linters:
     - unconvert
     - unparam
   settings:
+    misspell:
+      ignore-rules:
+        - mosquitto
     nolintlint:
       require-explanation: true
       require-specific: true

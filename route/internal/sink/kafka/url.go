@@ -34,7 +34,7 @@ func parseURL(target *url.URL) (cluster, error) {
 		return cluster{}, fmt.Errorf("a Kafka URL may name %d brokers; a few are enough to find the rest", maxSeeds)
 	}
 	c := cluster{secure: target.Scheme == "kafkas"}
-	c.seeds = append(seeds, net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), "9092")))
+	c.seeds = append([]string{net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), "9092"))}, seeds...)
 	c.mechanisms, err = mechanisms(target.User, mechanism, c.secure)
 	return c, err
 }
