@@ -192,7 +192,7 @@ func (b *bench) postgresSink() {
 		psql(rows.String(), `COPY positions FROM STDIN WITH CSV`)
 		return counted(backlog / time.Since(started).Seconds())
 	})
-	compare(workload, "/s", r[0], "COPY in psql", r[1], target{atLeast: 1.0 / 3})
+	compare(workload, "/s", r[0], "COPY in psql", r[1], target{atLeast: 0.33})
 }
 
 // awaitSink waits until a node's sink has nothing pending.

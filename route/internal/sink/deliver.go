@@ -16,6 +16,8 @@ import (
 
 const (
 	maxBatchBytes = 1 << 20
+	// saveEvery is how long full batches may follow one another with no commit between them.
+	saveEvery = 100 * time.Millisecond
 	// maxRest is the longest that a destination can ask for.
 	maxRest = 5 * time.Minute
 )
@@ -25,8 +27,8 @@ var errMoved = errors.New("the sink has been changed")
 
 // deliverer takes one sink through its stream.
 //
-// It saves where each batch ends before it sends that. So a retry has the same records even after a
-// crash, and a node that has lost the sink sends nothing more.
+// It saves where a batch ends before it sends that, unless that follows from what it has saved. So a
+// retry has the same records even after a crash, and a node that has lost the sink soon learns of it.
 type deliverer struct {
 	// Fixed.
 	*Set
@@ -37,6 +39,7 @@ type deliverer struct {
 	cancel              func()
 
 	saved, progress store.Progress
+	savedAt time.Time
 	owed            func(context.Context, *store.Tx) error // a change to make with the next save, or nil
 	retrying        bool                                   // whether records that were set aside may be due again
 	retry           *backoff.ExponentialBackOff
@@ -110,7 +113,17 @@ func (d *deliverer) step() (idle bool, _ error) {
 		return true, d.save(d.finishing)
 	}
 	d.progress.Position, d.progress.Sending = batch.First().Position-1, batch.Last().Position
+	if d.isImplied(batch) {
+		return false, d.follow(batch, d.link.deliver(d.finishing, batch))
+	}
 	return false, d.follow(batch, d.send(batch))
+}
+
+// isImplied reports whether a start from the progress that has just been saved would come to the
+// same batch. It would if that and all since are full, as they are in a backlog.
+func (d *deliverer) isImplied(batch *Batch) bool {
+	full, since := int64(d.sieve.most), d.progress.Position-max(d.saved.Position, d.saved.Sending)
+	return len(batch.Records) == d.sieve.most && since >= 0 && since%full == 0 && d.progress.Pass == d.saved.Pass && time.Since(d.savedAt) < saveEvery
 }
 
 // nextBatch returns the batch that may have been sent, or else what has gathered, or nil.
@@ -229,7 +242,7 @@ func (d *deliverer) commit(ctx context.Context) error {
 	if err := d.saves.commit(ctx, d.row.Tenant, step); err != nil {
 		return err
 	}
-	d.saved, d.owed = d.progress, nil
+	d.saved, d.savedAt, d.owed = d.progress, time.Now(), nil
 	if step.revision != d.row.Revision {
 		return errMoved
 	}

@@ -8,7 +8,7 @@ import (
 // Parsing a statement costs SQLite more than running it, so those that run for each commit, key or
 // batch are prepared. pgx prepares by itself.
 var (
-	preparedReads  = []string{selectEntry, selectHead, selectHeaders, selectSegments}
+	preparedReads  = []string{selectEntry, selectHead, selectCovering, selectSegments}
 	preparedWrites = []string{addJournal, selectBytes, deleteEntry, saveEntry, growStream, addSegment, saveProgress}
 )
 

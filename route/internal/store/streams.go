@@ -81,7 +81,8 @@ const (
 	addSegment = `INSERT INTO segments VALUES ($1, $2, $3, $4, $5, $6)`
 
 	selectHead     = `SELECT id, epoch, trimmed, last FROM streams WHERE tenant = $1 AND name = $2`
-	selectHeaders  = `SELECT last, count, time, octet_length(records), NULL FROM segments WHERE stream = $1 AND last > $2 ORDER BY last LIMIT $3`
+	selectHeaders  = `SELECT last, count, time, octet_length(records), NULL FROM segments WHERE stream = $1 AND last > $2 `
+	selectCovering = selectHeaders + `AND last <= COALESCE((SELECT MIN(last) FROM segments WHERE stream = $1 AND last >= $3), $3) ORDER BY last`
 	selectSegments = `SELECT last, count, time, octet_length(records), records FROM segments WHERE stream = $1 AND last > $2 AND last <= $3 ORDER BY last`
 )
 
@@ -166,7 +167,12 @@ func (r Reader) Head(ctx context.Context, name StreamName) (Head, error) {
 
 // Headers returns up to limit of the segments that end after a position, less their Records.
 func (r Reader) Headers(ctx context.Context, stream, after int64, limit int) ([]Segment, error) {
-	return list[Segment](ctx, r, selectHeaders, stream, after, limit)
+	return list[Segment](ctx, r, selectHeaders+`ORDER BY last LIMIT $3`, stream, after, limit)
+}
+
+// Covering returns the segments that have any record after one position and up to another, less their Records.
+func (r Reader) Covering(ctx context.Context, stream, after, last int64) ([]Segment, error) {
+	return list[Segment](ctx, r, selectCovering, stream, after, last)
 }
 
 // Segments returns those that end after one position, and not after another.

@@ -46,11 +46,11 @@ func (s *Streams) Read(ctx context.Context, name Name, q Query) (page Page, err 
 		} else if err != nil || page.Last <= max(q.After, page.Trimmed) {
 			return page, err
 		}
+		q.After = max(q.After, page.Trimmed)
 		page.Records, err = s.read(ctx, page.ID, q)
 		if err != nil || len(page.Records) > 0 {
 			return page, err
 		}
-		q.After = max(q.After, page.Trimmed)
 		if now, err := s.options.Store.Head(ctx, name); err == nil && now.ID == page.ID && now.Trimmed == page.Trimmed {
 			return page, errMissing
 		}
@@ -60,7 +60,7 @@ func (s *Streams) Read(ctx context.Context, name Name, q Query) (page Page, err 
 var errMissing = errors.New("the store lacks records of the stream; if it is being restored, let that finish")
 
 func (s *Streams) read(ctx context.Context, id int64, q Query) ([]Record, error) {
-	headers, err := s.options.Store.Headers(ctx, id, q.After, q.Records)
+	headers, err := s.options.Store.Covering(ctx, id, q.After, q.After+int64(q.Records))
 	if err != nil || len(headers) == 0 {
 		return nil, err
 	}

@@ -142,8 +142,7 @@ func (d *destination) rollBack(ctx context.Context, reason error) error {
 	return reason
 }
 
-// warn reports the keys that are left out, if any of them is new. It names them all, since the
-// tenant is shown only a sink's latest warning.
+// warn reports the keys that are left out, if any of them is new.
 func (d *destination) warn(strayKeys []string) {
 	d.strayKeys = slices.DeleteFunc(d.strayKeys, d.table.takes)
 	known := len(d.strayKeys)

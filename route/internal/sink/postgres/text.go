@@ -114,7 +114,12 @@ func (a *array) add(v gjson.Result, text func(gjson.Result) (string, error)) err
 		return nil
 	}
 	s, err := text(v)
-	a.addVerbatim(`"` + escaper.Replace(s) + `"`)
+	if strings.IndexByte(s, '"') >= 0 || strings.IndexByte(s, '\\') >= 0 {
+		s = escaper.Replace(s)
+	}
+	*a = append(*a, `,"`...)
+	*a = append(*a, s...)
+	*a = append(*a, '"')
 	return err
 }
 
