@@ -43,7 +43,7 @@ var groups = []group{
 	{"postgres", (*bench).storingInPostgres},
 	{"append", (*bench).appending},
 	{"sink-http", (*bench).httpSink},
-	{"sink-sql", (*bench).postgresSink},
+	{"sink-sql", (*bench).postgresSinks},
 	{"backlog", (*bench).backlog},
 	{"flood", (*bench).flood},
 	{"costly", (*bench).costly},

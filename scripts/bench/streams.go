@@ -67,15 +67,22 @@ func positionFields(n int) []any {
 	return []any{n % 10000, 1700000000 + n, n % 99991, n % 99989, n % 130}
 }
 
+// distinctPositions is how many records differ, before the load repeats itself.
+const distinctPositions = 200 << 10
+
 // appendPositions appends a number of records, which is a multiple of 1,024, and returns their rate.
 func appendPositions(n *node, count int) float64 {
 	const conns, inFlight = 16, 64
+	batches := make([]*batch, min(count, distinctPositions)/inFlight)
+	for i := range batches {
+		batches[i] = newBatch(position, i*inFlight, inFlight)
+	}
 	started := time.Now()
 	together(conns, func(i int) {
-		conn, lines := dial(n.addr), newBatch(position, i*inFlight, inFlight)
+		conn := dial(n.addr)
 		defer conn.Close()
-		for range count / conns / inFlight {
-			lines.roundTrip(conn)
+		for j := i; j < count/inFlight; j += conns {
+			batches[j%len(batches)].roundTrip(conn)
 		}
 	})
 	return float64(count) / time.Since(started).Seconds()
@@ -151,8 +158,15 @@ func (b *bench) httpSink() {
 	report("The same, p99", " ms", delays.quantile(0.99), target{atMost: 10})
 }
 
-func (b *bench) postgresSink() {
-	const workload, backlog = "A PostgreSQL sink drains a backlog", 200 << 10
+func (b *bench) postgresSinks() {
+	b.postgresSink("A PostgreSQL sink drains a backlog", 500, "")
+	b.postgresSink("The same, with `batch = 5000`", 5000, "")
+	b.postgresSink("The default batch, into a table with a unique index", 500, ", UNIQUE (id, time)")
+}
+
+func (b *bench) postgresSink(workload string, records int, constraint string) {
+	const backlog = distinctPositions
+	defer b.stopAll()
 	if !pgtest.Wanted() || installed("psql") == "" {
 		row(workload, "", "PostgreSQL", "not installed", "", "skipped")
 		return
@@ -165,8 +179,8 @@ func (b *bench) postgresSink() {
 		c.Env, c.Stdin = append(os.Environ(), "PGPASSWORD="+pgtest.Password), strings.NewReader(input)
 		return strings.TrimSpace(must(rig.Run(c)))
 	}
-	psql("", `CREATE TABLE positions (id text, time timestamptz, lat float8, lon float8, speed int)`)
-	n := b.serveSink(bothCores, `, table = "positions", secrets.password.secret = "PASSWORD"`, db.URL())
+	psql("", `CREATE TABLE positions (id text, time timestamptz, lat float8, lon float8, speed int`+constraint+`)`)
+	n := b.serveSink(bothCores, fmt.Sprintf(`, batch = %d, table = "positions", secrets.password.secret = "PASSWORD"`, records), db.URL())
 	set := exec.CommandContext(b.ctx, b.txco, "secrets", "set", "PASSWORD", "--data-dir", n.dataDir)
 	set.Stdin = strings.NewReader(pgtest.Password)
 	must(rig.Run(set))
@@ -234,10 +248,12 @@ func (b *bench) backlog() {
 			n.Stop(syscall.SIGKILL, 0)
 			started := time.Now()
 			n.server = b.start(serverCore, n.addr, n.command...)
-			appendPositions(n, 1<<10)
+			conn := dial(n.addr)
+			newBatch(position, 0, 1).roundTrip(conn)
+			conn.Close()
 			start[i] = append(start[i], time.Since(started).Seconds()*1000)
 		}
 	}
 	compare("Peak memory with a backlog of ten million records", " MiB", memory[1], "of a million", memory[0], target{atMost: 1.25})
-	compare("From a start to 1,024 more appends, with that backlog", " ms", start[1], "of a million", start[0], target{atMost: 1.5})
+	compare("From a start after kill -9 to the first append, with that backlog", " ms", start[1], "of a million", start[0], target{atMost: 1.5})
 }

@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,9 +40,10 @@ type deliverer struct {
 	cancel              func()
 
 	saved, progress store.Progress
-	savedAt time.Time
+	savedAt         time.Time
 	owed            func(context.Context, *store.Tx) error // a change to make with the next save, or nil
 	retrying        bool                                   // whether records that were set aside may be due again
+	upcoming        *Batch                                 // has been prepared while the one before was in flight; may be nil
 	retry           *backoff.ExponentialBackOff
 	sieve           sieve
 	link            link
@@ -79,7 +81,7 @@ func (d *deliverer) close() {
 func (d *deliverer) run() {
 	for d.stopping.Err() == nil {
 		idle, err := d.step()
-		d.link.release()
+		d.link.release(d.upcoming != nil)
 		switch {
 		case errors.Is(err, errMoved) || d.stopping.Err() != nil:
 			return
@@ -113,10 +115,28 @@ func (d *deliverer) step() (idle bool, _ error) {
 		return true, d.save(d.finishing)
 	}
 	d.progress.Position, d.progress.Sending = batch.First().Position-1, batch.Last().Position
-	if d.isImplied(batch) {
-		return false, d.follow(batch, d.link.deliver(d.finishing, batch))
+	if !d.isImplied(batch) {
+		if err := d.confirm(); err != nil {
+			return false, err
+		}
 	}
-	return false, d.follow(batch, d.send(batch))
+	outcome := d.link.deliver(d.finishing, batch, func() { d.lookAhead(batch) })
+	if outcome != nil {
+		d.upcoming = nil
+	}
+	return false, d.follow(batch, outcome)
+}
+
+// lookAhead prepares the batch after a full one, so that this node and the destination work at once.
+func (d *deliverer) lookAhead(sending *Batch) {
+	if len(sending.Records) < d.sieve.most || d.row.Until > 0 {
+		return
+	}
+	next, _ := d.read(sending.Last().Position, d.sieve.most, d.progress.Pass) // the next step meets any failure again
+	if next != nil && len(next.Records) == d.sieve.most {
+		next.send, _ = d.link.prepare(next)
+		d.upcoming = next
+	}
 }
 
 // isImplied reports whether a start from the progress that has just been saved would come to the
@@ -128,6 +148,10 @@ func (d *deliverer) isImplied(batch *Batch) bool {
 
 // nextBatch returns the batch that may have been sent, or else what has gathered, or nil.
 func (d *deliverer) nextBatch() (*Batch, error) {
+	if next := d.upcoming; next != nil {
+		d.upcoming = nil
+		return next, nil
+	}
 	p, count := &d.progress, int64(d.sieve.size)
 	if p.Sending > p.Position {
 		count = p.Sending - p.Position
@@ -160,15 +184,15 @@ func epochOf(epoch, pass string) string {
 	return epoch + "-" + pass
 }
 
-// send makes sure that the sink is still this deliverer's, and as it was, and then delivers a batch.
+// confirm saves the progress, and so makes sure that the sink is still this deliverer's, and as it was.
+func (d *deliverer) confirm() error { return cmp.Or(d.commit(d.finishing), d.stopping.Err()) }
+
+// send delivers a batch that is out of turn.
 func (d *deliverer) send(batch *Batch) error {
-	if err := d.commit(d.finishing); err != nil {
+	if err := d.confirm(); err != nil {
 		return err
 	}
-	if err := d.stopping.Err(); err != nil {
-		return err
-	}
-	return d.link.deliver(d.finishing, batch)
+	return d.link.deliver(d.finishing, batch, func() {})
 }
 
 // follow acts on the outcome of a batch from the stream.

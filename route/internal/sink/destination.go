@@ -12,12 +12,13 @@ import (
 	"github.com/txco/txco/route/internal/txcl"
 )
 
-// Destination is where one sink delivers. One goroutine uses it, for one batch at a time. After any
+// Destination is where one sink delivers. It sends one batch at a time. After any
 // error but a Refusal or an Ahead it is closed, and a new one opened.
 //
 // Its errors are for the tenant: each names the cause and the fix.
 type Destination interface {
 	// Prepare encodes a batch, in its tenant's turn at the processors, and so must not wait for anything.
+	// It may be called while the batch before is being sent, and its Send may never be.
 	Prepare(*Batch) (Send, error)
 	// Close ends its connections and goroutines, and waits for them.
 	Close()
@@ -55,6 +56,8 @@ type Batch struct {
 	// Trial says that the batch comes out of turn, to learn whether any record is accepted, and will
 	// come again. A Destination that can, finds that out and keeps nothing.
 	Trial bool
+
+	send Send // if it has been prepared ahead of its turn
 }
 
 // First returns the batch's first record.

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/txco/txco/route/held"
@@ -37,6 +38,7 @@ type link struct {
 	destination Destination // nil until it is needed
 	secrets     []string    // what it was opened with
 	reserved    int
+	latest      int // what the latest reserve took
 	tries       uint64
 }
 
@@ -65,22 +67,33 @@ func (l *link) disconnect() {
 	}
 }
 
-// reserve waits for the memory to deliver records of so many bytes, which is held until release.
-func (l *link) reserve(ctx context.Context, bytes int) error {
-	if err := l.hold.Grow(ctx, copies*bytes); err != nil {
+// reserve takes the memory to deliver records of so many bytes, which is held until release. It waits
+// for that only if it holds none.
+func (l *link) reserve(ctx context.Context, bytes int) (err error) {
+	if l.reserved == 0 {
+		err = l.hold.Grow(ctx, copies*bytes)
+	} else if !l.hold.TryGrow(copies * bytes) {
+		err = held.ErrNoRoom
+	}
+	if err != nil {
 		return fmt.Errorf("the node has no memory to spare for a batch; lower the sink's batch, or raise --max-held-bytes: %w", err)
 	}
-	l.reserved += copies * bytes
+	l.reserved, l.latest = l.reserved+copies*bytes, copies*bytes
 	return nil
 }
 
-func (l *link) release() {
-	l.hold.Shrink(l.reserved)
-	l.reserved = 0
+// release gives back what has been reserved, but for the latest if that is still in use.
+func (l *link) release(keepLatest bool) {
+	kept := 0
+	if keepLatest {
+		kept = l.latest
+	}
+	l.hold.Shrink(l.reserved - kept)
+	l.reserved = kept
 }
 
-// deliver makes one try at a batch, and bills it.
-func (l *link) deliver(ctx context.Context, batch *Batch) error {
+// deliver makes one try at a batch, and bills it. It calls meanwhile while the batch is in flight.
+func (l *link) deliver(ctx context.Context, batch *Batch, meanwhile func()) error {
 	if err := l.account.AwaitRoom(ctx); err != nil {
 		return err
 	}
@@ -90,7 +103,7 @@ func (l *link) deliver(ctx context.Context, batch *Batch) error {
 		}
 	}
 	started := envelope.Now()
-	err := l.try(ctx, batch)
+	err := l.try(ctx, batch, meanwhile)
 	l.tries++
 	runs := usage.Runs{Seq: l.tries, Count: 1, Status: "ok", Fuel: tryFuel + recordFuel*int64(len(batch.Records)), Duration: started.Age()}
 	part, ahead := errors.AsType[*Ahead](err)
@@ -110,15 +123,20 @@ func (l *link) deliver(ctx context.Context, batch *Batch) error {
 	return err
 }
 
-func (l *link) try(ctx context.Context, batch *Batch) error {
-	send, err := l.prepare(batch)
+func (l *link) try(ctx context.Context, batch *Batch, meanwhile func()) (err error) {
+	if batch.send == nil {
+		batch.send, err = l.prepare(batch)
+	}
 	if err != nil {
 		return err
 	}
 	timeout := l.row.Declared.Timeout
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	err = send(ctx)
+	var sending sync.WaitGroup
+	sending.Go(func() { err = batch.send(ctx) })
+	meanwhile()
+	sending.Wait()
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("the destination did not take a batch within %v; check it, or raise the sink's timeout (%w)", timeout, err)
 	}

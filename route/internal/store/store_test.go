@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 
+	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/scripts/pgtest"
 )
 
@@ -235,6 +236,14 @@ func TestACopyIsWhole(t *testing.T) {
 			return errors.Join(tx.SaveFolds(ctx, folds), tx.exec(ctx, `INSERT INTO kv_growth VALUES ('acme', 0, 7)`))
 		}))
 
+		check(t, source.Update(ctx, func(tx *Tx) error {
+			err := errors.Join(
+				tx.Append(ctx, StreamName{"acme", "s"}, []Segment{{Count: 2, Records: []byte("1\n2\n")}}, time.UnixMilli(6)),
+				tx.AddSink(ctx, "acme", "s", txcl.Sink{Name: "out", Stream: "s"}),
+			)
+			sinks, listing := tx.Sinks(ctx, "acme")
+			return errors.Join(err, listing, tx.Reject(ctx, sinks[0].ID, Rejected{Position: 1, Value: []byte("1"), Answer: "no"}))
+		}))
 		check(t, source.AddUsage(ctx, UsageBatch{"node", 3, []UsageRow{{UsageKey{"acme", "s", 3600}, Usage{1, 2, 3, 4, 5, 6, 7, 8}}}}))
 
 		middle, dir := fresh().open(t), t.TempDir()
@@ -245,8 +254,9 @@ func TestACopyIsWhole(t *testing.T) {
 		}
 		check(t, middle.Backup(ctx, dir))
 		got := dump(t, inSQLite(dir).open(t))
+		check(t, source.transact(ctx, func(tx *Tx) error { return tx.exec(ctx, `UPDATE streams SET home = 0`) })) // as in any backup
 		for table, want := range dump(t, source) {
-			if len(want) == 0 && table != "journal" || !slices.Equal(got[table], want) {
+			if len(want) == 0 && table != "journal" && table != "leases" || !slices.Equal(got[table], want) {
 				t.Errorf("table %s has %.300q, want %.300q", table, got[table], want)
 			}
 		}

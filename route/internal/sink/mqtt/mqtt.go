@@ -15,6 +15,7 @@ import (
 	"net"
 	"regexp"
 	"strings"
+	"sync/atomic"
 
 	"github.com/txco/txco/route/internal/sink"
 	"github.com/txco/txco/route/internal/sink/broker"
@@ -26,7 +27,7 @@ type destination struct {
 
 	session *session // nil until it is needed
 	// brokerRefused says that the latest Refusal came from the broker, and not from a topic.
-	brokerRefused bool
+	brokerRefused atomic.Bool
 }
 
 // Open returns a Destination for an mqtt:// or mqtts:// URL.
@@ -45,12 +46,12 @@ func (d *destination) Prepare(batch *sink.Batch) (sink.Send, error) {
 	for i, record := range batch.Records {
 		topic, err := d.topic.of(record)
 		if err != nil {
-			d.brokerRefused = false
+			d.brokerRefused.Store(false)
 			return nil, err
 		}
 		messages[i] = message{topic: topic, payload: record.Value, retain: d.config.Retain}
 	}
-	if batch.Trial && !d.brokerRefused {
+	if batch.Trial && !d.brokerRefused.Load() {
 		// That this record has a topic is the answer, so it need not be published out of order.
 		return func(context.Context) error { return nil }, nil
 	}
@@ -83,7 +84,7 @@ func (d *destination) publish(ctx context.Context, messages []message) error {
 		err = sink.Refuse("%v", err)
 	}
 	if _, ok := errors.AsType[*sink.Refusal](err); ok {
-		d.brokerRefused = true
+		d.brokerRefused.Store(true)
 	}
 	return err
 }

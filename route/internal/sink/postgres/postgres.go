@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 
@@ -23,7 +24,8 @@ const settingsSQL = `SELECT set_config('statement_timeout', $1, true), set_confi
 type destination struct {
 	config     sink.Config
 	connConfig *pgx.ConnConfig
-	strayKeys  []string // those that have been reported
+	strayKeys  []string              // those that have been reported
+	planned    atomic.Pointer[table] // a copy of table, for Prepare
 
 	// Set by open.
 	conn   *conn
@@ -49,8 +51,8 @@ func (d *destination) Close() {
 
 func (d *destination) Prepare(batch *sink.Batch) (sink.Send, error) {
 	var p plan
-	if d.table != nil {
-		p = d.table.plan(batch.Records)
+	if t := d.planned.Load(); t != nil {
+		p = t.plan(batch.Records)
 	}
 	return func(ctx context.Context) error { return d.explain(d.send(ctx, batch, p)) }, nil
 }
@@ -69,6 +71,7 @@ func (d *destination) send(ctx context.Context, batch *sink.Batch, p plan) error
 		return d.rollBack(ctx, &had)
 	}
 	if p.table != d.table {
+		d.planned.Store(d.table)
 		p = d.table.plan(batch.Records)
 	}
 	if p.refusal != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/txco/txco/route/internal/txcl"
 )
@@ -49,6 +50,16 @@ type column struct {
 	array   bool
 }
 
+// carrier returns the type of the array that brings a column its values. PostgreSQL reads the common
+// types faster than it casts them from text.
+func (c *column) carrier() string {
+	common := []uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.Float4OID, pgtype.Float8OID, pgtype.NumericOID, pgtype.BoolOID}
+	if !c.array && (c.isTime() || slices.Contains(common, c.element)) {
+		return c.cast
+	}
+	return "text"
+}
+
 func quote(name string) string { return pgx.Identifier{name}.Sanitize() }
 
 func (t *table) identifier() string { return pgx.Identifier{t.schema, t.name}.Sanitize() }
@@ -87,7 +98,7 @@ func describe(ctx context.Context, c *conn, s txcl.Sink) (*table, error) {
 	return t, nil
 }
 
-// insertSQL returns the statement that inserts rows in order. It takes an array of text for each column.
+// insertSQL returns the statement that inserts rows in order. It takes an array for each column.
 func (t *table) insertSQL(columns []*column) string {
 	if len(columns) == 0 {
 		return "INSERT INTO " + t.identifier() + " DEFAULT VALUES ON CONFLICT " + t.conflictSQL(nil)
@@ -97,7 +108,7 @@ func (t *table) insertSQL(columns []*column) string {
 		alias := fmt.Sprint("c", i+1)
 		cast := alias + "::" + c.cast
 		names, aliases, casts = append(names, quote(c.name)), append(aliases, alias), append(casts, cast)
-		arrays = append(arrays, fmt.Sprintf("$%d::text[]", i+1))
+		arrays = append(arrays, fmt.Sprintf("$%d::%s[]", i+1, c.carrier()))
 		if slices.Contains(t.keys, c) {
 			keys = append(keys, cast)
 		}
