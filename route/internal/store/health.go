@@ -178,7 +178,7 @@ func (h *health) close() (err error) {
 }
 
 func (h *health) watch(ctx context.Context, s *Store) {
-	var nextVerify time.Time
+	nextVerify := time.Now().Add(inspectEvery / 2) // so that a large store is no slower to start
 	tick := time.NewTicker(inspectEvery)
 	defer tick.Stop()
 	for {
