@@ -66,7 +66,7 @@ func (l *link) reveal(ctx context.Context, s *txcl.Sink) error {
 		if err != nil {
 			return err
 		}
-		*name, l.secrets = secret, append(l.secrets, secret)
+		*name, l.secrets = secret, append(l.secrets, strings.TrimSpace(secret)) // a header has it trimmed
 	}
 	for i, h := range s.Headers {
 		if h.Secret != "" {
