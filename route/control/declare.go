@@ -102,7 +102,7 @@ func redeclare(ctx context.Context, tx *store.Tx, sink store.Sink, declared txcl
 	if sink.Until == 0 && sink.Declared.Equal(declared) {
 		return nil
 	}
-	sink.Declared.Sink, sink.Until, sink.Error = declared, 0, ""
+	sink.Declared.Sink, sink.Until, sink.Error, sink.Skipped = declared, 0, "", time.Time{}
 	return tx.SaveSink(ctx, sink)
 }
 

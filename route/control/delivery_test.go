@@ -1,6 +1,7 @@
 package control_test
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 	"testing"
@@ -21,4 +22,16 @@ func TestASecretThatEndsInALineBreakIsNeverShown(t *testing.T) {
 		}
 		return strings.Contains(s.Error, "it was sent [REDACTED]")
 	})
+}
+
+func TestASkipDoesNotOutlastAChangeToItsSink(t *testing.T) {
+	n := openSink(t)
+	n.answer(always(http.StatusServiceUnavailable))
+	n.append(numbers(1, 3))
+	must(n.Sinks.Skip(t.Context(), sinkOut))(t)
+	check(t, n.declare(`stream = "s", batch = 2`))
+	n.append(numbers(4, 5))
+	if err := n.declare(""); !errors.Is(err, control.ErrConflict) {
+		t.Errorf("removing the sink gave %v", err)
+	}
 }
