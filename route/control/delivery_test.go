@@ -35,3 +35,19 @@ func TestASkipDoesNotOutlastAChangeToItsSink(t *testing.T) {
 		t.Errorf("removing the sink gave %v", err)
 	}
 }
+
+func TestWhatIsSetAsideStaysWithinTheQuota(t *testing.T) {
+	n := openSink(t, func(o *control.Options) { o.MaxStreamBytes = 2000 })
+	n.answer(refusing(func(n int) bool { return n%2 == 0 }))
+	n.append(numbers(1, 100))
+	s := n.await("the sink stopped", func(s control.Sink) bool { return s.Pending == 0 || s.Error != "" })
+	if s.Rejected > 20 || !strings.Contains(s.Error, "--stream-max-bytes-per-tenant") {
+		t.Fatalf("the sink is %+v", s)
+	}
+	n.answer(always(http.StatusOK))
+	must(n.Sinks.Retry(t.Context(), sinkOut))(t)
+	n.await("the sink caught up", func(s control.Sink) bool { return s.Pending == 0 && s.Rejected == 0 })
+	if got := n.take(); strings.Count(got, ",") != 99 {
+		t.Errorf("the service got %s", got)
+	}
+}

@@ -41,6 +41,9 @@ func (d *deliverer) refused(batch *Batch, refusal *Refusal) error {
 	case len(batch.Records) > 1:
 		d.progress.Sending = 0
 	case s.refusals < maxRefusals || record.Position < s.proven:
+		if err := d.checkRoom(refusal); err != nil {
+			return err
+		}
 		s.refusals++
 		d.progress.Position, d.progress.Error = record.Position, ""
 		d.setAside(record, refusal)
@@ -48,6 +51,17 @@ func (d *deliverer) refused(batch *Batch, refusal *Refusal) error {
 		return d.tryLater(record.Position, refusal)
 	}
 	return nil
+}
+
+// checkRoom fails if no more may be set aside. Each sink keeps its own copy of a record, with an
+// answer that can be far larger, so the cap on appends does not bound them.
+func (d *deliverer) checkRoom(refusal *Refusal) error {
+	room, err := d.options.Streams.CanSetAside(d.stopping, d.row.Tenant)
+	if err != nil || room {
+		return err
+	}
+	return fmt.Errorf("the records that the tenant's sinks have set aside fill its quota, so no more are. "+
+		"Mend the destination and run txco sinks retry, or raise --stream-max-bytes-per-tenant. The latest answer: %w", refusal)
 }
 
 func (d *deliverer) setAside(record stream.Record, refusal *Refusal) {

@@ -38,6 +38,11 @@ func (r Reader) Rejected(ctx context.Context, sink, after int64, retrying bool, 
 		) sums WHERE earlier < $4) ORDER BY position`, sink, after, records, bytes)
 }
 
+// RejectedBytes returns what the records that a tenant's sinks have set aside count against it.
+func (r Reader) RejectedBytes(ctx context.Context, tenant string) (int64, error) {
+	return r.number(ctx, `SELECT CAST(COALESCE(SUM(rejected_bytes), 0) AS BIGINT) FROM sinks WHERE tenant = $1`, tenant)
+}
+
 // Reject sets a record aside, in place of any earlier copy.
 func (t *Tx) Reject(ctx context.Context, sink int64, r Rejected) error {
 	if err := t.Unreject(ctx, sink, r.Position, r.Position); err != nil {

@@ -53,6 +53,13 @@ func (s *Streams) knowsLocked(t *tenant) bool {
 
 func (s *Streams) fits(size int64) bool { return s.options.MaxBytes == 0 || size <= s.options.MaxBytes }
 
+// CanSetAside reports whether a tenant's sinks may set another record aside. They may until those
+// alone fill its cap, since a full stream drains only if its sinks go on.
+func (s *Streams) CanSetAside(ctx context.Context, tenant string) (bool, error) {
+	size, err := s.options.Store.RejectedBytes(ctx, tenant)
+	return s.fits(size), err
+}
+
 // isShort reports whether a tenant of some size is so near its cap that records should go early.
 func (s *Streams) isShort(size int64) bool { return !s.fits(size + s.options.MaxBytes/16) }
 
