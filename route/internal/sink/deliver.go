@@ -266,7 +266,9 @@ func (d *deliverer) commit(ctx context.Context) error {
 	if err := d.saves.commit(ctx, d.row.Tenant, step); err != nil {
 		return err
 	}
-	d.saved, d.savedAt, d.owed = d.progress, time.Now(), nil
+	if step.revision != 0 { // or else nothing was saved
+		d.saved, d.savedAt, d.owed = d.progress, time.Now(), nil
+	}
 	if step.revision != d.row.Revision {
 		return errMoved
 	}
