@@ -225,7 +225,8 @@ func (d *deliverer) catchUp(ahead *Ahead) error {
 	d.progress.Pass = store.NewEpoch()
 	d.report("has found that its destination remembers a record which the stream lacks, as it does once a copy of the store has been put back. "+
 		"It skips nothing, so look for records that arrive twice", fmt.Sprintf("position %d", ahead.Position))
-	return nil
+	// A failure brings a rest, without which a destination that always says so would be tried in a tight loop.
+	return fmt.Errorf("the destination remembers position %d, which the stream lacks; if this lasts, check that nothing else writes to txco_sinks", ahead.Position)
 }
 
 func (d *deliverer) succeed() {

@@ -55,3 +55,13 @@ func TestASaveThatWasNotMadeStaysOwed(t *testing.T) {
 		t.Errorf("the next save gave %v, so the deliverer would go on past the record", err)
 	}
 }
+
+func TestADestinationThatIsAheadOfTheStreamIsNotTriedAgainAtOnce(t *testing.T) {
+	d := openDeliverer(t)
+	if err := d.follow(nil, &Ahead{Position: 7}); err == nil {
+		t.Error("no failure came, and so no rest")
+	}
+	if d.progress.Position != 0 || d.progress.Pass == "" {
+		t.Errorf("the progress is %+v", d.progress)
+	}
+}
