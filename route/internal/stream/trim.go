@@ -123,7 +123,7 @@ func (s *Streams) trim(stream *store.Stream, goes func(_ store.Stream, _ store.S
 	if err := s.open.Err(); err != nil {
 		return 0, err
 	}
-	err = s.options.Store.Transact(stepTimeout, func(ctx context.Context, tx *store.Tx) error {
+	err = s.transact(func(ctx context.Context, tx *store.Tx) error {
 		locked, err := tx.LockStream(ctx, stream.ID)
 		if err != nil {
 			return err
@@ -153,4 +153,14 @@ func (s *Streams) trim(stream *store.Stream, goes func(_ store.Stream, _ store.S
 		return 0, err
 	}
 	return freed, nil
+}
+
+// transact makes a change to the store. On SQLite it comes between two commits, or else it would take
+// the one that is under way for one that has failed, and delete its rows of the journal.
+func (s *Streams) transact(work func(context.Context, *store.Tx) error) error {
+	change := func() error { return s.options.Store.Transact(stepTimeout, work) }
+	if s.options.Store.Shared() {
+		return change()
+	}
+	return s.options.Journal.Exclusively(s.open, change)
 }
