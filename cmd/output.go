@@ -93,10 +93,12 @@ func printJSONArray[T any](c *cobra.Command, items iter.Seq2[T, error]) error {
 }
 
 // shortValue returns as much of a value as a table has room for.
-func shortValue(value json.RawMessage) string {
-	const runes = 60
-	short := fmt.Sprintf("%.*s", runes, value)
-	return short + choose(len(short) < len(value), "…", "")
+func shortValue(value json.RawMessage) string { return shorten(string(value), 60) }
+
+// shorten cuts text after so many runes, and marks the cut.
+func shorten(text string, runes int) string {
+	short := fmt.Sprintf("%.*s", runes, text)
+	return short + choose(len(short) < len(text), "…", "")
 }
 
 // printTable prints items in columns under header, whose names are separated by spaces.

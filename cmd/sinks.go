@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,7 +21,8 @@ func newSinks(g *globals) *cobra.Command {
 
 POSITION is that of the last record that it is done with. PENDING counts the records
 that it has yet to deliver, and OLDEST is the age of the first. REJECTED counts those
-that it has set aside because the destination refused them.`,
+that it has set aside because the destination refused them. A long answer in ERROR is
+cut short, and --json has more of it.`,
 		Example: `  txco sinks
 
   # The sinks that are behind
@@ -42,7 +44,17 @@ that it has set aside because the destination refused them.`,
 
 func sinkRow(s control.Sink) []string {
 	age := choose(s.Oldest.IsZero(), "", max(time.Since(s.Oldest), 0).Round(time.Second).String())
-	return []string{s.Tenant, s.Name, s.Stack, s.Stream, string(s.State), decimal(s.Position), decimal(s.Pending), age, decimal(s.Rejected), s.Error}
+	return []string{s.Tenant, s.Name, s.Stack, s.Stream, string(s.State), decimal(s.Position), decimal(s.Pending), age, decimal(s.Rejected), shortAnswer(s.Error)}
+}
+
+// shortAnswer cuts what an HTTP destination said, which can be a whole page. The cause and the fix come before that, and stay whole.
+func shortAnswer(message string) string {
+	const quoteMark = "It said: "
+	cause, quote, found := strings.Cut(message, quoteMark)
+	if !found {
+		return message
+	}
+	return cause + quoteMark + shorten(quote, 80)
 }
 
 // onSink is remote for a command whose operand is a sink.
@@ -73,7 +85,7 @@ are kept, and count against the tenant's streams, until a retry delivers them or
 skip gives them up.`,
 		Example: `  txco sinks rejected db
 
-  # With long values whole
+  # With long values and answers whole
   txco sinks rejected db --json`,
 	}, func(c *cobra.Command, client admin.SinkClient, asJSON bool) error {
 		records := client.Rejected(c.Context())
@@ -85,7 +97,7 @@ skip gives them up.`,
 			if err != nil {
 				return err
 			}
-			rows = append(rows, []string{decimal(r.Position), localTime(r.Time), shortValue(r.Value), r.Answer})
+			rows = append(rows, []string{decimal(r.Position), localTime(r.Time), shortValue(r.Value), shortAnswer(r.Answer)})
 		}
 		const none = "no records are set aside; `txco sinks` shows any that are pending"
 		return printList(c, false, rows, none, "POSITION TIME VALUE ANSWER", func(row []string) []string { return row })

@@ -135,6 +135,30 @@ func TestSinkCommands(t *testing.T) {
 	s.expectOutput(true, `"stack": "audit"`, "sinks", "pause", "api", "--stack", "audit", "--json")
 }
 
+func TestALongAnswerIsCutShort(t *testing.T) {
+	s := newSite(t)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		status := http.StatusBadGateway
+		if r.URL.Path == "/picky" {
+			status = http.StatusBadRequest
+		}
+		http.Error(w, strings.Repeat("<p>é</p>", 50)+"the end", status)
+	}))
+	s.Cleanup(server.Close)
+	p := s.start(serveShop("--egress-allow-cidrs", "127.0.0.1/32")...)
+	s.write(appenderFile, appenderRules+`SINK down WITH stream = "orders" EXEC "`+server.URL+`"
+SINK picky WITH stream = "orders" EXEC "`+server.URL+`/picky"`)
+	s.run("push", "shop/_tcp")
+	s.dial(p.addrs["default"], "").ask(`{"n":1}`, `{"ok":true}`)
+	s.awaitListedSinks(func(k []control.Sink) bool { return k[0].Error != "" && k[1].Rejected == 1 })
+
+	const short = ` answered \d+ .*: (<p>é</p>){10}…\n`
+	s.expectOutput(true, short, "sinks")
+	s.expectOutput(true, short, "status")
+	s.expectOutput(true, short, "sinks", "rejected", "picky")
+	s.expectOutput(true, "the end", "sinks", "--json")
+}
+
 func TestFollowingAStream(t *testing.T) {
 	s := newSite(t)
 	s.write(appenderFile, appenderRules)

@@ -50,7 +50,7 @@ func newStatus(g *globals) *cobra.Command {
 			say(c, "%s; see `txco errors`", plain.Count(status.Errors, "recent error"))
 		}
 		for _, s := range status.FailingSinks {
-			say(c, "sink %s of %s:%s is failing, with %s pending: %s", s.Name, s.Tenant, s.Stack, countRecords(s.Pending), s.Error)
+			say(c, "sink %s of %s:%s is failing, with %s pending: %s", s.Name, s.Tenant, s.Stack, countRecords(s.Pending), shortAnswer(s.Error))
 		}
 		say(c, "")
 		if err := printTable(c, "LISTENER ADDRESS HANDLER TRANSPORT CONNS INGRESS", status.Listeners, listenerRow); err != nil {
