@@ -41,6 +41,10 @@ func printIndented(c *cobra.Command, v any, indent string) error {
 	return err
 }
 
+// htmlUnescaper restores the <, > and & that stored JSON has as escapes. Its first pair
+// steps over an escaped backslash, so that the text after one is not taken for an escape.
+var htmlUnescaper = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
+
 // encodeJSON returns v as JSON in which nothing is left for a terminal to act on.
 func encodeJSON(v any, indent string) (string, error) {
 	var raw, safe strings.Builder
@@ -50,7 +54,7 @@ func encodeJSON(v any, indent string) (string, error) {
 	if err := enc.Encode(v); err != nil {
 		return "", err
 	}
-	for _, r := range strings.TrimSuffix(raw.String(), "\n") {
+	for _, r := range htmlUnescaper.Replace(strings.TrimSuffix(raw.String(), "\n")) {
 		if r == '\n' || strconv.IsGraphic(r) {
 			safe.WriteRune(r)
 			continue
@@ -93,7 +97,9 @@ func printJSONArray[T any](c *cobra.Command, items iter.Seq2[T, error]) error {
 }
 
 // shortValue returns as much of a value as a table has room for.
-func shortValue(value json.RawMessage) string { return shorten(string(value), 60) }
+func shortValue(value json.RawMessage) string {
+	return shorten(htmlUnescaper.Replace(string(value)), 60)
+}
 
 // shorten cuts text after so many runes, and marks the cut.
 func shorten(text string, runes int) string {
