@@ -117,6 +117,7 @@ func TestSinkCommands(t *testing.T) {
 	s.expectOutput(false, "missing --to", "sinks", "rewind", "api")
 	s.expectOutput(false, "positions begin at 1", "sinks", "rewind", "api", "--to", "0")
 	s.expectOutput(false, "neither a position nor a time", "sinks", "rewind", "api", "--to", "noon")
+	s.expectOutput(false, "the stream ends at position 3", "sinks", "rewind", "api", "--to", "99")
 	s.expectOutput(true, "from position 3, with 1 record pending\nnote: it is paused", "sinks", "rewind", "api", "--to", "3")
 	s.expectOutput(true, "from position 1, with 3 records pending", "sinks", "rewind", "api", "--to", "1h")
 	s.expectOutput(false, "skip 3 records pending and 0 set aside.*\nnothing was skipped; confirm with --yes", "sinks", "skip", "api")

@@ -191,6 +191,8 @@ func (s Sinks) Rewind(ctx context.Context, name SinkName, to RewindTo) (Sink, er
 			return err
 		case before < head.Trimmed:
 			return refuse(ErrInvalid, "the stream's oldest record has the position %d; rewind to that or a later one", head.Trimmed+1)
+		case before > head.Last:
+			return refuse(ErrInvalid, "the stream ends at position %d; rewind to that or an earlier one", head.Last)
 		case before > sink.Position:
 			return refuse(ErrInvalid, "the sink has yet to deliver position %d, so that would skip records; to give them up, run txco sinks skip %s", sink.Position+1, name.Name)
 		}
