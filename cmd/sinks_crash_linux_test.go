@@ -206,3 +206,30 @@ func TestAMistakeInADatabaseSinkLosesNothing(t *testing.T) {
 	s.pipe(pgtest.Password, "secrets", "set", "PASSWORD")
 	d.expectAll(p)
 }
+
+func TestATableGetsNoRecordTwiceAfterARestore(t *testing.T) {
+	s := newSite(t)
+	d := newDestinations(t, s)
+	p := s.start(serveShop(sinkFlags...)...)
+	d.createTable()
+	d.deploy(p)
+	s.run("sinks", "pause", "out")
+	p.appendLines("saved", 3)
+	s.run("backup", "copy.db")
+	s.run("sinks", "resume", "out")
+	p.appendLines("unsaved", 2)
+	p.awaitSinks()
+	p.stop(os.Kill)
+
+	restored := &site{TB: t, dir: s.dir, dataDir: t.TempDir()}
+	s.must(os.Rename(s.path("copy.db"), restored.dataFile("txco.db")))
+	p = restored.start(serveShop(append(sinkFlags, "--secret-key-file", s.dataFile("secret.key"))...)...)
+	p.appendLines("new", 4)
+	restored.run("sinks", "resume", "out")
+	p.awaitSinks()
+	var rows string
+	s.must(pgtest.Connect(t, d.db.URL()).QueryRow(t.Context(), `SELECT string_agg(id || n, ' ' ORDER BY row) FROM lines`).Scan(&rows))
+	if errs := restored.run("errors"); rows != "saved1 saved2 saved3 unsaved1 unsaved2 new1 new2 new3 new4" || !strings.Contains(errs, "positions 4 to 5") {
+		t.Errorf("the table has %s, and the errors are:\n%s", rows, errs)
+	}
+}

@@ -187,9 +187,11 @@ func (n *gatedNode) run(line string) *client {
 	traces, stop := n.router.Watch(route.WatchOptions{})
 	defer stop()
 	c := n.dial().send(line + "\n")
-	for await(n.t, traces).Line != line+"\n" {
+	for {
+		if await(n.t, traces).Line == line+"\n" {
+			return c
+		}
 	}
-	return c
 }
 
 func onDisk(t *testing.T) func(*Options, *control.Options) {

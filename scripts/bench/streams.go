@@ -214,7 +214,8 @@ func (b *bench) awaitSink(n *node) {
 	client := admin(n)
 	defer client.CloseIdleConnections()
 	for giveUp := time.Now().Add(2 * time.Minute); ; time.Sleep(10 * time.Millisecond) {
-		response := must(client.Get("http://txco/v1/sinks"))
+		response, err := client.Get("http://txco/v1/sinks")
+		check(err)
 		var sinks []struct {
 			Pending int
 			Error   string

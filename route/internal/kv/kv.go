@@ -70,8 +70,8 @@ const (
 	Long              // for a commit, or for PostgreSQL
 )
 
-// Change, if not nil, decides the entry of the ith item from what its key holds. It must be quick, and may be
-// called more than once, even after its write has given up waiting.
+// Change decides the entry of the ith item from what its key holds, and may be nil. It must be quick, and may
+// be called more than once, even after its write has given up waiting.
 type Change func(i int, old store.Entry) (store.Entry, error)
 
 // Options are what a KV works with.

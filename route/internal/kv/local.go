@@ -122,8 +122,8 @@ func (l *local) Read(ctx context.Context, w *journal.Watermark, items []store.It
 func (l *local) TryWrite(w *journal.Watermark, items []store.Item, change Change) (Wait, error) {
 	l.Journal.Lock()
 	defer l.unlock()
-	switch err := l.writeLocked(w, items, change); err { //nolint:errorlint // none is wrapped
-	case errUnread:
+	switch err := l.writeLocked(w, items, change); err {
+	case errUnread: //nolint:errorlint // none is wrapped
 		return Brief, nil
 	case errGuessed, errNoRoom:
 		return Long, nil
@@ -182,8 +182,8 @@ func (l *local) persevere(ctx context.Context, items []store.Item, tryLocked fun
 	for {
 		err := tryLocked()
 		t := l.tenant(items[0].Tenant)
-		switch err { //nolint:errorlint // none is wrapped
-		case errUnread:
+		switch err {
+		case errUnread: //nolint:errorlint // none is wrapped
 			var entries []*entry
 			for _, item := range items {
 				entries = append(entries, t.entry(item.Key))

@@ -26,7 +26,7 @@ func TestAFloodLeavesASmallTenantItsCache(t *testing.T) {
 	const limit = 256 << 10
 	for name, flood := range map[string]func(*testNode, store.Item){
 		"of reads":  func(n *testNode, item store.Item) { n.read(item) },
-		"of writes": func(n *testNode, item store.Item) { n.must(n.write(nil, item)) },
+		"of writes": func(n *testNode, item store.Item) { n.must(n.write(item)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			pool := held.NewPool(1 << 30)
@@ -135,10 +135,10 @@ func TestAListingShowsAllOfAWriteOrNone(t *testing.T) {
 		defer mu.Unlock()
 		if version++; version < 5 {
 			a, b := itemOf("acme", "a", strconv.Itoa(version)), itemOf("acme", "b", strconv.Itoa(version))
-			n.must(n.write(nil, a, b))
+			n.must(n.write(a, b))
 			n.acknowledge()
 			n.must(n.local.fold(t.Context()))
-			n.must(n.write(nil, a))
+			n.must(n.write(a))
 		}
 	}
 	write()
@@ -169,7 +169,7 @@ func TestDeletesDoNotHoldUpTheVerdictOnAQuota(t *testing.T) {
 			n.must(err)
 		}
 	})
-	if err := n.write(nil, itemOf("acme", "a", strings.Repeat("7", 100))); !errors.Is(err, ErrFull) || deletes > 10 {
+	if err := n.write(itemOf("acme", "a", strings.Repeat("7", 100))); !errors.Is(err, ErrFull) || deletes > 10 {
 		t.Errorf("%v, after %d deletes", err, deletes)
 	}
 }
@@ -179,7 +179,7 @@ func TestWritersAtAQuotaShareTheReadingOfRows(t *testing.T) {
 	n := newSingleNode(t, Options{MaxBytes: 50 * keys, CacheBytes: 1 << 20})
 	n.stopUpkeep()
 	for i := range keys {
-		n.must(n.write(nil, itemOf("acme", strconv.Itoa(i), "1")))
+		n.must(n.write(itemOf("acme", strconv.Itoa(i), "1")))
 	}
 	var reads atomic.Int64
 	n.onRead(func() {
@@ -189,7 +189,7 @@ func TestWritersAtAQuotaShareTheReadingOfRows(t *testing.T) {
 	var writers sync.WaitGroup
 	for range 20 {
 		writers.Go(func() {
-			if err := n.write(nil, itemOf("acme", "0", strings.Repeat("7", 50*keys))); !errors.Is(err, ErrFull) {
+			if err := n.write(itemOf("acme", "0", strings.Repeat("7", 50*keys))); !errors.Is(err, ErrFull) {
 				t.Error(err)
 			}
 		})

@@ -99,7 +99,7 @@ func (n *testNode) tidy(asked bool) error {
 }
 
 func (n *testNode) close() {
-	n.KV.Close()
+	n.Close()
 	n.Journal.Close()
 	n.must(n.Store.Close())
 }
@@ -115,12 +115,12 @@ func (n *testNode) crash() {
 func (n *testNode) acknowledge() { n.must(n.watermark.Wait(n.Context())) }
 
 // write does as an op does: it waits only if it must.
-func (n *testNode) write(change Change, items ...store.Item) error {
-	wait, err := n.TryWrite(n.watermark, items, change)
+func (n *testNode) write(items ...store.Item) error {
+	wait, err := n.TryWrite(n.watermark, items, nil)
 	if wait == None {
 		return err
 	}
-	return n.Write(n.Context(), n.watermark, items, change)
+	return n.Write(n.Context(), n.watermark, items, nil)
 }
 
 func (n *testNode) read(items ...store.Item) []store.Item {

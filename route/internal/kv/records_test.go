@@ -71,7 +71,7 @@ func TestADamagedJournalIsRefused(t *testing.T) {
 func TestTheLongestTTLIsReplayed(t *testing.T) {
 	n, item := newSingleNode(t, Options{}), itemOf("acme", "a", "1")
 	item.Expires = Expiry(time.Now, math.MaxInt64)
-	n.must(n.write(nil, item))
+	n.must(n.write(item))
 	n.crash()
 	n.open()
 	if got := n.read(item)[0]; got != item || got.Expires < time.Now().AddDate(200, 0, 0).UnixMilli() {

@@ -42,7 +42,7 @@ func testFloodsAndTheQuota(_ string, a, b *testNode) {
 		floods.Go(func() {
 			var err error
 			for i := 0; err == nil && i < 2*int(n.MaxBytes)/len(value); i++ {
-				err = n.write(nil, itemOf("acme", prefix+strconv.Itoa(i), value))
+				err = n.write(itemOf("acme", prefix+strconv.Itoa(i), value))
 			}
 			if !errors.Is(err, ErrFull) {
 				n.Errorf("a flood ended with %v", err)
@@ -67,7 +67,7 @@ func testSlowDeletion(_ string, a, _ *testNode) {
 func testSweepBesideAnOlderNode(url string, a, _ *testNode) {
 	item := itemOf("acme", "a", "1")
 	item.Expires = 1
-	a.must(a.write(nil, item))
+	a.must(a.write(item))
 	a.millis.Store(2)
 	older := pgtest.Connect(a, url)
 	_, err := older.Exec(a.Context(), `BEGIN; UPDATE kv_sizes SET bytes = bytes`)
@@ -86,7 +86,7 @@ func testSweepBesideAnOlderNode(url string, a, _ *testNode) {
 
 func testAnOlderNodeLearnsTheSize(url string, a, b *testNode) {
 	item := itemOf("acme", "a", "1")
-	a.must(a.write(nil, item))
+	a.must(a.write(item))
 	a.must(b.tidy(false))
 	var size int64
 	a.must(pgtest.Connect(a, url).QueryRow(a.Context(), `SELECT bytes FROM kv_sizes`).Scan(&size))
@@ -96,7 +96,7 @@ func testAnOlderNodeLearnsTheSize(url string, a, b *testNode) {
 }
 
 func testAnOlderNodeDeletes(url string, a, _ *testNode) {
-	a.must(a.write(nil, itemOf("acme", "a", "1")))
+	a.must(a.write(itemOf("acme", "a", "1")))
 	pgtest.Exec(a, url, `DELETE FROM kv_sizes; DELETE FROM kv`)
 	if size := a.storedSize("acme"); size != 0 {
 		a.Errorf("the next tenant of that name begins with %d bytes", size)

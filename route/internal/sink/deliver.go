@@ -173,6 +173,11 @@ func (d *deliverer) read(after int64, count int, pass string) (*Batch, error) {
 	if err != nil || len(page.Records) == 0 {
 		return nil, err
 	}
+	// Records from a backup keep their epoch, since the destination may have had them since.
+	if restored := page.FormerLast - page.Records[0].Position + 1; restored > 0 {
+		records := page.Records[:min(restored, int64(len(page.Records)))]
+		return &Batch{Epoch: epochOf(page.FormerEpoch, pass), Records: records, epochEnd: page.FormerLast}, nil
+	}
 	return &Batch{Epoch: epochOf(page.Epoch, pass), Records: page.Records}, nil
 }
 
@@ -201,7 +206,7 @@ func (d *deliverer) follow(batch *Batch, outcome error) error {
 		return d.refused(batch, refusal)
 	}
 	if ahead, ok := errors.AsType[*Ahead](outcome); ok {
-		return d.catchUp(ahead)
+		return d.catchUp(ahead, batch.epochEnd)
 	}
 	if outcome == nil {
 		d.progress.Position = batch.Last().Position
@@ -211,7 +216,14 @@ func (d *deliverer) follow(batch *Batch, outcome error) error {
 }
 
 // catchUp goes on from the record that the destination has had, if the stream has that very record.
-func (d *deliverer) catchUp(ahead *Ahead) error {
+func (d *deliverer) catchUp(ahead *Ahead, epochEnd int64) error {
+	if epochEnd > 0 && ahead.Position > epochEnd {
+		d.report("has found that its destination has records which came after the backup that was restored. It skips none of the new ones",
+			fmt.Sprintf("positions %d to %d of the earlier epoch", epochEnd+1, ahead.Position))
+		d.progress.Position, d.progress.Sending = epochEnd, 0
+		d.succeed()
+		return nil
+	}
 	batch, err := d.read(ahead.Position-1, 1, "")
 	if err != nil {
 		return err

@@ -57,7 +57,8 @@ type Batch struct {
 	// come again. A Destination that can, finds that out and keeps nothing.
 	Trial bool
 
-	send Send // if it has been prepared ahead of its turn
+	epochEnd int64 // the last position in Epoch, if the stream has a later one; or else 0
+	send     Send  // if it has been prepared ahead of its turn
 }
 
 // First returns the batch's first record.

@@ -172,6 +172,8 @@ CREATE TABLE streams (
 	freed   BIGINT NOT NULL DEFAULT 0, -- the bytes up to trimmed
 	written BIGINT NOT NULL DEFAULT 0, -- the bytes up to last
 	updated BIGINT NOT NULL DEFAULT 0,
+	former_epoch TEXT NOT NULL DEFAULT '', -- before it was restored
+	former_last  BIGINT NOT NULL DEFAULT 0,
 	UNIQUE (tenant, name)
 );
 

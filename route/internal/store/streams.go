@@ -80,7 +80,7 @@ const (
 		WHERE tenant = $4 AND name = $5 RETURNING id, last, written, updated`
 	addSegment = `INSERT INTO segments VALUES ($1, $2, $3, $4, $5, $6)`
 
-	selectHead     = `SELECT id, epoch, trimmed, last FROM streams WHERE tenant = $1 AND name = $2`
+	selectHead     = `SELECT id, epoch, trimmed, last, former_epoch, former_last FROM streams WHERE tenant = $1 AND name = $2`
 	selectHeaders  = `SELECT last, count, time, octet_length(records), NULL FROM segments WHERE stream = $1 AND last > $2 `
 	selectCovering = selectHeaders + `AND last <= COALESCE((SELECT MIN(last) FROM segments WHERE stream = $1 AND last >= $3), $3) ORDER BY last`
 	selectSegments = `SELECT last, count, time, octet_length(records), records FROM segments WHERE stream = $1 AND last > $2 AND last <= $3 ORDER BY last`
@@ -142,12 +142,12 @@ func (s *Store) RenewEpochs(ctx context.Context) error {
 		return err
 	}
 	return s.Update(ctx, func(t *Tx) error {
-		err := t.exec(ctx, `UPDATE streams SET epoch = $1 || CAST(id % 10000 AS TEXT), home = `+s.dialect.home()+`
+		err := t.exec(ctx, `UPDATE streams SET former_epoch = epoch, former_last = last, epoch = $1 || CAST(id % 10000 AS TEXT), home = `+s.dialect.home()+`
 			WHERE id IN (SELECT id`+moved+` ORDER BY tenant, name`+t.dialect.locking("FOR UPDATE")+`)`, NewEpoch())
 		if err != nil {
 			return err
 		}
-		return t.exec(ctx, `UPDATE sinks SET revision = $1`, t.revision)
+		return t.exec(ctx, `UPDATE sinks SET revision = $1 WHERE id IN (SELECT id FROM sinks ORDER BY id`+t.dialect.locking("FOR UPDATE")+`)`, t.revision)
 	})
 }
 
@@ -156,9 +156,14 @@ type Head struct {
 	ID            int64
 	Epoch         string
 	Trimmed, Last int64
+	// The records up to FormerLast came from a backup, and had the same positions in FormerEpoch.
+	FormerEpoch string
+	FormerLast  int64
 }
 
-func (h *Head) columns() []any { return []any{&h.ID, &h.Epoch, &h.Trimmed, &h.Last} }
+func (h *Head) columns() []any {
+	return []any{&h.ID, &h.Epoch, &h.Trimmed, &h.Last, &h.FormerEpoch, &h.FormerLast}
+}
 
 // Head returns how far a stream goes.
 func (r Reader) Head(ctx context.Context, name StreamName) (Head, error) {
