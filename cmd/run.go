@@ -73,6 +73,9 @@ stderr, and no sink delivers it. A file for --seed has lines such as:
 				for _, note := range txtest.RuleFailures(t) {
 					remark(c, "note: %s", note)
 				}
+				for _, notice := range t.Notices {
+					remark(c, "note: %s", notice.String())
+				}
 			}
 			o.Append = func(stream, record string) { remark(c, "append %s %s", stream, record) }
 			o.RealTime = true

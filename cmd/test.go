@@ -51,7 +51,9 @@ Lines that follow an action, and list all that must come of it:
   closed                the connection ends
   request METHOD URL [BODY]
   header NAME: VALUE    of the request above
-  append STREAM [VALUE] a record, as JSON; no sink delivers it`,
+  append STREAM [VALUE] a record, as JSON; no sink delivers it
+  report [TEXT]         a rule writes this to @report
+  unhandled             no rule does anything with a raw connection's message`,
 		Example: `  # Play every transcript in ./OPS
   txco test
 

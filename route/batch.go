@@ -145,6 +145,8 @@ func (b *Batch) appendReply(raw bool) bool {
 		*b.replies, err = m.AppendWritten(*b.replies)
 	case m.Env.Phase == envelope.PhaseLine && !raw:
 		*b.replies = m.Env.AppendReply(*b.replies)
+	case b.unhandled():
+		b.reportUnhandled()
 	}
 	if err == nil {
 		return true
@@ -216,7 +218,7 @@ func (b *Batch) run(fuel int64, rated bool) error {
 		b.conclude()
 	}
 	if watching != nil {
-		publish(watching, s.route.Target, m)
+		publish(watching, s.route.Target, m, b.notices())
 	}
 	b.bill.add(m)
 	b.untimed++

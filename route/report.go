@@ -33,8 +33,8 @@ func (r *Router) report(conn *envelope.Conn, report errlog.Report) {
 	r.options.Errors.Add(report)
 }
 
-// reportRun reports all that went wrong in a run.
-func (r *Router) reportRun(m *engine.Machine) {
+// reportRun reports all that went wrong in a run, whose data may be secret if it redacts.
+func (r *Router) reportRun(m *engine.Machine, redacts bool) {
 	if err := m.Env.NotJSON(); err != nil {
 		if cause, detail := explainJSON(m.Env.JSONText(), err); cause != "" {
 			r.report(m.Env.Conn, errlog.Report{Kind: errlog.JSON, Cause: cause, Detail: detail})
@@ -44,6 +44,9 @@ func (r *Router) reportRun(m *engine.Machine) {
 		report := errlog.Report{Kind: p.Kind, Rule: p.Rule, Cause: p.Err.Error()}
 		if varying, ok := errors.AsType[*builtin.DataError](p.Err); ok {
 			report.Cause, report.Detail = varying.Cause, report.Cause
+		}
+		if notice, ok := errors.AsType[*engine.Notice](p.Err); ok {
+			report.Cause = noticeText(notice, redacts)
 		}
 		if m.Redacts && report.Detail != "" && p.Kind != errlog.Budget && p.Kind != errlog.Memory {
 			report.Detail = value.Redacted

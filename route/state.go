@@ -28,7 +28,7 @@ func (b *Batch) conclude() {
 		s.redacts.Store(true)
 	}
 	if m.Problems != nil || m.Env.NotJSON() != nil {
-		s.router.reportRun(m)
+		s.router.reportRun(m, s.redacts.Load())
 	}
 }
 

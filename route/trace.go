@@ -46,6 +46,9 @@ type Trace struct {
 	// Truncated reports that the run tested more rules than a Trace holds.
 	Truncated bool `json:"truncated,omitempty"`
 
+	// Notices are the errors of the run that failed nothing.
+	Notices []Notice `json:"notices,omitempty"`
+
 	// Result is what the rules wrote, less their private keys, or the budget reply.
 	Result json.RawMessage `json:"result,omitempty"`
 	Status string          `json:"status"`
@@ -175,7 +178,7 @@ func (ws *watchers) of(t Target) (found []*watcher) {
 }
 
 // publish takes the trace of a run from its Machine.
-func publish(watching []*watcher, target Target, m *engine.Machine) {
+func publish(watching []*watcher, target Target, m *engine.Machine, notices []Notice) {
 	m.EndTrace()
 	run, event := m.Trace, &m.Env.Event
 	m.Trace = nil
@@ -184,7 +187,7 @@ func publish(watching []*watcher, target Target, m *engine.Machine) {
 		Conn: event.Conn.ID, Client: event.Conn.Client.String(), Target: target, Source: event.Source, Connect: event.Phase == envelope.PhaseConnect,
 		Line: strings.Clone(run.Line), LineHex: run.LineHex, LineHidden: run.Hidden, Truncated: run.Truncated, Result: rawJSON(run.Reply),
 		Status: m.Status.String(), Error: run.Refusal, Unhandled: m.Unhandled, Fuel: m.Fuel, DurationUS: m.Took.Microseconds(),
-		Scopes: make([]TraceScope, len(run.Scopes)), pending: m.Ops.Watermark.Pending(),
+		Scopes: make([]TraceScope, len(run.Scopes)), Notices: notices, pending: m.Ops.Watermark.Pending(),
 	}
 	for i, s := range run.Scopes {
 		t.Scopes[i] = TraceScope{s.Stage, s.Fuel, make([]TraceRule, len(s.Rules))}

@@ -14,8 +14,10 @@ import (
 )
 
 const (
-	// maxEntries is how many different errors are kept for one tenant.
+	// maxEntries is how many different errors are kept for one tenant, and apart from them how many notices.
 	maxEntries = 100
+	// maxTexts is how many different texts of one rule's @report have entries of their own.
+	maxTexts = 10
 	// maxTextBytes bounds a cause, and a detail.
 	maxTextBytes = 1000
 )
@@ -38,6 +40,10 @@ const (
 	Refused     Kind = "refused"     // a client was turned away
 	Closed      Kind = "closed"      // a connection ended abnormally
 
+	Reported    Kind = "report"      // a rule wrote to @report
+	Unhandled   Kind = "unhandled"   // the rules did nothing with a raw connection's message
+	Overwritten Kind = "overwritten" // two rules of a scope both sent
+
 	Memory  Kind = "memory"  // work waited for the node's memory, or was refused it
 	CPU     Kind = "cpu"     // a run waited long for its turn
 	Compile Kind = "compile" // rules were too large to compile
@@ -52,8 +58,11 @@ const (
 
 // Kinds returns every Kind.
 func Kinds() []Kind {
-	return []Kind{Rule, Op, Budget, Verdict, JSON, Protocol, Framing, Dropped, Unfinished, Unreachable, Refused, Closed, Memory, CPU, Compile, Queue, Disk, Store, Slowed, Stream, Sink}
+	return []Kind{Rule, Op, Budget, Verdict, JSON, Protocol, Framing, Dropped, Unfinished, Unreachable, Refused, Closed, Reported, Unhandled, Overwritten, Memory, CPU, Compile, Queue, Disk, Store, Slowed, Stream, Sink}
 }
+
+// isNotice reports whether errors of the kind fail nothing, and so may come with every message.
+func (k Kind) isNotice() bool { return k == Reported || k == Unhandled || k == Overwritten }
 
 // Report is one occurrence of an error.
 type Report struct {
@@ -91,15 +100,30 @@ type Log struct {
 
 type tenantLog struct {
 	mu      sync.Mutex
-	records map[identity]*record
+	errors  table
+	notices table // kept apart, so that no flood of them displaces an error
 	totals  map[Kind]int64
+}
+
+// table holds up to maxEntries records.
+type table struct {
+	records map[identity]*record
+	causes  map[origin]int // how many of the records each origin has
+}
+
+func newTable() table { return table{map[identity]*record{}, map[origin]int{}} }
+
+// origin is where errors come from.
+type origin struct {
+	stack string
+	kind  Kind
+	rule  string
 }
 
 // identity is what repeats of one error share.
 type identity struct {
-	stack       string
-	kind        Kind
-	rule, cause string
+	origin
+	cause string
 }
 
 type record struct {
@@ -114,21 +138,37 @@ func (l *Log) Add(r Report) {
 		return
 	}
 	r.Cause, r.Detail = shorten(r.Cause), shorten(r.Detail)
-	id := identity{r.Stack, r.Kind, r.Rule, r.Cause}
 	t := l.tenant(r.Tenant)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if r.Kind.isNotice() {
+		t.notices.add(r)
+	} else {
+		t.errors.add(r)
+	}
+	t.totals[r.Kind]++
+}
+
+// otherTexts is the cause under which a rule's reports are counted once it has had maxTexts.
+const otherTexts = "other texts, of which this is the latest"
+
+func (t *table) add(r Report) {
 	now := time.Now()
+	id := identity{origin{r.Stack, r.Kind, r.Rule}, r.Cause}
 	known := t.records[id]
+	if known == nil && r.Kind == Reported && t.causes[id.origin] >= maxTexts {
+		id.cause, r.Cause, r.Detail = otherTexts, otherTexts, r.Cause
+		known = t.records[id]
+	}
 	if known == nil {
-		t.makeRoomLocked()
+		t.makeRoom()
 		known = &record{first: now}
 		t.records[id] = known
+		t.causes[id.origin]++
 	}
 	known.latest, known.last = r, now
 	known.count++
-	t.totals[r.Kind]++
 }
 
 // Forget drops a tenant's errors.
@@ -141,13 +181,13 @@ func (l *Log) Forget(tenant string) {
 func (l *Log) tenant(slug string) *tenantLog {
 	t, found := l.tenants.Load(slug)
 	if !found {
-		t, _ = l.tenants.LoadOrStore(slug, &tenantLog{records: map[identity]*record{}, totals: map[Kind]int64{}})
+		t, _ = l.tenants.LoadOrStore(slug, &tenantLog{errors: newTable(), notices: newTable(), totals: map[Kind]int64{}})
 	}
 	return t.(*tenantLog)
 }
 
-// makeRoomLocked forgets the error that has gone longest without a repeat.
-func (t *tenantLog) makeRoomLocked() {
+// makeRoom forgets the error that has gone longest without a repeat.
+func (t *table) makeRoom() {
 	if len(t.records) < maxEntries {
 		return
 	}
@@ -159,6 +199,10 @@ func (t *tenantLog) makeRoomLocked() {
 		}
 	}
 	delete(t.records, oldest)
+	t.causes[oldest.origin]--
+	if t.causes[oldest.origin] == 0 {
+		delete(t.causes, oldest.origin)
+	}
 }
 
 // each calls visit for every tenant, under that tenant's lock.
@@ -182,8 +226,10 @@ func (l *Log) Recent(tenant string) []Entry {
 		if tenant != "" && tenant != slug {
 			return
 		}
-		for _, r := range t.records {
-			records = append(records, *r)
+		for _, table := range []table{t.errors, t.notices} {
+			for _, r := range table.records {
+				records = append(records, *r)
+			}
 		}
 	})
 	slices.SortFunc(records, func(a, b record) int {

@@ -55,6 +55,9 @@ func Write(w io.Writer, t route.Trace) {
 	if t.Truncated {
 		line("  (the run tested more rules than a trace holds)")
 	}
+	for _, notice := range t.Notices {
+		line("  %s", notice)
+	}
 	if t.Status == "exhausted" {
 		line("  %s", t.Result)
 	}

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/txco/txco/cmd/internal/plain"
+	"github.com/txco/txco/route"
 )
 
 // lookahead is how many unexpected lines may come before an expected one is given up on.
@@ -19,6 +20,7 @@ const lookahead = 100
 type outcome struct {
 	requests []request
 	records  []record
+	notices  []route.Notice
 	received string
 	eol      string
 	closed   bool
@@ -33,7 +35,7 @@ type edit struct {
 
 // compare returns the edits that would make the step pass, in the order of their lines.
 func (s *step) compare(got outcome) []edit {
-	edits := slices.Concat(s.compareRequests(got.requests), s.compareRecords(got.records))
+	edits := slices.Concat(s.compareRequests(got.requests), s.compareRecords(got.records), s.compareNotices(got.notices))
 	if s.silent != 0 && got.received != "" {
 		edits = append(edits, edit{line: s.silent, remove: true})
 	}
@@ -71,6 +73,9 @@ func (s *step) lastLine() int {
 	last := max(s.lastEffectLine(), s.silent, s.closed)
 	for _, reply := range s.replies {
 		last = max(last, reply.line)
+	}
+	for _, notice := range s.notices {
+		last = max(last, notice.line)
 	}
 	return last
 }

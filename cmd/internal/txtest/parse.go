@@ -19,6 +19,7 @@ import (
 	"github.com/txco/txco/cmd/internal/sandbox"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/control"
+	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -38,6 +39,7 @@ type step struct {
 
 	requests []*wantedRequest
 	appends  []*wantedRecord
+	notices  []*wantedNotice
 	replies  []wantedReply
 	silent   int // the line that says so, or 0
 	closed   int
@@ -127,11 +129,11 @@ func (p *parser) parseLine(n int) error {
 	if verb != "header" {
 		p.request = nil
 	}
-	if rest != "" && (verb == "eof" || verb == "closed" || verb == "silent") {
+	if rest != "" && (verb == "eof" || verb == "closed" || verb == "silent" || verb == "unhandled") {
 		return fmt.Errorf("%s stands alone; put a comment on a line of its own", verb)
 	}
 	switch verb {
-	case "<", "<<", "request", "header", "append", "silent", "closed":
+	case "<", "<<", "request", "header", "append", "report", "unhandled", "silent", "closed":
 		if p.open == nil {
 			return fmt.Errorf("%s must follow the connect, use, >, >>, send, wait or eof that causes it", verb)
 		}
@@ -217,12 +219,14 @@ func (p *parser) parseAction(verb, rest string) (action, error) {
 		return parseResponse(rest)
 	}
 	// The line is not quoted, since it may be a secret's.
-	return nil, errors.New("a line starts with #, connect, use, >, >>, send, wait, eof, <, <<, silent, closed, kv, secret, respond, request, header or append")
+	return nil, errors.New("a line starts with #, connect, use, >, >>, send, wait, eof, <, <<, silent, closed, kv, secret, respond, request, header, append, report or unhandled")
 }
 
 func (p *parser) parseExpectation(n int, verb, rest string) (err error) {
 	s := p.open
 	switch verb {
+	case "report", "unhandled":
+		s.notices = append(s.notices, &wantedNotice{n, errlog.Kind(verb), pattern{text: cmp.Or(rest, wildcard)}})
 	case "<":
 		s.replies = append(s.replies, wantedReply{line: n, pattern: newPattern(rest)})
 	case "<<":

@@ -19,6 +19,13 @@ type Result struct {
 	transcript *Transcript
 	failures   []failure
 	losses     []string // of input, whether or not a step failed
+	notes      []note
+}
+
+// note is a notice that its step does not expect.
+type note struct {
+	line int
+	route.Notice
 }
 
 // failure is a step that did not go as written.
@@ -39,8 +46,9 @@ type player struct {
 	records  recorder
 	named    map[string]*client
 	current  *client
-	traces   []route.Trace // of the step in hand
-	runs     int           // message runs in a row
+	traces   []route.Trace  // of the step in hand
+	notices  []route.Notice // of the step in hand
+	runs     int            // message runs in a row
 	abort    context.CancelCauseFunc
 }
 
@@ -56,6 +64,9 @@ var errRestless = fmt.Errorf("this led to over %d message runs; look for a rule 
 func (p *player) note(trace route.Trace) {
 	if len(p.traces) < maxTraces || refused(trace) && !slices.ContainsFunc(p.traces, refused) {
 		p.traces = append(p.traces, trace)
+	}
+	if len(p.notices) < maxTraces {
+		p.notices = append(p.notices, trace.Notices...)
 	}
 	if trace.Phase != "message" {
 		p.runs = 0
@@ -123,14 +134,18 @@ func (t *Transcript) Seed(ctx context.Context, box *sandbox.Sandbox) error {
 
 // check notes how the outcome of the step just taken differs from what is written.
 func (p *player) check(s *step, result *Result) error {
-	got := outcome{requests: p.services.take(), records: p.records.take(), received: p.current.received.String(), eol: p.current.eol}
+	got := outcome{requests: p.services.take(), records: p.records.take(), notices: p.notices, received: p.current.received.String(), eol: p.current.eol}
 	f := failure{step: s, traces: p.traces}
 	if !p.current.closed || s.closed != 0 {
 		got.closed, f.ended = p.current.Ended()
 		p.current.closed = got.closed
 	}
 	p.current.received.Reset()
-	p.traces, p.runs = nil, 0
+	p.traces, p.notices, p.runs = nil, nil, 0
+	unexpected := s.unexpectedNotices(got.notices)
+	for _, notice := range unexpected[:min(len(unexpected), maxNotes)] {
+		result.notes = append(result.notes, note{s.line, notice})
+	}
 	for _, r := range got.requests {
 		if !r.answered {
 			return fmt.Errorf("an HTTP op has no response set; above this line, add one such as: respond %s %s 200 {}", r.method, plain.Line(r.url))

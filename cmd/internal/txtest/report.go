@@ -45,6 +45,9 @@ func (r *Result) Report(w io.Writer, withTraces bool) {
 			}
 		}
 	}
+	for _, n := range r.notes {
+		fmt.Fprintf(w, "%s:%d: note: %s\n", plain.Line(t.name), n.line, plain.Line(n.String()))
+	}
 	for _, loss := range r.losses {
 		fmt.Fprintf(w, "%s: note: %s\n", plain.Line(t.name), plain.Line(loss))
 	}

@@ -91,6 +91,9 @@ type Outcome struct {
 	// Rejected says that the reply and the verdicts do not stand, and Unhandled that this is
 	// because no rule dealt with a failure.
 	Rejected, Unhandled bool
+
+	ranOp   bool  // other than a jump
+	notices uint8 // how many of the Problems are Notices
 }
 
 // Problem is something that went wrong in a run, for its tenant to be told.
@@ -100,7 +103,8 @@ type Problem struct {
 	Err  error
 }
 
-// maxProblems bounds Outcome.Problems, since a rule may fail at every turn of a loop.
+// maxProblems bounds the Notices in Outcome.Problems, and apart from them the rest, since a rule
+// may fail at every turn of a loop.
 const maxProblems = 16
 
 // Machine runs events one after another, in the same memory. Fill in Request and

@@ -68,6 +68,9 @@ func (m *Machine) conclude(scope *txcl.Scope, staged envelope.Slots) {
 	}
 	m.noteHandlers(firings)
 	m.await(firings)
+	if len(firings) > 1 || staged.HasReply() {
+		m.noteLostReply(scope, staged, firings)
+	}
 	m.Env.Commit(staged)
 	for _, f := range firings {
 		m.merge(f)
@@ -103,6 +106,7 @@ func (m *Machine) exec(f *firing) (err error) {
 		return err
 	}
 	m.Fuel += execFuel
+	m.ranOp = m.ranOp || !f.Rule.Op.Jumps
 	call, err := m.Ops.Start(&f.Frame)
 	if err != nil {
 		return err
@@ -126,6 +130,9 @@ func (m *Machine) merge(f *firing) {
 	if !f.staged {
 		f.Merge()
 	}
+	if m.Env.Slot(envelope.Report).Exists() {
+		m.takeReport(f.Rule, f.Rule.FixedReport)
+	}
 	if f.Rule.Prepares {
 		m.lowerHops(f.TTL)
 	}
@@ -139,6 +146,9 @@ func (m *Machine) setAfter(firings []*firing) {
 			continue
 		}
 		wrote := f.SetAfter(m.reportFailure)
+		if wrote.Exists() {
+			m.takeReport(f.Rule, false)
+		}
 		if m.Trace != nil {
 			m.Trace.Amended(f.Rule, wrote, nil)
 		}
@@ -147,7 +157,7 @@ func (m *Machine) setAfter(firings []*firing) {
 
 // Note adds to the outcome's problems.
 func (m *Machine) Note(p Problem) {
-	if len(m.Problems) < maxProblems {
+	if len(m.Problems)-int(m.notices) < maxProblems {
 		m.Problems = append(m.Problems, p)
 	}
 }

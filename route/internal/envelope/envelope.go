@@ -85,6 +85,16 @@ func (e *Envelope) Steered() bool { return e.filled&steering != 0 }
 // Decided reports whether a verdict on the connection, other than its reply, may have been written.
 func (e *Envelope) Decided() bool { return e.filled&deciding != 0 }
 
+// SurelyDecided is Decided, except that a verdict of null does not count.
+func (e *Envelope) SurelyDecided() bool {
+	for left := e.filled & deciding; left != 0; left &= left - 1 {
+		if !e.slots[bits.TrailingZeros64(uint64(left))].IsNull() {
+			return true
+		}
+	}
+	return false
+}
+
 // MayReply reports whether the rules may have chosen the bytes of the reply.
 func (e *Envelope) MayReply() bool { return e.filled&replying != 0 }
 
@@ -101,8 +111,9 @@ func (e *Envelope) Take(key *Key) value.Value {
 	return v
 }
 
-// Taken returns the slots in which nothing may be staged.
-func (e *Envelope) Taken() Slots { return e.filled | restBit }
+// Taken returns the slots in which nothing may be staged. @report is among them, since the
+// engine takes it from each rule in turn.
+func (e *Envelope) Taken() Slots { return e.filled | restBit | 1<<reportSlot }
 
 // Stage puts a value, which must exist, in a slot that is not Taken. No rule can read it
 // there until Commit.

@@ -32,6 +32,7 @@ var Fields = []Field{
 	{Name: "halt", Verdict: true, Key: Halt, Doc: "If true, ends the run and replies"},
 	{Name: "goto", Verdict: true, Key: Goto, Doc: "Jumps to a scope (`300`) or to a **stage**, which is a scope in one of the tenant's stacks (`\"billing/100\"`)"},
 	{Name: "delete", Verdict: true, Key: Delete, Open: true, Doc: "Removes a path string, or an array of them, from the envelope"},
+	{Name: "report", Verdict: true, Key: Report, Doc: "Adds this text to [`txco errors`](errors.md#nothing-vanishes). `null` and `\"\"` add nothing"},
 	{Name: "telemetry", Verdict: true, Open: true, Doc: "No effect. Use the fields below it for your own data"},
 	{Name: "route", Verdict: true, Open: true, Boot: true, Doc: "Where the connection goes. Only the stack `_sys/boot` may [write it](routing.md#boot-rules)"},
 	{Name: "tcp.res.send", Verdict: true, Key: Send, Doc: "Replies with these bytes, as they are"},
@@ -130,6 +131,7 @@ const (
 	haltSlot
 	gotoSlot
 	deleteSlot
+	reportSlot
 	sendSlot
 	writeSlot
 	actionSlot
@@ -159,6 +161,7 @@ var (
 	Halt   = fixedKey(haltSlot)
 	Goto   = fixedKey(gotoSlot)
 	Delete = fixedKey(deleteSlot)
+	Report = fixedKey(reportSlot)
 	Send   = fixedKey(sendSlot)
 	Write  = fixedKey(writeSlot)
 	Action = fixedKey(actionSlot)

@@ -15,6 +15,9 @@ const maxSlots = 64
 // Slots is a set of slots, as bits.
 type Slots uint64
 
+// HasReply reports whether the set has @tcp.res.send or @tcp.res.write.
+func (s Slots) HasReply() bool { return s&replying != 0 }
+
 // Key is a top-level key that a stack names, or a verdict.
 type Key struct {
 	Path value.Path

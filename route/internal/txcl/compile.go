@@ -3,6 +3,7 @@ package txcl
 import (
 	"slices"
 
+	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/value"
@@ -54,8 +55,13 @@ func (r *Rule) compile(tree *resolve.Rule, regexes *builtin.Regexes) {
 	}
 	for _, a := range tree.Emit {
 		c.emit(a.Target.Place, c.operand(a.Value).eval)
+		if a.Target.Keys.HasPrefix(envelope.Report.Path) {
+			r.FixedReport = len(a.Target.Keys) == len(envelope.Report.Path) && !slices.ContainsFunc(a.Value.Outcomes(), isComputed)
+		}
 	}
 }
+
+func isComputed(e *resolve.Expr) bool { return !e.Is(resolve.Literal) }
 
 func (c *compiler) assignments(list []resolve.Assign) (compiled []assignment) {
 	for _, a := range list {

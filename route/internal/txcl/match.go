@@ -108,6 +108,39 @@ candidates:
 	return m.staged
 }
 
+// StagedReply returns the rule that has staged a reply in the latest Match, which must not have
+// been committed, and that reply. It tests the rules again, so that Match need not keep track. The
+// rule is nil if there is none, or if its WHEN has changed with the clock.
+func (m *Matcher) StagedReply(scope *Scope) (*Rule, value.Value) {
+	c := scope.candidates
+	if c == nil {
+		c = chain(m.candidates)
+	}
+	for ; c != nil; c = c.next {
+		if c.slots&^m.staged != 0 || !c.slots.HasReply() || !c.holds(&m.Frame) {
+			continue
+		}
+		if c.rule.writes(envelope.Send) {
+			return c.rule, m.Env.Staged(envelope.Send)
+		}
+		return c.rule, m.Env.Staged(envelope.Write)
+	}
+	return nil, value.Value{}
+}
+
+func (r *Rule) writes(key *envelope.Key) bool { return slices.Contains(r.outputs, key) }
+
+// frameRivalReplies keeps one rule from staging @tcp.res.write while another stages @tcp.res.send,
+// so that the Host sees whenever two rules reply.
+func (s *Scope) frameRivalReplies() {
+	if !slices.ContainsFunc(s.Rules, func(r *Rule) bool { return r.writes(envelope.Send) }) {
+		return
+	}
+	for _, r := range s.Rules {
+		r.framed = r.framed || r.writes(envelope.Write)
+	}
+}
+
 // lookUp returns the candidates of a scope that has indexes.
 func (m *Matcher) lookUp(scope *Scope) *candidate {
 	m.indexed, m.candidates = append(m.indexed[:0], scope.others...), m.candidates[:0]

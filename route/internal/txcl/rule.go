@@ -22,6 +22,8 @@ type Rule struct {
 	// SelectsAll says that the rule has SELECT *.
 	SelectsAll bool
 	Handling   Handling
+	// FixedReport says that any text which it emits to @report is written out in it.
+	FixedReport bool
 
 	mentions []value.Path
 	holds    condition // its WHEN
@@ -288,6 +290,25 @@ func (f *Frame) Output() value.Value {
 		output = f.Env.Arena.With(output, key.Path, f.output[i])
 	}
 	return output
+}
+
+// Reply returns what Finish built for @tcp.res.send, or else for @tcp.res.write. It may be missing.
+func (f *Frame) Reply() value.Value {
+	var send, write value.Value
+	for i, key := range f.Rule.outputs {
+		switch key {
+		case envelope.Send:
+			send = f.output[i]
+		case envelope.Write:
+			write = f.output[i]
+		case envelope.Rest:
+			send, write = f.output[i].At(envelope.Send.Path[1:]), f.output[i].At(envelope.Write.Path[1:])
+		}
+	}
+	if send.IsNull() && write.Exists() {
+		return write
+	}
+	return send
 }
 
 // Merge moves what Finish built into the envelope.

@@ -292,6 +292,7 @@ func (b *builder) link() {
 		slices.SortFunc(scope.Rules, func(a, b *Rule) int {
 			return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name))
 		})
+		scope.frameRivalReplies()
 		scope.buildIndexes()
 		scope.tested = nil
 		if previous != nil {
