@@ -38,7 +38,7 @@ var samples = map[*builtin.Type][]string{
 	builtin.Number:   {"1772600767"},
 
 	builtin.Pattern:     {`"(a*)(b|c)"`},
-	builtin.Layout:      {`"v:bytes[*]"`, `"v:u8[*]"`, `"v:hex[*]"`, `"v:(a:u8 b:f32)[*]"`},
+	builtin.Layout:      {`"v:bytes[*]"`, `"v:u8[*]"`, `"v:hex[*]"`, `"v:(a:u8 b:f32)[*]"`, `"v:ibits6[*]"`, `"v:(a:u8 b:u8 IF a)[*] c:u16"`},
 	builtin.ChecksumOf:  {`"crc16/x25"`},
 	builtin.CharsetName: {`"utf-16le"`, `"cp1252"`, "._s"},
 	builtin.Zone:        {`"Europe/Oslo"`, "._s"},

@@ -25,11 +25,17 @@ const (
 	signed
 	float
 	bitField
+	signedBitField
 	varint
 	raw
 	hexDigits
 	group
 )
+
+func (k kind) isBits() bool   { return k == bitField || k == signedBitField }
+func (k kind) isSigned() bool { return k == signed || k == signedBitField }
+func (k kind) isText() bool   { return k == raw || k == hexDigits }
+func (k kind) isWhole() bool  { return k == unsigned || k == signed || k == varint || k.isBits() }
 
 // The counts that are not numbers.
 const (
@@ -40,7 +46,7 @@ const (
 
 const (
 	skipped   = "_"
-	maxCounts = 16 // fields that others take their counts from
+	maxCounts = 16 // fields that others depend on, for a count or an IF
 	maxDepth  = 16
 	maxCount  = 1 << 30
 )
@@ -53,12 +59,29 @@ type field struct {
 	little bool
 	fields []*field // of a group
 
-	count   int
-	counter *field // if count is counted
-	slot    int    // from 1, if it is another's counter
+	count       int
+	counter     *field // if count is counted
+	times, plus int64  // what turns the counter's value into the count
+	condition   *field // if not nil, the field is present only when that one is not 0
+	slot        int    // from 1, if it is another's counter or condition
 
 	least int  // the fewest bytes of one element
 	fixed bool // whether each has just so many
+	open  bool // whether it has a [*], or holds a field that does
+	tail  int  // the bytes that an open field leaves for the rest of its group
+}
+
+// hasFixedCount reports whether the layout alone says how many elements the field has.
+func (f *field) hasFixedCount() bool {
+	return f.condition == nil && (f.count == single || f.count >= 0)
+}
+
+// elements returns the count of a field that has a fixed one.
+func (f *field) elements() int {
+	if f.count == single {
+		return 1
+	}
+	return f.count
 }
 
 // Layout is a compiled layout.
@@ -102,7 +125,6 @@ type parser struct {
 	at     int
 	groups []*field // those that are open
 	slots  int
-	ended  bool // whether a field has taken all that is left
 }
 
 func (p *parser) fail(at int, format string, args ...any) *Error {
@@ -121,6 +143,8 @@ var (
 	wordPattern  = regexp.MustCompile(`^[\w-]*`)
 	spacePattern = regexp.MustCompile(`^\s*`)
 	typePattern  = regexp.MustCompile(`^(?:([ui])(8|16|24|32|64)|(f)(32|64))(le)?$`)
+	bitsPattern  = regexp.MustCompile(`^(i?)bits(.*)$`)
+	ifPattern    = regexp.MustCompile(`^\s+(?i:IF)(?:\s+|$)`)
 )
 
 func (p *parser) take(pattern *regexp.Regexp) string {
@@ -136,25 +160,35 @@ func (p *parser) group(g *field) *Error {
 	defer func() { p.groups = p.groups[:len(p.groups)-1] }()
 	g.fixed = true
 	bits, lastBits := 0, 0 // of the run of bit fields in hand, and where its last is written
+	var open *field        // the first field with a [*]
 	for p.take(spacePattern); p.at < len(p.text) && p.text[p.at] != ')'; p.take(spacePattern) {
-		start := p.at
+		start, size := p.at, 0
 		if len(g.fields) == mostFields {
 			return p.fail(start, "a layout or a group may have %d fields", mostFields)
 		}
 		f, err := p.field(g)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case f.kind == bitField:
-			bits, lastBits = bits+f.bits, start
-			g.least += bits / 8
-			bits %= 8
+		}
+		fixed := f.fixed && f.hasFixedCount()
+		switch {
+		case open != nil && !fixed && p.use == ToUnpack:
+			return p.fail(start, "a field after [*] must have a fixed size; take the rest as bytes[*], and unpack that apart")
+		case f.kind.isBits() && fixed:
+			bits, lastBits = bits+f.bits*f.elements(), start
+			size, bits = bits/8, bits%8
+		case f.kind.isBits(): // such a list ends at a whole byte
+			size, bits = (bits+7)/8, 0
 		case bits != 0:
 			return p.unfilled(lastBits, bits)
-		case f.count == single || f.count >= 0:
-			g.least, g.fixed = min(g.least+f.least*max(f.count, -f.count), maxCount), g.fixed && f.fixed
-		default:
-			g.fixed = false
+		case f.hasFixedCount():
+			size = f.least * f.elements()
+		}
+		g.least, g.fixed = min(g.least+size, maxCount), g.fixed && fixed
+		if open != nil {
+			open.tail = min(open.tail+size, maxCount)
+		} else if f.open {
+			open, g.open = f, true
 		}
 		g.fields = append(g.fields, f)
 	}
@@ -173,9 +207,6 @@ func (p *parser) unfilled(at, bits int) *Error {
 
 func (p *parser) field(g *field) (*field, *Error) {
 	start, f := p.at, &field{count: single, fixed: true}
-	if p.ended && p.use == ToUnpack {
-		return nil, p.fail(start, "nothing is left after [*]: &slice the end off, and unpack that apart")
-	}
 	if name := p.take(wordPattern); name != "" && p.accept(':') {
 		f.name = name
 	} else {
@@ -185,6 +216,9 @@ func (p *parser) field(g *field) (*field, *Error) {
 		return nil, err
 	}
 	if err := p.count(f); err != nil {
+		return nil, err
+	}
+	if err := p.condition(f); err != nil {
 		return nil, err
 	}
 	f.label = "the field " + f.name
@@ -209,7 +243,7 @@ func (p *parser) kind(f *field) *Error {
 	}
 	word := p.take(wordPattern)
 	number := typePattern.FindStringSubmatch(word)
-	width, isBits := strings.CutPrefix(word, "bits")
+	bits := bitsPattern.FindStringSubmatch(word)
 	switch {
 	case number != nil:
 		f.kind = map[string]kind{"u": unsigned, "i": signed, "f": float}[number[1]+number[3]]
@@ -221,14 +255,14 @@ func (p *parser) kind(f *field) *Error {
 		f.kind, f.least = raw, 1
 	case word == "hex":
 		f.kind, f.least = hexDigits, 1
-	case isBits:
-		f.kind = bitField
-		f.bits, _ = strconv.Atoi(width)
+	case bits != nil:
+		f.kind = map[string]kind{"": bitField, "i": signedBitField}[bits[1]]
+		f.bits, _ = strconv.Atoi(bits[2])
 		if f.bits < 1 || f.bits > 64 {
-			return p.fail(start, "bits takes a width from 1 to 64, as in bits3")
+			return p.fail(start, "bits and ibits take a width from 1 to 64, as in bits3")
 		}
 	default:
-		return p.fail(start, "%.20q is no type; use u8, u16, u24, u32, u64, i8 to i64, f32 or f64, with le for little-endian, or varint, bits3, bytes[N] or hex[N]", word)
+		return p.fail(start, "%.20q is no type; use u8, u16, u24, u32, u64, i8 to i64, f32 or f64, with le for little-endian, or varint, bits3, ibits12, bytes[N] or hex[N]", word)
 	}
 	return nil
 }
@@ -247,59 +281,48 @@ func (p *parser) nested(f *field, start int) *Error {
 	return nil
 }
 
-func (p *parser) count(f *field) *Error {
-	start := p.at
-	switch isList := p.accept('['); {
-	case !isList && (f.kind == raw || f.kind == hexDigits):
-		return p.fail(start, "give the number of bytes, as in [4], [*], or [n] for an earlier field")
-	case !isList:
+// condition reads any IF after a field.
+func (p *parser) condition(f *field) *Error {
+	if p.take(ifPattern) == "" {
 		return nil
-	case f.kind == bitField:
-		return p.fail(start, "there are no lists of bits; put a whole byte of them in a group")
-	case f.least == 0:
-		return p.fail(start, "each element of a list must take a byte or more")
 	}
-	word := p.take(wordPattern)
-	n, err := strconv.Atoi(word)
-	switch {
-	case word == "" && p.accept('*'):
-		f.count, p.ended = rest, true
-	case err == nil && n >= 0 && n <= maxCount:
-		f.count = n
-	default:
-		f.count, f.counter = counted, p.counter(word)
-		if f.counter == nil {
-			return p.fail(start+1, "a count is a number, *, or the name of an earlier whole number, and %.40q is none", word)
-		}
-		if p.slots > maxCounts {
-			return p.fail(start+1, "a layout may take its counts from %d fields", maxCounts)
-		}
+	start := p.at
+	if f.kind.isBits() {
+		return p.fail(start, "IF cannot leave out part of a byte; put whole bytes of bits in a group, as in g:(a:bits3 b:bits5) IF flag")
 	}
-	if !p.accept(']') {
-		return p.fail(p.at, "expected ]")
+	name := p.take(wordPattern)
+	earlier := p.earlier(name)
+	if earlier == nil {
+		return p.fail(start, "IF takes the name of an earlier whole number, and %.40q is none", name)
 	}
-	return nil
+	f.condition = earlier
+	return p.remember(earlier, start)
 }
 
-// counter returns the nearest earlier field of a name, if that can be a count.
-func (p *parser) counter(name string) *field {
+// earlier returns the nearest earlier field of a name, if that is one whole number.
+func (p *parser) earlier(name string) *field {
 	for _, g := range slices.Backward(p.groups) {
 		i := slices.IndexFunc(g.fields, func(f *field) bool { return f.name == name })
 		if i < 0 || name == "" || name == skipped {
 			continue
 		}
-		f := g.fields[i]
-		if f.count != single || !slices.Contains([]kind{unsigned, signed, bitField, varint}, f.kind) {
-			return nil
+		if f := g.fields[i]; f.count == single && f.kind.isWhole() {
+			return f
 		}
-		if f.slot == 0 {
-			p.slots++
-			f.slot = p.slots
-		}
-		return f
+		break
 	}
 	return nil
 }
 
-// counts holds the values of the fields that others take their counts from.
-type counts [maxCounts + 1]uint64
+// remember gives a slot to a field that another depends on.
+func (p *parser) remember(f *field, at int) *Error {
+	if f.slot != 0 {
+		return nil
+	}
+	if p.slots == maxCounts {
+		return p.fail(at, "a layout's counts and IFs may name %d fields; unpack the message in parts", maxCounts)
+	}
+	p.slots++
+	f.slot = p.slots
+	return nil
+}

@@ -39,8 +39,11 @@ func misfit(f *field, format string, args ...any) error {
 	return fmt.Errorf("%s takes %s", f.label, fmt.Sprintf(format, args...))
 }
 
-// write writes a field, list or not. A missing value is zeros.
-func (w *writer) write(out []byte, f *field, v value.Value) ([]byte, error) {
+// write writes a field, list or not, unless its IF leaves it out. A missing value is zeros.
+func (w *writer) write(out []byte, f *field, v value.Value) (_ []byte, err error) {
+	if w.counts.omit(f) {
+		return out, nil
+	}
 	if f.count == single {
 		return w.one(out, f, v)
 	}
@@ -52,12 +55,13 @@ func (w *writer) write(out []byte, f *field, v value.Value) ([]byte, error) {
 	case rest:
 		count = uint64(given)
 	case counted:
-		count = w.counts[f.counter.slot]
+		count, err = w.counts.of(f)
 	}
-	isText := f.kind == raw || f.kind == hexDigits
-	switch {
+	switch isText := f.kind.isText(); {
 	case !v.Exists():
-		return w.zeros(out, int(min(min(count, maxCount)*uint64(f.least), maxCount))), nil
+		return w.zeros(out, f, int(min(count, maxCount))), nil
+	case err != nil:
+		return nil, err
 	case isText && !v.IsString():
 		return nil, misfit(f, "a string")
 	case !isText && v.Kind() != value.Array:
@@ -87,10 +91,25 @@ func (w *writer) list(out []byte, f *field, v value.Value) (_ []byte, err error)
 			break
 		}
 	}
+	w.endList(f)
 	return out, err
 }
 
-func (w *writer) zeros(out []byte, n int) []byte {
+// endList ends a list of bits at a whole byte, unless its count is fixed.
+func (w *writer) endList(f *field) {
+	if !f.hasFixedCount() {
+		w.bit = 0
+	}
+}
+
+// zeros writes a list of count elements that are all zeros.
+func (w *writer) zeros(out []byte, f *field, count int) []byte {
+	n := min(count*f.least, maxCount)
+	if f.kind.isBits() {
+		end := w.bit + count*f.bits
+		n, w.bit = (end+7)/8-(w.bit+7)/8, end%8
+		w.endList(f)
+	}
 	out = w.arena.Grow(out, n)
 	clear(out[len(out) : len(out)+n])
 	return out[:len(out)+n]
@@ -111,7 +130,7 @@ func (w *writer) one(out []byte, f *field, v value.Value) ([]byte, error) {
 	if f.kind == varint {
 		return binary.AppendUvarint(out, n), nil
 	}
-	if f.kind != bitField {
+	if !f.kind.isBits() {
 		for i := range f.least {
 			out = append(out, byte(n>>f.shift(i)))
 		}
@@ -147,9 +166,9 @@ func (f *field) number(a *value.Arena, v value.Value) (uint64, error) {
 		return uint64(math.Float32bits(float32(v.Float()))), nil
 	case f.kind == float:
 		return 0, misfit(f, "a number that 32 bits hold")
-	case f.kind == signed && whole && n<<spare>>spare == n:
+	case f.kind.isSigned() && whole && n<<spare>>spare == n:
 		return uint64(n), nil
-	case f.kind == signed:
+	case f.kind.isSigned():
 		return 0, misfit(f, "a whole number from %d to %d", int64(math.MinInt64)>>spare, int64(math.MaxInt64)>>spare)
 	case whole && n >= 0 && uint64(n)>>f.bits == 0:
 		return uint64(n), nil

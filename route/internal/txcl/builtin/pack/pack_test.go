@@ -3,6 +3,7 @@ package pack
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,11 +49,16 @@ func roundTrip(t *testing.T, text string, data []byte) (unpacked bool) {
 		return true // what was skipped is lost
 	}
 	second, err := layout.Unpack(a, packed.Bytes())
-	sameBytes := strings.HasPrefix(string(data), packed.Text()) || strings.Contains(text, "varint") // which may have been padded
+	sameBytes := strings.HasPrefix(string(data), packed.Text()) || mayIgnoreBits(&layout.root)
 	if err != nil || !value.Equal(first, second) || !sameBytes {
 		t.Fatalf("%q: %x gave %s, which packs as %x: %v", text, data, first.Text(), packed.Bytes(), err)
 	}
 	return true
+}
+
+// mayIgnoreBits reports whether two inputs of one size may unpack the same.
+func mayIgnoreBits(f *field) bool {
+	return f.kind == varint || f.tail > 0 && !f.kind.isText() || f.kind.isBits() && !f.hasFixedCount() || slices.ContainsFunc(f.fields, mayIgnoreBits)
 }
 
 func TestVarint(t *testing.T) {
@@ -78,7 +84,10 @@ func TestVarint(t *testing.T) {
 func TestUnpackUndoesPack(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pieces := strings.Split("@:u8,@:i16le,@:u24,@:i24,@:u32le,@:u64,@:i64le,@:f32,@:f64le,@:hex[2],@:bytes[3],@:i8[2],"+
-		"@:bits1 @x:bits10 @y:bits5,@:bits6 @n:bits2 @s:bytes[@n],@:(a:bits7 n:bits1 l:u16[n])[2]", ",")
+		"@:bits1 @x:bits10 @y:bits5,@:bits6 @n:bits2 @s:bytes[@n],@:(a:bits7 n:bits1 l:u16[n])[2],"+
+		"@:ibits12 @x:ibits4,@:bits2 @s:bits6[5],@:ibits5 @n:bits2 @s:ibits3[@n],@:bits6 @n:bits2 @s:hex[@n*2+1],"+
+		"@:bits7 @n:bits1 @v:u8 IF @n @w:(a:u16)[2] IF @v", ",")
+	endings := []string{"", " z:u16[*]", " z:bytes[*] y:u16", " z:(a:u8 b:hex[*] c:u8) y:bits4[2]", " z:bits3 y:bits6[*] x:u8"}
 	unpacked := 0
 	for range 2000 {
 		var fields []string
@@ -89,7 +98,7 @@ func TestUnpackUndoesPack(t *testing.T) {
 		for i := range data {
 			data[i] = byte(random.Uint32())
 		}
-		if roundTrip(t, strings.Join(fields, " ")+[]string{"", " z:u16[*]"}[random.IntN(2)], data) {
+		if roundTrip(t, strings.Join(fields, " ")+endings[random.IntN(len(endings))], data) {
 			unpacked++
 		}
 	}
@@ -101,5 +110,7 @@ func TestUnpackUndoesPack(t *testing.T) {
 func FuzzLayout(f *testing.F) {
 	f.Add("n:varint s:bytes[n] l:varint[*]", []byte("\x01a\xac\x02"))
 	f.Add("id:u16 _:bits3 n:bits5 l:(m:i8 s:hex[m] v:f32le[n])[*]", []byte("ab\x01\x02cdefgh"))
+	f.Add("n:u8 s:bytes[n-1] t:hex[n*2] v:u8 IF n r:bytes[*] c:u16", []byte("\x02abcdefghij"))
+	f.Add("a:ibits12 n:bits2 l:bits6[n+1] g:(b:bits3 t:ibits6[*]) c:bits4[2]", []byte("abcdefghij"))
 	f.Fuzz(func(t *testing.T, text string, data []byte) { roundTrip(t, text, data) })
 }

@@ -29,25 +29,51 @@ func (l *Layout) Unpack(a *value.Arena, data []byte) (value.Value, error) {
 
 func errShort(f *field) error { return errors.New("there are too few bytes for " + f.label) }
 
+// beforeTail reads a field from all but any last bytes that it leaves for the fields after it.
+func (r *reader) beforeTail(f *field) (value.Value, error) {
+	if f.tail == 0 {
+		return r.read(f)
+	}
+	end := len(r.data) - f.tail
+	if 8*end < r.bit {
+		return value.Value{}, errors.New("there are too few bytes for what follows " + f.label)
+	}
+	tail := r.data[end:]
+	r.data = r.data[:end]
+	v, err := r.read(f)
+	r.data = tail
+	return v, err
+}
+
 // read reads a field, list or not.
-func (r *reader) read(f *field) (value.Value, error) {
+func (r *reader) read(f *field) (_ value.Value, err error) {
 	if f.count == single {
 		return r.one(f)
 	}
-	count, room := uint64(f.count), uint64(len(r.data)/f.least)
+	count, room := uint64(f.count), r.room(f)
 	switch f.count {
 	case rest:
 		count = room
 	case counted:
-		count = r.counts[f.counter.slot]
+		count, err = r.counts.of(f)
 	}
-	if count > room {
+	switch {
+	case err != nil:
+		return value.Value{}, err
+	case count > room:
 		return value.Value{}, errShort(f)
-	}
-	if f.kind == raw || f.kind == hexDigits {
+	case f.kind.isText():
 		return r.text(f, int(count)), nil
 	}
 	return r.list(f, int(count))
+}
+
+// room returns the most elements of a list that the data can hold.
+func (r *reader) room(f *field) uint64 {
+	if f.kind.isBits() {
+		return uint64((8*len(r.data) - r.bit) / f.bits)
+	}
+	return uint64(len(r.data) / f.least)
 }
 
 func (r *reader) text(f *field, size int) value.Value {
@@ -73,6 +99,9 @@ func (r *reader) list(f *field, count int) (value.Value, error) {
 		}
 		items = a.Append(items, item)
 	}
+	if r.bit != 0 && !f.hasFixedCount() { // a list of bits ends at a whole byte
+		r.data, r.bit = r.data[1:], 0
+	}
 	return a.Array(items), nil
 }
 
@@ -90,7 +119,7 @@ func (r *reader) one(f *field) (value.Value, error) {
 	switch {
 	case f.kind == float:
 		return floatOf(n, f.bits), nil
-	case f.kind != signed && n > math.MaxInt64:
+	case !f.kind.isSigned() && n > math.MaxInt64:
 		return value.NewBig(new(big.Int).SetUint64(n)), nil
 	}
 	return value.NewInt(int64(n)), nil
@@ -102,7 +131,7 @@ func (r *reader) number(f *field) (uint64, error) {
 		return r.varint(f)
 	case r.bit+f.bits > 8*min(len(r.data), 9):
 		return 0, errShort(f)
-	case f.kind == signed:
+	case f.kind.isSigned():
 		return uint64(int64(r.bits(f)) << (64 - f.bits) >> (64 - f.bits)), nil
 	}
 	return r.bits(f), nil
@@ -121,7 +150,7 @@ func (r *reader) varint(f *field) (uint64, error) {
 }
 
 func (r *reader) bits(f *field) (n uint64) {
-	if f.kind == bitField {
+	if f.kind.isBits() {
 		for range f.bits {
 			n = n<<1 | uint64(r.data[0]>>(7-r.bit)&1)
 			r.data, r.bit = r.data[(r.bit+1)/8:], (r.bit+1)%8
@@ -161,7 +190,10 @@ func floatOf(n uint64, bits int) value.Value {
 func (r *reader) group(g *field) (value.Value, error) {
 	members := r.arena.Fields(len(g.fields))
 	for _, f := range g.fields {
-		v, err := r.read(f)
+		if r.counts.omit(f) {
+			continue
+		}
+		v, err := r.beforeTail(f)
 		if err != nil {
 			return v, err
 		}
