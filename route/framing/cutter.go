@@ -31,7 +31,7 @@ type Cut struct {
 // Cutter cuts one stream. It copies only a message that spans reads, and holds
 // nothing between messages. The zero value needs only its Limit.
 type Cutter struct {
-	// Limit bounds a message, its terminator not counted.
+	// Limit bounds a message, its terminator and trailer not counted.
 	Limit int
 	// Framing may be changed after a Message, or while nothing is waiting, or by Reframe.
 	Framing *Framing
@@ -272,10 +272,15 @@ func (c *Cutter) scanUntil(r *rule) Cut {
 		case terminator == 0 && restart > 0:
 			return c.take(Broken, c.scanned-restart)
 		case terminator == 0:
+		case !overrun && r.isOutOfStep(c.window[:c.scanned]):
+			return c.take(Skipped, start)
+		case c.scanned+r.Trailer > len(c.window):
+			c.scanned-- // so that the next scan finds the terminator again
+			return Cut{}
 		case overrun || c.scanned-terminator > c.limit(r):
-			return c.take(Dropped, c.scanned)
+			return c.take(Dropped, c.scanned+r.Trailer)
 		default:
-			return c.take(Message, c.scanned)
+			return c.take(Message, c.scanned+r.Trailer)
 		}
 	}
 	// Of a message that is already too long, only what may begin its terminator, or the next, matters.

@@ -15,9 +15,9 @@ import (
 
 // Bounds on a framing, which keep the work for each byte small.
 const (
-	maxRules       = 8
+	maxRules       = 32
 	maxTerminators = 8
-	maxMarkBytes   = 64 // of a start or a terminator
+	maxMarkBytes   = 64 // of a start, a terminator or a trailer
 	maxOffset      = 1 << 30
 	maxQuiet       = time.Minute
 )
@@ -37,17 +37,20 @@ type Rule struct {
 	Name   string        // Line, JSON or RESP
 	Until  []string      // terminators; the first to be complete ends the message
 	Bytes  int           // a fixed size
-	Length string        // the type of a length field, such as "u16", "u32le", "varint" or "decimal"
+	Length string        // the type of a length field, such as "u16", "u32le", "varint" or "hex[4]"
 	Quiet  time.Duration // a pause
 
 	At    int // the bytes before the length field, Start included
 	Extra int // the bytes beyond what the length field counts
 
+	Trailer int // the bytes that follow the terminator
+
 	Start string // what a message begins with
 	Max   int    // if not 0, a limit below the Cutter's
 	EOF   bool   // whether what is left at the end of the stream is a message
 	// Restart says whether, under Until, a second Start drops the unfinished message. Nil is true
-	// if Start is one control character, which text cannot hold.
+	// if Start is one control character, which text cannot hold. False also keeps the empty messages
+	// of a Start that is a terminator too.
 	Restart *bool
 }
 
@@ -112,6 +115,10 @@ func (r *Rule) check() error {
 		return errors.New("at and extra go only with length")
 	case r.Until != nil && (len(r.Until) == 0 || len(r.Until) > maxTerminators || slices.ContainsFunc(r.Until, badMark)):
 		return fmt.Errorf("until takes 1 to %d terminators, each of 1 to %d bytes", maxTerminators, maxMarkBytes)
+	case r.Trailer != 0 && r.Until == nil:
+		return errors.New("trailer goes only with until; with length, count those bytes in extra")
+	case r.Trailer < 0 || r.Trailer > maxMarkBytes:
+		return fmt.Errorf("trailer is the number of bytes after the terminator, from 0 to %d", maxMarkBytes)
 	case r.Restart != nil && (r.Until == nil || r.Start == ""):
 		return errors.New("restart goes only with start and until")
 	case r.isRestarted() && r.endsWith(r.Start):
@@ -160,6 +167,13 @@ func (r *Rule) isRestarted() bool {
 		return *r.Restart
 	}
 	return r.Until != nil && len(r.Start) == 1 && unicode.IsControl(rune(r.Start[0])) && r.Start[0] < utf8.RuneSelf && !r.endsWith(r.Start)
+}
+
+// isOutOfStep reports whether a message is just its Start twice. The first was then a stray byte, or
+// the end of a message whose start was missed, and the second begins the next.
+func (r *Rule) isOutOfStep(message []byte) bool {
+	n := len(r.Start)
+	return len(message) == 2*n && string(message[n:]) == r.Start && slices.Contains(r.Until, r.Start) && (r.Restart == nil || *r.Restart)
 }
 
 // endsWith reports whether a mark is part of a terminator.
@@ -218,7 +232,7 @@ func (f *Framing) Raw() bool {
 	return slices.ContainsFunc(f.orLines().rules, func(r rule) bool { return r.Name != Line && r.Name != JSON })
 }
 
-// Content returns a message less its start and terminator, or what its length field counts.
+// Content returns a message less its start, terminator and trailer, or what its length field counts.
 func (f *Framing) Content(message []byte) []byte {
 	r, _ := f.orLines().choose(message)
 	switch {
@@ -235,7 +249,13 @@ func (f *Framing) Content(message []byte) []byte {
 		return counted[:min(count, uint64(len(counted)))]
 	}
 	message = message[len(r.Start):]
-	return message[:len(message)-suffixBytes(message, r.terminators)]
+	// The end of the stream may have cut the trailer short.
+	for end := max(len(message)-r.Trailer, 0); end <= len(message); end++ {
+		if terminator := suffixBytes(message[:end], r.terminators); terminator > 0 {
+			return message[:end-terminator]
+		}
+	}
+	return message
 }
 
 // suffixBytes returns the length of the first mark that data ends with, or 0.
@@ -279,6 +299,7 @@ func (r *Rule) spelling() string {
 	}
 	add(r.Start != "", "start: %s", quote(r.Start))
 	add(r.Until != nil, "until: %s", list(terminators))
+	add(r.Trailer != 0, "trailer: %d", r.Trailer)
 	add(r.Bytes != 0, "bytes: %d", r.Bytes)
 	add(r.Length != "", "length: %q", r.Length)
 	add(r.At != 0, "at: %d", r.At)

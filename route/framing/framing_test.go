@@ -49,6 +49,23 @@ var cases = []struct {
 	{rules{{Name: "resp"}}, "echo \"a\"b\r\n", "<invalid>"},
 	{rules{{Name: "resp"}}, "echo 'a\r\n", "<invalid>"},
 	{rules{{Name: "resp"}}, "*1\r\n$99\r\n", "<invalid>"},
+	{rules{{Length: "decimal[2]"}}, "021200101234567890" + "0a", "12||1234567890|<invalid>"},
+	{rules{{Length: "hex[16]"}}, "000000000000000a0123456789ffffffffffffffff", "0123456789|<invalid>"},
+	{rules{{Start: "\n", Length: "hex[4]", At: 3, Extra: 1}}, "\nxx000B0123456789a\r\nxx0g\nxx0001a\r\nxx00", "0123456789a|<skipped \nxx0g>|a|<5 waiting>"},
+	{rules{{Start: "\x02", Until: []string{"\x03"}, Trailer: 1}}, "\x02a\x03\x02\x02b\x03\x03\x02cut\x02c\x03x\x02d\x03", "a|b|<broken>|c|<3 waiting>"},
+	{rules{{Until: []string{"\r\n"}, Trailer: 3, Max: 4, EOF: true}}, "abcd\r\n1\r\n0123456789\r\n\r\n1e\r\n1", "abcd|<dropped>|e"},
+	{rules{{Start: "~", Until: []string{"~"}}}, "~a~~~b~~c~d~~e~~", "a|<skipped ~>|b|c|<skipped d~>|e|<1 waiting>"},
+	{rules{{Start: "ab", Until: []string{"ab", "#"}, Trailer: 1, Max: 4}}, "ababxab1ab#2ab0123456789ab3", "<skipped ab>|x||<dropped>"},
+	{rules{{Start: "~", Until: []string{"~"}, Restart: new(false)}}, "~~~a~", "|a"},
+	{lettered(32), "`x#Ay#a", "x|y|<skipped a>"},
+}
+
+// lettered returns n alternatives, whose starts are "A" and the bytes after it.
+func lettered(n int) (list rules) {
+	for i := range n {
+		list = append(list, framing.Rule{Start: string(rune('A' + i)), Until: []string{"#"}})
+	}
+	return list
 }
 
 func build(t testing.TB, rules rules) *framing.Framing {
@@ -188,7 +205,11 @@ func TestALengthThatIsOnlyClaimedTakesNoMemory(t *testing.T) {
 
 func TestABadFramingIsRefusedWithTheFix(t *testing.T) {
 	for want, bad := range map[string]rules{
-		"1 to 8":         nil,
+		"1 to 32":        lettered(33),
+		"has 1 to":       nil,
+		"in extra":       {{Length: "u8", Trailer: 1}},
+		"from 0 to 64":   {{Until: []string{"#"}, Trailer: -1}},
+		`"hex[4]"`:       {{Length: "hex[17]"}},
 		"exactly one":    {{Bytes: 1, Length: "u8"}},
 		"only with":      {{Bytes: 1, At: 1}},
 		"terminators":    {{Until: []string{""}}},

@@ -3,8 +3,11 @@ package framing
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
+	"unicode"
 )
 
 // A field reads a length from the start of data, and the size of the field itself,
@@ -17,6 +20,7 @@ var (
 	errTooShort   = errors.New("a message's length, with the framing's extra, ends before the length field does")
 
 	unsignedType = regexp.MustCompile(`^u(8|16|24|32|64)(le|be)?$`)
+	digitsType   = regexp.MustCompile(`^(decimal|hex)\[([1-9]|1[0-6])\]$`)
 )
 
 func fieldNamed(name string) (field, error) {
@@ -26,9 +30,13 @@ func fieldNamed(name string) (field, error) {
 	case "decimal":
 		return decimal, nil
 	}
+	if parts := digitsType.FindStringSubmatch(name); parts != nil {
+		size, err := strconv.Atoi(parts[2])
+		return digits(size, parts[1]), err
+	}
 	parts := unsignedType.FindStringSubmatch(name)
 	if parts == nil {
-		return nil, errors.New(`length is "u8", "u16", "u24", "u32" or "u64", with "le" after it for the lowest byte first, or "varint" or "decimal"`)
+		return nil, errors.New(`length is "u8", "u16", "u24", "u32" or "u64", with "le" after it for the lowest byte first; "varint"; "decimal"; or 1 to 16 digits, as in "decimal[2]" or "hex[4]"`)
 	}
 	bits, err := strconv.Atoi(parts[1])
 	return unsigned(bits/8, parts[2] == "le"), err
@@ -44,6 +52,28 @@ func unsigned(size int, lowestFirst bool) field {
 				i = size - 1 - i
 			}
 			count |= uint64(b) << (8 * i)
+		}
+		return count, size, nil
+	}
+}
+
+// digits returns a field of just so many ASCII digits, in the notation "decimal" or "hex".
+func digits(size int, notation string) field {
+	alphabet := "0123456789"
+	if notation == "hex" {
+		alphabet += "abcdef"
+	}
+	errNotDigits := fmt.Errorf("a message does not have %d %s digits where the framing expects its length", size, notation)
+	return func(data []byte) (count uint64, _ int, _ error) {
+		for _, b := range data[:min(size, len(data))] {
+			digit := strings.IndexRune(alphabet, unicode.ToLower(rune(b)))
+			if digit < 0 {
+				return 0, 0, errNotDigits
+			}
+			count = count*uint64(len(alphabet)) + uint64(digit)
+		}
+		if len(data) < size {
+			return 0, 0, nil
 		}
 		return count, size, nil
 	}
