@@ -37,7 +37,7 @@ var samples = map[*builtin.Type][]string{
 	builtin.Whole:    {"3", "._n", "-._n"},
 	builtin.Number:   {"1772600767"},
 
-	builtin.Pattern:     {`"(a*)(b|c)"`},
+	builtin.Pattern:     {`"(a*)(b|c)"`, `"(a)"`},
 	builtin.Layout:      {`"v:bytes[*]"`, `"v:u8[*]"`, `"v:hex[*]"`, `"v:(a:u8 b:f32)[*]"`, `"v:ibits6[*]"`, `"v:(a:u8 b:u8 IF a)[*] c:u16"`},
 	builtin.ChecksumOf:  {`"crc16/x25"`},
 	builtin.CharsetName: {`"utf-16le"`, `"cp1252"`, "._s"},

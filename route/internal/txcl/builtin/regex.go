@@ -90,10 +90,13 @@ func (r *Regex) Matches(a *value.Arena, text []byte) bool {
 	return r.re.MatchReader(meter(a, text, r.steps))
 }
 
+// findCost returns the work for each character of a search that follows the groups. Many groups
+// cost each step a copy of them all.
+func (r *Regex) findCost() int { return r.steps * (1 + r.re.NumSubexp()/8) }
+
 // find returns the bounds of the first match and of its groups, or nil.
 func (r *Regex) find(a *value.Arena, text []byte) []int {
-	// Following many groups costs each step a copy of them all.
-	cost := r.steps * (1 + r.re.NumSubexp()/8)
+	cost := r.findCost()
 	if work := len(text) * cost; work <= uninterrupted {
 		a.Work(work)
 		return r.re.FindSubmatchIndex(text)
@@ -112,12 +115,17 @@ func bindMatch(site Site) (Func, *LiteralError) {
 		if bounds == nil {
 			return value.NewNull(), nil
 		}
-		groups := a.List(len(bounds) / 2)
-		for pair := range slices.Chunk(bounds, 2) {
-			groups = append(groups, a.Borrow(text[max(pair[0], 0):max(pair[1], 0)]))
-		}
-		return a.Array(groups), nil
+		return groupsOf(a, text, bounds), nil
 	}, nil
+}
+
+// groupsOf returns a match and its groups. A group that took no part is "".
+func groupsOf(a *value.Arena, text []byte, bounds []int) value.Value {
+	groups := a.List(len(bounds) / 2)
+	for pair := range slices.Chunk(bounds, 2) {
+		groups = append(groups, a.Borrow(text[max(pair[0], 0):max(pair[1], 0)]))
+	}
+	return a.Array(groups)
 }
 
 // meteredText counts the work of a match as that reads on.
