@@ -60,6 +60,7 @@ var samples = map[*builtin.Type][]string{
 	builtin.Method:     {`"PUT"`, "._s"},
 	builtin.URL:        {`"http://a.test/"`, "._url"},
 	builtin.Headers:    {"{a: ._s}", "._object"},
+	builtin.SecretKey:  {`{key: {secret: "K"}}`, "{key: {secret: ._s}}"},
 	builtin.Secrets:    {"null"},
 }
 
@@ -135,6 +136,10 @@ func execs(t *testing.T, op *builtin.Op) (rules []string) {
 		if !p.Optional || op.OneOf != nil && p.Name == op.OneOf[0] {
 			needed += ", " + p.Name + " = " + samplesOf(t, p)[0]
 		}
+	}
+	if op.Option("iv") != nil { // no sample has the size of a key or an iv
+		needed += `, key = "0123456789abcdef", iv = "0123456789abcdef"`
+		rules = append(rules, fmt.Sprintf(`WITH %s, mode = "gcm", iv = "0123456789ab" EXEC %q`, needed, target))
 	}
 	rules = append(rules, fmt.Sprintf("WITH %s EXEC %q", needed, target))
 	for _, p := range op.Options {

@@ -31,6 +31,9 @@ var starters = map[string]starter{
 	"txco://kv/mdelete": spaced((*Caller).deleteMany),
 
 	"txco://stream/append": (*Caller).append,
+
+	"txco://aes/encrypt": encrypt.start,
+	"txco://aes/decrypt": decrypt.start,
 }
 
 var startersByIndex = func() (list []starter) {

@@ -61,6 +61,7 @@ type Param struct {
 	Doc      string
 	Default  value.Path // where a TargetPath leads unless it is given, if anywhere
 	Computed bool       // whether a path is often computed, so that one without quotes is no mistake
+	Hidden   bool       // whether traces must not show the value
 }
 
 // Site is one call of a function that has a Bind.

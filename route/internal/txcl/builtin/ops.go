@@ -78,6 +78,16 @@ var (
 	topicOption     = option("topic", Receiver, "The topic whose subscribers are meant")
 	sessionOption   = option("session_id", Receiver, "The `@tcp.session.id` of the one connection that is meant")
 	tcpInto         = into("_tcp")
+
+	aesOptions = takes(
+		required("mode", choice("cbc", "ctr", "gcm"), "`\"cbc\"`, `\"ctr\"` or `\"gcm\"`"),
+		required("iv", String, "16 bytes, or 12 for `\"gcm\"`. For `\"ctr\"` it is the first counter block, which counts big-endian"),
+		required("data", String, "The bytes. Nothing is padded, so `\"cbc\"` takes a multiple of 16"),
+		option("key", String, "16, 24 or 32 bytes").hidden(),
+		option("secrets", SecretKey, "`secrets.key.secret` names a [secret](ops.md#secrets) that holds the key"),
+		option("key_encoding", choice("raw", "hex", "base64"), "How the key or the secret is written: `\"raw\"`, the default, `\"hex\"` or `\"base64\"`"),
+		into("_aes"),
+	)
 )
 
 // Ops holds every op.
@@ -139,6 +149,11 @@ var Ops = []*Op{
 		option("value", Any, "One record, of up to 1 MiB as JSON"),
 		option("items", List, "A list of up to 10,000 records"),
 	)},
+
+	{Name: "txco://aes/encrypt", Reach: Data, OneOf: []string{"key", "secrets"}, OnlyOne: true, Options: aesOptions,
+		Doc: "Gives `data` encrypted. With `\"gcm\"`, a tag of 16 bytes follows"},
+	{Name: "txco://aes/decrypt", Reach: Data, OneOf: []string{"key", "secrets"}, OnlyOne: true, Options: aesOptions,
+		Doc: "Gives `data` decrypted. With `\"gcm\"`, it fails unless the last 16 bytes are the right tag"},
 }
 
 func init() {

@@ -42,6 +42,10 @@ var (
 	URL     = &Type{Want: "a string", Vet: func(text string) error { _, err := ParseURL(text); return err }, kinds: String.kinds}
 	Headers = &Type{Want: `each header as headers.NAME = "value"`, kinds: null | Object.kinds}
 	Secrets = &Type{Want: `secrets.headers.NAME.secret = "KEY" or secrets.body.PATH.secret = "KEY", and any .format beside it`, kinds: null, accepts: areSecrets}
+
+	SecretKey = &Type{Want: `secrets.key.secret = "NAME", where NAME is that of a secret which txco secrets set has stored`, accepts: func(v value.Value) bool {
+		return v.Kind() == value.Object && v.Len() == 1 && namesSecret(v.Get("key"))
+	}}
 )
 
 var null = kindsOf(value.Null)

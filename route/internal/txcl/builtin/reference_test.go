@@ -23,6 +23,7 @@ func TestTheManualShowsTheTables(t *testing.T) {
 		{"txcl.md", "verdicts", fields("Field", "Effect", func(f envelope.Field) bool { return f.Verdict })},
 		{"listeners.md", "connection facts", fields("Fact", "Value", func(f envelope.Field) bool { return !f.Verdict && ofConnection(f) })},
 		{"ops.md", "kv ops", ops(t, "txco://kv/")},
+		{"ops.md", "aes ops", ops(t, "txco://aes/")},
 		{"ops.md", "http options", options(t, builtin.LookupOp("https://example.com/").Options)},
 		{"sinks.md", "sink options", sinks()},
 		{"topics.md", "tcp ops", ops(t, "txco://tcp/")},

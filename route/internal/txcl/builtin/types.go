@@ -141,6 +141,11 @@ func (p Param) passed() Param {
 	return p
 }
 
+func (p Param) hidden() Param {
+	p.Hidden = true
+	return p
+}
+
 func (p Param) computed() Param {
 	p.Computed = true
 	return p
