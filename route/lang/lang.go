@@ -111,5 +111,5 @@ func Compile(sources []Source, options txcl.Options) (stacks []*txcl.Stack, diag
 			diagnostics = append(diagnostics, d)
 		}
 	}
-	return stacks, diagnostics
+	return stacks, txcl.Reconcile(stacks, diagnostics)
 }

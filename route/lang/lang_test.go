@@ -94,3 +94,23 @@ func TestBadNames(t *testing.T) {
 		}
 	}
 }
+
+func TestAKeyThatAnotherStackHandsOnIsWritten(t *testing.T) {
+	stack := func(name, rules string) lang.Source {
+		return lang.Source{Name: name, Files: []lang.File{{Path: "a.txcl", Text: []byte(rules)}}}
+	}
+	reader := stack("shop", `SCOPE 5 RULE a WHEN exists ._user EMIT ._users = 1`)
+	for _, c := range []struct {
+		other    lang.Source
+		warnings int
+	}{
+		{stack("shop/_tcp", `SCOPE 1 RULE a EMIT ._user = 1, @goto = "shop/5"`), 0},
+		{stack("shop/eu", `SCOPE 1 RULE a EMIT ._user = 1`), 0},
+		{stack("shop/_tcp", `SCOPE 1 RULE a EMIT ._name = 1, @goto = "shop/5"`), 1},
+		{stack("unrelated", `SCOPE 1 RULE a EMIT ._user = 1`), 1},
+	} {
+		if found, _ := lang.Lint([]lang.Source{reader, c.other}, nil); len(found) != c.warnings {
+			t.Errorf("beside %s: %+v", c.other.Files[0].Text, found)
+		}
+	}
+}

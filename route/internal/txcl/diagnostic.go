@@ -24,6 +24,8 @@ type Diagnostic struct {
 	// characters before the place meant.
 	Text  string `json:"text,omitempty"`
 	Caret int    `json:"caret,omitempty"`
+
+	unless string // see Reconcile
 }
 
 // Render returns d as compilers print such things, calling the file by the given

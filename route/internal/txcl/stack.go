@@ -54,6 +54,8 @@ type Stack struct {
 	Digest string
 	// Bytes is what it counts against its tenant: see Weigh.
 	Bytes int64
+
+	exports lint.Exports
 }
 
 // Scope is the rules that share a number.
@@ -196,6 +198,26 @@ func (b *builder) report(file *source, e syntax.Error, warning bool) {
 	}
 }
 
+// warnUnless reports a warning that Reconcile drops if another stack hands on a top-level key.
+func (b *builder) warnUnless(file *source, e syntax.Error, key string) {
+	before := len(b.diagnostics)
+	b.report(file, e, true)
+	if len(b.diagnostics) > before {
+		b.diagnostics[before].unless = key
+	}
+}
+
+// Reconcile drops the warnings about a key that another of the stacks may write before it passes
+// a run on. Each Diagnostic must have its Stack. A stack may be nil.
+func Reconcile(stacks []*Stack, diagnostics []Diagnostic) []Diagnostic {
+	return slices.DeleteFunc(diagnostics, func(d Diagnostic) bool {
+		return d.unless != "" && slices.ContainsFunc(stacks, func(s *Stack) bool {
+			// What a stack with errors writes is not known.
+			return s == nil || s.Name != d.Stack && (s.exports.Jumps || s.Parent != "") && s.exports.Has(d.unless)
+		})
+	})
+}
+
 // add compiles one file into its scopes, and returns its text in clean form.
 func (b *builder) add(file File) (string, error) {
 	at, err := place(file.Path)
@@ -249,7 +271,7 @@ func (b *builder) addRule(src *source, tree *resolve.Rule, name string) error {
 	for i, e := range slices.Concat(tree.Errors, tree.Warnings) {
 		b.report(src, e, i >= len(tree.Errors))
 	}
-	b.linted[rule] = &lint.Source{Rule: tree, Name: name, Warn: func(e syntax.Error) { b.report(src, e, true) }}
+	b.linted[rule] = &lint.Source{Rule: tree, Name: name, Warn: func(e syntax.Error, unless string) { b.warnUnless(src, e, unless) }}
 
 	key := scope.Stage + "/" + name
 	if other, taken := b.paths[key]; taken {
@@ -312,7 +334,7 @@ func (b *builder) lintStack() {
 			rules = append(rules, b.linted[rule])
 		}
 	}
-	lint.Stack(b.stack.Name, b.stack.Guard, rules, func() (*lint.Source, error) {
+	b.stack.exports = lint.Stack(b.stack.Name, b.stack.Guard, rules, func() (*lint.Source, error) {
 		culprit, err := b.stack.rehearseConnect()
 		return b.linted[culprit], err
 	})

@@ -41,6 +41,8 @@ type Function struct {
 	Strict bool
 	// Lenient says that a failure gives null.
 	Lenient bool
+	// MayGiveNull says that null is its answer when its pattern does not match.
+	MayGiveNull bool
 	// Compares says that it tests its two arguments for equality.
 	Compares bool
 	// Pairs says that its arguments are the keys and the values of its result, in turn.

@@ -36,7 +36,7 @@ var textFunctions = []*Function{
 		Doc: "The parts between each `sep`, empty ones too. An empty `sep` splits into characters"},
 	{Name: "fields", Params: takes(aString, Whole.named("n").optional()), Gives: List, Call: fields,
 		Doc: "The parts between white space, at most `n`. The last holds the rest"},
-	{Name: "match", Params: takes(aString, Pattern.named("pattern")), Gives: List, Bind: bindMatch,
+	{Name: "match", Params: takes(aString, Pattern.named("pattern")), Gives: List, Bind: bindMatch, MayGiveNull: true,
 		Doc: "The match and its groups, or `null`. The pattern must be a literal"},
 	{Name: "match_all", Params: takes(aString, Pattern.named("pattern")), Gives: List, Bind: bindMatchAll,
 		Doc: "A list of every match that does not overlap an earlier one, each as `&match` gives it; `[]` for none"},

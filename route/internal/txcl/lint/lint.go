@@ -43,6 +43,7 @@ func Rule(rule *resolve.Rule, handlers []string, stored bool) {
 			l.write(pick.Target.Pos, fieldName(pick.Target.Keys), pick.Default)
 		}
 	}
+	l.assignments()
 	l.privateVerdicts()
 	l.options()
 }

@@ -3,12 +3,14 @@ package lint
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl/builtin"
+	"github.com/txco/txco/route/internal/txcl/builtin/pack"
 	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
@@ -17,13 +19,33 @@ import (
 // Source is a rule in its stack.
 type Source struct {
 	*resolve.Rule
-	Name string             // its own, or its file's
-	Warn func(syntax.Error) // takes a warning about a place in its file
+	Name string // its own, or its file's
+	// Warn takes a warning about a place in its file. It is wrong if another stack hands on a
+	// value for the top-level key unless, which may be empty.
+	Warn func(warning syntax.Error, unless string)
 	effects
 }
 
 func (r *Source) warnf(at syntax.Pos, format string, args ...any) {
-	r.Warn(syntax.Error{Pos: at, Message: fmt.Sprintf(format, args...)})
+	r.warnUnless("", at, format, args...)
+}
+
+func (r *Source) warnUnless(key string, at syntax.Pos, format string, args ...any) {
+	r.Warn(syntax.Error{Pos: at, Message: fmt.Sprintf(format, args...)}, key)
+}
+
+// Exports is what a stack may leave in the envelope.
+type Exports struct {
+	Jumps bool // whether a rule may take the run to another stack
+
+	keys             []string // top-level, sorted
+	public, anything bool     // whether it may write any public key, or any at all
+}
+
+// Has reports whether the stack may write a top-level key.
+func (e Exports) Has(key string) bool {
+	_, found := slices.BinarySearch(e.keys, key)
+	return found || e.anything || e.public && !value.IsPrivate(key)
 }
 
 type stackLinter struct {
@@ -33,10 +55,19 @@ type stackLinter struct {
 	// What the rules do between them.
 	written, writtenOnConnect []value.Path
 	mentioned                 []value.Path
-	mayBeAbsent               []value.Path // where an op puts a result that it may not have
-	parsesResponses           bool         // whether an HTTP op has into
-	mergesResponses           bool         // whether one has neither into nor trust
-	writesAnything            bool         // whether a path that is written is known only at run time
+	mayBeAbsent               []value.Path       // where an op puts a result that it may not have
+	parsesResponses           bool               // whether an HTTP op has into
+	mergesResponses           bool               // whether one has neither into nor trust
+	writesAnything            bool               // whether a path that is written is known only at run time
+	writesTo                  map[string][]write // by top-level key
+	keys                      []string           // of writesTo, sorted
+	jumps                     bool               // whether a run may go to another stack
+	returns                   bool               // whether a run may come to a scope after a later one, or again
+	alone                     bool               // whether runs begin and end here
+
+	layouts    map[string]pack.Shape // by their text
+	shapeSteps int
+	warnedOf   map[string]bool // the unwritten keys of the rule in hand
 }
 
 // maxStackLintSteps bounds the rules, times the paths that each is compared with.
@@ -44,24 +75,32 @@ const maxStackLintSteps = 1 << 24
 
 // Stack warns of the mistakes that only the rules of a stack show together, given them in the order that
 // they run. It calls rehearse for a rule, if there is one, that would fail every connect run.
-func Stack(name string, guard envelope.Guard, rules []*Source, rehearse func() (*Source, error)) {
-	l := &stackLinter{guard: guard, rules: rules}
+func Stack(name string, guard envelope.Guard, rules []*Source, rehearse func() (*Source, error)) Exports {
+	l := &stackLinter{guard: guard, rules: rules, writesTo: map[string][]write{}, layouts: map[string]pack.Shape{}, warnedOf: map[string]bool{}}
 	for _, r := range rules {
 		r.effects = effectsOf(r.Rule, name)
 		l.note(r)
+		l.noteWrites(r)
 	}
 	l.loops()
 	l.unaskedEvents()
-	if strings.HasPrefix(path.Base(name), "_") { // an inlet
+	inlet := strings.HasPrefix(path.Base(name), "_")
+	if inlet {
 		if r, err := rehearse(); err != nil {
 			r.warnf(r.Pos, `rule %s also fires on the connect run, and fails there (%v), which closes every connection; add WHEN @tcp.phase == "line"`, r.Name, err)
 		}
 	}
 	l.written, l.mentioned = distinct(l.written), distinct(l.mentioned)
-	if len(l.mentioned)*(len(l.written)+len(rules)) > maxStackLintSteps {
-		return
+	l.keys, l.alone = slices.Sorted(maps.Keys(l.writesTo)), inlet && !l.jumps
+	if len(l.mentioned)*(len(l.written)+len(rules)) <= maxStackLintSteps {
+		l.eachRule()
 	}
-	for _, r := range rules {
+	return Exports{Jumps: l.jumps, keys: l.keys, public: l.mergesResponses, anything: l.writesAnything}
+}
+
+func (l *stackLinter) eachRule() {
+	for _, r := range l.rules {
+		l.reads(r)
 		for test := range r.When.Find(resolve.Test) {
 			l.comparedWithNumber(r, test)
 		}
@@ -114,6 +153,28 @@ func (l *stackLinter) note(r *Source) {
 		l.mayBeAbsent = append(l.mayBeAbsent, r.Op.Option("into").Default)
 	}
 }
+
+// noteWrites notes what a rule writes, and where it may send the run.
+func (l *stackLinter) noteWrites(r *Source) {
+	add := func(path value.Path, e *resolve.Expr) {
+		l.writesTo[path[0]] = append(l.writesTo[path[0]], write{r, path, e})
+	}
+	for _, a := range r.Writes() {
+		add(a.Target.Keys, a.Value)
+	}
+	for _, pick := range r.Picks {
+		add(pick.Target.Keys, nil)
+	}
+	results, _ := resultsOf(r.Rule)
+	for _, path := range results {
+		add(path, nil)
+	}
+	steers := r.Op != nil && r.Op.Jumps || r.Op != nil && r.gives("trust") || slices.ContainsFunc(r.Writes(), isGoto) || envelope.Goto.Path.Related(slices.Concat(r.writes, results))
+	l.jumps = l.jumps || steers && r.jump == nil
+	l.returns = l.returns || l.jumps || r.jump != nil && r.target <= r.Scope
+}
+
+func isGoto(a resolve.Assign) bool { return slices.Equal(a.Target.Keys, envelope.Goto.Path) }
 
 // unaskedEvents warns of each rule that waits for an event, in a stack that asks for none.
 func (l *stackLinter) unaskedEvents() {

@@ -1,0 +1,30 @@
+package pack
+
+// Shape describes a value that Unpack gives.
+type Shape struct {
+	Number  bool
+	Element *Shape           // of a list
+	Fields  map[string]Shape // of an object
+}
+
+// Shape describes what Unpack gives.
+func (l *Layout) Shape() Shape { return l.root.shape() }
+
+func (f *field) shape() Shape {
+	if f.kind.isText() {
+		return Shape{}
+	}
+	element := Shape{Number: f.kind != group}
+	if f.kind == group {
+		element.Fields = map[string]Shape{}
+	}
+	for _, member := range f.fields {
+		if member.name != skipped {
+			element.Fields[member.name] = member.shape()
+		}
+	}
+	if f.count == single {
+		return element
+	}
+	return Shape{Element: &element}
+}

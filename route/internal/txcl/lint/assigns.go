@@ -1,0 +1,104 @@
+package lint
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/txcl/builtin"
+	"github.com/txco/txco/route/internal/txcl/resolve"
+	"github.com/txco/txco/route/internal/value"
+)
+
+// maxAssigns bounds the assignments of a clause that are compared with each other.
+const maxAssigns = 256
+
+// assignments warns of those that do something other than replace their target.
+func (l *linter) assignments() {
+	sets := l.Set[:min(len(l.Set), maxAssigns)]
+	for i, a := range sets {
+		isSet := slices.ContainsFunc(sets[:i], func(earlier resolve.Assign) bool { return earlier.Target.Keys.HasPrefix(a.Target.Keys) })
+		if isSet || isArithmeticOn(a.Value, a.Target.Keys) {
+			l.Warnf(a.Target.Pos, "SET only fills a missing path, so this does not change %.60s; give the new value another name", envelope.FormatPath(a.Target.Keys))
+		}
+	}
+	emits := l.Emit[:min(len(l.Emit), maxAssigns)]
+	for i, a := range emits {
+		if l.isInView(a.Target.Keys) || len(l.Errors) > 0 {
+			continue
+		}
+		if isListFrom(a.Value.Unwrap(), a.Target.Keys) {
+			l.Warnf(a.Target.Pos, "lists are joined when they merge, so this appends to %.60s; EMIT the new list under another name", envelope.FormatPath(a.Target.Keys))
+		}
+		l.position(a.Target, emits[:i])
+	}
+}
+
+func isPath(e *resolve.Expr, path value.Path) bool {
+	e = e.Unwrap()
+	return e.Is(resolve.Path) && slices.Equal(e.Keys, path)
+}
+
+func isArithmeticOn(e *resolve.Expr, path value.Path) bool {
+	e = e.Unwrap()
+	return e.Is(resolve.Call) && e.Func.Operator != "" && e.Func.Operator != builtin.Format &&
+		slices.ContainsFunc(e.Args, func(arg *resolve.Expr) bool { return isPath(arg, path) })
+}
+
+// isListFrom reports whether e makes a list from the list at a path. With a key, it may go through an object.
+func isListFrom(e *resolve.Expr, path value.Path) bool {
+	return e.Is(resolve.For) && len(e.Names) == 1 && isPath(e.Args[0], path)
+}
+
+// isInView reports whether the rule's SET or its op may be what puts a value at a path, or above it.
+func (l *linter) isInView(path value.Path) bool {
+	if path[0] != envelope.Reserved && slices.Contains(l.Views, path[0]) {
+		return true
+	}
+	results, anywhere := resultsOf(l.Rule)
+	return anywhere || path.Related(results)
+}
+
+// position warns of a number in a target that makes a list with a gap.
+func (l *linter) position(target *resolve.Expr, earlier []resolve.Assign) {
+	for i, key := range target.Keys {
+		n, err := strconv.Atoi(key)
+		if i == 0 || err != nil || n <= 0 || !value.IsPosition(key) {
+			continue
+		}
+		list := target.Keys[:i]
+		inList := func(a resolve.Assign) bool { return a.Target.Keys.HasPrefix(list) }
+		isList := func(a resolve.Assign) bool { return list.HasPrefix(a.Target.Keys) }
+		if slices.ContainsFunc(earlier, inList) || slices.ContainsFunc(earlier, isList) || slices.ContainsFunc(l.Emit, startsList(list)) {
+			continue
+		}
+		l.Warnf(target.Pos, `a number in a path is a position, so this makes %.60s a list of %d; for a key, write %.60[1]s = {"%[3]d": …}`, envelope.FormatPath(list), n+1, n)
+		return
+	}
+}
+
+// startsList returns a test for an assignment to the first element of a list.
+func startsList(list value.Path) func(resolve.Assign) bool {
+	first := append(slices.Clone(list), "0")
+	return func(a resolve.Assign) bool { return a.Target.Keys.HasPrefix(first) }
+}
+
+// resultsOf returns where a rule's op puts its results, and whether it may also put them anywhere else.
+func resultsOf(r *resolve.Rule) (paths []value.Path, anywhere bool) {
+	if r.Op == nil {
+		return nil, false
+	}
+	for _, option := range r.Op.Options {
+		given := optionOf(r, option.Name)
+		switch path := envelope.ParsePath(stringOf(given)); {
+		case option.Type != builtin.TargetPath:
+		case path != nil:
+			paths = append(paths, path)
+		case given != nil:
+			anywhere = true
+		case option.Default != nil:
+			paths = append(paths, option.Default)
+		}
+	}
+	return paths, anywhere || r.Op.Requests && optionOf(r, "into") == nil
+}
