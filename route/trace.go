@@ -90,6 +90,9 @@ type TraceRule struct {
 	WaitedUS int64           `json:"waited_us,omitempty"`
 	Wrote    json.RawMessage `json:"wrote,omitempty"`
 	Error    string          `json:"error,omitempty"`
+	// Calls are the first few that it made of its stack's functions, and those that failed, each
+	// as `&name(arguments) = result` or `&name(arguments) failed`.
+	Calls []string `json:"calls,omitempty"`
 }
 
 // WatchOptions chooses the runs to trace.
@@ -228,7 +231,7 @@ func deliver(watching []*watcher, t Trace) {
 
 func traceRule(r trace.Rule) TraceRule {
 	if r.Fired {
-		return TraceRule{Name: r.Rule.Name, Fired: true, Op: r.Rule.Target, WaitedUS: r.Waited.Microseconds(), Wrote: rawJSON(r.Wrote), Error: r.Err}
+		return TraceRule{Name: r.Rule.Name, Fired: true, Op: r.Rule.Target, WaitedUS: r.Waited.Microseconds(), Wrote: rawJSON(r.Wrote), Error: r.Err, Calls: traceCalls(r)}
 	}
 	why := fmt.Sprintf("a rule above its priority of %d fired", r.Rule.Priority)
 	if r.Miss.Test != "" {
@@ -243,7 +246,29 @@ func traceRule(r trace.Rule) TraceRule {
 		}
 		why += fmt.Sprintf("%s %.100s %s", [...]string{":", ","}[min(i, 1)], m.Text, came)
 	}
-	return TraceRule{Name: r.Rule.Name, Why: why}
+	return TraceRule{Name: r.Rule.Name, Why: why, Calls: traceCalls(r)}
+}
+
+func traceCalls(r trace.Rule) (calls []string) {
+	brief := func(v value.Value) string {
+		const most = 100
+		text := string(v.AppendJSON(nil))
+		if len(text) > most {
+			return strings.ToValidUTF8(text[:most], "") + "…"
+		}
+		return text
+	}
+	for _, call := range r.Calls {
+		args, outcome := make([]string, len(call.Args)), "failed"
+		for i, arg := range call.Args {
+			args[i] = brief(arg)
+		}
+		if call.Result.Exists() {
+			outcome = "= " + brief(call.Result)
+		}
+		calls = append(calls, fmt.Sprintf("%s(%s) %s", call.Name, strings.Join(args, ", "), outcome))
+	}
+	return calls
 }
 
 func rawJSON(v value.Value) json.RawMessage {

@@ -33,7 +33,7 @@ func Skipped(rest string) bool { return txcl.Skipped(rest) }
 // IsRuleFile reports whether a file of this name holds a rule.
 func IsRuleFile(name string) bool { return txcl.IsRuleFile(name) }
 
-// IsStackFile reports whether a text begins with SCOPE or SINK, and so may lie directly in its
+// IsStackFile reports whether a text begins with SCOPE, SINK or DEF, and so may lie directly in its
 // stack's folder.
 func IsStackFile(text []byte) bool { return txcl.IsStackFile(text) }
 

@@ -124,9 +124,19 @@ func widths(t route.Trace) (stage, name int) {
 
 // details returns one or more lines about a rule.
 func details(r route.TraceRule) (lines []string) {
-	if !r.Fired {
-		return []string{r.Why}
+	if r.Fired {
+		lines = outcome(r)
+	} else {
+		lines = []string{r.Why}
 	}
+	for _, call := range r.Calls {
+		lines = append(lines, "called "+quotedHex.ReplaceAllString(call, `x"$1"`))
+	}
+	return lines
+}
+
+// outcome returns one or more lines about what a rule that fired did.
+func outcome(r route.TraceRule) (lines []string) {
 	if r.Op != "" && r.WaitedUS > 0 {
 		lines = append(lines, fmt.Sprintf("EXEC %s, waited %s", r.Op, duration(r.WaitedUS)))
 	} else if r.Op != "" {

@@ -108,7 +108,7 @@ func (t *Tree) walk(folder string, open []fs.FileInfo) error {
 				t.strays = append(t.strays, stray{rel, "only the lower-case suffix .txcl makes a rule; rename it"})
 			}
 		case !inScope && (folder == "" || !isStackFile(t.file(rel), info)):
-			t.strays = append(t.strays, stray{rel, "it is in no scope folder; move it to one, such as OPS/STACK/100/, or begin it with SCOPE or SINK in OPS/STACK/"})
+			t.strays = append(t.strays, stray{rel, "it is in no scope folder; move it to one, such as OPS/STACK/100/, or begin it with SCOPE, SINK or DEF in OPS/STACK/"})
 		default:
 			t.rules[stack] = append(t.rules[stack], path.Join(rest, name))
 			if entry.Type() == fs.ModeSymlink {

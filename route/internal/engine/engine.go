@@ -141,7 +141,7 @@ func (e *Engine) Machine() *Machine {
 	}
 	m := &Machine{engine: e, maxHops: int64(cmp.Or(max(e.MaxHops, 0), -1)), maxFuel: cmp.Or(max(e.MaxFuel, 0), math.MaxInt64)}
 	m.budget = value.NewBudget(e.MaxBytes, m.check)
-	m.matcher.Env, m.matcher.Host = &m.Env, (*ruleHost)(m)
+	m.matcher.Frame, m.matcher.Host = m.newFrame(), (*ruleHost)(m)
 	m.Env.Clock, m.Ops.Ops = e.Clock, e.Ops
 	return m
 }

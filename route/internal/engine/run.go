@@ -60,7 +60,7 @@ func (m *Machine) evaluate() {
 // abandon ends a run that has panicked, for want of budget or through a bug.
 func (m *Machine) abandon(recovered any) {
 	m.Env.Arena.Budget = unlimited
-	m.firings, m.fired, m.matcher.Frame = nil, 0, txcl.Frame{Env: &m.Env}
+	m.firings, m.fired, m.matcher.Frame = nil, 0, m.newFrame()
 	m.large = true
 	switch err := value.Stopped(recovered); {
 	case errors.Is(err, value.ErrMemory):

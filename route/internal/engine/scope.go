@@ -44,9 +44,18 @@ func (h *ruleHost) Staged(rule *txcl.Rule, err error) {
 	f.Recall()
 }
 
+// Called tells the trace, if there is one, of a call of a stack's own function.
+func (h *ruleHost) Called(rule *txcl.Rule, call txcl.Call) {
+	if h.Trace != nil {
+		h.Trace.Called(rule, call)
+	}
+}
+
+func (m *Machine) newFrame() txcl.Frame { return txcl.Frame{Env: &m.Env, Tracer: (*ruleHost)(m)} }
+
 func (m *Machine) nextFiring(rule *txcl.Rule) *firing {
 	if m.fired == len(m.firings) {
-		m.firings = append(m.firings, &firing{Frame: txcl.Frame{Env: &m.Env}})
+		m.firings = append(m.firings, &firing{Frame: m.newFrame()})
 	}
 	f := m.firings[m.fired]
 	m.fired++

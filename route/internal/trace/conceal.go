@@ -114,7 +114,24 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 			for j := range r.Miss.Found {
 				r.Miss.Found[j].Value = binaryAsHex(fit(r.Miss.Found[j].Value))
 			}
+			for j := range r.Calls {
+				showCall(&r.Calls[j], len(hinted) > 0)
+			}
 		}
+	}
+}
+
+// showCall shows no value of a run that hides any, since an argument may be a part of that, or made from it.
+func showCall(call *txcl.Call, hides bool) {
+	show := func(v value.Value) value.Value {
+		if hides && v.Exists() {
+			return value.NewString(value.Redacted)
+		}
+		return binaryAsHex(fit(v))
+	}
+	call.Result = show(call.Result)
+	for i, arg := range call.Args {
+		call.Args[i] = show(arg)
 	}
 }
 

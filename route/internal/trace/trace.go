@@ -2,6 +2,7 @@
 package trace
 
 import (
+	"slices"
 	"time"
 
 	"github.com/txco/txco/route/internal/envelope"
@@ -11,6 +12,13 @@ import (
 
 // maxRules bounds the rules that one Run records, since a loop can test millions.
 const maxRules = 1000
+
+// These bound the calls that are recorded for one rule in one scope, and for a Run. A rule
+// may have twice as many if the later ones failed.
+const (
+	maxRuleCalls = 8
+	maxCalls     = 1000
+)
 
 // Run is filled in as a run goes, and may be shown only after Conceal.
 type Run struct {
@@ -23,11 +31,13 @@ type Run struct {
 	Reply     value.Value // what the rules wrote, or the budget reply
 	Refusal   string      // why what they wrote was refused, if it was
 
-	rules  int
-	blind  bool
-	hints  txcl.Hints
-	stacks []*txcl.Stack
-	texts  []string // found at the hinted paths
+	rules   int
+	calls   int
+	pending map[*txcl.Rule][]txcl.Call // made in the scope in hand
+	blind   bool
+	hints   txcl.Hints
+	stacks  []*txcl.Stack
+	texts   []string // found at the hinted paths
 }
 
 // Scope is one visit to a scope.
@@ -45,6 +55,7 @@ type Rule struct {
 	Wrote  value.Value
 	Err    string
 	Waited time.Duration
+	Calls  []txcl.Call // of the stack's functions: the first few, and those that failed
 }
 
 // Blind notes that the trace has run out of memory or time, and so has missed things.
@@ -88,6 +99,20 @@ func (t *Run) Fired(f *txcl.Frame, err error, waited time.Duration) {
 	}
 }
 
+// Called records a call that a rule makes. Its WHEN may make one before its scope is entered.
+func (t *Run) Called(rule *txcl.Rule, call txcl.Call) {
+	made := len(t.pending[rule])
+	if t.calls >= maxCalls || made >= 2*maxRuleCalls || made >= maxRuleCalls && call.Result.Exists() {
+		return
+	}
+	if t.pending == nil {
+		t.pending = map[*txcl.Rule][]txcl.Call{}
+	}
+	call.Args = slices.Clone(call.Args)
+	t.pending[rule] = append(t.pending[rule], call)
+	t.calls++
+}
+
 // Amended records what a rule's SET after SELECT wrote, or its failure.
 func (t *Run) Amended(rule *txcl.Rule, wrote value.Value, err error) {
 	if r := t.find(rule); r != nil && err != nil {
@@ -121,5 +146,9 @@ func (t *Run) Leave(env *envelope.Envelope, fuel int64) {
 	t.collect(env.Query)
 	if visit := t.current(); visit != nil {
 		visit.Fuel = fuel
+		for i := range visit.Rules {
+			visit.Rules[i].Calls = t.pending[visit.Rules[i].Rule]
+		}
 	}
+	clear(t.pending)
 }

@@ -67,10 +67,11 @@ func (c *compiler) object(node *resolve.Expr) operand {
 	}, parts...)
 }
 
-// comprehension builds a list from a list or an object.
+// comprehension builds a list or an object from a list or an object.
 type comprehension struct {
 	over, result expression
 	filter       expression // may be nil
+	name         expression // gives a member's key; nil for a list
 	key, item    int        // slots; key is item if it has no name
 	work         int        // for each element
 }
@@ -81,6 +82,9 @@ func (c *compiler) comprehension(node *resolve.Expr) operand {
 	l := &comprehension{over: c.operand(over).eval, key: key.Slot, item: item.Slot, work: 64 + len(node.Text)}
 	c.lists++
 	l.result = c.operand(result).eval
+	if len(node.Args) > 3 {
+		l.name = c.operand(node.Args[3]).eval
+	}
 	if filter != nil {
 		l.filter = asValue(c.condition(filter))
 	}
@@ -99,7 +103,10 @@ func (l *comprehension) eval(f *Frame) value.Value {
 		f.variables = slices.Grow(f.variables, l.item+1)[:l.item+1]
 	}
 	var items []value.Value
-	if l.filter == nil {
+	var members []value.Member
+	if l.name != nil {
+		members = a.Fields(a.Len(over))
+	} else if l.filter == nil {
 		items = a.List(a.Len(over))
 	}
 	for key, item := range a.Entries(over) {
@@ -115,11 +122,35 @@ func (l *comprehension) eval(f *Frame) value.Value {
 				continue
 			}
 		}
+		if l.name != nil {
+			member := l.member(f)
+			if !member.Value.Exists() {
+				return member.Value
+			}
+			members = append(members, member)
+			continue
+		}
 		v := l.result(f)
 		if !v.Exists() {
 			return v
 		}
 		items = a.Append(items, v)
 	}
+	if l.name != nil {
+		return a.Object(members)
+	}
 	return a.Array(items)
+}
+
+// member evaluates a key and then its value, which is missing if either fails.
+func (l *comprehension) member(f *Frame) value.Member {
+	switch key := l.name(f); {
+	case !key.Exists():
+		return value.Member{}
+	case key.IsString() || key.IsNumber():
+		f.Env.Arena.Work(key.Size())
+		return value.Member{Key: f.Env.Arena.Text(key), Value: l.result(f)}
+	default:
+		return value.Member{Value: f.fail(fmt.Errorf("a key must be a string or a number, not %s", builtin.Describe(key)))}
+	}
 }

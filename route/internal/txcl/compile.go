@@ -8,10 +8,17 @@ import (
 	"github.com/txco/txco/route/internal/value"
 )
 
-// compiler turns the resolved tree of one rule into closures.
+// stackCompiler is what the compilers of one stack share.
+type stackCompiler struct {
+	regexes   *builtin.Regexes
+	functions map[*resolve.Def]*function
+}
+
+// compiler turns the resolved tree of one rule, function or sink into closures.
 type compiler struct {
-	rule    *Rule
-	regexes *builtin.Regexes
+	stackCompiler
+	source *source
+	rule   *Rule // nil for a function or a sink
 	*resolve.Findings
 	afterOp bool         // whether paths are read from the op's result first
 	emitted map[int]bool // the outputs that have been written to
@@ -21,8 +28,8 @@ type compiler struct {
 }
 
 // compile fills in a rule from its resolved tree, and adds to the tree's findings.
-func (r *Rule) compile(tree *resolve.Rule, regexes *builtin.Regexes) {
-	c := &compiler{rule: r, regexes: regexes, emitted: map[int]bool{}, last: &r.emit, Findings: &tree.Findings}
+func (r *Rule) compile(tree *resolve.Rule, c *compiler) {
+	c.rule, c.emitted, c.last = r, map[int]bool{}, &r.emit
 	r.Op, r.Priority, r.outputs, r.views, r.mentions = tree.Op, tree.Priority, tree.Outputs, tree.Views, tree.Mentions
 	r.Prepares = tree.Exec != nil || tree.Selects || len(tree.Set)+len(tree.With) > 0 ||
 		slices.ContainsFunc(tree.Emit, func(a resolve.Assign) bool { return slices.Equal(a.Target.Keys, resolve.TTL) })

@@ -61,6 +61,8 @@ func (c *compiler) operand(node *resolve.Expr) operand {
 		return c.operand(node.Args[0])
 	case resolve.Call:
 		return c.call(node, c.operands(node.Args))
+	case resolve.DefCall:
+		return c.defCall(node, false)
 	case resolve.Member, resolve.Index:
 		find, parts := c.selector(node)
 		return c.combine(node, func(f *Frame) value.Value {
@@ -131,7 +133,7 @@ func (c *compiler) fold(node *resolve.Expr, eval expression) operand {
 	})
 	switch {
 	case tooLarge != nil:
-		f.top = 0
+		*f = Frame{Env: f.Env} // it stopped in the middle of its calls
 	case v.Exists():
 		return constant(v.Keep())
 	default:

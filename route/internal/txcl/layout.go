@@ -102,10 +102,16 @@ func (at location) suits(file *syntax.File) error {
 		return errNoScope
 	case at.inScope && file.Scoped:
 		return errors.New("a file that begins with SCOPE lies directly in its stack's folder: move it up, or leave out SCOPE")
-	case at.inScope && isRule(file.Decls[0]) && file.Decls[0].(*syntax.Rule).Name == nil && !ruleName.MatchString(at.name):
+	case at.inScope && startsNameless(file) && !ruleName.MatchString(at.name):
 		return fmt.Errorf("%q is not a rule name: rename the file with 1 to 64 letters, digits, _ and -", at.name)
 	}
 	return nil
+}
+
+// startsNameless reports whether a file's first rule has no heading.
+func startsNameless(file *syntax.File) bool {
+	first := slices.IndexFunc(file.Decls, isRule)
+	return first >= 0 && file.Decls[first].(*syntax.Rule).Name == nil
 }
 
 func isRule(decl syntax.Node) bool {

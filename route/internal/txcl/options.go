@@ -46,8 +46,8 @@ func (c *compiler) options(list []resolve.Assign) (o options) {
 }
 
 func (c *compiler) optionValue(a resolve.Assign) expression {
-	if a.Value.Op == builtin.Format && slices.Equal(a.Target.Keys, value.Path{"url"}) {
-		return c.call(a.Value, c.urlOperands(a.Value.Args)).eval
+	if slices.Equal(a.Target.Keys, value.Path{"url"}) {
+		return c.url(a.Value)
 	}
 	return c.operand(a.Value).eval
 }

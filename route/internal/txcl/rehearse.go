@@ -16,7 +16,19 @@ var messageFacts = []value.Path{
 	envelope.At("client.text"), envelope.At("client.json"), envelope.At("client.body"), envelope.At("client.bytes"), envelope.At("client.args"),
 }
 
-var rehearsalBudget = value.NewBudget(1<<20, nil)
+// rehearsalBudget bounds work as well as memory, since calls can take long and allocate nothing.
+func rehearsalBudget() *value.Budget {
+	const mostPolls = 64
+	polls := 0
+	budget := value.NewBudget(1<<20, func() error {
+		polls++
+		if polls > mostPolls {
+			return value.ErrMemory
+		}
+		return nil
+	})
+	return &budget
+}
 
 // rehearseConnect returns a rule that is meant for messages but fires on the connect run, and fails
 // there, which would turn every client away if no rule handles failures. It runs the rules for as long
@@ -24,7 +36,7 @@ var rehearsalBudget = value.NewBudget(1<<20, nil)
 func (s *Stack) rehearseConnect() (culprit *Rule, err error) {
 	address := netip.MustParseAddrPort("192.0.2.1:50000")
 	f := &Frame{Env: new(envelope.Envelope)}
-	f.Env.Reset(&rehearsalBudget)
+	f.Env.Reset(rehearsalBudget())
 	f.Env.Event = envelope.Event{Conn: &envelope.Conn{Client: address, Local: address}, Source: "tcp", Phase: envelope.PhaseConnect}
 	f.Env.Use(&s.Layout)
 	_ = value.Try(func() { // rules that need more than the budget get no warning

@@ -102,6 +102,7 @@ type emission struct {
 // Frame is the working memory of one rule as it fires, and is used again for others.
 type Frame struct {
 	Env    *envelope.Envelope // fixed
+	Tracer Tracer             // fixed; may be nil
 	Rule   *Rule
 	Result value.Value // what the op gave, for Finish to start from
 	TTL    value.Value // what the rule emitted to @ttl
@@ -115,7 +116,8 @@ type Frame struct {
 	pair      [2]value.Value // the arguments of a call that has one or two
 	stack     []value.Value  // those of other calls, which may be nested
 	top       int            // how much of it is in use
-	variables []value.Value  // by slot
+	variables []value.Value  // by slot; in a function, a part of stack
+	caller    *Rule          // that made the outermost of the calls in hand
 
 	// While a scope is matched. Its rules tend to test the same path.
 	tested int // the number of a probe

@@ -25,9 +25,9 @@ type sinkCompiler struct {
 }
 
 // compileSink adds to the tree's findings. Its result is good only if they have no error.
-func compileSink(tree *resolve.Sink, regexes *builtin.Regexes) Sink {
+func compileSink(tree *resolve.Sink, folder *compiler) Sink {
 	c := &sinkCompiler{Sink: tree, options: value.NewObject()}
-	c.fold(regexes)
+	c.fold(folder)
 	if len(c.Errors) > 0 {
 		return Sink{}
 	}
@@ -41,8 +41,7 @@ func compileSink(tree *resolve.Sink, regexes *builtin.Regexes) Sink {
 // maxOptionKeys is how many secrets.headers.NAME.secret has.
 const maxOptionKeys = 4
 
-func (c *sinkCompiler) fold(regexes *builtin.Regexes) {
-	folder := &compiler{rule: new(Rule), regexes: regexes, Findings: &c.Findings}
+func (c *sinkCompiler) fold(folder *compiler) {
 	for _, a := range c.With {
 		switch keys, v := a.Target.Keys, folder.operand(a.Value).known; {
 		case len(keys) > maxOptionKeys || slices.ContainsFunc(keys, value.IsPosition):

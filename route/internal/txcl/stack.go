@@ -23,6 +23,7 @@ import (
 	"github.com/txco/txco/route/internal/txcl/lint"
 	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/txcl/syntax"
+	"github.com/txco/txco/route/internal/value"
 )
 
 // MaxRuleBytes bounds one file of rules.
@@ -108,48 +109,62 @@ func (o *Options) pause() error {
 
 // Compile compiles the files of one stack. The Stack is nil if any Diagnostic is an error.
 func Compile(name string, files []File, options Options) (*Stack, []Diagnostic) {
-	stack := &Stack{Name: name, Parent: Parent(name), Guard: envelope.Guard{Handlers: options.Handlers, Boot: name == BootStack}}
-	b := builder{
-		options: options, stack: stack, names: resolve.Stack{Guard: stack.Guard, Layout: &stack.Layout},
-		scopes: map[int]*Scope{}, paths: map[string]string{}, sinkPaths: map[string]string{}, linted: map[*Rule]*lint.Source{},
-	}
-	digest := sha256.New()
-	for _, file := range slices.SortedFunc(slices.Values(files), func(a, b File) int { return cmp.Compare(a.Path, b.Path) }) {
-		if err := options.pause(); err != nil {
-			return nil, []Diagnostic{{Message: err.Error()}}
-		}
-		stack.Bytes += file.weight()
-		src, err := b.add(file)
-		switch {
-		case err == nil:
-			fmt.Fprintf(digest, "%q %d\n%s", file.Path, len(src), src)
-		case !errors.Is(err, errIgnored):
-			b.diagnostics = append(b.diagnostics, Diagnostic{Path: file.Path, Message: err.Error()})
-		}
-	}
+	b := newBuilder(name, options)
+	b.build(files)
 	if err := options.pause(); err != nil {
 		return nil, []Diagnostic{{Message: err.Error()}}
 	}
-	if slices.ContainsFunc(b.diagnostics, func(d Diagnostic) bool { return !d.Warning }) {
+	if b.failed {
 		return nil, b.diagnostics
 	}
-	stack.Bytes += b.regexes.Weight
-	stack.Digest = hex.EncodeToString(digest.Sum(nil))
 	b.link()
 	b.lintStack()
-	return stack, b.diagnostics
+	return b.stack, b.diagnostics
 }
 
 type builder struct {
+	stackCompiler
 	options     Options
 	stack       *Stack
 	names       resolve.Stack
-	regexes     builtin.Regexes
 	scopes      map[int]*Scope
 	paths       map[string]string // of the rules so far, by stage and name
 	sinkPaths   map[string]string // of the sinks so far, by name
 	linted      map[*Rule]*lint.Source
 	diagnostics []Diagnostic
+	failed      bool // whether an error has been found
+}
+
+func newBuilder(name string, options Options) *builder {
+	stack := &Stack{Name: name, Parent: Parent(name), Guard: envelope.Guard{Handlers: options.Handlers, Boot: name == BootStack}}
+	return &builder{
+		stackCompiler: stackCompiler{new(builtin.Regexes), map[*resolve.Def]*function{}},
+		options:       options, stack: stack, names: resolve.Stack{Guard: stack.Guard, Layout: &stack.Layout},
+		scopes: map[int]*Scope{}, paths: map[string]string{}, sinkPaths: map[string]string{}, linted: map[*Rule]*lint.Source{},
+	}
+}
+
+// build compiles the functions of all the files, and then their rules and sinks. It stops early if Pause fails.
+func (b *builder) build(files []File) {
+	sources := b.readAll(files)
+	if err := b.addDefs(sources); err != nil {
+		b.reportFile("", err)
+		return
+	}
+	for _, src := range sources {
+		b.reportFile(src.path, b.add(src))
+	}
+	for _, src := range sources {
+		b.reportDefs(src)
+	}
+	b.stack.Bytes += b.regexes.Weight + b.names.CallWeight
+	slices.SortStableFunc(b.diagnostics, func(a, b Diagnostic) int {
+		return cmp.Or(cmp.Compare(a.Path, b.Path), a.Line-b.Line, a.Column-b.Column)
+	})
+}
+
+func (b *builder) compiler(src *source, findings *resolve.Findings) *compiler {
+	return &compiler{stackCompiler: b.stackCompiler, source: src, Findings: findings}
 }
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
@@ -166,18 +181,11 @@ func (f File) Source() (string, error) {
 	return strings.TrimRight(lineEnds.Replace(src), "\n"), nil
 }
 
-// IsStackFile reports whether a file begins with SCOPE or SINK, and so may lie directly in its
+// IsStackFile reports whether a file begins with SCOPE, SINK or DEF, and so may lie directly in its
 // stack's folder.
 func IsStackFile(text []byte) bool {
 	src, _ := File{Text: text[:min(len(text), MaxRuleBytes)]}.Source()
 	return syntax.IsStackFile(src)
-}
-
-// source is a file as it is compiled.
-type source struct {
-	path, text       string
-	sound            bool // whether it has no syntax error
-	errors, warnings int  // that have been reported
 }
 
 // maxReports bounds the errors, and apart from them the warnings, of one file.
@@ -189,6 +197,7 @@ func (b *builder) report(file *source, e syntax.Error, warning bool) {
 		count = &file.warnings
 	}
 	*count++
+	b.failed = b.failed || !warning
 	if *count <= maxReports {
 		d := diagnose(file.path, file.text, e.Pos, e.Message)
 		d.Warning = warning
@@ -196,41 +205,119 @@ func (b *builder) report(file *source, e syntax.Error, warning bool) {
 	}
 }
 
-// add compiles one file into its scopes, and returns its text in clean form.
-func (b *builder) add(file File) (string, error) {
+func (b *builder) reportAll(file *source, findings resolve.Findings) {
+	for i, e := range slices.Concat(findings.Errors, findings.Warnings) {
+		b.report(file, e, i >= len(findings.Errors))
+	}
+}
+
+// reportFile reports an error, which may be nil, that concerns a file as a whole.
+func (b *builder) reportFile(path string, err error) {
+	if err != nil && !errors.Is(err, errIgnored) {
+		b.failed = true
+		b.diagnostics = append(b.diagnostics, Diagnostic{Path: path, Message: err.Error()})
+	}
+}
+
+// readAll parses the files in order of path, and gives the stack its digest.
+func (b *builder) readAll(files []File) (sources []*source) {
+	digest := sha256.New()
+	for _, file := range slices.SortedFunc(slices.Values(files), func(a, b File) int { return cmp.Compare(a.Path, b.Path) }) {
+		if err := b.options.pause(); err != nil {
+			b.reportFile("", err)
+			return nil
+		}
+		b.stack.Bytes += file.weight()
+		src, text, err := b.read(file)
+		b.reportFile(file.Path, err)
+		if err == nil {
+			fmt.Fprintf(digest, "%q %d\n%s", file.Path, len(text), text)
+			sources = append(sources, src)
+		}
+	}
+	b.stack.Digest = hex.EncodeToString(digest.Sum(nil))
+	return sources
+}
+
+// read parses and lowers one file, and also returns its text in clean form.
+func (b *builder) read(file File) (*source, string, error) {
 	at, err := place(file.Path)
 	if err != nil {
-		return "", err
+		return nil, "", err
 	}
 	text, err := file.Source()
 	if err != nil {
-		return "", err
+		return nil, "", err
 	}
 	tree := syntax.Parse(text)
 	if err := at.suits(tree); err != nil {
-		return "", err
+		return nil, "", err
 	}
 	lowered := resolve.Lower(tree)
 	b.stack.Bytes += weighTree(tree, lowered)
 
-	src, first := &source{path: file.Path, text: hidePasswords(text, lowered.Sinks), sound: tree.Errors == nil}, len(b.diagnostics)
+	src := &source{File: lowered, path: file.Path, text: hidePasswords(text, lowered.Sinks), at: at, sound: tree.Errors == nil}
 	for _, e := range tree.Errors {
 		if e.Pos <= tree.Sure {
 			b.report(src, e, false)
 		}
 	}
-	for _, rule := range lowered.Rules {
-		if !tree.Scoped {
-			rule.Scope = at.scope
+	return src, text, nil
+}
+
+// addDefs resolves and compiles the functions, each after those that it calls.
+func (b *builder) addDefs(sources []*source) error {
+	var defs []*resolve.Def
+	sourceOf := map[*resolve.Def]*source{}
+	for _, src := range sources {
+		for _, def := range src.Defs {
+			defs, sourceOf[def] = append(defs, def), src
+			if other := b.names.Define(def); other != nil {
+				def.Errorf(def.Pos, "the stack already has a function named &%s, at %s: rename one", def.Name, sourceOf[other].place(other.Pos))
+			}
 		}
-		err = cmp.Or(err, b.options.pause(), b.addRule(src, rule, cmp.Or(rule.Name, at.name)))
 	}
-	for _, sink := range lowered.Sinks {
+	for _, def := range b.names.Order(defs) {
+		if err := b.options.pause(); err != nil {
+			return err
+		}
+		var known value.Value
+		b.names.ResolveDef(def)
+		if def.Body != nil && len(def.Errors) == 0 {
+			known = b.compiler(sourceOf[def], &def.Findings).compileDef(def)
+		}
+		def.Summarize(known)
+		b.failed = b.failed || len(def.Errors) > 0
+	}
+	return nil
+}
+
+// reportDefs comes last, when it is known what calls each function. An error elsewhere may hide a call.
+func (b *builder) reportDefs(src *source) {
+	for _, def := range src.Defs {
+		if !b.failed && b.options.pause() == nil {
+			lint.Def(def, b.options.Handlers)
+		}
+		b.reportAll(src, def.Findings)
+	}
+}
+
+// add compiles a file's rules into their scopes, and its sinks.
+func (b *builder) add(src *source) (err error) {
+	for _, rule := range src.Rules {
+		if err := b.options.pause(); err != nil {
+			return err
+		}
+		if src.at.inScope {
+			rule.Scope = src.at.scope
+		}
+		err = cmp.Or(err, b.addRule(src, rule, cmp.Or(rule.Name, src.at.name)))
+	}
+	for _, sink := range src.Sinks {
 		err = cmp.Or(err, b.options.pause())
 		b.addSink(src, sink)
 	}
-	slices.SortStableFunc(b.diagnostics[first:], func(a, b Diagnostic) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
-	return text, err
+	return err
 }
 
 // addRule resolves, compiles and lints a rule. It returns an error only if that concerns the file as a whole.
@@ -242,13 +329,11 @@ func (b *builder) addRule(src *source, tree *resolve.Rule, name string) error {
 	}
 	rule := &Rule{Name: name, ID: b.stack.Name + "/" + name, Scope: scope}
 	b.names.Resolve(tree, scope.Stage)
-	rule.compile(tree, &b.regexes)
+	rule.compile(tree, b.compiler(src, &tree.Findings))
 	if src.sound && len(tree.Errors) == 0 {
 		lint.Rule(tree, b.options.Handlers, b.options.Stored)
 	}
-	for i, e := range slices.Concat(tree.Errors, tree.Warnings) {
-		b.report(src, e, i >= len(tree.Errors))
-	}
+	b.reportAll(src, tree.Findings)
 	b.linted[rule] = &lint.Source{Rule: tree, Name: name, Warn: func(e syntax.Error) { b.report(src, e, true) }}
 
 	key := scope.Stage + "/" + name
@@ -276,11 +361,9 @@ func (b *builder) addSink(src *source, tree *resolve.Sink) {
 	b.sinkPaths[tree.Name] = src.path
 	b.names.ResolveSink(tree)
 	if len(tree.Errors) == 0 {
-		b.stack.Sinks = append(b.stack.Sinks, compileSink(tree, &b.regexes))
+		b.stack.Sinks = append(b.stack.Sinks, compileSink(tree, b.compiler(src, &tree.Findings)))
 	}
-	for i, e := range slices.Concat(tree.Errors, tree.Warnings) {
-		b.report(src, e, i >= len(tree.Errors))
-	}
+	b.reportAll(src, tree.Findings)
 }
 
 func (b *builder) link() {

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -31,6 +32,17 @@ var (
 	partOfHost = regexp.MustCompile(`^[\w.:\[\]-]*$`)
 	endOfHost  = regexp.MustCompile(`^([\w-]*$|[/?])`)
 )
+
+// url compiles the value of an op's URL, be it written in the rule or in a function.
+func (c *compiler) url(node *resolve.Expr) expression {
+	switch {
+	case node.Op == builtin.Format:
+		return c.call(node, c.urlOperands(node.Args)).eval
+	case node.Is(resolve.DefCall):
+		return c.defCall(node, true).eval
+	}
+	return c.operand(node).eval
+}
 
 // urlOperands compiles the parts of a format string that is an op's URL. A value in its host, path or
 // query stays there, since it may be a client's. One that has been through &urlencode is not changed.

@@ -27,29 +27,39 @@ func Weigh(files []File, limit int64, options Options) (weight int64, culprit st
 			return weight, file.Path
 		}
 	}
+	hasDefs := false
 	for _, file := range files {
 		if options.pause() != nil {
 			break
 		}
 		if _, err := place(file.Path); err == nil {
-			weight += weighRules(file, limit-weight)
+			added, defines := weighRules(file, limit-weight)
+			weight, hasDefs = weight+added, hasDefs || defines
 		}
 		if weight > limit {
 			return weight, file.Path
 		}
 	}
+	if hasDefs { // what a call weighs shows only once the constants have been worked out
+		b := newBuilder("", options)
+		b.build(files)
+		weight = b.stack.Bytes
+	}
+	if weight > limit {
+		return weight, files[len(files)-1].Path
+	}
 	return weight, ""
 }
 
 func weighTree(tree *syntax.File, lowered *resolve.File) int64 {
-	return tokenWeight*int64(tree.Tokens) + fileWeight*int64(max(len(lowered.Rules)+len(lowered.Sinks)-1, 0))
+	return tokenWeight*int64(tree.Tokens) + fileWeight*int64(max(len(lowered.Rules)+len(lowered.Sinks)+len(lowered.Defs)-1, 0))
 }
 
-func weighRules(file File, limit int64) int64 {
+func weighRules(file File, limit int64) (weight int64, hasDefs bool) {
 	src, _ := file.Source() // Compile reports what is wrong
 	tree := syntax.ParseUpTo(src, int(min(limit/tokenWeight, math.MaxInt32)))
 	lowered := resolve.Lower(tree)
-	weight := weighTree(tree, lowered)
+	weight = weighTree(tree, lowered)
 	for _, pattern := range lowered.Patterns {
 		weight += builtin.ParseWeight(pattern.Value.Text())
 	}
@@ -59,5 +69,5 @@ func weighRules(file File, limit int64) int64 {
 		}
 		weight += builtin.StepsWeight(pattern.Value.Text())
 	}
-	return weight
+	return weight, len(lowered.Defs) > 0
 }

@@ -30,7 +30,8 @@ type Function struct {
 	Call Func
 	// Bind returns the code for one call, whose literal argument it checks and compiles.
 	Bind func(Site) (Func, *LiteralError)
-	// Chooses says that the function evaluates only the arguments that it needs.
+	// Chooses says that the function takes pairs of a test and a value, and then a last value, and
+	// evaluates only those that it needs.
 	Chooses bool
 
 	// Varies says that the same arguments may give another result.
@@ -138,19 +139,38 @@ func (fn *Function) CheckCount(n int) error {
 		if !p.Optional {
 			least++
 		}
-		open = p.Repeats
+		open = open || p.Repeats
 	}
 	switch {
+	case fn.Chooses && open && (n < least || n%2 == 0):
+		return fmt.Errorf("takes pairs of a test and a value, and then a value for when no test is true, which makes 3, 5 or more arguments, not %d", n)
 	case n >= least && (n <= most || open):
 		return nil
 	case open:
 		return fmt.Errorf("takes %d or more arguments, not %d", least, n)
 	case least < most:
 		return fmt.Errorf("takes %d or %d arguments, not %d", least, most, n)
-	case most == 1:
+	}
+	return CheckCount(most, n)
+}
+
+// CheckCount returns why a function with a fixed number of parameters cannot have n arguments, or nil.
+func CheckCount(params, n int) error {
+	switch params {
+	case n:
+		return nil
+	case 1:
 		return fmt.Errorf("takes 1 argument, not %d", n)
 	}
-	return fmt.Errorf("takes %d arguments, not %d", most, n)
+	return fmt.Errorf("takes %d arguments, not %d", params, n)
+}
+
+// Passes reports whether the argument at an index, of n in all, may be the call's result.
+func (fn *Function) Passes(i, n int) bool {
+	if fn.Chooses {
+		return i%2 == 1 || i == n-1
+	}
+	return fn.Param(i).Passes
 }
 
 // CheckArg returns why v cannot be the argument at an index, or nil.

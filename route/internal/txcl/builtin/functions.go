@@ -90,8 +90,10 @@ var structureFunctions = []*Function{
 	{Name: "flatten", Params: takes(List.named("lists")), Gives: List, Call: flatten, Doc: "The lists joined into one, one level deep"},
 	{Name: "type", Params: takes(aValue), Gives: String, Call: typeOf, Skims: true, Doc: "`null`, `bool`, `number`, `string`, `array` or `object`"},
 	{Name: "eq", Params: takes(Any.named("a"), Any.named("b")), Gives: Bool, Call: eq, Compares: true, Doc: "Whether the two are deeply equal"},
-	{Name: "if", Params: takes(Any.named("test"), Any.named("a").passed(), Any.named("b").passed()), Gives: Any, Chooses: true,
+	{Name: "if", Params: takes(Any.named("test"), Any.named("a"), Any.named("b")), Gives: Any, Chooses: true,
 		Doc: "`a` if `test` is true, else `b`. The other is not evaluated. Unlike `WHEN`, it also takes as true any number but 0, and `\"1\"`, `\"t\"` or `\"true\"`"},
+	{Name: "case", Params: takes(Any.named("test"), Any.named("value").repeated(), Any.named("otherwise")), Gives: Any, Chooses: true, Strict: true,
+		Doc: "The value after the first test that is true, as for `&if`, or else `otherwise`. Nothing further is evaluated"},
 	{Name: "coalesce", Params: takes(aValue.repeated().passed()), Gives: Any, Call: coalesce, Skims: true, Doc: "The first that is not `null`"},
 }
 

@@ -160,7 +160,7 @@ func (l *linter) verdict(field string, literal *resolve.Expr) {
 			l.Warnf(literal.Pos, "@tcp.res.state takes keys; write @tcp.res.state.KEY = …")
 		}
 	case "tcp.res.send":
-		if strings.HasPrefix(literal.Text, `b64"`) {
+		if strings.HasPrefix(literal.Written(), `b64"`) {
 			l.Warnf(literal.Pos, "@tcp.res.send takes the bytes as they are; leave out the b64")
 		}
 	case "forward.res.to", "ahp.res.to":

@@ -93,7 +93,12 @@ func (l *linter) expr(e *resolve.Expr) {
 
 // condition warns of a value that is used as a condition and can never be true.
 func (l *linter) condition(e *resolve.Expr) {
-	switch e = e.Unwrap(); {
+	if e = e.Unwrap(); e.Is(resolve.DefCall) {
+		if outcomes := e.Outcomes(); len(outcomes) == 1 {
+			e = outcomes[0]
+		}
+	}
+	switch {
 	case e.Is(resolve.Literal) && e.Value.Kind() != value.Bool:
 		l.Warnf(e.Pos, "only true holds as a condition; compare this with something, or write x in [a, b]")
 	case !e.Is(resolve.Call) || e.Func.Gives.MayBe(value.Bool):
@@ -123,8 +128,12 @@ func (l *linter) call(c *resolve.Expr) {
 	switch {
 	case c.Func.Compares && len(c.Args) == 2:
 		l.test("==", c.Args[0], c.Args[1])
-	case c.Func.Chooses && len(c.Args) > 0 && c.Args[0].Is(resolve.Call) && c.Args[0].Func.Gives == builtin.List:
-		l.condition(c.Args[0]) // unlike a condition, a choice takes a number or a word for true
+	case c.Func.Chooses:
+		for i, test := range c.Args {
+			if !c.Func.Passes(i, len(c.Args)) && test.Is(resolve.Call) && test.Func.Gives == builtin.List {
+				l.condition(test) // unlike a condition, a choice takes a number or a word for true
+			}
+		}
 	case c.Op == "+" && slices.ContainsFunc(c.Args, isText):
 		l.Warnf(c.Pos, `+ adds numbers; join text as in f"a{.b}"`)
 	}

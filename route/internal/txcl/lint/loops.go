@@ -59,8 +59,8 @@ var movingFacts = []value.Path{resolve.TTL, envelope.At("fuel_used"), envelope.A
 
 // varies reports whether a condition may change with no write.
 func varies(when *resolve.Expr) bool {
-	for node := range when.Find(resolve.Call, resolve.Path) {
-		if node.Is(resolve.Call) || node.Keys.Related(movingFacts) {
+	for node := range when.Find(resolve.Call, resolve.DefCall, resolve.Path) {
+		if !node.Is(resolve.Path) || node.Keys.Related(movingFacts) {
 			return true
 		}
 	}

@@ -87,7 +87,7 @@ func (r *Source) gives(option string) bool { return optionOf(r.Rule, option) != 
 func (l *stackLinter) note(r *Source) {
 	l.mentioned = append(l.mentioned, r.Mentions...)
 	l.written = append(l.written, r.writes...)
-	if r.When == nil || strings.Contains(r.When.Text, `"connect"`) || strings.Contains(r.When.Text, `@client.body == ""`) {
+	if mayFireOnConnect(r.When) {
 		l.writtenOnConnect = append(l.writtenOnConnect, r.writes...)
 	}
 	if r.Op == nil {
@@ -113,6 +113,14 @@ func (l *stackLinter) note(r *Source) {
 	default:
 		l.mayBeAbsent = append(l.mayBeAbsent, r.Op.Option("into").Default)
 	}
+}
+
+// mayFireOnConnect reports whether a WHEN is absent, or names the connect run itself or in a function.
+func mayFireOnConnect(when *resolve.Expr) bool {
+	names := func(e *resolve.Expr) bool {
+		return strings.Contains(e.Text, `"connect"`) || strings.Contains(e.Text, `@client.body == ""`)
+	}
+	return when == nil || names(when) || slices.ContainsFunc(slices.Collect(when.Find(resolve.Test)), names)
 }
 
 // unaskedEvents warns of each rule that waits for an event, in a stack that asks for none.

@@ -117,7 +117,7 @@ func joinsPlainText(args []*resolve.Expr) bool {
 // chance: "PONG" decodes, but to nothing that anyone meant.
 func isPlainText(literal *resolve.Expr) bool {
 	text := literal.Value.Text()
-	if text == "" || strings.HasPrefix(literal.Text, `b64"`) {
+	if text == "" || strings.HasPrefix(literal.Written(), `b64"`) {
 		return false
 	}
 	decoded, err := base64.StdEncoding.DecodeString(text)

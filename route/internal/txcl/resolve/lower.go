@@ -12,10 +12,11 @@ import (
 	"github.com/txco/txco/route/internal/value"
 )
 
-// File is the rules and sinks of one file, less the clauses that have a syntax error.
+// File is the rules, sinks and functions of one file, less the clauses that have a syntax error.
 type File struct {
 	Rules    []*Rule
 	Sinks    []*Sink
+	Defs     []*Def
 	Patterns []*Expr // its regexes
 	text     string
 }
@@ -39,6 +40,10 @@ func Lower(tree *syntax.File) *File {
 			}
 		case *syntax.Sink:
 			f.Sinks = append(f.Sinks, f.sink(decl))
+		case *syntax.Def:
+			if decl.Name != nil {
+				f.Defs = append(f.Defs, f.def(decl))
+			}
 		}
 	}
 	return f
@@ -85,6 +90,14 @@ func (f *File) sink(tree *syntax.Sink) *Sink {
 		}
 	}
 	return s
+}
+
+func (f *File) def(tree *syntax.Def) *Def {
+	def := &Def{Pos: tree.Name.Start, Name: tree.Name.Text, Body: f.expr(tree.Body)}
+	for _, param := range tree.Params {
+		def.Params = append(def.Params, f.expr(param))
+	}
+	return def
 }
 
 func (f *File) assigns(c *syntax.Clause) (list []Assign) {
@@ -158,24 +171,30 @@ func (f *File) expr(node syntax.Expr) *Expr {
 	case *syntax.List:
 		e.Kind, e.Args = List, f.exprs(n.Items...)
 		if n.For != nil {
-			e.Kind, e.Args = For, append(f.exprs(n.For.Over, n.For.Filter), e.Args...)
-			for _, variable := range n.For.Variables {
-				e.Names = append(e.Names, f.expr(variable))
-			}
+			f.comprehension(e, n.For, e.Args...)
 		}
 	case *syntax.Object:
 		e.Kind = Object
 		for _, entry := range n.Entries {
 			e.Names, e.Args = append(e.Names, f.expr(entry.Key)), append(e.Args, f.expr(entry.Value))
 		}
+		if n.For != nil {
+			f.comprehension(e, n.For, e.Args[0], e.Names[0])
+		}
 	}
 	if pattern := e.Pattern(); pattern != nil {
 		f.Patterns = append(f.Patterns, pattern)
 	}
-	if e.Is(List, Object) && !slices.ContainsFunc(e.Args, func(arg *Expr) bool { return !arg.Is(Literal) }) {
-		e.fold()
-	}
+	e.fold()
 	return e
+}
+
+// comprehension makes e a For, given its item and, for an object, its key.
+func (f *File) comprehension(e *Expr, tree *syntax.For, results ...*Expr) {
+	e.Kind, e.Args, e.Names = For, append(f.exprs(tree.Over, tree.Filter), results...), nil
+	for _, variable := range tree.Variables {
+		e.Names = append(e.Names, f.expr(variable))
+	}
 }
 
 func (f *File) exprs(nodes ...syntax.Expr) []*Expr {
@@ -201,8 +220,11 @@ func (e *Expr) operate(op string, args []*Expr) {
 	}
 }
 
-// fold turns a List or an Object of Literals into a Literal.
+// fold turns a List or an Object of Literals into a Literal, and leaves anything else.
 func (e *Expr) fold() {
+	if !e.Is(List, Object) || slices.ContainsFunc(e.Args, func(arg *Expr) bool { return !arg.Is(Literal) }) {
+		return
+	}
 	items, members := make([]value.Value, len(e.Args)), make([]value.Member, len(e.Names))
 	for i, arg := range e.Args {
 		items[i] = arg.Value

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/txco/txco/route/internal/envelope"
-	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -18,11 +17,18 @@ import (
 type Stack struct {
 	Guard  envelope.Guard
 	Layout *envelope.Layout // gains the keys that the rules name
+	// CallWeight is what the calls of its functions add to the stack's weight. The call of a constant
+	// costs as much as the constant written out.
+	CallWeight int64
+
+	defs          map[string]*Def
+	functionNames []string // to suggest from; nil if it has no defs
 }
 
 type resolver struct {
 	*Stack
 	*Rule
+	def       *Def // whose body is in hand, or nil
 	views     map[string]int
 	outputs   map[*envelope.Key]int
 	private   []value.Path // the "@" paths that the rule sets in its view alone
@@ -121,6 +127,9 @@ func (r *resolver) expr(e *Expr) {
 	switch {
 	case e == nil:
 		return
+	case e.Is(Path) && r.def != nil && e.Keys[0] != envelope.Reserved:
+		r.Errorf(e.Pos, "a function sees only its parameters and @ facts; give &%s a parameter, and pass %.64s in the call", r.def.Name, e.Text)
+		r.bind(e)
 	case e.Is(Path):
 		r.read(e)
 	case e.Is(Variable):
@@ -128,11 +137,21 @@ func (r *resolver) expr(e *Expr) {
 	case e.Is(For):
 		r.comprehension(e)
 		return
-	case e.Is(Call) && e.Func == nil:
-		r.Errorf(e.Pos, "unknown function %.65s%s", e.Op, syntax.Suggest("&", e.Op[1:], builtin.FunctionNames()))
+	case e.Is(Call):
+		r.call(e)
 	}
 	for _, arg := range e.Args {
 		r.expr(arg)
+	}
+	r.pattern(e)
+	e.fold() // since calls may have become Literals
+}
+
+// declare brings a variable into scope.
+func (r *resolver) declare(v *Expr) {
+	v.Slot, r.variables = len(r.variables), append(r.variables, v.Text)
+	if r.def != nil {
+		r.def.Slots = max(r.def.Slots, len(r.variables))
 	}
 }
 
@@ -143,10 +162,11 @@ func (r *resolver) comprehension(e *Expr) {
 		if slices.Contains(r.variables[outer:], v.Text) {
 			r.Errorf(v.Pos, "the key and the item need different names")
 		}
-		v.Slot, r.variables = len(r.variables), append(r.variables, v.Text)
+		r.declare(v)
 	}
-	r.expr(e.Args[1])
-	r.expr(e.Args[2])
+	for _, arg := range e.Args[1:] {
+		r.expr(arg)
+	}
 	r.variables = r.variables[:outer]
 }
 
@@ -160,6 +180,10 @@ func (r *resolver) variable(v *Expr) {
 	hint := "; " + syntax.WordHint(v.Text)
 	if len(v.Text) <= 64 {
 		hint = cmp.Or(syntax.Suggest("", v.Text, r.variables), hint)
+	}
+	if r.def != nil {
+		r.Errorf(v.Pos, "&%s has no parameter %.64s%s", r.def.Name, v.Text, syntax.Suggest("", v.Text, r.variables))
+		return
 	}
 	r.Errorf(v.Pos, "no FOR gives %.64s a value%s", v.Text, hint)
 }

@@ -49,6 +49,9 @@ func (r *resolver) constant(option Assign) {
 	paths := option.Value.Paths()
 	if paths == nil {
 		r.expr(option.Value)
+		paths = option.Value.Paths() // those that its functions read
+	}
+	if paths == nil {
 		return
 	}
 	hint := ""

@@ -71,6 +71,7 @@ type Expr struct {
 	Names  []*Expr // what is named rather than evaluated: keys, as Literals, or Variables
 	Value  value.Value
 	Func   *builtin.Function // of a Call; nil if there is no such function
+	Def    *Def              // of a DefCall, and of a Literal that stands for the call of a constant
 	Slot   int               // of a Variable
 	*Place                   // of a Path
 }
@@ -88,13 +89,15 @@ const (
 	Index                // Args[0][Args[1]]
 	List                 // [Args]
 	Object               // {Names: Args}
-	For                  // [Args[2] FOR Names IN Args[0] IF Args[1]], of which the filter may be nil
+	For                  // [Args[2] FOR Names IN Args[0] IF Args[1]], of which the filter may be nil. Any Args[3] is an object's key
 	Paren                // (Args[0]), which keeps a path from being converted
 	And                  // of Args
 	Or                   // of Args
 	Not                  // !Args[0]
 	Exists               // exists Args[0]
 	Test                 // Args[0] Op Args[1]
+	DefCall              // Def of Args
+	Opaque               // a part of a function's body that its callers know nothing of
 )
 
 // Place is where a Path leads in the envelope. Resolve fills in all but the Keys.
@@ -112,6 +115,14 @@ func (e *Expr) Is(kinds ...Kind) bool { return e != nil && slices.Contains(kinds
 
 // IsNull reports whether e is the literal null.
 func (e *Expr) IsNull() bool { return e.Is(Literal) && e.Value.IsNull() }
+
+// Written returns the text of e or, if e stands for a constant function, that of its body.
+func (e *Expr) Written() string {
+	if e.Is(Literal) && e.Def != nil {
+		return e.Def.outcomes[0].Text
+	}
+	return e.Text
+}
 
 // Unwrap returns what is inside any parentheses.
 func (e *Expr) Unwrap() *Expr {
@@ -135,7 +146,8 @@ func (e *Expr) Pattern() *Expr {
 	return nil
 }
 
-// Find yields the nodes of some kinds, from e down.
+// Find yields the nodes of some kinds, from e down. Of the stack's functions that e calls, it yields
+// the facts that they read and their plain tests of those, each at the position of the call.
 func (e *Expr) Find(kinds ...Kind) iter.Seq[*Expr] {
 	return func(yield func(*Expr) bool) { e.find(kinds, yield) }
 }
@@ -144,7 +156,19 @@ func (e *Expr) find(kinds []Kind, yield func(*Expr) bool) (more bool) {
 	if e.Is(kinds...) && !yield(e) {
 		return false
 	}
+	if e.Is(DefCall) && !e.findFacts(kinds, yield) {
+		return false
+	}
 	return e == nil || !slices.ContainsFunc(e.Args, func(arg *Expr) bool { return !arg.find(kinds, yield) })
+}
+
+func (e *Expr) findFacts(kinds []Kind, yield func(*Expr) bool) (more bool) {
+	return !slices.ContainsFunc(e.Def.facts, func(fact *Expr) bool { return fact.Is(kinds...) && !yield(fact.seenFrom(e)) })
+}
+
+// Facts yields the paths that the function of a DefCall reads.
+func (e *Expr) Facts() iter.Seq[*Expr] {
+	return func(yield func(*Expr) bool) { e.findFacts([]Kind{Path}, yield) }
 }
 
 // Paths returns the paths that e reads.
@@ -155,15 +179,23 @@ func (e *Expr) Paths() (paths []value.Path) {
 	return paths
 }
 
-// Outcomes returns e or, if e chooses among values, each that it may give.
+// Outcomes returns e or, if e chooses among values or calls a function of the stack, each that it may give.
 func (e *Expr) Outcomes() (outcomes []*Expr) {
 	for queue := []*Expr{e}; len(queue) > 0; queue = queue[1:] {
 		before := len(queue)
-		if call := queue[0].Unwrap(); call.Is(Call) && call.Func != nil {
+		switch call := queue[0].Unwrap(); {
+		case call.Is(Call) && call.Func != nil:
 			for i, arg := range call.Args {
-				if call.Func.Param(i).Passes {
+				if call.Func.Passes(i, len(call.Args)) {
 					queue = append(queue, arg)
 				}
+			}
+		case call.Is(DefCall):
+			for _, outcome := range call.Def.outcomes {
+				queue = append(queue, outcome.seenFrom(call))
+			}
+			for _, i := range call.Def.passes {
+				queue = append(queue, call.Args[i])
 			}
 		}
 		if len(queue) == before && queue[0] != nil {

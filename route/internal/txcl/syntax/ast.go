@@ -29,7 +29,7 @@ type Error struct {
 // File is the tree of one file.
 type File struct {
 	Text     string
-	Decls    []Node // each a *Scope, a *Rule or a *Sink
+	Decls    []Node // each a *Scope, a *Rule, a *Sink or a *Def
 	Comments []Span // in order, each from its # to the end of its line
 	Scoped   bool   // whether SCOPE comes before any rule, and so gives its rules their scopes
 	Tokens   int    // how many it has, each key of a path counted too
@@ -59,6 +59,14 @@ type Sink struct {
 	Span
 	Name    Token
 	Clauses []*Clause
+}
+
+// Def is "DEF &name(params) = body".
+type Def struct {
+	Span
+	Name   *Token // nil if a mistake comes before it
+	Params []*Variable
+	Body   Expr // nil after a mistake, and the Def then spans the text that was skipped
 }
 
 // Clause is a keyword and what follows it.
@@ -118,7 +126,7 @@ type Path struct {
 	Keys []string // without their quotes
 }
 
-// Variable is a name that an enclosing For gives a value.
+// Variable is a name that an enclosing For or Def gives a value.
 type Variable struct{ Token }
 
 // Call is "&name(args)".
@@ -161,13 +169,14 @@ type For struct {
 	Over, Filter Expr        // Filter may be nil
 }
 
-// Object is "{entries}".
+// Object is "{entries}", or "{entry FOR …}".
 type Object struct {
 	Span
 	Entries []*Entry
+	For     *For // may be nil
 }
 
-// Entry is "key: value".
+// Entry is "key: value". The key is a Literal, unless FOR follows.
 type Entry struct {
 	Span
 	Key, Value Expr

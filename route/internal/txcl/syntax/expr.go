@@ -1,6 +1,9 @@
 package syntax
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // maxDepth bounds the depth of a tree, and so every recursion over it. A value may nest as deep.
 const maxDepth = 512
@@ -87,7 +90,7 @@ func (p *parser) test(left Expr) Expr {
 	switch {
 	case p.tok.literal == Regex: // which the lexer reads only after =~ and !~
 		e.Right = p.literal(Regex, "")
-	case e.Op.Text == "=~" || e.Op.Text == "!~":
+	case (e.Op.Text == "=~" || e.Op.Text == "!~") && !p.at("&"):
 		e.Right = p.literal(String, "a regex, such as /^a+$/")
 	default:
 		e.Right = p.sum()
@@ -190,8 +193,11 @@ func (p *parser) word() Expr {
 	switch name, next := p.tok.text, ahead.next(); {
 	case (name == "b64" || name == "f" || name == "x") && strings.HasPrefix(next.text, `"`):
 		p.expected("a value", `; write `+name+`"text" with no space`)
-	case p.lists == 0:
+	case p.lists > 0:
+	case p.def == nil:
 		p.expected("a value", "; "+WordHint(name))
+	case p.atHeading() && !slices.ContainsFunc(p.def.Params, func(v *Variable) bool { return v.Text == name }):
+		p.expected("a value", "")
 	}
 	return p.variable()
 }
@@ -222,7 +228,7 @@ func (p *parser) list() Expr {
 	for more := true; more && !p.at("]"); more = list.For == nil && p.accept(",") {
 		list.Items = append(list.Items, p.expression())
 		if len(list.Items) == 1 && p.atWord("FOR") {
-			list.For = p.comprehension()
+			list.For = p.comprehension("]")
 		}
 	}
 	p.expect("]", "")
@@ -231,7 +237,7 @@ func (p *parser) list() Expr {
 	return list
 }
 
-func (p *parser) comprehension() *For {
+func (p *parser) comprehension(closer string) *For {
 	start := p.advance().Pos
 	f := &For{Variables: []*Variable{p.variable()}}
 	if p.accept(",") {
@@ -245,32 +251,54 @@ func (p *parser) comprehension() *For {
 		f.Filter = p.expression()
 	}
 	if p.atWord("FOR") {
-		p.expected("]", "; for two FORs, nest the lists and &flatten them")
+		p.expected(closer, "; for two FORs, nest the lists and &flatten them")
 	}
 	f.Span = p.span(start)
 	return f
 }
 
 func (p *parser) object() Expr {
+	p.lists++
 	start, o := p.advance().Pos, new(Object)
-	for more := true; more && !p.at("}"); more = p.accept(",") {
-		key := p.key()
-		p.expect(":", `; write {name: value}, and put a key such as "content-type" in quotes`)
-		value := p.expression()
-		o.Entries = append(o.Entries, &Entry{p.span(key.Start), key, value})
+	for more := true; more && !p.at("}"); more = o.For == nil && p.accept(",") {
+		entry := p.entry(len(o.Entries) == 0)
+		o.Entries = append(o.Entries, entry)
+		key, isLiteral := entry.Key.(*Literal)
+		switch {
+		case len(o.Entries) == 1 && p.atWord("FOR"):
+			o.For = p.comprehension("}")
+			if isLiteral && key.Kind == BareKey {
+				entry.Key = &Variable{key.Token}
+			}
+		case !isLiteral || key.Kind != BareKey && key.Kind != String:
+			p.failAt(entry.Start, "a key is a name or a string, unless FOR follows its value; to compute one key, write &object(key, value)")
+		}
 	}
 	p.expect("}", "")
+	p.lists--
 	o.Span = p.span(start)
 	return o
 }
 
-// key reads a string, or any word, be it a keyword.
-func (p *parser) key() *Literal {
-	written := p.lexer.since(p.tok.Pos).Text
-	if p.tok.kind == endToken || strings.ContainsFunc(written, func(r rune) bool { return r > 'z' || !isWord(byte(r)) }) {
-		return p.literal(String, "a key")
+func (p *parser) entry(first bool) *Entry {
+	start, key := p.tok.Pos, p.key(first)
+	p.expect(":", `; write {name: value}, and put a key such as "content-type" in quotes`)
+	value := p.expression()
+	return &Entry{p.span(start), key, value}
+}
+
+// key reads a string, or any word, be it a keyword. An object's first key may be any value, since FOR may follow.
+func (p *parser) key(first bool) Expr {
+	written, ahead := p.lexer.since(p.tok.Pos).Text, p.lexer
+	next := ahead.next()
+	isBare := p.tok.kind != endToken && !strings.ContainsFunc(written, func(r rune) bool { return r > 'z' || !isWord(byte(r)) })
+	switch {
+	case isBare && (!first || next.text == ":" || next.text == "-"):
+		return &Literal{p.take(), BareKey, written}
+	case first:
+		return p.expression()
 	}
-	return &Literal{p.take(), BareKey, written}
+	return p.literal(String, "a key")
 }
 
 var formatEscapes = strings.NewReplacer(`\"`, `"`, `\\`, `\`, `\n`, "\n", `\r`, "\r", `\t`, "\t", "{{", "{", "}}", "}")

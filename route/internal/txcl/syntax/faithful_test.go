@@ -38,6 +38,14 @@ func pieces(node Node) (list []any) {
 	case *Sink:
 		add(keyword("SINK"), n.Name)
 		add(joined(n.Clauses, nil)...)
+	case *Def:
+		add(keyword("DEF"))
+		if n.Name != nil {
+			add(keyword("&"), *n.Name)
+		}
+		addIf(n.Params != nil || n.Body != nil, keyword("("))
+		add(joined(n.Params, keyword(","))...)
+		addIf(n.Body != nil, keyword(")"), keyword("="), n.Body)
 	case *Clause:
 		addIf(n.Keyword != "", keyword(n.Keyword))
 		addIf(n.Star, keyword("*"))
@@ -92,6 +100,7 @@ func pieces(node Node) (list []any) {
 	case *Object:
 		add(keyword("{"))
 		add(joined(n.Entries, keyword(","))...)
+		addIf(n.For != nil, n.For)
 		add(optional(","), keyword("}"))
 	case *Entry:
 		add(n.Key, keyword(":"), n.Value)
@@ -226,6 +235,8 @@ func (r *tracer) skipMistake(node Node, end Pos, inHeading bool) {
 		broken = n.Broken && end == n.End
 	case *Scope:
 		broken = n.Number == nil
+	case *Def:
+		broken = n.Body == nil && end == n.End
 	case *Rule, *Sink:
 		broken = inHeading && slices.ContainsFunc(r.file.Errors, func(e Error) bool { return n.Extent().Start <= e.Pos && e.Pos <= r.at })
 	}

@@ -31,11 +31,11 @@ func ParseUpTo(src string, maxTokens int) *File {
 	return &p.File
 }
 
-// IsStackFile reports whether a text begins with SCOPE or SINK.
+// IsStackFile reports whether a text begins with SCOPE, SINK or DEF.
 func IsStackFile(src string) bool {
 	p := &parser{lexer: lexer{src: src}, maxTokens: math.MaxInt}
 	p.advance()
-	return p.atWord("SCOPE") || p.atWord("SINK")
+	return p.atWord("SCOPE") || p.atWord("SINK") || p.atWord("DEF")
 }
 
 type parser struct {
@@ -47,15 +47,16 @@ type parser struct {
 	maxTokens int
 
 	decl    *Span      // of the last of Decls
-	clauses *[]*Clause // those of that declaration; nil for a SCOPE
+	clauses *[]*Clause // those of that declaration; nil for a SCOPE or a DEF
 	inSink  bool       // whether it is a SINK
+	def     *Def       // that declaration if it is a DEF, or nil
 	rule    *Rule      // the last one so far, or nil
 	clause  *Clause    // nil in a heading
 
 	// In an expression.
 	depth   int
 	commas  bool // whether a comma means "and"
-	lists   int  // how many are open, in which a word may be a variable
+	lists   int  // how many lists and objects are open, in which a word may be a variable
 	formats int  // how many format strings are open
 }
 
@@ -148,7 +149,7 @@ func (p *parser) acceptWord(keyword string) bool {
 }
 
 func (p *parser) atHeading() bool {
-	return p.atWord("RULE") || p.atWord("SCOPE") || p.atWord("SINK")
+	return p.atWord("RULE") || p.atWord("SCOPE") || p.atWord("SINK") || p.atWord("DEF")
 }
 
 func (p *parser) atClauseEnd() bool {
@@ -177,6 +178,10 @@ func (p *parser) step() {
 		p.ruleHeading()
 	case p.atWord("SINK"):
 		p.sinkHeading()
+	case p.atWord("DEF"):
+		p.definition()
+	case p.def != nil && p.rule == nil && !p.Scoped: // the one rule of a file, which needs no heading
+		p.beginRule()
 	case p.clauses == nil:
 		p.beginRule()
 		p.expected("RULE and a name", "")
@@ -188,7 +193,7 @@ func (p *parser) step() {
 }
 
 // headingLine matches a line that is likely to start with a heading.
-var headingLine = regexp.MustCompile(`(?i)\n[ \t]*(RULE|SCOPE|SINK)\s`)
+var headingLine = regexp.MustCompile(`(?i)\n[ \t]*(RULE|SCOPE|SINK|DEF)\s`)
 
 func (p *parser) skipClause() {
 	if l := &p.lexer; p.formats > 0 { // where its text ends cannot be told
@@ -201,7 +206,7 @@ func (p *parser) skipClause() {
 		p.Sure = min(p.Sure, Pos(l.pos))
 		p.advance()
 	}
-	for p.depth, p.commas, p.lists, p.formats = 0, false, 0, 0; !p.atClauseEnd(); p.advance() {
+	for p.depth, p.commas, p.lists, p.formats = 0, false, 0, 0; !p.atRecovery(); p.advance() {
 		if p.tok.kind == formatToken {
 			p.lexer.pos--
 			p.lexer.delimited()
@@ -209,11 +214,17 @@ func (p *parser) skipClause() {
 	}
 }
 
+// atRecovery reports whether the parse can go on after a mistake. A keyword in a DEF starts no clause.
+func (p *parser) atRecovery() bool {
+	return p.atClauseEnd() && (p.def == nil || !p.at(clauseKeywords...))
+}
+
 // begin adds a declaration that starts at the token in hand.
 func (p *parser) begin(decl Node, span *Span, clauses *[]*Clause) {
 	*span = Span{p.tok.Pos, p.tok.Pos}
 	p.Decls, p.decl, p.clauses = append(p.Decls, decl), span, clauses
 	_, p.inSink = decl.(*Sink)
+	p.def, _ = decl.(*Def)
 }
 
 func (p *parser) beginRule() {
@@ -249,9 +260,41 @@ func (p *parser) sinkHeading() {
 	p.headingName(&sink.Name, "SINK", "db")
 }
 
+// The bounds of a name that a declaration gives, and of a function's parameters.
+const (
+	maxNameBytes = 64
+	maxParams    = 64
+)
+
+func (p *parser) definition() {
+	const form = "; write DEF &name(a, b) = value"
+	def := new(Def)
+	p.begin(def, &def.Span, nil)
+	p.advance()
+	p.expect("&", form)
+	name := p.name("a function's name")
+	def.Name = &name
+	if len(name.Text) > maxNameBytes {
+		p.failAt(name.Start, "a function's name may have %d letters, digits and _", maxNameBytes)
+	}
+	p.expect("(", form)
+	for more := !p.at(")"); more; more = p.accept(",") {
+		if len(def.Params) == maxParams {
+			p.failAt(p.tok.Pos, "a function may have %d parameters; pass a list or an object", maxParams)
+		}
+		def.Params = append(def.Params, &Variable{p.name("a parameter's name, which is a plain word and no keyword")})
+	}
+	p.expect(")", form)
+	p.expect("=", form)
+	body := p.expression()
+	if !p.atClauseEnd() {
+		p.expected("the end of the function, whose body is one value", p.clauseHint())
+	}
+	def.Body = body
+}
+
 // headingName reads the name after a heading's keyword itself, since it may be a keyword or begin with a digit.
 func (p *parser) headingName(name *Token, keyword, example string) {
-	const longest = 64
 	l := &p.lexer
 	l.skipSpace()
 	start := Pos(l.pos)
@@ -259,8 +302,8 @@ func (p *parser) headingName(name *Token, keyword, example string) {
 	*name = l.since(start)
 	p.advance()
 	switch {
-	case name.Text == "" || len(name.Text) > longest:
-		p.failAt(start, "%s takes a name of 1 to %d letters, digits, _ and -", keyword, longest)
+	case name.Text == "" || len(name.Text) > maxNameBytes:
+		p.failAt(start, "%s takes a name of 1 to %d letters, digits, _ and -", keyword, maxNameBytes)
 	case slices.Contains(clauseKeywords, strings.ToUpper(name.Text)) && !p.atClauseEnd():
 		p.failAt(start, "%s takes a name, as in %[1]s %s %s …", keyword, example, name.Text)
 	}
@@ -331,7 +374,7 @@ func (p *parser) clauseHint() string {
 	if p.tok.kind != wordToken {
 		return ""
 	}
-	return Suggest("", p.tok.text, append([]string{"RULE", "SCOPE", "SINK"}, keywords...))
+	return Suggest("", p.tok.text, append([]string{"RULE", "SCOPE", "SINK", "DEF"}, keywords...))
 }
 
 func (p *parser) once(c *Clause) {

@@ -61,7 +61,7 @@ func spell(node Node) string {
 		}
 	}
 	switch node.(type) {
-	case *Scope, *Clause, *Assign, *Pick, *For, *Entry, *Literal, *Path, *Variable:
+	case *Scope, *Def, *Clause, *Assign, *Pick, *For, *Entry, *Literal, *Path, *Variable:
 		return strings.Join(words, " ")
 	}
 	return "‹" + strings.Join(words, " ") + "›"
@@ -72,6 +72,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(`SCOPE 1 RULE a WHEN !exists .a[-1], 0x1F in [r.b % 2 FOR k, r IN {if: x"0d"} IF k] EMIT .s = f"{{{&len(f"{.a}")}\""`)
 	f.Add("RULE a # one\n WITH b.c = f\"{.d # two\n +}\" # three\nRULE e SELECT .f AS .g DEFAULT (1), .h SCOPE 2")
 	f.Add(`SINK a WITH sink = [1] EXEC "mqtt://" EMIT .b = 1 SCOPE 1 SINK WITH c = 2 RULE sink`)
+	f.Add(`DEF &a(b, rule) = {b: rule FOR c IN &d() IF c =~ &e()} WHEN .f DEF &g(set) = 1 DEF h RULE def`)
 	f.Fuzz(func(t *testing.T, src string) {
 		file := Parse(src)
 		for most := range min(file.Tokens+1, 64) {
