@@ -28,7 +28,7 @@ func (l *linter) assignments() {
 			continue
 		}
 		if isListFrom(a.Value.Unwrap(), a.Target.Keys) {
-			l.Warnf(a.Target.Pos, "lists are joined when they merge, so this appends to %.60s; EMIT the new list under another name", envelope.FormatPath(a.Target.Keys))
+			l.Warnf(a.Target.Pos, appendsWarning, envelope.FormatPath(a.Target.Keys))
 		}
 		l.position(a.Target, emits[:i])
 	}
@@ -45,9 +45,23 @@ func isArithmeticOn(e *resolve.Expr, path value.Path) bool {
 		slices.ContainsFunc(e.Args, func(arg *resolve.Expr) bool { return isPath(arg, path) })
 }
 
+const appendsWarning = "lists are joined when they merge, so this appends to %.60s; EMIT the new list under another name"
+
+// makesList reports whether e is a comprehension that gives a list, and not an object.
+func makesList(e *resolve.Expr) bool { return e.Is(resolve.For) && len(e.Args) == 3 }
+
 // isListFrom reports whether e makes a list from the list at a path. With a key, it may go through an object.
 func isListFrom(e *resolve.Expr, path value.Path) bool {
-	return e.Is(resolve.For) && len(e.Names) == 1 && isPath(e.Args[0], path)
+	return makesList(e) && len(e.Names) == 1 && isPath(e.Args[0], path)
+}
+
+// appends warns of the other ways to rework a list in its place, where the stack shows that it is one.
+func (l *stackLinter) appends(r *Source, a resolve.Assign) {
+	e, path := a.Value.Unwrap(), a.Target.Keys
+	reworks := makesList(e) && len(e.Names) > 1 || e.Is(resolve.Call) && e.Func.Reworks && len(e.Args) > 0
+	if reworks && isPath(e.Args[0], path) && all(l.shapesAt(path, site{rule: r}, 0), func(s shape) bool { return s.Element != nil && s.lacks == "" }) {
+		r.warnUnless(path[0], a.Target.Pos, appendsWarning, envelope.FormatPath(path))
+	}
 }
 
 // isInView reports whether the rule's SET or its op may be what puts a value at a path, or above it.

@@ -21,6 +21,7 @@ func (l *stackLinter) reads(r *Source) {
 	}
 	for i, a := range r.Emit {
 		l.readsOwnOutput(r, a.Value, r.Emit[:i])
+		l.appends(r, a)
 	}
 	for _, e := range r.Values()[len(r.Set):] {
 		l.read(e, site{rule: r, sets: r.Set})

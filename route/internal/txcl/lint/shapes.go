@@ -19,7 +19,10 @@ type shape struct {
 	lacks string
 }
 
-var anything = []shape{{}}
+var (
+	anything = []shape{{}}
+	anyList  = pack.Shape{Element: new(pack.Shape)}
+)
 
 // member returns the shape of what a key or a position leads to.
 func (s shape) member(key string) shape {
@@ -116,6 +119,8 @@ func (l *stackLinter) shapesOfOutcome(e *resolve.Expr, at site, depth int) []sha
 	switch {
 	case e.IsNull():
 		return nil
+	case makesList(e), e.Is(resolve.List), e.Value.Kind() == value.Array:
+		return []shape{{Shape: anyList}}
 	case e.Is(resolve.Path):
 		return l.shapesAt(e.Keys, at, depth)
 	case e.Is(resolve.Member):
@@ -138,6 +143,9 @@ func (l *stackLinter) shapesOfOutcome(e *resolve.Expr, at site, depth int) []sha
 func (l *stackLinter) shapeOfCall(call *resolve.Expr, at site) (s shape) {
 	if pattern := call.Pattern(); call.Func.Lenient || pattern != nil && call.Func.MayGiveNull && !testsPattern(at.rule.When, pattern) {
 		s.nullFrom = call.Op
+	}
+	if call.Func.Gives == builtin.List {
+		s.Shape = anyList
 	}
 	if call.Func.Gives != builtin.Object || call.Func.Param(0).Type != builtin.Layout || len(call.Args) == 0 {
 		return s

@@ -70,13 +70,17 @@ type stackLinter struct {
 	warnedOf   map[string]bool // the unwritten keys of the rule in hand
 }
 
+func newStackLinter(guard envelope.Guard, rules []*Source) *stackLinter {
+	return &stackLinter{guard: guard, rules: rules, writesTo: map[string][]write{}, layouts: map[string]pack.Shape{}, warnedOf: map[string]bool{}}
+}
+
 // maxStackLintSteps bounds the rules, times the paths that each is compared with.
 const maxStackLintSteps = 1 << 24
 
 // Stack warns of the mistakes that only the rules of a stack show together, given them in the order that
 // they run. It calls rehearse for a rule, if there is one, that would fail every connect run.
 func Stack(name string, guard envelope.Guard, rules []*Source, rehearse func() (*Source, error)) Exports {
-	l := &stackLinter{guard: guard, rules: rules, writesTo: map[string][]write{}, layouts: map[string]pack.Shape{}, warnedOf: map[string]bool{}}
+	l := newStackLinter(guard, rules)
 	for _, r := range rules {
 		r.effects = effectsOf(r.Rule, name)
 		l.note(r)
@@ -126,7 +130,7 @@ func (r *Source) gives(option string) bool { return optionOf(r.Rule, option) != 
 func (l *stackLinter) note(r *Source) {
 	l.mentioned = append(l.mentioned, r.Mentions...)
 	l.written = append(l.written, r.writes...)
-	if r.When == nil || strings.Contains(r.When.Text, `"connect"`) || strings.Contains(r.When.Text, `@client.body == ""`) {
+	if mayFireOnConnect(r.When) {
 		l.writtenOnConnect = append(l.writtenOnConnect, r.writes...)
 	}
 	if r.Op == nil {
@@ -169,12 +173,21 @@ func (l *stackLinter) noteWrites(r *Source) {
 	for _, path := range results {
 		add(path, nil)
 	}
-	steers := r.Op != nil && r.Op.Jumps || r.Op != nil && r.gives("trust") || slices.ContainsFunc(r.Writes(), isGoto) || envelope.Goto.Path.Related(slices.Concat(r.writes, results))
+	opSteers := r.Op != nil && (r.Op.Jumps || r.gives("trust") || envelope.Goto.Path.Related(results))
+	steers := opSteers || slices.ContainsFunc(r.Writes(), isGoto) || envelope.Goto.Path.Related(r.writes)
 	l.jumps = l.jumps || steers && r.jump == nil
 	l.returns = l.returns || l.jumps || r.jump != nil && r.target <= r.Scope
 }
 
 func isGoto(a resolve.Assign) bool { return slices.Equal(a.Target.Keys, envelope.Goto.Path) }
+
+// mayFireOnConnect reports whether a WHEN is absent, or names the connect run itself or in a function.
+func mayFireOnConnect(when *resolve.Expr) bool {
+	names := func(e *resolve.Expr) bool {
+		return strings.Contains(e.Text, `"connect"`) || strings.Contains(e.Text, `@client.body == ""`)
+	}
+	return when == nil || names(when) || slices.ContainsFunc(slices.Collect(when.Find(resolve.Test)), names)
+}
 
 // unaskedEvents warns of each rule that waits for an event, in a stack that asks for none.
 func (l *stackLinter) unaskedEvents() {
