@@ -65,6 +65,25 @@ func TestRedactAndOmit(t *testing.T) {
 	}
 }
 
+func TestNoTraceShowsACiphersKey(t *testing.T) {
+	const op = ` WITH mode = "ctr", iv = "0123456789abcdef", data = "a", key = %s EXEC "txco://aes/encrypt"`
+	const key, inHex = `"hush-hush-hush-1"`, `"687573682D687573682D687573682D31"`
+	for name, rules := range map[string]files{
+		"written out":    scopes(fmt.Sprintf(op, key)),
+		"from the line":  scopes(fmt.Sprintf(op, `&slice(@client.text, 4)`)),
+		"computed":       scopes(`EMIT ._k = `+key, `WHEN ._k == "other" EMIT .a = 1`, fmt.Sprintf(op, `&concat(._k, "")`)),
+		"decoded":        scopes(`EMIT ._k = `+inHex, fmt.Sprintf(op, `&slice(&unhex(._k), 0)`)),
+		"never used":     scopes(`EMIT ._k = {a: `+key+`}`, `WHEN ._k.a == "other"`+fmt.Sprintf(op, `._k[&lower("A")]`)),
+		"a failed op":    scopes(`EMIT ._k = `+key, fmt.Sprintf(op, `&repeat(._k, 1), key_encoding = "hex"`)),
+		"the wrong type": scopes(`EMIT ._k = `+key, fmt.Sprintf(op, `[._k]`)),
+	} {
+		text := string(must(json.Marshal(traceOf(t, rules, "key hush-hush-hush-1")))(t))
+		if strings.Contains(text, "hush") || strings.Contains(text, "68757368") || !strings.Contains(text, `"line":"key [REDACTED]`) {
+			t.Errorf("%s: want the line, and no key, in %s", name, text)
+		}
+	}
+}
+
 func TestRedactionIsOnePassOverEverySpelling(t *testing.T) {
 	got := traceOf(t, scopes(`WITH redact = "@client.json.t" EMIT .x = &to_json(@client.json.x)`), `{"t":["a&bc","REDA","CTED"],"x":"a&bc"}`)
 	if string(got.Result) != `{"x":"\"[REDACTED]\""}` {

@@ -2,6 +2,7 @@ package trace
 
 import (
 	"encoding/base64"
+	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
@@ -42,6 +43,34 @@ func (t *Run) heed(stack *txcl.Stack) {
 func (t *Run) collect(read func(value.Path) value.Value) {
 	for _, path := range t.hints.All() {
 		t.note(read(path))
+	}
+	for _, path := range t.hints.Keys {
+		t.noteKey(read(path))
+	}
+}
+
+// noteHiddenOptions notes what a rule has given its op that no trace may show.
+func (t *Run) noteHiddenOptions(f *txcl.Frame) {
+	if f.Rule.Op == nil {
+		return
+	}
+	for _, option := range f.Rule.Op.Options {
+		if option.Hidden {
+			t.keyed = true
+			t.noteKey(f.Option(option.Name))
+		}
+	}
+}
+
+// noteKey notes a key, and the spellings that it may have been decoded from.
+func (t *Run) noteKey(v value.Value) {
+	const longestKey = 64
+	t.note(v)
+	if v.IsString() && v.Len() <= longestKey {
+		digits := hex.EncodeToString(v.Bytes())
+		for _, spelling := range []string{digits, strings.ToUpper(digits), base64.StdEncoding.EncodeToString(v.Bytes())} {
+			t.note(value.NewString(spelling))
+		}
 	}
 }
 
@@ -91,28 +120,35 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 	if t.Refusal != "" {
 		reply = value.Heap.Without(reply, value.Path{envelope.Reserved})
 	}
-	t.blind = t.blind && len(hinted) > 0
+	t.blind = t.blind && (len(hinted) > 0 || len(t.hints.Keys) > 0 || t.keyed)
 	if t.HasLine && len(hinted) > 0 {
 		t.concealLine(parsed, hinted)
+	}
+	mask := env.Arena.Mask(t.texts)
+	if t.HasLine && len(hinted) == 0 { // it may still hold a key
+		t.Line, t.Hidden = mask.Text(t.Line), t.showsNothing()
+	}
+	if t.Hidden {
+		t.Line = ""
 	}
 	if IsBinary(t.Line) {
 		t.LineHex = shorten(fmt.Sprintf("% x", t.Line))
 	}
 	t.Line = shorten(t.Line)
-	mask := env.Arena.Mask(t.texts)
 	t.Reply = t.show(mask, reply)
 	for _, scope := range t.Scopes {
 		for i := range scope.Rules {
 			r := &scope.Rules[i]
 			r.Wrote, r.Err = t.show(mask, r.Wrote), mask.Text(r.Err)
+			r.Miss.Test = mask.Text(r.Miss.Test)
 			if r.Miss.Reads(tokenPath) { // it may name the right token
 				r.Miss.Test = "a test of " + envelope.FormatPath(tokenPath)
 			}
-			if len(hinted) > 0 {
+			if len(hinted) > 0 || t.showsNothing() {
 				r.Miss.Found = nil
 			}
 			for j := range r.Miss.Found {
-				r.Miss.Found[j].Value = binaryAsHex(fit(r.Miss.Found[j].Value))
+				r.Miss.Found[j].Value = binaryAsHex(mask.Apply(fit(r.Miss.Found[j].Value)))
 			}
 		}
 	}

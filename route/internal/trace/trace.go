@@ -25,6 +25,7 @@ type Run struct {
 
 	rules  int
 	blind  bool
+	keyed  bool // whether a rule has given its op a hidden option
 	hints  txcl.Hints
 	stacks []*txcl.Stack
 	texts  []string // found at the hinted paths
@@ -74,6 +75,7 @@ func (t *Run) Enter(scope *txcl.Scope, env *envelope.Envelope, fired []*txcl.Rul
 // Fired records what a rule of the latest scope gave.
 func (t *Run) Fired(f *txcl.Frame, err error, waited time.Duration) {
 	if f.Rule.Prepares {
+		t.noteHiddenOptions(f)
 		t.hints.Add(f.Option("redact"), f.Option("omit"))
 		t.collect(f.Query)
 	}

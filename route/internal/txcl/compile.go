@@ -112,9 +112,25 @@ func emitTTL(eval expression) expression {
 	}
 }
 
+// sourcesOf returns the paths whose values e may give, picked from or converted, as by &unhex.
+func sourcesOf(e *resolve.Expr) (paths []value.Path) {
+	for _, outcome := range e.Outcomes() {
+		switch {
+		case outcome.Is(resolve.Path):
+			paths = append(paths, outcome.Keys)
+		case outcome.Is(resolve.Member, resolve.Index), outcome.Is(resolve.Call, resolve.Paren) && len(outcome.Args) == 1:
+			paths = append(paths, sourcesOf(outcome.Args[0])...)
+		}
+	}
+	return paths
+}
+
 func (c *compiler) noteHints(options []resolve.Assign) {
 	stack := c.rule.Scope.Stack
 	for _, option := range options {
+		if option.Option != nil && option.Option.Hidden {
+			stack.Hints.Join(Hints{Keys: sourcesOf(option.Value)})
+		}
 		switch paths := option.Value.Value; option.Target.Keys[0] {
 		case "redact":
 			stack.Redacts = true

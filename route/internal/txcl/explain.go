@@ -124,18 +124,20 @@ func containsPath(paths []value.Path, path value.Path) bool {
 // Hints are the paths that rules ask to have kept out of traces.
 type Hints struct {
 	Redact, Omit []value.Path
+	// Keys are the paths that hidden options, such as a cipher's key, are read from.
+	Keys []value.Path
 }
 
 // maxHints bounds each list.
 const maxHints = resolve.MaxListedPaths
 
-// All returns both lists as one.
+// All returns Redact and Omit as one list.
 func (h *Hints) All() []value.Path { return slices.Concat(h.Redact, h.Omit) }
 
 // Add adds the values of the options redact and omit: each a path, several
 // separated by commas, or an array of them.
 func (h *Hints) Add(redact, omit value.Value) {
-	h.Join(Hints{resolve.PathsIn(redact), resolve.PathsIn(omit)})
+	h.Join(Hints{Redact: resolve.PathsIn(redact), Omit: resolve.PathsIn(omit)})
 }
 
 // Join adds the paths of other.
@@ -149,4 +151,5 @@ func (h *Hints) Join(other Hints) {
 	}
 	join(&h.Redact, other.Redact)
 	join(&h.Omit, other.Omit)
+	join(&h.Keys, other.Keys)
 }

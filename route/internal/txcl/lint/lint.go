@@ -98,7 +98,7 @@ func (l *linter) condition(e *resolve.Expr) {
 		l.Warnf(e.Pos, "only true holds as a condition; compare this with something, or write x in [a, b]")
 	case !e.Is(resolve.Call) || e.Func.Gives.MayBe(value.Bool):
 	case e.Func.Param(1).Type == builtin.Pattern:
-		l.Warnf(e.Pos, "%s gives a list, and only true holds as a condition; test with =~", e.Op)
+		l.Warnf(e.Pos, "%s gives a list, and only true holds as a condition; use =~", e.Op)
 	default:
 		l.Warnf(e.Pos, "only true holds as a condition; compare this with something, as in > 0")
 	}
