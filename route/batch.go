@@ -140,9 +140,12 @@ func (b *Batch) appendReply(raw bool) bool {
 		*b.replies = slices.Grow(*b.replies, m.ReplyBytes)
 	}
 	var err error
+	replied := m.Env.MayReply()
+	if replied {
+		replied, err = m.AppendWritten(b.replies)
+	}
 	switch {
-	case m.Env.MayReply() && m.Replied():
-		*b.replies, err = m.AppendWritten(*b.replies)
+	case replied:
 	case m.Env.Phase == envelope.PhaseLine && !raw:
 		*b.replies = m.Env.AppendReply(*b.replies)
 	case b.unhandled():

@@ -3,6 +3,7 @@ package route
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/engine"
@@ -47,14 +48,14 @@ func (b *Batch) unhandled() bool {
 
 func (b *Batch) reportUnhandled() {
 	s := b.session
-	s.router.report(&s.facts, errlog.Report{Kind: errlog.Unhandled, Cause: unhandledCause, Detail: b.describeMessage()})
+	detail := describeMessage(b.machine.Env.Body, s.redacts.Load())
+	s.router.report(&s.facts, errlog.Report{Kind: errlog.Unhandled, Cause: unhandledCause, Detail: detail})
 }
 
-// describeMessage returns the first bytes of the latest run's message, in hex.
-func (b *Batch) describeMessage() string {
-	message := b.machine.Env.Body
+// describeMessage returns the first bytes of a message, in hex.
+func describeMessage(message []byte, hidden bool) string {
 	switch {
-	case b.session.redacts.Load():
+	case hidden:
 		return value.Redacted
 	case len(message) > shownBytes:
 		return fmt.Sprintf(`x"% x"… of %d bytes`, message[:shownBytes], len(message))
@@ -75,7 +76,27 @@ func noticesOf(m *engine.Machine, redacts bool) (notices []Notice) {
 // notices returns all those of the latest run, for its trace.
 func (b *Batch) notices() []Notice {
 	if b.unhandled() {
-		return []Notice{{Kind: errlog.Unhandled, Text: unhandledCause + " (" + b.describeMessage() + ")"}}
+		return []Notice{{Kind: errlog.Unhandled, Text: unhandledCause}}
 	}
 	return noticesOf(b.machine, b.session.redacts.Load())
+}
+
+// endTrace ends a run's trace, and returns its notices with no more in them than the trace may show.
+func endTrace(m *engine.Machine, notices []Notice) []Notice {
+	for _, n := range notices {
+		m.Trace.Notices = append(m.Trace.Notices, n.Text)
+	}
+	m.EndTrace()
+	for i := range notices {
+		notices[i].Text = value.Redacted
+		if i < len(m.Trace.Notices) { // a trace that ran out of budget has none
+			notices[i].Text = m.Trace.Notices[i]
+		}
+		if notices[i].Kind == errlog.Unhandled {
+			message := m.Env.Body
+			shown := strings.HasPrefix(m.Trace.Line, string(message[:min(len(message), shownBytes)]))
+			notices[i].Text += " (" + describeMessage(message, m.Redacts || !shown) + ")"
+		}
+	}
+	return notices
 }

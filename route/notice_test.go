@@ -87,3 +87,17 @@ func TestAFloodOfReportsDisplacesNothing(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestANoticeInATraceShowsNoKey(t *testing.T) {
+	const key = "0123456789abcdef"
+	n := open(t)
+	n.push(files{"t/t.txcl": `SCOPE 1 RULE a WHEN @tcp.phase == "line" WITH mode = "ctr", key = @client.text, iv = &repeat(x"00", 16), data = "" EXEC "txco://aes/encrypt"
+		EMIT @report = f"bad {@client.text}"`})
+	c := n.connect()
+	traces, stop := n.Watch(route.WatchOptions{})
+	defer stop()
+	must(c.try(key))(t)
+	if got := fmt.Sprint((<-traces).Notices); got != "[report: t/a: bad [REDACTED]]" {
+		t.Error(got)
+	}
+}

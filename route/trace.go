@@ -182,7 +182,7 @@ func (ws *watchers) of(t Target) (found []*watcher) {
 
 // publish takes the trace of a run from its Machine.
 func publish(watching []*watcher, target Target, m *engine.Machine, notices []Notice) {
-	m.EndTrace()
+	notices = endTrace(m, notices)
 	run, event := m.Trace, &m.Env.Event
 	m.Trace = nil
 	t := Trace{

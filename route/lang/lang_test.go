@@ -99,7 +99,7 @@ func TestAKeyThatAnotherStackHandsOnIsWritten(t *testing.T) {
 	stack := func(name, rules string) lang.Source {
 		return lang.Source{Name: name, Files: []lang.File{{Path: "a.txcl", Text: []byte(rules)}}}
 	}
-	reader := stack("shop", `SCOPE 5 RULE a WHEN exists ._user EMIT ._users = 1`)
+	reader := stack("shop", `SCOPE 5 RULE a EMIT ._users = 1 SCOPE 6 RULE b WHEN exists ._user`)
 	for _, c := range []struct {
 		other    lang.Source
 		warnings int

@@ -52,7 +52,8 @@ func runAll(t *testing.T, stack *txcl.Stack, lines []string, traced bool) (outco
 		m.Run(0)
 		reply := strings.TrimSuffix(string(m.Env.AppendReply(nil)), "\n")
 		if m.Replied() {
-			written, _ := m.AppendWritten(nil)
+			var written []byte
+			_, _ = m.AppendWritten(&written)
 			reply = fmt.Sprintf("%q", written)
 		}
 		outcomes = append(outcomes, fmt.Sprint(m.Status, " ", m.Fuel, " ", reply))

@@ -48,18 +48,22 @@ func (m *Machine) Replied() bool {
 	return !m.Env.Slot(envelope.Send).IsNull() || !m.Env.Slot(envelope.Write).IsNull()
 }
 
-// AppendWritten appends the bytes that the rules chose, once they have Replied. It fails
-// for @tcp.res.write that is not base64.
-func (m *Machine) AppendWritten(dst []byte) ([]byte, error) {
+// AppendWritten appends the bytes that the rules chose, and reports whether they have Replied. It
+// fails for @tcp.res.write that is not base64.
+func (m *Machine) AppendWritten(dst *[]byte) (replied bool, _ error) {
 	if send := m.Env.Slot(envelope.Send); !send.IsNull() {
-		return send.AppendText(dst), nil
+		*dst = send.AppendText(*dst)
+		return true, nil
 	}
 	write := m.Env.Slot(envelope.Write)
-	out, err := base64.StdEncoding.AppendDecode(dst, m.Env.Arena.TextOf(write))
-	if err != nil {
-		return dst, err
+	if write.IsNull() {
+		return false, nil
 	}
-	return out, nil
+	out, err := base64.StdEncoding.AppendDecode(*dst, m.Env.Arena.TextOf(write))
+	if err == nil {
+		*dst = out
+	}
+	return true, err
 }
 
 // Withdraw replaces the reply of a run whose verdict was refused, since that reply may

@@ -136,6 +136,9 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 	}
 	t.Line = shorten(t.Line)
 	t.Reply = t.show(mask, reply)
+	for i, text := range t.Notices {
+		t.Notices[i] = mask.Text(text)
+	}
 	for _, scope := range t.Scopes {
 		for i := range scope.Rules {
 			r := &scope.Rules[i]

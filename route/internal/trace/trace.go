@@ -30,6 +30,8 @@ type Run struct {
 	Truncated bool
 	Reply     value.Value // what the rules wrote, or the budget reply
 	Refusal   string      // why what they wrote was refused, if it was
+	// Notices are the texts of the errors that failed nothing, which Conceal treats as it does a rule's error.
+	Notices []string
 
 	rules   int
 	calls   int

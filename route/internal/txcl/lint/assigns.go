@@ -22,9 +22,12 @@ func (l *linter) assignments() {
 			l.Warnf(a.Target.Pos, "SET only fills a missing path, so this does not change %.60s; give the new value another name", envelope.FormatPath(a.Target.Keys))
 		}
 	}
+	if len(l.Errors) > 0 { // a setting has been refused, which says enough
+		return
+	}
 	emits := l.Emit[:min(len(l.Emit), maxAssigns)]
 	for i, a := range emits {
-		if l.isInView(a.Target.Keys) || len(l.Errors) > 0 {
+		if l.isInView(a.Target.Keys) {
 			continue
 		}
 		if isListFrom(a.Value.Unwrap(), a.Target.Keys) {

@@ -129,11 +129,11 @@ func (l *stackLinter) unwritten(e *resolve.Expr, at site) {
 		return
 	}
 	l.warnedOf[key] = true
-	l.shapeSteps += len(l.keys) + len(l.rules)
-	near := syntax.Closest(key[:min(len(key), maxKeyBytes)], slices.Concat(l.keys, r.Views))
+	l.shapeSteps += len(l.written) + len(l.rules)
+	near := syntax.Closest(key[:min(len(key), maxKeyBytes)], l.keysSeenFrom(at))
 	setsIt := func(other *Source) bool { return slices.Contains(other.Views, key) }
 	switch name := envelope.FormatPath(e.Keys[:1]); {
-	case near != "" && near != key && len(key) > shortKey:
+	case near != "" && len(key) > shortKey:
 		r.warnOf(e, "no rule writes %.60s; did you mean .%s?", name, near)
 	case !l.alone:
 	case slices.ContainsFunc(l.rules, setsIt):
@@ -141,6 +141,19 @@ func (l *stackLinter) unwritten(e *resolve.Expr, at site) {
 	default:
 		r.warnOf(e, "no rule writes %.60s; EMIT it in an earlier scope, or read the message, as in @client.json%.60[1]s", name)
 	}
+}
+
+// keysSeenFrom returns the top-level keys that may have a value at a site.
+func (l *stackLinter) keysSeenFrom(at site) (keys []string) {
+	for _, key := range l.keys {
+		if l.precedes(l.writesTo[key][0], at.rule) {
+			keys = append(keys, key)
+		}
+	}
+	for _, set := range at.sets {
+		keys = append(keys, set.Target.Keys[0])
+	}
+	return keys
 }
 
 // maxKeyBytes bounds a key that is compared for its spelling.
