@@ -76,6 +76,9 @@ func (c *compiler) bind(site *call, node *resolve.Expr) error {
 	literal := node.Args[i]
 	if !literal.Value.IsString() {
 		err := fmt.Errorf("argument %d must be %s, written out in quotes", i+1, fn.Param(i).Type.Want)
+		if literal.Def != nil {
+			err = fmt.Errorf("argument %d must be %s, and &%s is not a constant string with no parameters", i+1, fn.Param(i).Type.Want, literal.Def.Name)
+		}
 		report(literal.Pos, "%s: %v", site.label, err)
 		return err
 	}

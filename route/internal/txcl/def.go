@@ -53,7 +53,7 @@ func (c *compiler) defCall(node *resolve.Expr, asURL bool) operand {
 		body: fn.body, slots: def.Slots, work: callWork + len(def.Body.Text),
 	}
 	if asURL {
-		site.body = c.urlBody(def)
+		site.body = c.urlBody(node)
 	}
 	for _, arg := range args {
 		site.args = append(site.args, arg.eval)
@@ -69,13 +69,13 @@ func (c *compiler) defCall(node *resolve.Expr, asURL bool) operand {
 	return operand{eval: site.eval, closed: areClosed(args) && !readsFacts}
 }
 
-func (c *compiler) urlBody(def *resolve.Def) expression {
-	fn := c.functions[def]
+func (c *compiler) urlBody(call *resolve.Expr) expression {
+	fn := c.functions[call.Def]
 	if fn.urlBody == nil {
 		again := &compiler{stackCompiler: c.stackCompiler, source: fn.source, Findings: new(resolve.Findings)}
-		fn.urlBody = again.url(def.Body)
+		fn.urlBody = again.url(call.Def.Body)
 		if len(again.Errors) > 0 { // its patterns have counted twice
-			c.Errorf(0, "%s", again.Errors[0].Message)
+			c.Errorf(call.Pos, "%s", again.Errors[0].Message)
 		}
 	}
 	return fn.urlBody

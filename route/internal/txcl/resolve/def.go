@@ -130,6 +130,10 @@ func (s *Stack) ResolveDef(def *Def) {
 	if def.Body == nil {
 		return
 	}
+	def.depth = s.depth(def.Body) // before constants are put in, since those nest too
+	if def.depth > maxDepth && len(def.Errors) == 0 {
+		def.reportDepth()
+	}
 	r := &resolver{Stack: s, Rule: &Rule{Findings: def.Findings}, def: def}
 	for _, param := range def.Params {
 		if slices.Contains(r.variables, param.Text) {
@@ -138,24 +142,34 @@ func (s *Stack) ResolveDef(def *Def) {
 		r.declare(param)
 	}
 	r.expr(def.Body)
-	def.Findings, def.depth, def.Pure = r.Findings, def.Body.depth(), true
-	if def.depth > maxDepth && len(def.Errors) == 0 {
-		def.reportDepth()
-	}
+	def.Findings, def.Pure = r.Findings, true
 	for e := range def.Body.Find(Path, Call, DefCall) {
 		def.Pure = def.Pure && (e.Is(Call) && e.Func != nil && !e.Func.Varies || e.Is(DefCall) && e.Def.Pure)
 	}
 }
 
-func (e *Expr) depth() (deepest int) {
+func (s *Stack) depth(e *Expr) (deepest int) {
 	if e == nil {
 		return 0
 	}
-	if e.Is(DefCall) {
-		deepest = e.Def.depth
+	if e.Is(Literal) {
+		return valueDepth(e.Value)
+	}
+	if callee := s.defOf(e); callee != nil {
+		deepest = callee.depth
 	}
 	for _, arg := range e.Args {
-		deepest = max(deepest, arg.depth())
+		deepest = max(deepest, s.depth(arg))
+	}
+	return 1 + deepest
+}
+
+func valueDepth(v value.Value) (deepest int) {
+	for item := range v.Items() {
+		deepest = max(deepest, valueDepth(item))
+	}
+	for _, m := range v.Members() {
+		deepest = max(deepest, valueDepth(m.Value))
 	}
 	return 1 + deepest
 }
@@ -236,9 +250,9 @@ func (r *resolver) call(e *Expr) {
 	case def.Body == nil: // whose mistake has been reported
 	case len(e.Args) != len(def.Params):
 		r.Errorf(e.Pos, "%s %v", def.signature(), builtin.CheckCount(len(def.Params), len(e.Args)))
-		e.Def = new(Def)
+		e.Def = &Def{Name: def.Name} // with no body, so that nothing follows the call
 	case !r.afford(e, def.weight):
-		e.Def = new(Def)
+		e.Def = &Def{Name: def.Name}
 	case def.constant:
 		*e = Expr{Pos: e.Pos, Text: e.Text, Value: def.outcomes[0].Value, Def: def}
 	}

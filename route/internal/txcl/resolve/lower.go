@@ -51,6 +51,9 @@ func Lower(tree *syntax.File) *File {
 
 func (f *File) rule(tree *syntax.Rule, scope int) *Rule {
 	r := &Rule{Scope: scope}
+	if len(f.Defs) > 0 { // a rule with no heading is otherwise the file as a whole
+		r.Pos = tree.Start
+	}
 	if tree.Name != nil {
 		r.Pos, r.Name = tree.Name.Start, cmp.Or(tree.Name.Text, "_")
 	}

@@ -281,10 +281,10 @@ func (p *parser) object() Expr {
 }
 
 func (p *parser) entry(first bool) *Entry {
-	start, key := p.tok.Pos, p.key(first)
+	key := p.key(first)
 	p.expect(":", `; write {name: value}, and put a key such as "content-type" in quotes`)
 	value := p.expression()
-	return &Entry{p.span(start), key, value}
+	return &Entry{p.span(key.Extent().Start), key, value}
 }
 
 // key reads a string, or any word, be it a keyword. An object's first key may be any value, since FOR may follow.

@@ -10,9 +10,9 @@ import (
 	"github.com/txco/txco/route/internal/casefile"
 )
 
-// TestSinks takes each case for a file in a stack's folder, or for the file that a first line such as
+// TestCompile takes each case for a file in a stack's folder, or for the file that a first line such as
 // "# t/100/a.txcl" names. It wants the diagnostics, or else each sink as it is stored.
-func TestSinks(t *testing.T) {
+func TestCompile(t *testing.T) {
 	casefile.Run(t, func(t *testing.T, src string) (lines []string) {
 		name, path := "t", "a.txcl"
 		if first, _, _ := strings.Cut(src, "\n"); strings.HasPrefix(first, "# ") {
