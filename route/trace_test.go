@@ -47,11 +47,11 @@ func TestATraceShowsTheArgumentsOfCalls(t *testing.T) {
 	const rules = `DEF &inverse(x) = 1 / x DEF &less(x, y) = &inverse(x - y) WHEN &less(@client.json.n, 3) < 0 ; ` +
 		`EMIT .a = &less(@client.json.n, 1), .b = &less(@client.json.n, 5)`
 	for hint, want := range map[string]string{
-		``:                                `&less(5, 3) = 0.5; &less(5, 1) = 0.25; &inverse(0) failed; &less(5, 5) failed`,
-		` WITH redact = "@client.json.n"`: `&less(_, _) = _; &less(_, _) = _; &inverse(_) failed; &less(_, _) failed`,
+		``:                               `&less(5, 3) = 0.5; &less(5, 1) = 0.25; &inverse(0) failed; &less(5, 5) failed`,
+		`WITH redact = "@client.json.n"`: `&less(_, _) = _; &less(_, _) = _; &inverse(_) failed; &less(_, _) failed`,
 	} {
 		var calls []string
-		for _, rule := range traceOf(t, scopes(rules+hint), `{"n":5}`).Scopes[1].Rules {
+		for _, rule := range traceOf(t, scopes(rules+" "+hint), `{"n":5}`).Scopes[1].Rules {
 			calls = append(calls, rule.Calls...)
 		}
 		if got := strings.ReplaceAll(strings.Join(calls, "; "), `"[REDACTED]"`, "_"); got != want {
