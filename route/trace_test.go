@@ -74,6 +74,7 @@ func TestNoTraceShowsACiphersKey(t *testing.T) {
 		"computed":       scopes(`EMIT ._k = `+key, `WHEN ._k == "other" EMIT .a = 1`, fmt.Sprintf(op, `&concat(._k, "")`)),
 		"decoded":        scopes(`EMIT ._k = `+inHex, fmt.Sprintf(op, `&slice(&unhex(._k), 0)`)),
 		"never used":     scopes(`EMIT ._k = {a: `+key+`}`, `WHEN ._k.a == "other"`+fmt.Sprintf(op, `._k[&lower("A")]`)),
+		"kept for later": scopes(`EMIT @tcp.res.state.k = `+key, `WHEN exists @tcp.state.k`+fmt.Sprintf(op, `@tcp.state.k`)),
 		"a failed op":    scopes(`EMIT ._k = `+key, fmt.Sprintf(op, `&repeat(._k, 1), key_encoding = "hex"`)),
 		"the wrong type": scopes(`EMIT ._k = `+key, fmt.Sprintf(op, `[._k]`)),
 	} {

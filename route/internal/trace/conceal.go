@@ -30,6 +30,9 @@ var (
 	linePaths = []value.Path{envelope.At("client.body"), envelope.At("client.bytes"), textPath, argsPath}
 	tokenPath = envelope.At("ahp.token") // always redacted
 	writePath = envelope.At("tcp.res.write")
+
+	statePath    = envelope.At("tcp.state")
+	newStatePath = envelope.At("tcp.res.state")
 )
 
 func (t *Run) heed(stack *txcl.Stack) {
@@ -46,6 +49,9 @@ func (t *Run) collect(read func(value.Path) value.Value) {
 	}
 	for _, path := range t.hints.Keys {
 		t.noteKey(read(path))
+		if path.HasPrefix(statePath) { // the run that stores a key writes it under another path
+			t.noteKey(read(slices.Concat(newStatePath, path[len(statePath):])))
+		}
 	}
 }
 
