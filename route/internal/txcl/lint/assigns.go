@@ -33,7 +33,7 @@ func (l *linter) assignments() {
 		if isListFrom(a.Value.Unwrap(), a.Target.Keys) {
 			l.Warnf(a.Target.Pos, appendsWarning, envelope.FormatPath(a.Target.Keys))
 		}
-		l.position(a.Target, emits[:i])
+		l.position(emits, i)
 	}
 }
 
@@ -77,7 +77,8 @@ func (l *linter) isInView(path value.Path) bool {
 }
 
 // position warns of a number in a target that makes a list with a gap.
-func (l *linter) position(target *resolve.Expr, earlier []resolve.Assign) {
+func (l *linter) position(emits []resolve.Assign, index int) {
+	target, earlier := emits[index].Target, emits[:index]
 	for i, key := range target.Keys {
 		n, err := strconv.Atoi(key)
 		if i == 0 || err != nil || n <= 0 || !value.IsPosition(key) {
@@ -86,7 +87,7 @@ func (l *linter) position(target *resolve.Expr, earlier []resolve.Assign) {
 		list := target.Keys[:i]
 		inList := func(a resolve.Assign) bool { return a.Target.Keys.HasPrefix(list) }
 		isList := func(a resolve.Assign) bool { return list.HasPrefix(a.Target.Keys) }
-		if slices.ContainsFunc(earlier, inList) || slices.ContainsFunc(earlier, isList) || slices.ContainsFunc(l.Emit, startsList(list)) {
+		if slices.ContainsFunc(earlier, inList) || slices.ContainsFunc(earlier, isList) || slices.ContainsFunc(emits, startsList(list)) {
 			continue
 		}
 		l.Warnf(target.Pos, `a number in a path is a position, so this makes %.60s a list of %d; for a key, write %.60[1]s = {"%[3]d": …}`, envelope.FormatPath(list), n+1, n)

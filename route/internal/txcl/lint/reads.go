@@ -30,7 +30,7 @@ func (l *stackLinter) reads(r *Source) {
 
 // read checks an expression, which may be nil, and all that is in it.
 func (l *stackLinter) read(e *resolve.Expr, at site) {
-	if e == nil {
+	if e == nil || l.shapeSteps > maxShapeSteps {
 		return
 	}
 	switch e.Kind {
@@ -82,12 +82,13 @@ func (l *stackLinter) condition(e *resolve.Expr, at site) {
 func (l *stackLinter) existence(test *resolve.Expr, at site) {
 	e := test.Args[0]
 	shapes := l.shapesOf(e, at, 0)
-	if all(shapes, func(s shape) bool { return s.nullFrom != "" }) && !comparesWithNull(at.rule.When, e) {
+	if all(shapes, func(s shape) bool { return s.nullFrom != "" }) && !l.comparesWithNull(at.rule.When, e) {
 		at.rule.warnOf(test, "%.60s exists even when %s has given null; write %.60[1]s != null", e.Text, shapes[0].nullFrom)
 	}
 }
 
-func comparesWithNull(when, e *resolve.Expr) bool {
+func (l *stackLinter) comparesWithNull(when, e *resolve.Expr) bool {
+	l.spend(when)
 	for test := range when.Find(resolve.Test) {
 		if test.Args[0].Text == e.Text && test.Args[1].IsNull() {
 			return true
@@ -125,11 +126,11 @@ const shortKey = 3
 func (l *stackLinter) unwritten(e *resolve.Expr, at site) {
 	key, r := e.Keys[0], at.rule
 	set := slices.ContainsFunc(at.sets, func(a resolve.Assign) bool { return a.Target.Keys[0] == key })
-	if set || l.writesTo[key] != nil || l.comesUnwritten(key) || l.mergesResponses || l.warnedOf[key] || l.shapeSteps > maxShapeSteps {
+	if set || l.writesTo[key] != nil || l.comesUnwritten(key) || l.mergesResponses || l.warnedOf[key] {
 		return
 	}
 	l.warnedOf[key] = true
-	l.shapeSteps += len(l.written) + len(l.rules)
+	l.shapeSteps += (len(l.keys)+len(at.sets))*min(len(key), maxKeyBytes) + len(l.rules)
 	near := syntax.Closest(key[:min(len(key), maxKeyBytes)], l.keysSeenFrom(at))
 	setsIt := func(other *Source) bool { return slices.Contains(other.Views, key) }
 	switch name := envelope.FormatPath(e.Keys[:1]); {
@@ -171,6 +172,7 @@ func (l *stackLinter) readsOwnOutput(r *Source, e *resolve.Expr, earlier []resol
 			continue
 		}
 		// An EMIT that swaps or updates shows that its author expects the old value.
+		l.spend(earlier[i].Value)
 		if !l.alone && earlier[i].Value.Is(resolve.Path, resolve.Call) && slices.ContainsFunc(earlier[i].Value.Paths(), r.emits) {
 			continue
 		}

@@ -100,6 +100,14 @@ const (
 	maxShapeDepth = 12
 )
 
+// spend counts a look through an expression, which may be nil, toward maxShapeSteps.
+func (l *stackLinter) spend(e *resolve.Expr) {
+	const bytesPerStep = 16
+	if e != nil {
+		l.shapeSteps += len(e.Text) / bytesPerStep
+	}
+}
+
 // shapesOf returns a shape for each value other than null that e may give.
 func (l *stackLinter) shapesOf(e *resolve.Expr, at site, depth int) (shapes []shape) {
 	if e == nil || depth > maxShapeDepth {
@@ -141,7 +149,8 @@ func (l *stackLinter) shapesOfOutcome(e *resolve.Expr, at site, depth int) []sha
 }
 
 func (l *stackLinter) shapeOfCall(call *resolve.Expr, at site) (s shape) {
-	if pattern := call.Pattern(); call.Func.Lenient || pattern != nil && call.Func.MayGiveNull && !testsPattern(at.rule.When, pattern) {
+	l.spend(call)
+	if pattern := call.Pattern(); call.Func.Lenient || pattern != nil && call.Func.MayGiveNull && !l.testsPattern(at.rule.When, pattern) {
 		s.nullFrom = call.Op
 	}
 	if call.Func.Gives == builtin.List {
@@ -165,9 +174,11 @@ func (l *stackLinter) shapeOfCall(call *resolve.Expr, at site) (s shape) {
 var groupMarks = strings.NewReplacer("(?:", "", "(", "", ")", "")
 
 // testsPattern reports whether a condition matches against a pattern, its groups aside.
-func testsPattern(when, pattern *resolve.Expr) bool {
+func (l *stackLinter) testsPattern(when, pattern *resolve.Expr) bool {
+	l.spend(when)
+	wanted := groupMarks.Replace(pattern.Value.Text())
 	for test := range when.Find(resolve.Test, resolve.Call) {
-		if other := test.Pattern(); other != nil && groupMarks.Replace(other.Value.Text()) == groupMarks.Replace(pattern.Value.Text()) {
+		if other := test.Pattern(); other != nil && groupMarks.Replace(other.Value.Text()) == wanted {
 			return true
 		}
 	}
@@ -184,6 +195,7 @@ func (l *stackLinter) shapesAt(path value.Path, at site, depth int) (shapes []sh
 		switch {
 		case path.HasPrefix(target):
 			found := l.shapesOf(e, from, depth)
+			l.shapeSteps += len(found) * len(path)
 			for _, key := range path[len(target):] {
 				found = mapShapes(found, func(s shape) shape { return s.member(key) })
 			}
