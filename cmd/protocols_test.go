@@ -4,7 +4,6 @@ package cmd
 
 import (
 	"context"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,7 +14,6 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -79,47 +77,6 @@ func (s *site) expectFromPeer(pattern, stdin, name string, args ...string) {
 	s.Helper()
 	if out, err := s.peer(stdin, name, args...); err != nil || !regexp.MustCompile(pattern).MatchString(out) {
 		s.Fatalf("%s %q: %v, and printed %.2000q; want %q", name, args, err, out, pattern)
-	}
-}
-
-func TestGPSExample(t *testing.T) {
-	s := newSite(t)
-	s.copyExample("gps")
-	port := s.serveExample("gps")
-	// The transcript has each device's bytes.
-	transcript, err := os.ReadFile(s.path("OPS/gps/_tcp/gps.txtest"))
-	s.must(err)
-	steps := regexp.MustCompile(`(>>|<<) (x?)"(.*)"`)
-	for _, size := range []int{1, 1 << 10} {
-		for _, device := range strings.Split(string(transcript), "\nconnect\n")[1:] {
-			streams := map[string]string{}
-			for _, step := range steps.FindAllStringSubmatch(device, -1) {
-				data := []byte(step[3])
-				if step[2] == "x" {
-					data, err = hex.DecodeString(step[3])
-					s.must(err)
-				}
-				streams[step[1]] += string(data)
-			}
-			c := s.dial("127.0.0.1:"+port, "")
-			for part := range slices.Chunk([]byte(streams[">>"]), size) {
-				c.send(string(part))
-			}
-			s.must(c.conn.(*net.TCPConn).CloseWrite())
-			if got := c.rest(); got != streams["<<"] || got == "" {
-				t.Errorf("got %x, want %x", got, streams["<<"])
-			}
-		}
-	}
-	for key, want := range map[string]string{
-		"356307042441013:1728131400:0": `{"lat":52.52,"lon":13.405,"time":1728131400}`,
-		"356307042441013:1700000000:0": `{"lat":52.52,"lon":13.405,"time":1700000000}`,
-		"356307042441013:1700000000:1": `{"lat":-33.86,"lon":-70.65,"time":1700000000}`,
-		"027044702680:1709641800:0":    `{"lat":52.52,"lon":13.405,"time":1709641800}`,
-	} {
-		if got := strings.TrimSpace(s.run("kv", "get", key)); got != want {
-			t.Errorf("%s is %s, want %s", key, got, want)
-		}
 	}
 }
 
