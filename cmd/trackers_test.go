@@ -100,6 +100,24 @@ func TestGPSExample(t *testing.T) {
 	}
 }
 
+func TestGPSExampleReadsOnAfterStrayBytes(t *testing.T) {
+	s := newSite(t)
+	s.copyExample("gps")
+	port := s.serveExample("gps")
+	for _, tc := range []struct{ protocol, greeting, stray string }{
+		{"gt06", s.unhex("78780d01049015420323751800011f170d0a"), "(\x7e\x00\x0f"},
+		{"teltonika", "\x00\x0f490154203237518", "(\x7e\x78\x78"},
+		{"tk103", "(013900001111BP00HSO)", "(013900001111BR0026"},
+		{"jt808", s.unhex("7e0002000001390000111100013b7e"), "\x7e"},
+		{"jt808", s.unhex("7e0002000001390000111100013b7e"), "\x7e\x02\x00"},
+	} {
+		reply := s.track(port, tc.greeting, 64)
+		if got := s.track(port, tc.greeting+tc.stray+tc.greeting, 64); got != reply+reply || reply == "" {
+			t.Errorf("%s with %x: got %x, want %x twice", tc.protocol, tc.stray, got, reply)
+		}
+	}
+}
+
 func TestGPSExampleTellsTheTime(t *testing.T) {
 	s := newSite(t)
 	s.copyExample("gps")
