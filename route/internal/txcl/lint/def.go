@@ -3,7 +3,9 @@ package lint
 import (
 	"strings"
 
+	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl/resolve"
+	"github.com/txco/txco/route/internal/txcl/syntax"
 )
 
 // Def adds to the findings of a function, in a stack that has compiled with no error.
@@ -24,5 +26,7 @@ func Def(def *resolve.Def, handlers []string) {
 	if !def.IsPattern { // in which a backslash belongs to the regex
 		l.expr(def.Body)
 	}
+	body := &Source{Rule: l.Rule, Warn: func(w syntax.Error, _ string) { l.Warnf(w.Pos, "%s", w.Message) }}
+	newStackLinter(envelope.Guard{}, nil).read(def.Body, site{rule: body})
 	def.Findings = l.Findings
 }
