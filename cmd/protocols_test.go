@@ -147,6 +147,51 @@ func TestSyslogExample(t *testing.T) {
 	}
 }
 
+// expectLogs waits for these entries, in however many batches.
+func (k *sink) expectLogs(want ...syslogEntry) {
+	k.Helper()
+	var got []syslogEntry
+	for len(got) < len(want) {
+		got = append(got, k.nextBatch()...)
+	}
+	if !slices.Equal(got, want) {
+		k.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestSyslogExampleWithPython(t *testing.T) {
+	s := newSite(t)
+	s.copyExample("syslog")
+	posted := s.sinkFor("syslog")
+	s.expectFromPeer("^$", `
+import logging, logging.handlers, socket, sys
+logging.root.addHandler(logging.handlers.SysLogHandler(("127.0.0.1", int(sys.argv[1])), socktype=socket.SOCK_STREAM))
+logging.warning("größe")
+logging.error("failed\n3 times")
+logging.critical("last")
+`, "python3", "-", s.serveExample("syslog"))
+	posted.expectLogs(syslogEntry{1, 4, "größe"}, syslogEntry{1, 3, "failed"}, syslogEntry{1, 5, "3 times"}, syslogEntry{1, 2, "last"})
+}
+
+func TestSyslogExampleWithRsyslog(t *testing.T) {
+	for _, framing := range []string{"traditional", "octet-counted"} {
+		t.Run(framing, func(t *testing.T) {
+			s := newSite(t)
+			s.copyExample("syslog")
+			posted := s.sinkFor("syslog")
+			s.write("app.log", "one\n2 größe\n")
+			s.write("rsyslog.conf", fmt.Sprintf(`global(workDirectory=%q)
+				module(load="imfile")
+				template(name="short" type="string" string="<%%PRI%%>%%msg%%")
+				ruleset(name="out") { action(type="omfwd" target="127.0.0.1" port=%q protocol="tcp" tcp_framing=%q template="short") }
+				input(type="imfile" file=%q tag="app" facility="local1" severity="err" ruleset="out")`,
+				s.dir, s.serveExample("syslog"), framing, s.path("app.log")))
+			s.launch(exec.Command(program(s, "rsyslogd"), "-n", "-i", "NONE", "-f", s.path("rsyslog.conf")))
+			posted.expectLogs(syslogEntry{17, 3, "one"}, syslogEntry{17, 3, "2 größe"})
+		})
+	}
+}
+
 func TestHL7Example(t *testing.T) {
 	const message = "MSH|^~\\&|LAB|EAST|EHR|WEST|20240305||ORU^R01|42|P|2.5\rPID|1||7||M\xfcller"
 	s := newSite(t)
@@ -154,7 +199,7 @@ func TestHL7Example(t *testing.T) {
 	posted := s.sinkFor("hl7")
 	port := s.serveExample("hl7")
 	s.write("message", "\v"+message+"\x1c\r")
-	for status, code := range map[int32]string{http.StatusOK: "AA", http.StatusBadGateway: "AR"} {
+	for status, code := range map[int32]string{http.StatusOK: "AA", http.StatusBadRequest: "AE", http.StatusBadGateway: "AR"} {
 		posted.status.Store(status)
 		s.expectFromPeer(`MSA\|`+code+`\|42`, "", "mllp_send", "--port", port, "--file", "message", "127.0.0.1")
 		if got := posted.next(); got != message {
@@ -205,6 +250,70 @@ DEL n none "k/\x00"
 	s.expectFromPeer(`^\d{3}\n$`, "", "redis-cli", "-p", port, "GET", "counter:__rand_int__")
 }
 
+// needLibrary skips the test, or fails it under CI, unless a program that only loads a library succeeds.
+func (s *site) needLibrary(load, interpreter string) {
+	s.Helper()
+	out, err := s.peer(load, interpreter, "-")
+	if err == nil {
+		return
+	}
+	if os.Getenv("CI") == "true" {
+		s.Fatalf("%s failed, and CI must run this test: %s", load, out)
+	}
+	s.Skipf("%s failed; CI=true .ci/run installs the library", load)
+}
+
+func TestRedisExampleWithNode(t *testing.T) {
+	for library, setUp := range map[string]string{
+		"ioredis": `const connect = async () => new library(port, "127.0.0.1")
+			const listen = (c, heard) => c.on("message", (_, text) => heard(text)).subscribe("news")`,
+		"redis": `const connect = () => library.createClient({url: "redis://127.0.0.1:" + port}).connect()
+			const listen = (c, heard) => c.subscribe("news", heard)`,
+	} {
+		t.Run(library, func(t *testing.T) {
+			s := newSite(t)
+			load := fmt.Sprintf("const library = require(%q)", library)
+			s.needLibrary(load, "node")
+			s.copyExample("redis")
+			script := load + "\nconst port = Number(process.argv[2])\n" + setUp + `
+				async function main() {
+					const c = await connect(), listener = await connect()
+					console.log(await c.set("n", "41"), await c.incr("n"), await c.get("none"), await c.exists("n"))
+					console.log(await c.multi().set("n", "0").exec().catch(() => "refused"), await c.get("n"))
+					let heard
+					const message = new Promise(resolve => heard = resolve)
+					await listen(listener, heard)
+					console.log(await c.publish("news", "hello"), await message, await listener.ping())
+					await listener.unsubscribe()
+					console.log(await c.quit(), await listener.quit())
+				}
+				main()`
+			s.expectFromPeer("^OK 42 null 1\nrefused 42\n1 hello PONG\nOK OK\n$", script, "node", "-", s.serveExample("redis"))
+		})
+	}
+}
+
+func TestRedisExampleWithPython(t *testing.T) {
+	const python = "/usr/bin/python3" // the one that sees Debian's python3-redis
+	s := newSite(t)
+	s.needLibrary("import redis", python)
+	s.copyExample("redis")
+	s.expectFromPeer(`^True 42 40 None 1\nrefused\n\[b'40', 41\]\n1 1 b'hello'\n$`, `
+import redis, sys
+r = redis.Redis("127.0.0.1", int(sys.argv[1]))
+print(r.set("n", 41), r.incr("n"), r.decr("n", 2), r.get("none"), r.exists("n"))
+try:
+    r.pipeline().set("n", 0).incr("n").execute()
+except redis.ResponseError:
+    print("refused")
+print(r.pipeline(transaction=False).get("n").incr("n").execute())
+listener = r.pubsub()
+listener.subscribe("news")
+events = listener.listen()
+print(next(events)["data"], r.publish("news", "hello"), next(events)["data"])
+`, python, "-", s.serveExample("redis"))
+}
+
 // TestRESPIsCutAsRedisDoes sends the same bytes to both, and wants the same bytes back.
 func TestRESPIsCutAsRedisDoes(t *testing.T) {
 	s := newSite(t)
@@ -246,6 +355,29 @@ func TestSMTPExample(t *testing.T) {
 		"--ehlo", "client.example", "--from", "a@example.com", "--to", "b@example.com", "--data", "@message")
 	if got := posted.next(); got != message+"\r\n" || len(got) < 5e6 {
 		t.Errorf("posted %d bytes for %d, ending %q", len(got), len(message), got[max(0, len(got)-20):])
+	}
+}
+
+func TestSMTPExampleRefusesTooMuch(t *testing.T) {
+	s := newSite(t)
+	s.copyExample("smtp")
+	posted := s.sinkFor("smtp")
+	s.expectFromPeer(`^\[452\]\n552\n552\n$`, `
+import smtplib, sys
+c = smtplib.SMTP("127.0.0.1", int(sys.argv[1]), "client.example")
+refused = c.sendmail("a@example.com", [f"{n}@example.com" for n in range(101)], "small")
+print([code for code, _ in refused.values()])
+large = (b"x" * 998 + b"\r\n") * 30000
+try:
+    c.sendmail("a@example.com", "b@example.com", large)
+except smtplib.SMTPSenderRefused as e:
+    print(e.smtp_code)
+c.mail("a@example.com")  # with no SIZE
+c.rcpt("b@example.com")
+print(c.data(large)[0])
+`, "python3", "-", s.serveExample("smtp"))
+	if got := posted.next(); got != "small\r\n" || len(posted.bodies) > 0 {
+		t.Errorf("posted %.100q, and %d more", got, len(posted.bodies))
 	}
 }
 
