@@ -42,6 +42,10 @@ type Function struct {
 	Strict bool
 	// Lenient says that a failure gives null.
 	Lenient bool
+	// MayGiveNull says that null is its answer when its pattern does not match.
+	MayGiveNull bool
+	// Reworks says that, given a list as its first argument, it gives a list of that one's elements.
+	Reworks bool
 	// Compares says that it tests its two arguments for equality.
 	Compares bool
 	// Pairs says that its arguments are the keys and the values of its result, in turn.
