@@ -155,7 +155,7 @@ func (k *sink) expectLogs(want ...syslogEntry) {
 		got = append(got, k.nextBatch()...)
 	}
 	if !slices.Equal(got, want) {
-		k.Errorf("got %+v, want %+v", got, want)
+		k.Errorf("got %.40v, want %.40v", got, want)
 	}
 }
 
@@ -168,9 +168,13 @@ import logging, logging.handlers, socket, sys
 logging.root.addHandler(logging.handlers.SysLogHandler(("127.0.0.1", int(sys.argv[1])), socktype=socket.SOCK_STREAM))
 logging.warning("größe")
 logging.error("failed\n3 times")
+logging.warning("x" * ((1 << 20) + 1))
 logging.critical("last")
 `, "python3", "-", s.serveExample("syslog"))
-	posted.expectLogs(syslogEntry{1, 4, "größe"}, syslogEntry{1, 3, "failed"}, syslogEntry{1, 5, "3 times"}, syslogEntry{1, 2, "last"})
+	want := []syslogEntry{{1, 4, "größe"}, {1, 3, "failed"}, {1, 5, "3 times"}}
+	want = append(want, slices.Repeat([]syslogEntry{{1, 4, strings.Repeat("x", 128<<10)}}, 8)...)
+	want = append(want, syslogEntry{1, 4, "x"}, syslogEntry{1, 2, "last"})
+	posted.expectLogs(want...)
 }
 
 func TestSyslogExampleWithRsyslog(t *testing.T) {
