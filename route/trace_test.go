@@ -93,12 +93,23 @@ func TestNoTraceShowsACiphersKey(t *testing.T) {
 		"never used":     scopes(`EMIT ._k = {a: `+key+`}`, `WHEN ._k.a == "other"`+fmt.Sprintf(op, `._k[&lower("A")]`)),
 		"kept for later": scopes(`EMIT @tcp.res.state.k = `+key, `WHEN exists @tcp.state.k`+fmt.Sprintf(op, `@tcp.state.k`)),
 		"a failed op":    scopes(`EMIT ._k = `+key, fmt.Sprintf(op, `&repeat(._k, 1), key_encoding = "hex"`)),
+		"an argument":    scopes(`DEF &head(k) = &slice(k, 0, 8) EMIT ._k = `+key, `EMIT .n = &len(&head(._k))`+fmt.Sprintf(op, `._k`)),
+		"a result":       scopes(`DEF &key(text) = &slice(text, 4)` + fmt.Sprintf(op, `&key(@client.text)`)),
 		"the wrong type": scopes(`EMIT ._k = `+key, fmt.Sprintf(op, `[._k]`)),
 	} {
 		text := string(must(json.Marshal(traceOf(t, rules, "key hush-hush-hush-1")))(t))
 		if strings.Contains(text, "hush") || strings.Contains(text, "68757368") || !strings.Contains(text, `"line":"key [REDACTED]`) {
 			t.Errorf("%s: want the line, and no key, in %s", name, text)
 		}
+	}
+}
+
+func TestATraceHidesCallsInARunThatSkipsTheCipher(t *testing.T) {
+	rules := scopes(`DEF &key(id, n) = f"hush-hush-hush{id}{n}" WHEN &key(@client.text, 1) == "" ` +
+		`WITH mode = "ctr", iv = "0123456789abcdef", data = "a", key = &key(@client.text, 1) EXEC "txco://aes/encrypt"`)
+	rule := traceOf(t, rules, "a").Scopes[1].Rules[0]
+	if len(rule.Calls) == 0 || strings.Contains(fmt.Sprint(rule), "hush") {
+		t.Errorf("want the calls, and no key, in %+v", rule)
 	}
 }
 

@@ -62,7 +62,6 @@ func (t *Run) noteHiddenOptions(f *txcl.Frame) {
 	}
 	for _, option := range f.Rule.Op.Options {
 		if option.Hidden {
-			t.keyed = true
 			t.noteKey(f.Option(option.Name))
 		}
 	}
@@ -126,7 +125,8 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 	if t.Refusal != "" {
 		reply = value.Heap.Without(reply, value.Path{envelope.Reserved})
 	}
-	t.blind = t.blind && (len(hinted) > 0 || len(t.hints.Keys) > 0 || t.keyed)
+	hides := len(hinted) > 0 || t.hints.Keyed
+	t.blind = t.blind && hides
 	if t.HasLine && len(hinted) > 0 {
 		t.concealLine(parsed, hinted)
 	}
@@ -153,14 +153,14 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 			if r.Miss.Reads(tokenPath) { // it may name the right token
 				r.Miss.Test = "a test of " + envelope.FormatPath(tokenPath)
 			}
-			if len(hinted) > 0 || t.showsNothing() {
+			if hides { // what a test found may be a part of what is hidden, or made from it
 				r.Miss.Found = nil
 			}
 			for j := range r.Miss.Found {
-				r.Miss.Found[j].Value = binaryAsHex(mask.Apply(fit(r.Miss.Found[j].Value)))
+				r.Miss.Found[j].Value = binaryAsHex(fit(r.Miss.Found[j].Value))
 			}
 			for j := range r.Calls {
-				showCall(&r.Calls[j], len(hinted) > 0)
+				showCall(&r.Calls[j], hides)
 			}
 		}
 	}

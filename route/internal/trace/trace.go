@@ -37,7 +37,6 @@ type Run struct {
 	calls   int
 	pending map[*txcl.Rule][]txcl.Call // made in the scope in hand
 	blind   bool
-	keyed   bool // whether a rule has given its op a hidden option
 	hints   txcl.Hints
 	stacks  []*txcl.Stack
 	texts   []string // found at the hinted paths

@@ -142,7 +142,7 @@ func (c *compiler) noteHints(options []resolve.Assign) {
 	stack := c.rule.Scope.Stack
 	for _, option := range options {
 		if option.Option != nil && option.Option.Hidden {
-			stack.Hints.Join(Hints{Keys: sourcesOf(option.Value)})
+			stack.Hints.Join(Hints{Keys: sourcesOf(option.Value), Keyed: true})
 		}
 		switch paths := option.Value.Value; option.Target.Keys[0] {
 		case "redact":

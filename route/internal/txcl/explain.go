@@ -126,6 +126,8 @@ type Hints struct {
 	Redact, Omit []value.Path
 	// Keys are the paths that hidden options, such as a cipher's key, are read from.
 	Keys []value.Path
+	// Keyed says that a rule has a hidden option, whether or not it is read from a path.
+	Keyed bool
 }
 
 // maxHints bounds each list.
@@ -152,4 +154,5 @@ func (h *Hints) Join(other Hints) {
 	join(&h.Redact, other.Redact)
 	join(&h.Omit, other.Omit)
 	join(&h.Keys, other.Keys)
+	h.Keyed = h.Keyed || other.Keyed
 }
