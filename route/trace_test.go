@@ -92,9 +92,10 @@ func TestNoTraceShowsACiphersKey(t *testing.T) {
 		"decoded":        scopes(`EMIT ._k = `+inHex, fmt.Sprintf(op, `&slice(&unhex(._k), 0)`)),
 		"never used":     scopes(`EMIT ._k = {a: `+key+`}`, `WHEN ._k.a == "other"`+fmt.Sprintf(op, `._k[&lower("A")]`)),
 		"kept for later": scopes(`EMIT @tcp.res.state.k = `+key, `WHEN exists @tcp.state.k`+fmt.Sprintf(op, `@tcp.state.k`)),
+		"decoded later":  scopes(`DEF &key(k) = &unhex(k) EMIT @tcp.res.state.k = "hush-hush-hush-1"`, `WHEN exists @tcp.state.k`+fmt.Sprintf(op, `&key(@tcp.state.k)`)),
 		"a failed op":    scopes(`EMIT ._k = `+key, fmt.Sprintf(op, `&repeat(._k, 1), key_encoding = "hex"`)),
 		"an argument":    scopes(`DEF &head(k) = &slice(k, 0, 8) EMIT ._k = `+key, `EMIT .n = &len(&head(._k))`+fmt.Sprintf(op, `._k`)),
-		"a result":       scopes(`DEF &key(text) = &slice(text, 4)` + fmt.Sprintf(op, `&key(@client.text)`)),
+		"a result":       scopes(`DEF &key(text, from) = &slice(text, from)` + fmt.Sprintf(op, `&key(@client.text, 4)`)),
 		"the wrong type": scopes(`EMIT ._k = `+key, fmt.Sprintf(op, `[._k]`)),
 	} {
 		text := string(must(json.Marshal(traceOf(t, rules, "key hush-hush-hush-1")))(t))
