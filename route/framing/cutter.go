@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 )
 
@@ -52,6 +53,7 @@ type spill struct {
 // progress is what is known of the next message, so that no byte is looked at twice.
 type progress struct {
 	rule    *rule
+	shared  *rule // the rule whose Start ended the last message, and may open this one
 	scanned int
 	open    int32 // JSON's brackets, or RESP's words to come
 	quoted  bool
@@ -70,8 +72,16 @@ func (c *Cutter) Feed(data []byte) {
 
 // Reframe changes the Framing, and has what is waiting looked at afresh.
 func (c *Cutter) Reframe(f *Framing) {
-	if f != c.Framing {
-		c.Framing, c.progress = f, progress{}
+	if f == c.Framing {
+		return
+	}
+	last := c.shared
+	c.Framing, c.progress = f, progress{}
+	if last == nil {
+		return
+	}
+	if r, _ := f.orLines().choose([]byte(last.Start)); r != nil && r.sharesMark([]byte(last.Start)) {
+		c.shared = r
 	}
 }
 
@@ -108,6 +118,9 @@ func (c *Cutter) scan() Cut {
 	if c.rule == nil {
 		var possible bool
 		c.rule, possible = c.Framing.orLines().choose(c.window)
+		if !possible && c.shared != nil {
+			return c.reopen()
+		}
 		if !possible {
 			return c.skip()
 		}
@@ -128,6 +141,24 @@ func (c *Cutter) skip() Cut {
 		}
 	}
 	return c.take(Skipped, n)
+}
+
+// reopen lets the mark that closed the last message open the next, whose own bytes match no start.
+// A line ending just before a start is no message, since some senders put one after each.
+func (c *Cutter) reopen() Cut {
+	rest := bytes.TrimPrefix(bytes.TrimPrefix(c.window, []byte("\r")), []byte("\n"))
+	if next, possible := c.Framing.choose(rest); next != nil {
+		return c.take(Skipped, len(c.window)-len(rest))
+	} else if possible {
+		return Cut{}
+	}
+	r := c.shared
+	if c.copied == nil {
+		c.window, c.copied = nil, &spill{input: c.window}
+	}
+	c.window = slices.Concat([]byte(r.Start), c.window)
+	c.progress = progress{rule: r, scanned: len(r.Start)}
+	return r.scan(c, r)
 }
 
 // take cuts off the first n bytes. It goes back to the caller's memory as soon as that
@@ -278,9 +309,9 @@ func (c *Cutter) scanUntil(r *rule) Cut {
 			c.scanned-- // so that the next scan finds the terminator again
 			return Cut{}
 		case overrun || c.scanned-terminator > c.limit(r):
-			return c.take(Dropped, c.scanned+r.Trailer)
+			return c.takeTerminated(Dropped, r, terminator)
 		default:
-			return c.take(Message, c.scanned+r.Trailer)
+			return c.takeTerminated(Message, r, terminator)
 		}
 	}
 	// Of a message that is already too long, only what may begin its terminator, or the next, matters.
@@ -293,6 +324,16 @@ func (c *Cutter) scanUntil(r *rule) Cut {
 	}
 	c.scanned = len(c.window)
 	return Cut{}
+}
+
+// takeTerminated cuts off a message whose terminator, of the given size, has just been scanned.
+func (c *Cutter) takeTerminated(kind Kind, r *rule, size int) Cut {
+	shares := r.sharesMark(c.window[c.scanned-size : c.scanned])
+	cut := c.take(kind, c.scanned+r.Trailer)
+	if shares {
+		c.shared = r
+	}
+	return cut
 }
 
 // indexAnyByte is bytes.IndexAny for a set of bytes, not of characters.

@@ -49,8 +49,8 @@ type Rule struct {
 	Max   int    // if not 0, a limit below the Cutter's
 	EOF   bool   // whether what is left at the end of the stream is a message
 	// Restart says whether, under Until, a second Start drops the unfinished message. Nil is true
-	// if Start is one control character, which text cannot hold. False also keeps the empty messages
-	// of a Start that is a terminator too.
+	// if Start is one control character, which text cannot hold. If Start is a terminator too, false
+	// also keeps empty messages, and keeps one mark from closing a message and opening the next.
 	Restart *bool
 }
 
@@ -173,7 +173,17 @@ func (r *Rule) isRestarted() bool {
 // the end of a message whose start was missed, and the second begins the next.
 func (r *Rule) isOutOfStep(message []byte) bool {
 	n := len(r.Start)
-	return len(message) == 2*n && string(message[n:]) == r.Start && slices.Contains(r.Until, r.Start) && (r.Restart == nil || *r.Restart)
+	return len(message) == 2*n && string(message[n:]) == r.Start && r.isFlagged()
+}
+
+// isFlagged reports whether the rule's Start also ends a message, as the flag of HDLC does.
+func (r *Rule) isFlagged() bool {
+	return slices.Contains(r.Until, r.Start) && (r.Restart == nil || *r.Restart)
+}
+
+// sharesMark reports whether the terminator of one message may be the Start of the next.
+func (r *Rule) sharesMark(terminator []byte) bool {
+	return string(terminator) == r.Start && r.Trailer == 0 && r.isFlagged()
 }
 
 // endsWith reports whether a mark is part of a terminator.
