@@ -180,7 +180,7 @@ func (p *parser) primary() (e Expr) {
 	case p.tok.kind == formatToken:
 		e = p.enclosed(p.format)
 	case p.at("/"):
-		p.expected("a value", "; a regex follows =~ or !~, and comments start with #")
+		p.expected("a value", `; give a function its pattern in quotes, as in &match(.s, "^\d+$"), since /…/ only follows =~ or !~; comments start with #`)
 	default:
 		p.expected("a value", "")
 	}

@@ -29,6 +29,7 @@ const (
 	varint
 	raw
 	hexDigits
+	cstring
 	group
 )
 
@@ -251,6 +252,8 @@ func (p *parser) kind(f *field) *Error {
 		f.least, f.little = f.bits/8, number[5] != ""
 	case word == "varint":
 		f.kind, f.bits, f.least, f.fixed = varint, 64, 1, false
+	case word == "cstring":
+		f.kind, f.least, f.fixed = cstring, 1, false
 	case word == "bytes":
 		f.kind, f.least = raw, 1
 	case word == "hex":
@@ -262,7 +265,7 @@ func (p *parser) kind(f *field) *Error {
 			return p.fail(start, "bits and ibits take a width from 1 to 64, as in bits3")
 		}
 	default:
-		return p.fail(start, "%.20q is no type; use u8, u16, u24, u32, u64, i8 to i64, f32 or f64, with le for little-endian, or varint, bits3, ibits12, bytes[N] or hex[N]", word)
+		return p.fail(start, "%.20q is no type; use u8, u16, u24, u32, u64, i8 to i64, f32 or f64, with le for little-endian, or varint, bits3, ibits12, cstring, bytes[N] or hex[N]", word)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package pack
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
@@ -118,8 +119,11 @@ func (w *writer) zeros(out []byte, f *field, count int) []byte {
 // one writes a field, or one element of it.
 func (w *writer) one(out []byte, f *field, v value.Value) ([]byte, error) {
 	w.arena.Work(fieldWork)
-	if f.kind == group {
+	switch f.kind {
+	case group:
 		return w.group(out, f, v)
+	case cstring:
+		return w.cstring(out, f, v)
 	}
 	out = w.arena.Grow(out, binary.MaxVarintLen64)
 	n, err := f.number(w.arena, v)
@@ -144,6 +148,18 @@ func (w *writer) one(out []byte, f *field, v value.Value) ([]byte, error) {
 		w.bit = (w.bit + 1) % 8
 	}
 	return out, nil
+}
+
+func (w *writer) cstring(out []byte, f *field, v value.Value) ([]byte, error) {
+	if !v.Exists() {
+		return w.zeros(out, f, 1), nil
+	}
+	w.arena.Work(v.Size())
+	if !v.IsString() || bytes.IndexByte(v.Bytes(), 0) >= 0 {
+		return nil, misfit(f, "a string with no NUL in it")
+	}
+	out = append(w.arena.Grow(out, len(v.Bytes())+1), v.Bytes()...)
+	return append(out, 0), nil
 }
 
 // beyondFloat32 is the least number that rounds to infinity in 32 bits.

@@ -14,7 +14,7 @@ func (f *field) shape() Shape {
 	if f.kind.isText() {
 		return Shape{}
 	}
-	element := Shape{Number: f.kind != group}
+	element := Shape{Number: f.kind != group && f.kind != cstring}
 	if f.kind == group {
 		element.Fields = map[string]Shape{}
 	}

@@ -1,6 +1,7 @@
 package pack
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
@@ -108,8 +109,11 @@ func (r *reader) list(f *field, count int) (value.Value, error) {
 // one reads a field, or one element of it.
 func (r *reader) one(f *field) (value.Value, error) {
 	r.arena.Work(fieldWork)
-	if f.kind == group {
+	switch f.kind {
+	case group:
 		return r.group(f)
+	case cstring:
+		return r.cstring(f)
 	}
 	n, err := r.number(f)
 	if err != nil {
@@ -123,6 +127,16 @@ func (r *reader) one(f *field) (value.Value, error) {
 		return value.NewBig(new(big.Int).SetUint64(n)), nil
 	}
 	return value.NewInt(int64(n)), nil
+}
+
+func (r *reader) cstring(f *field) (value.Value, error) {
+	text, after, found := bytes.Cut(r.data, []byte{0})
+	r.arena.Work(len(text))
+	if !found {
+		return value.Value{}, errors.New("there is no NUL to end " + f.label)
+	}
+	r.data = after
+	return r.arena.Borrow(text), nil
 }
 
 func (r *reader) number(f *field) (uint64, error) {
