@@ -41,6 +41,7 @@ Lines that act:
   > TEXT                send a line
   >> "BYTES\x00"        send exactly these bytes
   send TOPIC TEXT       as txco send does; or --json VALUE, or --hex DIGITS
+  clock TIME            start the clock, as at 2026-03-04T12:30:00Z
   wait 30s              move the clock
   eof                   finish sending
 

@@ -4,6 +4,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -42,6 +43,8 @@ type Options struct {
 	Route control.Options
 	// Of Listen, only the limits of one connection count. The only idle timeout is the stack's.
 	Listen listener.Options
+	// Start is the time at which the clock begins, unless it is zero or RealTime is set.
+	Start time.Time
 	// RealTime lets timeouts pass by the clock. Otherwise they pass only by Wait.
 	RealTime bool
 	// Trace is told of every run, before its reply is written. Calls do not overlap.
@@ -87,7 +90,7 @@ func Open(ctx context.Context, o Options) (*Sandbox, error) {
 	}
 	s.network.clock, s.network.onPause, s.network.changed.L = processor.RealClock{}, s.reportTraces, &s.network.mu
 	if !o.RealTime {
-		s.clock = &clock{now: time.Now()}
+		s.clock = &clock{now: cmp.Or(o.Start, time.Now())}
 		s.network.clock, o.Route.Clock = s.clock, s.clock
 	}
 	node, err := control.Open(ctx, o.Route)

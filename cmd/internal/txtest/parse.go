@@ -30,6 +30,7 @@ type Transcript struct {
 	name  string
 	lines []string // as they were saved, with their endings
 	steps []*step
+	start time.Time // of the clock; zero for the real time
 }
 
 // A step is a line that does something, and the lines that say what must come of it.
@@ -133,6 +134,8 @@ func (p *parser) parseLine(n int) error {
 		return fmt.Errorf("%s stands alone; put a comment on a line of its own", verb)
 	}
 	switch verb {
+	case "clock":
+		return p.parseClock(rest)
 	case "<", "<<", "request", "header", "append", "report", "unhandled", "silent", "closed":
 		if p.open == nil {
 			return fmt.Errorf("%s must follow the connect, use, >, >>, send, wait or eof that causes it", verb)
@@ -150,6 +153,18 @@ func (p *parser) parseLine(n int) error {
 		return errors.New("there is no connection yet; add a line that says connect")
 	}
 	return err
+}
+
+func (p *parser) parseClock(text string) error {
+	start, err := time.Parse(time.RFC3339, strings.ToUpper(text))
+	switch {
+	case err != nil || start.Year() < 1970 || start.Year() > 2200:
+		return errors.New("clock takes a time from 1970 to 2200 with its zone, as in: clock 2026-03-04T12:30:00Z")
+	case p.conns[""] || !p.start.IsZero():
+		return errors.New("clock comes once, before the first connect; move the time on with wait")
+	}
+	p.start = start
+	return nil
 }
 
 // exchanges reports whether the step may have expectations.
@@ -219,7 +234,7 @@ func (p *parser) parseAction(verb, rest string) (action, error) {
 		return parseResponse(rest)
 	}
 	// The line is not quoted, since it may be a secret's.
-	return nil, errors.New("a line starts with #, connect, use, >, >>, send, wait, eof, <, <<, silent, closed, kv, secret, respond, request, header, append, report or unhandled")
+	return nil, errors.New("a line starts with #, connect, use, >, >>, send, wait, eof, <, <<, silent, closed, clock, kv, secret, respond, request, header, append, report or unhandled")
 }
 
 func (p *parser) parseExpectation(n int, verb, rest string) (err error) {

@@ -96,6 +96,7 @@ func (t *Transcript) Play(ctx context.Context, o sandbox.Options) (_ *Result, er
 	defer abort(nil)
 	p := &player{ctx: ctx, abort: abort, named: map[string]*client{}}
 	o.Route.Transport = &p.services
+	o.Start = t.start
 	o.Trace, o.Append = p.note, p.records.add
 	p.box, err = sandbox.Open(ctx, o)
 	if err != nil {

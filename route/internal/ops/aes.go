@@ -12,6 +12,7 @@ import (
 
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/value"
+	"github.com/txco/txco/route/internal/vault"
 )
 
 // direction tells the two AES ops apart.
@@ -47,8 +48,12 @@ func (d direction) start(o *Caller, f *txcl.Frame) (Call, error) {
 	}
 	tenant, stack := f.Env.Conn.Tenant, f.Rule.Scope.Stack.Name
 	name := f.Env.Arena.Text(f.Option("secrets").Get("key").Get("secret"))
+	optional := f.Option("key_optional").IsTrue()
 	task := func(ctx context.Context, _ *Allowance) (Outcome, error) {
 		key, err := o.Vault.Reveal(ctx, tenant, stack, name)
+		if optional && errors.Is(err, vault.ErrNoSecret) {
+			return Outcome{Result: func() (value.Value, error) { return placeInto(f, value.NewNull()), nil }}, nil
+		}
 		return Outcome{Result: func() (value.Value, error) { return c.result(f, key) }}, err
 	}
 	return Call{Task: task, Fuel: secretFuel}, nil

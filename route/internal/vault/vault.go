@@ -19,6 +19,9 @@ const KeyBytes = 32
 // ErrWrongKey reports a key other than the store's.
 var ErrWrongKey = errors.New("the store's secrets are encrypted under another key")
 
+// ErrNoSecret reports a name that neither the stack nor its tenant has a secret for.
+var ErrNoSecret = errors.New("there is no secret")
+
 // witnessName is the file whose only use is to open under one key.
 const witnessName = "witness"
 
@@ -127,7 +130,7 @@ func (v *Vault) Reveal(ctx context.Context, tenant, stack, name string) (string,
 		s, err = v.store.Secret(ctx, tenant, stack, name)
 	}
 	if errors.Is(err, store.ErrNotFound) {
-		return "", fmt.Errorf("there is no secret %.80q: add it with txco secrets set", name)
+		return "", fmt.Errorf("%w %.80q: add it with txco secrets set", ErrNoSecret, name)
 	} else if err != nil {
 		return "", err
 	}

@@ -85,6 +85,7 @@ var (
 		required("data", String, "The bytes. Nothing is padded, so `\"cbc\"` takes a multiple of 16"),
 		option("key", String, "16, 24 or 32 bytes").hidden(),
 		option("secrets", SecretKey, "`secrets.key.secret` names a [secret](ops.md#secrets) that holds the key"),
+		option("key_optional", Flag, "If true, and that secret does not exist, the op gives `null` and does not fail"),
 		option("key_encoding", choice("raw", "hex", "base64"), "How the key or the secret is written: `\"raw\"`, the default, `\"hex\"` or `\"base64\"`"),
 		into("_aes"),
 	)
