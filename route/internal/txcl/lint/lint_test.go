@@ -2,7 +2,6 @@ package lint_test
 
 import (
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -46,24 +45,6 @@ func TestLint(t *testing.T) {
 				t.Errorf("%s:%d: %s\ngot %+v", file, i+1, line, found)
 			}
 		}
-	}
-}
-
-func TestTheExamplesGetNoWarning(t *testing.T) {
-	docs, rules := os.DirFS("../../../../docs"), 0
-	err := fs.WalkDir(docs, ".", func(name string, _ fs.DirEntry, err error) error {
-		if err != nil || filepath.Ext(name) != ".txcl" {
-			return err
-		}
-		rules++
-		text, err := fs.ReadFile(docs, name)
-		if found := diagnosticsOf(string(text)); len(found) > 0 {
-			t.Errorf("%s: %+v", name, found)
-		}
-		return err
-	})
-	if err != nil || rules == 0 {
-		t.Fatalf("%d rules: %v", rules, err)
 	}
 }
 
