@@ -42,7 +42,8 @@ type conn struct {
 	err        error         // why it ends; a refusal is known from the start, and the close line's error at the end
 	mailRounds uint8         // how often in a row a handler has been told of mail
 
-	counted bool // against its client's address; under the roster's lock
+	serving atomic.Bool // whether it has been greeted, and its protocol has it
+	counted bool        // against its client's address; under the roster's lock
 
 	certificates atomic.Pointer[[]*x509.Certificate] // the client's; nil until it has shown any
 
@@ -73,7 +74,9 @@ func (c *conn) serve() {
 	case c.lines != nil:
 		c.lines.Serve(c.session(), c.batchOptions())
 		handedOn = true
+		c.serving.Store(true)
 	default:
+		c.serving.Store(true)
 		c.err = c.listener.handler.ServeConn(c.listener.server.ctx, c.routed())
 	}
 }
@@ -137,19 +140,7 @@ func (c *conn) connect(observed route.TLS) error {
 	if l.handler == nil {
 		c.lines, reader = line.Open(lineConn{c}, &l.lines), mailReader{c}
 	}
-	session, res, err := opts.Router.Connect(l.server.ctx, route.Conn{
-		ID:       c.id,
-		Listener: l.spec.Name,
-		Inlet:    l.inlet,
-		Client:   c.stream.client,
-		Local:    c.stream.local,
-		TLS:      observed,
-		Meter:    &c.stream.meter,
-		Abort:    c.aborted,
-		Reader:   reader,
-
-		MayStartTLS: l.spec.StartTLS,
-	}, opts.ConnectRespTimeout)
+	session, res, err := opts.Router.Connect(l.server.ctx, c.describe(observed, reader), opts.ConnectRespTimeout)
 	c.stream.session.Store(session)
 	if session != nil && opts.Observer != nil {
 		c.stream.observer = opts.Observer.Routed(l.spec.Name, session.Target().Tenant)
@@ -179,6 +170,22 @@ func (c *conn) connect(observed route.TLS) error {
 		return line.ErrHungUp
 	}
 	return nil
+}
+
+func (c *conn) describe(observed route.TLS, reader route.Reader) route.Conn {
+	return route.Conn{
+		ID:       c.id,
+		Listener: c.listener.spec.Name,
+		Inlet:    c.listener.inlet,
+		Client:   c.stream.client,
+		Local:    c.stream.local,
+		TLS:      observed,
+		Meter:    &c.stream.meter,
+		Abort:    c.aborted,
+		Reader:   reader,
+
+		MayStartTLS: c.listener.spec.StartTLS,
+	}
 }
 
 func (c *conn) greet(verdict processor.Payload) error {

@@ -112,7 +112,7 @@ func TestActivatedSocketIsLetGoBeforeTheDrain(t *testing.T) {
 		},
 		tune: func(o *Options, _ *control.Options) {
 			o.Specs[0].Addr = "systemd:main"
-			o.Activated = func(string) (*net.TCPListener, error) {
+			o.Bind = func(string, string) (*net.TCPListener, error) {
 				file, err := held.File()
 				if err != nil {
 					t.Skip("cannot share a socket here: ", err)

@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -46,7 +45,7 @@ func (s *Server) bind(spec Spec) (*listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.socket, err = s.openSocket(spec.Addr)
+	l.socket, err = s.opts.Bind(spec.Name, spec.Addr)
 	if err != nil {
 		return nil, err
 	}
@@ -91,16 +90,6 @@ func (s *Server) newListener(spec Spec, clock processor.Clock) (*listener, error
 		l.secure = (*conn).handshake
 	}
 	return l, nil
-}
-
-func (s *Server) openSocket(address string) (*net.TCPListener, error) {
-	if name, activated := strings.CutPrefix(address, activatedPrefix); activated {
-		if s.opts.Activated == nil {
-			return nil, errors.New("a systemd: address needs Options.Activated")
-		}
-		return s.opts.Activated(name)
-	}
-	return socket.Listen(address)
 }
 
 func (l *listener) acceptLoop() { socket.Accept(l.server.ctx, l.socket.AcceptTCP, l.log, l.accept) }

@@ -72,6 +72,23 @@ func (r *roster) add(c *conn, descriptors held.Scarcity) (tracked bool, refusal 
 	return true, refusal
 }
 
+// adopt gives a slot to a connection that another Server has admitted, whatever the caps are now.
+func (r *roster) adopt(c *conn) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.countPeerLocked(c)
+	r.open[c] = struct{}{}
+	c.listener.open.Add(1)
+}
+
+// holds reports whether c has a slot.
+func (r *roster) holds(c *conn) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, open := r.open[c]
+	return open
+}
+
 // countPeer counts c against its client's address, once an edge has told that, or returns its refusal.
 func (r *roster) countPeer(c *conn) error {
 	r.mu.Lock()
@@ -148,6 +165,12 @@ func (r *roster) isDraining() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.paused || r.draining || r.aborted
+}
+
+func (r *roster) isShuttingDown() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.draining || r.aborted
 }
 
 // refuseNew turns new connections away for good.

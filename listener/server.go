@@ -10,12 +10,14 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/listener/internal/line"
+	"github.com/txco/txco/listener/socket"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/route/errlog"
@@ -32,9 +34,9 @@ const (
 	lingerTimeout = 500 * time.Millisecond
 	// killGrace is how long a killed connection has to close in good order.
 	killGrace = 500 * time.Millisecond
-	// handOverGrace is how long the last connections taken from an activated
+	// releaseGrace is how long the last connections taken from an activated
 	// socket are served as usual, so that a restart does not cut them off unheard.
-	handOverGrace = 250 * time.Millisecond
+	releaseGrace = 250 * time.Millisecond
 	// abandonTimeout is how long a cancelled handler has to return.
 	abandonTimeout = 2 * time.Second
 )
@@ -51,9 +53,8 @@ type Options struct {
 	Observer Observer
 	// Errors, if not nil, is told of clients that fail before they have a route.
 	Errors *errlog.Log
-	// Activated returns the socket for the address systemd:NAME, which the Server
-	// then owns.
-	Activated func(name string) (*net.TCPListener, error)
+	// Bind returns a listener's socket, which the Server then owns. Nil binds HOST:PORT.
+	Bind func(name, addr string) (*net.TCPListener, error)
 
 	// GetSelfSigned chooses the certificate of a listener whose Spec is SelfSigned.
 	GetSelfSigned func(*tls.ClientHelloInfo) (*tls.Certificate, error)
@@ -90,8 +91,13 @@ type Info struct {
 type Server struct {
 	opts      Options
 	listeners []*listener
+	dropped   []*listener // have no socket, but connections that were adopted
 	roster    roster
 	workers   *line.Workers
+
+	ending     sync.Mutex // held by HandOver or the drain, and to start or stop accepting
+	accepts    bool
+	handedOver chan struct{}
 
 	lostCloseEvents atomic.Int64 // for want of time at shutdown
 
@@ -110,7 +116,10 @@ func Listen(opts Options) (*Server, error) {
 	if opts.Dial == nil {
 		opts.Dial = func(context.Context, processor.Destination) (net.Conn, error) { return nil, egress.ErrDenied }
 	}
-	s := &Server{opts: opts, workers: line.NewWorkers()}
+	if opts.Bind == nil {
+		opts.Bind = func(_, addr string) (*net.TCPListener, error) { return socket.Listen(addr) }
+	}
+	s := &Server{opts: opts, workers: line.NewWorkers(), handedOver: make(chan struct{})}
 	s.roster.init(opts.MaxConns, opts.MaxConnsPerIP)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	for _, spec := range opts.Specs {
@@ -130,15 +139,24 @@ func Listen(opts Options) (*Server, error) {
 
 // Serve accepts connections until ctx ends, then drains them, and returns when
 // they have ended. It fails only if a handler does not return when cancelled.
-// It may be called once.
+// After a HandOver it returns at once. It may be called once.
 func (s *Server) Serve(ctx context.Context) error {
-	for _, l := range s.listeners {
-		l.accepting.Go(l.acceptLoop)
-	}
+	s.ending.Lock()
+	s.startAccepting()
+	s.ending.Unlock()
 	select {
 	case <-ctx.Done():
-		s.drain()
 	case <-s.ctx.Done():
+	case <-s.handedOver:
+	}
+	s.ending.Lock()
+	defer s.ending.Unlock()
+	select {
+	case <-s.handedOver:
+		return nil
+	case <-s.ctx.Done():
+	default:
+		s.drain()
 	}
 	s.abort()
 	for _, l := range s.listeners {
@@ -155,14 +173,34 @@ func (s *Server) Serve(ctx context.Context) error {
 	return nil
 }
 
+func (s *Server) startAccepting() {
+	if s.accepts {
+		return
+	}
+	s.accepts = true
+	for _, l := range s.listeners {
+		_ = l.socket.SetDeadline(time.Time{}) // on a closed socket, the loop ends
+		l.accepting.Go(l.acceptLoop)
+	}
+}
+
+// stopAccepting leaves new connections to queue.
+func (s *Server) stopAccepting() {
+	s.accepts = false
+	for _, l := range s.listeners {
+		_ = l.socket.SetDeadline(longAgo) // on a closed socket, the loop has ended
+		l.accepting.Wait()
+	}
+}
+
 // drain lets connections finish what they have read, within the drain timeout.
 func (s *Server) drain() {
 	ctx, cancel := context.WithTimeout(s.ctx, s.opts.DrainTimeout)
 	defer cancel()
-	handedOver := s.handOver()
+	released := s.releaseActivated()
 	s.roster.refuseNew()
-	if handedOver {
-		grace, cancel := context.WithTimeout(ctx, min(handOverGrace, s.opts.DrainTimeout/2))
+	if released {
+		grace, cancel := context.WithTimeout(ctx, min(releaseGrace, s.opts.DrainTimeout/2))
 		defer cancel()
 		s.roster.waitForOpen(grace)
 	}
@@ -178,9 +216,9 @@ func (s *Server) drain() {
 	s.roster.waitForAll(ctx, lingerTimeout) // the last goodbyes
 }
 
-// handOver lets go of the activated sockets, and reports whether there were any.
+// releaseActivated lets go of the activated sockets, and reports whether there were any.
 // systemd keeps them open, so new connections wait there for the next process.
-func (s *Server) handOver() (found bool) {
+func (s *Server) releaseActivated() (found bool) {
 	for _, l := range s.listeners {
 		if l.spec.activated() {
 			_ = l.socket.Close()

@@ -82,6 +82,14 @@ func (s *stream) start(conn net.Conn) (draining bool) {
 	return s.draining.Load()
 }
 
+// isSecured reports whether TLS ends in this process.
+func (s *stream) isSecured() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, secured := s.conn.(*tls.Conn)
+	return secured
+}
+
 func (s *stream) Read(p []byte) (int, error) {
 	if why := s.stopped.Load(); why != nil {
 		return 0, *why

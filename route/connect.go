@@ -104,6 +104,7 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 	}
 
 	s := r.newSession(t, &c, route)
+	s.counters.Connections.Add(1)
 	if timeout > 0 {
 		timeout = max(timeout-started.Age(), 1)
 	}

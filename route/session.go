@@ -92,7 +92,6 @@ func (r *Router) newSession(t *table.Table, c *Conn, route choice) *Session {
 		s.facts.Ingress, s.facts.HostnameVerified = s.facts.Host, true
 	}
 	s.counters = r.options.Totals.Hold(route.Tenant, route.Stack)
-	s.counters.Connections.Add(1)
 	tenant := s.pinTo(t).tenant
 	s.shares, s.hold = tenant.Shares, tenant.Memory.Hold()
 	s.account = r.options.Usage.Account(&s.facts, &s.shares.UsageLines)

@@ -26,6 +26,8 @@ type Settings struct {
 	Idle time.Duration
 	// MessageEvents and CloseEvent say that the stack wants runs of those phases.
 	MessageEvents, CloseEvent bool
+
+	frame string // what Framing was made from, as JSON
 }
 
 // defaultSettings are those of a connection whose rules have set none.
@@ -56,6 +58,9 @@ func (s *Session) nextSettings(m *engine.Machine) (*Settings, error) {
 	var frameErr, rawErr, idleErr, eventsErr error
 	if !frame.IsNull() {
 		next.Framing, frameErr = envelope.ParseFrame(frame)
+	}
+	if !frame.IsNull() && frameErr == nil {
+		next.frame = string(storedJSON(frame))
 	}
 	if !raw.IsNull() {
 		next.Raw, rawErr = envelope.ParseRaw(raw)

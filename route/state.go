@@ -93,8 +93,7 @@ var errStateNoRoom = fmt.Errorf("@tcp.res.state was refused, and the reply with 
 
 // keepState makes state the connection's, if the node has room for it.
 func (s *Session) keepState(state value.Value) error {
-	const grain = 1 << 10 // so that a small state costs no look at the Hold
-	bytes := state.Footprint() / grain * grain
+	bytes := footprintOf(state)
 	if bytes > s.stateBytes && !s.hold.TryGrow(bytes-s.stateBytes) {
 		return errStateNoRoom
 	}
@@ -102,4 +101,9 @@ func (s *Session) keepState(state value.Value) error {
 	s.state = state
 	s.stateBytes = bytes
 	return nil
+}
+
+func footprintOf(state value.Value) int {
+	const grain = 1 << 10 // so that a small state costs no look at the Hold
+	return state.Footprint() / grain * grain
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
 	"time"
 
 	"go.uber.org/zap"
@@ -30,7 +31,7 @@ func Listen(address string) (*net.TCPListener, error) {
 }
 
 // Accept calls handle with each connection that next gives, until next's listener
-// is closed. Any other error passes, as a shortage of descriptors does, so Accept
+// is closed or its deadline passes. Any other error passes, as a shortage of descriptors does, so Accept
 // waits and tries again, unless ctx has ended.
 func Accept(ctx context.Context, next func() (*net.TCPConn, error), log *zap.Logger, handle func(*net.TCPConn)) {
 	complain := rate.Sometimes{Interval: complainEvery}
@@ -41,7 +42,7 @@ func Accept(ctx context.Context, next func() (*net.TCPConn, error), log *zap.Log
 			handle(conn)
 			continue
 		}
-		if errors.Is(err, net.ErrClosed) {
+		if errors.Is(err, net.ErrClosed) || errors.Is(err, os.ErrDeadlineExceeded) {
 			return
 		}
 		complain.Do(func() {

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -52,9 +53,10 @@ type Node struct {
 	Usage        Usage
 	Store        Store
 
-	ops     *ops.Ops
-	sinks   *sink.Set      // nil with NoSinks
-	closers []func() error // in the order of opening
+	ops       *ops.Ops
+	sinks     *sink.Set      // nil with NoSinks
+	stopSinks func()         // likewise
+	closers   []func() error // in the order of opening
 }
 
 // Open opens the store and loads all that is active. The caller must Close the Node, after
@@ -159,7 +161,8 @@ func (n *Node) open(ctx context.Context, o Options) error {
 			Store: db, Journal: gate, Streams: streams, Table: live, Vault: n.ops.Vault, Egress: n.ops.Egress,
 			Usage: lines, Totals: totals, Logger: o.Logger, Errors: o.Errors, Kinds: destinations, UserAgent: n.ops.UserAgent,
 		})
-		n.onClose(n.sinks.Close)
+		n.stopSinks = sync.OnceFunc(n.sinks.Close)
+		n.onClose(n.stopSinks)
 	}
 
 	n.Router = route.New(route.Options{
@@ -198,6 +201,14 @@ func (n *Node) Close() (err error) {
 		err = errors.Join(err, closePart())
 	}
 	return err
+}
+
+// Settle does the slow part of Close while the Router still serves. Sinks deliver nothing afterwards.
+func (n *Node) Settle() {
+	if n.sinks != nil {
+		n.stopSinks()
+	}
+	n.ops.KV.Settle()
 }
 
 // Redial makes HTTP ops and sinks drop the connections that they keep, so that a change

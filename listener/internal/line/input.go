@@ -88,7 +88,6 @@ func (c *chunk) feed() []byte {
 
 func (s *Session) startReading() {
 	in, now := &s.in, s.Clock.Now()
-	in.taken.L = &in.mu
 	in.end, in.stopping, in.listening = nil, false, now
 	in.reader.Go(s.read)
 }
@@ -198,6 +197,15 @@ func (in *input) silence() (since time.Time, silent bool, end error) {
 
 // StopReading ends the reader, and returns how many bytes it had read that no worker has taken.
 func (s *Session) StopReading() (unread int) {
+	if c := s.stopReader(); c != nil {
+		unread = len(c.data)
+		c.release()
+	}
+	return unread
+}
+
+// stopReader ends the reader, and returns what has arrived, or nil.
+func (s *Session) stopReader() *chunk {
 	in := &s.in
 	in.mu.Lock()
 	in.stopping = true
@@ -206,9 +214,5 @@ func (s *Session) StopReading() (unread int) {
 	_ = s.conn.SetReadDeadline(longAgo) // on a closed socket, the read has ended
 	in.reader.Wait()
 	_ = s.conn.SetReadDeadline(time.Time{})
-	if c := in.take(s.Clock, false); c != nil {
-		unread = len(c.data)
-		c.release()
-	}
-	return unread
+	return in.take(s.Clock, false)
 }

@@ -68,6 +68,7 @@ type Session struct {
 
 	// Shared.
 	work atomic.Uint32 // the bits scheduled and woken
+	rest atomic.Uint32 // working, wanted or resting
 	in   input
 
 	// The worker's.
@@ -92,28 +93,38 @@ const (
 
 // The bits of Session.work.
 const (
-	scheduled = 1 << iota // a worker has the Session or will get it, or it has not begun, or has ended
+	scheduled = 1 << iota // a worker has the Session or will get it, or it has not begun, rests or has ended
 	woken                 // something has happened since the latest step began
 )
 
 // Open starts reading, so that pauses are measured during the connect run too. The caller must
 // either Serve or StopReading.
 func Open(conn Conn, options *Options) *Session {
+	s := newSession(conn, options)
+	s.startReading()
+	return s
+}
+
+func newSession(conn Conn, options *Options) *Session {
 	s := &Session{Options: options, conn: conn, trust: untried, ran: true}
 	s.work.Store(scheduled)
 	s.cutter.Limit = s.Limits.MaxLineBytes
-	s.startReading()
+	s.in.taken.L = &s.in.mu
 	return s
 }
 
 // Serve answers the client from now on, and returns at once.
 func (s *Session) Serve(session *route.Session, batches route.BatchOptions) {
+	s.attach(session, batches)
+	s.waits.heard = s.Clock.Now()
+	s.schedule()
+}
+
+func (s *Session) attach(session *route.Session, batches route.BatchOptions) {
 	s.route, s.batches = session, batches
 	s.batches.Replies, s.batches.OnWait = &s.out.queued, s.flush
 	s.in.countIn(session.Hold())
 	s.adopt(session.Settings())
-	s.waits.heard = s.Clock.Now()
-	s.schedule()
 }
 
 // Wake has a worker take a step soon. It may be called from any goroutine, and does not block.
@@ -138,6 +149,9 @@ func (s *Session) busy(delta int) {
 func (s *Session) takeStep() {
 	defer s.busy(-1)
 	s.work.Store(scheduled)
+	if s.comesToRest() {
+		return
+	}
 	more, ended := s.stepOrFinish()
 	if !ended && (more || !s.work.CompareAndSwap(scheduled, 0)) {
 		s.schedule()
@@ -163,8 +177,11 @@ func (s *Session) step() (more bool, err error) {
 		s.flush()
 		s.waits.heard = s.Clock.Now() // a client that waits for the disk is not idle
 	}
-	if s.out.unsaved != nil || s.out.full() {
+	toRest := s.rest.Load() == wanted && s.out.err == nil && (s.chunk == nil || !s.chunk.flushes)
+	if s.out.unsaved != nil || s.out.full() || toRest && len(s.out.held) > 0 {
 		return false, s.awaitCommit()
+	} else if toRest {
+		return true, nil
 	}
 	if s.out.err == nil && s.route.Mailbox().Ready() {
 		more, err = s.runBatch(s.deliverMail)

@@ -109,6 +109,8 @@ func Fold(ctx context.Context, db *store.Store) error {
 	return l.fold(ctx)
 }
 
+func (l *local) Settle() { _ = l.fold(l.open) } // the journal keeps the rest
+
 // Close folds what it can in a moment, so that the next start has little to replay.
 func (l *local) Close() {
 	l.base.Close()
@@ -123,6 +125,8 @@ func (l *local) Close() {
 // the part of the journal that was there when it began. A crash at any point loses nothing, since
 // replaying a write that has been folded changes nothing.
 func (l *local) fold(ctx context.Context) (err error) {
+	l.folding.Lock()
+	defer l.folding.Unlock()
 	if err := l.Journal.Exclusively(ctx, l.mend); err != nil {
 		return err
 	}

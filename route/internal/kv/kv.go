@@ -56,6 +56,8 @@ type KV interface {
 	List(ctx context.Context, w *journal.Watermark, after store.Key, limit int, values bool) ([]store.Item, error)
 	// CacheBytes returns the memory that cached keys take.
 	CacheBytes() int
+	// Settle does now what Close would, so that that is quick.
+	Settle()
 	// Close ends the upkeep. Writes that have been made are the Journal's to commit.
 	Close()
 }

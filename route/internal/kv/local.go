@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/txco/txco/route/held"
@@ -19,6 +20,7 @@ type local struct {
 	base
 	foldDue    chan struct{}
 	foldsBegun atomic.Uint64
+	folding    sync.Mutex // held during a fold
 
 	sizesDoubted bool // whether the tenants' rowBytes must be read again; the upkeep's
 

@@ -230,3 +230,5 @@ func (b *sharedBatch) EndLocked(failure error) {
 		}
 	}
 }
+
+func (*shared) Settle() {}

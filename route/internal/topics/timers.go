@@ -13,6 +13,7 @@ import (
 // timer is under its Space's lock.
 type timer struct {
 	name string
+	at   time.Time
 	stop func() bool
 	due  bool
 }
@@ -49,8 +50,9 @@ func (b *Mailbox) setTimers(timers map[string]time.Duration) {
 }
 
 func (b *Mailbox) startLocked(name string, after time.Duration) {
-	t := &timer{name: name}
-	t.stop = cmp.Or[processor.Clock](b.space.Clock, processor.RealClock{}).AfterFunc(after, func() { b.ring(t) })
+	clock := cmp.Or[processor.Clock](b.space.Clock, processor.RealClock{})
+	t := &timer{name: name, at: clock.Now().Add(after)}
+	t.stop = clock.AfterFunc(after, func() { b.ring(t) })
 	b.timers = append(b.timers, t)
 }
 

@@ -1,0 +1,165 @@
+package listener
+
+import (
+	"context"
+	"net"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+const (
+	// restWithin is how long connections that are at rest wait for those that are not.
+	restWithin = 200 * time.Millisecond
+	// maxRestRounds is how often they go back to work meanwhile. After that they wait for good.
+	maxRestRounds = 8
+	restPoll      = time.Millisecond
+)
+
+// HandOver ends Serve without a drain, and returns the connections for another Server to Adopt.
+// That may be in another process. What cannot go stays here: see Linger. It returns none if a
+// shutdown has begun, and is cut short by one.
+func (s *Server) HandOver(ctx context.Context) []Moving {
+	s.ending.Lock()
+	defer s.ending.Unlock()
+	if s.roster.isShuttingDown() {
+		return nil
+	}
+	pairs := newPairs(s.roster.list())
+	defer pairs.close()
+	if !s.restAll(ctx) {
+		return nil
+	}
+	var moving []Moving
+	for _, c := range s.roster.list() {
+		m, err := c.leave(pairs)
+		if err != nil {
+			c.listener.log.Error("a connection cannot be handed over, and is reset", zap.String("conn", c.id), zap.Error(err))
+			c.stream.reset()
+			s.roster.remove(c)
+		} else if m != nil {
+			moving = append(moving, *m)
+		}
+	}
+	s.closeListeners()
+	close(s.handedOver)
+	return moving
+}
+
+// restAll returns once every connection is at rest and none is being accepted, or reports that ctx has ended.
+//
+// A connection may be in a handshake, a slow op or a write to a slow client, each of which has its
+// timeout. The others do not wait for that: they go back to work until it has come to rest.
+func (s *Server) restAll(ctx context.Context) bool {
+	slow := map[*conn]bool{}
+	for round := 1; ctx.Err() == nil; round++ {
+		s.stopAccepting()
+		all := s.roster.list()
+		brief, cancel := context.WithTimeout(ctx, restWithin)
+		late := s.awaitRest(brief, slices.Clone(all))
+		cancel()
+		if round == maxRestRounds {
+			late = s.awaitRest(ctx, late)
+		}
+		if len(late) == 0 {
+			return true
+		}
+		for _, c := range late {
+			slow[c] = c.serving.Load() // and so may be again, if it went on
+		}
+		for _, c := range all {
+			if !slow[c] {
+				c.proceed()
+			}
+		}
+		if !slices.ContainsFunc(late, func(c *conn) bool { return !c.serving.Load() }) { // or else there would always be one
+			s.startAccepting()
+		}
+		for _, c := range late {
+			if s.awaitRest(ctx, []*conn{c}); !slow[c] {
+				c.proceed()
+			}
+		}
+	}
+	for _, c := range s.roster.list() {
+		c.proceed()
+	}
+	s.startAccepting()
+	return false
+}
+
+// awaitRest asks connections to rest, and returns those that have neither done so nor ended when ctx does.
+func (s *Server) awaitRest(ctx context.Context, conns []*conn) []*conn {
+	for {
+		conns = slices.DeleteFunc(conns, func(c *conn) bool { return c.rests() || !s.roster.holds(c) })
+		if len(conns) == 0 || ctx.Err() != nil {
+			return conns
+		}
+		time.Sleep(restPoll)
+	}
+}
+
+// rests asks the connection to run no further event, and reports whether the last one is over.
+func (c *conn) rests() bool {
+	switch {
+	case !c.serving.Load():
+		return false
+	case c.stream.stopped.Load() != nil: // it is ending, and must do so here
+		c.proceed()
+		return false
+	case c.lines != nil:
+		return c.lines.Rest()
+	}
+	return c.handlerRests()
+}
+
+func (c *conn) proceed() {
+	switch {
+	case !c.serving.Load():
+	case c.lines != nil:
+		c.lines.Proceed()
+	default:
+		c.handlerProceeds()
+	}
+}
+
+// Moving is a connection on its way from one Server to another.
+type Moving struct {
+	// Snapshot is JSON, in a stored format.
+	Snapshot []byte
+	Sockets  []*net.TCPConn
+}
+
+// leave takes a connection that is at rest out of the Server. It returns nil if nothing of it goes over.
+func (c *conn) leave(pairs *pairs) (*Moving, error) {
+	if c.lines == nil {
+		return c.handlerLeaves(pairs)
+	}
+	lines := c.lines.Leave()
+	saved := c.save()
+	saved.Lines = &lines
+	socket := c.stream.socket.(*net.TCPConn)
+	if !c.stream.isSecured() {
+		c.listener.server.roster.remove(c)
+		return saved.with(socket)
+	}
+	near, far, err := pairs.take()
+	if err != nil {
+		return nil, err
+	}
+	go c.pump(near) // which the roster waits for
+	return saved.with(far)
+}
+
+// Linger follows HandOver, and waits for what has stayed behind: the TLS of connections that have
+// gone over, and handlers' connections. Once ctx has ended, they have the time of a drain.
+func (s *Server) Linger(ctx context.Context) {
+	all := func() int { return len(s.roster.open) + len(s.roster.leaving) }
+	if s.roster.wait(ctx, all) > 0 {
+		s.roster.waitForAll(s.ctx, s.opts.DrainTimeout+lingerTimeout)
+	}
+	s.abort()
+	s.roster.waitForAll(context.Background(), abandonTimeout)
+	s.workers.Wait()
+}

@@ -1,0 +1,148 @@
+package line
+
+import (
+	"errors"
+	"io"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/framing"
+)
+
+// Snapshot is what a Session has at rest. It is a stored format.
+type Snapshot struct {
+	// Input has been read and metered, and not yet run. It begins at Place.
+	Input []SavedPart   `json:"input,omitempty"`
+	Place framing.Place `json:"place,omitzero"`
+	// Reset says that the client reset the connection after that.
+	Reset bool `json:"reset,omitempty"`
+	// Heard is when the idle timeout began, and Stopped when reading did.
+	Heard   time.Time `json:"heard"`
+	Stopped time.Time `json:"stopped"`
+
+	Begun   bool  `json:"begun,omitempty"`
+	Untried bool  `json:"untried,omitempty"`
+	Awaited bool  `json:"awaited,omitempty"`
+	Dropped int64 `json:"dropped,omitempty"`
+	Skipped int64 `json:"skipped,omitempty"`
+}
+
+// SavedPart is bytes that arrived with no pause among them.
+type SavedPart struct {
+	Data  []byte        `json:"data"`
+	Pause time.Duration `json:"pause,omitempty"`
+	Lag   time.Duration `json:"lag,omitempty"`
+}
+
+// Rest has the Session stop after the step in hand, once its replies have left, and reports whether
+// it has. It goes on reading. A Session that is ending never rests.
+func (s *Session) Rest() bool {
+	if s.rest.CompareAndSwap(working, wanted) {
+		s.Wake()
+	}
+	return s.rest.Load() == resting
+}
+
+// The values of Session.rest.
+const (
+	working = iota
+	wanted
+	resting
+)
+
+// Proceed undoes Rest.
+func (s *Session) Proceed() {
+	if s.rest.Swap(working) == resting {
+		s.schedule()
+	} else {
+		s.Wake()
+	}
+}
+
+// comesToRest is asked between two steps. If it reports true, no Wake has any effect until Proceed.
+func (s *Session) comesToRest() bool {
+	o := &s.out
+	if s.rest.Load() != wanted || len(o.held) > 0 || o.err != nil || o.unsaved != nil || s.chunk != nil && s.chunk.flushes {
+		return false
+	}
+	s.route.Rest()
+	return s.rest.CompareAndSwap(wanted, resting)
+}
+
+// Leave ends a Session that is at rest, with no word to its Conn, and returns what another needs to go on.
+func (s *Session) Leave() Snapshot {
+	s.waits.cancel()
+	saved := Snapshot{
+		Heard: s.waits.heard, Begun: s.losses.begun, Untried: s.trust&untried != 0, Awaited: s.trust&awaited != 0,
+		Dropped: s.losses.dropped, Skipped: s.losses.skipped,
+	}
+	var waiting SavedPart
+	saved.Place, waiting.Data = s.cutter.Save()
+	if c := s.chunk; c != nil && c.fed > 0 {
+		waiting.Lag = c.parts[c.fed-1].lag
+	}
+	if len(waiting.Data) > 0 {
+		saved.Input = append(saved.Input, waiting)
+	}
+	saved.add(s.chunk)
+
+	arrived := s.stopReader()
+	saved.Stopped = s.Clock.Now()
+	if arrived != nil {
+		_ = s.conn.Received(len(arrived.data), nil) // it returns the error that it is given
+		saved.add(arrived)
+	}
+	end := s.in.end
+	saved.Reset = end != nil && !errors.Is(end, io.EOF) && !errors.Is(end, os.ErrDeadlineExceeded)
+	return saved
+}
+
+// add takes the parts of a chunk that have not been fed, and releases it.
+func (saved *Snapshot) add(c *chunk) {
+	if c == nil {
+		return
+	}
+	defer c.release()
+	for c.fed < len(c.parts) {
+		p := c.parts[c.fed]
+		saved.Input = append(saved.Input, SavedPart{append([]byte(nil), c.feed()...), p.pause, p.lag})
+	}
+}
+
+// Reopen returns a Session that is to Resume. It may be woken meanwhile.
+func Reopen(conn Conn, options *Options) *Session { return newSession(conn, options) }
+
+// Resume has the Session go on from a Snapshot, but leaves it at rest.
+func (s *Session) Resume(session *route.Session, batches route.BatchOptions, saved Snapshot) error {
+	s.attach(session, batches)
+	if err := s.cutter.Restore(saved.Place); err != nil {
+		return err
+	}
+	s.trust = 0
+	if saved.Untried {
+		s.trust |= untried
+	}
+	if saved.Awaited {
+		s.trust |= awaited
+	}
+	s.losses = losses{begun: saved.Begun, dropped: saved.Dropped, skipped: saved.Skipped}
+	gap := max(s.Clock.Now().Sub(saved.Stopped), 0)
+	s.waits.heard = saved.Heard.Add(gap) // a client that waits for the node is not idle
+	if len(saved.Input) > 0 {
+		s.chunk = newChunk()
+	}
+	for _, p := range saved.Input {
+		s.chunk.data = append(s.chunk.data, p.Data...)
+		s.chunk.parts = append(s.chunk.parts, part{len(s.chunk.data), p.Pause, p.Lag})
+	}
+	s.rest.Store(resting)
+	if saved.Reset {
+		s.in.fail(os.NewSyscallError("read", syscall.ECONNRESET))
+		return nil
+	}
+	s.in.lag = gap // in which pauses have passed unseen
+	s.startReading()
+	return nil
+}

@@ -1,0 +1,112 @@
+package listener
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/txco/txco/channel/ending"
+)
+
+// pump carries a connection's bytes through its TLS, whose keys cannot leave the process, to and
+// from the Server that has the rest of it now. It passes on a reset as one.
+func (c *conn) pump(near *net.TCPConn) {
+	defer c.listener.server.roster.remove(c)
+	c.stream.observer = nil
+	c.stream.session.Store(nil)
+	_ = c.stream.SetDeadline(time.Time{}) // on a closed socket, the next read will say so
+	ending.ResetOnClose(near, true)
+	abort := func() {
+		c.stream.reset()
+		ending.Abort(near)
+	}
+	inward, outward := c.flows(near)
+	var reading sync.WaitGroup
+	var finished atomic.Bool // whether the node has said all
+	reading.Go(func() {
+		if _, err := inward.run(); err != nil && !finished.Load() {
+			abort()
+		}
+	})
+	defer reading.Wait()
+	defer context.AfterFunc(c.listener.server.ctx, abort)()
+	if _, err := outward.run(); err != nil {
+		abort()
+		return
+	}
+	finished.Store(true)
+	ending.ResetOnClose(c.stream.socket, false)
+	ending.ResetOnClose(near, false)
+	defer time.AfterFunc(lingerTimeout, func() { c.stream.stopReading(net.ErrClosed) }).Stop()
+	_ = near.SetWriteDeadline(time.Now().Add(lingerTimeout))
+	reading.Wait()
+	_ = errors.Join(near.Close(), c.stream.socket.Close()) // nobody is left to tell
+}
+
+// pairs makes pairs of connected sockets. They are TCP on loopback, since a Unix socket has no reset,
+// and a client may take an orderly close for an acknowledgement.
+type pairs struct {
+	socket *net.TCPListener // nil until it is needed
+	spare  [][2]*net.TCPConn
+}
+
+// newPairs makes one for each connection that will need it, while those are still being served.
+func newPairs(conns []*conn) *pairs {
+	p := new(pairs)
+	for _, c := range conns {
+		if !c.serving.Load() || c.lines != nil && !c.stream.isSecured() {
+			continue
+		}
+		pair, err := p.connect()
+		if err != nil { // which take will meet again
+			break
+		}
+		p.spare = append(p.spare, pair)
+	}
+	return p
+}
+
+func (p *pairs) take() (near, far *net.TCPConn, err error) {
+	var pair [2]*net.TCPConn
+	if last := len(p.spare) - 1; last >= 0 {
+		pair, p.spare = p.spare[last], p.spare[:last]
+	} else {
+		pair, err = p.connect()
+	}
+	return pair[0], pair[1], err
+}
+
+func (p *pairs) connect() (pair [2]*net.TCPConn, err error) {
+	if p.socket == nil {
+		p.socket, err = net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	}
+	if err == nil {
+		pair[0], err = net.DialTCP("tcp4", nil, p.socket.Addr().(*net.TCPAddr))
+	}
+	if err != nil {
+		return pair, fmt.Errorf("make a pair of sockets on loopback: %w", err)
+	}
+	for {
+		pair[1], err = p.socket.AcceptTCP()
+		if err != nil {
+			return pair, errors.Join(err, pair[0].Close())
+		}
+		if pair[1].RemoteAddr().String() == pair[0].LocalAddr().String() {
+			return pair, nil
+		}
+		_ = pair[1].Close() // another program's
+	}
+}
+
+func (p *pairs) close() {
+	for _, pair := range p.spare {
+		_ = errors.Join(pair[0].Close(), pair[1].Close()) // they have carried nothing
+	}
+	if p.socket != nil {
+		_ = p.socket.Close()
+	}
+}

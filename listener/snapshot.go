@@ -1,0 +1,189 @@
+package listener
+
+import (
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/channel/ending"
+	"github.com/txco/txco/listener/internal/line"
+	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/processor"
+)
+
+// snapshotVersion rises with any change after which an earlier release would misread a snapshot.
+const snapshotVersion = 1
+
+// snapshot is a connection between two events. It is a stored format: every later release reads it.
+type snapshot struct {
+	Version  int            `json:"version"`
+	ID       string         `json:"id"`
+	Listener string         `json:"listener"`
+	Handler  string         `json:"handler"`
+	Started  time.Time      `json:"started"`
+	Client   netip.AddrPort `json:"client"`
+	Local    netip.AddrPort `json:"local"`
+
+	TLS          bool     `json:"tls,omitempty"`
+	SNI          []byte   `json:"sni,omitempty"`
+	ALPN         []byte   `json:"alpn,omitempty"`
+	TLSVersion   []byte   `json:"tls_version,omitempty"`
+	Certificates [][]byte `json:"certificates,omitempty"` // the client's own first
+
+	// Replay has been read ahead of a passthrough, and not yet metered.
+	Replay      []byte `json:"replay,omitempty"`
+	BytesIn     int64  `json:"bytes_in"`
+	BytesOut    int64  `json:"bytes_out"`
+	FuelCharged int64  `json:"fuel_charged"`
+	FuelCarried int64  `json:"fuel_carried"`
+
+	Session route.Snapshot `json:"session"`
+	Lines   *line.Snapshot `json:"lines,omitempty"`
+}
+
+// save closes the connection's Session, and returns all that does not depend on its handler.
+func (c *conn) save() *snapshot {
+	s, seen := &c.stream, c.session().TLS()
+	saved := &snapshot{
+		Version: snapshotVersion, ID: c.id, Listener: c.listener.spec.Name, Handler: c.listener.spec.Handler,
+		Started: time.Unix(0, c.started).UTC(), Client: s.client, Local: s.local,
+		TLS: seen.Enabled, SNI: []byte(seen.SNI), ALPN: []byte(seen.ALPN), TLSVersion: []byte(seen.Version), Replay: s.replay,
+		BytesIn: s.meter.in.Load(), BytesOut: s.meter.out.Load(), FuelCharged: s.meter.charged.Load(), FuelCarried: s.meter.carried.Load(),
+		Session: c.session().Leave(),
+	}
+	if chain := c.certificates.Load(); chain != nil {
+		for _, certificate := range *chain {
+			saved.Certificates = append(saved.Certificates, certificate.Raw)
+		}
+	}
+	return saved
+}
+
+func (saved *snapshot) with(sockets ...*net.TCPConn) (*Moving, error) {
+	text, err := json.Marshal(saved)
+	return &Moving{text, sockets}, err
+}
+
+var connID = regexp.MustCompile(`^[0-9a-f]{1,64}$`)
+
+func readSnapshot(m Moving) (*snapshot, error) {
+	saved := new(snapshot)
+	err := json.Unmarshal(m.Snapshot, saved)
+	switch {
+	case saved.Version > snapshotVersion:
+		return nil, fmt.Errorf("its snapshot has version %d, and this txco knows up to %d", saved.Version, snapshotVersion)
+	case err != nil:
+		return nil, err
+	case saved.Version < 1 || !connID.MatchString(saved.ID) || len(m.Sockets) == 0 || (saved.Lines != nil) != (saved.Handler == defaultHandler):
+		return nil, errors.New("its snapshot is incomplete")
+	}
+	return saved, nil
+}
+
+// Adopt takes over what another Server's HandOver returned, sockets and all. Call it before Serve. A
+// connection that cannot go on is closed in good order.
+func (s *Server) Adopt(moving []Moving) {
+	var adopted []*conn
+	for _, m := range moving {
+		c, err := s.adopt(m)
+		if err == nil {
+			adopted = append(adopted, c)
+			continue
+		}
+		s.opts.Logger.Warn("a connection cannot be taken over, and is closed", zap.Error(err))
+		for _, socket := range m.Sockets {
+			// The end of a relay's socket would pass for the end of the other side's data.
+			ending.ResetOnClose(socket, len(m.Sockets) > 1)
+			_ = socket.Close()
+		}
+	}
+	// Only now is everyone in their topics again.
+	for _, c := range adopted {
+		c.proceed()
+	}
+}
+
+// adopt returns a connection that is at rest.
+func (s *Server) adopt(m Moving) (*conn, error) {
+	saved, err := readSnapshot(m)
+	if err != nil {
+		return nil, err
+	}
+	l, err := s.listenerFor(saved)
+	if err != nil {
+		return nil, err
+	}
+	c := newConn(l, m.Sockets[0])
+	observed, err := c.restore(saved)
+	if err != nil {
+		return nil, err
+	}
+	var reader route.Reader
+	if saved.Lines != nil {
+		c.lines, reader = line.Reopen(lineConn{c}, &l.lines), mailReader{c}
+	}
+	session, err := s.opts.Router.Resume(s.ctx, c.describe(observed, reader), saved.Session, s.opts.RespTimeout)
+	if err != nil {
+		return nil, err
+	}
+	c.stream.session.Store(session)
+	if s.opts.Observer != nil {
+		c.stream.observer = s.opts.Observer.Routed(l.spec.Name, session.Target().Tenant)
+	}
+	err = errors.New("its handler cannot go on")
+	if saved.Lines != nil {
+		err = c.lines.Resume(session, c.batchOptions(), *saved.Lines)
+	}
+	if err != nil {
+		session.Close()
+		return nil, err
+	}
+	c.serving.Store(true)
+	s.roster.adopt(c)
+	if l.spec.ClientCA != "" && c.isDistrusted(l.tls.Load().ClientCAs) {
+		c.kill(errRevoked)
+	}
+	return c, nil
+}
+
+// listenerFor returns the listener that accepted a connection or, if there is none like it now, one
+// that has no socket.
+func (s *Server) listenerFor(saved *snapshot) (*listener, error) {
+	all := slices.Concat(s.listeners, s.dropped)
+	if i := slices.IndexFunc(all, func(l *listener) bool { return l.spec.Name == saved.Listener && l.spec.Handler == saved.Handler }); i >= 0 {
+		return all[i], nil
+	}
+	l, err := s.newListener(Spec{Name: saved.Listener, Addr: "localhost:0", Handler: saved.Handler}.withDefaults(), processor.RealClock{})
+	if err == nil {
+		s.dropped = append(s.dropped, l)
+	}
+	return l, err
+}
+
+// restore gives a new conn what save took from another, short of its Session.
+func (c *conn) restore(saved *snapshot) (route.TLS, error) {
+	s := &c.stream
+	c.id, c.started = saved.ID, saved.Started.UnixNano()
+	s.client, s.local, s.replay = saved.Client, saved.Local, saved.Replay
+	s.meter.in.Store(saved.BytesIn)
+	s.meter.out.Store(saved.BytesOut)
+	s.meter.charged.Store(saved.FuelCharged)
+	s.meter.carried.Store(saved.FuelCarried)
+	s.start(s.socket)
+
+	observed := route.TLS{Enabled: saved.TLS, SNI: string(saved.SNI), ALPN: string(saved.ALPN), Version: string(saved.TLSVersion)}
+	chain, err := x509.ParseCertificates(slices.Concat(saved.Certificates...))
+	if len(chain) > 0 {
+		observed.Client = chain[0]
+		c.certificates.Store(&chain)
+	}
+	return observed, err
+}
