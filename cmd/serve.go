@@ -55,6 +55,9 @@ An address is HOST:PORT, or systemd:NAME for a socket that systemd passes.`,
   # Route by the hostname that a TLS edge reports
   txco serve --tcp-listen-addrs 'edge=:16697;proxy=172.16.0.0/12'
 
+  # Replace the running daemon, with any binary and flags, and drop no connection
+  txco serve --takeover --tcp-listen-addrs ':5050,more=:5051'
+
   # Be one node of a fleet
   txco serve --store postgres://txco@db.internal/txco --store-password-file db.password --secret-key-file fleet.key`,
 		Args: operands,
@@ -66,6 +69,7 @@ An address is HOST:PORT, or systemd:NAME for a socket that systemd passes.`,
 	f.StringArrayVar(&s.routes, "ingress-listeners", nil, "`routes`, each LISTENER=[TENANT:]STACK; repeatable, and wins over the file")
 	f.StringVar(&o.Files.Ingress, "ingress-config", "", "YAML `file` of routes, under ingress.tcp.listeners")
 	f.StringArrayVar(&s.upstreams, "ahp-upstreams", nil, "AHP `hosts` for @forward.res.via, each NAME=URL;token-file=F;tenants=A|B[;ca-file=F][;allow-plain-http][;token-in-url]; repeatable")
+	f.BoolVar(&o.Takeover, "takeover", false, "take the place of the daemon on this data directory, and keep its connections")
 	f.BoolVar(&s.check, "check", false, "check the flags and the files that they name, and exit")
 
 	s.store.add(f, "`URL` of a fleet's PostgreSQL database, as postgres://USER@HOST/NAME (default SQLite, in the data directory)")

@@ -43,6 +43,9 @@ func newStatus(g *globals) *cobra.Command {
 		if status.StoreFault != "" {
 			say(c, "%s", status.StoreFault)
 		}
+		for _, earlier := range status.Predecessors {
+			say(c, "pid %d (%s) still carries connections from before an upgrade, and ends with the last", earlier.PID, earlier.Version)
+		}
 		if status.Draining {
 			say(c, "draining: new connections are turned away")
 		}

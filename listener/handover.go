@@ -18,20 +18,20 @@ const (
 )
 
 // HandOver ends Serve without a drain, and returns the connections for another Server to Adopt.
-// That may be in another process. What cannot go stays here: see Linger. It returns none if a
-// shutdown has begun, and is cut short by one.
-func (s *Server) HandOver(ctx context.Context) []Moving {
+// That may be in another process. What cannot go stays here: see Linger. It also returns since when
+// they have waited. If a shutdown has begun or ctx ends first, it changes nothing and reports false.
+func (s *Server) HandOver(ctx context.Context) (moving []Moving, since time.Time, _ bool) {
 	s.ending.Lock()
 	defer s.ending.Unlock()
 	if s.roster.isShuttingDown() {
-		return nil
+		return nil, since, false
 	}
 	pairs := newPairs(s.roster.list())
 	defer pairs.close()
-	if !s.restAll(ctx) {
-		return nil
+	since, rested := s.restAll(ctx)
+	if !rested {
+		return nil, since, false
 	}
-	var moving []Moving
 	for _, c := range s.roster.list() {
 		m, err := c.leave(pairs)
 		if err != nil {
@@ -44,16 +44,17 @@ func (s *Server) HandOver(ctx context.Context) []Moving {
 	}
 	s.closeListeners()
 	close(s.handedOver)
-	return moving
+	return moving, since, true
 }
 
 // restAll returns once every connection is at rest and none is being accepted, or reports that ctx has ended.
 //
 // A connection may be in a handshake, a slow op or a write to a slow client, each of which has its
 // timeout. The others do not wait for that: they go back to work until it has come to rest.
-func (s *Server) restAll(ctx context.Context) bool {
+func (s *Server) restAll(ctx context.Context) (since time.Time, _ bool) {
 	slow := map[*conn]bool{}
 	for round := 1; ctx.Err() == nil; round++ {
+		since = time.Now()
 		s.stopAccepting()
 		all := s.roster.list()
 		brief, cancel := context.WithTimeout(ctx, restWithin)
@@ -63,7 +64,7 @@ func (s *Server) restAll(ctx context.Context) bool {
 			late = s.awaitRest(ctx, late)
 		}
 		if len(late) == 0 {
-			return true
+			return since, true
 		}
 		for _, c := range late {
 			slow[c] = c.serving.Load() // and so may be again, if it went on
@@ -86,7 +87,7 @@ func (s *Server) restAll(ctx context.Context) bool {
 		c.proceed()
 	}
 	s.startAccepting()
-	return false
+	return since, false
 }
 
 // awaitRest asks connections to rest, and returns those that have neither done so nor ended when ctx does.

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/txco/txco/cmd/internal/handover"
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/listener/upstream"
 	"github.com/txco/txco/route"
@@ -209,6 +210,8 @@ type Status struct {
 	Terms []control.Tenant `json:"terms"`
 	// StoreFault is why the store cannot keep what it is given, if it cannot.
 	StoreFault string `json:"store_fault,omitempty"`
+	// Predecessors are the daemons of before an upgrade that still carry connections.
+	Predecessors []handover.Process `json:"predecessors,omitempty"`
 }
 
 // Listener is a listener and its ingress route, if it has one.

@@ -78,6 +78,9 @@ func (s *server) status(ctx context.Context, sc scope, _ none) (Status, error) {
 		return status, nil
 	}
 	status.Node = s.Node
+	if s.Predecessors != nil {
+		status.Predecessors = s.Predecessors()
+	}
 	if sc.tenant != AllTenants {
 		// The boot stack belongs to no tenant, and bears on them all.
 		all, err := s.Control.Stacks.List(ctx, "")

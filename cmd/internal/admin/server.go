@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/txco/txco/cmd/internal/handover"
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/listener/upstream"
 	"github.com/txco/txco/route"
@@ -35,6 +36,8 @@ type ServerOptions struct {
 	Upstreams *upstream.Set
 	Errors    *errlog.Log
 	Logger    *zap.Logger
+	// Predecessors, if not nil, returns the earlier daemons that still carry connections.
+	Predecessors func() []handover.Process
 }
 
 type server struct {

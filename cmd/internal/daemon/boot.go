@@ -39,7 +39,7 @@ func checkStoreBesideKey(dir string) (keyAlone bool, _ error) {
 	return errors.Is(err, fs.ErrNotExist), nil
 }
 
-// startAlone starts a node whose store is in its data directory.
+// startAlone starts a node, with no wait for its store.
 func startAlone(ctx context.Context, o Options, keyAlone bool) (*Node, error) {
 	// A signal during the boot is a request to stop, not a failure to start.
 	node, err := Start(context.WithoutCancel(ctx), o)

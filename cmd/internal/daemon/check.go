@@ -99,13 +99,11 @@ func CheckUsageLog(file string) error {
 }
 
 // addrs returns every TCP address, as it was written.
-func (o *Options) addrs() []string {
-	var addrs []string
-	for _, spec := range o.Listen.Specs {
-		addrs = append(addrs, spec.Addr)
+func (o *Options) addrs() (addrs []string) {
+	for _, a := range o.addresses() {
+		addrs = append(addrs, a.addr)
 	}
-	addrs = append(addrs, o.Admin.Addr, o.MetricsAddr, o.ACME.HTTPAddr)
-	return slices.DeleteFunc(addrs, func(addr string) bool { return addr == "" })
+	return addrs
 }
 
 func (a *AdminOptions) checkExposure(addr string) error {

@@ -9,22 +9,23 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/txco/txco/cmd/internal/admin"
 	"github.com/txco/txco/cmd/internal/datadir"
 	"github.com/txco/txco/cmd/internal/endpoint"
+	"github.com/txco/txco/cmd/internal/handover"
 	"github.com/txco/txco/cmd/internal/logging"
 	"github.com/txco/txco/cmd/internal/metrics"
 	"github.com/txco/txco/cmd/internal/reload"
-	"github.com/txco/txco/cmd/internal/systemd"
 	"github.com/txco/txco/cmd/internal/upstreamflag"
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/listener/upstream"
@@ -49,6 +50,8 @@ type Options struct {
 	CertDir string
 	// Throwaway says that the store will not outlive the process.
 	Throwaway bool
+	// Takeover has Run take the place of the daemon that holds the data directory, if one does.
+	Takeover bool
 
 	CertFiles      []tlsmgr.Pair
 	ACME           ACMEOptions
@@ -60,6 +63,9 @@ type Options struct {
 	// Start fills in the loggers, handlers, version, router, dialer and certificates of these two.
 	Route  control.Options
 	Listen listener.Options
+
+	sockets      handover.Sockets       // for Start to take in place of binding; may be nil
+	predecessors *handover.Predecessors // may be nil
 }
 
 // AdminOptions describe remote control. With no address there is none.
@@ -73,6 +79,7 @@ type AdminOptions struct {
 type Node struct {
 	Control *control.Node
 
+	options    *Options // which reloads keep up to date
 	logger     *zap.Logger
 	head       *listener.Server
 	certs      *tlsmgr.Manager  // nil if there is no source of certificates
@@ -88,6 +95,11 @@ type Node struct {
 	reloads *reload.Watcher // may be nil
 	steps   []reload.Step
 
+	sockets     handover.Sockets // all that it listens on
+	offering    sync.Mutex       // held while a successor gets ready
+	successions chan *succession
+	serving     context.Context // from Serve until it takes no successor
+
 	// Any of these may be nil.
 	adminSocket, adminPort, metricsPort, acmePort *endpoint.HTTP
 }
@@ -98,6 +110,7 @@ func Handlers() []string { return listener.Handlers() }
 // Start loads and binds everything, or nothing. The caller must close the Node.
 func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	n := &Node{logger: o.Logs.Logger, reloads: o.Reloads, adminToken: admin.NewOperatorToken(o.Admin.Token)}
+	n.options, n.sockets, n.successions = &o, handover.Sockets{}, make(chan *succession)
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, n.Close())
@@ -116,7 +129,7 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	if err := n.loadCertificates(&o); err != nil {
 		return nil, err
 	}
-	if err := n.bindHTTP(&o); err != nil {
+	if err := n.bindAllHTTP(&o); err != nil {
 		return nil, err
 	}
 
@@ -146,7 +159,7 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 		}
 	}
 	// The listeners come last, because they log that they are bound.
-	o.Listen.Router, o.Listen.Logger, o.Listen.Activated = n.Control.Router, n.logger, systemd.Socket
+	o.Listen.Router, o.Listen.Logger, o.Listen.Bind = n.Control.Router, n.logger, n.bind
 	o.Listen.Errors = o.Route.Errors
 	n.head, err = listener.Listen(o.Listen)
 	if err != nil {
@@ -179,26 +192,24 @@ func (o *Options) listenerNames() (names []string) {
 	return names
 }
 
-// bindHTTP opens every socket that is not a listener's.
-func (n *Node) bindHTTP(o *Options) (err error) {
+// bindAllHTTP opens every socket that is not a listener's.
+func (n *Node) bindAllHTTP(o *Options) (err error) {
 	if o.Dir != nil {
-		socket, err := o.Dir.Listen()
-		if err != nil {
-			return fmt.Errorf("cannot open the admin socket: %w", err)
+		if err := n.bindAdminSocket(); err != nil {
+			return err
 		}
-		n.adminSocket = &endpoint.HTTP{Name: "admin", Socket: socket}
 	}
-	n.metricsPort, err = endpoint.BindHTTP("metrics", o.MetricsAddr)
+	n.metricsPort, err = n.bindHTTP("metrics", "--metrics-addr", o.MetricsAddr)
 	if err != nil {
-		return fmt.Errorf("--metrics-addr: %w", err)
+		return err
 	}
-	n.acmePort, err = endpoint.BindHTTP("acme", o.ACME.HTTPAddr)
+	n.acmePort, err = n.bindHTTP("acme", "--acme-http-addr", o.ACME.HTTPAddr)
 	if err != nil {
-		return fmt.Errorf("--acme-http-addr: %w", err)
+		return err
 	}
-	n.adminPort, err = endpoint.BindHTTP("admin", o.Admin.Addr)
+	n.adminPort, err = n.bindHTTP("admin", "--admin-addr", o.Admin.Addr)
 	if err != nil {
-		return fmt.Errorf("--admin-addr: %w", err)
+		return err
 	}
 	if n.adminPort == nil {
 		return nil
@@ -218,9 +229,15 @@ func (n *Node) equipHTTP(o *Options, counts *metrics.Registry) {
 		Upstreams: n.upstreams,
 		Errors:    o.Route.Errors,
 		Logger:    n.logger,
+
+		Predecessors: cmp.Or(o.predecessors, new(handover.Predecessors)).List,
 	}
 	if n.adminSocket != nil {
 		n.adminSocket.Server = admin.NewServer(api)
+		local := http.NewServeMux()
+		local.Handle("/", n.adminSocket.Server.Handler)
+		local.HandleFunc("POST "+handover.Path, n.greetSuccessor)
+		n.adminSocket.Server.Handler = local
 	}
 	if n.adminPort != nil {
 		n.adminPort.Server = admin.NewRemoteServer(api, n.adminToken)
@@ -262,40 +279,6 @@ func (n *Node) reserve(policy *egress.Policy) error {
 
 // Listeners describes the listeners as they were bound.
 func (n *Node) Listeners() []listener.Info { return n.head.Listeners() }
-
-// Serve serves until ctx ends and then drains. The end of abort cuts the drain short.
-func (n *Node) Serve(ctx, abort context.Context) error {
-	defer context.AfterFunc(abort, func() { _ = n.head.Close() })()
-
-	// The rest outlasts the drain, so that it can be watched.
-	drained, endDrain := context.WithCancel(context.Background())
-	g, ctx := errgroup.WithContext(ctx)
-	g.Go(func() error {
-		defer endDrain()
-		return n.head.Serve(ctx)
-	})
-	for _, h := range n.http() {
-		g.Go(func() error { return h.Serve(drained, abort, n.logger) })
-	}
-	if n.certs != nil {
-		g.Go(func() error {
-			n.certs.Run(ctx)
-			return nil
-		})
-	}
-	if n.streamMetrics != nil {
-		g.Go(func() error {
-			n.streamMetrics.Run(drained)
-			return nil
-		})
-	}
-	n.logger.Info("ready")
-	if n.reloads != nil {
-		stopReloading := n.reloads.Serve(ctx, n.logger, n.steps...)
-		defer stopReloading()
-	}
-	return g.Wait()
-}
 
 // Close releases the sockets and upstreams, flushes the usage lines and closes the store.
 func (n *Node) Close() error {

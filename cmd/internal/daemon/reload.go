@@ -95,6 +95,7 @@ func (n *Node) reloadAdminToken(o *Options) error {
 	token, err := ReadAdminToken(o.Files.AdminToken)
 	if err == nil {
 		n.adminToken.Set(token)
+		o.Admin.Token = token
 	}
 	return err
 }

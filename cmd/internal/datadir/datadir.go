@@ -5,6 +5,7 @@ package datadir
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -59,8 +60,9 @@ func personalDir() string {
 
 // Dir is a data directory that this process holds.
 type Dir struct {
-	Path string // absolute
-	lock *flock.Flock
+	Path   string // absolute
+	lock   *flock.Flock
+	socket fs.FileInfo // of the admin socket, or nil
 }
 
 // Hold creates the directory if need be and locks it. The lock ends with the
@@ -84,8 +86,11 @@ func Hold(path string) (*Dir, error) {
 	return &Dir{Path: path, lock: lock}, nil
 }
 
-// Close lets another process hold the directory.
-func (d *Dir) Close() error { return d.lock.Close() }
+// Release lets another process hold the directory, and leaves it the admin socket.
+func (d *Dir) Release() error { return d.lock.Close() }
+
+// Close removes the admin socket, and lets another process hold the directory.
+func (d *Dir) Close() error { return errors.Join(d.removeSocket(), d.Release()) }
 
 func absolute(path string) (string, error) {
 	if path == "" {

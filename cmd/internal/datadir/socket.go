@@ -18,7 +18,7 @@ const (
 )
 
 // Listen opens the admin socket, which only this user can connect to. It
-// replaces one that a killed daemon left behind.
+// replaces one that a killed daemon left behind. The caller must Own it.
 func (d *Dir) Listen() (net.Listener, error) {
 	path := filepath.Join(d.Path, socketName)
 	if info, err := os.Lstat(path); err == nil && info.Mode().Type() != fs.ModeSocket {
@@ -55,31 +55,31 @@ func (d *Dir) Listen() (net.Listener, error) {
 	if err != nil {
 		return nil, errors.Join(err, ln.Close())
 	}
-	file, err := os.Lstat(path)
-	if err != nil {
-		return nil, errors.Join(err, ln.Close())
-	}
-	return &socket{Listener: ln, path: path, file: file}, nil
+	return ln, nil
+}
+
+// Own has Close remove the admin socket, and returns that under its address.
+func (d *Dir) Own(ln net.Listener) net.Listener {
+	path := filepath.Join(d.Path, socketName)
+	d.socket, _ = os.Lstat(path) // if it has gone, there is nothing to remove
+	return &socket{ln, path}
 }
 
 // socket is a listener that has moved since it was bound.
 type socket struct {
 	net.Listener
 	path string
-	file fs.FileInfo
 }
 
 func (s *socket) Addr() net.Addr { return &net.UnixAddr{Net: "unix", Name: s.path} }
 
-func (s *socket) Close() error {
+func (d *Dir) removeSocket() error {
+	path := filepath.Join(d.Path, socketName)
 	// If the directory has been replaced, the path may be another daemon's.
-	now, err := os.Lstat(s.path)
-	own := err == nil && os.SameFile(now, s.file)
-	err = s.Listener.Close()
-	if err != nil || !own {
-		return err
+	if now, err := os.Lstat(path); err == nil && os.SameFile(now, d.socket) {
+		return os.Remove(path)
 	}
-	return os.Remove(s.path)
+	return nil
 }
 
 // Dial connects to the admin socket of the daemon that holds dir.

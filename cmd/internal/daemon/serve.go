@@ -1,0 +1,85 @@
+package daemon
+
+import (
+	"context"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/txco/txco/cmd/internal/endpoint"
+)
+
+// Serve serves until ctx ends and then drains. The end of abort cuts the drain short.
+func (n *Node) Serve(ctx, abort context.Context) error {
+	_, err := n.serve(ctx, abort)
+	return err
+}
+
+// serve is Serve, unless a successor comes first. Then it returns that, with the node's connections.
+func (n *Node) serve(ctx, abort context.Context) (*succession, error) {
+	defer context.AfterFunc(abort, func() { _ = n.head.Close() })()
+
+	// The rest outlasts the drain, so that it can be watched. Before a handover, the admin API stops first.
+	drained, endDrain := context.WithCancel(context.Background())
+	commanded, endCommands := context.WithCancel(drained)
+	defer endCommands()
+	g, ctx := errgroup.WithContext(ctx)
+	var endServing func()
+	n.serving, endServing = context.WithCancel(ctx)
+	defer endServing()
+
+	g.Go(func() error {
+		defer endDrain()
+		return n.head.Serve(ctx)
+	})
+	var commands sync.WaitGroup
+	for _, h := range n.http() {
+		if !n.isAdmin(h) {
+			g.Go(func() error { return h.Serve(drained, abort, n.logger) })
+			continue
+		}
+		commands.Add(1)
+		g.Go(func() error {
+			defer commands.Done()
+			return h.Serve(commanded, abort, n.logger)
+		})
+	}
+	if n.certs != nil {
+		g.Go(func() error {
+			n.certs.Run(n.serving)
+			return nil
+		})
+	}
+	if n.streamMetrics != nil {
+		g.Go(func() error {
+			n.streamMetrics.Run(drained)
+			return nil
+		})
+	}
+	n.logger.Info("ready")
+	stopReloading := func() {}
+	if n.reloads != nil {
+		stopReloading = sync.OnceFunc(n.reloads.Serve(ctx, n.logger, n.steps...))
+	}
+	defer stopReloading()
+
+	select {
+	case <-ctx.Done():
+		return nil, g.Wait()
+	case <-drained.Done():
+		return nil, g.Wait()
+	case s := <-n.successions:
+		endServing()
+		stopReloading()
+		endCommands()
+		commands.Wait()
+		if !n.leave(ctx, s) {
+			s.successor.Refuse(errStopping)
+			s.sockets.Close()
+			return nil, g.Wait()
+		}
+		return s, g.Wait()
+	}
+}
+
+func (n *Node) isAdmin(h *endpoint.HTTP) bool { return h == n.adminSocket || h == n.adminPort }

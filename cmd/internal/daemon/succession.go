@@ -1,0 +1,116 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/txco/txco/cmd/internal/handover"
+)
+
+// maxStaleness is how far behind its fleet a node may be and still hand over.
+const maxStaleness = 5 * time.Second
+
+// succession is a handover whose successor is ready.
+type succession struct {
+	successor *handover.Successor
+	sockets   handover.Sockets // copies of the node's
+	estate    handover.Estate  // once the node has stopped serving
+	stopped   time.Time
+}
+
+func (o *Options) self() handover.Process {
+	return handover.Process{PID: os.Getpid(), Version: o.Version}
+}
+
+// greetSuccessor answers txco serve --takeover, on the admin socket.
+func (n *Node) greetSuccessor(w http.ResponseWriter, _ *http.Request) {
+	successor, err := handover.Greet(w)
+	if err == nil {
+		err = n.offer(successor)
+	}
+	if err != nil {
+		n.logger.Warn("upgrade failed, and nothing has changed", zap.Error(err))
+	}
+	if err != nil && successor != nil {
+		successor.Refuse(err)
+	}
+}
+
+// offer passes a successor on to Serve, once that has all that it needs but the store and the connections.
+func (n *Node) offer(successor *handover.Successor) (err error) {
+	if err := n.mayHandOver(); err != nil {
+		return err
+	}
+	if !n.offering.TryLock() {
+		return errors.New("another upgrade is under way; wait for that one")
+	}
+	defer n.offering.Unlock()
+	s := &succession{successor: successor}
+	s.sockets, err = n.copySockets()
+	if err == nil {
+		err = successor.Offer(n.serving, n.options.self(), s.sockets, len(n.head.Conns()))
+	}
+	if err == nil {
+		select {
+		case n.successions <- s:
+			return nil
+		case <-n.serving.Done():
+			err = errStopping
+		}
+	}
+	s.sockets.Close()
+	return err
+}
+
+var errStopping = errors.New("the daemon is stopping; start txco serve once it has")
+
+// mayHandOver returns why the node must keep what it has, or nil. If the successor failed, it would
+// have to open the store again itself.
+func (n *Node) mayHandOver() error {
+	store := n.Control.Store
+	switch err := store.Health(); {
+	case n.options.Throwaway:
+		return errors.New("the daemon is txco dev, which keeps nothing; stop it instead")
+	case n.serving.Err() != nil:
+		return errStopping
+	case err != nil:
+		return fmt.Errorf("the daemon's store is failing; mend that first, or restart the daemon: %w", err)
+	case store.Staleness() > maxStaleness:
+		return errors.New("the daemon cannot reach PostgreSQL; upgrade once it can")
+	}
+	return handover.Possible()
+}
+
+// leave takes the node's connections from it. It comes after the admin API has stopped, so that nothing
+// changes them. If ctx ends first, it reports false, and they are still the node's.
+func (n *Node) leave(ctx context.Context, s *succession) bool {
+	n.logger.Info("handing over", zap.Int("successor", s.successor.PID), zap.String("version", s.successor.Version))
+	n.Control.Settle()
+	s.estate.Draining = n.head.Draining()
+	var left bool
+	s.estate.Conns, s.stopped, left = n.head.HandOver(ctx)
+	// agents: ask them to link again here, and put who they are in the estate.
+	return left
+}
+
+// inherit has a node that has yet to serve go on with an estate.
+func (n *Node) inherit(estate handover.Estate) {
+	// agents: expect those in the estate here, before the connections are adopted.
+	n.head.SetDraining(estate.Draining)
+	n.head.Adopt(estate.Conns)
+}
+
+// linger follows a handover and the closing of the store. It waits for what has stayed behind, or
+// once ctx has ended for as long as a drain.
+func (n *Node) linger(ctx, abort context.Context) {
+	defer context.AfterFunc(abort, func() { _ = n.head.Close() })()
+	n.head.Linger(ctx)
+	// agents: wait for the links' channels here.
+	n.upstreams.Close()
+}

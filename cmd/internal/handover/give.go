@@ -1,0 +1,126 @@
+package handover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"syscall"
+
+	"github.com/txco/txco/listener"
+)
+
+// batchBytes is where a message of connections ends, if it has not come to maxFiles.
+const batchBytes = 1 << 20
+
+// Successor is a process that is taking over, as the daemon sees it.
+type Successor struct {
+	Process
+	link link
+}
+
+// Greet takes a successor's request from the admin socket's server. The caller must Offer or Refuse.
+func Greet(w http.ResponseWriter) (*Successor, error) {
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return nil, err
+	}
+	s := &Successor{link: link{conn.(*net.UnixConn)}}
+	_, err = conn.Write([]byte("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: txco\r\n\r\n"))
+	var m message
+	if err == nil {
+		m, _, err = s.link.receive(talkTimeout, hello)
+	}
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	s.Process = m.From
+	return s, nil
+}
+
+// Refuse ends the handover before it has cost anything.
+func (s *Successor) Refuse(why error) { s.link.refuse(why) }
+
+// Offer lends the listening sockets, and waits until the successor is ready for the rest.
+func (s *Successor) Offer(ctx context.Context, self Process, sockets Sockets, open int) error {
+	defer context.AfterFunc(ctx, func() { _ = s.link.conn.CloseRead() })()
+	m := message{Step: offer, From: self, Open: open}
+	var lent []syscall.Conn
+	for key, socket := range sockets {
+		m.Sockets, lent = append(m.Sockets, key), append(lent, socket.(syscall.Conn))
+	}
+	if err := s.link.send(m, lent...); err != nil {
+		return err
+	}
+	_, _, err := s.link.receive(talkTimeout, ready)
+	return err
+}
+
+// Give sends the estate, and returns nil once the successor has confirmed. After an error, the
+// estate is still the caller's, and the successor has failed or been killed.
+func (s *Successor) Give(e *Estate, earlier *Predecessors) error {
+	err := s.sendConns(e.Conns)
+	if err == nil {
+		err = earlier.with(func(processes []Process, links []syscall.Conn) error {
+			return s.link.send(message{Step: estate, Estate: e, Predecessors: processes}, links...)
+		})
+	}
+	if err == nil || errors.Is(err, ErrGone) { // having said why, perhaps
+		_, _, err = s.link.receive(startTimeout, confirmation)
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) { // and so it may yet confirm
+		err = errors.Join(fmt.Errorf("the successor took too long: %w", err), s.kill())
+	}
+	if err != nil {
+		s.link.refuse(err)
+	}
+	return err
+}
+
+func (s *Successor) sendConns(conns []listener.Moving) error {
+	m, bytes := message{Step: connections}, 0
+	var sockets []syscall.Conn
+	for i, c := range conns {
+		if !slices.ContainsFunc(c.Sockets, isClosed) { // as one is that was evicted at the last moment
+			m.Conns, bytes = append(m.Conns, sentConn{c.Snapshot, len(c.Sockets)}), bytes+len(c.Snapshot)
+			for _, socket := range c.Sockets {
+				sockets = append(sockets, socket)
+			}
+		}
+		if last := i == len(conns)-1; last || bytes >= batchBytes || len(sockets)+len(conns[i+1].Sockets) > maxFiles {
+			if err := s.link.send(m, sockets...); err != nil {
+				return err
+			}
+			m.Conns, sockets, bytes = nil, nil, 0
+		}
+	}
+	return nil
+}
+
+func (s *Successor) kill() error {
+	process, err := os.FindProcess(s.PID)
+	if err != nil {
+		return err
+	}
+	return process.Kill()
+}
+
+// Farewell lets the successor serve. The link then stays open until Close, which tells the successor
+// that this process has ended.
+func (s *Successor) Farewell() { _ = s.link.send(message{Step: farewell}) } // if it has gone, that is a crash
+
+// Close follows Farewell.
+func (s *Successor) Close() { _ = s.link.conn.Close() }
+
+func control(socket syscall.Conn, use func(fd int)) error {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return raw.Control(func(fd uintptr) { use(int(fd)) })
+}
+
+func isClosed(socket *net.TCPConn) bool { return control(socket, func(int) {}) != nil }

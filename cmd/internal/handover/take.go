@@ -1,0 +1,144 @@
+package handover
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/txco/txco/listener"
+)
+
+var errTooOld = errors.New("the running daemon is of a version that cannot hand over, and has been left as it is\n" +
+	"restart it with this binary once; from then on upgrades keep connections")
+
+// Daemon is the process that is being taken over, as its successor sees it.
+type Daemon struct {
+	Process
+	link link
+}
+
+// Ask asks the daemon at the end of a connection to its admin socket for its listening sockets. That
+// changes nothing for it. The caller must Confirm or Fail.
+func Ask(conn net.Conn, self Process) (*Daemon, Sockets, error) {
+	d := &Daemon{link: link{conn.(*net.UnixConn)}}
+	sockets, err := d.ask(self)
+	if err != nil {
+		sockets.Close()
+		return nil, nil, errors.Join(err, conn.Close())
+	}
+	return d, sockets, nil
+}
+
+func (d *Daemon) ask(self Process) (Sockets, error) {
+	conn := d.link.conn
+	_ = conn.SetDeadline(time.Now().Add(talkTimeout)) // on a closed socket, the write will say so
+	if _, err := io.WriteString(conn, "POST "+Path+" HTTP/1.1\r\nHost: txco\r\nConnection: Upgrade\r\nUpgrade: txco\r\n\r\n"); err != nil {
+		return nil, orGone(err)
+	}
+	answer, err := http.ReadResponse(bufio.NewReader(conn), nil) // nothing follows it before the hello
+	if err != nil {
+		return nil, orGone(err)
+	}
+	defer answer.Body.Close()
+	if answer.StatusCode != http.StatusSwitchingProtocols {
+		return nil, errTooOld
+	}
+	if err := d.link.send(message{Step: hello, From: self}); err != nil {
+		return nil, err
+	}
+	m, files, err := d.link.receive(talkTimeout, offer)
+	defer closeAll(files)
+	if err == nil && len(files) != len(m.Sockets) {
+		err = fmt.Errorf("%d sockets came of %d", len(files), len(m.Sockets))
+	}
+	sockets := Sockets{}
+	for i := 0; i < len(files) && err == nil; i++ {
+		var socket net.Listener
+		if socket, err = net.FileListener(files[i]); err == nil {
+			sockets[m.Sockets[i]] = socket
+		}
+	}
+	d.Process = m.From
+	makeRoom(conn, 2*m.Open+2*maxFiles)
+	return sockets, err
+}
+
+// Take has the daemon stop and let go of the store, and returns its estate. The processes that it has
+// taken over from are added to earlier.
+func (d *Daemon) Take(ctx context.Context, earlier *Predecessors) (e Estate, err error) {
+	defer context.AfterFunc(ctx, func() { _ = d.link.conn.Close() })()
+	err = d.link.send(message{Step: ready})
+	for done := false; err == nil && !done; {
+		done, err = d.takeSome(&e, earlier)
+	}
+	if err != nil {
+		e.Close()
+	}
+	return e, err
+}
+
+func (d *Daemon) takeSome(e *Estate, earlier *Predecessors) (done bool, _ error) {
+	m, files, err := d.link.receive(0, connections, estate) // each of the daemon's waits has a timeout
+	defer closeAll(files)
+	if err != nil {
+		return false, err
+	}
+	if m.Step == connections {
+		return false, takeConns(e, m.Conns, files)
+	}
+	if m.Estate == nil || len(files) != len(m.Predecessors) {
+		return false, errors.New("the daemon's estate is incomplete")
+	}
+	m.Estate.Conns = e.Conns
+	*e = *m.Estate
+	for i, process := range m.Predecessors {
+		conn, err := connOf[*net.UnixConn](files[i])
+		if err != nil {
+			return false, err
+		}
+		earlier.add(process, conn)
+	}
+	return true, nil
+}
+
+func takeConns(e *Estate, sent []sentConn, files []*os.File) error {
+	for _, c := range sent {
+		if c.Sockets < 0 || c.Sockets > len(files) {
+			return errors.New("a connection came without its sockets")
+		}
+		e.Conns = append(e.Conns, listener.Moving{Snapshot: c.Snapshot})
+		m := &e.Conns[len(e.Conns)-1]
+		for _, f := range files[:c.Sockets] {
+			socket, err := connOf[*net.TCPConn](f)
+			if err != nil {
+				return err
+			}
+			m.Sockets = append(m.Sockets, socket)
+		}
+		files = files[c.Sockets:]
+	}
+	return nil
+}
+
+// Confirm commits the handover, and adds the daemon to earlier. It fails if the daemon has gone on
+// instead. One that has died leaves its estate to the caller all the same.
+func (d *Daemon) Confirm(earlier *Predecessors) error {
+	err := d.link.send(message{Step: confirmation})
+	if err == nil || errors.Is(err, ErrGone) {
+		_, _, err = d.link.receive(0, farewell)
+	}
+	if err != nil && !errors.Is(err, ErrGone) {
+		return err
+	}
+	earlier.add(d.Process, d.link.conn)
+	return nil
+}
+
+// Fail has the daemon go on. The caller must have let go of the store.
+func (d *Daemon) Fail(why error) { d.link.refuse(why) }
