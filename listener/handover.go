@@ -2,6 +2,7 @@ package listener
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"slices"
 	"time"
@@ -17,6 +18,23 @@ const (
 	restPoll      = time.Millisecond
 )
 
+// PrepareHandOver makes the sockets that HandOver will need, while connections are still served. It fails
+// if there are too few descriptors for that.
+func (s *Server) PrepareHandOver() error {
+	s.ending.Lock()
+	defer s.ending.Unlock()
+	for _, c := range s.roster.list() {
+		if !c.serving.Load() || c.lines != nil && !c.stream.isSecured() {
+			continue
+		}
+		if err := s.pairs.add(); err != nil {
+			s.pairs.close()
+			return fmt.Errorf("%w; each connection with TLS or a handler needs two more descriptors, so raise ulimit -n", err)
+		}
+	}
+	return nil
+}
+
 // HandOver ends Serve without a drain, and returns the connections for another Server to Adopt.
 // That may be in another process. What cannot go stays here: see Linger. It also returns since when
 // they have waited. If a shutdown has begun or ctx ends first, it changes nothing and reports false.
@@ -26,7 +44,7 @@ func (s *Server) HandOver(ctx context.Context) (moving []Moving, since time.Time
 	if s.roster.isShuttingDown() {
 		return nil, since, false
 	}
-	pairs := newPairs(s.roster.list())
+	pairs := &s.pairs
 	defer pairs.close()
 	since, rested := s.restAll(ctx)
 	if !rested {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/channel/ending"
+	"github.com/txco/txco/route/held"
 )
 
 // pump carries a connection's bytes through its TLS, whose keys cannot leave the process, to and
@@ -54,20 +55,17 @@ type pairs struct {
 	spare  [][2]*net.TCPConn
 }
 
-// newPairs makes one for each connection that will need it, while those are still being served.
-func newPairs(conns []*conn) *pairs {
-	p := new(pairs)
-	for _, c := range conns {
-		if !c.serving.Load() || c.lines != nil && !c.stream.isSecured() {
-			continue
-		}
-		pair, err := p.connect()
-		if err != nil { // which take will meet again
-			break
-		}
-		p.spare = append(p.spare, pair)
+// add makes a spare one.
+func (p *pairs) add() error {
+	pair, err := p.connect()
+	if err != nil {
+		return err
 	}
-	return p
+	p.spare = append(p.spare, pair)
+	if held.Descriptors(pair[1]) == held.Critical {
+		return held.ErrNoDescriptors
+	}
+	return nil
 }
 
 func (p *pairs) take() (near, far *net.TCPConn, err error) {
@@ -109,4 +107,5 @@ func (p *pairs) close() {
 	if p.socket != nil {
 		_ = p.socket.Close()
 	}
+	*p = pairs{}
 }

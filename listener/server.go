@@ -97,6 +97,7 @@ type Server struct {
 
 	ending     sync.Mutex // held by HandOver or the drain, and to start or stop accepting
 	accepts    bool
+	pairs      pairs
 	handedOver chan struct{}
 
 	lostCloseEvents atomic.Int64 // for want of time at shutdown

@@ -45,6 +45,7 @@ var groups = []group{
 	{"sink-http", (*bench).httpSink},
 	{"sink-sql", (*bench).postgresSinks},
 	{"backlog", (*bench).backlog},
+	{"upgrade", (*bench).upgrades},
 	{"flood", (*bench).flood},
 	{"costly", (*bench).costly},
 	{"tunnel", (*bench).tunnels},

@@ -57,6 +57,9 @@ func (n *Node) offer(successor *handover.Successor) (err error) {
 		err = successor.Offer(n.serving, n.options.self(), s.sockets, len(n.head.Conns()))
 	}
 	if err == nil {
+		err = n.head.PrepareHandOver()
+	}
+	if err == nil {
 		select {
 		case n.successions <- s:
 			return nil
