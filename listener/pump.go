@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -13,6 +14,8 @@ import (
 	"github.com/txco/txco/route/held"
 )
 
+const pumpPoll = 10 * time.Millisecond
+
 // pump carries a connection's bytes through its TLS, whose keys cannot leave the process, to and
 // from the Server that has the rest of it now. It passes on a reset as one.
 func (c *conn) pump(near *net.TCPConn) {
@@ -20,7 +23,6 @@ func (c *conn) pump(near *net.TCPConn) {
 	c.stream.observer = nil
 	c.stream.session.Store(nil)
 	_ = c.stream.SetDeadline(time.Time{}) // on a closed socket, the next read will say so
-	ending.ResetOnClose(near, true)
 	abort := func() {
 		c.stream.reset()
 		ending.Abort(near)
@@ -30,12 +32,15 @@ func (c *conn) pump(near *net.TCPConn) {
 	var finished atomic.Bool // whether the node has said all
 	reading.Go(func() {
 		if _, err := inward.run(); err != nil && !finished.Load() {
+			for unsent(near) > 0 { // which a reset would drop, and the node reads or closes in time
+				time.Sleep(pumpPoll)
+			}
 			abort()
 		}
 	})
 	defer reading.Wait()
 	defer context.AfterFunc(c.listener.server.ctx, abort)()
-	if _, err := outward.run(); err != nil {
+	if err := c.pumpOut(outward); err != nil {
 		abort()
 		return
 	}
@@ -46,6 +51,26 @@ func (c *conn) pump(near *net.TCPConn) {
 	_ = near.SetWriteDeadline(time.Now().Add(lingerTimeout))
 	reading.Wait()
 	_ = errors.Join(near.Close(), c.stream.socket.Close()) // nobody is left to tell
+}
+
+// pumpOut passes on what the node says, and then its end. Each write has the time that the node's own
+// would. A client that has left is no failure here, since what it sent before that has yet to be run.
+func (c *conn) pumpOut(outward flow) error {
+	replies := newReceiver(outward.from.Conn)
+	for {
+		data, err := replies.receive()
+		_ = c.stream.SetWriteDeadline(deadline(c.listener.server.opts.RespTimeout)) // on a closed socket, the write will say so
+		if errors.Is(err, io.EOF) {
+			return outward.finish()
+		} else if err != nil {
+			return err
+		}
+		_, err = c.stream.Write(data)
+		replies.release()
+		if err != nil && !peerLeft(err) {
+			return err
+		}
+	}
 }
 
 // pairs makes pairs of connected sockets. They are TCP on loopback, since a Unix socket has no reset,
@@ -75,7 +100,13 @@ func (p *pairs) take() (near, far *net.TCPConn, err error) {
 	} else {
 		pair, err = p.connect()
 	}
-	return pair[0], pair[1], err
+	if err != nil {
+		return nil, nil, err
+	}
+	// A process may die before it has served its end.
+	ending.ResetOnClose(pair[0], true)
+	ending.ResetOnClose(pair[1], true)
+	return pair[0], pair[1], nil
 }
 
 func (p *pairs) connect() (pair [2]*net.TCPConn, err error) {

@@ -24,3 +24,11 @@ func waiting(socket transport) (n int) {
 	}
 	return n
 }
+
+// unsent returns how many bytes have been written to a socket that its peer has yet to take, or 0 if it is closed.
+func unsent(socket transport) (n int) {
+	if raw, err := socket.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { n, _ = unix.IoctlGetInt(int(fd), unix.SIOCOUTQ) })
+	}
+	return n
+}
