@@ -15,7 +15,9 @@ const (
 	restWithin = 200 * time.Millisecond
 	// maxRestRounds is how often they go back to work meanwhile. After that they wait for good.
 	maxRestRounds = 8
-	restPoll      = time.Millisecond
+	// acceptingRounds is how often new connections are served while a handshake is waited for.
+	acceptingRounds = 2
+	restPoll        = time.Millisecond
 )
 
 // PrepareHandOver makes the sockets that HandOver will need, while connections are still served. It fails
@@ -70,14 +72,12 @@ func (s *Server) HandOver(ctx context.Context) (moving []Moving, since time.Time
 // A connection may be in a handshake, a slow op or a write to a slow client, each of which has its
 // timeout. The others do not wait for that: they go back to work until it has come to rest.
 func (s *Server) restAll(ctx context.Context) (since time.Time, _ bool) {
-	slow := map[*conn]bool{}
+	slow := map[*conn]bool{} // those that have been late, and would be again if they went on
 	for round := 1; ctx.Err() == nil; round++ {
 		since = time.Now()
 		s.stopAccepting()
 		all := s.roster.list()
-		brief, cancel := context.WithTimeout(ctx, restWithin)
-		late := s.awaitRest(brief, slices.Clone(all))
-		cancel()
+		late := s.awaitRestFor(ctx, restWithin, all)
 		if round == maxRestRounds {
 			late = s.awaitRest(ctx, late)
 		}
@@ -85,27 +85,47 @@ func (s *Server) restAll(ctx context.Context) (since time.Time, _ bool) {
 			return since, true
 		}
 		for _, c := range late {
-			slow[c] = c.serving.Load() // and so may be again, if it went on
+			slow[c] = true
 		}
 		for _, c := range all {
 			if !slow[c] {
 				c.proceed()
 			}
 		}
-		if !slices.ContainsFunc(late, func(c *conn) bool { return !c.serving.Load() }) { // or else there would always be one
+		// If new connections are always late, they must stop coming.
+		if round <= acceptingRounds || !slices.ContainsFunc(late, func(c *conn) bool { return !c.serving.Load() }) {
 			s.startAccepting()
 		}
-		for _, c := range late {
-			if s.awaitRest(ctx, []*conn{c}); !slow[c] {
-				c.proceed()
-			}
-		}
+		s.awaitLate(ctx, restWithin<<round, late, slow)
 	}
 	for _, c := range s.roster.list() {
 		c.proceed()
 	}
 	s.startAccepting()
 	return since, false
+}
+
+// awaitLate waits until each late connection has come to rest. Slow ones that are at rest wait for
+// the others only so long, and then go back to work and are slow no more.
+func (s *Server) awaitLate(ctx context.Context, patience time.Duration, late []*conn, slow map[*conn]bool) {
+	for {
+		late = s.awaitRestFor(ctx, patience, late)
+		if len(late) == 0 || ctx.Err() != nil {
+			return
+		}
+		for c := range slow {
+			if c.rests() {
+				c.proceed()
+				delete(slow, c)
+			}
+		}
+	}
+}
+
+func (s *Server) awaitRestFor(ctx context.Context, timeout time.Duration, conns []*conn) []*conn {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return s.awaitRest(ctx, slices.Clone(conns))
 }
 
 // awaitRest asks connections to rest, and returns those that have neither done so nor ended when ctx does.
