@@ -31,6 +31,8 @@ type snapshot struct {
 	Started  time.Time      `json:"started"`
 	Client   netip.AddrPort `json:"client"`
 	Local    netip.AddrPort `json:"local"`
+	// Idle is the listener's own timeout, for a Server that has no such listener.
+	Idle *time.Duration `json:"idle,omitempty"`
 
 	TLS          bool     `json:"tls,omitempty"`
 	SNI          []byte   `json:"sni,omitempty"`
@@ -54,7 +56,7 @@ func (c *conn) save() *snapshot {
 	s, seen := &c.stream, c.session().TLS()
 	saved := &snapshot{
 		Version: snapshotVersion, ID: c.id, Listener: c.listener.spec.Name, Handler: c.listener.spec.Handler,
-		Started: time.Unix(0, c.started).UTC(), Client: s.client, Local: s.local,
+		Started: time.Unix(0, c.started).UTC(), Client: s.client, Local: s.local, Idle: c.listener.spec.Idle,
 		TLS: seen.Enabled, SNI: []byte(seen.SNI), ALPN: []byte(seen.ALPN), TLSVersion: []byte(seen.Version), Replay: s.replay,
 		BytesIn: s.meter.in.Load(), BytesOut: s.meter.out.Load(), FuelCharged: s.meter.charged.Load(), FuelCarried: s.meter.carried.Load(),
 		Session: c.session().Leave(),
@@ -148,7 +150,8 @@ func (s *Server) adopt(m Moving) (*conn, error) {
 	}
 	c.serving.Store(true)
 	s.roster.adopt(c)
-	if l.spec.ClientCA != "" && c.isDistrusted(l.tls.Load().ClientCAs) {
+	awaitsTLS := l.spec.StartTLS && !saved.TLS
+	if l.spec.ClientCA != "" && !awaitsTLS && (observed.Client == nil || c.isDistrusted(l.tls.Load().ClientCAs)) {
 		c.kill(errRevoked)
 	}
 	return c, nil
@@ -161,7 +164,7 @@ func (s *Server) listenerFor(saved *snapshot) (*listener, error) {
 	if i := slices.IndexFunc(all, func(l *listener) bool { return l.spec.Name == saved.Listener && l.spec.Handler == saved.Handler }); i >= 0 {
 		return all[i], nil
 	}
-	l, err := s.newListener(Spec{Name: saved.Listener, Addr: "localhost:0", Handler: saved.Handler}.withDefaults(), processor.RealClock{})
+	l, err := s.newListener(Spec{Name: saved.Listener, Addr: "localhost:0", Handler: saved.Handler, Idle: saved.Idle}.withDefaults(), processor.RealClock{})
 	if err == nil {
 		s.dropped = append(s.dropped, l)
 	}

@@ -37,6 +37,7 @@ type input struct {
 	// stopped. lag is how long rules last kept it stopped, until it has caught up with the client.
 	listening, stopped time.Time
 	lag                time.Duration
+	silentBefore       time.Duration // how much of the present pause another Session has seen
 }
 
 // chunk is the bytes of one or more reads.
@@ -131,6 +132,7 @@ func (in *input) add(data []byte, now time.Time) {
 	if pause >= framing.MinQuiet { // so nothing was waiting when the reader went on
 		pause, in.lag = pause+in.lag, 0
 	}
+	pause, in.silentBefore = pause+in.silentBefore, 0
 	c.data = append(c.data, data...)
 	if len(c.parts) == 0 || max(pause, in.lag) >= framing.MinQuiet {
 		c.addPart(part{pause: pause, lag: in.lag})

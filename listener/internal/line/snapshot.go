@@ -21,6 +21,9 @@ type Snapshot struct {
 	// Heard is when the idle timeout began, and Stopped when reading did.
 	Heard   time.Time `json:"heard"`
 	Stopped time.Time `json:"stopped"`
+	// Silence is how long the client had sent nothing by then, and Lag how long it had gone unheard.
+	Silence time.Duration `json:"silence,omitempty"`
+	Lag     time.Duration `json:"lag,omitempty"`
 
 	Begun   bool  `json:"begun,omitempty"`
 	Untried bool  `json:"untried,omitempty"`
@@ -90,6 +93,7 @@ func (s *Session) Leave() Snapshot {
 
 	arrived := s.stopReader()
 	saved.Stopped = s.Clock.Now()
+	saved.Silence, saved.Lag = s.in.silenceAndLag(saved.Stopped, arrived.full())
 	if arrived != nil {
 		_ = s.conn.Received(len(arrived.data), nil) // it returns the error that it is given
 		saved.add(arrived)
@@ -97,6 +101,18 @@ func (s *Session) Leave() Snapshot {
 	end := s.in.end
 	saved.Reset = end != nil && !errors.Is(end, io.EOF) && !errors.Is(end, os.ErrDeadlineExceeded)
 	return saved
+}
+
+// silenceAndLag returns what a reader that has ended knew of the client's latest pause.
+func (in *input) silenceAndLag(now time.Time, full bool) (silence, lag time.Duration) {
+	if full {
+		return 0, max(in.lag, now.Sub(in.stopped))
+	}
+	silence = now.Sub(in.listening)
+	if silence >= framing.MinQuiet { // so nothing was waiting when the reader began
+		return in.silentBefore + in.lag + silence, 0
+	}
+	return in.silentBefore + silence, in.lag
 }
 
 // add takes the parts of a chunk that have not been fed, and releases it.
@@ -142,7 +158,8 @@ func (s *Session) Resume(session *route.Session, batches route.BatchOptions, sav
 		s.in.fail(os.NewSyscallError("read", syscall.ECONNRESET))
 		return nil
 	}
-	s.in.lag = gap // in which pauses have passed unseen
+	s.in.silentBefore = saved.Silence
+	s.in.lag = saved.Lag + gap // in which pauses have passed unseen
 	s.startReading()
 	return nil
 }

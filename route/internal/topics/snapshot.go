@@ -2,6 +2,7 @@ package topics
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/txco/txco/route/internal/envelope"
@@ -58,8 +59,14 @@ func (b *Mailbox) Restore(s Snapshot) {
 	b.Apply(changes)
 	b.space.lock()
 	defer b.space.mu.Unlock()
-	for _, t := range s.Timers {
-		b.startLocked(string(t.Name), time.Until(t.At))
+	for _, t := range slices.SortedStableFunc(slices.Values(s.Timers), func(a, b SavedTimer) int { return a.At.Compare(b.At) }) {
+		if after := time.Until(t.At); after > 0 {
+			b.startLocked(string(t.Name), after)
+			continue
+		}
+		// Those that are overdue would ring in any order.
+		b.timers = append(b.timers, &timer{name: string(t.Name), at: t.At, stop: func() bool { return false }, due: true})
+		b.wakeLocked()
 	}
 	for _, m := range s.Messages {
 		message := processor.Message{Topic: string(m.Topic), Data: string(m.Data), JSON: m.JSON}
