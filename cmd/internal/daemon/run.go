@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,6 +111,7 @@ func (p *process) takeOver(o Options) (*Node, error) {
 	o.sockets = sockets
 	node, err := p.succeed(old, o)
 	if err != nil {
+		err = cmp.Or(p.ctx.Err(), err)
 		old.Fail(err)
 		return nil, fmt.Errorf("cannot take over: %w", err)
 	}
@@ -117,6 +119,9 @@ func (p *process) takeOver(o Options) (*Node, error) {
 }
 
 func (p *process) succeed(old *handover.Daemon, o Options) (*Node, error) {
+	if err := checkSameStore(old.Store, p.dataDir, o); err != nil {
+		return nil, err
+	}
 	if err := o.bindMissing(o.sockets); err != nil {
 		return nil, err
 	}
@@ -126,7 +131,14 @@ func (p *process) succeed(old *handover.Daemon, o Options) (*Node, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	if err := p.ctx.Err(); err != nil {
+		estate.Close()
+		return nil, err
+	}
 	node, err := p.bootOnceFree(o)
+	if err == nil {
+		err = p.ctx.Err() // or else a signal to this process would drain the daemon's connections
+	}
 	if err == nil {
 		err = old.Confirm(&p.predecessors)
 	}

@@ -2,10 +2,13 @@ package daemon
 
 import (
 	"context"
+	"crypto/hmac"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"time"
 
 	"go.uber.org/zap"
@@ -26,6 +29,29 @@ type succession struct {
 
 func (o *Options) self() handover.Process {
 	return handover.Process{PID: os.Getpid(), Version: o.Version}
+}
+
+func (o *Options) store() handover.Store {
+	digest := hmac.New(sha256.New, o.Route.SecretKey)
+	digest.Write([]byte("txco handover"))
+	return handover.Store{Fleet: o.Route.Postgres != nil, KeyDigest: digest.Sum(nil)}
+}
+
+// checkSameStore keeps a successor from a store that it would migrate and then fail on, after which
+// the daemon could not go on. It also keeps it from one that has none of the connections' stacks.
+func checkSameStore(daemon handover.Store, dataDir string, o Options) error {
+	if o.Route.SecretKey == nil {
+		o.Route.SecretKey, _ = ReadSecretKey(filepath.Join(dataDir, secretKeyName)) // Check has read it, if it is there
+	}
+	switch own := o.store(); {
+	case daemon.Fleet && !own.Fleet:
+		return errors.New("the daemon is a node of a fleet; give its successor the same --store")
+	case !daemon.Fleet && own.Fleet:
+		return errors.New("the daemon has a store of its own; leave out --store, or stop the daemon to move it to a fleet")
+	case !hmac.Equal(daemon.KeyDigest, own.KeyDigest):
+		return errors.New("the daemon has another secrets key; give its successor the same --secret-key-file")
+	}
+	return nil
 }
 
 // greetSuccessor answers txco serve --takeover, on the admin socket.
@@ -54,7 +80,7 @@ func (n *Node) offer(successor *handover.Successor) (err error) {
 	s := &succession{successor: successor}
 	s.sockets, err = n.copySockets()
 	if err == nil {
-		err = successor.Offer(n.serving, n.options.self(), s.sockets, len(n.head.Conns()))
+		err = successor.Offer(n.serving, n.options.self(), n.options.store(), s.sockets, len(n.head.Conns()))
 	}
 	if err == nil {
 		err = n.head.PrepareHandOver()
@@ -68,10 +94,13 @@ func (n *Node) offer(successor *handover.Successor) (err error) {
 		}
 	}
 	s.sockets.Close()
+	if n.serving.Err() != nil {
+		return errStopping
+	}
 	return err
 }
 
-var errStopping = errors.New("the daemon is stopping; start txco serve once it has")
+var errStopping = errors.New("the daemon is stopping, or has another successor; see txco status, and try again")
 
 // mayHandOver returns why the node must keep what it has, or nil. If the successor failed, it would
 // have to open the store again itself.

@@ -45,9 +45,9 @@ func Greet(w http.ResponseWriter) (*Successor, error) {
 func (s *Successor) Refuse(why error) { s.link.refuse(why) }
 
 // Offer lends the listening sockets, and waits until the successor is ready for the rest.
-func (s *Successor) Offer(ctx context.Context, self Process, sockets Sockets, open int) error {
+func (s *Successor) Offer(ctx context.Context, self Process, store Store, sockets Sockets, open int) error {
 	defer context.AfterFunc(ctx, func() { _ = s.link.conn.CloseRead() })()
-	m := message{Step: offer, From: self, Open: open}
+	m := message{Step: offer, From: self, Store: store, Open: open}
 	var lent []syscall.Conn
 	for key, socket := range sockets {
 		m.Sockets, lent = append(m.Sockets, key), append(lent, socket.(syscall.Conn))

@@ -73,6 +73,13 @@ type Process struct {
 	Version string `json:"version"`
 }
 
+// Store is what a successor must have in common with the daemon.
+type Store struct {
+	Fleet bool `json:"fleet,omitempty"`
+	// KeyDigest stands for the secrets key.
+	KeyDigest []byte `json:"key_digest"`
+}
+
 // message is one step. Descriptors come with it, in the order of what they are for.
 type message struct {
 	Step string `json:"step"`
@@ -80,6 +87,7 @@ type message struct {
 	Error string `json:"error,omitempty"`
 
 	From    Process  `json:"from,omitzero"`     // of a hello or an offer
+	Store   Store    `json:"store,omitzero"`    // of an offer
 	Sockets []string `json:"sockets,omitempty"` // of an offer
 	Open    int      `json:"open,omitempty"`    // about how many connections an offer has
 

@@ -20,7 +20,8 @@ var errTooOld = errors.New("the running daemon is of a version that cannot hand 
 // Daemon is the process that is being taken over, as its successor sees it.
 type Daemon struct {
 	Process
-	link link
+	Store Store
+	link  link
 }
 
 // Ask asks the daemon at the end of a connection to its admin socket for its listening sockets. That
@@ -64,7 +65,7 @@ func (d *Daemon) ask(self Process) (Sockets, error) {
 			sockets[m.Sockets[i]] = socket
 		}
 	}
-	d.Process = m.From
+	d.Process, d.Store = m.From, m.Store
 	makeRoom(conn, 2*m.Open+2*maxFiles)
 	return sockets, err
 }
@@ -74,6 +75,9 @@ func (d *Daemon) ask(self Process) (Sockets, error) {
 func (d *Daemon) Take(ctx context.Context, earlier *Predecessors) (e Estate, err error) {
 	defer context.AfterFunc(ctx, func() { _ = d.link.conn.Close() })()
 	err = d.link.send(message{Step: ready})
+	if errors.Is(err, ErrGone) { // having said why, perhaps
+		err = nil
+	}
 	for done := false; err == nil && !done; {
 		done, err = d.takeSome(&e, earlier)
 	}
