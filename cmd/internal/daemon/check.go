@@ -21,10 +21,9 @@ import (
 // Check returns what Run would find wrong with the options and the files that
 // they name. It binds nothing, writes nothing and takes no lock.
 func Check(dataDir string, o Options) error {
-	for _, spec := range o.Listen.Specs {
-		if err := spec.Validate(); err != nil {
-			return fmt.Errorf("listener %q (%s): %w", spec.Name, spec.Addr, err)
-		}
+	o.CertDir = dataDir
+	if err := o.checkFiles(); err != nil {
+		return err
 	}
 	addrs := o.addrs()
 	for i, addr := range addrs {
@@ -37,15 +36,21 @@ func Check(dataDir string, o Options) error {
 			return err
 		}
 	}
+	o.warnOfDeadRoutes()
+	return checkDataDir(dataDir, o.Route.SecretKey == nil)
+}
+
+// checkFiles checks the options whose files Start reads.
+func (o *Options) checkFiles() error {
+	for _, spec := range o.Listen.Specs {
+		if err := spec.Validate(); err != nil {
+			return fmt.Errorf("listener %q (%s): %w", spec.Name, spec.Addr, err)
+		}
+	}
 	if err := upstreamflag.Check(o.Upstreams); err != nil {
 		return fmt.Errorf("--ahp-upstreams: %w", err)
 	}
-	o.warnOfDeadRoutes()
-	o.CertDir = dataDir
-	if err := o.checkCertificates(); err != nil {
-		return err
-	}
-	return checkDataDir(dataDir, o.Route.SecretKey == nil)
+	return o.checkCertificates()
 }
 
 func (o *Options) warnOfDeadRoutes() {

@@ -105,6 +105,9 @@ var errStopping = errors.New("the daemon is stopping, or has another successor; 
 // mayHandOver returns why the node must keep what it has, or nil. If the successor failed, it would
 // have to open the store again itself.
 func (n *Node) mayHandOver() error {
+	if err := n.options.checkFiles(); err != nil {
+		return fmt.Errorf("the daemon could not go on if its successor failed, so put its files back until the upgrade is over: %w", err)
+	}
 	store := n.Control.Store
 	switch err := store.Health(); {
 	case n.options.Throwaway:
