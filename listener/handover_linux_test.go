@@ -271,10 +271,16 @@ func TestWhatAClientSentBeforeItLeftPassesThroughAPump(t *testing.T) {
 	n := start(t, setup{options: ";self-signed"})
 	c := n.enter("").expect("hello\n")
 	n.server.restAll(t.Context())
-	c.send(strings.Repeat(strings.Repeat("x", 23)+"\n", lines)).reset()
+	c.send(strings.Repeat(strings.Repeat("x", 23)+"\n", lines))
+	for unsent(c.socket) > 0 {
+		time.Sleep(time.Millisecond)
+	}
+	c.reset()
 	n.upgrade()
 	n.awaitLog("connection closed", 0)
-	if runs := len(n.usage()) - 1; runs != lines {
-		t.Errorf("%d lines were run of %d", runs, lines)
+	for end := time.Now().Add(patience); len(n.usage()) != 1+lines; time.Sleep(time.Millisecond) {
+		if time.Now().After(end) {
+			t.Fatalf("%d lines were run of %d", len(n.usage())-1, lines)
+		}
 	}
 }
