@@ -23,5 +23,6 @@ ENV PATH=/usr/local/bin TXCO_DATA_DIR=/var/lib/txco
 USER 65532:65532
 VOLUME /var/lib/txco
 EXPOSE 5050
+HEALTHCHECK --interval=10s --timeout=5s --start-period=30s CMD ["txco", "health"]
 ENTRYPOINT ["txco"]
 CMD ["serve"]

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/txco/txco/cmd/internal/admin"
-	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/listener"
 )
 
@@ -60,32 +59,4 @@ func newConnsKill(g *globals) *cobra.Command {
 	})
 	c.Flag("tenant").Usage = connsTenantUsage
 	return c
-}
-
-func newDrain(g *globals) *cobra.Command {
-	c := &cobra.Command{
-		Use:   "drain",
-		Short: "Turn new connections away, or take them again",
-		Long: `Answer new connections with "503 draining", and fail /healthz. Open connections
-carry on, and the daemon keeps running. A restart ends it too.`,
-		Example: `  # Take the node out of rotation, and watch it empty
-  txco drain
-  txco conns
-
-  # Put it back
-  txco drain --resume`,
-	}
-	resume := c.Flags().Bool("resume", false, "take new connections again")
-	return remoteNode(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
-		drain, err := client.Drain(c.Context(), *resume)
-		if err != nil {
-			return err
-		}
-		if drain.Draining {
-			say(c, "draining, with %s open; `txco drain --resume` takes new ones again", plain.Count(drain.Conns, "connection"))
-		} else {
-			say(c, "taking new connections")
-		}
-		return nil
-	})
 }

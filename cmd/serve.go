@@ -46,6 +46,9 @@ An address is HOST:PORT, or systemd:NAME for a socket that systemd passes.`,
 		Example: `  # Send port 5050 to one stack
   txco serve --ingress-listeners default=shop/_tcp
 
+  # Deploy the workspace in /srv/shop first
+  txco serve --rules /srv/shop --ingress-listeners default=shop/_tcp
+
   # Two named ports, routed by a file
   txco serve --tcp-listen-addrs 'raw=:5050,iot=:5051;idle=10m' --ingress-config ingress.yaml
 
@@ -65,6 +68,7 @@ An address is HOST:PORT, or systemd:NAME for a socket that systemd passes.`,
 	f.StringArrayVar(&s.addrs, "tcp-listen-addrs", []string{":5050"}, "`listeners`, each [NAME=]ADDR[;OPTION]...; repeatable")
 	f.StringArrayVar(&s.routes, "ingress-listeners", nil, "`routes`, each LISTENER=[TENANT:]STACK; repeatable, and wins over the file")
 	f.StringVar(&o.Files.Ingress, "ingress-config", "", "YAML `file` of routes, under ingress.tcp.listeners")
+	f.StringVar(&o.Files.Rules, "rules", "", "`directory` that holds OPS, whose stacks are deployed at the start and at each reload")
 	f.StringArrayVar(&s.upstreams, "ahp-upstreams", nil, "AHP `hosts` for @forward.res.via, each NAME=URL;token-file=F;tenants=A|B[;ca-file=F][;allow-plain-http][;token-in-url]; repeatable")
 	f.BoolVar(&s.check, "check", false, "check the flags and the files that they name, and exit")
 
@@ -154,7 +158,7 @@ func (s *serveFlags) settleServe(f *pflag.FlagSet) (err error) {
 }
 
 func addMetricsFlag(f *pflag.FlagSet, addr *string) {
-	parsedVar(f, addr, endpoint.ParseAddr, "metrics-addr", "", "`address` for /metrics and /healthz, which need no token")
+	parsedVar(f, addr, endpoint.ParseAddr, "metrics-addr", "", "`address` for /metrics, /healthz and /livez, which need no token")
 }
 
 // certFlags name the files of certificates, for serve and ahp serve.

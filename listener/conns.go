@@ -47,14 +47,6 @@ func (s *Server) Kill(id, tenant string) bool {
 	return false
 }
 
-// SetDraining starts or stops turning new connections away with "503 draining".
-// Open connections carry on. It cannot undo a shutdown.
-func (s *Server) SetDraining(draining bool) { s.roster.setPaused(draining) }
-
-// Draining reports whether new connections are turned away, by SetDraining or
-// by shutdown.
-func (s *Server) Draining() bool { return s.roster.isDraining() }
-
 // info may be called from any goroutine.
 func (c *conn) info() ConnInfo {
 	info := ConnInfo{

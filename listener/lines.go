@@ -80,7 +80,7 @@ func (c *conn) runClose(session *route.Session, why reason, client streamEnd) er
 // makeWayForClose ends the runs of a connection that has a close event to come, so that its backlog
 // does not take the whole of the drain.
 func (c *conn) makeWayForClose() {
-	if session := c.session(); session != nil && session.Settings().CloseEvent {
+	if session := c.session(); session != nil && c.listener.handler == nil && session.Settings().CloseEvent {
 		c.abort(tcp.ErrShutdown)
 	}
 }

@@ -157,12 +157,12 @@ func (r *roster) refuseNew() {
 	r.draining = true
 }
 
-// drain stops reading from the open connections.
+// drain stops reading from the open connections, other than long streams.
 func (r *roster) drain() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for c := range r.open {
-		c.stream.drain()
+		c.stream.drainOrSpare()
 	}
 }
 

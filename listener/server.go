@@ -91,6 +91,7 @@ type Server struct {
 	opts      Options
 	listeners []*listener
 	roster    roster
+	pacer     pacer
 	workers   *line.Workers
 
 	lostCloseEvents atomic.Int64 // for want of time at shutdown
@@ -173,6 +174,7 @@ func (s *Server) drain() {
 	for _, c := range s.roster.list() {
 		c.makeWayForClose()
 	}
+	s.endLongStreams(ctx)
 	s.roster.waitForOpen(ctx)
 	s.closeListeners()
 	s.roster.waitForAll(ctx, lingerTimeout) // the last goodbyes
@@ -200,6 +202,7 @@ func (s *Server) Close() error {
 
 func (s *Server) abort() {
 	s.cancel()
+	s.pacer.stop()
 	s.closeListeners()
 	s.roster.abort()
 	s.workers.Close()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/txco/txco/route"
@@ -25,6 +26,7 @@ type sustained struct {
 	cancel     context.CancelCauseFunc
 	carryLimit int64
 	due        chan struct{} // signals that a run's worth of fuel is owed
+	spared     atomic.Bool   // whether a shutdown has begun, and let the stream go on
 }
 
 // moved tells a sustained stream's biller when it is needed before its time.
@@ -51,7 +53,7 @@ func (l *listener) streamIdle() time.Duration {
 // sustain is RoutedConn.Sustain.
 func (c *conn) sustain(ctx context.Context, work func(context.Context) error) (err error) {
 	live, cancel := context.WithCancelCause(ctx)
-	long := &sustained{cancel, c.session().CarryLimit(), make(chan struct{}, 1)}
+	long := &sustained{cancel: cancel, carryLimit: c.session().CarryLimit(), due: make(chan struct{}, 1)}
 	c.stream.long.Store(long)
 	if why := c.stream.stopped.Load(); why != nil {
 		cancel(*why)
@@ -68,6 +70,9 @@ func (c *conn) sustain(ctx context.Context, work func(context.Context) error) (e
 			err = context.Cause(live)
 		}
 		c.stream.long.Store(nil)
+		if long.spared.Load() {
+			c.stream.drain()
+		}
 		cancel(nil)
 		watcher.Wait()
 		_ = c.bill(ctx, 1) // the stream is over, whatever its ticks come to

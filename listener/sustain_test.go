@@ -74,7 +74,7 @@ func TestRelayIsResetWhenItMayNotGoOn(t *testing.T) {
 			t.Parallel()
 			var waits []func()
 			for _, options := range doors {
-				n := startRelay(t, options)
+				n := startRelay(t, options, func(o *Options, _ *control.Options) { o.DrainTimeout = 2 * drainGrace })
 				idleNear, idleFar := n.pair()
 				doneNear, waitingFar := n.pair()
 				doneNear.finishSending()

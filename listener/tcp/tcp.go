@@ -94,10 +94,11 @@ type RoutedConn struct {
 	// own. Meanwhile the head bills the connection's fuel with events whose
 	// @NAME.phase is "tick", and when work returns it bills the rest.
 	//
-	// work's context ends when the connection must: at shutdown, on an error from
-	// Emit, or, with a Reset, when its route falls, its tenant is suspended or
-	// nothing moves for the listener's ;idle= (by default an hour). Sustain then
-	// returns why, and otherwise what work did. Calls must not overlap.
+	// work's context ends when the connection must: in the last second of a shutdown's
+	// drain timeout (reads work until then), on an error from Emit, or, with a Reset,
+	// when its route falls, its tenant is suspended or nothing moves for the listener's
+	// ;idle= (by default an hour). Sustain then returns why, and otherwise what work
+	// did. Calls must not overlap.
 	Sustain func(ctx context.Context, work func(context.Context) error) error
 
 	// Relay carries bytes both ways between Conn and far, until both directions have

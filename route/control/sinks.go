@@ -52,12 +52,14 @@ type Sink struct {
 	Rejected int64 `json:"rejected"`
 	// Error is why its latest try failed, or empty.
 	Error string `json:"error"`
+	// Removed reports that its stack no longer declares it, which State hides while it fails or rests.
+	Removed bool `json:"-"`
 }
 
 func sinkOf(row store.Sink) Sink {
 	s := Sink{
 		Tenant: row.Tenant, Stack: row.Stack, Name: row.Declared.Name, Stream: row.Declared.Stream, Kind: row.Declared.Kind,
-		State: SinkRunning, Position: row.Position, Pending: row.Pending(), Rejected: row.Rejected, Error: row.Error,
+		State: SinkRunning, Position: row.Position, Pending: row.Pending(), Rejected: row.Rejected, Error: row.Error, Removed: row.Until > 0,
 	}
 	if s.Pending > 0 {
 		s.Oldest = row.Oldest

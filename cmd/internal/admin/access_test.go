@@ -127,7 +127,7 @@ func newShared(t *testing.T) *shared {
 
 	upstreams := upstream.Open(upstream.Options{Registry: node.Agents, Logger: zap.NewNop()})
 	t.Cleanup(upstreams.Close)
-	n.options = ServerOptions{Upstreams: upstreams, Node: Node{Version: private, PID: 1, Started: time.Now()}, Control: node, Head: head, Logger: zap.NewNop()}
+	n.options = ServerOptions{Upstreams: upstreams, Node: Node{Version: private, PID: 1, Started: time.Now()}, Control: node, Head: head, Logger: zap.NewNop(), Health: node.Store.Health}
 	n.url = n.serve(NewRemoteServer(n.options, NewOperatorToken(operatorToken)))
 	return n
 }
@@ -272,6 +272,8 @@ func TestEveryRouteConfinesATenant(t *testing.T) {
 		"POST /v1/conns/send":      {body: `{"conn":"$zeta","text":"a"}`, refused: map[string]int{`{"topic":"t"}`: 400}},
 		"GET /v1/agents/link":      {status: http.StatusBadRequest},
 		"GET /v1/topics":           {},
+		"GET /v1/drain":            {operator: true},
+		"GET /v1/health":           {operator: true},
 		"POST /v1/drain":           {operator: true},
 		"GET /v1/backup":           {operator: true},
 		"GET /v1/tenants":          {operator: true},

@@ -13,25 +13,14 @@ import (
 	"github.com/txco/txco/route/control"
 )
 
-// The running node: its connections, and whether it takes more.
+// The running node's connections.
 var (
 	listConns = define("GET", "/v1/conns", tenantsToo, (*server).conns)
 	killConn  = define("POST", "/v1/conns/kill", tenantsToo, (*server).kill)
-	setDrain  = define("POST", "/v1/drain", operatorOnly, (*server).drain)
 )
 
 type idRequest struct {
 	ID string `json:"id"`
-}
-
-type drainRequest struct {
-	Resume bool `json:"resume,omitempty"`
-}
-
-// Drain is whether a node turns new connections away, and how many it has open.
-type Drain struct {
-	Draining bool `json:"draining"`
-	Conns    int  `json:"conns"`
 }
 
 // Conns lists the tenant's open connections. For an operator who names no tenant,
@@ -44,11 +33,6 @@ func (c *Client) Conns(ctx context.Context, topic string) ([]listener.ConnInfo, 
 func (c *Client) Kill(ctx context.Context, id string) error {
 	_, err := call(ctx, c, killConn, scope{}, idRequest{ID: id})
 	return err
-}
-
-// Drain has the node turn new connections away, or with resume take them again.
-func (c *Client) Drain(ctx context.Context, resume bool) (Drain, error) {
-	return call(ctx, c, setDrain, scope{}, drainRequest{Resume: resume})
 }
 
 func (s *server) status(ctx context.Context, sc scope, _ none) (Status, error) {
@@ -141,19 +125,6 @@ func (s *server) kill(_ context.Context, sc scope, req idRequest) (none, error) 
 	}
 	s.Logger.Info("connection killed", zap.Stringer("by", sc.caller), zap.String("conn", req.ID))
 	return none{}, nil
-}
-
-func (s *server) drain(_ context.Context, _ scope, req drainRequest) (Drain, error) {
-	s.Head.SetDraining(!req.Resume)
-	d := Drain{Draining: s.Head.Draining()}
-	if req.Resume && d.Draining {
-		return d, refuse(http.StatusConflict, "the daemon is shutting down, and cannot resume; start it again")
-	}
-	for _, l := range s.Head.Listeners() {
-		d.Conns += l.Conns
-	}
-	s.Logger.Info("drain set", zap.Bool("draining", d.Draining), zap.Int("conns", d.Conns))
-	return d, nil
 }
 
 // withProfiles serves Go's profiles beside api. They show every tenant's data.

@@ -35,6 +35,7 @@ type ServerOptions struct {
 	Upstreams *upstream.Set
 	Errors    *errlog.Log
 	Logger    *zap.Logger
+	Health    func() error // why /healthz fails, or nil
 }
 
 type server struct {

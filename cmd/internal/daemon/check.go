@@ -40,6 +40,9 @@ func Check(dataDir string, o Options) error {
 	if err := upstreamflag.Check(o.Upstreams); err != nil {
 		return fmt.Errorf("--ahp-upstreams: %w", err)
 	}
+	if err := checkRules(o.Files.Rules); err != nil {
+		return fmt.Errorf("--rules: %w", err)
+	}
 	o.warnOfDeadRoutes()
 	o.CertDir = dataDir
 	if err := o.checkCertificates(); err != nil {

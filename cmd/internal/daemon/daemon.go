@@ -155,6 +155,10 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	if err := n.reserve(o.Route.Egress); err != nil {
 		return nil, err
 	}
+	// The rules come after all else that can fail, because the store keeps them. Clients queue until Serve.
+	if err := n.applyRules(ctx, o.Files.Rules); err != nil {
+		return nil, fmt.Errorf("--rules: %w", err)
+	}
 	n.equipHTTP(&o, counts)
 	n.steps = n.reloadSteps(&o)
 	return n, nil
@@ -211,6 +215,7 @@ func (n *Node) bindHTTP(o *Options) (err error) {
 
 // equipHTTP gives each of those sockets its server.
 func (n *Node) equipHTTP(o *Options, counts *metrics.Registry) {
+	checks := []func() error{n.Control.Store.Health, n.Control.Usage.Health}
 	api := admin.ServerOptions{
 		Node:      admin.Node{Version: o.Version, PID: os.Getpid(), Started: time.Now().UTC(), Throwaway: o.Throwaway},
 		Control:   n.Control,
@@ -218,6 +223,7 @@ func (n *Node) equipHTTP(o *Options, counts *metrics.Registry) {
 		Upstreams: n.upstreams,
 		Errors:    o.Route.Errors,
 		Logger:    n.logger,
+		Health:    func() error { return metrics.Health(n.head.Draining(), checks...) },
 	}
 	if n.adminSocket != nil {
 		n.adminSocket.Server = admin.NewServer(api)
@@ -227,7 +233,7 @@ func (n *Node) equipHTTP(o *Options, counts *metrics.Registry) {
 		n.adminPort.TLS = httpsConfig(o.Admin.Address, &o.Listen)
 	}
 	if n.metricsPort != nil {
-		n.metricsPort.Server = endpoint.NewServer(counts.Handler(n.head.Draining, n.Control.Store.Health, n.Control.Usage.Health))
+		n.metricsPort.Server = endpoint.NewServer(counts.Handler(n.head.Draining, checks...))
 	}
 	if n.acmePort != nil {
 		n.acmePort.Server = endpoint.NewServer(n.certs.HTTPHandler())

@@ -16,6 +16,7 @@ import (
 // Files say where settings in Options were read from, so that they can be read
 // again. Any may be empty.
 type Files struct {
+	Rules            string // a workspace
 	Ingress          string
 	IngressOverrides ingress.Routes // which win over that file's
 	Egress           string
@@ -31,8 +32,9 @@ func (n *Node) reloadSteps(o *Options) []reload.Step {
 			steps = append(steps, reload.Step{Flag: flag, Apply: func() error { return apply(o) }})
 		}
 	}
-	// Grants come before routes, so that a new tenant's first run has them.
+	// Grants come before rules, and rules before routes, so that a first run has what it needs.
 	reread("--egress-file", o.Files.Egress, n.reloadEgress)
+	reread("--rules", o.Files.Rules, n.reloadRules)
 	reread("--ingress-config", o.Files.Ingress, n.reloadIngress)
 	reread("--secret-key-file", o.Files.SecretKey, checkSecretKey)
 	if n.adminPort != nil {

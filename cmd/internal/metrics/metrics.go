@@ -131,30 +131,35 @@ func bit(set bool) float64 {
 	return 0
 }
 
-// Handler serves /metrics and /healthz, which fails while the daemon drains or
-// one of the checks does. The checks must not block. It may be called once.
-func (r *Registry) Handler(draining func() bool, checks ...func() error) http.Handler {
-	health := func() (err error) {
-		for _, check := range checks {
-			err = errors.Join(err, check())
-		}
-		return err
+// Health returns why /healthz fails, a line for each cause: the daemon drains, or checks fail.
+func Health(draining bool, checks ...func() error) (err error) {
+	if draining {
+		err = errors.New("draining")
 	}
+	for _, check := range checks {
+		err = errors.Join(err, check())
+	}
+	return err
+}
+
+// Handler serves /metrics, /healthz, which answers by Health, and /livez, which fails only by
+// not answering. The checks must not block. It may be called once.
+func (r *Registry) Handler(draining func() bool, checks ...func() error) http.Handler {
 	r.flag("txco_draining", "1 while new connections are turned away.", draining)
-	r.flag("txco_healthy", "0 while /healthz fails for a cause other than draining.", func() bool { return health() == nil })
+	r.flag("txco_healthy", "0 while /healthz fails for a cause other than draining.", func() bool { return Health(false, checks...) == nil })
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(r.all, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
 	// For any method: HAProxy checks with OPTIONS.
 	mux.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) {
-		err := health()
-		if draining() {
-			err = errors.Join(errors.New("draining"), err)
-		}
-		if err != nil {
+		if err := Health(draining(), checks...); err != nil {
 			http.Error(w, plain.Text(err.Error()), http.StatusServiceUnavailable)
 			return
 		}
+		_, _ = io.WriteString(w, "ok\n")
+	})
+	mux.HandleFunc("/livez", func(w http.ResponseWriter, _ *http.Request) {
+		draining() // takes the lock that every accept does, so a daemon that is stuck gives no answer
 		_, _ = io.WriteString(w, "ok\n")
 	})
 	return mux
