@@ -135,6 +135,7 @@ func TestResumeStopsDrainWait(t *testing.T) {
 	s.expectOutput(false, "from 0 to 168h", "drain", "--wait", "1000h")
 	drain := s.launch(s.command("drain", "--wait", "1h"))
 	drain.stderr.await("closing 1 connection over 1h")
+	s.expectOutput(false, "drain --wait is closing the connections", serveShop("--takeover")...)
 	s.run("drain", "--resume")
 	drain.stderr.await("the drain was stopped, with 1 connection open")
 	if code := drain.exitCode(); code != 1 {

@@ -60,3 +60,21 @@ func TestRulesKeepARemovedSinkUntilItHasCaughtUp(t *testing.T) {
 	api.status.Store(http.StatusOK)
 	s.awaitListedSinks(func(sinks []control.Sink) bool { return len(sinks) == 0 })
 }
+
+func TestASuccessorAppliesTheRules(t *testing.T) {
+	s := newSite(t)
+	s.write(shopRule, `EMIT .said = 1`)
+	p := s.start(serveShop("--rules", ".")...)
+	c := s.dial(p.addrs["default"], "")
+	c.ask("{}", `{"said":1}`)
+
+	// This successor fails only at its push. The old process then goes on, although its own workspace is broken by now.
+	s.write(shopRule, `EMIT .said = `)
+	s.write("heavy/OPS/other/100/say.txcl", `EMIT .said = 2`)
+	s.expectOutput(false, "--rules: .*would weigh more", serveShop("--takeover", "--rules", "heavy", "--max-rule-bytes-per-tenant", "1")...)
+	c.ask("{}", `{"said":1}`)
+
+	s.write(shopRule, `EMIT .said = 3`)
+	s.start(serveShop("--takeover", "--rules", ".")...)
+	c.ask("{}", `{"said":3}`)
+}

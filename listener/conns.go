@@ -35,6 +35,9 @@ func (s *Server) Conns() []ConnInfo {
 	return infos
 }
 
+// OpenConns counts the connections that hold a slot, those of listeners that an upgrade has dropped too.
+func (s *Server) OpenConns() int { return len(s.roster.list()) }
+
 // Kill ends the open connection that has this id, and reports whether there was
 // one. Unless tenant is empty, another's connection counts as none. Reading stops
 // at once, and a connection that has not closed half a second later is reset.

@@ -44,6 +44,7 @@ func (s *Server) HandOver(ctx context.Context) (moving []Moving, since time.Time
 	if s.roster.isShuttingDown() {
 		return nil, since, false
 	}
+	s.pacer.stop() // which must not close what has gone over
 	pairs := &s.pairs
 	defer pairs.close()
 	since, rested := s.restAll(ctx)

@@ -80,11 +80,7 @@ func (s *server) drainState(context.Context, scope, none) (Drain, error) {
 }
 
 func (s *server) currentDrain() Drain {
-	d := Drain{Draining: s.Head.Draining(), Closing: s.Head.Closing()}
-	for _, l := range s.Head.Listeners() {
-		d.Conns += l.Conns
-	}
-	return d
+	return Drain{Draining: s.Head.Draining(), Closing: s.Head.Closing(), Conns: s.Head.OpenConns()}
 }
 
 func (s *server) health(context.Context, scope, none) (Health, error) {

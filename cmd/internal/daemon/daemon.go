@@ -66,6 +66,8 @@ type Options struct {
 
 	sockets      handover.Sockets       // for Start to take in place of binding; may be nil
 	predecessors *handover.Predecessors // may be nil
+	// resuming says that the process goes on after a failed upgrade, so Start keeps the rules that the store has.
+	resuming bool
 }
 
 // AdminOptions describe remote control. With no address there is none.
@@ -169,8 +171,10 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 		return nil, err
 	}
 	// The rules come after all else that can fail, because the store keeps them. Clients queue until Serve.
-	if err := n.applyRules(ctx, o.Files.Rules); err != nil {
-		return nil, fmt.Errorf("--rules: %w", err)
+	if !o.resuming {
+		if err := n.applyRules(ctx, o.Files.Rules); err != nil {
+			return nil, fmt.Errorf("--rules: %w", err)
+		}
 	}
 	n.equipHTTP(&o, counts)
 	n.steps = n.reloadSteps(&o)

@@ -203,7 +203,7 @@ func (p *process) handOver(old *Node, s *succession) (*Node, error) {
 
 	p.logger.Warn("upgrade failed, and this process goes on", zap.Error(err))
 	o := *old.options
-	o.Takeover, o.sockets = false, s.sockets
+	o.Takeover, o.resuming, o.sockets = false, true, s.sockets
 	node, err := p.bootOnceFree(o)
 	if err != nil {
 		s.estate.Close()

@@ -82,6 +82,8 @@ func (n *Node) mayHandOver() error {
 		return errors.New("the daemon is txco dev, which keeps nothing; stop it instead")
 	case n.serving.Err() != nil:
 		return errStopping
+	case n.head.Closing() && n.head.OpenConns() > 0:
+		return errors.New("txco drain --wait is closing the connections; wait for that, or stop it with txco drain --resume")
 	case err != nil:
 		return fmt.Errorf("the daemon's store is failing; mend that first, or restart the daemon: %w", err)
 	case store.Staleness() > maxStaleness:
