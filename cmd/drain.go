@@ -28,8 +28,8 @@ command is interrupted; --resume stops it.`,
 		Example: `  # Take the node out of rotation
   txco drain
 
-  # Also empty it over five minutes, and then restart it
-  txco drain --wait 5m && systemctl restart txco
+  # Also empty it over five minutes, ahead of a restart
+  txco drain --wait 5m
 
   # Put it back
   txco drain --resume`,

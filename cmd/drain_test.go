@@ -10,9 +10,9 @@ import (
 )
 
 const farewellRules = `SCOPE 100
-RULE greet WHEN @tcp.phase == "connect" EMIT @tcp.res.events = ["close"], @tcp.res.send = "hello"
-RULE answer WHEN @tcp.phase == "line" EMIT @tcp.res.send = "pong"
-RULE part WHEN @tcp.phase == "close" EMIT @tcp.res.send = f"bye: {@tcp.close.reason}"
+RULE greet WHEN @tcp.phase == "connect" EMIT @tcp.res.events = ["close"], @tcp.res.send = "hello\n"
+RULE answer WHEN @tcp.phase == "line" EMIT @tcp.res.send = "pong\n"
+RULE part WHEN @tcp.phase == "close" EMIT @tcp.res.send = f"bye: {@tcp.close.reason}\n"
 `
 
 // startRelaying starts a daemon that relays to an echo server, and appends each close event to the stream "ends".
