@@ -28,6 +28,8 @@ type ConnOptions struct {
 	// Memory, if not nil, bounds what the client holds together with others. What is left in
 	// it when the client has gone is the caller's to give back.
 	Memory Memory
+
+	onRelink func() // OfferOptions.OnRelink
 }
 
 // Memory is one client's share of a bound on memory. No method may wait.

@@ -128,6 +128,18 @@ func (c *Client) Close() error {
 	return c.undelivered
 }
 
+// Shutdown is Close, once the open connections have ended or ctx has. The caller must
+// have stopped dialing.
+func (c *Client) Shutdown(ctx context.Context) error {
+	c.mu.Lock()
+	link := c.current
+	c.mu.Unlock()
+	if link != nil {
+		link.AwaitIdle(ctx)
+	}
+	return c.Close()
+}
+
 // SetCredentials replaces ClientOptions.Token and ClientOptions.TLS for later
 // handshakes. The present connection and its channels stay, unless config does not
 // trust the certificate that the host showed.

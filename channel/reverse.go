@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/channel/internal/transport"
+	"github.com/txco/txco/channel/internal/wire"
 )
 
 // A host that cannot be reached may open the WebSocket itself, with Host.Offer, to an HTTP
@@ -35,6 +36,9 @@ type OfferOptions struct {
 	OnAccepted func(http.Header)
 	// OnDial, if not nil, is told of each channel's destination, and why it was not reached.
 	OnDial func(address string, err error)
+	// OnRelink, if not nil, is called when the server asks for a new link with RemoteHost.Relink,
+	// at most once. It must not wait. This Offer goes on serving the channels that are open.
+	OnRelink func()
 }
 
 // RefusedError is an HTTP answer in place of the upgrade.
@@ -81,7 +85,8 @@ func (h *Host) Offer(ctx context.Context, options OfferOptions) error {
 		}
 		return conn, err
 	}
-	err = h.serve(ctx, t, ConnOptions{Dial: dial, Memory: h.conn.Memory, Logger: h.conn.Logger.With(zap.String("client", options.URL.Host))})
+	logger := h.conn.Logger.With(zap.String("client", options.URL.Host))
+	err = h.serve(ctx, t, ConnOptions{Dial: dial, Memory: h.conn.Memory, Logger: logger, onRelink: options.OnRelink})
 	if dismissal, ok := errors.AsType[*transport.Dismissal](err); ok {
 		return fmt.Errorf("%w: %s", ErrDismissed, dismissal.Reason)
 	}
@@ -157,6 +162,21 @@ func (h *RemoteHost) Dial(ctx context.Context, address string) (*Conn, error) {
 
 // Conns returns how many channels are open.
 func (h *RemoteHost) Conns() int { return h.link.Live() }
+
+// Relink asks the host to offer itself again, and to keep this link for its open channels.
+// The error is ErrIncompatible if the host cannot: it will come back only once this link has ended.
+func (h *RemoteHost) Relink(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, h.link.limits.ConnectTimeout)
+	defer cancel()
+	return h.link.call(ctx, wire.Relink, channelParams{wire.Root}, func(wire.Value) error { return nil })
+}
+
+// Shutdown ends the link once its channels have ended, or ctx has, and lets their last data
+// arrive first. The caller must have stopped dialing.
+func (h *RemoteHost) Shutdown(ctx context.Context) error {
+	h.link.AwaitIdle(ctx)
+	return h.link.leave()
+}
 
 // Dismiss begins to end the link, and returns at once. With a reason, which is a short line of
 // ASCII, the host's Offer fails with ErrDismissed.

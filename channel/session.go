@@ -35,6 +35,7 @@ type session struct {
 
 	// The reader's.
 	initialized bool
+	onRelink    func() // nil if the request is not taken, or has been
 
 	mu       sync.Mutex
 	channels map[*mux.Stream]*hostChannel // until each has let go of its destination
@@ -42,7 +43,7 @@ type session struct {
 
 func (h *Host) serve(ctx context.Context, t transport.Transport, options ConnOptions) error {
 	logger := options.Logger
-	s := &session{host: h, logger: logger, connect: options.Dial, channels: map[*mux.Stream]*hostChannel{}}
+	s := &session{host: h, logger: logger, connect: options.Dial, onRelink: options.onRelink, channels: map[*mux.Stream]*hostChannel{}}
 	link := h.options.Limits.link(false, s.handle)
 	link.Memory = options.Memory
 	s.link = mux.NewLink(t, link)
@@ -93,6 +94,10 @@ func (s *session) handle(m *wire.Message) {
 		err = s.create(m)
 	case m.Method == wire.Subscribe:
 		err = s.subscribe(m)
+	case m.Method == wire.Relink && s.onRelink != nil:
+		s.onRelink()
+		s.onRelink = nil
+		s.link.Send(m.ID.Result(nil))
 	default:
 		err = wire.Errorf(wire.MethodNotFound, "this host has no method %.80q", m.Method)
 	}

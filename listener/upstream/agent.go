@@ -117,17 +117,10 @@ func (a *Agent) keys() []agentKey {
 // Accept takes an agent's request from its HTTP server. The agent has its names before it is
 // answered, so it can be reached as soon as it says so. If Accept returns an error, it has not answered.
 func (s *Set) Accept(w http.ResponseWriter, r *http.Request, asking Agent) error {
-	if err := s.admit(&asking); err != nil {
-		return err
-	}
-	a := &agent{Agent: asking, client: r.RemoteAddr, since: time.Now().UTC(), hold: s.options.Registry.Hold(asking.Tenant), ready: make(chan struct{})}
+	a := &agent{Agent: asking, client: r.RemoteAddr, since: time.Now().UTC(), ready: make(chan struct{})}
 	a.dismissed, a.cancel = context.WithCancelCause(context.Background())
-	if !a.hold.TryGrow(agentBytes) {
-		return held.ErrNoRoom
-	}
 	replaced, err := s.join(a)
 	if err != nil {
-		a.hold.Close()
 		return err
 	}
 	defer close(a.ready)
@@ -193,17 +186,29 @@ func (s *Set) conflictLocked(a *Agent) error {
 	return nil
 }
 
-// join gives a its names, and returns the agents that had them, for the caller to dismiss.
+// join admits a and gives it its names. It returns the agents that had them, for the caller to dismiss.
 func (s *Set) join(a *agent) ([]*agent, error) {
 	s.joinMu.Lock()
 	defer s.joinMu.Unlock()
-	replaced, err := s.take(a)
-	if err != nil {
+	if s.handedOver {
+		return nil, refusal{ErrBusy, errHandedOver}
+	}
+	if err := s.admit(&a.Agent); err != nil {
 		return nil, err
 	}
+	a.hold = s.options.Registry.Hold(a.Tenant)
+	if !a.hold.TryGrow(agentBytes) {
+		return nil, held.ErrNoRoom
+	}
+	replaced, err := s.take(a)
+	if err != nil {
+		a.hold.Close()
+		return nil, err
+	}
+	s.arrive(&a.Agent)
 	for _, old := range replaced {
 		if old.Hostname != a.Hostname {
-			s.withdraw(old)
+			s.withdraw(&old.Agent)
 		}
 	}
 	if a.Hostname != "" {
@@ -243,7 +248,7 @@ func (s *Set) dropLocked(a *agent) bool {
 	return true
 }
 
-func (s *Set) withdraw(a *agent) {
+func (s *Set) withdraw(a *Agent) {
 	if a.Hostname != "" {
 		s.options.Registry.Withdraw(a.Tenant, a.Hostname)
 	}
@@ -257,15 +262,18 @@ func (s *Set) leave(a *agent, cause error) {
 	defer s.joinMu.Unlock()
 	s.mu.Lock()
 	named := s.dropLocked(a)
-	if named {
-		s.rememberLocked(a)
+	if named && !s.handedOver {
+		s.rememberLocked(a.info())
 	}
 	s.mu.Unlock()
 
 	a.hold.Close()
+	if s.handedOver { // the agent is the next Set's
+		return
+	}
 	s.log(a, "agent disconnected", cause)
 	if named {
-		s.withdraw(a)
+		s.withdraw(&a.Agent)
 	}
 	if named && s.tenantExists(a.Tenant) {
 		s.options.Errors.Add(errlog.Report{Tenant: a.Tenant, Kind: errlog.Unreachable, Cause: "an agent's link ended, and its relays with it", Detail: a.Name + ": " + cause.Error()})

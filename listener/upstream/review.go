@@ -100,11 +100,10 @@ func (a *agent) info() AgentInfo {
 	return AgentInfo{Tenant: a.Tenant, Name: a.Name, Hostname: a.Hostname, To: a.To, Client: a.client, Since: a.since}
 }
 
-func (s *Set) rememberLocked(a *agent) {
-	if len(s.gone) < maxGone && s.tenantExists(a.Tenant) {
-		info := a.info()
+func (s *Set) rememberLocked(info AgentInfo) {
+	if len(s.gone) < maxGone && s.tenantExists(info.Tenant) {
 		info.Since = time.Now().UTC()
-		s.gone[agentKey{a.Tenant, a.Name}] = info
+		s.gone[agentKey{info.Tenant, info.Name}] = info
 	}
 }
 

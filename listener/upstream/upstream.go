@@ -55,20 +55,26 @@ type Options struct {
 
 // Set is a node's upstreams and agents. It is safe for concurrent use.
 type Set struct {
-	options  Options
-	stop     context.CancelFunc
-	reviewer sync.WaitGroup
-	linked   sync.WaitGroup // counts the agents from join to leave
+	options   Options
+	expectFor time.Duration
+	reviewing context.Context // ends at HandOver or Close
+	stop      context.CancelFunc
+	reviewer  sync.WaitGroup
+	dialing   sync.WaitGroup // counts the calls of Dial
+	retired   chan struct{}  // closed when the last link has ended after HandOver
+	linked    sync.WaitGroup // counts the agents from join to leave
 
 	joinMu sync.Mutex // held while an agent comes or goes, so that the Registry hears of those in order
 
-	mu       sync.Mutex
-	hosts    map[string]host
-	agents   map[agentKey]*agent // under each one's name and its hostname
-	gone     map[agentKey]AgentInfo
-	unsure   bool // whether a token may have been revoked since it was checked
-	closed   bool
-	revision int64 // of the tokens, when they were last checked
+	mu         sync.Mutex
+	hosts      map[string]host
+	agents     map[agentKey]*agent       // under each one's name and its hostname
+	expected   map[agentKey]*expectation // likewise
+	gone       map[agentKey]AgentInfo
+	unsure     bool // whether a token may have been revoked since it was checked
+	closed     bool
+	handedOver bool  // set under joinMu too
+	revision   int64 // of the tokens, when they were last checked
 }
 
 type host struct {
@@ -78,10 +84,12 @@ type host struct {
 
 // Open returns an empty Set, which the caller must Close.
 func Open(options Options) *Set {
-	s := &Set{options: options, hosts: map[string]host{}, agents: map[agentKey]*agent{}, gone: map[agentKey]AgentInfo{}}
-	var ctx context.Context
-	ctx, s.stop = context.WithCancel(context.Background())
-	s.reviewer.Go(func() { s.reviewLoop(ctx) })
+	s := &Set{
+		options: options, expectFor: expectFor, retired: make(chan struct{}),
+		hosts: map[string]host{}, agents: map[agentKey]*agent{}, expected: map[agentKey]*expectation{}, gone: map[agentKey]AgentInfo{},
+	}
+	s.reviewing, s.stop = context.WithCancel(context.Background())
+	s.reviewer.Go(func() { s.reviewLoop(s.reviewing) })
 	return s
 }
 
@@ -94,10 +102,11 @@ func (s *Set) AddHost(name string, tenants []string, client *channel.Client) {
 
 // Dial connects through to.Via. A tenant cannot tell what is closed to it from what does not exist.
 func (s *Set) Dial(ctx context.Context, to processor.Destination) (net.Conn, error) {
-	name, _ := s.options.Registry.ParseName(to.Via) // no agent has an invalid one
-	s.mu.Lock()
-	h, a := s.hosts[to.Via], s.agents[agentKey{to.Tenant, name}]
-	s.mu.Unlock()
+	h, a, err := s.beginDial(ctx, to)
+	if err != nil {
+		return nil, err
+	}
+	defer s.dialing.Done()
 
 	var dial func(context.Context, string) (*channel.Conn, error)
 	address := to.Address
@@ -118,6 +127,29 @@ func (s *Set) Dial(ctx context.Context, to processor.Destination) (net.Conn, err
 		return nil, err
 	}
 	return conn, nil
+}
+
+// beginDial finds what to.Via names, if anything, and waits for an agent that is expected.
+// Unless it fails, it has counted the dial.
+func (s *Set) beginDial(ctx context.Context, to processor.Destination) (host, *agent, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for !s.handedOver {
+		name, _ := s.options.Registry.ParseName(to.Via) // no agent has an invalid one
+		key := agentKey{to.Tenant, name}
+		h, e := s.hosts[to.Via], s.expected[key]
+		if e == nil || slices.Contains(h.tenants, to.Tenant) {
+			s.dialing.Add(1)
+			return h, s.agents[key], nil
+		}
+		s.mu.Unlock()
+		err := e.await(ctx)
+		s.mu.Lock()
+		if err != nil {
+			return host{}, nil, err
+		}
+	}
+	return host{}, nil, errHandedOver
 }
 
 // HostInfo describes an upstream of the operator's.
@@ -145,10 +177,13 @@ func (s *Set) Close() {
 	s.reviewer.Wait()
 	s.mu.Lock()
 	s.closed = true
-	hosts, agents := maps.Clone(s.hosts), s.connectedLocked()
+	hosts, agents, handedOver := maps.Clone(s.hosts), s.connectedLocked(), s.handedOver
+	s.endExpectationsLocked()
 	s.mu.Unlock()
 
-	late, closed := time.After(partingTime), make(chan struct{}, len(hosts))
+	late, cancel := context.WithTimeout(context.Background(), partingTime)
+	defer cancel()
+	closed := make(chan struct{}, len(hosts))
 	for name, h := range hosts {
 		go func() {
 			if err := h.client.Close(); err != nil {
@@ -164,8 +199,11 @@ func (s *Set) Close() {
 	for range hosts {
 		select {
 		case <-closed:
-		case <-late:
+		case <-late.Done():
 			return
 		}
+	}
+	if handedOver {
+		s.Linger(late)
 	}
 }

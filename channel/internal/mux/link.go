@@ -78,6 +78,8 @@ type Link struct {
 	live         int  // the streams that have not ended, detached ones too
 	// flightEnd is when data that detached streams left uncredited has had its linger time.
 	flightEnd time.Time
+	// idle, if not nil, is closed when live falls to zero.
+	idle chan struct{}
 }
 
 // NewLink returns a Link over t, which it will close. The caller must Run it.

@@ -115,6 +115,23 @@ func (l *Link) Live() int {
 	return l.live
 }
 
+// AwaitIdle returns once every stream has ended, or ctx has.
+func (l *Link) AwaitIdle(ctx context.Context) {
+	l.mu.Lock()
+	if l.live > 0 && l.idle == nil {
+		l.idle = make(chan struct{})
+	}
+	idle := l.idle
+	l.mu.Unlock()
+	if idle == nil {
+		return
+	}
+	select {
+	case <-idle:
+	case <-ctx.Done():
+	}
+}
+
 // Starved reports whether there was no memory for the stream, which must then be dropped.
 func (s *Stream) Starved() bool { return s.grant.starved }
 
@@ -197,6 +214,10 @@ func (s *Stream) endLocked(ending *Ending) {
 	s.discardLocked()
 	s.link.budget.unclaim(s.grant)
 	s.link.live--
+	if s.link.live == 0 && s.link.idle != nil {
+		close(s.link.idle)
+		s.link.idle = nil
+	}
 	for _, timer := range []*time.Timer{s.linger, s.watch, s.in.creditTimer} {
 		if timer != nil {
 			timer.Stop()

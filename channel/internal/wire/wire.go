@@ -16,6 +16,8 @@ const (
 	Ping       = "ping"
 	Create     = "createTcpConnection"
 	Subscribe  = "subscribe"
+	// Relink is txco's own. The protocol leaves names that begin with x- to implementations.
+	Relink = "x-txco/relink"
 )
 
 // Notifications. Credit, Reset and Unsubscribe do not count against a window.

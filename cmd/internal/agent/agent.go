@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -27,6 +28,9 @@ import (
 
 // steadyAfter is how long a link must last for the wait before the next to be short again.
 const steadyAfter = 5 * time.Second
+
+// errRelink reports that a node has asked for a new link.
+var errRelink = errors.New("the node is being upgraded")
 
 // Options describe an agent.
 type Options struct {
@@ -54,7 +58,8 @@ type Agent struct {
 	host    *channel.Host
 	process string
 	started time.Time
-	linked  atomic.Bool // whether any link has ever been accepted
+	linked  atomic.Bool    // whether any link has ever been accepted
+	offers  sync.WaitGroup // one for each connection to a node
 }
 
 // New checks the options.
@@ -71,6 +76,7 @@ func New(o Options) (*Agent, error) {
 
 // Run keeps the links until ctx ends, or until one of them cannot be made again.
 func (a *Agent) Run(ctx context.Context) error {
+	defer a.offers.Wait()
 	links, ctx := errgroup.WithContext(ctx)
 	for i, target := range a.Targets {
 		l := &link{Agent: a, number: i, target: target}
@@ -111,10 +117,15 @@ func (l *link) keep(ctx context.Context) error {
 			return fmt.Errorf("%s: %w", l.target.Host, err)
 		}
 		wasUp := l.accepted.After(start)
-		if wasUp && time.Since(l.accepted) > steadyAfter {
+		relink := errors.Is(err, errRelink)
+		if relink || wasUp && time.Since(l.accepted) > steadyAfter {
 			waits.Reset()
 		}
-		if wasUp || err.Error() != told {
+		switch {
+		case relink:
+			told = ""
+			l.say("%s is being upgraded: making a new link, while open connections stay on the old one", l.target.Host)
+		case wasUp || err.Error() != told:
 			told = err.Error()
 			l.say("no link to %s, and trying again: %v", l.target.Host, err)
 		}
@@ -126,7 +137,8 @@ func (l *link) keep(ctx context.Context) error {
 	}
 }
 
-// offer makes one connection, and holds it until it ends.
+// offer makes one connection, and holds it until it ends. If the node asks for a new one first,
+// offer returns errRelink, and the connection serves its channels until the node or ctx ends it.
 func (l *link) offer(ctx context.Context) error {
 	token, roots, err := l.Credentials()
 	if err != nil {
@@ -134,11 +146,13 @@ func (l *link) offer(ctx context.Context) error {
 	}
 	self := admin.Agent{Name: l.Name, Hostname: l.Hostname, To: l.To, Process: l.process, Link: l.number, AgeMS: l.age().Milliseconds()}
 	address, header := self.Request(l.target, l.Tenant)
-	err = l.host.Offer(ctx, channel.OfferOptions{
+	outcomes := make(chan error, 2) // a request to relink, and the end
+	options := channel.OfferOptions{
 		URL: address, AllowPlainHTTP: l.AllowPlainHTTP, Header: header, Token: token, TLS: &tls.Config{RootCAs: roots},
-		OnAccepted: l.announce, OnDial: l.noteDial,
-	})
-	return cmp.Or(err, errors.New("the node closed the link"))
+		OnAccepted: l.announce, OnDial: l.noteDial, OnRelink: func() { outcomes <- errRelink },
+	}
+	l.offers.Go(func() { outcomes <- l.host.Offer(ctx, options) })
+	return cmp.Or(<-outcomes, errors.New("the node closed the link"))
 }
 
 // announce says where the agent can be reached.
