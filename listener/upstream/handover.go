@@ -138,6 +138,22 @@ func (s *Set) Expect(agents []Expected) {
 	})
 }
 
+// AwaitExpected gives the agents that are still expected a moment to come, before a further
+// HandOver. That would fail the dials that wait for them.
+func (s *Set) AwaitExpected(ctx context.Context) {
+	const moment = 2 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, moment)
+	defer cancel()
+	s.mu.Lock()
+	expected := maps.Clone(s.expected)
+	s.mu.Unlock()
+	for _, e := range expected {
+		if e.await(ctx) != nil {
+			return
+		}
+	}
+}
+
 // arrive ends the wait for whoever was expected under a's names. The caller holds joinMu.
 func (s *Set) arrive(a *Agent) {
 	for _, key := range a.keys() {

@@ -57,6 +57,7 @@ func (n *Node) offer(successor *handover.Successor) (err error) {
 		err = successor.Offer(n.serving, n.options.self(), s.sockets, len(n.head.Conns()))
 	}
 	if err == nil {
+		n.upstreams.AwaitExpected(n.serving) // while the admin port still takes them
 		select {
 		case n.successions <- s:
 			return nil
@@ -95,13 +96,15 @@ func (n *Node) leave(ctx context.Context, s *succession) bool {
 	s.estate.Draining = n.head.Draining()
 	var left bool
 	s.estate.Conns, s.stopped, left = n.head.HandOver(ctx)
-	// agents: ask them to link again here, and put who they are in the estate.
+	if left {
+		s.estate.Agents = n.upstreams.HandOver()
+	}
 	return left
 }
 
 // inherit has a node that has yet to serve go on with an estate.
 func (n *Node) inherit(estate handover.Estate) {
-	// agents: expect those in the estate here, before the connections are adopted.
+	n.upstreams.Expect(estate.Agents)
 	n.head.SetDraining(estate.Draining)
 	n.head.Adopt(estate.Conns)
 }
@@ -111,6 +114,6 @@ func (n *Node) inherit(estate handover.Estate) {
 func (n *Node) linger(ctx, abort context.Context) {
 	defer context.AfterFunc(abort, func() { _ = n.head.Close() })()
 	n.head.Linger(ctx)
-	// agents: wait for the links' channels here.
+	n.upstreams.Linger(ctx)
 	n.upstreams.Close()
 }

@@ -24,6 +24,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/listener"
+	"github.com/txco/txco/listener/upstream"
 )
 
 // Path is where the admin socket takes a successor.
@@ -55,6 +56,8 @@ type Estate struct {
 	Conns []listener.Moving `json:"-"`
 	// Draining says that the operator has asked for that.
 	Draining bool `json:"draining,omitempty"`
+	// Agents have been asked for new links.
+	Agents []upstream.Expected `json:"agents,omitempty"`
 }
 
 // Close lets go of the connections, which ends none that another process has.
