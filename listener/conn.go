@@ -36,6 +36,8 @@ type conn struct {
 	stream   stream
 	abort    context.CancelCauseFunc // ends the runs in progress
 	aborted  context.Context
+	resident *resident // nil unless a handler in this Server has the connection
+	standIn  *standIn  // nil unless one in an earlier Server has
 
 	// These belong to whoever is serving the connection.
 	lines      *line.Session // nil for a handler's connection
@@ -54,6 +56,9 @@ type conn struct {
 func newConn(l *listener, socket transport) *conn {
 	c := &conn{listener: l, id: fmt.Sprintf("%016x", rand.Uint64()), started: time.Now().UnixNano()}
 	c.aborted, c.abort = context.WithCancelCause(context.Background())
+	if l.handler != nil {
+		c.resident = newResident()
+	}
 	c.stream.socket = socket
 	c.stream.client = canonicalAddr(socket.RemoteAddr())
 	c.stream.local = canonicalAddr(socket.LocalAddr())
@@ -77,7 +82,7 @@ func (c *conn) serve() {
 		c.serving.Store(true)
 	default:
 		c.serving.Store(true)
-		c.err = c.listener.handler.ServeConn(c.listener.server.ctx, c.routed())
+		c.err = c.listener.handler.ServeConn(context.WithValue(c.listener.server.ctx, connKey{}, c), c.routed())
 	}
 }
 
@@ -235,7 +240,7 @@ func (c *conn) routed() tcp.RoutedConn {
 		Receive:  c.receive,
 		Mailbox:  c.mailbox,
 		Annotate: c.annotate,
-		Report:   c.session().Report,
+		Report:   c.tellTenant,
 		TLS:      c.tls,
 		Reset:    c.stream.reset,
 		Sustain:  c.sustain,
@@ -277,10 +282,7 @@ func (c *conn) emit(ctx context.Context, ev tcp.Event) (processor.Result, error)
 	return res, err
 }
 
-func (c *conn) run(ctx context.Context, ev route.Event) (processor.Result, error) {
-	if c.stream.ended.Load() {
-		return processor.Result{}, net.ErrClosed
-	}
+func (c *conn) runHere(ctx context.Context, ev route.Event) (processor.Result, error) {
 	ev.Source, ev.Timeout = c.listener.source, c.listener.server.opts.RespTimeout
 	res, err := c.session().Run(ctx, ev)
 	if c.stream.observer != nil {
@@ -307,6 +309,12 @@ func (c *conn) finish(panicked any) {
 	if panicked != nil {
 		c.err = fmt.Errorf("%w: %v", errPanic, panicked)
 		c.listener.log.Error("panic while serving a connection", zap.String("conn", c.id), zap.Error(c.err), zap.Stack("trace"))
+	}
+	if c.resident != nil {
+		if link := c.resident.enter(nil); link != nil { // with no exit, since nothing is to go over now
+			link.finish(c.stream.end())
+			return
+		}
 	}
 	end := c.stream.end()
 	readAhead := 0

@@ -157,7 +157,7 @@ func (c *conn) leave(pairs *pairs) (*Moving, error) {
 	}
 	lines := c.lines.Leave()
 	saved := c.save()
-	saved.Lines = &lines
+	saved.Lines, saved.Replay = &lines, c.stream.replay
 	socket := c.stream.socket.(*net.TCPConn)
 	if !c.stream.isSecured() {
 		c.listener.server.roster.remove(c)
@@ -172,10 +172,9 @@ func (c *conn) leave(pairs *pairs) (*Moving, error) {
 }
 
 // Linger follows HandOver, and waits for what has stayed behind: the TLS of connections that have
-// gone over, and handlers' connections. Once ctx has ended, they have the time of a drain.
+// gone over, handlers' connections, and bridges. Once ctx has ended, they have the time of a drain.
 func (s *Server) Linger(ctx context.Context) {
-	all := func() int { return len(s.roster.open) + len(s.roster.leaving) }
-	if s.roster.wait(ctx, all) > 0 {
+	if s.roster.wait(ctx, s.roster.countAllLocked) > 0 {
 		s.roster.waitForAll(s.ctx, s.opts.DrainTimeout+lingerTimeout)
 	}
 	s.abort()

@@ -76,7 +76,7 @@ func (s *Server) newListener(spec Spec, clock processor.Clock) (*listener, error
 		l.source = lineSource
 		l.lines = line.Options{Context: s.ctx, Limits: limits, Logger: l.log, Clock: clock, Workers: s.workers}
 	} else {
-		l.handler = tcp.Handlers()[spec.Handler](&processor.Unit{Logger: l.log, Limits: limits, Dial: s.opts.Dial})
+		l.handler = tcp.Handlers()[spec.Handler](&processor.Unit{Logger: l.log, Limits: limits, Dial: s.dial})
 	}
 	l.inlet = "_" + l.source
 

@@ -41,7 +41,15 @@ func (r mailReader) Evict() {
 }
 
 // mailbox is RoutedConn.Mailbox.
-func (c *conn) mailbox() processor.Mailbox { return c.session().OpenMailbox(mailReader{c}) }
+func (c *conn) mailbox() processor.Mailbox {
+	link := c.resident.enterBriefly()
+	defer c.resident.exit()
+	if link != nil {
+		c.endForUpgrade()
+		return noMailbox{}
+	}
+	return c.session().OpenMailbox(mailReader{c})
+}
 
 // receive is RoutedConn.Receive. It shares the handler's time between its mail and its client.
 func (c *conn) receive() ([]byte, error) {

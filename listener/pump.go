@@ -80,7 +80,7 @@ func (p *pairs) take() (near, far *net.TCPConn, err error) {
 
 func (p *pairs) connect() (pair [2]*net.TCPConn, err error) {
 	if p.socket == nil {
-		p.socket, err = net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		p.socket, err = net.ListenTCP("tcp4", &net.TCPAddr{IP: loopback})
 	}
 	if err == nil {
 		pair[0], err = net.DialTCP("tcp4", nil, p.socket.Addr().(*net.TCPAddr))
@@ -88,15 +88,21 @@ func (p *pairs) connect() (pair [2]*net.TCPConn, err error) {
 	if err != nil {
 		return pair, fmt.Errorf("make a pair of sockets on loopback: %w", err)
 	}
+	pair[1], err = acceptFrom(p.socket, pair[0].LocalAddr().String())
+	if err != nil {
+		return pair, errors.Join(err, pair[0].Close())
+	}
+	return pair, nil
+}
+
+// acceptFrom closes other programs' connections until it has the one from an address.
+func acceptFrom(port *net.TCPListener, address string) (*net.TCPConn, error) {
 	for {
-		pair[1], err = p.socket.AcceptTCP()
-		if err != nil {
-			return pair, errors.Join(err, pair[0].Close())
+		socket, err := port.AcceptTCP()
+		if err != nil || socket.RemoteAddr().String() == address {
+			return socket, err
 		}
-		if pair[1].RemoteAddr().String() == pair[0].LocalAddr().String() {
-			return pair, nil
-		}
-		_ = pair[1].Close() // another program's
+		_ = socket.Close()
 	}
 }
 

@@ -56,6 +56,9 @@ var (
 // the server has closed the socket itself.
 func explain(err error, client streamEnd, cancelled bool) (reason, error) {
 	is := func(target error) bool { return errors.Is(err, target) }
+	if end, ok := errors.AsType[*endRequest](err); ok { // which a resident has explained
+		return end.Reason, end.Detail.orNil()
+	}
 	var denied *tcp.DeniedError
 	switch {
 	case is(errPanic):

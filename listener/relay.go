@@ -57,6 +57,10 @@ type flow struct {
 	bulkTime time.Duration
 }
 
+func newFlow(from, to *side, bulkTime time.Duration) flow {
+	return flow{from, to, func() (int64, error) { return copyBulk(to, from) }, bulkTime}
+}
+
 // relay is RoutedConn.Relay.
 func (c *conn) relay(ctx context.Context, far net.Conn) (in, out int64, _ error) {
 	ctx, fail := context.WithCancelCause(ctx)
@@ -116,8 +120,7 @@ func (c *conn) flows(far net.Conn) (inward, outward flow) {
 	goodbye := new(ending.Goodbye)
 	client := &side{near, ending.Side{Socket: near.socket}, goodbye}
 	destination := &side{far, ending.Side{Socket: far}, goodbye}
-	inward = flow{client, destination, func() (int64, error) { return copyBulk(destination, client) }, bulkTime}
-	outward = flow{destination, client, func() (int64, error) { return copyBulk(client, destination) }, bulkTime}
+	inward, outward = newFlow(client, destination, bulkTime), newFlow(destination, client, bulkTime)
 
 	// Between plain sockets the kernel splices, out of the stream's sight. What the
 	// head has read ahead is less than copiedBytes, and so has gone by then.

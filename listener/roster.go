@@ -33,6 +33,7 @@ type roster struct {
 	mu            sync.Mutex
 	open, leaving map[*conn]struct{}
 	peers         map[netip.Prefix]int // open connections, if there is a cap for each
+	bridges       int                  // which stand-ins have opened, and which may outlast them
 	paused        bool                 // by the operator, who may resume
 	draining      bool                 // for shutdown
 	aborted       bool
@@ -142,6 +143,17 @@ func (r *roster) removeLocked(c *conn) {
 	}
 	delete(r.open, c)
 	delete(r.leaving, c)
+	r.notify()
+}
+
+func (r *roster) addBridges(n int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.bridges += n
+	r.notify()
+}
+
+func (r *roster) notify() {
 	select {
 	case r.changed <- struct{}{}:
 	default:
@@ -212,8 +224,10 @@ func (r *roster) waitForOpen(ctx context.Context) {
 func (r *roster) waitForAll(ctx context.Context, timeout time.Duration) int {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return r.wait(ctx, func() int { return len(r.open) + len(r.leaving) })
+	return r.wait(ctx, r.countAllLocked)
 }
+
+func (r *roster) countAllLocked() int { return len(r.open) + len(r.leaving) + r.bridges }
 
 func (r *roster) wait(ctx context.Context, countLocked func() int) int {
 	for {

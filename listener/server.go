@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,6 +50,9 @@ type Options struct {
 	Logger *zap.Logger // nil logs nothing
 	// Dial is what handlers connect with. Nil refuses every destination.
 	Dial func(context.Context, processor.Destination) (net.Conn, error)
+	// CheckEgress says why Dial would no longer reach an address, for the connections that an earlier
+	// Server has dialed. Nil allows them all.
+	CheckEgress func(tenant string, to netip.AddrPort) error
 	// Observer may be nil.
 	Observer Observer
 	// Errors, if not nil, is told of clients that fail before they have a route.
@@ -116,6 +120,9 @@ func Listen(opts Options) (*Server, error) {
 	opts.MaxLineBytes = cmp.Or(opts.MaxLineBytes, defaultMaxLineBytes)
 	if opts.Dial == nil {
 		opts.Dial = func(context.Context, processor.Destination) (net.Conn, error) { return nil, egress.ErrDenied }
+	}
+	if opts.CheckEgress == nil {
+		opts.CheckEgress = func(string, netip.AddrPort) error { return nil }
 	}
 	if opts.Bind == nil {
 		opts.Bind = func(_, addr string) (*net.TCPListener, error) { return socket.Listen(addr) }

@@ -47,6 +47,8 @@ type snapshot struct {
 
 	Session route.Snapshot `json:"session"`
 	Lines   *line.Snapshot `json:"lines,omitempty"`
+	// Link is the version of a link to a resident, if the socket is one.
+	Link int `json:"link,omitempty"`
 }
 
 // save closes the connection's Session, and returns all that does not depend on its handler.
@@ -55,7 +57,7 @@ func (c *conn) save() *snapshot {
 	saved := &snapshot{
 		Version: snapshotVersion, ID: c.id, Listener: c.listener.spec.Name, Handler: c.listener.spec.Handler,
 		Started: time.Unix(0, c.started).UTC(), Client: s.client, Local: s.local,
-		TLS: seen.Enabled, SNI: []byte(seen.SNI), ALPN: []byte(seen.ALPN), TLSVersion: []byte(seen.Version), Replay: s.replay,
+		TLS: seen.Enabled, SNI: []byte(seen.SNI), ALPN: []byte(seen.ALPN), TLSVersion: []byte(seen.Version),
 		BytesIn: s.meter.in.Load(), BytesOut: s.meter.out.Load(), FuelCharged: s.meter.charged.Load(), FuelCarried: s.meter.carried.Load(),
 		Session: c.session().Leave(),
 	}
@@ -138,9 +140,13 @@ func (s *Server) adopt(m Moving) (*conn, error) {
 	if s.opts.Observer != nil {
 		c.stream.observer = s.opts.Observer.Routed(l.spec.Name, session.Target().Tenant)
 	}
-	err = errors.New("its handler cannot go on")
-	if saved.Lines != nil {
+	switch {
+	case saved.Lines != nil:
 		err = c.lines.Resume(session, c.batchOptions(), *saved.Lines)
+	case saved.Link == linkVersion:
+		c.resident, c.standIn = nil, &standIn{conn: c}
+	default:
+		err = errors.New("its handler cannot go on")
 	}
 	if err != nil {
 		session.Close()

@@ -36,6 +36,9 @@ type stream struct {
 	receiver receiver // chosen on first use
 	replay   []byte   // read ahead by the head, and still to be delivered
 
+	counting         sync.Mutex // makes one step of metering bytes and adding them to the totals
+	countedElsewhere bool       // whether a stand-in adds them
+
 	long atomic.Pointer[sustained] // nil outside Sustain
 
 	// Set under mu, which orders them with the deadlines that they imply.
@@ -136,25 +139,35 @@ func (s *stream) replayed(n int) []byte {
 }
 
 func (s *stream) received(n int) {
+	s.counting.Lock()
+	defer s.counting.Unlock()
 	s.meter.in.Add(int64(n))
+	s.moved()
+	if s.countedElsewhere {
+		return
+	}
 	if session := s.session.Load(); session != nil {
 		session.Moved(n, 0)
 	}
 	if s.observer != nil {
 		s.observer.Received(n)
 	}
-	s.moved()
 }
 
 func (s *stream) sent(n int) {
+	s.counting.Lock()
+	defer s.counting.Unlock()
 	s.meter.out.Add(int64(n))
+	s.moved()
+	if s.countedElsewhere {
+		return
+	}
 	if session := s.session.Load(); session != nil {
 		session.Moved(0, n)
 	}
 	if s.observer != nil {
 		s.observer.Sent(n)
 	}
-	s.moved()
 }
 
 // readFailed returns what to tell the reader: if the head cut the read short,

@@ -100,7 +100,7 @@ func (c *conn) watch(ctx, live context.Context, long *sustained) error {
 			} else if idle > 0 && now.Sub(moved) >= idle {
 				return errIdle
 			}
-			err = c.session().Check()
+			err = c.checkRoute()
 		}
 		if err != nil {
 			return err

@@ -3,7 +3,6 @@ package route
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -38,6 +37,8 @@ type Event struct {
 	OnWait func()
 	// Billing marks an event whose purpose is to carry fuel. No rate limit applies.
 	Billing bool
+
+	remoteFacts value.Value // in place of Facts
 }
 
 // Session is a connection pinned to its route. It is safe for concurrent use.
@@ -173,13 +174,9 @@ func (s *Session) Close() {
 // another failure of the run. Exhausting a budget is no error: the Result is the
 // budget reply. Runs take turns, so that each sees the state that the last one left.
 func (s *Session) Run(ctx context.Context, e Event) (processor.Result, error) {
-	var facts value.Value
-	if e.Facts != nil {
-		var err error
-		facts, err = value.FromGo(e.Facts)
-		if err != nil {
-			return processor.Result{}, fmt.Errorf("the event's facts are not JSON: %w", err)
-		}
+	facts, err := e.factsValue()
+	if err != nil {
+		return processor.Result{}, err
 	}
 	if !s.running.TryLock() {
 		if e.OnWait != nil {

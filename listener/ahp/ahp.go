@@ -142,8 +142,8 @@ func (c *client) dial(ctx context.Context, host string, port uint16) (net.Conn, 
 	if to.Via == "" {
 		to.Address = cmp.Or(to.Address, to.Asked)
 	}
-	conn, err := c.unit.Dial(ctx, to)
-	denied := errors.Is(err, egress.ErrDenied)
+	conn, err := c.unit.Dial(dialContext{ctx, c.ctx}, to)
+	denied := errors.Is(err, egress.ErrDenied) && !errors.Is(err, channel.ErrDenied)
 	if err != nil && c.token != "" && strings.Contains(err.Error(), c.token) {
 		// The error is logged, and a rule may have made the address from the token.
 		err = errors.New(strings.ReplaceAll(err.Error(), c.token, "[REDACTED]"))
@@ -155,6 +155,19 @@ func (c *client) dial(ctx context.Context, host string, port uint16) (net.Conn, 
 		err = fmt.Errorf("%w: %w", channel.ErrDenied, err)
 	}
 	return conn, err
+}
+
+// dialContext ends with a channel, and has its connection's values, by which the head knows whose dial it is.
+type dialContext struct {
+	context.Context
+	conn context.Context
+}
+
+func (d dialContext) Value(key any) any {
+	if value := d.Context.Value(key); value != nil {
+		return value
+	}
+	return d.conn.Value(key)
 }
 
 // memory draws on the connection's Hold, and tells the tenant of a refusal.

@@ -139,9 +139,11 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 		return nil, fmt.Errorf("--ahp-upstreams: %w", err)
 	}
 	n.outbound = newOutbound(o.Route.Egress, n.logger, o.Route.Errors)
+	o.Listen.CheckEgress = o.Route.Egress.Check
 	o.Listen.Dial = func(ctx context.Context, to processor.Destination) (net.Conn, error) {
 		if to.Via != "" {
-			return n.upstreams.Dial(ctx, to)
+			conn, err := n.upstreams.Dial(ctx, to)
+			return conn, markRefusal(err)
 		}
 		return n.outbound.dial(ctx, to.Tenant, to.Address)
 	}

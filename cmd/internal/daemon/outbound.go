@@ -2,12 +2,14 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net"
 	"sync"
 
 	"go.uber.org/zap"
 
+	"github.com/txco/txco/channel"
 	"github.com/txco/txco/channel/ending"
 	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/route/errlog"
@@ -66,6 +68,19 @@ func (o *outbound) pruneLocked() {
 	maps.DeleteFunc(o.tenants, func(conn *net.TCPConn, _ string) bool { return isClosed(conn) })
 	o.pruneAt = max(2*len(o.tenants), minPruneAt)
 }
+
+// markRefusal has a host's refusal of a destination match the egress policy's, which is the one that a
+// handler in an earlier process can still tell from other errors.
+func markRefusal(err error) error {
+	if errors.Is(err, channel.ErrDenied) {
+		return hostRefusal{err}
+	}
+	return err
+}
+
+type hostRefusal struct{ error }
+
+func (r hostRefusal) Unwrap() []error { return []error{r.error, egress.ErrDenied} }
 
 func isClosed(conn *net.TCPConn) bool {
 	raw, err := conn.SyscallConn()
