@@ -2,6 +2,7 @@ package listener
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"slices"
 	"time"
@@ -17,6 +18,23 @@ const (
 	restPoll      = time.Millisecond
 )
 
+// PrepareHandOver makes the sockets that HandOver will need, while connections are still served. It fails
+// if there are too few descriptors for that.
+func (s *Server) PrepareHandOver() error {
+	s.ending.Lock()
+	defer s.ending.Unlock()
+	for _, c := range s.roster.list() {
+		if !c.serving.Load() || c.lines != nil && !c.stream.isSecured() {
+			continue
+		}
+		if err := s.pairs.add(); err != nil {
+			s.pairs.close()
+			return fmt.Errorf("%w; each connection with TLS or a handler needs two more descriptors, so raise ulimit -n", err)
+		}
+	}
+	return nil
+}
+
 // HandOver ends Serve without a drain, and returns the connections for another Server to Adopt.
 // That may be in another process. What cannot go stays here: see Linger. It also returns since when
 // they have waited. If a shutdown has begun or ctx ends first, it changes nothing and reports false.
@@ -26,7 +44,7 @@ func (s *Server) HandOver(ctx context.Context) (moving []Moving, since time.Time
 	if s.roster.isShuttingDown() {
 		return nil, since, false
 	}
-	pairs := newPairs(s.roster.list())
+	pairs := &s.pairs
 	defer pairs.close()
 	since, rested := s.restAll(ctx)
 	if !rested {
@@ -139,7 +157,7 @@ func (c *conn) leave(pairs *pairs) (*Moving, error) {
 	}
 	lines := c.lines.Leave()
 	saved := c.save()
-	saved.Lines = &lines
+	saved.Lines, saved.Replay = &lines, c.stream.replay
 	socket := c.stream.socket.(*net.TCPConn)
 	if !c.stream.isSecured() {
 		c.listener.server.roster.remove(c)
@@ -154,10 +172,9 @@ func (c *conn) leave(pairs *pairs) (*Moving, error) {
 }
 
 // Linger follows HandOver, and waits for what has stayed behind: the TLS of connections that have
-// gone over, and handlers' connections. Once ctx has ended, they have the time of a drain.
+// gone over, handlers' connections, and bridges. Once ctx has ended, they have the time of a drain.
 func (s *Server) Linger(ctx context.Context) {
-	all := func() int { return len(s.roster.open) + len(s.roster.leaving) }
-	if s.roster.wait(ctx, all) > 0 {
+	if s.roster.wait(ctx, s.roster.countAllLocked) > 0 {
 		s.roster.waitForAll(s.ctx, s.opts.DrainTimeout+lingerTimeout)
 	}
 	s.abort()

@@ -58,6 +58,9 @@ func (n *Node) offer(successor *handover.Successor) (err error) {
 	}
 	if err == nil {
 		n.upstreams.AwaitExpected(n.serving) // while the admin port still takes them
+		err = n.head.PrepareHandOver()
+	}
+	if err == nil {
 		select {
 		case n.successions <- s:
 			return nil
