@@ -41,6 +41,9 @@ func (c *Conn) Close() error { return c.stream.Close() }
 // received for complete.
 func (c *Conn) Reset() { c.stream.Reset(&mux.Ending{Reason: mux.Aborted}) }
 
+// Ended reports whether the connection has finished, or has been reset.
+func (c *Conn) Ended() bool { return c.stream.Ended().Err() != nil }
+
 // Join carries bytes both ways between c and conn until both directions have
 // ended, and closes both. It passes on a half-close if conn has CloseWrite, and a
 // reset if conn has SetLinger. It takes over conn's read deadline. The error is nil

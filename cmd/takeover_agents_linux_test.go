@@ -5,10 +5,13 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"syscall"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/txco/txco/route/errlog"
 )
 
 // exposedDoor is a node with an agent, which greets the visitors of a.dev.localhost with "hello".
@@ -72,5 +75,53 @@ func TestAnAgentRelinksAtEachUpgrade(t *testing.T) {
 	node.awaitMetrics("txco_agents_connected 1")
 	if errors := s.errors(); len(errors) > 0 {
 		t.Errorf("the upgrades caused errors: %v", errors)
+	}
+}
+
+// relaysAcrossUpgrades opens a relay in each of three processes, and returns the earlier two.
+func (s *site) relaysAcrossUpgrades(node *process) (relays []*client, earlier []*process) {
+	for i := range 3 {
+		if i > 0 {
+			earlier = append(earlier, node)
+			node = s.door("--takeover")
+		}
+		c := node.visit("a.dev.localhost")
+		c.expect("hello")
+		relays = append(relays, c)
+	}
+	for _, c := range relays {
+		c.ask("still there", "still there")
+	}
+	return relays, earlier
+}
+
+func TestAnAgentsRelaysGoOnAcrossUpgrades(t *testing.T) {
+	s := newSite(t)
+	node, agent := s.exposedDoor()
+	relays, earlier := s.relaysAcrossUpgrades(node)
+	s.must(relays[0].conn.Close())
+	earlier[0].awaitExit()
+	relays[1].ask("and now", "and now")
+
+	if code := agent.stop(sigterm); code != 0 {
+		t.Errorf("the agent ended with %d", code)
+	}
+	relays[1].expectReset()
+	relays[2].expectReset()
+	earlier[1].awaitExit()
+}
+
+func TestARevokedTokenEndsTheRelaysOfOldLinks(t *testing.T) {
+	s := newSite(t)
+	node, agent := s.exposedDoor()
+	relays, earlier := s.relaysAcrossUpgrades(node)
+	s.must(agent.cmd.Process.Signal(syscall.SIGSTOP)) // so that it ends none itself
+	s.run("tenant", "token", "default", "--revoke")
+	for _, c := range relays {
+		c.expectReset()
+	}
+	s.expectError(errlog.Unreachable, "no longer has its agent")
+	for _, p := range earlier {
+		p.awaitExit()
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/txco/txco/channel/ending"
@@ -43,10 +44,17 @@ func (s *Server) dial(ctx context.Context, to processor.Destination) (net.Conn, 
 		return l.dial(ctx, to)
 	}
 	far, err := s.opts.Dial(ctx, to)
-	if socket, ok := far.(*net.TCPConn); ok && err == nil {
-		c.resident.noteDialed(socket, canonicalAddr(socket.RemoteAddr()))
+	if err == nil {
+		c.resident.noteDialed(far, to.Via)
+		return far, nil
 	}
-	return far, err
+	// A handover may have taken the agents away meanwhile.
+	l = c.resident.enterBriefly()
+	c.resident.exit()
+	if l != nil && to.Via != "" && ctx.Err() == nil {
+		return l.dial(ctx, to)
+	}
+	return nil, err
 }
 
 func (s *Server) anyResident(tenant string) *conn {
@@ -58,21 +66,32 @@ func (s *Server) anyResident(tenant string) *conn {
 	return nil
 }
 
-// dialed is a connection that the egress policy has allowed, and that a successor's may not.
+// dialed is a connection that this Server has allowed, and that a successor may not.
 type dialed struct {
-	socket *net.TCPConn
-	to     netip.AddrPort
+	conn net.Conn
+	via  string         // the agent or upstream that carries it
+	to   netip.AddrPort // if there is none
 }
 
 func (d dialed) isClosed() bool {
-	raw, err := d.socket.SyscallConn()
-	return err != nil || raw.Control(func(uintptr) {}) != nil
+	switch conn := d.conn.(type) {
+	case interface{ Ended() bool }: // a channel
+		return conn.Ended()
+	case syscall.Conn:
+		raw, err := conn.SyscallConn()
+		return err != nil || raw.Control(func(uintptr) {}) != nil
+	}
+	return true // it cannot be watched
 }
 
-func (r *resident) noteDialed(socket *net.TCPConn, to netip.AddrPort) {
+func (r *resident) noteDialed(conn net.Conn, via string) {
+	d := dialed{conn: conn, via: via}
+	if via == "" {
+		d.to = canonicalAddr(conn.RemoteAddr())
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.dialed = append(slices.DeleteFunc(r.dialed, dialed.isClosed), dialed{socket, to})
+	r.dialed = append(slices.DeleteFunc(r.dialed, dialed.isClosed), d)
 }
 
 func (r *resident) stillDialed() []dialed {
@@ -86,12 +105,16 @@ func (r *resident) stillDialed() []dialed {
 func (l *link) check() error {
 	open, req := l.conn.resident.stillDialed(), new(checkRequest)
 	for _, d := range open {
-		req.Destinations = append(req.Destinations, d.to)
+		if d.via == "" {
+			req.Destinations = append(req.Destinations, d.to)
+		} else if !slices.Contains(req.Vias, d.via) {
+			req.Vias = append(req.Vias, d.via)
+		}
 	}
 	r, err := l.ask(request{Check: req})
 	for _, d := range open {
-		if slices.Contains(r.Forbidden, d.to) {
-			ending.Abort(d.socket)
+		if slices.Contains(r.Forbidden, d.to) || slices.Contains(r.Gone, d.via) {
+			ending.Abort(d.conn)
 		}
 	}
 	return err
@@ -129,12 +152,12 @@ func (l *link) dial(ctx context.Context, to processor.Destination) (net.Conn, er
 		ending.Abort(socket)
 		return nil, err
 	}
-	remote, err := netip.ParseAddrPort(outcome.Remote)
-	if to.Via != "" || err != nil {
-		return bridged{socket, channelAddr(outcome.Remote)}, nil
+	far := bridged{socket, channelAddr(outcome.Remote)}
+	if remote, err := netip.ParseAddrPort(outcome.Remote); to.Via == "" && err == nil {
+		far.remote = net.TCPAddrFromAddrPort(remote)
 	}
-	l.conn.resident.noteDialed(socket, remote)
-	return bridged{socket, net.TCPAddrFromAddrPort(remote)}, nil
+	l.conn.resident.noteDialed(far, to.Via)
+	return far, nil
 }
 
 func (l *link) awaitBridge(ctx context.Context, to processor.Destination) (*net.TCPConn, error) {

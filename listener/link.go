@@ -50,6 +50,7 @@ type request struct {
 // checkRequest asks whether the route stands, and which of its destinations are no longer allowed.
 type checkRequest struct {
 	Destinations []netip.AddrPort `json:"destinations,omitempty"`
+	Vias         []string         `json:"vias,omitempty"` // the agents and upstreams that carry the others
 }
 
 type reportRequest struct {
@@ -90,6 +91,7 @@ type reply struct {
 	Error       *remoteError       `json:"error,omitempty"`
 	Result      route.RemoteResult `json:"result,omitzero"`
 	Forbidden   []netip.AddrPort   `json:"forbidden,omitempty"` // of a check
+	Gone        []string           `json:"gone,omitempty"`      // of its Vias
 	DialedFrom  string             `json:"dialed_from,omitempty"`
 }
 

@@ -53,6 +53,8 @@ type Options struct {
 	// CheckEgress says why Dial would no longer reach an address, for the connections that an earlier
 	// Server has dialed. Nil allows them all.
 	CheckEgress func(tenant string, to netip.AddrPort) error
+	// HasVia likewise reports whether Dial still knows an agent or an upstream. Nil keeps them all.
+	HasVia func(tenant, via string) bool
 	// Observer may be nil.
 	Observer Observer
 	// Errors, if not nil, is told of clients that fail before they have a route.
@@ -123,6 +125,9 @@ func Listen(opts Options) (*Server, error) {
 	}
 	if opts.CheckEgress == nil {
 		opts.CheckEgress = func(string, netip.AddrPort) error { return nil }
+	}
+	if opts.HasVia == nil {
+		opts.HasVia = func(string, string) bool { return true }
 	}
 	if opts.Bind == nil {
 		opts.Bind = func(_, addr string) (*net.TCPListener, error) { return socket.Listen(addr) }

@@ -111,6 +111,7 @@ func (s *standIn) answerNext() error {
 		r.Result, err = s.runRemote(req.Event)
 	case req.Check != nil:
 		r.Forbidden = slices.DeleteFunc(req.Check.Destinations, s.mayReach)
+		r.Gone = slices.DeleteFunc(req.Check.Vias, s.hasVia)
 		err = s.session().Check()
 	case req.Report != nil:
 		s.session().Report(req.Report.Kind, req.Report.Cause, req.Report.Detail)
@@ -149,6 +150,15 @@ func (s *standIn) noteEnd(end *endRequest) error {
 		s.annotate(zap.Int("unread_bytes", end.Unread))
 	}
 	return end
+}
+
+// hasVia keeps an old link from outlasting its agent's token, of which the earlier Server hears nothing.
+func (s *standIn) hasVia(via string) bool {
+	has := s.listener.server.opts.HasVia(s.target().Tenant, via)
+	if !has {
+		s.session().Report(errlog.Unreachable, "a relay or a channel from before an upgrade was reset, because the node no longer has its agent or upstream", via)
+	}
+	return has
 }
 
 func (s *standIn) mayReach(to netip.AddrPort) bool {

@@ -152,6 +152,18 @@ func (s *Set) beginDial(ctx context.Context, to processor.Destination) (host, *a
 	return host{}, nil, errHandedOver
 }
 
+// Has reports whether a tenant has an upstream or an agent of that name, or one is expected.
+func (s *Set) Has(tenant, via string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.handedOver { // it is for the next Set to say
+		return true
+	}
+	name, _ := s.options.Registry.ParseName(via) // no agent has an invalid one
+	key := agentKey{tenant, name}
+	return slices.Contains(s.hosts[via].tenants, tenant) || s.agents[key] != nil || s.expected[key] != nil
+}
+
 // HostInfo describes an upstream of the operator's.
 type HostInfo struct {
 	Name string `json:"name"`

@@ -139,7 +139,7 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 		return nil, fmt.Errorf("--ahp-upstreams: %w", err)
 	}
 	n.outbound = newOutbound(o.Route.Egress, n.logger, o.Route.Errors)
-	o.Listen.CheckEgress = o.Route.Egress.Check
+	o.Listen.CheckEgress, o.Listen.HasVia = o.Route.Egress.Check, n.upstreams.Has
 	o.Listen.Dial = func(ctx context.Context, to processor.Destination) (net.Conn, error) {
 		if to.Via != "" {
 			conn, err := n.upstreams.Dial(ctx, to)
