@@ -126,7 +126,7 @@ func (c *conn) handlerLeaves(pairs *pairs) (*Moving, error) {
 	saved := c.save()
 	c.stream.countedElsewhere = true
 	c.stream.counting.Unlock()
-	saved.Link = linkVersion
+	saved.Link, saved.Sustained = linkVersion, c.stream.long.Load() != nil
 
 	l := newLink(c, near)
 	c.resident.mu.Lock()
@@ -208,6 +208,7 @@ func (l *link) ask(req request) (*reply, error) {
 	defer l.turn.Unlock()
 	meter := &l.conn.stream.meter
 	req.BytesIn, req.BytesOut, req.FuelCharged = meter.in.Load(), meter.out.Load(), meter.charged.Load()
+	req.Sustained = l.conn.stream.long.Load() != nil
 	err := writeFrame(l.socket, &req)
 	if errors.Is(err, errLongFrame) {
 		return new(reply), err
@@ -257,6 +258,15 @@ func (c *conn) checkRoute() error {
 		return l.check()
 	}
 	return c.session().Check()
+}
+
+// tellStandIn lets a stand-in know at once that Sustain has begun or ended.
+func (c *conn) tellStandIn() {
+	l := c.resident.enterBriefly()
+	defer c.resident.exit()
+	if l != nil {
+		_ = l.check() // whose verdict the next look or event gets again
+	}
 }
 
 // tellTenant is RoutedConn.Report.

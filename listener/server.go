@@ -97,6 +97,7 @@ type Server struct {
 	listeners []*listener
 	dropped   []*listener // have no socket, but connections that were adopted
 	roster    roster
+	pacer     pacer
 	workers   *line.Workers
 
 	ending     sync.Mutex // held by HandOver or the drain, and to start or stop accepting
@@ -219,6 +220,7 @@ func (s *Server) drain() {
 	for _, c := range s.roster.list() {
 		c.makeWayForClose()
 	}
+	s.endLongStreams(ctx)
 	s.roster.waitForOpen(ctx)
 	s.closeListeners()
 	s.roster.waitForAll(ctx, lingerTimeout) // the last goodbyes
@@ -246,6 +248,7 @@ func (s *Server) Close() error {
 
 func (s *Server) abort() {
 	s.cancel()
+	s.pacer.stop()
 	s.closeListeners()
 	s.roster.abort()
 	s.workers.Close()

@@ -54,7 +54,7 @@ func (s *standIn) proceed() {
 
 func (s *standIn) leave() (*Moving, error) {
 	saved := s.save()
-	saved.Link = linkVersion
+	saved.Link, saved.Sustained = linkVersion, s.stream.long.Load() != nil
 	s.listener.server.roster.remove(s.conn)
 	return saved.with(s.stream.socket.(*net.TCPConn))
 }
@@ -102,6 +102,7 @@ func (s *standIn) answerNext() error {
 	s.stream.received(int(max(req.BytesIn-meter.in.Load(), 0)))
 	s.stream.sent(int(max(req.BytesOut-meter.out.Load(), 0)))
 	meter.add(req.FuelCharged - meter.charged.Load())
+	s.setSustained(req.Sustained)
 
 	var r reply
 	switch {
@@ -121,6 +122,15 @@ func (s *standIn) answerNext() error {
 	}
 	r.FuelCarried, r.Error = meter.carried.Load(), newRemoteError(err)
 	return s.send(&r)
+}
+
+// setSustained has a shutdown spare the connection for as long as it would spare the resident.
+func (s *standIn) setSustained(on bool) {
+	if on {
+		s.stream.long.CompareAndSwap(nil, &sustained{cancel: func(error) {}})
+	} else {
+		s.stream.endSustain()
+	}
 }
 
 func (s *standIn) send(r *reply) error {

@@ -36,6 +36,7 @@ type ServerOptions struct {
 	Upstreams *upstream.Set
 	Errors    *errlog.Log
 	Logger    *zap.Logger
+	Health    func() error // why /healthz fails, or nil
 	// Predecessors, if not nil, returns the earlier daemons that still carry connections.
 	Predecessors func() []handover.Process
 }
