@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"os"
 	"regexp"
 	"strings"
@@ -37,7 +38,7 @@ RULE closed WHEN @forward.phase == "close"
 }
 
 func (s *relaySite) upgrade() *process {
-	p := s.start("serve", "--takeover", "--egress-file", "egress", "--ingress-listeners", "plain=db/_forward,tls=db/_forward,gate=gate/_ahp",
+	p := s.start("serve", "--takeover", "--egress-file", "egress", "--tcp-drain-timeout", "3s", "--ingress-listeners", "plain=db/_forward,tls=db/_forward,gate=gate/_ahp",
 		"--tcp-listen-addrs", "plain=127.0.0.1:0;handler=forward tls=127.0.0.1:0;self-signed;handler=forward gate=127.0.0.1:0;handler=ahp")
 	s.processes = append(s.processes, p)
 	return p
@@ -198,6 +199,66 @@ func TestRelaysEndAfterAnUpgrade(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAPlainRelayLeavesNothingBehind(t *testing.T) {
+	s := newRelaySite(t)
+	idle, busy := s.dial(s.addrs["plain"], ""), s.dial(s.addrs["plain"], "")
+	idle.ask("hello", "hello")
+	busy.ask("hello", "hello")
+	finish := busy.stream()
+	for i := range 3 {
+		s.upgrade()
+		s.processes[i].awaitExit()
+	}
+	finish()
+	idle.ask("again", "again")
+}
+
+func TestABlockedRelayStaysBehind(t *testing.T) {
+	s := newRelaySite(t)
+	c := s.dial(s.addrs["plain"], "")
+	c.ask("hello", "hello")
+	sent := sha256.New()
+	for random, block := rand.NewChaCha8([32]byte{}), make([]byte, 1<<20); ; {
+		_, _ = random.Read(block) // which never fails
+		s.must(c.conn.SetWriteDeadline(time.Now().Add(300 * time.Millisecond)))
+		n, _ := c.conn.Write(block) // which times out once every buffer is full
+		if sent.Write(block[:n]); n == 0 {
+			break
+		}
+	}
+	s.upgrade()
+	if status := s.run("status"); !strings.Contains(status, "still carries connections") {
+		t.Errorf("the status is:\n%s", status)
+	}
+	s.must(c.conn.(*net.TCPConn).CloseWrite())
+	if echo := sha256.Sum256([]byte(c.rest())); !bytes.Equal(echo[:], sent.Sum(nil)) {
+		t.Error("the echo differs")
+	}
+	if reasons := s.closeReasons(); reasons != "eof " {
+		t.Errorf("the close lines say %s", reasons)
+	}
+}
+
+func TestRelaysUseTheDrainAfterAnUpgrade(t *testing.T) {
+	s := newRelaySite(t)
+	clients := s.relays()
+	s.upgrade()
+	p := s.upgrade()
+	s.must(p.cmd.Process.Signal(sigterm))
+	for refused := false; !refused; {
+		c := s.dial(s.addrs["plain"], "")
+		c.send("hello\n")
+		line, _ := c.r.ReadString('\n') // any failure is a refusal too
+		refused = line != "hello\n"
+		s.must(c.conn.Close())
+	}
+	for _, c := range clients {
+		c.ask("still", "still")
+		c.stream()()
+	}
+	p.awaitExit()
 }
 
 func TestRelaysAreResetWithTheSuccessor(t *testing.T) {

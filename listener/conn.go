@@ -311,7 +311,11 @@ func (c *conn) finish(panicked any) {
 		c.listener.log.Error("panic while serving a connection", zap.String("conn", c.id), zap.Error(c.err), zap.Stack("trace"))
 	}
 	if c.resident != nil {
-		if link := c.resident.enter(nil); link != nil { // with no exit, since nothing is to go over now
+		link := c.resident.enter(nil) // with no exit, since nothing is to go over now
+		if c.stream.gone.Load() {
+			return
+		}
+		if link != nil {
 			link.finish(c.stream.end())
 			return
 		}

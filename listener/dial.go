@@ -11,7 +11,10 @@ import (
 	"sync"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/txco/txco/channel/ending"
+	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -226,4 +229,15 @@ func join(near, far net.Conn, abort func()) bool {
 	}
 	abort()
 	return false
+}
+
+// mayReach reports whether the egress policy allows what an earlier Server has dialed, and tells if not.
+func (c *conn) mayReach(to netip.AddrPort) bool {
+	tenant, opts := c.target().Tenant, &c.listener.server.opts
+	err := opts.CheckEgress(tenant, to)
+	if err != nil {
+		c.listener.log.Info("destination no longer allowed", zap.String("tenant", tenant), zap.Stringer("to", to), zap.Error(err))
+		c.session().Report(errlog.Unreachable, "a relay or a channel was reset, because the operator no longer allows its destination", err.Error())
+	}
+	return err == nil
 }

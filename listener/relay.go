@@ -24,7 +24,10 @@ const (
 	maxBulkTime = time.Second
 )
 
-var errBroken = errors.New("the relay broke")
+var (
+	errBroken = errors.New("the relay broke")
+	errYield  = errors.New("the flow's read was cut short, and nothing is lost")
+)
 
 // side is one of a relay's two connections.
 type side struct {
@@ -49,20 +52,29 @@ func (s *side) sentCloseNotify() bool {
 	return ok && near.sentCloseNotify()
 }
 
+// relayCounts are the bytes from the client and to it.
+type relayCounts struct{ in, out int64 }
+
 // flow is one direction of a relay.
 type flow struct {
 	from, to *side
 	// move moves up to bulkBytes, and fewer only at the end or with an error.
 	move     func() (int64, error)
 	bulkTime time.Duration
+	yields   bool // whether a deadline on its read ends run with errYield
 }
 
 func newFlow(from, to *side, bulkTime time.Duration) flow {
-	return flow{from, to, func() (int64, error) { return copyBulk(to, from) }, bulkTime}
+	return flow{from: from, to: to, move: func() (int64, error) { return copyBulk(to, from) }, bulkTime: bulkTime}
 }
 
 // relay is RoutedConn.Relay.
 func (c *conn) relay(ctx context.Context, far net.Conn) (in, out int64, _ error) {
+	return c.relayFrom(ctx, far, 0, 0)
+}
+
+// relayFrom goes on with a relay that has carried so many bytes.
+func (c *conn) relayFrom(ctx context.Context, far net.Conn, in, out int64) (_, _ int64, _ error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	inward, outward := c.flows(far)
@@ -74,20 +86,27 @@ func (c *conn) relay(ctx context.Context, far net.Conn) (in, out int64, _ error)
 	aborted := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		defer close(aborted)
-		c.stream.reset()
-		ending.Abort(far)
+		if !c.stream.gone.Load() {
+			c.stream.reset()
+			ending.Abort(far)
+		}
 	})
-	carry := func(f flow) int64 {
-		n, err := f.run()
-		if err != nil {
+	counts := &relayCounts{in, out}
+	m := c.newMovable(far, counts)
+	c.resident.relay.Store(m)
+	carry := func(f flow, total *int64) {
+		if err := m.run(f, total); err != nil {
 			fail(fmt.Errorf("%w: %w", errBroken, err))
 		}
-		return n
 	}
 	var other sync.WaitGroup
-	other.Go(func() { in = carry(inward) })
-	out = carry(outward)
+	other.Go(func() { carry(inward, &counts.in) })
+	carry(outward, &counts.out)
 	other.Wait()
+	in, out = counts.in, counts.out
+	if c.stream.gone.Load() {
+		return in, out, errMoved
+	}
 	if !stop() {
 		<-aborted
 		return in, out, c.relayFailure(context.Cause(ctx), inward.from.goodbye)
@@ -164,9 +183,12 @@ func (f flow) run() (total int64, _ error) {
 			}
 		}
 		total += int64(n)
-		if errors.Is(readErr, io.EOF) {
+		switch {
+		case errors.Is(readErr, io.EOF):
 			return total, f.finish()
-		} else if readErr != nil {
+		case f.yields && errors.Is(readErr, os.ErrDeadlineExceeded):
+			return total, errYield
+		case readErr != nil:
 			return total, readErr
 		}
 		if n < len(buffer) {
@@ -179,6 +201,9 @@ func (f flow) run() (total int64, _ error) {
 		// Our own deadline costs no data, but one on the write would.
 		if err != nil && (!errors.Is(err, os.ErrDeadlineExceeded) || f.interrupted()) {
 			return total, err
+		}
+		if err != nil && f.yields {
+			return total, errYield
 		}
 		_ = f.from.SetReadDeadline(time.Time{})
 	}

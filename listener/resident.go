@@ -26,6 +26,11 @@ var errNoStandIn = errors.New("the txco that took over at an upgrade has gone, o
 // goroutine's stack, and so that stays in its process. Only the Session goes over, to a standIn, and
 // from then on all that needs the Session is asked of that.
 type resident struct {
+	relay atomic.Pointer[movable] // nil unless it may go over whole
+	// These are set for a relay that has come over whole.
+	inherited *net.TCPConn // its destination
+	resume    func()       // starts it
+
 	mu      sync.Mutex
 	changed sync.Cond
 	users   int   // of the Session or the link
@@ -87,7 +92,9 @@ func (c *conn) handlerRests() bool {
 	if c.standIn != nil {
 		return c.standIn.rests()
 	}
-	if !c.resident.setResting(true) {
+	relay := c.resident.relay.Load()
+	parked := relay == nil || relay.rests()
+	if !c.resident.setResting(true) || !parked {
 		return false
 	}
 	if c.session().Mailbox().IsOpen() { // which cannot be served from afar
@@ -107,8 +114,15 @@ func (c *conn) endForUpgrade() {
 func (c *conn) handlerProceeds() {
 	if c.standIn != nil {
 		c.standIn.proceed()
-	} else {
-		c.resident.setResting(false)
+		return
+	}
+	c.resident.setResting(false)
+	if relay := c.resident.relay.Load(); relay != nil {
+		relay.proceed()
+	}
+	if resume := c.resident.resume; resume != nil {
+		c.resident.resume = nil
+		go resume() // which the roster waits for
 	}
 }
 
@@ -117,6 +131,11 @@ func (c *conn) handlerLeaves(pairs *pairs) (*Moving, error) {
 		return c.standIn.leave()
 	}
 	defer c.handlerProceeds()
+	if relay := c.resident.relay.Load(); relay != nil {
+		if saved := relay.leave(); saved != nil {
+			return saved.with(c.stream.socket.(*net.TCPConn), relay.far)
+		}
+	}
 	near, far, err := pairs.take()
 	if err != nil {
 		return nil, err
@@ -256,6 +275,9 @@ func (c *conn) checkRoute() error {
 	defer c.resident.exit()
 	if l != nil {
 		return l.check()
+	}
+	if far := c.resident.inherited; far != nil && !c.stream.gone.Load() && !c.mayReach(canonicalAddr(far.RemoteAddr())) {
+		ending.Abort(far)
 	}
 	return c.session().Check()
 }

@@ -47,6 +47,7 @@ type snapshot struct {
 
 	Session route.Snapshot `json:"session"`
 	Lines   *line.Snapshot `json:"lines,omitempty"`
+	Relay   *relaySnapshot `json:"relay,omitempty"`
 	// Link is the version of a link to a resident, if the socket is one.
 	Link      int  `json:"link,omitempty"`
 	Sustained bool `json:"sustained,omitempty"` // as in a request
@@ -141,9 +142,13 @@ func (s *Server) adopt(m Moving) (*conn, error) {
 	if s.opts.Observer != nil {
 		c.stream.observer = s.opts.Observer.Routed(l.spec.Name, session.Target().Tenant)
 	}
+	_, resumes := l.handler.(relayResumer)
 	switch {
 	case saved.Lines != nil:
 		err = c.lines.Resume(session, c.batchOptions(), *saved.Lines)
+	case saved.Relay != nil && resumes && len(m.Sockets) == 2:
+		c.resident.inherited, c.resident.resume = m.Sockets[1], func() { c.resumeRelay(saved.Relay) }
+		c.resident.noteDialed(m.Sockets[1], canonicalAddr(m.Sockets[1].RemoteAddr()))
 	case saved.Link == linkVersion:
 		c.resident, c.standIn = nil, &standIn{conn: c}
 		c.standIn.setSustained(saved.Sustained)

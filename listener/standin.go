@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -15,7 +14,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/route"
-	"github.com/txco/txco/route/errlog"
 )
 
 var errNoResident = errors.New("the earlier txco that still had the connection has gone")
@@ -159,14 +157,4 @@ func (s *standIn) noteEnd(end *endRequest) error {
 		s.annotate(zap.Int("unread_bytes", end.Unread))
 	}
 	return end
-}
-
-func (s *standIn) mayReach(to netip.AddrPort) bool {
-	tenant, opts := s.target().Tenant, &s.listener.server.opts
-	err := opts.CheckEgress(tenant, to)
-	if err != nil {
-		s.listener.log.Info("destination no longer allowed", zap.String("tenant", tenant), zap.Stringer("to", to), zap.Error(err))
-		s.session().Report(errlog.Unreachable, "a relay or a channel was reset, because the operator no longer allows its destination", err.Error())
-	}
-	return err == nil
 }

@@ -46,6 +46,8 @@ type stream struct {
 	draining atomic.Bool
 	ended    atomic.Bool
 
+	gone atomic.Bool // whether the socket has gone over with its relay
+
 	listening atomic.Bool // whether mail may cut the read in progress short
 
 	unread atomic.Int32 // bytes that were waiting when the head closed the socket
@@ -277,6 +279,9 @@ func (s *stream) interrupt(why error) {
 
 // reset closes the socket so that the client sees an error.
 func (s *stream) reset() {
+	if s.gone.Load() {
+		return
+	}
 	s.countUnread()
 	ending.ResetOnClose(s.socket, true)
 	_ = s.socket.Close()

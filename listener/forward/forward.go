@@ -55,14 +55,30 @@ func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 		return nil
 	}
 
-	closing := map[string]any{"phase": "close", "bytes_in": 0, "bytes_out": 0}
-	err = rc.Sustain(ctx, func(ctx context.Context) error {
+	return relay(ctx, rc, func(ctx context.Context) (net.Conn, map[string]string, error) {
 		far, served, err := h.connect(ctx, rc, destinations, verdict.Get("proxy").Bool())
+		if err != nil {
+			return nil, nil, err
+		}
+		return far, map[string]string{"to": cmp.Or(served.Address, far.RemoteAddr().String()), "via": served.Via}, nil
+	})
+}
+
+// ResumeRelay goes on with a relay that an earlier process has handed over, with its annotations.
+func (h *handler) ResumeRelay(ctx context.Context, rc tcp.RoutedConn, far net.Conn, notes map[string]string) error {
+	return relay(ctx, rc, func(context.Context) (net.Conn, map[string]string, error) { return far, notes, nil })
+}
+
+// relay relays to what connect returns, and runs the close event. That and the close line get connect's notes.
+func relay(ctx context.Context, rc tcp.RoutedConn, connect func(context.Context) (net.Conn, map[string]string, error)) error {
+	closing := map[string]any{"phase": "close", "bytes_in": 0, "bytes_out": 0}
+	err := rc.Sustain(ctx, func(ctx context.Context) error {
+		far, notes, err := connect(ctx)
 		if err != nil {
 			rc.Reset()
 			return err
 		}
-		for name, text := range map[string]string{"to": cmp.Or(served.Address, far.RemoteAddr().String()), "via": served.Via} {
+		for name, text := range notes {
 			if text != "" {
 				closing[name] = text
 				rc.Annotate(zap.String(name, text))
