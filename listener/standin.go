@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -54,7 +53,7 @@ func (s *standIn) proceed() {
 
 func (s *standIn) leave() (*Moving, error) {
 	saved := s.save()
-	saved.Link = linkVersion
+	saved.Link, saved.Sustained = linkVersion, s.stream.long.Load() != nil
 	s.listener.server.roster.remove(s.conn)
 	return saved.with(s.stream.socket.(*net.TCPConn))
 }
@@ -102,6 +101,7 @@ func (s *standIn) answerNext() error {
 	s.stream.received(int(max(req.BytesIn-meter.in.Load(), 0)))
 	s.stream.sent(int(max(req.BytesOut-meter.out.Load(), 0)))
 	meter.add(req.FuelCharged - meter.charged.Load())
+	s.setSustained(req.Sustained)
 
 	var r reply
 	switch {
@@ -122,6 +122,15 @@ func (s *standIn) answerNext() error {
 	}
 	r.FuelCarried, r.Error = meter.carried.Load(), newRemoteError(err)
 	return s.send(&r)
+}
+
+// setSustained has a shutdown spare the connection for as long as it would spare the resident.
+func (s *standIn) setSustained(on bool) {
+	if on {
+		s.stream.long.CompareAndSwap(nil, &sustained{cancel: func(error) {}})
+	} else {
+		s.stream.endSustain()
+	}
 }
 
 func (s *standIn) send(r *reply) error {
@@ -159,14 +168,4 @@ func (s *standIn) hasVia(via string) bool {
 		s.session().Report(errlog.Unreachable, "a relay or a channel from before an upgrade was reset, because the node no longer has its agent or upstream", via)
 	}
 	return has
-}
-
-func (s *standIn) mayReach(to netip.AddrPort) bool {
-	tenant, opts := s.target().Tenant, &s.listener.server.opts
-	err := opts.CheckEgress(tenant, to)
-	if err != nil {
-		s.listener.log.Info("destination no longer allowed", zap.String("tenant", tenant), zap.Stringer("to", to), zap.Error(err))
-		s.session().Report(errlog.Unreachable, "a relay or a channel was reset, because the operator no longer allows its destination", err.Error())
-	}
-	return err == nil
 }
