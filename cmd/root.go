@@ -14,6 +14,7 @@ import (
 	"github.com/txco/txco/cmd/internal/datadir"
 	"github.com/txco/txco/cmd/internal/logging"
 	"github.com/txco/txco/cmd/internal/plain"
+	"github.com/txco/txco/cmd/internal/upgrade"
 
 	// The handlers that every build has.
 	_ "github.com/txco/txco/listener/ahp"
@@ -27,9 +28,13 @@ const (
 
 const lastMessageTimeout = time.Second
 
+// reporter is nil, except in a successor that a daemon has started.
+var reporter *upgrade.Reporter
+
 // Execute runs the command that the process's arguments name. If that fails it
 // prints why and exits: with 2 for wrong usage, else with 1.
 func Execute() {
+	reporter = upgrade.Join()
 	c, err := newRoot().ExecuteC()
 	if err == nil {
 		return
@@ -42,6 +47,7 @@ func Execute() {
 		// A daemon must end even if nobody reads its stderr.
 		time.AfterFunc(lastMessageTimeout, func() { os.Exit(code) })
 	}
+	reporter.Fail(strings.TrimSpace(err.Error() + "\n" + fix))
 	message := "txco: " + plain.Text(err.Error()) + "\n"
 	if fix != "" {
 		message += plain.Line(fix) + "\n"
@@ -84,7 +90,7 @@ func newRoot() *cobra.Command {
 	g := new(globals)
 	root.PersistentFlags().StringVar(&g.dataDir, "data-dir", datadir.Default(), "`directory` of the daemon's store and admin socket")
 
-	addGroup(root, "Run", newServe(g), newStatus(g), newErrors(g), newUsage(g), newTrace(g), newConns(g), newSend(g), newDrain(g), newBackup(g), newImport(g), newTenant(g))
+	addGroup(root, "Run", newServe(g), newStatus(g), newErrors(g), newUsage(g), newTrace(g), newConns(g), newSend(g), newDrain(g), newUpgrade(g), newBackup(g), newImport(g), newTenant(g))
 	addGroup(root, "Write rules", newInit(), newRun(), newTest(), newDev(g), newLint())
 	addGroup(root, "Deploy", newPush(g), newDiff(g), newApply(g), newActivate(g), newDeactivate(g), newVersions(g), newDelete(g), newPull(g), newHostnames(g), newKV(g), newSecrets(g))
 	addGroup(root, "Deliver", newStreams(g), newSinks(g))

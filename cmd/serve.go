@@ -94,6 +94,12 @@ An address is HOST:PORT, or systemd:NAME for a socket that systemd passes.`,
 
 func (s *serveFlags) serve(c *cobra.Command, dataDir string) error {
 	s.node.Reloads = reload.Catch()
+	if reporter != nil {
+		s.node.Takeover, s.node.Reporter = true, reporter
+		if err := refuseSpentFiles(c.Flags()); err != nil {
+			return err
+		}
+	}
 	byFlag, err := ingress.ParseFlag(s.routes)
 	if err != nil {
 		return usagef("--ingress-listeners: %w", err)

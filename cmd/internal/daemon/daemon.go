@@ -26,6 +26,7 @@ import (
 	"github.com/txco/txco/cmd/internal/logging"
 	"github.com/txco/txco/cmd/internal/metrics"
 	"github.com/txco/txco/cmd/internal/reload"
+	"github.com/txco/txco/cmd/internal/upgrade"
 	"github.com/txco/txco/cmd/internal/upstreamflag"
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/listener/upstream"
@@ -52,6 +53,8 @@ type Options struct {
 	Throwaway bool
 	// Takeover has Run take the place of the daemon that holds the data directory, if one does.
 	Takeover bool
+	// Reporter, if not nil, is told when a successor that the daemon has started serves.
+	Reporter *upgrade.Reporter
 
 	CertFiles      []tlsmgr.Pair
 	ACME           ACMEOptions
@@ -66,6 +69,7 @@ type Options struct {
 
 	sockets      handover.Sockets       // for Start to take in place of binding; may be nil
 	predecessors *handover.Predecessors // may be nil
+	starter      *upgrade.Starter       // Start makes one if it is nil
 }
 
 // AdminOptions describe remote control. With no address there is none.
@@ -111,6 +115,9 @@ func Handlers() []string { return listener.Handlers() }
 func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	n := &Node{logger: o.Logs.Logger, reloads: o.Reloads, adminToken: admin.NewOperatorToken(o.Admin.Token)}
 	n.options, n.sockets, n.successions = &o, handover.Sockets{}, make(chan *succession)
+	if o.starter == nil {
+		o.starter = upgrade.NewStarter(ctx, n.logger, o.self())
+	}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, n.Close())
@@ -237,6 +244,7 @@ func (n *Node) equipHTTP(o *Options, counts *metrics.Registry) {
 		local := http.NewServeMux()
 		local.Handle("/", n.adminSocket.Server.Handler)
 		local.HandleFunc("POST "+handover.Path, n.greetSuccessor)
+		local.Handle("POST "+upgrade.Path, o.starter.Handler(n.mayHandOver, n.reread))
 		n.adminSocket.Server.Handler = local
 	}
 	if n.adminPort != nil {

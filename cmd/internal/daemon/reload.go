@@ -27,7 +27,7 @@ type Files struct {
 func (n *Node) reloadSteps(o *Options) []reload.Step {
 	steps := []reload.Step{{Flag: "--usage-log", Apply: o.Logs.Reopen}}
 	reread := func(flag, file string, apply func(*Options) error) {
-		if file != "" && !isStream(file) {
+		if file != "" && !IsStream(file) {
 			steps = append(steps, reload.Step{Flag: flag, Apply: func() error { return apply(o) }})
 		}
 	}
@@ -53,8 +53,15 @@ func (n *Node) reloadSteps(o *Options) []reload.Step {
 		reload.Step{Flag: "--ahp-upstreams", Apply: n.upstreamClients.Reload})
 }
 
-// isStream reports a file that can be read only once, such as a shell's <(...).
-func isStream(file string) bool {
+// reread does what SIGHUP does, if that is anything.
+func (n *Node) reread() {
+	if n.reloads != nil {
+		n.reloads.Ask()
+	}
+}
+
+// IsStream reports a file that can be read only once, such as a shell's <(...).
+func IsStream(file string) bool {
 	info, err := os.Stat(file)
 	return err == nil && info.Mode()&(fs.ModeNamedPipe|fs.ModeCharDevice|fs.ModeSocket) != 0
 }

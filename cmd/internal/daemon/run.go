@@ -15,6 +15,7 @@ import (
 	"github.com/txco/txco/cmd/internal/datadir"
 	"github.com/txco/txco/cmd/internal/handover"
 	"github.com/txco/txco/cmd/internal/systemd"
+	"github.com/txco/txco/cmd/internal/upgrade"
 	"github.com/txco/txco/route/control"
 )
 
@@ -31,6 +32,8 @@ func Run(ctx, abort context.Context, dataDir string, o Options) error {
 	p := &process{ctx: ctx, abort: abort, dataDir: dataDir, logger: o.Logs.Logger}
 	defer p.predecessors.Close()
 	o.predecessors = &p.predecessors
+	o.starter = upgrade.NewStarter(ctx, p.logger, o.self())
+	defer o.starter.Wait()
 	boot := p.boot
 	if o.Takeover {
 		boot = p.takeOver
@@ -42,6 +45,7 @@ func Run(ctx, abort context.Context, dataDir string, o Options) error {
 	if err != nil {
 		return err
 	}
+	o.Reporter.Serving(o.self())
 	return p.serve(node)
 }
 
@@ -98,6 +102,9 @@ func (p *process) boot(o Options) (node *Node, err error) {
 // takeOver boots in the place of the daemon that has the data directory, if one has.
 func (p *process) takeOver(o Options) (*Node, error) {
 	conn, err := datadir.Dial(p.ctx, p.dataDir)
+	if err != nil && o.Reporter != nil {
+		return nil, fmt.Errorf("cannot reach the daemon that started this successor: %w", err)
+	}
 	if err != nil {
 		o.Takeover = false
 		return p.boot(o)

@@ -3,10 +3,12 @@ package daemon
 import (
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/txco/txco/cmd/internal/endpoint"
 	"github.com/txco/txco/cmd/internal/handover"
+	"github.com/txco/txco/cmd/internal/systemd"
 )
 
 // adminSocketKey is that of the socket in the data directory.
@@ -37,6 +39,11 @@ func (o *Options) addresses() (all []address) {
 
 // bindMissing adds a socket for each address that has none.
 func (o *Options) bindMissing(sockets handover.Sockets) error {
+	for key := range sockets {
+		if strings.HasPrefix(key, systemd.Prefix) && !slices.Contains(o.addrs(), key) {
+			return fmt.Errorf("no address names %s any more, so its clients would wait for ever\nname it again, or disable its .socket unit and restart the service", key)
+		}
+	}
 	for _, a := range o.addresses() {
 		if sockets[a.key()] != nil {
 			continue

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/cmd/internal/handover"
+	"github.com/txco/txco/cmd/internal/systemd"
+	"github.com/txco/txco/cmd/internal/upgrade"
 )
 
 // maxStaleness is how far behind its fleet a node may be and still hand over.
@@ -47,8 +50,11 @@ func (n *Node) offer(successor *handover.Successor) (err error) {
 	if err := n.mayHandOver(); err != nil {
 		return err
 	}
+	if err := n.options.starter.Admit(successor.PID); err != nil {
+		return err
+	}
 	if !n.offering.TryLock() {
-		return errors.New("another upgrade is under way; wait for that one")
+		return upgrade.ErrUnderWay
 	}
 	defer n.offering.Unlock()
 	s := &succession{successor: successor}
@@ -87,7 +93,7 @@ func (n *Node) mayHandOver() error {
 	case store.Staleness() > maxStaleness:
 		return errors.New("the daemon cannot reach PostgreSQL; upgrade once it can")
 	}
-	return handover.Possible()
+	return cmp.Or(handover.Possible(), systemd.MayHandOver())
 }
 
 // leave takes the node's connections from it. It comes after the admin API has stopped, so that nothing

@@ -14,7 +14,8 @@ import (
 	"github.com/txco/txco/listener"
 )
 
-var errTooOld = errors.New("the running daemon is of a version that cannot hand over, and has been left as it is\n" +
+// ErrTooOld reports a daemon that knows nothing of handovers.
+var ErrTooOld = errors.New("the running daemon is of a version that cannot hand over, and has been left as it is\n" +
 	"restart it with this binary once; from then on upgrades keep connections")
 
 // Daemon is the process that is being taken over, as its successor sees it.
@@ -47,7 +48,7 @@ func (d *Daemon) ask(self Process) (Sockets, error) {
 	}
 	defer answer.Body.Close()
 	if answer.StatusCode != http.StatusSwitchingProtocols {
-		return nil, errTooOld
+		return nil, ErrTooOld
 	}
 	if err := d.link.send(message{Step: hello, From: self}); err != nil {
 		return nil, err

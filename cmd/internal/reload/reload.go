@@ -35,6 +35,14 @@ func Catch() *Watcher {
 	return w
 }
 
+// Ask does what a SIGHUP does.
+func (w *Watcher) Ask() {
+	select {
+	case w.hangups <- syscall.SIGHUP:
+	default:
+	}
+}
+
 // Succeeded reports whether every step of the last reload did. It is true before the first.
 func (w *Watcher) Succeeded() bool { return !w.failed.Load() }
 

@@ -23,9 +23,9 @@ func Reloaded(ctx context.Context, log *zap.Logger, failed []string) {
 	if ctx.Err() != nil {
 		return
 	}
-	status := ""
+	text := ""
 	if len(failed) > 0 {
-		status = "could not reload " + strings.Join(failed, ", ") + "; see the log"
+		text = "could not reload " + strings.Join(failed, ", ") + "; see the log"
 	}
-	notify(ctx, log, daemon.SdNotifyReady+"\nSTATUS="+status)
+	notify(ctx, log, daemon.SdNotifyReady+"\n"+status(text))
 }

@@ -32,7 +32,7 @@ func Socket(name string) (*net.TCPListener, error) {
 	files := passed()[name]
 	switch {
 	case len(files) == 0:
-		return nil, fmt.Errorf("systemd passed no socket named %q\nstart the .socket unit that has FileDescriptorName=%[1]s, or give HOST:PORT", name)
+		return nil, fmt.Errorf("systemd passed no socket named %q\nstart the .socket unit that has FileDescriptorName=%[1]s and then restart the service, or give HOST:PORT", name)
 	case len(files) > 1:
 		return nil, fmt.Errorf("systemd passed %d sockets named %q\ngive each .socket unit one ListenStream= and a FileDescriptorName= of its own; a bare port serves IPv4 and IPv6", len(files), name)
 	}
@@ -93,6 +93,9 @@ func Supervise(ctx context.Context, log *zap.Logger, probe func()) (stop func())
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		notify(ctx, log, daemon.SdNotifyReady)
+		if feed != nil { // or upgrades in quick succession would starve it
+			notify(ctx, log, daemon.SdNotifyWatchdog)
+		}
 		for {
 			select {
 			case <-feed:

@@ -1,0 +1,79 @@
+package upgrade
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"syscall"
+
+	"github.com/txco/txco/cmd/internal/handover"
+)
+
+const (
+	// roleVariable tells a process which part it has in an upgrade.
+	roleVariable = "_TXCO_UPGRADE"
+	goBetween    = "go-between"
+	successor    = "successor"
+
+	// reportsFD is the pipe to the daemon, in both of those.
+	reportsFD = 3
+)
+
+// report is what a successor tells the daemon: first its pid, and then that it serves or why it cannot.
+type report struct {
+	handover.Process
+	Serving bool   `json:"serving,omitempty"`
+	Error   string `json:"error,omitempty"`
+}
+
+// Reporter is a successor's line to the daemon that started it. A nil one reports nothing.
+type Reporter struct{ pipe *os.File }
+
+// Join takes up this process's part in an upgrade, and returns nil if it has none. It must come first
+// in the process. In a go-between, it does not return.
+func Join() *Reporter {
+	role := os.Getenv(roleVariable)
+	if role == "" {
+		return nil
+	}
+	_ = os.Unsetenv(roleVariable) // which cannot fail
+	syscall.CloseOnExec(reportsFD)
+	r := &Reporter{os.NewFile(reportsFD, "reports")}
+	if role == goBetween {
+		r.startSuccessor()
+		os.Exit(0)
+	}
+	r.send(report{Process: handover.Process{PID: os.Getpid()}})
+	return r
+}
+
+func (r *Reporter) startSuccessor() {
+	c := exec.Command(os.Args[0], os.Args[1:]...)
+	equip(c, successor, os.Environ(), r.pipe)
+	if err := c.Start(); err != nil {
+		r.Fail(err.Error())
+	}
+}
+
+// equip gives a command its role, its pipe, and this process's input and output.
+func equip(c *exec.Cmd, role string, environment []string, pipe *os.File) {
+	c.Env = append([]string{roleVariable + "=" + role}, environment...)
+	c.Stdin, c.Stdout, c.Stderr, c.ExtraFiles = os.Stdin, os.Stdout, os.Stderr, []*os.File{pipe}
+}
+
+// Serving reports success. Nothing is reported after it.
+func (r *Reporter) Serving(self handover.Process) {
+	if r != nil {
+		r.send(report{Process: self, Serving: true})
+		_ = r.pipe.Close()
+	}
+}
+
+// Fail reports why the process is about to exit.
+func (r *Reporter) Fail(why string) {
+	if r != nil {
+		r.send(report{Error: why})
+	}
+}
+
+func (r *Reporter) send(m report) { _ = json.NewEncoder(r.pipe).Encode(m) } // the daemon may have gone
