@@ -131,7 +131,7 @@ func TestUnitsReloadAndRestart(t *testing.T) {
 		text, err := os.ReadFile("../scripts/systemd/" + unit + ".service")
 		s.must(err)
 		for pattern, want := range map[string]bool{
-			`ExecReload=.*kill -HUP`: true, `LimitCORE=0$`: true, `StartLimitIntervalSec=0$`: true,
+			`ExecReload=.*(kill -HUP|txco upgrade --reload$)`: true, `LimitCORE=0$`: true, `StartLimitIntervalSec=0$`: true,
 			`LogRateLimitIntervalSec=[1-9]`: true, `LogRateLimitBurst=[1-9]\d{6}`: true, `RestartPreventExitStatus=`: false,
 			`WorkingDirectory=-/etc/txco$`: true, // for the production guide's relative paths
 		} {

@@ -60,5 +60,5 @@ func HandOver(ctx context.Context, log *zap.Logger, pid int) {
 
 // UpgradeFailed has `systemctl status` say why, until the next reload.
 func UpgradeFailed(ctx context.Context, log *zap.Logger, why error) {
-	notify(ctx, log, status("could not upgrade: "+why.Error()))
+	notify(ctx, log, status("could not upgrade: "+strings.ReplaceAll(why.Error(), "\n", "; ")))
 }

@@ -75,7 +75,7 @@ func (s *Starter) Admit(pid int) error {
 	case s.pending != nil:
 		return ErrUnderWay
 	case systemd.Supervised():
-		return errors.New("the daemon is a service of systemd, which this process is no part of; install the binary, and run systemctl reload txco")
+		return errors.New("the daemon is a service of systemd, which this process is no part of; install the binary, and run systemctl reload txco, or txco upgrade")
 	}
 	return nil
 }

@@ -40,19 +40,23 @@ func Join() *Reporter {
 	syscall.CloseOnExec(reportsFD)
 	r := &Reporter{os.NewFile(reportsFD, "reports")}
 	if role == goBetween {
-		r.startSuccessor()
+		if err := r.startSuccessor(); err != nil {
+			r.Fail(err.Error())
+		}
 		os.Exit(0)
 	}
 	r.send(report{Process: handover.Process{PID: os.Getpid()}})
 	return r
 }
 
-func (r *Reporter) startSuccessor() {
-	c := exec.Command(os.Args[0], os.Args[1:]...)
-	equip(c, successor, os.Environ(), r.pipe)
-	if err := c.Start(); err != nil {
-		r.Fail(err.Error())
+func (r *Reporter) startSuccessor() error {
+	binary, err := os.Executable()
+	if err != nil {
+		return err
 	}
+	c := exec.Command(binary, os.Args[1:]...)
+	equip(c, successor, os.Environ(), r.pipe)
+	return c.Start()
 }
 
 // equip gives a command its role, its pipe, and this process's input and output.
