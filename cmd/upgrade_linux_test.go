@@ -122,7 +122,7 @@ func TestUpgradeRefusals(t *testing.T) {
 	t.Run("dev", func(t *testing.T) {
 		s := newSite(t)
 		s.write(shopRule, "EMIT .v = 1")
-		s.start("dev", "--addr=0", "--tls-addr=:0", "--echo-addr=localhost:0")
+		s.dev()
 		s.finish(s.command("upgrade"), "").failed("is txco dev")
 	})
 	t.Run("a unit that hears nothing", func(t *testing.T) {

@@ -145,10 +145,15 @@ func (s *Starter) runGoBetween(r Request, pipe *os.File) error {
 	if !slices.Contains(args, "--takeover") {
 		args = append(args, "--takeover")
 	}
+	inherited, err := inheritable(pipe)
+	if err != nil {
+		return err
+	}
+	defer inherited.Close()
 	ctx, cancel := context.WithTimeout(s.ctx, arrivalTimeout)
 	defer cancel()
 	c := exec.CommandContext(ctx, r.Binary, args...)
-	equip(c, goBetween, systemd.SuccessorEnvironment(settings), pipe)
+	equip(c, goBetween, systemd.SuccessorEnvironment(settings), inherited)
 	if err := c.Start(); err != nil {
 		return fmt.Errorf("the daemon cannot run the binary: %w\ninstall it where the daemon's user can, such as in /usr/local/bin, and run it from there", err)
 	}

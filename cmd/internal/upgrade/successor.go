@@ -2,21 +2,19 @@ package upgrade
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
-	"syscall"
 
 	"github.com/txco/txco/cmd/internal/handover"
 )
 
 const (
-	// roleVariable tells a process which part it has in an upgrade.
+	// roleVariable tells a process which part it has in an upgrade, and the descriptor of its pipe to
+	// the daemon, as in "successor 7".
 	roleVariable = "_TXCO_UPGRADE"
 	goBetween    = "go-between"
 	successor    = "successor"
-
-	// reportsFD is the pipe to the daemon, in both of those.
-	reportsFD = 3
 )
 
 // report is what a successor tells the daemon: first its pid, and then that it serves or why it cannot.
@@ -32,13 +30,13 @@ type Reporter struct{ pipe *os.File }
 // Join takes up this process's part in an upgrade, and returns nil if it has none. It must come first
 // in the process. In a go-between, it does not return.
 func Join() *Reporter {
-	role := os.Getenv(roleVariable)
-	if role == "" {
+	var role string
+	var fd uintptr
+	if _, err := fmt.Sscan(os.Getenv(roleVariable), &role, &fd); err != nil {
 		return nil
 	}
 	_ = os.Unsetenv(roleVariable) // which cannot fail
-	syscall.CloseOnExec(reportsFD)
-	r := &Reporter{os.NewFile(reportsFD, "reports")}
+	r := &Reporter{os.NewFile(fd, "reports")}
 	if role == goBetween {
 		if err := r.startSuccessor(); err != nil {
 			r.Fail(err.Error())
@@ -59,10 +57,10 @@ func (r *Reporter) startSuccessor() error {
 	return c.Start()
 }
 
-// equip gives a command its role, its pipe, and this process's input and output.
+// equip gives a command its role, an inheritable pipe, and this process's input and output.
 func equip(c *exec.Cmd, role string, environment []string, pipe *os.File) {
-	c.Env = append([]string{roleVariable + "=" + role}, environment...)
-	c.Stdin, c.Stdout, c.Stderr, c.ExtraFiles = os.Stdin, os.Stdout, os.Stderr, []*os.File{pipe}
+	c.Env = append([]string{fmt.Sprintf("%s=%s %d", roleVariable, role, pipe.Fd())}, environment...)
+	c.Stdin, c.Stdout, c.Stderr = os.Stdin, os.Stdout, os.Stderr
 }
 
 // Serving reports success. Nothing is reported after it.
