@@ -100,6 +100,9 @@ func (s *Starter) upgrade(r Request) (handover.Process, error) {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		_ = a.process.Kill() // it may have ended just now
 	}
+	if err != nil && s.ctx.Err() != nil {
+		err = errors.New("the daemon was stopped meanwhile")
+	}
 	return last.Process, err
 }
 
@@ -150,7 +153,8 @@ func (s *Starter) runGoBetween(r Request, pipe *os.File) error {
 		return err
 	}
 	defer inherited.Close()
-	ctx, cancel := context.WithTimeout(s.ctx, arrivalTimeout)
+	// A go-between that was killed at a stop could leave a successor that nobody knows of.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), arrivalTimeout)
 	defer cancel()
 	c := exec.CommandContext(ctx, r.Binary, args...)
 	equip(c, goBetween, systemd.SuccessorEnvironment(settings), inherited)
