@@ -105,6 +105,9 @@ func (c *conn) refusal(denied *tcp.DeniedError) []byte {
 	if handler, ok := c.listener.handler.(tcp.Refuser); ok {
 		return handler.Refusal(denied)
 	}
+	if c.listener.spec.Postgres {
+		return postgresError(postgresRejected, denied)
+	}
 	return []byte(denied.Error() + "\n")
 }
 
@@ -124,7 +127,7 @@ func (c *conn) identify() (net.Conn, route.TLS, error) {
 	}
 	var err error
 	if l.spec.Passthrough {
-		c.stream.replay, observed, err = peekHello(socket)
+		c.stream.replay, observed, err = c.peekHello()
 	}
 	return socket, observed, err
 }
@@ -258,8 +261,8 @@ func (c *conn) kill(why error) bool {
 }
 
 func (c *conn) tls() tcp.TLS {
-	seen := c.session().TLS()
-	return tcp.TLS{Enabled: seen.Enabled, SNI: seen.SNI, ALPN: seen.ALPN, Version: seen.Version}
+	seen, spec := c.session().TLS(), &c.listener.spec
+	return tcp.TLS{Enabled: seen.Enabled, SNI: seen.SNI, ALPN: seen.ALPN, Version: seen.Version, Postgres: spec.Postgres && spec.Passthrough}
 }
 
 func (c *conn) emit(ctx context.Context, ev tcp.Event) (processor.Result, error) {

@@ -47,6 +47,8 @@ type Spec struct {
 	ClientCA string
 	// Passthrough reads the SNI from the ClientHello and leaves the stream encrypted.
 	Passthrough bool
+	// Postgres lets a client ask for TLS as PostgreSQL's do, ahead of its ClientHello.
+	Postgres bool
 	// Proxy, if not empty, lists the only networks that may connect. They must
 	// send a PROXY protocol v2 header.
 	Proxy []netip.Prefix
@@ -128,12 +130,13 @@ func checkAddr(addr string) error {
 
 func (s *Spec) setOption(key, value string, hasValue bool) error {
 	switch key {
-	case "tls", "self-signed", "passthrough", "starttls", "allow-plain-http":
+	case "tls", "self-signed", "passthrough", "starttls", "postgres", "allow-plain-http":
 		if hasValue {
 			return fmt.Errorf("the option %s takes no value: write ;%[1]s or leave it out", key)
 		}
 		s.Passthrough, s.StartTLS = s.Passthrough || key == "passthrough", s.StartTLS || key == "starttls"
 		s.AllowPlainHTTP = s.AllowPlainHTTP || key == "allow-plain-http"
+		s.Postgres = s.Postgres || key == "postgres"
 		s.SelfSigned = s.SelfSigned || key == "self-signed"
 		s.TLS = s.TLS || s.SelfSigned || key == "tls"
 	case "alpn":
@@ -165,7 +168,7 @@ func (s *Spec) setOption(key, value string, hasValue bool) error {
 	case "":
 		return errors.New(`an option is empty: remove the stray ";" or the space after it`)
 	default:
-		return fmt.Errorf("unknown option %q: the options are tls, self-signed, starttls, alpn=, client-ca=, passthrough, proxy=, handler=, allow-plain-http and idle=", key)
+		return fmt.Errorf("unknown option %q: the options are tls, self-signed, starttls, alpn=, client-ca=, passthrough, postgres, proxy=, handler=, allow-plain-http and idle=", key)
 	}
 	return nil
 }
@@ -215,6 +218,12 @@ func (s Spec) check() error {
 	}
 	if s.Passthrough && (s.Handler == defaultHandler || s.Handler == "echo" || s.Handler == "ahp") {
 		return fmt.Errorf(";passthrough leaves the stream encrypted, which %s cannot read: add ;handler=forward", s.Handler)
+	}
+	if s.Postgres && !s.TLS && !s.Passthrough {
+		return errors.New(";postgres answers a client's request for TLS: add ;tls, ;self-signed or ;passthrough")
+	}
+	if s.Postgres && (s.StartTLS || len(s.ALPN) > 0) {
+		return errors.New(";postgres starts TLS and sets the ALPN protocol itself: leave out ;starttls and ;alpn=")
 	}
 	if !s.TLS && (len(s.ALPN) > 0 || s.ClientCA != "") {
 		return errors.New(";alpn= and ;client-ca= need TLS to end here: add ;tls or ;self-signed")

@@ -28,6 +28,9 @@ const challengeProtocol = "acme-tls/1"
 // listener has a Config of its own, and so session ticket keys of its own.
 func tlsConfig(spec Spec, opts *Options) (_ *tls.Config, err error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: spec.ALPN}
+	if spec.Postgres {
+		config.NextProtos = []string{postgresProtocol}
+	}
 	switch {
 	case !spec.TLS:
 		return nil, nil
@@ -155,8 +158,12 @@ func (s *stream) sentCloseNotify() bool {
 
 // handshake ends TLS on the socket, within the deadline that it already has.
 func (c *conn) handshake() (net.Conn, route.TLS, error) {
+	socket, err := c.awaitTLS()
+	if err != nil {
+		return nil, route.TLS{}, err
+	}
 	config := c.listener.tls.Load()
-	conn := tls.Server(&underTLS{Conn: c.stream.socket}, config)
+	conn := tls.Server(&underTLS{Conn: socket}, config)
 	if err := conn.HandshakeContext(c.listener.server.ctx); peerLeft(err) {
 		return nil, route.TLS{}, errProbe
 	} else if err != nil {

@@ -104,9 +104,10 @@ func (h *handler) connect(ctx context.Context, rc tcp.RoutedConn, destinations [
 	if err != nil {
 		return nil, served, err
 	}
+	postgres := rc.TLS != nil && rc.TLS().Postgres
 	failure := tcp.ErrUnreachable
 	for to := range h.failures.order(destinations) {
-		far, err := h.dial(ctx, to, header)
+		far, err := h.dial(ctx, to, header, postgres)
 		if len(destinations) > 1 && ctx.Err() == nil {
 			h.failures.note(to, err)
 		}
@@ -118,16 +119,21 @@ func (h *handler) connect(ctx context.Context, rc tcp.RoutedConn, destinations [
 	return nil, served, failure
 }
 
-func (h *handler) dial(ctx context.Context, to processor.Destination, header []byte) (net.Conn, error) {
+func (h *handler) dial(ctx context.Context, to processor.Destination, header []byte, postgres bool) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	far, err := h.unit.Dial(ctx, to)
-	if err != nil || header == nil {
+	if err != nil || header == nil && !postgres {
 		return far, err
 	}
-	// Sent at once: a server that speaks first is waiting for it.
 	defer context.AfterFunc(ctx, func() { far.Close() })()
-	if _, err := far.Write(header); err != nil {
+	if header != nil {
+		_, err = far.Write(header) // at once: a server that speaks first is waiting for it
+	}
+	if err == nil && postgres {
+		err = requestPostgresTLS(far)
+	}
+	if err != nil {
 		far.Close()
 		return nil, err
 	}

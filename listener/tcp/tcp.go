@@ -112,6 +112,9 @@ type RoutedConn struct {
 type TLS struct {
 	Enabled            bool
 	SNI, ALPN, Version string
+	// Postgres is set on a listener with ;passthrough and ;postgres. The stream begins at the
+	// ClientHello, and the server that is to answer it expects an SSLRequest first.
+	Postgres bool
 }
 
 // Event is what a handler asks its stack about.
