@@ -17,9 +17,9 @@ WITH secrets.headers.Authorization.secret = "API_KEY".`,
 		Example: `  txco secrets set API_KEY
   txco secrets list`,
 		Args: subcommand,
-		RunE: func(*cobra.Command, []string) error { return usagef("missing command: set, list or remove") },
+		RunE: func(*cobra.Command, []string) error { return usagef("missing command: set, list, remove or rekey") },
 	}
-	c.AddCommand(newSecretsSet(g), newSecretsList(g), newSecretsRemove(g))
+	c.AddCommand(newSecretsSet(g), newSecretsList(g), newSecretsRemove(g), newSecretsRekey(g))
 	return c
 }
 

@@ -52,6 +52,11 @@ func (s Secrets) Set(ctx context.Context, secret Secret, plain []byte) error {
 		if err := requireTenant(ctx, tx.Reader, secret.Tenant); err != nil {
 			return err
 		}
+		if err := s.vault.AgreeOnKey(ctx, tx); errors.Is(err, ErrWrongKey) {
+			return refuse(ErrConflict, "the fleet's secrets key has been changed: restart this node with the new one")
+		} else if err != nil {
+			return err
+		}
 		if err := tx.SaveSecret(ctx, sealed); err != nil {
 			return err
 		}

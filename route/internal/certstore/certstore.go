@@ -51,7 +51,12 @@ func Seal(v *vault.Vault, dir fs.FS) (files []store.SealedFile, err error) {
 }
 
 func (s *storage) Store(ctx context.Context, key string, value []byte) error {
-	return s.store.SaveFile(ctx, s.vault.SealFile(nameOf(key), value))
+	return s.store.UpdateFiles(ctx, func(tx *store.Tx) error {
+		if err := s.vault.AgreeOnKey(ctx, tx); err != nil {
+			return err
+		}
+		return tx.SaveFile(ctx, s.vault.SealFile(nameOf(key), value))
+	})
 }
 
 func (s *storage) Load(ctx context.Context, key string) ([]byte, error) {

@@ -38,6 +38,16 @@ func (s *Store) Update(ctx context.Context, change func(*Tx) error) error {
 	return err
 }
 
+// UpdateAtLength is Update for a change that rewrites whole tables, with no limit on its time.
+func (s *Store) UpdateAtLength(ctx context.Context, change func(*Tx) error) error {
+	return s.Update(ctx, func(t *Tx) error {
+		if err := t.dialect.unhurry(ctx, t); err != nil {
+			return err
+		}
+		return change(t)
+	})
+}
+
 // UpdateUrgently is Update for a change that ends an abuse or frees room. If SQLite's
 // disk is full, it draws on the reserve.
 func (s *Store) UpdateUrgently(ctx context.Context, change func(*Tx) error) error {

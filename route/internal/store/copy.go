@@ -63,7 +63,7 @@ func (s *Store) Fill(ctx context.Context, source *Store, files []SealedFile) (co
 			return err
 		}
 		for _, f := range files {
-			if err := to.saveFile(ctx, f); err != nil {
+			if err := to.SaveFile(ctx, f); err != nil {
 				return err
 			}
 		}

@@ -27,23 +27,25 @@ func (r Reader) SealedFiles(ctx context.Context, path string) ([]SealedFile, err
 	return list[SealedFile](ctx, r, selectFiles+whereAtOrBelow+` ORDER BY name`, path)
 }
 
-// SaveFile creates or replaces a file.
-func (s *Store) SaveFile(ctx context.Context, f SealedFile) error {
-	return s.transact(ctx, func(t *Tx) error { return t.saveFile(ctx, f) })
+// AllSealedFiles returns every file.
+func (r Reader) AllSealedFiles(ctx context.Context) ([]SealedFile, error) {
+	return list[SealedFile](ctx, r, selectFiles+`ORDER BY name`)
 }
 
-func (t *Tx) saveFile(ctx context.Context, f SealedFile) error {
+// UpdateFiles runs a transaction that leaves the routing state alone.
+func (s *Store) UpdateFiles(ctx context.Context, change func(*Tx) error) error {
+	return s.transact(ctx, change)
+}
+
+// SaveFile creates or replaces a file.
+func (t *Tx) SaveFile(ctx context.Context, f SealedFile) error {
 	return t.exec(ctx, `INSERT INTO files VALUES ($1, $2, $3) ON CONFLICT (name) DO UPDATE SET sealed = $2, updated = $3`, f.Name, f.Sealed, f.Updated)
 }
 
-// ClaimFile creates a file unless there is one, and returns the one that stands.
-func (s *Store) ClaimFile(ctx context.Context, f SealedFile) (standing SealedFile, err error) {
-	err = s.transact(ctx, func(t *Tx) error {
-		standing, err = one[SealedFile](ctx, t.Reader, `INSERT INTO files VALUES ($1, $2, $3)
-			ON CONFLICT (name) DO UPDATE SET name = $1 RETURNING name, sealed, updated`, f.Name, f.Sealed, f.Updated)
-		return err
-	})
-	return standing, err
+// ClaimFile creates a file unless there is one. It returns the one that stands, and locks it.
+func (t *Tx) ClaimFile(ctx context.Context, f SealedFile) (SealedFile, error) {
+	return one[SealedFile](ctx, t.Reader, `INSERT INTO files VALUES ($1, $2, $3)
+		ON CONFLICT (name) DO UPDATE SET name = $1 RETURNING name, sealed, updated`, f.Name, f.Sealed, f.Updated)
 }
 
 // RemoveFiles removes the file at a path, or those below it.

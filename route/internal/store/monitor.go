@@ -66,7 +66,7 @@ func listen(ctx context.Context, d *dialer) (*pgx.Conn, error) {
 	if encoding := conn.PgConn().ParameterStatus("server_encoding"); encoding != "UTF8" && encoding != "SQL_ASCII" {
 		err = fmt.Errorf("the database's encoding is %s: create one with ENCODING 'UTF8'", encoding)
 	} else {
-		err = ask(ctx, conn, dropIfFrozen+`LISTEN `+topic+`; LISTEN `+appendsTopic)
+		err = ask(ctx, conn, dropIfFrozen+showPresence+`LISTEN `+topic+`; LISTEN `+appendsTopic)
 	}
 	if err != nil {
 		hangUp(conn)

@@ -31,8 +31,7 @@ type Vault struct {
 	aead  cipher.AEAD
 }
 
-// Open returns a Vault, unless the store's secrets were sealed under another key.
-func Open(ctx context.Context, s *store.Store, key []byte) (*Vault, error) {
+func newVault(s *store.Store, key []byte) (*Vault, error) {
 	if len(key) != KeyBytes {
 		return nil, fmt.Errorf("the secrets key must be %d bytes, not %d", KeyBytes, len(key))
 	}
@@ -40,13 +39,18 @@ func Open(ctx context.Context, s *store.Store, key []byte) (*Vault, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &Vault{store: s}
-	v.aead, err = cipher.NewGCMWithRandomNonce(block)
+	aead, err := cipher.NewGCMWithRandomNonce(block)
+	return &Vault{s, aead}, err
+}
+
+// Open returns a Vault, unless the store's secrets were sealed under another key.
+func Open(ctx context.Context, s *store.Store, key []byte) (*Vault, error) {
+	v, err := newVault(s, key)
 	if err != nil {
 		return nil, err
 	}
 	if s.Shared() {
-		return v, v.agreeOnKey(ctx)
+		return v, s.UpdateFiles(ctx, func(tx *store.Tx) error { return v.AgreeOnKey(ctx, tx) })
 	}
 	sample, err := s.AnySecret(ctx)
 	if err == nil {
@@ -73,10 +77,15 @@ func (v *Vault) checkBackup(ctx context.Context) error {
 	return nil
 }
 
-// agreeOnKey lets the first node of a fleet fix the key. Otherwise nodes with
+// AgreeOnKey lets the first node of a fleet fix the key. Otherwise nodes with
 // different keys would all start, and each fail on what the others sealed.
-func (v *Vault) agreeOnKey(ctx context.Context) error {
-	witness, err := v.store.ClaimFile(ctx, v.Witness())
+// Every transaction that stores something sealed calls it too, because a node that
+// was cut off from PostgreSQL may have missed a Rekey.
+func (v *Vault) AgreeOnKey(ctx context.Context, tx *store.Tx) error {
+	if !v.store.Shared() {
+		return nil
+	}
+	witness, err := tx.ClaimFile(ctx, v.Witness())
 	if err != nil {
 		return err
 	}
