@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// awaitMetrics scrapes until each sample, or series, is there. A count may trail the reply
+// awaitMetrics scrapes until each sample, series or metric is there. A count may trail the reply
 // that it counts.
 func (p *process) awaitMetrics(samples ...string) {
 	p.Helper()
@@ -19,7 +19,7 @@ func (p *process) awaitMetrics(samples ...string) {
 	for _, sample := range samples {
 		for {
 			_, page := p.httpGet("http://" + p.addrs["metrics"] + "/metrics")
-			if strings.Contains(page, "\n"+sample+"\n") || strings.Contains(page, "\n"+sample+" ") {
+			if strings.Contains(page, "\n"+sample+"\n") || strings.Contains(page, "\n"+sample+" ") || strings.Contains(page, "\n"+sample+"{") {
 				break
 			}
 			if time.Now().After(giveUp) {

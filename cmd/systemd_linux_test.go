@@ -107,15 +107,16 @@ func TestUnits(t *testing.T) {
 	s := newSite(t)
 	binary, err := exec.LookPath("txco")
 	s.must(err)
-	for _, unit := range []string{"txco", "txco-ahp"} {
-		service, socket := unit+".service", unit+".socket"
-		for _, name := range []string{service, socket} {
-			text, err := os.ReadFile(filepath.Join("../scripts/systemd", name))
+	for unit, kinds := range map[string][]string{"txco": {".service", ".socket"}, "txco-ahp": {".service", ".socket"}, "txco-expose": {".service"}} {
+		service, verify := unit+".service", []string{"verify"}
+		for _, kind := range kinds {
+			text, err := os.ReadFile(filepath.Join("../scripts/systemd", unit+kind))
 			s.must(err)
-			s.write(name, strings.ReplaceAll(string(text), "/usr/local/bin/txco", binary))
+			s.write(unit+kind, strings.ReplaceAll(string(text), "/usr/local/bin/txco", binary))
+			verify = append(verify, s.path(unit+kind))
 		}
 		// A misspelt setting is only a warning, which names the unit.
-		if out, err := exec.Command(analyze, "verify", s.path(service), s.path(socket)).CombinedOutput(); err != nil || strings.Contains(string(out), unit) {
+		if out, err := exec.Command(analyze, verify...).CombinedOutput(); err != nil || strings.Contains(string(out), unit) {
 			t.Errorf("systemd-analyze verify: %v\n%s", err, out)
 		}
 		const mostExposure = 20 // of 100
