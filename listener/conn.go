@@ -127,7 +127,7 @@ func (c *conn) identify() (net.Conn, route.TLS, error) {
 	}
 	var err error
 	if l.spec.Passthrough {
-		c.stream.replay, observed, err = c.peekHello()
+		c.stream.replay, observed, err = c.peek()
 	}
 	return socket, observed, err
 }

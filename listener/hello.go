@@ -16,16 +16,21 @@ const maxHelloBytes = 64 << 10
 
 var errHelloSeen = errors.New("the ClientHello has been read")
 
-// peekHello reads a ClientHello and answers nothing. It returns every byte that
-// it has read, for the backend.
-func (c *conn) peekHello() (replay []byte, observed route.TLS, _ error) {
+// peek is peekHello for the connection's client, once it has come to its ClientHello.
+func (c *conn) peek() (replay []byte, observed route.TLS, _ error) {
 	socket, err := c.awaitTLS()
 	if err != nil {
 		return nil, observed, err
 	}
+	return peekHello(socket)
+}
+
+// peekHello reads a ClientHello and answers nothing. It returns every byte that
+// it has read, for the backend.
+func peekHello(socket net.Conn) (replay []byte, observed route.TLS, _ error) {
 	var read bytes.Buffer
 	in := io.TeeReader(io.LimitReader(socket, maxHelloBytes), &read)
-	err = tls.Server(mute{socket, in}, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	err := tls.Server(mute{socket, in}, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		observed = route.TLS{Enabled: true, SNI: hello.ServerName}
 		return nil, errHelloSeen
 	}}).Handshake()

@@ -225,7 +225,7 @@ func TestACopyIsWhole(t *testing.T) {
 				tx.SaveHostname(ctx, Hostname{"a.test", "acme", "s", true, "token", false}),
 				tx.SaveSecret(ctx, Secret{"acme", "", "KEY", []byte{0, 255}, 7}),
 				tx.AddToken(ctx, Token{ID: "id", Tenant: "acme", Hash: []byte{1}, Created: 8}),
-				tx.saveFile(ctx, SealedFile{"a/b", []byte{2}, 9}),
+				tx.SaveFile(ctx, SealedFile{"a/b", []byte{2}, 9}),
 			)
 		}))
 		var folds []Fold
