@@ -48,7 +48,7 @@ func Rekey(ctx context.Context, o RekeyOptions) (Rekeyed, error) {
 	keyFile := cmp.Or(o.KeyFile, ownFile)
 	isOwn := sameFile(keyFile, ownFile)
 	if isOwn || o.Postgres == nil {
-		dir, err := datadir.Hold(o.DataDir)
+		dir, err := holdIdle(ctx, o.DataDir)
 		if errors.Is(err, datadir.ErrHeld) {
 			return Rekeyed{}, fmt.Errorf("%w\nstop it first: it would go on using the old key", err)
 		} else if err != nil {
@@ -84,6 +84,16 @@ func Rekey(ctx context.Context, o RekeyOptions) (Rekeyed, error) {
 			"run this again, or start the daemon with --secret-key-file %s", ownFile, err, o.NewKeyFile)
 	}
 	return Rekeyed{count, ownFile, kept}, nil
+}
+
+// holdIdle holds a data directory that has no daemon. During an upgrade nobody holds it for a
+// moment, but the admin socket still takes connections.
+func holdIdle(ctx context.Context, path string) (*datadir.Dir, error) {
+	if conn, err := datadir.Dial(ctx, path); err == nil {
+		_ = conn.Close()
+		return nil, fmt.Errorf("%s: %w", path, datadir.ErrHeld)
+	}
+	return datadir.Hold(path)
 }
 
 func sameFile(a, b string) bool {
