@@ -16,6 +16,15 @@ const maxHelloBytes = 64 << 10
 
 var errHelloSeen = errors.New("the ClientHello has been read")
 
+// peek is peekHello for the connection's client, once it has come to its ClientHello.
+func (c *conn) peek() (replay []byte, observed route.TLS, _ error) {
+	socket, err := c.awaitTLS()
+	if err != nil {
+		return nil, observed, err
+	}
+	return peekHello(socket)
+}
+
 // peekHello reads a ClientHello and answers nothing. It returns every byte that
 // it has read, for the backend.
 func peekHello(socket net.Conn) (replay []byte, observed route.TLS, _ error) {

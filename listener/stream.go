@@ -36,12 +36,17 @@ type stream struct {
 	receiver receiver // chosen on first use
 	replay   []byte   // read ahead by the head, and still to be delivered
 
+	counting         sync.Mutex // makes one step of metering bytes and adding them to the totals
+	countedElsewhere bool       // whether a stand-in adds them
+
 	long atomic.Pointer[sustained] // nil outside Sustain
 
 	// Set under mu, which orders them with the deadlines that they imply.
 	stopped  atomic.Pointer[error] // why reads fail
 	draining atomic.Bool
 	ended    atomic.Bool
+
+	gone atomic.Bool // whether the socket has gone over with its relay
 
 	listening atomic.Bool // whether mail may cut the read in progress short
 
@@ -136,25 +141,35 @@ func (s *stream) replayed(n int) []byte {
 }
 
 func (s *stream) received(n int) {
+	s.counting.Lock()
+	defer s.counting.Unlock()
 	s.meter.in.Add(int64(n))
+	s.moved()
+	if s.countedElsewhere {
+		return
+	}
 	if session := s.session.Load(); session != nil {
 		session.Moved(n, 0)
 	}
 	if s.observer != nil {
 		s.observer.Received(n)
 	}
-	s.moved()
 }
 
 func (s *stream) sent(n int) {
+	s.counting.Lock()
+	defer s.counting.Unlock()
 	s.meter.out.Add(int64(n))
+	s.moved()
+	if s.countedElsewhere {
+		return
+	}
 	if session := s.session.Load(); session != nil {
 		session.Moved(0, n)
 	}
 	if s.observer != nil {
 		s.observer.Sent(n)
 	}
-	s.moved()
 }
 
 // readFailed returns what to tell the reader: if the head cut the read short,
@@ -264,6 +279,9 @@ func (s *stream) interrupt(why error) {
 
 // reset closes the socket so that the client sees an error.
 func (s *stream) reset() {
+	if s.gone.Load() {
+		return
+	}
 	s.countUnread()
 	ending.ResetOnClose(s.socket, true)
 	_ = s.socket.Close()

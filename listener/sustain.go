@@ -58,6 +58,7 @@ func (c *conn) sustain(ctx context.Context, work func(context.Context) error) (e
 	if why := c.stream.stopped.Load(); why != nil {
 		cancel(*why)
 	}
+	c.tellStandIn()
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
 		if err := c.watch(ctx, live, long); err != nil {
@@ -69,15 +70,20 @@ func (c *conn) sustain(ctx context.Context, work func(context.Context) error) (e
 		if live.Err() != nil {
 			err = context.Cause(live)
 		}
-		c.stream.long.Store(nil)
-		if long.spared.Load() {
-			c.stream.drain()
-		}
+		c.stream.endSustain()
 		cancel(nil)
 		watcher.Wait()
+		c.tellStandIn()
 		_ = c.bill(ctx, 1) // the stream is over, whatever its ticks come to
 	}()
 	return work(live)
+}
+
+// endSustain lets a shutdown that has spared the stream catch up with it.
+func (s *stream) endSustain() {
+	if long := s.long.Swap(nil); long != nil && long.spared.Load() {
+		s.drain()
+	}
 }
 
 // watch bills a stream and checks that it may go on, until live ends or it may not.
@@ -105,7 +111,7 @@ func (c *conn) watch(ctx, live context.Context, long *sustained) error {
 			} else if idle > 0 && now.Sub(moved) >= idle {
 				return errIdle
 			}
-			err = c.session().Check()
+			err = c.checkRoute()
 		}
 		if err != nil {
 			return err

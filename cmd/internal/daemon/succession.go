@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/cmd/internal/handover"
+	"github.com/txco/txco/cmd/internal/systemd"
+	"github.com/txco/txco/cmd/internal/upgrade"
 )
 
 // maxStaleness is how far behind its fleet a node may be and still hand over.
@@ -47,8 +50,11 @@ func (n *Node) offer(successor *handover.Successor) (err error) {
 	if err := n.mayHandOver(); err != nil {
 		return err
 	}
+	if err := n.options.starter.Admit(successor.PID); err != nil {
+		return err
+	}
 	if !n.offering.TryLock() {
-		return errors.New("another upgrade is under way; wait for that one")
+		return upgrade.ErrUnderWay
 	}
 	defer n.offering.Unlock()
 	s := &succession{successor: successor}
@@ -57,6 +63,7 @@ func (n *Node) offer(successor *handover.Successor) (err error) {
 		err = successor.Offer(n.serving, n.options.self(), s.sockets, len(n.head.Conns()))
 	}
 	if err == nil {
+		n.upstreams.AwaitExpected(n.serving) // while the admin port still takes them
 		err = n.head.PrepareHandOver()
 	}
 	if err == nil {
@@ -89,7 +96,7 @@ func (n *Node) mayHandOver() error {
 	case store.Staleness() > maxStaleness:
 		return errors.New("the daemon cannot reach PostgreSQL; upgrade once it can")
 	}
-	return handover.Possible()
+	return cmp.Or(handover.Possible(), systemd.MayHandOver())
 }
 
 // leave takes the node's connections from it. It comes after the admin API has stopped, so that nothing
@@ -100,13 +107,15 @@ func (n *Node) leave(ctx context.Context, s *succession) bool {
 	s.estate.Draining = n.head.Draining()
 	var left bool
 	s.estate.Conns, s.stopped, left = n.head.HandOver(ctx)
-	// agents: ask them to link again here, and put who they are in the estate.
+	if left {
+		s.estate.Agents = n.upstreams.HandOver()
+	}
 	return left
 }
 
 // inherit has a node that has yet to serve go on with an estate.
 func (n *Node) inherit(estate handover.Estate) {
-	// agents: expect those in the estate here, before the connections are adopted.
+	n.upstreams.Expect(estate.Agents)
 	n.head.SetDraining(estate.Draining)
 	n.head.Adopt(estate.Conns)
 }
@@ -116,6 +125,6 @@ func (n *Node) inherit(estate handover.Estate) {
 func (n *Node) linger(ctx, abort context.Context) {
 	defer context.AfterFunc(abort, func() { _ = n.head.Close() })()
 	n.head.Linger(ctx)
-	// agents: wait for the links' channels here.
+	n.upstreams.Linger(ctx)
 	n.upstreams.Close()
 }
