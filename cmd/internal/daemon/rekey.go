@@ -104,7 +104,7 @@ func sameFile(a, b string) bool {
 
 // readLastingKey reads a key from a file that will still hold it after a crash.
 func readLastingKey(file string) ([]byte, error) {
-	if isStream(file) {
+	if IsStream(file) {
 		return nil, fmt.Errorf("%s can be read only once, and the key must outlast this command: save it in a file", file)
 	}
 	for _, name := range []string{file, filepath.Dir(file)} {
