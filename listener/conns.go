@@ -35,6 +35,9 @@ func (s *Server) Conns() []ConnInfo {
 	return infos
 }
 
+// OpenConns counts the connections that hold a slot, those of listeners that an upgrade has dropped too.
+func (s *Server) OpenConns() int { return len(s.roster.list()) }
+
 // Kill ends the open connection that has this id, and reports whether there was
 // one. Unless tenant is empty, another's connection counts as none. Reading stops
 // at once, and a connection that has not closed half a second later is reset.
@@ -46,14 +49,6 @@ func (s *Server) Kill(id, tenant string) bool {
 	}
 	return false
 }
-
-// SetDraining starts or stops turning new connections away with "503 draining".
-// Open connections carry on. It cannot undo a shutdown.
-func (s *Server) SetDraining(draining bool) { s.roster.setPaused(draining) }
-
-// Draining reports whether new connections are turned away, by SetDraining or
-// by shutdown.
-func (s *Server) Draining() bool { return s.roster.isDraining() }
 
 // info may be called from any goroutine.
 func (c *conn) info() ConnInfo {

@@ -26,7 +26,7 @@ func (s *Server) PrepareHandOver() error {
 	s.ending.Lock()
 	defer s.ending.Unlock()
 	for _, c := range s.roster.list() {
-		if !c.serving.Load() || c.lines != nil && !c.stream.isSecured() {
+		if !c.serving.Load() || c.standIn != nil || c.lines != nil && !c.stream.isSecured() {
 			continue
 		}
 		if err := s.pairs.add(); err != nil {
@@ -46,6 +46,7 @@ func (s *Server) HandOver(ctx context.Context) (moving []Moving, since time.Time
 	if s.roster.isShuttingDown() {
 		return nil, since, false
 	}
+	s.pacer.stop() // which must not close what has gone over
 	pairs := &s.pairs
 	defer pairs.close()
 	since, rested := s.restAll(ctx)
@@ -177,7 +178,7 @@ func (c *conn) leave(pairs *pairs) (*Moving, error) {
 	}
 	lines := c.lines.Leave()
 	saved := c.save()
-	saved.Lines = &lines
+	saved.Lines, saved.Replay = &lines, c.stream.replay
 	socket := c.stream.socket.(*net.TCPConn)
 	if !c.stream.isSecured() {
 		c.listener.server.roster.remove(c)
@@ -192,10 +193,9 @@ func (c *conn) leave(pairs *pairs) (*Moving, error) {
 }
 
 // Linger follows HandOver, and waits for what has stayed behind: the TLS of connections that have
-// gone over, and handlers' connections. Once ctx has ended, they have the time of a drain.
+// gone over, handlers' connections, and bridges. Once ctx has ended, they have the time of a drain.
 func (s *Server) Linger(ctx context.Context) {
-	all := func() int { return len(s.roster.open) + len(s.roster.leaving) }
-	if s.roster.wait(ctx, all) > 0 {
+	if s.roster.wait(ctx, s.roster.countAllLocked) > 0 {
 		s.roster.waitForAll(s.ctx, s.opts.DrainTimeout+lingerTimeout)
 	}
 	s.abort()

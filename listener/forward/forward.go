@@ -55,14 +55,30 @@ func (h *handler) ServeConn(ctx context.Context, rc tcp.RoutedConn) error {
 		return nil
 	}
 
-	closing := map[string]any{"phase": "close", "bytes_in": 0, "bytes_out": 0}
-	err = rc.Sustain(ctx, func(ctx context.Context) error {
+	return relay(ctx, rc, func(ctx context.Context) (net.Conn, map[string]string, error) {
 		far, served, err := h.connect(ctx, rc, destinations, verdict.Get("proxy").Bool())
+		if err != nil {
+			return nil, nil, err
+		}
+		return far, map[string]string{"to": cmp.Or(served.Address, far.RemoteAddr().String()), "via": served.Via}, nil
+	})
+}
+
+// ResumeRelay goes on with a relay that an earlier process has handed over, with its annotations.
+func (h *handler) ResumeRelay(ctx context.Context, rc tcp.RoutedConn, far net.Conn, notes map[string]string) error {
+	return relay(ctx, rc, func(context.Context) (net.Conn, map[string]string, error) { return far, notes, nil })
+}
+
+// relay relays to what connect returns, and runs the close event. That and the close line get connect's notes.
+func relay(ctx context.Context, rc tcp.RoutedConn, connect func(context.Context) (net.Conn, map[string]string, error)) error {
+	closing := map[string]any{"phase": "close", "bytes_in": 0, "bytes_out": 0}
+	err := rc.Sustain(ctx, func(ctx context.Context) error {
+		far, notes, err := connect(ctx)
 		if err != nil {
 			rc.Reset()
 			return err
 		}
-		for name, text := range map[string]string{"to": cmp.Or(served.Address, far.RemoteAddr().String()), "via": served.Via} {
+		for name, text := range notes {
 			if text != "" {
 				closing[name] = text
 				rc.Annotate(zap.String(name, text))
@@ -104,9 +120,10 @@ func (h *handler) connect(ctx context.Context, rc tcp.RoutedConn, destinations [
 	if err != nil {
 		return nil, served, err
 	}
+	postgres := rc.TLS != nil && rc.TLS().Postgres
 	failure := tcp.ErrUnreachable
 	for to := range h.failures.order(destinations) {
-		far, err := h.dial(ctx, to, header)
+		far, err := h.dial(ctx, to, header, postgres)
 		if len(destinations) > 1 && ctx.Err() == nil {
 			h.failures.note(to, err)
 		}
@@ -118,16 +135,21 @@ func (h *handler) connect(ctx context.Context, rc tcp.RoutedConn, destinations [
 	return nil, served, failure
 }
 
-func (h *handler) dial(ctx context.Context, to processor.Destination, header []byte) (net.Conn, error) {
+func (h *handler) dial(ctx context.Context, to processor.Destination, header []byte, postgres bool) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	far, err := h.unit.Dial(ctx, to)
-	if err != nil || header == nil {
+	if err != nil || header == nil && !postgres {
 		return far, err
 	}
-	// Sent at once: a server that speaks first is waiting for it.
 	defer context.AfterFunc(ctx, func() { far.Close() })()
-	if _, err := far.Write(header); err != nil {
+	if header != nil {
+		_, err = far.Write(header) // at once: a server that speaks first is waiting for it
+	}
+	if err == nil && postgres {
+		err = requestPostgresTLS(far)
+	}
+	if err != nil {
 		far.Close()
 		return nil, err
 	}

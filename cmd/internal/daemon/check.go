@@ -50,6 +50,9 @@ func (o *Options) checkFiles() error {
 	if err := upstreamflag.Check(o.Upstreams); err != nil {
 		return fmt.Errorf("--ahp-upstreams: %w", err)
 	}
+	if err := checkRules(o.Files.Rules); err != nil {
+		return fmt.Errorf("--rules: %w", err)
+	}
 	return o.checkCertificates()
 }
 

@@ -16,6 +16,7 @@ import (
 // Files say where settings in Options were read from, so that they can be read
 // again. Any may be empty.
 type Files struct {
+	Rules            string // a workspace
 	Ingress          string
 	IngressOverrides ingress.Routes // which win over that file's
 	Egress           string
@@ -27,12 +28,13 @@ type Files struct {
 func (n *Node) reloadSteps(o *Options) []reload.Step {
 	steps := []reload.Step{{Flag: "--usage-log", Apply: o.Logs.Reopen}}
 	reread := func(flag, file string, apply func(*Options) error) {
-		if file != "" && !isStream(file) {
+		if file != "" && !IsStream(file) {
 			steps = append(steps, reload.Step{Flag: flag, Apply: func() error { return apply(o) }})
 		}
 	}
-	// Grants come before routes, so that a new tenant's first run has them.
+	// Grants come before rules, and rules before routes, so that a first run has what it needs.
 	reread("--egress-file", o.Files.Egress, n.reloadEgress)
+	reread("--rules", o.Files.Rules, n.reloadRules)
 	reread("--ingress-config", o.Files.Ingress, n.reloadIngress)
 	reread("--secret-key-file", o.Files.SecretKey, checkSecretKey)
 	if n.adminPort != nil {
@@ -53,8 +55,15 @@ func (n *Node) reloadSteps(o *Options) []reload.Step {
 		reload.Step{Flag: "--ahp-upstreams", Apply: n.upstreamClients.Reload})
 }
 
-// isStream reports a file that can be read only once, such as a shell's <(...).
-func isStream(file string) bool {
+// reread does what SIGHUP does, if that is anything.
+func (n *Node) reread() {
+	if n.reloads != nil {
+		n.reloads.Ask()
+	}
+}
+
+// IsStream reports a file that can be read only once, such as a shell's <(...).
+func IsStream(file string) bool {
 	info, err := os.Stat(file)
 	return err == nil && info.Mode()&(fs.ModeNamedPipe|fs.ModeCharDevice|fs.ModeSocket) != 0
 }

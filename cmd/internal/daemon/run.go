@@ -16,6 +16,7 @@ import (
 	"github.com/txco/txco/cmd/internal/datadir"
 	"github.com/txco/txco/cmd/internal/handover"
 	"github.com/txco/txco/cmd/internal/systemd"
+	"github.com/txco/txco/cmd/internal/upgrade"
 	"github.com/txco/txco/route/control"
 )
 
@@ -32,6 +33,8 @@ func Run(ctx, abort context.Context, dataDir string, o Options) error {
 	p := &process{ctx: ctx, abort: abort, dataDir: dataDir, logger: o.Logs.Logger}
 	defer p.predecessors.Close()
 	o.predecessors = &p.predecessors
+	o.starter = upgrade.NewStarter(ctx, p.logger, o.self())
+	defer o.starter.Wait()
 	boot := p.boot
 	if o.Takeover {
 		boot = p.takeOver
@@ -43,6 +46,7 @@ func Run(ctx, abort context.Context, dataDir string, o Options) error {
 	if err != nil {
 		return err
 	}
+	o.Reporter.Serving(o.self())
 	return p.serve(node)
 }
 
@@ -99,6 +103,9 @@ func (p *process) boot(o Options) (node *Node, err error) {
 // takeOver boots in the place of the daemon that has the data directory, if one has.
 func (p *process) takeOver(o Options) (*Node, error) {
 	conn, err := datadir.Dial(p.ctx, p.dataDir)
+	if err != nil && o.Reporter != nil {
+		return nil, fmt.Errorf("cannot reach the daemon that started this successor: %w", err)
+	}
 	if err != nil {
 		o.Takeover = false
 		return p.boot(o)
@@ -215,7 +222,7 @@ func (p *process) handOver(old *Node, s *succession) (*Node, error) {
 
 	p.logger.Warn("upgrade failed, and this process goes on", zap.Error(err))
 	o := *old.options
-	o.Takeover, o.sockets = false, s.sockets
+	o.Takeover, o.resuming, o.sockets = false, true, s.sockets
 	node, err := p.bootOnceFree(o)
 	if err != nil {
 		s.estate.Close()

@@ -24,6 +24,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/listener"
+	"github.com/txco/txco/listener/upstream"
 )
 
 // Path is where the admin socket takes a successor.
@@ -36,7 +37,7 @@ const (
 	startTimeout = 5 * time.Minute
 )
 
-// OnStep, if not nil, is called after each message, as with "sent offer". It is for tests.
+// OnStep is called after each message, as with "sent offer". It is nil except in tests.
 var OnStep func(step string)
 
 // Sockets are listening sockets, by a key that both daemons derive from their flags.
@@ -55,6 +56,8 @@ type Estate struct {
 	Conns []listener.Moving `json:"-"`
 	// Draining says that the operator has asked for that.
 	Draining bool `json:"draining,omitempty"`
+	// Agents have been asked for new links.
+	Agents []upstream.Expected `json:"agents,omitempty"`
 }
 
 // Close lets go of the connections, which ends none that another process has.
