@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/txco/txco/channel/ending"
 )
 
 const (
@@ -188,6 +190,9 @@ func (c *conn) leave(pairs *pairs) (*Moving, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Either process may die before it has served its end.
+	ending.ResetOnClose(near, true)
+	ending.ResetOnClose(far, true)
 	go c.pump(near) // which the roster waits for
 	return saved.with(far)
 }

@@ -100,13 +100,7 @@ func (p *pairs) take() (near, far *net.TCPConn, err error) {
 	} else {
 		pair, err = p.connect()
 	}
-	if err != nil {
-		return nil, nil, err
-	}
-	// A process may die before it has served its end.
-	ending.ResetOnClose(pair[0], true)
-	ending.ResetOnClose(pair[1], true)
-	return pair[0], pair[1], nil
+	return pair[0], pair[1], err
 }
 
 func (p *pairs) connect() (pair [2]*net.TCPConn, err error) {

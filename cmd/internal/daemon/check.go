@@ -36,11 +36,14 @@ func Check(dataDir string, o Options) error {
 			return err
 		}
 	}
+	if err := checkRules(o.Files.Rules); err != nil {
+		return fmt.Errorf("--rules: %w", err)
+	}
 	o.warnOfDeadRoutes()
 	return checkDataDir(dataDir, o.Route.SecretKey == nil)
 }
 
-// checkFiles checks the options whose files Start reads.
+// checkFiles checks the options whose files Start reads again after an upgrade has failed.
 func (o *Options) checkFiles() error {
 	for _, spec := range o.Listen.Specs {
 		if err := spec.Validate(); err != nil {
@@ -49,9 +52,6 @@ func (o *Options) checkFiles() error {
 	}
 	if err := upstreamflag.Check(o.Upstreams); err != nil {
 		return fmt.Errorf("--ahp-upstreams: %w", err)
-	}
-	if err := checkRules(o.Files.Rules); err != nil {
-		return fmt.Errorf("--rules: %w", err)
 	}
 	return o.checkCertificates()
 }
