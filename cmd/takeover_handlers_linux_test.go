@@ -167,6 +167,37 @@ func TestTunnelsGoOnThroughUpgrades(t *testing.T) {
 	}
 }
 
+func TestTunnelsReachAnUpstreamAfterUpgrades(t *testing.T) {
+	s := newSite(t)
+	backend, breaking := s.server(echoBack), s.server(resetAtFirstByte)
+	s.write("box.token", "the-token-of-the-box")
+	_, url := s.host("--token-file", "box.token", "--allow", backend, "--allow", breaking)
+	serve := []string{
+		"serve", "--takeover", "--tcp-listen-addrs", "127.0.0.1:0;handler=ahp", "--ingress-listeners", "default=gate/_ahp",
+		"--ahp-upstreams", "box=" + url + ";token-file=box.token;tenants=default",
+	}
+	gate := "ws://" + s.start(serve...).addrs["default"]
+	s.write("OPS/gate/_ahp/100/allow.txcl", `EMIT @ahp.res.allow = true, @ahp.res.via = "box"`)
+	s.run("apply")
+	tunnel := s.forward(gate, "-L", "0:"+backend, "-L", "0:"+breaking, "-L", "0:"+s.closedPort())
+	ports := tunnel.logs("listening")
+	var streams []func() int64
+	for range 2 {
+		c := s.dial(ports[0].Addr, "")
+		c.ask("hello", "hello")
+		streams = append(streams, c.stream())
+		s.start(serve...)
+	}
+	for _, finish := range streams {
+		finish()
+	}
+	c := s.dial(ports[1].Addr, "")
+	c.send("x")
+	c.expectReset()
+	s.expectRefusal(ports[2].Addr)
+	tunnel.stderr.await("does not allow")
+}
+
 func TestRelaysEndAfterAnUpgrade(t *testing.T) {
 	for name, test := range map[string]struct {
 		end    func(*relaySite, *process)

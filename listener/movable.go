@@ -73,6 +73,17 @@ func (m *movable) rests() bool {
 	return false
 }
 
+// keep makes sure that the relay does not go over, and reports false if it has. m may be nil.
+func (m *movable) keep() bool {
+	if m == nil {
+		return true
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.stayLocked()
+	return !m.conn.stream.gone.Load()
+}
+
 func (m *movable) stayLocked() {
 	m.stays = true
 	m.changed.Broadcast()

@@ -83,16 +83,16 @@ func (c *conn) relayFrom(ctx context.Context, far net.Conn, in, out int64) (_, _
 		ending.ResetOnClose(s.Socket, true)
 		_ = s.SetDeadline(time.Time{}) // a write that timed out would be taken for the end of a bulk
 	}
+	counts := &relayCounts{in, out}
+	m := c.newMovable(far, counts)
 	aborted := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		defer close(aborted)
-		if !c.stream.gone.Load() {
+		if m.keep() {
 			c.stream.reset()
 			ending.Abort(far)
 		}
 	})
-	counts := &relayCounts{in, out}
-	m := c.newMovable(far, counts)
 	c.resident.relay.Store(m)
 	carry := func(f flow, total *int64) {
 		if err := m.run(f, total); err != nil {

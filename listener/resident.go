@@ -106,10 +106,7 @@ func (c *conn) handlerRests() bool {
 }
 
 // endForUpgrade ends the connection as a shutdown would.
-func (c *conn) endForUpgrade() {
-	c.stream.drain()
-	c.stream.stopReading(tcp.ErrShutdown)
-}
+func (c *conn) endForUpgrade() { c.shutDown(max(c.listener.server.opts.DrainTimeout, drainGrace)) }
 
 func (c *conn) handlerProceeds() {
 	if c.standIn != nil {
