@@ -2,6 +2,7 @@ package listener
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -151,7 +152,12 @@ func (s *standIn) runRemote(remote *route.RemoteEvent) (route.RemoteResult, erro
 
 func (s *standIn) noteEnd(end *endRequest) error {
 	for _, key := range slices.Sorted(maps.Keys(end.Notes)) {
-		s.annotate(zap.Reflect(key, end.Notes[key]))
+		var text string
+		if json.Unmarshal(end.Notes[key], &text) == nil {
+			s.annotate(zap.String(key, text))
+		} else {
+			s.annotate(zap.Reflect(key, end.Notes[key]))
+		}
 	}
 	if s.reportUnread(end.Unread) {
 		s.annotate(zap.Int("unread_bytes", end.Unread))
