@@ -168,6 +168,15 @@ func TestADaemonOutlivesASuccessorThatIsKilled(t *testing.T) {
 	}
 }
 
+func TestADaemonKillsASuccessorThatHasFrozen(t *testing.T) {
+	old := newSite(t).startTally("")
+	next := old.launchSuccessor("replayed")
+	next.awaitHalt()
+	old.must(next.cmd.Process.Signal(syscall.SIGSTOP))
+	old.stderr.await("upgrade failed.*took too long")
+	old.expectServed()
+}
+
 func TestASuccessorsDeathAfterTheCommitIsACrash(t *testing.T) {
 	t.Parallel()
 	for _, step := range []string{"sent confirmation", "received farewell"} {

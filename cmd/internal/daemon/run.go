@@ -142,7 +142,9 @@ func (p *process) succeed(old *handover.Daemon, o Options) (*Node, error) {
 		estate.Close()
 		return nil, err
 	}
+	done := old.Working()
 	node, err := p.bootOnceFree(o)
+	done()
 	if err == nil {
 		err = p.ctx.Err() // or else a signal to this process would drain the daemon's connections
 	}

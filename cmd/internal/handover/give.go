@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/txco/txco/listener"
 )
@@ -36,6 +37,10 @@ func Greet(w http.ResponseWriter) (*Successor, error) {
 	}
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
+	}
+	if err := checkPeer(s.link.conn, m.From.PID); err != nil { // or else kill would hit another process
+		s.Refuse(err)
+		return nil, err
 	}
 	s.Process = m.From
 	return s, nil
@@ -69,7 +74,7 @@ func (s *Successor) Give(e *Estate, earlier *Predecessors) error {
 		})
 	}
 	if err == nil || errors.Is(err, ErrGone) { // having said why, perhaps
-		_, _, err = s.link.receive(startTimeout, confirmation)
+		err = s.awaitConfirmation()
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) { // and so it may yet confirm
 		err = errors.Join(fmt.Errorf("the successor took too long: %w", err), s.kill())
@@ -78,6 +83,15 @@ func (s *Successor) Give(e *Estate, earlier *Predecessors) error {
 		s.link.refuse(err)
 	}
 	return err
+}
+
+func (s *Successor) awaitConfirmation() error {
+	for giveUp := time.Now().Add(startTimeout); time.Now().Before(giveUp); {
+		if m, _, err := s.link.receive(frozenAfter, confirmation, working); err != nil || m.Step == confirmation {
+			return err
+		}
+	}
+	return os.ErrDeadlineExceeded
 }
 
 func (s *Successor) sendConns(conns []listener.Moving) error {

@@ -5,7 +5,7 @@
 //	                ◄─────────────    offer, with the listening sockets
 //	  ready         ─────────────►    rests its connections, and closes the store
 //	                ◄─────────────    the connections, and then the rest of the estate
-//	  opens the store
+//	  opens the store, and says each second that it is working
 //	  confirmation  ─────────────►    which commits the handover
 //	                ◄─────────────    farewell
 //	  serves
@@ -35,6 +35,9 @@ const (
 	talkTimeout = 30 * time.Second
 	// startTimeout bounds the successor's opening of the store, which may be a migration.
 	startTimeout = 5 * time.Minute
+	// Meanwhile it speaks so often, and is taken for frozen after so long.
+	workingEvery = time.Second
+	frozenAfter  = 10 * time.Second
 )
 
 // OnStep is called after each message, as with "sent offer". It is nil except in tests.
@@ -107,6 +110,7 @@ const (
 	ready        = "ready"
 	connections  = "connections"
 	estate       = "estate"
+	working      = "working"
 	confirmation = "confirmation"
 	farewell     = "farewell"
 )

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/txco/txco/listener"
@@ -129,6 +130,26 @@ func takeConns(e *Estate, sent []sentConn, files []*os.File) error {
 		files = files[c.Sockets:]
 	}
 	return nil
+}
+
+// Working has the daemon wait, until stop is called.
+func (d *Daemon) Working() (stop func()) {
+	done := make(chan struct{})
+	var speaker sync.WaitGroup
+	speaker.Go(func() {
+		for {
+			select {
+			case <-time.After(workingEvery):
+				_ = d.link.send(message{Step: working}) // Confirm meets any failure again
+			case <-done:
+				return
+			}
+		}
+	})
+	return func() {
+		close(done)
+		speaker.Wait()
+	}
 }
 
 // Confirm commits the handover, and adds the daemon to earlier. It fails if the daemon has gone on
