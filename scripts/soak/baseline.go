@@ -147,7 +147,7 @@ func (s *soak) awaitBaseline(ctx context.Context, p *process, before holdings) e
 		if now.descriptors > before.descriptors {
 			s.say("its new descriptors: %q", slices.DeleteFunc(now.files, func(file string) bool { return slices.Contains(before.files, file) }))
 		}
-		if p == s.node && now.goroutines > before.goroutines {
+		if p == s.node.serving.Load() && now.goroutines > before.goroutines {
 			return s.showGoroutines(ctx)
 		}
 		return nil
@@ -156,7 +156,7 @@ func (s *soak) awaitBaseline(ctx context.Context, p *process, before holdings) e
 
 func (s *soak) showGoroutines(ctx context.Context) error {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", s.node.addrs["admin"])
+		return new(net.Dialer).DialContext(ctx, "unix", s.node.addrs["admin.sock"])
 	}
 	client := &http.Client{Timeout: waitLimit, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
 	profile, err := get(ctx, client, "http://txco/debug/pprof/goroutine?debug=1")

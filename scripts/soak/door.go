@@ -141,9 +141,9 @@ func (v *visit) clientIP() net.IP {
 
 // dial opens the visit's socket.
 func (v *visit) dial() error {
-	p := [...]*process{byNode: v.node, byHost: v.host, byForwarder: v.forwarder}[v.door.owner]
+	addrs := [...]map[string]string{byNode: v.node.addrs, byHost: v.host.addrs, byForwarder: v.forwarder.addrs}[v.door.owner]
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: v.address(127)}, Timeout: waitLimit}
-	conn, err := dialer.Dial("tcp", p.addrs[v.door.listener(v.tenant)])
+	conn, err := dialer.Dial("tcp", addrs[v.door.listener(v.tenant)])
 	if err != nil {
 		return err
 	}

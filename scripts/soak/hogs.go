@@ -63,11 +63,12 @@ func (s *soak) feedHogs(ctx context.Context) error {
 
 func (s *soak) feed(ctx context.Context, h hog, dir, silent string) error {
 	node, err := s.startHogNode(ctx, h, dir, silent)
+	if node != nil {
+		defer s.stop(node)
+	}
 	if err != nil {
 		return err
 	}
-	defer s.cleanup[len(s.cleanup)-1]()
-	s.cleanup = s.cleanup[:len(s.cleanup)-1]
 
 	feeding, stop := context.WithTimeout(ctx, min(s.duration/8, 10*time.Second))
 	defer stop()
@@ -97,7 +98,7 @@ func (s *soak) feed(ctx context.Context, h hog, dir, silent string) error {
 
 func (s *soak) startHogNode(ctx context.Context, h hog, dir, silent string) (*process, error) {
 	data := "--data-dir=" + filepath.Join(dir, "data")
-	node, err := s.start(ctx, "node for "+h.name, []string{"ready"}, func(*logLine) {}, "serve", data,
+	node, err := s.launch(ctx, "node for "+h.name, []string{"ready"}, func(*logLine) {}, "serve", data,
 		"--tcp-listen-addrs", "hog="+anyPort+",quiet="+anyPort, "--ingress-listeners", "hog=hog:hog,quiet=quiet",
 		"--max-held-bytes", strconv.Itoa(hogsHeldBytes), "--egress-allow-cidrs", silent, "--tcp-drain-timeout", "0s")
 	files := map[string]string{"quiet/1/count.txcl": `WHEN @tcp.phase == "line" WITH key = "n", into = ".n" EXEC "txco://kv/incr"`}

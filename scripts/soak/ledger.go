@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,13 +16,25 @@ const (
 	fuelPerMiB  = 100
 )
 
-// The counts that are compared with the node's own.
-const (
-	usageLines  = "usage lines"
-	fuelBilled  = "fuel billed"
-	closeLines  = "close lines"
-	countedRuns = "runs counted in kv"
-)
+// countedRuns is the count that is compared with the rules' own.
+const countedRuns = "runs counted in kv"
+
+// totals is what a process has logged since its metrics began, for those to agree with.
+type totals struct{ runs, fuel, closes atomic.Int64 }
+
+func (t *totals) hear(line *logLine) {
+	switch line.Msg {
+	case "usage":
+		t.runs.Add(1)
+		t.fuel.Add(line.Fuel)
+	case "connection closed":
+		t.closes.Add(1)
+	case "upgrade failed, and this process goes on": // with new metrics
+		t.runs.Store(0)
+		t.fuel.Store(0)
+		t.closes.Store(0)
+	}
+}
 
 // claim is what a client knows about its connection, for the log to agree with.
 type claim struct {
@@ -78,7 +91,7 @@ func (l *ledger) hear(line *logLine) {
 	}
 	delete(l.open, line.Conn)
 	b.closed = line
-	l.count(closeLines, 1)
+	l.count("close lines", 1)
 	l.count("closed: "+line.Reason, 1)
 	l.checkBill(b)
 	client, _ := netip.ParseAddrPort(line.Client) // a bad one matches no visit
@@ -96,8 +109,8 @@ func (l *ledger) charge(b *bill, line *logLine) {
 		l.count(countedRuns, 1)
 	}
 	b.runs, b.fuel, b.numbers = b.runs+1, b.fuel+line.Fuel, b.numbers+number
-	l.count(usageLines, 1)
-	l.count(fuelBilled, line.Fuel)
+	l.count("usage lines", 1)
+	l.count("fuel billed", line.Fuel)
 }
 
 // checkBill checks a connection's lines against each other.
@@ -172,15 +185,21 @@ func (s *soak) audit(ctx context.Context) error {
 	if visits+logged > 0 {
 		s.violate("close lines", "%d visits have none, and %d connections in the log have no visit or no end", visits, logged)
 	}
-	metrics, err := s.node.scrape(ctx)
+	last := s.node.serving.Load()
+	metrics, err := last.scrape(ctx)
 	if err != nil {
 		return err
 	}
-	for metric, count := range map[string]string{"txco_events_total": usageLines, "txco_fuel_total": fuelBilled, "txco_connections_closed_total": closeLines} {
-		if int64(metrics[metric]) != s.counted(count) {
-			s.violate("metrics", "%s is %.0f, but the log has %d %s", metric, metrics[metric], s.counted(count), count)
+	for metric, total := range map[string]int64{
+		"txco_events_total":             last.totals.runs.Load(),
+		"txco_fuel_total":               last.totals.fuel.Load(),
+		"txco_connections_closed_total": last.totals.closes.Load(),
+	} {
+		if int64(metrics[metric]) != total {
+			s.violate("metrics", "%s is %.0f, but the log has %d", metric, metrics[metric], total)
 		}
 	}
+	s.count("usage lines compared with metrics", last.totals.runs.Load())
 	runs, err := s.control(ctx, "kv", "get", "runs", "--namespace", "soak", "--tenant", "counter")
 	if err != nil {
 		return err

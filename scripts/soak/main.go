@@ -1,6 +1,6 @@
 // Soak keeps the real txco binary busy on loopback with good and bad clients while
-// its stacks change, and checks every answer, the bill, and that nothing is left
-// behind. It prints what it counted, and exits with 1 if anything was wrong.
+// its stacks change and it is upgraded, and checks every answer, the bill, and that
+// nothing is left behind. It prints what it counted, and exits with 1 if anything was wrong.
 //
 //	go run ./scripts/soak                        # ten minutes
 //	go run ./scripts/soak -race -duration 1m -seed 7
@@ -41,10 +41,11 @@ func (o options) visitLimit() time.Duration {
 }
 
 type options struct {
-	duration time.Duration
-	seed     uint64
-	hogs     int
-	build    rig.Mode
+	duration     time.Duration
+	upgradeEvery time.Duration // on average; 0 is never
+	seed         uint64
+	hogs         int
+	build        rig.Mode
 }
 
 // timeout is what txco allows a client that stalls. A short soak cannot wait long
@@ -66,6 +67,7 @@ type soak struct {
 func main() {
 	var o options
 	flag.DurationVar(&o.duration, "duration", 10*time.Minute, "how long clients keep coming")
+	flag.DurationVar(&o.upgradeEvery, "upgrade-every", 2*time.Second, "the usual time from one upgrade to the next; 0 for none")
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e9), "decides what each client does; a new one by default")
 	flag.IntVar(&o.hogs, "hogs", 40, "how many clients at once try each way to take a node")
 	flag.BoolVar(&o.build.Race, "race", false, "build txco with the race detector")
@@ -88,7 +90,7 @@ func run(ctx context.Context, o options, out io.Writer) (err error) {
 	if runtime.GOOS != "linux" {
 		return errors.New("this needs Linux, for /proc and for the whole of 127.0.0.0/8")
 	}
-	fmt.Fprintf(out, "soak -duration %v -seed %d -race=%t\n", o.duration, o.seed, o.build.Race)
+	fmt.Fprintf(out, "soak -duration %v -upgrade-every %v -seed %d -race=%t\n", o.duration, o.upgradeEvery, o.seed, o.build.Race)
 	s := &soak{options: o, tally: tally{out: out, counts: map[string]int64{}, violations: map[string]int64{}}}
 	s.ledger = newLedger(&s.tally)
 	s.dir, err = os.MkdirTemp("", "txco-soak-")
@@ -115,20 +117,18 @@ func (s *soak) exercise(ctx context.Context) error {
 	if err := s.openHub(ctx); err != nil {
 		return err
 	}
-	processes := []*process{s.node, s.hub, s.host, s.forwarder}
-	before := make([]holdings, len(processes))
-	for i, p := range processes {
-		var err error
-		before[i], err = p.baseline(ctx)
+	var before []holdings
+	for _, p := range s.processes() {
+		held, err := p.baseline(ctx)
 		if err != nil {
 			return err
 		}
+		before = append(before, held)
 	}
-	var hub sync.WaitGroup
-	hub.Go(func() { s.hubTraffic(ctx) })
-	s.traffic(ctx)
-	hub.Wait()
-	for i, p := range processes {
+	s.load(ctx)
+	s.awaitFormer(ctx, s.node)
+	s.awaitFormer(ctx, s.hub)
+	for i, p := range s.processes() {
 		if err := s.awaitBaseline(ctx, p, before[i]); err != nil {
 			return err
 		}
@@ -137,4 +137,24 @@ func (s *soak) exercise(ctx context.Context) error {
 		return err
 	}
 	return s.feedHogs(ctx)
+}
+
+// load runs all the traffic. Its last quarter has no upgrades, since metrics begin again at each,
+// and a leak shows only in a process that has worked for a while.
+func (s *soak) load(ctx context.Context) {
+	going, stop := context.WithCancel(ctx)
+	var all sync.WaitGroup
+	defer all.Wait()
+	defer stop()
+	all.Go(func() { s.hubTraffic(going) })
+	all.Go(func() { s.traffic(ctx, going) })
+	calm := s.duration
+	if s.upgradeEvery > 0 {
+		calm /= 4
+		s.upgradeAll(ctx, s.duration-calm)
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(calm):
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 type logLine struct {
 	Level, Msg, Error string
 	Listener, Addr    string
+	Connections       int64
 
 	Conn, Tenant, Client, Reason string
 	RID, Status                  string
@@ -31,11 +33,24 @@ type logLine struct {
 	Unbilled                     int64 `json:"conn_fuel_unbilled"`
 }
 
-// process is a txco that runs for the whole soak.
+// process is a txco that runs in the background.
 type process struct {
 	*rig.Process
-	name  string
-	addrs map[string]string // by listener
+	name   string
+	addrs  map[string]string // by listener
+	totals totals
+
+	handedOver chan struct{} // is closed once the log has said so, or has ended
+	ended      chan struct{} // is closed once the log has ended
+}
+
+func (p *process) hasEnded() bool {
+	select {
+	case <-p.ended:
+		return true
+	default:
+		return false
+	}
 }
 
 // command returns a txco command that none of the caller's settings reach.
@@ -52,26 +67,42 @@ func (s *soak) control(ctx context.Context, args ...string) (string, error) {
 	return strings.TrimSpace(out), err
 }
 
-// start returns a process once it has logged each of the awaited messages.
+// start launches a process that runs until the soak ends.
 func (s *soak) start(ctx context.Context, name string, awaited []string, hear func(*logLine), args ...string) (*process, error) {
+	p, err := s.launch(ctx, name, awaited, hear, args...)
+	if err == nil {
+		s.cleanup = append(s.cleanup, func() { s.stop(p) })
+	}
+	return p, err
+}
+
+// launch returns a process once it has logged each of the awaited messages. The caller must stop it.
+func (s *soak) launch(ctx context.Context, name string, awaited []string, hear func(*logLine), args ...string) (*process, error) {
 	log, sink, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	cmd := s.command(context.WithoutCancel(ctx), args...)
 	cmd.Stderr = sink
-	p := &process{name: name, addrs: map[string]string{}}
+	p := &process{name: name, addrs: map[string]string{}, handedOver: make(chan struct{}), ended: make(chan struct{})}
 	p.Process, err = rig.Start(cmd)
 	sink.Close() // so that the log ends with the process
 	if err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
-	ready, ended := make(chan struct{}), make(chan struct{})
+	ready := make(chan struct{})
+	handOver := sync.OnceFunc(func() { close(p.handedOver) })
 	go func() {
-		defer close(ended)
+		defer close(p.ended)
+		defer handOver()
 		defer log.Close()
 		s.readLog(name, log, func(line *logLine) {
-			if line.Msg == "listening" {
+			p.totals.hear(line)
+			hear(line)
+			if line.Msg == "handed over" {
+				handOver()
+			}
+			if line.Msg == "listening" && len(awaited) > 0 {
 				p.addrs[line.Listener] = line.Addr
 			}
 			if i := slices.Index(awaited, line.Msg); i >= 0 {
@@ -80,23 +111,25 @@ func (s *soak) start(ctx context.Context, name string, awaited []string, hear fu
 					close(ready)
 				}
 			}
-			hear(line)
 		})
 	}()
-	s.cleanup = append(s.cleanup, func() {
-		if state := p.Stop(syscall.SIGTERM, waitLimit); !state.Success() {
-			s.violate("exit", "the %s ended with %v", name, state)
-		}
-		<-ended
-	})
 	select {
 	case <-ready:
 		return p, nil
-	case <-ended:
+	case <-p.ended:
 	case <-ctx.Done():
-	case <-time.After(waitLimit):
+	case <-time.After(s.visitLimit()):
 	}
+	s.stop(p)
 	return nil, fmt.Errorf("the %s did not start", name)
+}
+
+// stop ends a process unless it has ended, and checks its exit status.
+func (s *soak) stop(p *process) {
+	if state := p.Stop(syscall.SIGTERM, waitLimit); !state.Success() {
+		s.violate("exit", "the %s ended with %v", p.name, state)
+	}
+	<-p.ended
 }
 
 // readLog follows a log to its end. Panics and races show as lines that are not JSON.

@@ -23,15 +23,22 @@ const (
 
 // site is the processes under test, and the servers behind them.
 type site struct {
-	dir, txco                  string
-	node, hub, host, forwarder *process
-	backend, tlsBackend        string
-	tenants                    []*tenant
-	roots                      *x509.CertPool
-	certificate                atomic.Pointer[tls.Certificate] // the node's, which tlsBackend serves too
+	dir, txco           string
+	node, hub           *daemon
+	host, forwarder     *process
+	mishaps             []mishap
+	backend, tlsBackend string
+	tenants             []*tenant
+	roots               *x509.CertPool
+	certificate         atomic.Pointer[tls.Certificate] // the node's, which tlsBackend serves too
 }
 
 func (s *site) dataDir() string { return filepath.Join(s.dir, "data") }
+
+// processes returns those that serve now.
+func (s *site) processes() []*process {
+	return []*process{s.node.serving.Load(), s.hub.serving.Load(), s.host, s.forwarder}
+}
 
 // open starts everything, and deploys the first rules.
 func (s *soak) open(ctx context.Context) (err error) {
@@ -40,6 +47,9 @@ func (s *soak) open(ctx context.Context) (err error) {
 		return err
 	}
 	if err := rig.Write(filepath.Join(s.dir, "token"), token); err != nil {
+		return err
+	}
+	if err := s.prepareMishaps(); err != nil {
 		return err
 	}
 	timeout, ignore := s.timeout().String(), func(*logLine) {}
@@ -56,7 +66,7 @@ func (s *soak) open(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.node, err = s.start(ctx, "node", []string{"ready", "connected"}, s.ledger.hear, s.nodeArgs(hostURL)...)
+	s.node, err = s.startDaemon(ctx, "node", []string{"ready", "connected"}, s.ledger.hear, s.nodeArgs(hostURL)...)
 	if err != nil {
 		return err
 	}

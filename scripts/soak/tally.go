@@ -25,6 +25,13 @@ func (t *tally) count(what string, n int64) {
 	t.counts[what] += n
 }
 
+// peak keeps the greatest n in place of a count.
+func (t *tally) peak(what string, n int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.counts[what] = max(t.counts[what], n)
+}
+
 func (t *tally) counted(what string) int64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -9,6 +9,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -46,7 +47,7 @@ func (s *soak) openHub(ctx context.Context) (err error) {
 	for _, slug := range hubTenants {
 		args = append(args, "--tcp-listen-addrs", slug+"="+anyPort, "--ingress-listeners", slug+"="+slug+":hub/_tcp")
 	}
-	s.hub, err = s.start(ctx, "hub", []string{"ready"}, func(line *logLine) {
+	s.hub, err = s.startDaemon(ctx, "hub", []string{"ready"}, func(line *logLine) {
 		if line.Msg == "connection closed" {
 			s.count("members closed: "+line.Reason, 1)
 		}
@@ -69,10 +70,8 @@ func (s *soak) openHub(ctx context.Context) (err error) {
 }
 
 // hubTraffic has publishers talk and members come and go, while the hub reloads.
-func (s *soak) hubTraffic(ctx context.Context) {
+func (s *soak) hubTraffic(going context.Context) {
 	const publishers, members = 2, 4 // of each tenant
-	going, stop := context.WithTimeout(ctx, s.duration)
-	defer stop()
 	var all sync.WaitGroup
 	var streams uint64
 	repeat := func(what string, step func(*rand.Rand) error) {
@@ -98,7 +97,10 @@ func (s *soak) hubTraffic(ctx context.Context) {
 	repeat("reloads", func(rng *rand.Rand) error {
 		pause(going, rng, 2*time.Second)
 		s.count("reloads", 1)
-		return s.hub.Signal(syscall.SIGHUP)
+		if err := s.hub.serving.Load().Signal(syscall.SIGHUP); !errors.Is(err, os.ErrProcessDone) { // it may just have handed over
+			return err
+		}
+		return nil
 	})
 	all.Wait()
 }

@@ -89,10 +89,8 @@ func fill(data []byte, rng *rand.Rand) {
 	}
 }
 
-// traffic plays every role, then more until the time is up, while the stacks change.
-func (s *soak) traffic(ctx context.Context) {
-	going, stop := context.WithTimeout(ctx, s.duration)
-	defer stop()
+// traffic plays every role, then more until going ends, while the stacks change.
+func (s *soak) traffic(ctx, going context.Context) {
 	var streams uint64
 	newRand := func() *rand.Rand { streams++; return rand.New(rand.NewPCG(s.seed, streams)) }
 
