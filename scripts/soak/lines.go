@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -31,7 +32,9 @@ type dialogue struct {
 // greet reads the greeting, which gives the connection's ID.
 func greet(v *visit) (*dialogue, error) {
 	d := &dialogue{visit: v, replies: bufio.NewReader(v.conn)}
+	began := time.Now()
 	greeting, err := d.replies.ReadString('\n')
+	v.peak("ms for the slowest greeting", time.Since(began).Milliseconds())
 	if err != nil {
 		return nil, fmt.Errorf("no greeting: %w", err)
 	}
@@ -108,7 +111,9 @@ func (d *dialogue) ask(n int, line func() []byte, last bool) error {
 // expect checks that the next reply is to line, on this connection, from rules no
 // older than the version oldest.
 func (d *dialogue) expect(line []byte, oldest int64) error {
+	began := time.Now()
 	text, err := d.replies.ReadBytes('\n')
+	d.peak("ms for the slowest reply", time.Since(began).Milliseconds())
 	if err != nil {
 		return fmt.Errorf("no reply: %w", err)
 	}

@@ -117,6 +117,9 @@ func (s *soak) exercise(ctx context.Context) error {
 	if err := s.openHub(ctx); err != nil {
 		return err
 	}
+	if err := s.prepareMishaps(ctx); err != nil {
+		return err
+	}
 	var before []holdings
 	for _, p := range s.processes() {
 		held, err := p.baseline(ctx)
@@ -126,8 +129,9 @@ func (s *soak) exercise(ctx context.Context) error {
 		before = append(before, held)
 	}
 	s.load(ctx)
-	s.awaitFormer(ctx, s.node)
-	s.awaitFormer(ctx, s.hub)
+	for _, d := range s.daemons() {
+		s.awaitFormer(ctx, d)
+	}
 	for i, p := range s.processes() {
 		if err := s.awaitBaseline(ctx, p, before[i]); err != nil {
 			return err

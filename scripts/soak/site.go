@@ -35,6 +35,8 @@ type site struct {
 
 func (s *site) dataDir() string { return filepath.Join(s.dir, "data") }
 
+func (s *site) daemons() []*daemon { return []*daemon{s.node, s.hub} }
+
 // processes returns those that serve now.
 func (s *site) processes() []*process {
 	return []*process{s.node.serving.Load(), s.hub.serving.Load(), s.host, s.forwarder}
@@ -47,9 +49,6 @@ func (s *soak) open(ctx context.Context) (err error) {
 		return err
 	}
 	if err := rig.Write(filepath.Join(s.dir, "token"), token); err != nil {
-		return err
-	}
-	if err := s.prepareMishaps(); err != nil {
 		return err
 	}
 	timeout, ignore := s.timeout().String(), func(*logLine) {}

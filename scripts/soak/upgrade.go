@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -43,6 +44,9 @@ func (s *soak) startDaemon(ctx context.Context, name string, awaited []string, h
 	return d, nil
 }
 
+// adminSocket returns the socket's path. It is logged as admin unless there is an admin port.
+func (d *daemon) adminSocket() string { return cmp.Or(d.addrs["admin.sock"], d.addrs["admin"]) }
+
 // mishap is a way for an upgrade to fail.
 type mishap struct {
 	name      string
@@ -51,10 +55,17 @@ type mishap struct {
 }
 
 // prepareMishaps sets up one that comes before the handover, and one that comes once the store is closed.
-func (s *soak) prepareMishaps() error {
+func (s *soak) prepareMishaps(ctx context.Context) error {
 	s.mishaps = []mishap{
 		{"a taken port", []string{"--tcp-listen-addrs", "taken=" + s.backend}, "in use"},
 		{"a wrong key", []string{"--secret-key-file", "wrong.key"}, "secret key"},
+	}
+	for _, d := range s.daemons() { // any key fits a store that has no secret
+		set := s.command(ctx, "secrets", "set", "SOAK", "--data-dir", filepath.Dir(d.adminSocket()))
+		set.Stdin = strings.NewReader(token)
+		if _, err := rig.Run(set); err != nil {
+			return err
+		}
 	}
 	return rig.Write(filepath.Join(s.dir, "wrong.key"), base64.StdEncoding.EncodeToString([]byte(strings.Repeat("k", 32))))
 }
@@ -64,7 +75,7 @@ func (s *soak) upgradeAll(ctx context.Context, span time.Duration) {
 	going, stop := context.WithTimeout(ctx, span)
 	defer stop()
 	var all sync.WaitGroup
-	for i, d := range []*daemon{s.node, s.hub} {
+	for i, d := range s.daemons() {
 		rng := rand.New(rand.NewPCG(s.seed, 2<<32+uint64(i)))
 		all.Go(func() {
 			if err := s.keepUpgrading(ctx, going, d, rng); err != nil && ctx.Err() == nil {
