@@ -58,7 +58,7 @@ type mishap struct {
 func (s *soak) prepareMishaps(ctx context.Context) error {
 	s.mishaps = []mishap{
 		{"a taken port", []string{"--tcp-listen-addrs", "taken=" + s.backend}, "in use"},
-		{"a wrong key", []string{"--secret-key-file", "wrong.key"}, "secret key"},
+		{"a wrong key", []string{"--secret-key-file", "wrong.key"}, "another key"},
 	}
 	for _, d := range s.daemons() { // any key fits a store that has no secret
 		set := s.command(ctx, "secrets", "set", "SOAK", "--data-dir", filepath.Dir(d.adminSocket()))
