@@ -57,10 +57,10 @@ func (n *Node) offer(successor *handover.Successor) (err error) {
 		err = successor.Offer(n.serving, n.options.self(), s.sockets, len(n.head.Conns()))
 	}
 	if err == nil {
+		n.upstreams.AwaitExpected(n.serving) // while the admin port still takes them
 		err = n.head.PrepareHandOver()
 	}
 	if err == nil {
-		n.upstreams.AwaitExpected(n.serving) // while the admin port still takes them
 		select {
 		case n.successions <- s:
 			return nil
