@@ -40,6 +40,9 @@ func (o options) visitLimit() time.Duration {
 	return waitLimit
 }
 
+// startLimit bounds a start. A successor waits for clients that stall, for up to eight timeouts in a row.
+func (o options) startLimit() time.Duration { return waitLimit + 8*o.timeout() }
+
 type options struct {
 	duration     time.Duration
 	upgradeEvery time.Duration // on average; 0 is never

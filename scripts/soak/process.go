@@ -118,7 +118,7 @@ func (s *soak) launch(ctx context.Context, name string, awaited []string, hear f
 		return p, nil
 	case <-p.ended:
 	case <-ctx.Done():
-	case <-time.After(s.visitLimit()):
+	case <-time.After(s.startLimit()):
 	}
 	s.stop(p)
 	return nil, fmt.Errorf("the %s did not start", name)

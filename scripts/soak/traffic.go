@@ -25,6 +25,7 @@ type manner struct {
 	name   string
 	act    func(*visit) error
 	slow   bool // it spends its time waiting
+	blocks bool // an upgrade waits until it has timed out
 	atDoor bool // it never gets through the front
 }
 
@@ -32,7 +33,7 @@ var (
 	doorManners = []manner{
 		{name: "junk at the door", act: junkAtTheDoor, atDoor: true},
 		{name: "reset at the door", act: resetAtTheDoor, atDoor: true},
-		{name: "stall at the door", act: stallAtTheDoor, atDoor: true, slow: true},
+		{name: "stall at the door", act: stallAtTheDoor, atDoor: true, slow: true, blocks: true},
 	}
 	manners = map[handler][]manner{
 		lines: {
@@ -41,7 +42,7 @@ var (
 			{name: "lines of junk", act: junkLines},
 			{name: "lines, reset", act: resetLines},
 			{name: "lines, stall in a line", act: stallInALine, slow: true},
-			{name: "lines, never read", act: neverRead, slow: true},
+			{name: "lines, never read", act: neverRead, slow: true, blocks: true},
 		},
 		forward: streamManners("relay", relayed),
 		tunnel: append(streamManners("tunnel", tunnelled),
@@ -91,6 +92,8 @@ func fill(data []byte, rng *rand.Rand) {
 
 // traffic plays every role, then more until going ends, while the stacks change.
 func (s *soak) traffic(ctx, going context.Context) {
+	stalling, stop := context.WithTimeout(going, s.duration) // so that a late upgrade does not prolong the end
+	defer stop()
 	var streams uint64
 	newRand := func() *rand.Rand { streams++; return rand.New(rand.NewPCG(s.seed, streams)) }
 
@@ -104,10 +107,16 @@ func (s *soak) traffic(ctx, going context.Context) {
 		})
 	}
 	for _, hand := range s.deal(newRand()) {
-		rng := newRand()
+		rng, first, until := newRand(), hand.roles[0].manner, going
+		if first.slow {
+			until = stalling
+		}
 		all.Go(func() {
-			for i := 0; ctx.Err() == nil && (i < hand.least || going.Err() == nil); i++ {
+			for i := 0; ctx.Err() == nil && (i < hand.least || until.Err() == nil); i++ {
 				s.play(hand.roles[i%len(hand.roles)], rand.New(rand.NewPCG(rng.Uint64(), 0)))
+				for first.blocks && s.node.brisk.Load() && until.Err() == nil {
+					time.Sleep(10 * time.Millisecond)
+				}
 			}
 		})
 	}

@@ -26,7 +26,8 @@ type daemon struct {
 	hear    func(*logLine)
 	addrs   map[string]string // by listener; every process must keep them
 	serving atomic.Pointer[process]
-	former  []*process // those that have handed over
+	former  []*process  // those that have handed over
+	brisk   atomic.Bool // whether clients that block an upgrade are to stay away
 }
 
 func (s *soak) startDaemon(ctx context.Context, name string, awaited []string, hear func(*logLine), args ...string) (*daemon, error) {
@@ -88,8 +89,12 @@ func (s *soak) upgradeAll(ctx context.Context, span time.Duration) {
 
 // keepUpgrading upgrades a daemon until going ends, with a mishap after every second upgrade.
 // The last process meets every mishap, so that what they leave behind shows in its baseline.
+//
+// Clients that block an upgrade come for one in nine, or there would be time for few upgrades.
 func (s *soak) keepUpgrading(ctx, going context.Context, d *daemon, rng *rand.Rand) error {
+	defer d.brisk.Store(false)
 	for round := 0; round == 0 || going.Err() == nil; round++ {
+		d.brisk.Store(round%9 != 4)
 		pause(going, rng, 2*s.upgradeEvery)
 		if err := s.upgrade(ctx, d); err != nil {
 			return err
@@ -100,6 +105,7 @@ func (s *soak) keepUpgrading(ctx, going context.Context, d *daemon, rng *rand.Ra
 			}
 		}
 	}
+	d.brisk.Store(true)
 	for _, m := range s.mishaps {
 		if err := s.failToUpgrade(ctx, d, m); err != nil {
 			return err
@@ -134,7 +140,7 @@ func (s *soak) upgrade(ctx context.Context, d *daemon) error {
 
 // failToUpgrade runs a successor that must give up, and say why.
 func (s *soak) failToUpgrade(ctx context.Context, d *daemon, m mishap) error {
-	ctx, cancel := context.WithTimeout(ctx, s.visitLimit())
+	ctx, cancel := context.WithTimeout(ctx, s.startLimit())
 	defer cancel()
 	out, err := s.control(ctx, slices.Concat(d.args, m.flags)...)
 	var exit *exec.ExitError
