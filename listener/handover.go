@@ -24,7 +24,7 @@ func (s *Server) PrepareHandOver() error {
 	s.ending.Lock()
 	defer s.ending.Unlock()
 	for _, c := range s.roster.list() {
-		if !c.serving.Load() || c.lines != nil && !c.stream.isSecured() {
+		if !c.serving.Load() || c.standIn != nil || c.lines != nil && !c.stream.isSecured() {
 			continue
 		}
 		if err := s.pairs.add(); err != nil {

@@ -39,6 +39,7 @@ type request struct {
 	BytesIn     int64 `json:"bytes_in"`
 	BytesOut    int64 `json:"bytes_out"`
 	FuelCharged int64 `json:"fuel_charged"`
+	Sustained   bool  `json:"sustained,omitempty"` // whether the handler is in Sustain
 
 	Event  *route.RemoteEvent `json:"event,omitempty"`
 	Check  *checkRequest      `json:"check,omitempty"`

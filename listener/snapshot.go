@@ -48,7 +48,8 @@ type snapshot struct {
 	Session route.Snapshot `json:"session"`
 	Lines   *line.Snapshot `json:"lines,omitempty"`
 	// Link is the version of a link to a resident, if the socket is one.
-	Link int `json:"link,omitempty"`
+	Link      int  `json:"link,omitempty"`
+	Sustained bool `json:"sustained,omitempty"` // as in a request
 }
 
 // save closes the connection's Session, and returns all that does not depend on its handler.
@@ -145,6 +146,7 @@ func (s *Server) adopt(m Moving) (*conn, error) {
 		err = c.lines.Resume(session, c.batchOptions(), *saved.Lines)
 	case saved.Link == linkVersion:
 		c.resident, c.standIn = nil, &standIn{conn: c}
+		c.standIn.setSustained(saved.Sustained)
 	default:
 		err = errors.New("its handler cannot go on")
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/txco/txco/route"
@@ -25,6 +26,7 @@ type sustained struct {
 	cancel     context.CancelCauseFunc
 	carryLimit int64
 	due        chan struct{} // signals that a run's worth of fuel is owed
+	spared     atomic.Bool   // whether a shutdown has begun, and let the stream go on
 }
 
 // moved tells a sustained stream's biller when it is needed before its time.
@@ -51,11 +53,12 @@ func (l *listener) streamIdle() time.Duration {
 // sustain is RoutedConn.Sustain.
 func (c *conn) sustain(ctx context.Context, work func(context.Context) error) (err error) {
 	live, cancel := context.WithCancelCause(ctx)
-	long := &sustained{cancel, c.session().CarryLimit(), make(chan struct{}, 1)}
+	long := &sustained{cancel: cancel, carryLimit: c.session().CarryLimit(), due: make(chan struct{}, 1)}
 	c.stream.long.Store(long)
 	if why := c.stream.stopped.Load(); why != nil {
 		cancel(*why)
 	}
+	c.tellStandIn()
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
 		if err := c.watch(ctx, live, long); err != nil {
@@ -67,12 +70,20 @@ func (c *conn) sustain(ctx context.Context, work func(context.Context) error) (e
 		if live.Err() != nil {
 			err = context.Cause(live)
 		}
-		c.stream.long.Store(nil)
+		c.stream.endSustain()
 		cancel(nil)
 		watcher.Wait()
+		c.tellStandIn()
 		_ = c.bill(ctx, 1) // the stream is over, whatever its ticks come to
 	}()
 	return work(live)
+}
+
+// endSustain lets a shutdown that has spared the stream catch up with it.
+func (s *stream) endSustain() {
+	if long := s.long.Swap(nil); long != nil && long.spared.Load() {
+		s.drain()
+	}
 }
 
 // watch bills a stream and checks that it may go on, until live ends or it may not.
