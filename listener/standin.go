@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -169,14 +168,4 @@ func (s *standIn) hasVia(via string) bool {
 		s.session().Report(errlog.Unreachable, "a relay or a channel from before an upgrade was reset, because the node no longer has its agent or upstream", via)
 	}
 	return has
-}
-
-func (s *standIn) mayReach(to netip.AddrPort) bool {
-	tenant, opts := s.target().Tenant, &s.listener.server.opts
-	err := opts.CheckEgress(tenant, to)
-	if err != nil {
-		s.listener.log.Info("destination no longer allowed", zap.String("tenant", tenant), zap.Stringer("to", to), zap.Error(err))
-		s.session().Report(errlog.Unreachable, "a relay or a channel was reset, because the operator no longer allows its destination", err.Error())
-	}
-	return err == nil
 }
