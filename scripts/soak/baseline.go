@@ -156,7 +156,7 @@ func (s *soak) awaitBaseline(ctx context.Context, p *process, before holdings) e
 
 func (s *soak) showGoroutines(ctx context.Context) error {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", s.node.adminSocket())
+		return new(net.Dialer).DialContext(ctx, "unix", s.node.addrs["admin.sock"])
 	}
 	client := &http.Client{Timeout: waitLimit, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
 	profile, err := get(ctx, client, "http://txco/debug/pprof/goroutine?debug=1")

@@ -20,7 +20,10 @@ const (
 const countedRuns = "runs counted in kv"
 
 // totals is what a process has logged since its metrics began, for those to agree with.
-type totals struct{ runs, fuel, closes atomic.Int64 }
+type totals struct {
+	runs, fuel, closes atomic.Int64
+	restarts           atomic.Int64 // how often they have begun again
+}
 
 func (t *totals) hear(line *logLine) {
 	switch line.Msg {
@@ -33,6 +36,7 @@ func (t *totals) hear(line *logLine) {
 		t.runs.Store(0)
 		t.fuel.Store(0)
 		t.closes.Store(0)
+		t.restarts.Add(1)
 	}
 }
 

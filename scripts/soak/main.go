@@ -120,7 +120,7 @@ func (s *soak) exercise(ctx context.Context) error {
 	if err := s.openHub(ctx); err != nil {
 		return err
 	}
-	if err := s.prepareMishaps(ctx); err != nil {
+	if err := s.prepareMishaps(); err != nil {
 		return err
 	}
 	var before []holdings

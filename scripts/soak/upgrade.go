@@ -45,30 +45,26 @@ func (s *soak) startDaemon(ctx context.Context, name string, awaited []string, h
 	return d, nil
 }
 
-// adminSocket returns the socket's path. It is logged as admin unless there is an admin port.
-func (d *daemon) adminSocket() string { return cmp.Or(d.addrs["admin.sock"], d.addrs["admin"]) }
-
 // mishap is a way for an upgrade to fail.
 type mishap struct {
 	name      string
 	flags     []string
 	complaint string // is in what the successor prints
+	late      bool   // it comes once the daemon has let go of its store and its connections
 }
 
-// prepareMishaps sets up one that comes before the handover, and one that comes once the store is closed.
-func (s *soak) prepareMishaps(ctx context.Context) error {
+func (s *soak) prepareMishaps() error {
 	s.mishaps = []mishap{
-		{"a taken port", []string{"--tcp-listen-addrs", "taken=" + s.backend}, "in use"},
-		{"a wrong key", []string{"--secret-key-file", "wrong.key"}, "another key"},
+		{name: "rules that the store refuses", flags: []string{"--rules", "large", "--max-rule-bytes-per-tenant", "1000000"}, complaint: "--max-rule-bytes-per-tenant", late: true},
+		{name: "a taken port", flags: []string{"--tcp-listen-addrs", "taken=" + s.backend}, complaint: "in use"},
+		{name: "a wrong key", flags: []string{"--secret-key-file", "wrong.key"}, complaint: "--secret-key-file"},
 	}
-	for _, d := range s.daemons() { // any key fits a store that has no secret
-		set := s.command(ctx, "secrets", "set", "SOAK", "--data-dir", filepath.Dir(d.adminSocket()))
-		set.Stdin = strings.NewReader(token)
-		if _, err := rig.Run(set); err != nil {
-			return err
-		}
+	err := rig.Write(filepath.Join(s.dir, "wrong.key"), base64.StdEncoding.EncodeToString(make([]byte, 32)))
+	for i := range 20 {
+		rule := fmt.Sprintf("EMIT .a = %q", strings.Repeat("x", 60_000))
+		err = cmp.Or(err, rig.Write(filepath.Join(s.dir, fmt.Sprintf("large/OPS/large/_tcp/%d/a.txcl", i+1)), rule))
 	}
-	return rig.Write(filepath.Join(s.dir, "wrong.key"), base64.StdEncoding.EncodeToString([]byte(strings.Repeat("k", 32))))
+	return err
 }
 
 // upgradeAll upgrades both daemons for a time, and waits for the last upgrade.
@@ -142,10 +138,18 @@ func (s *soak) upgrade(ctx context.Context, d *daemon) error {
 func (s *soak) failToUpgrade(ctx context.Context, d *daemon, m mishap) error {
 	ctx, cancel := context.WithTimeout(ctx, s.startLimit())
 	defer cancel()
+	totals := &d.serving.Load().totals
+	before := totals.restarts.Load()
 	out, err := s.control(ctx, slices.Concat(d.args, m.flags)...)
 	var exit *exec.ExitError
 	if !errors.As(err, &exit) || exit.ExitCode() != 1 || !strings.Contains(out, m.complaint) {
 		return errors.Join(fmt.Errorf("the %s's successor with %s should have ended with 1 and %q", d.name, m.name, m.complaint), err)
+	}
+	for m.late && totals.restarts.Load() == before {
+		if ctx.Err() != nil {
+			return fmt.Errorf("the %s has not taken its connections back after %s", d.name, m.name)
+		}
+		time.Sleep(10 * time.Millisecond) // the log is still being read
 	}
 	s.count("upgrades that failed on "+m.name, 1)
 	return nil
