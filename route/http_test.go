@@ -150,6 +150,19 @@ func TestOpsOfAScopeOverlap(t *testing.T) {
 	}
 }
 
+// OnWait sends earlier replies, which takes as long as the client likes.
+func TestOnWaitDoesNotUseUpARunsTimeout(t *testing.T) {
+	const timeout = time.Second
+	url, _ := service(t)
+	n := open(t, withOps(t, egress.Options{Loopback: true}))
+	n.push(scopes(`EXEC "` + url + `"`))
+	stall := sync.OnceFunc(func() { time.Sleep(timeout) })
+	res := must(n.connect().Run(t.Context(), route.Event{Source: "tcp", Body: []byte("\n"), Timeout: timeout, OnWait: stall}))(t)
+	if res.Status != "ok" {
+		t.Errorf("the status is %s", res.Status)
+	}
+}
+
 func TestARunsTimeoutEndsItsOps(t *testing.T) {
 	url, _ := service(t)
 	n := open(t, withOps(t, egress.Options{Loopback: true}))

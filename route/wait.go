@@ -26,7 +26,9 @@ func (b *Batch) pause() {
 		_ = b.session.AwaitDurable(b.machine.Context, b.machine.Timeout) // a failure stays in the watermark
 	}
 	if b.onWait != nil {
+		start := envelope.Now()
 		b.onWait()
+		b.machine.Excuse(start.Age()) // a client that is slow to read is not the rules' fault
 	}
 }
 

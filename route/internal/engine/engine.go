@@ -126,7 +126,8 @@ type Machine struct {
 	// Of the run in hand.
 	meter
 	polled   bool
-	visiting *txcl.Stack // whose layout the envelope has
+	excused  time.Duration // does not count toward Timeout
+	visiting *txcl.Stack   // whose layout the envelope has
 	matcher  txcl.Matcher
 	failures []failure // that no rule has handled yet
 	failed   int       // the number of the latest failure; it counts on from run to run
@@ -173,7 +174,10 @@ func (m *Machine) Deny(fuel int64, why error) {
 // unlimited is the budget for reading what a run has left.
 var unlimited = value.NewBudget(0, nil)
 
-func (m *Machine) timedOut() bool { return m.Timeout > 0 && m.Env.Started.Age() >= m.Timeout }
+// Excuse adds to the Timeout of the run in hand, for time that its host has spent on something else.
+func (m *Machine) Excuse(d time.Duration) { m.excused += d }
+
+func (m *Machine) timedOut() bool { return m.Timeout > 0 && m.Env.Started.Age()-m.excused >= m.Timeout }
 
 // check is the budget's poll. It returns why the run must end, or nil.
 func (m *Machine) check() error {

@@ -20,7 +20,7 @@ func (m *Machine) Run(fuel int64) {
 func (m *Machine) begin(fuel int64) {
 	m.Env.Reset(&m.budget)
 	m.Outcome = Outcome{}
-	m.Status, m.Fuel = OK, fuel
+	m.Status, m.Fuel, m.excused = OK, fuel, 0
 	m.hops, m.hopsLeft, m.tracking, m.polled = 0, m.maxHops, false, false
 	m.failures, m.matcher.Observed = m.failures[:0], m.Trace != nil
 	if m.Trace != nil {
@@ -85,7 +85,7 @@ func (m *Machine) end() {
 		m.Took = m.Env.Started.Age()
 	}
 	switch {
-	case m.Timeout > 0 && m.Took >= m.Timeout:
+	case m.Timeout > 0 && m.Took-m.excused >= m.Timeout:
 		m.Status, m.Err = TimedOut, ErrTimeout
 	case m.Status == OK && m.Env.Failure().Exists():
 		m.Status = Failed

@@ -70,7 +70,7 @@ const taskBytes = 16 << 10
 func (m *Machine) WaitContext() (ctx context.Context, cancel func()) {
 	var stop context.CancelFunc
 	if m.Timeout > 0 {
-		ctx, stop = context.WithTimeout(m.Context, m.Timeout-m.Env.Started.Age())
+		ctx, stop = context.WithTimeout(m.Context, m.Timeout+m.excused-m.Env.Started.Age())
 	} else {
 		ctx, stop = context.WithCancel(m.Context)
 	}
