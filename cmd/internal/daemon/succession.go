@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -14,6 +15,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/cmd/internal/handover"
+	"github.com/txco/txco/cmd/internal/systemd"
+	"github.com/txco/txco/cmd/internal/upgrade"
 )
 
 // maxStaleness is how far behind its fleet a node may be and still hand over.
@@ -73,8 +76,11 @@ func (n *Node) offer(successor *handover.Successor) (err error) {
 	if err := n.mayHandOver(); err != nil {
 		return err
 	}
+	if err := n.options.starter.Admit(successor.PID); err != nil {
+		return err
+	}
 	if !n.offering.TryLock() {
-		return errors.New("another upgrade is under way; wait for that one")
+		return upgrade.ErrUnderWay
 	}
 	defer n.offering.Unlock()
 	s := &succession{successor: successor}
@@ -115,12 +121,14 @@ func (n *Node) mayHandOver() error {
 		return errors.New("the daemon is txco dev, which keeps nothing; stop it instead")
 	case n.serving.Err() != nil:
 		return errStopping
+	case n.head.Closing() && n.head.OpenConns() > 0:
+		return errors.New("txco drain --wait is closing the connections; wait for that, or stop it with txco drain --resume")
 	case err != nil:
 		return fmt.Errorf("the daemon's store is failing; mend that first, or restart the daemon: %w", err)
 	case store.Staleness() > maxStaleness:
 		return errors.New("the daemon cannot reach PostgreSQL; upgrade once it can")
 	}
-	return handover.Possible()
+	return cmp.Or(handover.Possible(), systemd.MayHandOver())
 }
 
 // leave takes the node's connections from it. It comes after the admin API has stopped, so that nothing

@@ -9,12 +9,14 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/txco/txco/listener"
 )
 
-var errTooOld = errors.New("the running daemon is of a version that cannot hand over, and has been left as it is\n" +
+// ErrTooOld reports a daemon that knows nothing of handovers.
+var ErrTooOld = errors.New("the running daemon is of a version that cannot hand over, and has been left as it is\n" +
 	"restart it with this binary once; from then on upgrades keep connections")
 
 // Daemon is the process that is being taken over, as its successor sees it.
@@ -48,7 +50,7 @@ func (d *Daemon) ask(self Process) (Sockets, error) {
 	}
 	defer answer.Body.Close()
 	if answer.StatusCode != http.StatusSwitchingProtocols {
-		return nil, errTooOld
+		return nil, ErrTooOld
 	}
 	if err := d.link.send(message{Step: hello, From: self}); err != nil {
 		return nil, err
@@ -128,6 +130,26 @@ func takeConns(e *Estate, sent []sentConn, files []*os.File) error {
 		files = files[c.Sockets:]
 	}
 	return nil
+}
+
+// Working has the daemon wait, until stop is called.
+func (d *Daemon) Working() (stop func()) {
+	done := make(chan struct{})
+	var speaker sync.WaitGroup
+	speaker.Go(func() {
+		for {
+			select {
+			case <-time.After(workingEvery):
+				_ = d.link.send(message{Step: working}) // Confirm meets any failure again
+			case <-done:
+				return
+			}
+		}
+	})
+	return func() {
+		close(done)
+		speaker.Wait()
+	}
 }
 
 // Confirm commits the handover, and adds the daemon to earlier. It fails if the daemon has gone on
