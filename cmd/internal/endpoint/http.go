@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -66,7 +67,12 @@ func (h *HTTP) report(client net.Addr) {
 // abort has ended too.
 func (h *HTTP) Serve(ctx, abort context.Context, log *zap.Logger) error {
 	var socket net.Listener = newPeerListener(h.Socket, h.report)
-	h.Server.ConnState, h.Server.ConnContext = releaseHijacked, withConn
+	var fresh freshConns
+	h.Server.ConnContext = withConn
+	h.Server.ConnState = func(conn net.Conn, state http.ConnState) {
+		releaseHijacked(conn, state)
+		fresh.note(conn, state)
+	}
 	if h.TLS != nil {
 		socket = tls.NewListener(socket, h.TLS)
 	}
@@ -83,11 +89,32 @@ func (h *HTTP) Serve(ctx, abort context.Context, log *zap.Logger) error {
 	}
 	grace, cancel := context.WithTimeout(abort, stopGrace)
 	defer cancel()
+	_ = socket.Close()
+	<-served //nolint:errcheck // it says only that the socket is closed
+	fresh.await(grace)
 	if h.Server.Shutdown(grace) != nil {
 		_ = h.Server.Close()
 	}
-	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
-		return fmt.Errorf("listener %s: %w", h.Name, err)
-	}
 	return nil
+}
+
+// freshConns are connections whose first request has yet to be read. Shutdown would drop that
+// request unanswered, and so fail a command that comes just as an upgrade begins.
+type freshConns struct{ conns sync.Map }
+
+func (f *freshConns) note(conn net.Conn, state http.ConnState) {
+	if state == http.StateNew {
+		f.conns.Store(conn, nil)
+	} else {
+		f.conns.Delete(conn)
+	}
+}
+
+// await returns once each has been heard or has ended, or ctx has.
+func (f *freshConns) await(ctx context.Context) {
+	for conn := range f.conns.Range {
+		for fresh := true; fresh && ctx.Err() == nil; _, fresh = f.conns.Load(conn) {
+			time.Sleep(time.Millisecond)
+		}
+	}
 }
