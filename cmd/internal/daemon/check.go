@@ -21,6 +21,7 @@ import (
 // Check returns what Run would find wrong with the options and the files that
 // they name. It binds nothing, writes nothing and takes no lock.
 func Check(dataDir string, o Options) error {
+	o.warnOfDeadRoutes()
 	o.CertDir = dataDir
 	if err := o.checkFiles(); err != nil {
 		return err
@@ -39,7 +40,6 @@ func Check(dataDir string, o Options) error {
 	if err := checkRules(o.Files.Rules); err != nil {
 		return fmt.Errorf("--rules: %w", err)
 	}
-	o.warnOfDeadRoutes()
 	return checkDataDir(dataDir, o.Route.SecretKey == nil)
 }
 

@@ -67,9 +67,13 @@ func (p *process) boot(o Options) (node *Node, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w\nname a directory that you can write with --data-dir", err)
 	}
+	letGo := dir.Close
+	if o.Takeover { // and so the admin socket is still the daemon's
+		letGo = dir.Release
+	}
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, dir.Release())
+			err = errors.Join(err, letGo())
 		}
 	}()
 

@@ -17,6 +17,9 @@ func TestAServicesUserFindsItsDaemon(t *testing.T) {
 	for line := range strings.Lines(string(users)) {
 		fields := strings.Fields(line)
 		name, home := fields[1], fields[len(fields)-1]
+		if name == "txco-expose" { // an agent has no data directory
+			continue
+		}
 		unit, err := os.ReadFile("../../../scripts/systemd/" + name + ".service")
 		if got := choose(home, unused); !strings.Contains(string(unit), "TXCO_DATA_DIR="+got+"\n") {
 			t.Errorf("%s gets %s, which is not its unit's directory: %v", name, got, err)

@@ -58,7 +58,7 @@ func TestASaveThatWasNotMadeStaysOwed(t *testing.T) {
 
 func TestADestinationThatIsAheadOfTheStreamIsNotTriedAgainAtOnce(t *testing.T) {
 	d := openDeliverer(t)
-	if err := d.follow(nil, &Ahead{Position: 7}); err == nil {
+	if err := d.follow(new(Batch), &Ahead{Position: 7}); err == nil {
 		t.Error("no failure came, and so no rest")
 	}
 	if d.progress.Position != 0 || d.progress.Pass == "" {
