@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -55,19 +57,37 @@ func (s *Server) HandOver(ctx context.Context) (moving []Moving, since time.Time
 	if !rested {
 		return nil, since, false
 	}
-	for _, c := range s.roster.list() {
+	left := gather(s.roster.list(), func(c *conn) *Moving {
 		m, err := c.leave(pairs)
-		if err != nil {
-			c.listener.log.Error("a connection cannot be handed over, and is reset", zap.String("conn", c.id), zap.Error(err))
-			c.stream.reset()
-			s.roster.remove(c)
-		} else if m != nil {
-			moving = append(moving, *m)
+		if err == nil {
+			return m
 		}
+		c.listener.log.Error("a connection cannot be handed over, and is reset", zap.String("conn", c.id), zap.Error(err))
+		c.stream.reset()
+		s.roster.remove(c)
+		return nil
+	})
+	for _, m := range left {
+		moving = append(moving, *m)
 	}
 	s.closeListeners()
 	close(s.handedOver)
 	return moving, since, true
+}
+
+// gather converts items on every processor, since clients are waiting, and returns the results that are not nil.
+func gather[From, To any](items []From, convert func(From) *To) []*To {
+	results, workers := make([]*To, len(items)), 4*runtime.GOMAXPROCS(0)
+	var all sync.WaitGroup
+	for first := range workers {
+		all.Go(func() {
+			for i := first; i < len(items); i += workers {
+				results[i] = convert(items[i])
+			}
+		})
+	}
+	all.Wait()
+	return slices.DeleteFunc(results, func(result *To) bool { return result == nil })
 }
 
 // restAll returns once every connection is at rest and none is being accepted, or reports that ctx has ended.

@@ -76,6 +76,7 @@ func (c *conn) pumpOut(outward flow) error {
 // pairs makes pairs of connected sockets. They are TCP on loopback, since a Unix socket has no reset,
 // and a client may take an orderly close for an acknowledgement.
 type pairs struct {
+	taking sync.Mutex       // only take is called concurrently
 	socket *net.TCPListener // nil until it is needed
 	spare  [][2]*net.TCPConn
 }
@@ -94,6 +95,8 @@ func (p *pairs) add() error {
 }
 
 func (p *pairs) take() (near, far *net.TCPConn, err error) {
+	p.taking.Lock()
+	defer p.taking.Unlock()
 	var pair [2]*net.TCPConn
 	if last := len(p.spare) - 1; last >= 0 {
 		pair, p.spare = p.spare[last], p.spare[:last]
@@ -138,5 +141,5 @@ func (p *pairs) close() {
 	if p.socket != nil {
 		_ = p.socket.Close()
 	}
-	*p = pairs{}
+	p.socket, p.spare = nil, nil
 }

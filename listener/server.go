@@ -102,7 +102,7 @@ type Server struct {
 	pacer     pacer
 	workers   *line.Workers
 
-	ending     sync.Mutex // held by HandOver or the drain, and to start or stop accepting
+	ending     sync.Mutex // held by HandOver or the drain, and to change dropped or start or stop accepting
 	accepts    bool
 	pairs      pairs
 	handedOver chan struct{}

@@ -97,12 +97,10 @@ func readSnapshot(m Moving) (*snapshot, error) {
 // Adopt takes over what another Server's HandOver returned, sockets and all. Call it before Serve. A
 // connection that cannot go on is closed in good order.
 func (s *Server) Adopt(moving []Moving) {
-	var adopted []*conn
-	for _, m := range moving {
+	adopted := gather(moving, func(m Moving) *conn {
 		c, err := s.adopt(m)
 		if err == nil {
-			adopted = append(adopted, c)
-			continue
+			return c
 		}
 		s.opts.Logger.Warn("a connection cannot be taken over, and is closed", zap.Error(err))
 		for _, socket := range m.Sockets {
@@ -110,7 +108,8 @@ func (s *Server) Adopt(moving []Moving) {
 			ending.ResetOnClose(socket, len(m.Sockets) > 1)
 			_ = socket.Close()
 		}
-	}
+		return nil
+	})
 	// Only now is everyone in their topics again.
 	for _, c := range adopted {
 		c.proceed()
@@ -173,6 +172,8 @@ func (s *Server) adopt(m Moving) (*conn, error) {
 // listenerFor returns the listener that accepted a connection or, if there is none like it now, one
 // that has no socket.
 func (s *Server) listenerFor(saved *snapshot) (*listener, error) {
+	s.ending.Lock()
+	defer s.ending.Unlock()
 	all := slices.Concat(s.listeners, s.dropped)
 	if i := slices.IndexFunc(all, func(l *listener) bool { return l.spec.Name == saved.Listener && l.spec.Handler == saved.Handler }); i >= 0 {
 		return all[i], nil
