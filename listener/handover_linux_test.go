@@ -142,7 +142,7 @@ func TestAPauseAtRestEndsAMessage(t *testing.T) {
 	n = n.upgrade()
 	c.send("b").expect("<ab>")
 
-	n.server.restAll(t.Context())
+	n.rest()
 	c.send("c")
 	time.Sleep(quiet + brief)
 	n.upgrade()
@@ -270,7 +270,7 @@ func TestWhatAClientSentBeforeItLeftPassesThroughAPump(t *testing.T) {
 	const lines = 2000
 	n := start(t, setup{options: ";self-signed"})
 	c := n.enter("").expect("hello\n")
-	n.server.restAll(t.Context())
+	n.rest()
 	c.send(strings.Repeat(strings.Repeat("x", 23)+"\n", lines))
 	for unsent(c.socket) > 0 {
 		time.Sleep(time.Millisecond)
@@ -283,4 +283,11 @@ func TestWhatAClientSentBeforeItLeftPassesThroughAPump(t *testing.T) {
 			t.Fatalf("%d lines were run of %d", len(n.usage())-1, lines)
 		}
 	}
+}
+
+// rest brings every connection to rest, as a handover begins by doing.
+func (n *node) rest() {
+	n.server.ending.Lock()
+	defer n.server.ending.Unlock()
+	n.server.restAll(n.t.Context())
 }

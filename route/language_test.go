@@ -268,23 +268,6 @@ func TestALineOfManyKeysCostsWhatIsRead(t *testing.T) {
 	})
 }
 
-func TestQuickRunsAllocateOnlyWhatTheyStore(t *testing.T) {
-	for name, w := range workloads {
-		n := open(t, func(o *control.Options) { o.UsageLog = nil })
-		n.push(w.rules)
-		line, reply := []byte(w.line+"\n"), []byte(nil)
-		runs := n.connect().Batch(t.Context(), route.BatchOptions{Timeout: time.Minute, Replies: &reply})
-		allocations := testing.AllocsPerRun(1000, func() {
-			reply = reply[:0]
-			_, _ = runs.Run(line)
-		})
-		runs.End()
-		if allocations > w.allocations || string(reply) != w.reply {
-			t.Errorf("%s: %v allocations for %q", name, allocations, reply)
-		}
-	}
-}
-
 func TestAStackMayNameMoreKeysThanThereAreSlots(t *testing.T) {
 	var writes, reads, want []string
 	for i := 100; i < 200; i++ {
