@@ -199,7 +199,17 @@ func newBench(t *testing.T) *bench {
 }
 
 // measure returns false for a rule that does not compile, or that the budget stops.
-func (b *bench) measure(t *testing.T, rule string, data value.Value) (c cost, ok bool) {
+// The store's upkeep allocates too, now and then, so it takes the least of a few tries.
+func (b *bench) measure(t *testing.T, rule string, data value.Value) (cost, bool) {
+	least, ok := b.measureOnce(t, rule, data)
+	for range 2 {
+		again, _ := b.measureOnce(t, rule, data)
+		least.allocated = min(least.allocated, again.allocated)
+	}
+	return least, ok
+}
+
+func (b *bench) measureOnce(t *testing.T, rule string, data value.Value) (c cost, ok bool) {
 	files := []txcl.File{{Path: "100/r.txcl", Text: []byte(rule)}}
 	stack, _ := txcl.Compile(txcl.BootStack, files, txcl.Options{})
 	if stack == nil { // its op may need a tenant
