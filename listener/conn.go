@@ -348,7 +348,7 @@ func (c *conn) finish(panicked any) {
 	if unsaved != nil {
 		why, detail = reasonStore, unsaved
 	}
-	end.broken = end.write != nil || why == reasonStore
+	end.broken = end.write != nil || why == reasonStore || server.ctx.Err() != nil
 	ending.ResetOnClose(c.stream.socket, end.broken)
 	roster := &server.roster
 	roster.vacate(c)
