@@ -45,7 +45,7 @@ func codeOf(err error) string {
 func refusalOr(err error) error {
 	server, ok := errors.AsType[*pgconn.PgError](err)
 	for _, fault := range contentFaults {
-		if ok && strings.HasPrefix(server.Code, fault) {
+		if ok && server.TableName != ledgerName && strings.HasPrefix(server.Code, fault) {
 			return sink.Refuse("%s", strings.TrimSpace(fmt.Sprintf("%s (SQLSTATE %s). %s", server.Message, server.Code, server.Detail)))
 		}
 	}

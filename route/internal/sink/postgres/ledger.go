@@ -2,14 +2,16 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/txco/txco/route/internal/sink"
-	"github.com/txco/txco/route/internal/stream"
 )
+
+const ledgerName = "txco_sinks"
 
 // keptEpochs is how many rows the ledger keeps for one sink and table. An epoch's row is needed only
 // while one of its batches is in doubt.
@@ -23,7 +25,7 @@ type ledger struct {
 }
 
 func newLedger(id string, t *table) ledger {
-	return ledger{identifier: pgx.Identifier{t.schema, "txco_sinks"}.Sanitize(), sink: id, table: t.name}
+	return ledger{identifier: pgx.Identifier{t.schema, ledgerName}.Sanitize(), sink: id, table: t.name}
 }
 
 func (l ledger) createSQL() string {
@@ -58,23 +60,29 @@ func (l ledger) create(ctx context.Context, c *conn) error {
 	return err
 }
 
-// lock waits for any other transaction that has the epoch's row, and reads that into had. A new
-// epoch is at position 0.
-func (l ledger) lock(trip *pgx.Batch, epoch string, had *sink.Ahead) {
-	query := trip.Queue("INSERT INTO "+l.identifier+` (sink, table_name, epoch, position, record_time, updated_at) VALUES ($1, $2, $3, 0, now(), now())
-		ON CONFLICT (sink, table_name, epoch) DO UPDATE SET updated_at = now()
-		RETURNING position, round(extract(epoch FROM record_time) * 1e6)::bigint`, l.sink, l.table, epoch)
-	query.QueryRow(func(row pgx.Row) error {
-		var micros int64 // a number, which the server's DateStyle does not change
-		err := row.Scan(&had.Position, &micros)
-		had.Time = time.UnixMicro(micros)
-		return err
-	})
+// advance moves the position to the end of a batch. If the position is within the batch already, or
+// the table is no longer t, it sets NULL instead. The column refuses that, and so ends the transaction.
+func (l ledger) advance(trip *pgx.Batch, batch *sink.Batch, t *table) {
+	trip.Queue("INSERT INTO "+l.identifier+` AS had (sink, table_name, epoch, position, record_time, updated_at)
+		VALUES ($3, $4, $5, CASE WHEN coalesce((`+versionSQL+`), '') = $2 THEN $7::bigint END, $8, now())
+		ON CONFLICT (sink, table_name, epoch) DO UPDATE
+		SET position = CASE WHEN had.position < $6 THEN $7::bigint END, record_time = $8, updated_at = now()`,
+		t.identifier(), t.version, l.sink, l.table, batch.Epoch, batch.First().Position, batch.Last().Position, batch.Last().Time)
 }
 
-func (l ledger) advance(trip *pgx.Batch, epoch string, last stream.Record) {
-	trip.Queue("UPDATE "+l.identifier+" SET position = $4, record_time = $5 WHERE sink = $1 AND table_name = $2 AND epoch = $3",
-		l.sink, l.table, epoch, last.Position, last.Time)
+// checkUnsent fails with a *sink.Ahead if the table has had a batch's first record.
+func (l ledger) checkUnsent(ctx context.Context, c *conn, batch *sink.Batch) error {
+	var position, micros int64 // the time as a number, which the server's DateStyle does not change
+	err := c.QueryRow(ctx, "SELECT position, round(extract(epoch FROM record_time) * 1e6)::bigint FROM "+l.identifier+
+		" WHERE sink = $1 AND table_name = $2 AND epoch = $3 AND position >= $4",
+		l.sink, l.table, batch.Epoch, batch.First().Position).Scan(&position, &micros)
+	switch {
+	case errors.Is(err, pgx.ErrNoRows):
+		return nil
+	case err != nil:
+		return err
+	}
+	return &sink.Ahead{Position: position, Time: time.UnixMicro(micros)}
 }
 
 // prune forgets all but the epochs that were used last.

@@ -130,14 +130,40 @@ func TestClosedConnectionIsReplaced(t *testing.T) {
 	f.mustSend(d, batchOf(2, `{"a":2}`))
 }
 
-func TestLockOfAStalledNodeIsReleased(t *testing.T) {
-	f := newFixture(t, "CREATE TABLE t (a int)")
-	successor := f.open()
-	f.Timeout = 500 * time.Millisecond
-	if _, err := f.open().(*destination).begin(t.Context(), "e"); err != nil {
-		t.Fatal(err)
+// staller is a connection that stops halfway through sending an insert.
+type staller struct {
+	net.Conn
+	stalled, resume chan struct{}
+}
+
+func (c staller) Write(p []byte) (int, error) {
+	at := bytes.Index(p, []byte(`{"1"}`))
+	if at < 0 {
+		return c.Conn.Write(p)
 	}
+	n, _ := c.Conn.Write(p[:at])
+	close(c.stalled)
+	<-c.resume
+	rest, err := c.Conn.Write(p[at:])
+	return n + rest, err
+}
+
+func TestStalledNodeHoldsUpNoOther(t *testing.T) {
+	f := newFixture(t, "CREATE TABLE t (a int)")
+	successor, dial := f.open(), f.Dial
+	stalled, resume := make(chan struct{}), make(chan struct{})
+	f.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+		conn, err := dial(ctx, address)
+		return staller{conn, stalled, resume}, err
+	}
+	d := f.open()
+	var node errgroup.Group
+	node.Go(func() error { return send(t.Context(), d, batchOf(1, `{"a":1}`)) })
+	<-stalled
 	f.mustSend(successor, batchOf(1, `{"a":1}`))
+	close(resume)
+	wantAhead(t, node.Wait(), 1)
+	f.want("SELECT a FROM t", "(1)")
 }
 
 func TestSendEndsWithItsContext(t *testing.T) {

@@ -1,7 +1,7 @@
 // Package postgres is the sink that inserts each record into a table, exactly once.
 //
-// A batch is one transaction of two round trips. The first locks the sink's position, and checks
-// that the table is as it was. The second inserts the rows, moves the position and commits.
+// A batch is one transaction, in one round trip. It inserts the rows and moves the sink's position,
+// which fails if the table has had those records already, or has changed since they were encoded.
 package postgres
 
 import (
@@ -16,9 +16,9 @@ import (
 	"github.com/txco/txco/route/internal/sink"
 )
 
-// settingsSQL keeps a node that has gone from holding the lock for longer than $1 milliseconds, and
-// the server from acknowledging a commit that is not on its disk.
-const settingsSQL = `SELECT set_config('statement_timeout', $1, true), set_config('idle_in_transaction_session_timeout', $1, true),
+// settingsSQL ends a statement after $1 milliseconds, and keeps the server from acknowledging a commit
+// that is not on its disk.
+const settingsSQL = `SELECT set_config('statement_timeout', $1, true),
 	CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'local', true) END`
 
 type destination struct {
@@ -26,6 +26,7 @@ type destination struct {
 	connConfig *pgx.ConnConfig
 	strayKeys  []string              // those that have been reported
 	planned    atomic.Pointer[table] // a copy of table, for Prepare
+	pruned     string                // the epoch in which the ledger was last pruned
 
 	// Set by open.
 	conn   *conn
@@ -59,29 +60,43 @@ func (d *destination) Prepare(batch *sink.Batch) (sink.Send, error) {
 
 func (d *destination) send(ctx context.Context, batch *sink.Batch, p plan) error {
 	kept := d.conn != nil
-	had, err := d.begin(ctx, batch.Epoch)
+	err := d.try(ctx, batch, p)
 	if err != nil && kept && d.conn.IsClosed() && ctx.Err() == nil { // servers close idle connections
 		d.Close()
-		had, err = d.begin(ctx, batch.Epoch)
+		err = d.try(ctx, batch, p)
 	}
-	if err != nil {
-		return err
+	return err
+}
+
+// try inserts a batch. If that fails, it finds out whether the table has had the records, or has changed.
+func (d *destination) try(ctx context.Context, batch *sink.Batch, p plan) error {
+	if d.conn == nil {
+		if err := d.open(ctx); err != nil {
+			return err
+		}
 	}
-	if had.Position >= batch.First().Position {
-		return d.rollBack(ctx, &had)
+	d.conn.socket.received.Store(0)
+	for {
+		if p.table != d.table {
+			d.planned.Store(d.table)
+			p = d.table.plan(batch.Records)
+		}
+		failure := d.insert(ctx, batch, p)
+		if failure == nil || d.conn.IsClosed() {
+			return failure
+		}
+		if err := d.ledger.checkUnsent(ctx, d.conn, batch); err != nil {
+			return err
+		}
+		latest, err := describe(ctx, d.conn, d.config.Sink)
+		if err != nil {
+			return err
+		}
+		if latest.version == d.table.version {
+			return failure
+		}
+		d.table = latest
 	}
-	if p.table != d.table {
-		d.planned.Store(d.table)
-		p = d.table.plan(batch.Records)
-	}
-	if p.refusal != nil {
-		return d.rollBack(ctx, p.refusal)
-	}
-	if err := d.finish(ctx, batch, p, had.Position == 0); err != nil {
-		return d.rollBack(ctx, refusalOr(err))
-	}
-	d.warn(p.strayKeys)
-	return nil
 }
 
 // open connects, reads the table's columns, and makes sure of the ledger.
@@ -98,51 +113,35 @@ func (d *destination) open(ctx context.Context) (err error) {
 	return d.ledger.create(ctx, d.conn)
 }
 
-// begin starts a transaction in which the sink's position is locked and d.table is up to date. It
-// returns the last record that the table has had.
-func (d *destination) begin(ctx context.Context, epoch string) (had sink.Ahead, err error) {
-	if d.conn == nil {
-		if err := d.open(ctx); err != nil {
-			return had, err
-		}
+// insert runs a batch's transaction. The position comes last, so that a node which stalls while it
+// sends the rows does not hold that locked.
+func (d *destination) insert(ctx context.Context, batch *sink.Batch, p plan) error {
+	if p.refusal != nil {
+		return p.refusal
 	}
-	d.conn.socket.received.Store(0)
 	var trip pgx.Batch
-	var version string
 	trip.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
 	trip.Queue(settingsSQL, strconv.FormatInt(d.config.Timeout.Milliseconds(), 10))
-	trip.Queue(versionSQL, d.table.identifier()).QueryRow(func(row pgx.Row) error { return row.Scan(&version) })
-	d.ledger.lock(&trip, epoch, &had)
-	err = d.conn.roundTrip(ctx, &trip)
-	if err == nil && version != d.table.version {
-		d.table, err = describe(ctx, d.conn, d.config.Sink)
-	}
-	return had, err
-}
-
-// finish inserts the rows and ends the transaction.
-func (d *destination) finish(ctx context.Context, batch *sink.Batch, p plan, newEpoch bool) error {
-	trip := pgx.Batch{QueuedQueries: p.inserts}
+	trip.QueuedQueries = append(trip.QueuedQueries, p.inserts...)
+	d.ledger.advance(&trip, batch, p.table)
+	pruned := d.pruned
 	if batch.Trial {
 		trip.Queue("SET CONSTRAINTS ALL IMMEDIATE")
 		trip.Queue("ROLLBACK")
-		return d.conn.roundTrip(ctx, &trip)
+	} else {
+		if pruned != batch.Epoch {
+			d.ledger.prune(&trip)
+			pruned = batch.Epoch
+		}
+		trip.Queue("COMMIT")
 	}
-	d.ledger.advance(&trip, batch.Epoch, batch.Last())
-	if newEpoch {
-		d.ledger.prune(&trip)
+	if err := d.conn.roundTrip(ctx, &trip); err != nil {
+		_, _ = d.conn.Exec(ctx, "ROLLBACK") // if it fails, so does the next statement
+		return refusalOr(err)
 	}
-	trip.Queue("COMMIT")
-	return d.conn.roundTrip(ctx, &trip)
-}
-
-// rollBack ends the transaction, and returns the reason for that. A connection on which it fails is
-// closed, which does as well.
-func (d *destination) rollBack(ctx context.Context, reason error) error {
-	if _, err := d.conn.Exec(ctx, "ROLLBACK"); err != nil {
-		d.Close()
-	}
-	return reason
+	d.pruned = pruned
+	d.warn(p.strayKeys)
+	return nil
 }
 
 // warn reports the keys that are left out, if any of them is new.

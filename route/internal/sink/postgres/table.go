@@ -103,21 +103,21 @@ func (t *table) insertSQL(columns []*column) string {
 	if len(columns) == 0 {
 		return "INSERT INTO " + t.identifier() + " DEFAULT VALUES ON CONFLICT " + t.conflictSQL(nil)
 	}
-	var names, arrays, aliases, casts, keys []string
+	var names, arrays, casts, keys []string
 	for i, c := range columns {
-		alias := fmt.Sprint("c", i+1)
-		cast := alias + "::" + c.cast
-		names, aliases, casts = append(names, quote(c.name)), append(aliases, alias), append(casts, cast)
-		arrays = append(arrays, fmt.Sprintf("$%d::%s[]", i+1, c.carrier()))
+		cast := fmt.Sprintf("c%d::%s", i+1, c.cast)
+		names, casts = append(names, quote(c.name)), append(casts, cast)
+		arrays = append(arrays, fmt.Sprintf("unnest($%d::%s[]) AS c%[1]d", i+1, c.carrier()))
 		if slices.Contains(t.keys, c) {
 			keys = append(keys, cast)
 		}
 	}
-	rows := fmt.Sprintf("unnest(%s) WITH ORDINALITY AS records(%s, n)", list(arrays), list(aliases))
+	// In a select list, unnest yields rows one by one. In FROM, the server would store them first.
+	rows := "(SELECT " + list(arrays) + ") records"
 	if len(keys) > 0 { // one statement may not update a row twice
-		rows = fmt.Sprintf("(SELECT DISTINCT ON (%[1]s) * FROM %[2]s ORDER BY %[1]s, n DESC) latest", list(keys), rows)
+		rows = fmt.Sprintf("(SELECT DISTINCT ON (%[1]s) * FROM (SELECT *, row_number() OVER () AS n FROM %[2]s) numbered ORDER BY %[1]s, n DESC) latest ORDER BY n", list(keys), rows)
 	}
-	return fmt.Sprintf("INSERT INTO %s AS target (%s) SELECT %s FROM %s ORDER BY n ON CONFLICT %s",
+	return fmt.Sprintf("INSERT INTO %s AS target (%s) SELECT %s FROM %s ON CONFLICT %s",
 		t.identifier(), list(names), list(casts), rows, t.conflictSQL(columns))
 }
 
