@@ -78,7 +78,8 @@ func (b *Batch) End() {
 // Due reports whether the Batch has held back its replies and messages for long enough. The more
 // receivers there are to wake, the more it pays to send each of them several messages at once.
 func (b *Batch) Due() bool {
-	return time.Duration(b.now-b.began) >= maxHeld+b.machine.Ops.Wakes.Cost()
+	overdue := time.Duration(b.now-b.began) - maxHeld
+	return overdue >= 0 && overdue >= b.machine.Ops.Wakes.Cost()
 }
 
 // Admit takes a turn for work that is not a run, such as cutting input, and bills its time. It

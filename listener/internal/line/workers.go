@@ -1,6 +1,7 @@
 package line
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -81,7 +82,16 @@ func (w *Workers) work() {
 		}
 		w.idle++
 		w.called.Wait()
+		w.letReadersGoFirstLocked()
 	}
+}
+
+// letReadersGoFirstLocked has the readers that are ready fill the queue. Otherwise a worker would wake
+// and sleep again for each of them.
+func (w *Workers) letReadersGoFirstLocked() {
+	w.mu.Unlock()
+	defer w.mu.Lock()
+	runtime.Gosched()
 }
 
 // Close has workers end as soon as they find no work. Sessions can still take their steps.

@@ -168,12 +168,13 @@ func (e *Envelope) bytes() value.Value {
 
 // args makes the list of a command's words once, however many rules read it.
 func (e *Envelope) args() value.Value {
-	if e.words.Exists() {
-		return e.words
+	if !e.words.Exists() && e.Framing.IsCommand(e.Body) {
+		e.words = e.Arena.Array(e.split())
 	}
-	if !e.Framing.IsCommand(e.Body) {
-		return value.Value{}
-	}
+	return e.words
+}
+
+func (e *Envelope) split() []value.Value {
 	count, scratch := framing.WordsRoom(e.Body)
 	if scratch > 0 {
 		e.Arena.Charge(scratch)
@@ -182,8 +183,7 @@ func (e *Envelope) args() value.Value {
 	for word := range framing.Words(e.Body) {
 		items = e.Arena.Append(items, e.Arena.Borrow(word))
 	}
-	e.words = e.Arena.Array(items)
-	return e.words
+	return items
 }
 
 func (e *Envelope) text() value.Value {

@@ -100,15 +100,7 @@ func (c *compiler) bind(site *call, node *resolve.Expr) error {
 func (c *call) expression() expression {
 	switch len(c.args) {
 	case 1:
-		only := c.args[0]
-		return func(f *Frame) value.Value {
-			x := only(f)
-			if !x.Exists() {
-				return x
-			}
-			f.pair[0] = x
-			return c.apply(f, f.pair[:1])
-		}
+		return c.applyToOne
 	case 2:
 		first, second := c.args[0], c.args[1]
 		return func(f *Frame) value.Value {
@@ -153,6 +145,26 @@ func (c *call) apply(f *Frame, args []value.Value) value.Value {
 		f.Env.Arena.Work(size)
 	}
 	v, err := c.code(f.Env, args)
+	if err != nil {
+		return c.fail(f, err)
+	}
+	return v
+}
+
+// applyToOne evaluates a call's only argument, and does what apply does without the loops.
+func (c *call) applyToOne(f *Frame) value.Value {
+	x := c.args[0](f)
+	if !x.Exists() {
+		return x
+	}
+	if len(c.checks) > 0 && !c.checks[0].want.Accepts(x) {
+		return c.fail(f, c.fn.CheckArg(0, x))
+	}
+	if !c.skims {
+		f.Env.Arena.Work(x.Size())
+	}
+	f.pair[0] = x
+	v, err := c.code(f.Env, f.pair[:1])
 	if err != nil {
 		return c.fail(f, err)
 	}
