@@ -12,7 +12,7 @@ import (
 
 func (s *site) dev(args ...string) *process {
 	s.Helper()
-	return s.start(append([]string{"dev", "--addr=0", "--tls-addr=:0", "--echo-addr=localhost:0"}, args...)...)
+	return s.start(append([]string{"dev", "--addr=0", "--tls-addr=:0", "--echo-addr=localhost:0", "--console-addr=0"}, args...)...)
 }
 
 func TestDevServesTheExample(t *testing.T) {
@@ -135,7 +135,7 @@ func TestDevBesideADaemon(t *testing.T) {
 	s.start(serveShop()...)
 	s.write(shopRule, "EMIT .v = 1")
 	p := s.dev()
-	p.stdout.await("without an admin socket")
+	p.stdout.await("carrying on in another directory")
 	s.dial(p.addrs["default"], "").ask("x", `{"v":1}`)
 	p.stop(sigterm)
 

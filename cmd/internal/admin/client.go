@@ -177,13 +177,9 @@ func send[In, Out any](ctx context.Context, c *Client, e operation[In, Out], sc 
 		return nil, e.tooLarge()
 	}
 	sc.tenant = c.options.Tenant
-	req, err := http.NewRequestWithContext(ctx, e.method, c.base+e.path+"?"+sc.encode(), &body)
+	req, err := c.newRequest(ctx, e.method, e.path+"?"+sc.encode(), &body)
 	if err != nil {
 		return nil, err
-	}
-	req.Header.Set("Content-Type", "application/json")
-	if c.options.Target != nil {
-		req.Header.Set("Authorization", "Bearer "+c.options.Token)
 	}
 	if body.Len() > askFirstBytes {
 		req.Header.Set("Expect", "100-continue")
@@ -197,6 +193,18 @@ func send[In, Out any](ctx context.Context, c *Client, e operation[In, Out], sc 
 		return nil, refusal(resp)
 	}
 	return resp, nil
+}
+
+func (c *Client) newRequest(ctx context.Context, method, target string, body io.Reader) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(ctx, method, c.base+target, body)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", "application/json")
+	if c.options.Target != nil {
+		req.Header.Set("Authorization", "Bearer "+c.options.Token)
+	}
+	return req, nil
 }
 
 func refusal(resp *http.Response) error {

@@ -17,6 +17,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/txco/txco/cmd/internal/admin"
+	"github.com/txco/txco/cmd/internal/console"
 	"github.com/txco/txco/cmd/internal/daemon"
 	"github.com/txco/txco/cmd/internal/datadir"
 	"github.com/txco/txco/cmd/internal/errview"
@@ -33,7 +35,7 @@ type Options struct {
 	DataDir string // for the admin socket, the certificate and storeFolder; the daemon's store is never opened
 	Stack   string // where Addr leads; "" is the only _tcp inlet
 
-	Addr, TLSAddr, EchoAddr netip.AddrPort
+	Addr, TLSAddr, EchoAddr, ConsoleAddr netip.AddrPort
 
 	// Node gives the logs and the limits; Run fills in the rest.
 	Node daemon.Options
@@ -53,6 +55,7 @@ type server struct {
 	Options
 	watcher *workspace.Watcher
 	errors  errview.Tail // showErrors' own
+	console *console.Console
 
 	stacks   []string      // the stacks of the last good reading, or of the first
 	sources  []lang.Source // the rules of the last good reading
@@ -83,17 +86,20 @@ func Run(ctx, abort context.Context, o Options) error {
 	}
 
 	s.Node.Dir, err = datadir.Hold(o.DataDir)
-	if err == nil {
-		defer s.Node.Dir.Close()
-		s.Node.CertDir = s.Node.Dir.Path
-	} else {
-		s.say("%v\ncarrying on without an admin socket: other txco commands will not reach this one unless both get another --data-dir", err)
-		s.Node.CertDir, err = os.MkdirTemp("", "txco-dev")
+	if taken := err; taken != nil {
+		spare, err := os.MkdirTemp("", "txco-dev")
 		if err != nil {
 			return err
 		}
-		defer os.RemoveAll(s.Node.CertDir)
+		defer os.RemoveAll(spare)
+		s.say("%v\ncarrying on in another directory: other txco commands reach this one with --data-dir %s", taken, spare)
+		s.Node.Dir, err = datadir.Hold(spare)
+		if err != nil {
+			return err
+		}
 	}
+	defer s.Node.Dir.Close()
+	s.Node.CertDir = s.Node.Dir.Path
 
 	store := filepath.Join(s.Node.CertDir, storeFolder)
 	// A dev that was killed has left its store behind.
@@ -106,7 +112,18 @@ func Run(ctx, abort context.Context, o Options) error {
 		s.Node.Route.SecretKey = daemon.NewSecretKey()
 	}
 
+	s.console, err = console.Listen(o.ConsoleAddr, admin.NewClient(admin.ClientOptions{DataDir: s.Node.Dir.Path}))
+	if err != nil {
+		return fmt.Errorf("%w\nstop what holds the port, or choose another with --console-addr", err)
+	}
 	s.read(tree, nil)
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() error { return s.console.Serve(ctx) })
+	g.Go(func() error { return s.serveEachPlan(ctx, abort) })
+	return g.Wait()
+}
+
+func (s *server) serveEachPlan(ctx, abort context.Context) error {
 	for {
 		s.plan = s.plan.next(s.stacks, s.Stack)
 		if err := s.serve(ctx, abort); !errors.Is(err, errNewPlan) {
@@ -288,9 +305,8 @@ func (s *server) apply(ctx context.Context) error {
 	s.applied = live
 
 	d := s.plan.directions(s.Options, s.further, s.stacks, hosts)
-	if s.Node.Dir != nil {
-		d += "\nIn another terminal, `txco trace` shows which rules fire, and why one fails." + streamDirections(appends)
-	}
+	d += "\nThe console shows each message's bytes, and which rules fire: " + s.console.URL()
+	d += "\nIn another terminal, `txco trace` shows that too." + streamDirections(appends)
 	if d != s.directions {
 		s.directions = d
 		s.say("%s\nWatching %s for changes. Ctrl-C stops.\n", d, plain.Line(s.Dir))

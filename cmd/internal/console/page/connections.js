@@ -1,0 +1,81 @@
+// The Connections screen: a live table of who is connected.
+
+import { get, poll } from "./api.js";
+import { kill, sendTo } from "./dialogs.js";
+import { State, button, element, setText, trafficOf } from "./dom.js";
+import { age, count, counted, owned, plain, rate, size } from "./format.js";
+import { longList, tableRow } from "./list.js";
+import { adviceOnClients } from "./overview.js";
+import { Rates, byRate } from "./rates.js";
+/** @import { Conn, Visit } from "./types.js" */
+/** @import { Column, Row } from "./list.js" */
+
+/** @typedef {Conn & {rate?: number}} Measured */
+
+const collator = new Intl.Collator("en", { numeric: true });
+
+/** Each column's order is the one that a first click gives. @type {(Column<Measured> & {order: (a: Measured, b: Measured) => number})[]} */
+const columns = [
+  { title: "Name", kind: "name", text: (c) => plain(c.name ?? "–"), order: (a, b) => Number(!a.name) - Number(!b.name) || collator.compare(a.name ?? "", b.name ?? "") },
+  { title: "Client", kind: "client mono", text: (c) => c.client, order: (a, b) => collator.compare(a.client, b.client) },
+  { title: "Stack", kind: "wide", text: (c) => owned(c.tenant, c.stack), order: (a, b) => collator.compare(a.tenant + a.stack, b.tenant + b.stack) },
+  { title: "Age", kind: "number wide", text: (c) => age(c.started), order: (a, b) => Date.parse(a.started) - Date.parse(b.started) },
+  { title: "Messages", kind: "number rate", text: (c) => rate(c.rate), order: byRate },
+  { title: "In", kind: "number wide", text: (c) => size(c.bytes_in), order: (a, b) => b.bytes_in - a.bytes_in },
+  { title: "Out", kind: "number wide", text: (c) => size(c.bytes_out), order: (a, b) => b.bytes_out - a.bytes_out },
+];
+
+/** @param {Measured} conn @returns {Row<Measured>} */
+function connectionRow(conn) {
+  const watch = element("a", { class: "button" }, "Watch");
+  const actions = element("span", { role: "cell", class: "actions" }, watch, button("Send", () => sendTo(conn)), button("Kill", () => kill(conn)));
+  const row = tableRow(columns, actions);
+  return {
+    node: row.node,
+    update(latest) {
+      conn = latest;
+      watch.href = trafficOf(conn, conn.id);
+      row.update(conn);
+    },
+  };
+}
+
+/** @param {Visit} visit */
+export function connections({ status, tenants, signal }) {
+  /** @type {Measured[]} */
+  let conns = [];
+  let sorted = { column: columns[3], direction: 1 };
+  const rates = new Rates();
+  const state = new State();
+  const search = element("input", { type: "search", placeholder: "Search by name, address, stack or id", "aria-label": "Search" });
+  const total = element("span", { class: "muted", id: "total" });
+  const titles = columns.map((column) => element("span", { role: "columnheader", class: column.kind }, button(column.title, () => {
+    sorted = { column, direction: sorted.column === column ? -sorted.direction : 1 };
+    scroller.scrollTop = 0;
+    draw();
+  })));
+  const body = element("div", { role: "rowgroup" });
+  const head = element("div", { role: "row", class: "titles" }, ...titles, element("span", { role: "columnheader", class: "actions", "aria-label": "Actions" }));
+  const scroller = element("div", { class: "panel scroller", tabindex: 0 },
+    element("div", { role: "table", class: "connections", "aria-label": "Connections" }, head, body), state.node);
+  const showRows = longList(scroller, body, (c) => c.id, connectionRow);
+
+  function draw() {
+    const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
+    const found = conns.filter((c) => words.every((word) => `${c.name ?? ""} ${c.client} ${c.tenant} ${c.stack} ${c.id}`.toLowerCase().includes(word)));
+    showRows(found.sort((a, b) => sorted.direction * sorted.column.order(a, b)));
+    const descending = (sorted.direction < 0) !== Boolean(sorted.column.kind?.includes("number"));
+    titles.forEach((title, i) => (title.ariaSort = columns[i] !== sorted.column ? null : descending ? "descending" : "ascending"));
+    setText(total, (words.length > 0 ? `${count(found.length)} of ` : "") + counted(conns.length, "connection"));
+    const advice = conns.length > 0 ? "No connection matches the search." : `Nobody is connected. ${adviceOnClients(status())}`;
+    state.advise(found.length > 0 ? "" : advice);
+  }
+  search.addEventListener("input", draw);
+
+  poll(signal, async () => {
+    conns = rates.measure(/** @type {Conn[]} */ (await get("/v1/conns", { tenant: tenants }, signal)), (c) => c.id);
+    draw();
+  }, state.report);
+
+  return element("div", { class: "filling" }, element("div", { class: "toolbar" }, search, total), scroller);
+}
