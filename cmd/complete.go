@@ -28,6 +28,7 @@ var (
 	flagOffers    = map[string]offers{
 		"tenant": tenantSlugs, "topic": topicNames, "stack": deployedStacks, "namespace": deployedStacks,
 		"to": versionNumbers, "version": versionNumbers,
+		"name": connOffers(connName), "conn": connOffers(connID), "client": connOffers(connIP),
 	}
 )
 

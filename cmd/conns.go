@@ -20,18 +20,24 @@ func newConns(g *globals) *cobra.Command {
 		Long:  "List the open connections, oldest first. An ID is the conn field of the log.",
 		Example: `  txco conns
   txco conns --tenant acme --json
+  txco conns --name 356307042441013
   txco conns --topic d7
   txco conns kill 5f0c1e2a9b3d4c01`,
 	}
 	asJSON := jsonFlag(c)
 	topic := c.Flags().String("topic", "", "only the members of the topic of this `name`")
+	only := addFilterFlags(c)
 	remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
-		conns, err := client.Conns(c.Context(), *topic)
+		filter, err := only.parse()
 		if err != nil {
 			return err
 		}
-		none := choose(*topic == "", "no open connections", fmt.Sprintf("topic %q has no members on this node", *topic))
-		return printList(c, *asJSON, conns, none, "ID LISTENER CLIENT TENANT STACK HOST AGE IN OUT", connRow)
+		conns, err := client.Only(filter).Conns(c.Context(), *topic)
+		if err != nil {
+			return err
+		}
+		none := choose(*topic == "", "no open connections", fmt.Sprintf("topic %q has no members on this node", *topic)) + describeFilter(filter)
+		return printList(c, *asJSON, conns, none, "ID LISTENER CLIENT TENANT STACK HOST AGE IN OUT NAME", connRow)
 	})
 	c.Args = subcommand
 	c.Flag("tenant").Usage = connsTenantUsage
@@ -41,7 +47,7 @@ func newConns(g *globals) *cobra.Command {
 
 func connRow(c listener.ConnInfo) []string {
 	age := max(time.Since(c.Started), 0).Round(time.Second)
-	return []string{c.ID, c.Listener, c.Client, c.Tenant, c.Stack, c.Host, age.String(), strconv.FormatInt(c.BytesIn, 10), strconv.FormatInt(c.BytesOut, 10)}
+	return []string{c.ID, c.Listener, c.Client, c.Tenant, c.Stack, c.Host, age.String(), strconv.FormatInt(c.BytesIn, 10), strconv.FormatInt(c.BytesOut, 10), c.Name}
 }
 
 func newConnsKill(g *globals) *cobra.Command {

@@ -15,22 +15,31 @@ func newErrors(g *globals) *cobra.Command {
 budgets, input that was dropped or misread, and connections that ended badly.
 
 The daemon keeps the last 100 different errors of each tenant, in memory, and
-counts their repeats.`,
+counts their repeats. With --name, --conn or --client, it counts only those of
+the connections that match.`,
 		Example: `  txco errors
+
+  # One device's, on any of its connections
+  txco errors --name 356307042441013
 
   # Only the ops that failed
   txco errors --json | jq '.[] | select(.kind == "op")'`,
 	}
 	asJSON := jsonFlag(c)
+	only := addFilterFlags(c)
 	remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
-		entries, err := client.Errors(c.Context())
+		filter, err := only.parse()
+		if err != nil {
+			return err
+		}
+		entries, err := client.Only(filter).Errors(c.Context())
 		switch {
 		case err != nil:
 			return err
 		case *asJSON:
 			return printJSON(c, entries)
 		case len(entries) == 0:
-			say(c, "no errors")
+			say(c, "no errors%s", describeFilter(filter))
 		}
 		for _, e := range entries {
 			errview.Write(c.OutOrStdout(), e)

@@ -30,11 +30,19 @@ never holds up a connection: runs that it cannot keep up with are only counted.`
 		Example: `  # Watch shop and shop/_tcp until Ctrl-C
   txco trace shop
 
+  # Follow one device, through its reconnects
+  txco trace --name 356307042441013
+
   # Only the runs that went wrong
   txco trace --json | jq 'select(.status != "ok")'`,
 	}
 	asJSON := c.Flags().Bool("json", false, "print one line of JSON for each run")
+	only := addFilterFlags(c)
 	return remoteListing(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
+		filter, err := only.parse()
+		if err != nil {
+			return err
+		}
 		var stack string
 		if len(args) > 0 {
 			stack = stackArg(args[0])
@@ -50,8 +58,10 @@ never holds up a connection: runs that it cannot keep up with are only counted.`
 		ctx, stop := signal.NotifyContext(c.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
 		defer exitIfStuck(ctx, time.Second)()
-		attached := func() { remark(c, "tracing %s; Ctrl-C stops", choose(stack == "", "every stack", stack)) }
-		err = client.Trace(ctx, stack, attached, func(t route.Trace) error {
+		attached := func() {
+			remark(c, "tracing %s%s; Ctrl-C stops", choose(stack == "", "every stack", stack), describeFilter(filter))
+		}
+		err = client.Only(filter).Trace(ctx, stack, attached, func(t route.Trace) error {
 			if *asJSON {
 				if t.Missed > 0 {
 					remark(c, "note: missed %s", plain.Count(int(t.Missed), "run"))

@@ -387,10 +387,15 @@ func (c *conn) logClose(why reason, detail error) {
 		return
 	}
 	target, meter := c.target(), &c.stream.meter
+	name := zap.Skip()
+	if session := c.session(); session != nil && session.Name() != "" {
+		name = zap.String("name", session.Name())
+	}
 	c.notesMu.Lock()
 	defer c.notesMu.Unlock()
 	entry.Write(append([]zap.Field{
 		zap.String("conn", c.id),
+		name,
 		zap.Stringer("client", c.stream.client),
 		zap.String("tenant", target.Tenant),
 		zap.String("stack", target.Stack),

@@ -2,6 +2,7 @@ package listener
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"time"
 )
@@ -9,7 +10,9 @@ import (
 // ConnInfo describes an open connection. Until that is routed, it has no
 // Tenant, Stack or Host, and its Client is the socket's peer, which may be an edge.
 type ConnInfo struct {
-	ID       string `json:"id"` // the conn field of its log and usage lines
+	ID string `json:"id"` // the conn field of its log and usage lines
+	// Name is what rules wrote to @tcp.res.name. It may hold control characters.
+	Name     string `json:"name,omitempty"`
 	Listener string `json:"listener"`
 	Client   string `json:"client"` // address and port
 	Tenant   string `json:"tenant"`
@@ -20,6 +23,14 @@ type ConnInfo struct {
 	Started  time.Time `json:"started"`
 	BytesIn  int64     `json:"bytes_in"`
 	BytesOut int64     `json:"bytes_out"`
+	// Messages is how many of the client's events have been run.
+	Messages int64 `json:"messages"`
+}
+
+// ClientAddr returns Client parsed, or the zero value if that is no address.
+func (c ConnInfo) ClientAddr() netip.AddrPort {
+	addr, _ := netip.ParseAddrPort(c.Client)
+	return addr
 }
 
 // Conns describes the open connections, oldest first.
@@ -66,6 +77,7 @@ func (c *conn) info() ConnInfo {
 	}
 	target := session.Target()
 	info.Client, info.Tenant, info.Stack, info.Host = c.stream.client.String(), target.Tenant, target.Stack, session.Host()
+	info.Name, info.Messages = session.Name(), session.Messages()
 	if frame := session.Settings().Framing; frame != nil {
 		info.Framing = frame.String()
 	}

@@ -40,6 +40,7 @@ type Batch struct {
 	now     envelope.Instant // the latest reading of the clock, from which the next run is timed
 	untimed int              // the runs since then
 
+	messages  int64          // the client's events, which End adds to the Session's
 	owing     bool           // whether the Meter may have fuel to carry
 	reserved  int            // what the Session's Hold has for the latest run
 	allowance *ops.Allowance // while a run waits for ops
@@ -59,6 +60,7 @@ func (s *Session) Batch(ctx context.Context, options BatchOptions) *Batch {
 	b.bill.session, b.bill.onRuns = s, options.OnRuns
 	m.Context, m.Abort, m.Timeout, m.Host = ctx, s.abort, options.Timeout, b
 	m.Env.Conn, m.Env.Source, m.Ops.Watermark = &s.facts, "tcp", &s.watermark
+	m.Env.Name = s.Name()
 	return b
 }
 
@@ -68,6 +70,7 @@ func (b *Batch) End() {
 	b.turn.leave()
 	b.bill.flush(b.turn.counted)
 	b.session.counters.CPU.Add(int64(b.turn.computed))
+	b.session.messages.Add(b.messages)
 	b.session.setBusy(false)
 	b.release()
 	b.machine.Release()
@@ -109,6 +112,7 @@ func (b *Batch) Run(message []byte) (Action, error) {
 	env := &b.machine.Env
 	env.Phase, env.Body, env.Framing = envelope.PhaseLine, message, b.session.Settings().Framing
 	env.First, b.session.spoken = !b.session.spoken, true
+	b.messages++
 	return b.answer()
 }
 
@@ -209,7 +213,7 @@ func (b *Batch) run(fuel int64, rated bool) error {
 		fuel += carried
 		b.owing = carried == s.CarryLimit()
 	}
-	var watching []*watcher
+	var watching []watch
 	if s.router.watchers.list.Load() != nil {
 		watching = s.router.watchers.attach(s.route.Target, m)
 	}

@@ -49,7 +49,7 @@ func (b *Batch) unhandled() bool {
 func (b *Batch) reportUnhandled() {
 	s := b.session
 	detail := describeMessage(b.machine.Env.Body, s.redacts.Load())
-	s.router.report(&s.facts, errlog.Report{Kind: errlog.Unhandled, Cause: unhandledCause, Detail: detail})
+	s.router.report(&s.facts, s.Name(), errlog.Report{Kind: errlog.Unhandled, Cause: unhandledCause, Detail: detail})
 }
 
 // describeMessage returns the first bytes of a message, in hex.

@@ -21,15 +21,15 @@ func (s *Session) Report(kind errlog.Kind, cause, detail string) {
 	if s.redacts.Load() {
 		cause, detail = conceal(cause), conceal(detail)
 	}
-	s.router.report(&s.facts, errlog.Report{Kind: kind, Cause: cause, Detail: detail})
+	s.router.report(&s.facts, s.Name(), errlog.Report{Kind: kind, Cause: cause, Detail: detail})
 	if kind == errlog.Framing {
 		s.traceNote(cause + " (" + detail + ")")
 	}
 }
 
-func (r *Router) report(conn *envelope.Conn, report errlog.Report) {
+func (r *Router) report(conn *envelope.Conn, name string, report errlog.Report) {
 	report.Tenant, report.Stack = conn.Tenant, conn.Stack
-	report.Conn, report.Client = conn.ID, conn.Client
+	report.Conn, report.Name, report.Client = conn.ID, name, conn.Client
 	r.options.Errors.Add(report)
 }
 
@@ -37,7 +37,7 @@ func (r *Router) report(conn *envelope.Conn, report errlog.Report) {
 func (r *Router) reportRun(m *engine.Machine, redacts bool) {
 	if err := m.Env.NotJSON(); err != nil {
 		if cause, detail := explainJSON(m.Env.JSONText(), err); cause != "" {
-			r.report(m.Env.Conn, errlog.Report{Kind: errlog.JSON, Cause: cause, Detail: detail})
+			r.report(m.Env.Conn, m.Env.Name, errlog.Report{Kind: errlog.JSON, Cause: cause, Detail: detail})
 		}
 	}
 	for _, p := range m.Problems {
@@ -51,7 +51,7 @@ func (r *Router) reportRun(m *engine.Machine, redacts bool) {
 		if m.Redacts && report.Detail != "" && p.Kind != errlog.Budget && p.Kind != errlog.Memory {
 			report.Detail = value.Redacted
 		}
-		r.report(m.Env.Conn, report)
+		r.report(m.Env.Conn, m.Env.Name, report)
 	}
 }
 

@@ -58,7 +58,8 @@ type Session struct {
 	settings  atomic.Pointer[Settings]
 	mailbox   atomic.Pointer[topics.Mailbox] // nil until it is opened
 	watermark journal.Watermark
-	redacts   atomic.Bool // whether any rule that it may have met redacts anything
+	messages  atomic.Int64 // how many of the client's events have been run
+	redacts   atomic.Bool  // whether any rule that it may have met redacts anything
 
 	// The runs', which never overlap.
 	running    sync.Mutex // held by Run
@@ -165,6 +166,7 @@ func (s *Session) Close() {
 	}
 	s.pin, s.serial, s.closed = pin{}, math.MaxInt64, true
 	s.mu.Unlock()
+	s.router.watchers.forget(s.facts.ID)
 	s.hold.Close()
 	s.account.Flush()
 }
@@ -190,6 +192,9 @@ func (s *Session) Run(ctx context.Context, e Event) (processor.Result, error) {
 	b.machine.Env.Source, b.machine.Env.Handler, b.machine.Env.Body = e.Source, facts, e.Body
 	if len(e.Body) == 0 && s.abort != nil && s.abort.Err() != nil {
 		b.machine.Abort = nil // a connection's last events tell of its end, and bill it
+	}
+	if len(e.Body) > 0 {
+		b.messages++
 	}
 	return b.runAlone(0, !e.Billing)
 }

@@ -26,6 +26,8 @@ type Settings struct {
 	Idle time.Duration
 	// MessageEvents and CloseEvent say that the stack wants runs of those phases.
 	MessageEvents, CloseEvent bool
+	// Name is what operators find the connection by, or "".
+	Name string
 
 	frame string // what Framing was made from, as JSON
 }

@@ -23,13 +23,15 @@ type Snapshot struct {
 	BoundTenant string `json:"bound_tenant,omitempty"`
 	BoundStack  string `json:"bound_stack,omitempty"`
 
-	Runs    uint64          `json:"runs"`
-	Spoken  bool            `json:"spoken,omitempty"`
-	Redacts bool            `json:"redacts,omitempty"`
-	State   json.RawMessage `json:"state,omitempty"`
+	Runs     uint64          `json:"runs"`
+	Messages int64           `json:"messages,omitempty"`
+	Spoken   bool            `json:"spoken,omitempty"`
+	Redacts  bool            `json:"redacts,omitempty"`
+	State    json.RawMessage `json:"state,omitempty"`
 
 	// Frame is as the rules wrote it.
 	Frame         json.RawMessage `json:"frame,omitempty"`
+	Name          string          `json:"name,omitempty"`
 	Raw           bool            `json:"raw,omitempty"`
 	Idle          time.Duration   `json:"idle,omitempty"`
 	MessageEvents bool            `json:"message_events,omitempty"`
@@ -49,6 +51,7 @@ func (s *Session) Leave() Snapshot {
 		BoundTenant: route.binding.Tenant, BoundStack: route.binding.Stack,
 		Runs: s.seq, Spoken: s.spoken, Redacts: s.redacts.Load(), State: storedJSON(s.state), Frame: json.RawMessage(settings.frame),
 		Raw: settings.Raw, Idle: settings.Idle, MessageEvents: settings.MessageEvents, CloseEvent: settings.CloseEvent,
+		Name: settings.Name, Messages: s.Messages(),
 	}
 	if s.pinTo(s.router.table.Load()).stack == nil {
 		saved.Stack = "" // so that a route which has fallen stays so
@@ -102,6 +105,7 @@ func (r *Router) Resume(ctx context.Context, c Conn, saved Snapshot, timeout tim
 	s.stateBytes = footprintOf(s.state)
 	s.hold.Add(s.stateBytes)
 	s.settings.Store(settings)
+	s.messages.Store(saved.Messages)
 	if saved.Redacts {
 		s.redacts.Store(true)
 	}
@@ -113,6 +117,7 @@ func (r *Router) Resume(ctx context.Context, c Conn, saved Snapshot, timeout tim
 
 func (saved *Snapshot) settings() (*Settings, error) {
 	settings := &Settings{frame: string(saved.Frame), Raw: saved.Raw, Idle: saved.Idle, MessageEvents: saved.MessageEvents, CloseEvent: saved.CloseEvent}
+	settings.Name = saved.Name
 	if *settings == *defaultSettings {
 		return defaultSettings, nil
 	}

@@ -32,7 +32,7 @@ func (b *Batch) conclude() {
 	}
 }
 
-// keep takes the state, the settings, the topics and the timers, or none of them.
+// keep takes the state, the settings, the name, the topics and the timers, or none of them.
 func (b *Batch) keep() {
 	s, m := b.session, b.machine
 	if m.Action() == engine.Unknown {
@@ -50,6 +50,7 @@ func (b *Batch) keep() {
 		return
 	}
 	s.settings.Store(settings)
+	s.rename(m)
 	if changes == nil {
 		return
 	}

@@ -20,6 +20,8 @@ type Trace struct {
 	RunID  string    `json:"rid"`
 	Conn   string    `json:"conn"`
 	Client string    `json:"client"`
+	// Name is the connection's, as the run left it.
+	Name string `json:"name,omitempty"`
 	Target
 	Source  string `json:"src"`
 	Connect bool   `json:"connect,omitempty"`
@@ -64,7 +66,7 @@ type Trace struct {
 func (t Trace) Durable(ctx context.Context) Trace {
 	if err := t.pending.Wait(ctx); err != nil {
 		return Trace{
-			Time: t.Time, Conn: t.Conn, Client: t.Client, Target: t.Target, Source: t.Source, Missed: t.Missed,
+			Time: t.Time, Conn: t.Conn, Name: t.Name, Client: t.Client, Target: t.Target, Source: t.Source, Missed: t.Missed,
 			Note: "a run is not shown, since " + Unsaved(err).Error(), Status: "note", Scopes: []TraceScope{},
 		}
 	}
@@ -95,7 +97,7 @@ type TraceRule struct {
 }
 
 // publish takes the trace of a run from its Machine.
-func publish(watching []*watcher, target Target, m *engine.Machine, notices []Notice) {
+func publish(watching []watch, target Target, m *engine.Machine, notices []Notice) {
 	notices = endTrace(m, notices)
 	run, event := m.Trace, &m.Env.Event
 	m.Trace = nil
@@ -106,6 +108,7 @@ func publish(watching []*watcher, target Target, m *engine.Machine, notices []No
 		Status: m.Status.String(), Error: run.Refusal, Unhandled: m.Unhandled, Fuel: m.Fuel, DurationUS: m.Took.Microseconds(),
 		Scopes: make([]TraceScope, len(run.Scopes)), Notices: notices, pending: m.Ops.Watermark.Pending(),
 	}
+	t.Name = event.Name
 	for i, s := range run.Scopes {
 		t.Scopes[i] = TraceScope{s.Stage, s.Fuel, make([]TraceRule, len(s.Rules))}
 		for j, rule := range s.Rules {
@@ -129,8 +132,8 @@ func publish(watching []*watcher, target Target, m *engine.Machine, notices []No
 
 // traceNote shows the connection's watchers something that raised no run.
 func (s *Session) traceNote(note string) {
-	deliver(s.router.watchers.of(s.route.Target), Trace{
-		Time: time.Now().UTC(), Conn: s.facts.ID, Client: s.facts.Client.String(), Target: s.route.Target,
+	deliver(s.watching(), Trace{
+		Time: time.Now().UTC(), Conn: s.facts.ID, Name: s.Name(), Client: s.facts.Client.String(), Target: s.route.Target,
 		Source: "tcp", Note: note, Status: "note", Scopes: []TraceScope{},
 	})
 }

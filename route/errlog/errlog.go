@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/txco/txco/route/connfilter"
 )
 
 const (
@@ -75,11 +77,12 @@ type Report struct {
 	// Detail is what differs between repeats, such as a size. It may be empty.
 	Detail string
 	Conn   string
+	Name   string // the connection's, if it has one
 	Client netip.AddrPort
 }
 
-// Entry is an error and its repeats. Time, Conn, Client and the detail in Cause are
-// those of the latest. No field holds a control character.
+// Entry is an error and its repeats. Time, Conn, Name, Client and the detail in Cause are
+// those of the latest. No field but Name holds a control character.
 type Entry struct {
 	Time   time.Time `json:"time"`
 	First  time.Time `json:"first"`
@@ -87,6 +90,7 @@ type Entry struct {
 	Tenant string    `json:"tenant"`
 	Stack  string    `json:"stack"`
 	Conn   string    `json:"conn"`
+	Name   string    `json:"name,omitempty"`
 	Client string    `json:"client"`
 	Kind   Kind      `json:"kind"`
 	Rule   string    `json:"rule,omitempty"`
@@ -109,9 +113,10 @@ type tenantLog struct {
 type table struct {
 	records map[identity]*record
 	causes  map[origin]int // how many of the records each origin has
+	conns   *connTable
 }
 
-func newTable() table { return table{map[identity]*record{}, map[origin]int{}} }
+func newTable() table { return table{map[identity]*record{}, map[origin]int{}, new(connTable)} }
 
 // origin is where errors come from.
 type origin struct {
@@ -126,13 +131,15 @@ type identity struct {
 	cause string
 }
 
+func (r *Report) identity() identity { return identity{origin{r.Stack, r.Kind, r.Rule}, r.Cause} }
+
 type record struct {
 	latest      Report
 	first, last time.Time
 	count       int64
 }
 
-// Add notes an error. A repeat allocates nothing.
+// Add notes an error. A repeat on one connection allocates nothing.
 func (l *Log) Add(r Report) {
 	if l == nil {
 		return
@@ -155,7 +162,10 @@ const otherTexts = "other texts, of which this is the latest"
 
 func (t *table) add(r Report) {
 	now := time.Now()
-	id := identity{origin{r.Stack, r.Kind, r.Rule}, r.Cause}
+	if r.Conn != "" {
+		t.conns.add(r, now)
+	}
+	id := r.identity()
 	known := t.records[id]
 	if known == nil && r.Kind == Reported && t.causes[id.origin] >= maxTexts {
 		id.cause, r.Cause, r.Detail = otherTexts, otherTexts, r.Cause
@@ -220,26 +230,37 @@ func (l *Log) each(visit func(slug string, t *tenantLog)) {
 
 // Recent returns a tenant's errors, the latest last. With no tenant it returns
 // everyone's, and those of connections that had no route.
-func (l *Log) Recent(tenant string) []Entry {
+func (l *Log) Recent(tenant string) []Entry { return l.Matching(tenant, connfilter.Filter{}) }
+
+// Matching is Recent for the connections that pass a filter. It counts their repeats alone.
+func (l *Log) Matching(tenant string, filter connfilter.Filter) []Entry {
 	var records []record
 	l.each(func(slug string, t *tenantLog) {
 		if tenant != "" && tenant != slug {
 			return
 		}
 		for _, table := range []table{t.errors, t.notices} {
+			if !filter.IsZero() {
+				records = append(records, table.conns.matching(filter)...)
+				continue
+			}
 			for _, r := range table.records {
 				records = append(records, *r)
 			}
 		}
 	})
-	slices.SortFunc(records, func(a, b record) int {
-		return cmp.Or(a.last.Compare(b.last), a.first.Compare(b.first))
-	})
+	sortByTime(records)
 	entries := make([]Entry, len(records))
 	for i, r := range records {
 		entries[i] = r.entry()
 	}
 	return entries
+}
+
+func sortByTime(records []record) {
+	slices.SortFunc(records, func(a, b record) int {
+		return cmp.Or(a.last.Compare(b.last), a.first.Compare(b.first))
+	})
 }
 
 // Totals returns, by tenant, how many errors of each kind there have ever been.
@@ -257,7 +278,7 @@ func (r *record) entry() Entry {
 	}
 	return Entry{
 		Time: r.last.UTC(), First: r.first.UTC(), Count: r.count,
-		Tenant: latest.Tenant, Stack: latest.Stack, Conn: latest.Conn, Client: string(latest.Client.AppendTo(nil)),
+		Tenant: latest.Tenant, Stack: latest.Stack, Conn: latest.Conn, Name: latest.Name, Client: string(latest.Client.AppendTo(nil)),
 		Kind: latest.Kind, Rule: latest.Rule, Cause: escapeControls(cause),
 	}
 }

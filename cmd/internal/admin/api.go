@@ -17,6 +17,7 @@ import (
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/listener/upstream"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/connfilter"
 	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/lang"
@@ -93,6 +94,7 @@ type scope struct {
 	topic          string    // of connections
 	since, until   time.Time // of usage; zero is no bound
 	stream, sink   string
+	only           connfilter.Filter   // of connections, errors and traces
 	read           control.ReadOptions // of the stream; After is also for a sink's rejected records
 
 	// Known to the server alone.
@@ -111,7 +113,10 @@ func (sc scope) encode() string {
 			query.Set(name, bound.Format(time.RFC3339))
 		}
 	}
-	for name, text := range map[string]string{"topic": sc.topic, "stream": sc.stream, "sink": sc.sink, "epoch": sc.read.Epoch} {
+	for name, text := range map[string]string{
+		"topic": sc.topic, "stream": sc.stream, "sink": sc.sink, "epoch": sc.read.Epoch,
+		"name": sc.only.Name, "conn": sc.only.Conn, "client": sc.only.Client.String(),
+	} {
 		if text != "" {
 			query.Set(name, text)
 		}
@@ -125,7 +130,7 @@ func (sc scope) encode() string {
 	return query.Encode()
 }
 
-var queryNames = []string{"tenant", "stack", "version", "namespace", "key", "topic", "since", "until", "stream", "sink", "after", "epoch", "follow"}
+var queryNames = []string{"tenant", "stack", "version", "namespace", "key", "topic", "name", "conn", "client", "since", "until", "stream", "sink", "after", "epoch", "follow"}
 
 // parseScope is strict, or a slip of the operator's would act on the default tenant.
 func parseScope(rawQuery string, c caller) (sc scope, err error) {
@@ -143,6 +148,10 @@ func parseScope(rawQuery string, c caller) (sc scope, err error) {
 		namespace: query.Get("namespace"), key: query.Get("key"), topic: query.Get("topic"),
 		stream: query.Get("stream"), sink: query.Get("sink"), read: control.ReadOptions{Epoch: query.Get("epoch")},
 		caller: c, implied: query.Get("tenant") == "",
+	}
+	sc.only, err = connfilter.Parse(query.Get("name"), query.Get("conn"), query.Get("client"))
+	if err != nil {
+		return sc, refuse(http.StatusBadRequest, "%v", err)
 	}
 	sc.version, err = strconv.Atoi(cmp.Or(query.Get("version"), "0"))
 	if err != nil {

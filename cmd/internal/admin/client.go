@@ -19,6 +19,7 @@ import (
 
 	"github.com/txco/txco/channel/syserr"
 	"github.com/txco/txco/cmd/internal/datadir"
+	"github.com/txco/txco/route/connfilter"
 	"github.com/txco/txco/route/control"
 	"github.com/txco/txco/route/lang"
 )
@@ -44,6 +45,7 @@ type ClientOptions struct {
 
 // Client makes requests of a daemon.
 type Client struct {
+	only    connfilter.Filter
 	options ClientOptions
 	base    string
 	// transport is used without an http.Client, so that no redirect is followed.
@@ -69,6 +71,13 @@ func NewClient(o ClientOptions) *Client {
 func (c *Client) For(tenant string) *Client {
 	other := *c
 	other.options.Tenant = tenant
+	return &other
+}
+
+// Only returns a client like c whose Conns, Errors and Trace cover the connections that pass a filter.
+func (c *Client) Only(filter connfilter.Filter) *Client {
+	other := *c
+	other.only = filter
 	return &other
 }
 
@@ -176,7 +185,7 @@ func send[In, Out any](ctx context.Context, c *Client, e operation[In, Out], sc 
 	if int64(body.Len()) > e.maxBytes() {
 		return nil, e.tooLarge()
 	}
-	sc.tenant = c.options.Tenant
+	sc.tenant, sc.only = c.options.Tenant, c.only
 	req, err := http.NewRequestWithContext(ctx, e.method, c.base+e.path+"?"+sc.encode(), &body)
 	if err != nil {
 		return nil, err

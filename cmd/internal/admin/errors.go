@@ -16,7 +16,7 @@ func (c *Client) Errors(ctx context.Context) ([]errlog.Entry, error) {
 
 func (s *server) errors(ctx context.Context, sc scope, _ none) ([]errlog.Entry, error) {
 	tenant := sc.connFilter()
-	entries := s.Errors.Recent(tenant)
+	entries := s.Errors.Matching(tenant, sc.only)
 	if len(entries) == 0 && tenant != "" { // the slug may be mistyped
 		if err := s.Control.Tenants.Require(ctx, tenant); err != nil {
 			return nil, err

@@ -115,7 +115,7 @@ func (s *server) conns(ctx context.Context, sc scope, _ none) ([]listener.ConnIn
 			return nil, err
 		}
 	}
-	conns := s.connsOf(tenant)
+	conns := slices.DeleteFunc(s.connsOf(tenant), func(c listener.ConnInfo) bool { return !sc.only.Matches(c.Name, c.ID, c.ClientAddr()) })
 	if sc.topic != "" {
 		conns = s.membersOnly(conns, sc.topic)
 	}

@@ -59,7 +59,11 @@ func (s *server) trace(w http.ResponseWriter, r *http.Request, sc scope) error {
 		return err
 	}
 	defer s.watchers.remove(sc.tenant)
-	traces, stop := s.Control.Router.Watch(route.WatchOptions{Tenant: sc.filter(), Stack: sc.stack})
+	options := route.WatchOptions{Tenant: sc.filter(), Stack: sc.stack, Filter: sc.only}
+	if sc.only.Conn != "" { // the operator need not say whose it is
+		options.Tenant = sc.connFilter()
+	}
+	traces, stop := s.Control.Router.Watch(options)
 	defer stop()
 
 	recheck := time.NewTicker(recheckInterval)

@@ -21,6 +21,9 @@ func Write(w io.Writer, e errlog.Entry) {
 	case stack == "":
 		stack = "(any stack)"
 	}
+	if e.Name != "" {
+		conn += fmt.Sprintf("%q  ", e.Name)
+	}
 	if e.Tenant != "" && e.Tenant != route.DefaultTenant {
 		stack = e.Tenant + ":" + stack
 	}

@@ -26,7 +26,7 @@ func Write(w io.Writer, t route.Trace) {
 	if t.Missed > 0 {
 		line("(missed %s)", plain.Count(int(t.Missed), "run"))
 	}
-	line("%s  %s  %s  %s", t.Time.Local().Format("15:04:05.000"), stack(t.Target), t.Client, event(t))
+	line("%s  %s  %s  %s", t.Time.Local().Format("15:04:05.000"), stack(t.Target), client(t), event(t))
 	if t.Note != "" {
 		line("  %s", t.Note)
 		fmt.Fprintln(w, b.String())
@@ -74,6 +74,14 @@ func stack(t route.Target) string {
 		return t.Stack
 	}
 	return t.Tenant + ":" + t.Stack
+}
+
+// client is the address, and the connection's name if it has one.
+func client(t route.Trace) string {
+	if t.Name == "" {
+		return t.Client
+	}
+	return t.Client + " (" + t.Name + ")"
 }
 
 func event(t route.Trace) string {

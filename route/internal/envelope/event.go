@@ -21,6 +21,7 @@ type Event struct {
 	Framing  *framing.Framing // what cut Body; nil for a line
 	Handler  value.Value      // the handler's own facts, under Source
 	State    value.Value
+	Name     string           // the connection's, or ""
 	Proposal value.Value      // the route that detection found, for the boot stack
 	Clock    func() time.Time // nil is the real one
 

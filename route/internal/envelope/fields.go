@@ -44,6 +44,7 @@ var Fields = []Field{
 	{Name: "tcp.res.frame", Verdict: true, Key: Frame, Open: true, Doc: "The connection's [framing](framing.md)"},
 	{Name: "tcp.res.raw", Verdict: true, Key: Raw, Doc: "If true, txco writes [only what the rules send](framing.md#settings)"},
 	{Name: "tcp.res.idle", Verdict: true, Key: Idle, Doc: "The connection's [idle timeout](framing.md#settings), such as `\"10m\"`"},
+	{Name: "tcp.res.name", Verdict: true, Key: Name, Doc: "[Names the connection](operations.md#finding-one-device): text of up to 128 bytes, or a number"},
 	{Name: "tcp.res.events", Verdict: true, Key: Events, Open: true,
 		Doc: "The [further events](topics.md#message-events) that start runs: a list of `\"message\"` and `\"close\"`"},
 	{Name: "tcp.res.join", Verdict: true, Key: Join, Open: true, Doc: "Joins a [topic](topics.md#topics), or a list of topics"},
@@ -79,6 +80,7 @@ var Fields = []Field{
 
 	{Name: "tcp.phase", get: (*Envelope).phase, Values: phaseNames, Doc: "`connect` or `line`; for a stack that asks, [`message`, `timer` or `close`](topics.md)"},
 	{Name: "tcp.session.id", get: func(e *Envelope) value.Value { return observed(e.Conn.ID) }, byName: true, Doc: "The connection's id, as in `txco conns`"},
+	{Name: "tcp.name", get: func(e *Envelope) value.Value { return observed(e.Name) }, Doc: "What an earlier run on this connection wrote to `@tcp.res.name`"},
 	{Name: "tcp.message", get: (*Envelope).message, Doc: "The string or value of a [message event](topics.md#message-events)"},
 	{Name: "tcp.topic", get: subjectOf(PhaseMessage), Doc: "The topic of a message event, if any"},
 	{Name: "tcp.timer", get: subjectOf(PhaseTimer), Doc: "The name of the [timer](topics.md#timers) that started the run"},
@@ -139,6 +141,7 @@ const (
 	frameSlot
 	rawSlot
 	idleSlot
+	nameSlot
 	eventsSlot
 	joinSlot
 	leaveSlot
@@ -152,7 +155,7 @@ const (
 	steering Slots = 1<<haltSlot | 1<<gotoSlot | 1<<deleteSlot
 	replying Slots = 1<<sendSlot | 1<<writeSlot
 	mailing  Slots = 1<<joinSlot | 1<<leaveSlot | 1<<timerSlot
-	deciding Slots = 1<<actionSlot | 1<<stateSlot | 1<<frameSlot | 1<<rawSlot | 1<<idleSlot | 1<<eventsSlot | mailing
+	deciding Slots = 1<<actionSlot | 1<<stateSlot | 1<<frameSlot | 1<<rawSlot | 1<<idleSlot | 1<<nameSlot | 1<<eventsSlot | mailing
 )
 
 // Their keys.
@@ -169,6 +172,7 @@ var (
 	Frame  = fixedKey(frameSlot)
 	Raw    = fixedKey(rawSlot)
 	Idle   = fixedKey(idleSlot)
+	Name   = fixedKey(nameSlot)
 	Events = fixedKey(eventsSlot)
 	Join   = fixedKey(joinSlot)
 	Leave  = fixedKey(leaveSlot)

@@ -6,7 +6,9 @@ import (
 	"math"
 	"strings"
 	"time"
+	"unicode/utf8"
 
+	"github.com/txco/txco/route/connfilter"
 	"github.com/txco/txco/route/framing"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -142,6 +144,22 @@ func ParseIdle(v value.Value) (time.Duration, error) {
 	return d, nil
 }
 
+// ParseName reads a value of @tcp.res.name. The result may share memory with it.
+func ParseName(v value.Value) (string, error) {
+	const ignored = "@tcp.res.name was ignored, because "
+	if !v.IsString() && !v.IsNumber() {
+		return "", errors.New(ignored + "it is neither a string nor a number")
+	}
+	name := v.Text()
+	switch {
+	case len(name) > connfilter.MaxNameBytes:
+		return "", fmt.Errorf(ignored+"it is over %d bytes; shorten it with &slice", connfilter.MaxNameBytes)
+	case !utf8.ValidString(name):
+		return "", errors.New(ignored + "it is not UTF-8 text; write a binary id with &hex")
+	}
+	return name, nil
+}
+
 // ParseRaw reads a value of @tcp.res.raw.
 func ParseRaw(v value.Value) (bool, error) {
 	raw, err := parseBool(v)
@@ -180,6 +198,8 @@ func CheckSetting(field string, v value.Value) (err error) {
 		_, err = ParseFrame(v)
 	case Idle:
 		_, err = ParseIdle(v)
+	case Name:
+		_, err = ParseName(v)
 	case Raw:
 		_, err = ParseRaw(v)
 	case Events:
