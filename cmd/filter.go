@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/txco/txco/cmd/internal/admin"
 	"github.com/txco/txco/listener"
@@ -15,10 +16,12 @@ import (
 type filterFlags struct{ name, conn, client string }
 
 func addFilterFlags(c *cobra.Command) *filterFlags {
-	f := new(filterFlags)
-	c.Flags().StringVar(&f.name, "name", "", "only connections that rules gave this `name`, with @tcp.res.name")
-	c.Flags().StringVar(&f.conn, "conn", "", "only the connection with this `id`")
-	c.Flags().StringVar(&f.client, "client", "", "only connections from this `address`, with or without a port")
+	f, flags := new(filterFlags), pflag.NewFlagSet("filter", pflag.ContinueOnError)
+	flags.StringVar(&f.name, "name", "", "only connections that rules gave this `name`, with @tcp.res.name")
+	flags.StringVar(&f.conn, "conn", "", "only the connection with this `id`")
+	flags.StringVar(&f.client, "client", "", "only connections from this `address`, with or without a port")
+	prefixTwins(flags, "ONLY_") // TXCO_NAME names an agent, and must hide no connection
+	c.Flags().AddFlagSet(flags)
 	return f
 }
 

@@ -32,6 +32,7 @@ var mayImport = map[string][]string{
 	"route":                nil,
 	"route/lang":           {"route/internal/txcl/"},
 	"route/egress":         {"route/held"},
+	"route/connfilter":     nil,
 	"route/framing":        nil,
 	"route/held":           nil,
 	"route/internal/value": nil,

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/txco/txco/route/errlog"
@@ -23,7 +24,7 @@ func (s *Session) rename(m *engine.Machine) {
 	}
 	name, err := envelope.ParseName(written)
 	if err != nil {
-		m.Note(engine.Problem{Kind: errlog.Verdict, Err: err})
+		m.Note(engine.Problem{Kind: errlog.Verdict, Err: fmt.Errorf("a name was ignored: %w", err)})
 		return
 	}
 	if name == s.Name() {

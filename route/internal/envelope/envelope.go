@@ -85,9 +85,9 @@ func (e *Envelope) Steered() bool { return e.filled&steering != 0 }
 // Decided reports whether a verdict on the connection, other than its reply, may have been written.
 func (e *Envelope) Decided() bool { return e.filled&deciding != 0 }
 
-// SurelyDecided is Decided, except that a verdict of null does not count.
+// SurelyDecided is Decided, except that a verdict of null does not count, and nor does a name.
 func (e *Envelope) SurelyDecided() bool {
-	for left := e.filled & deciding; left != 0; left &= left - 1 {
+	for left := e.filled & deciding &^ Name.bit; left != 0; left &= left - 1 {
 		if !e.slots[bits.TrailingZeros64(uint64(left))].IsNull() {
 			return true
 		}

@@ -146,16 +146,15 @@ func ParseIdle(v value.Value) (time.Duration, error) {
 
 // ParseName reads a value of @tcp.res.name. The result may share memory with it.
 func ParseName(v value.Value) (string, error) {
-	const ignored = "@tcp.res.name was ignored, because "
 	if !v.IsString() && !v.IsNumber() {
-		return "", errors.New(ignored + "it is neither a string nor a number")
+		return "", errors.New("@tcp.res.name takes a string or a number")
 	}
 	name := v.Text()
 	switch {
 	case len(name) > connfilter.MaxNameBytes:
-		return "", fmt.Errorf(ignored+"it is over %d bytes; shorten it with &slice", connfilter.MaxNameBytes)
+		return "", fmt.Errorf("@tcp.res.name may not be over %d bytes; shorten it with &slice", connfilter.MaxNameBytes)
 	case !utf8.ValidString(name):
-		return "", errors.New(ignored + "it is not UTF-8 text; write a binary id with &hex")
+		return "", errors.New("@tcp.res.name takes UTF-8 text; write a binary id with &hex")
 	}
 	return name, nil
 }

@@ -1,0 +1,97 @@
+package route_test
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/connfilter"
+)
+
+// watchName has connections named by the lines that begin with "=", and watches the name "a".
+func watchName(t *testing.T) (*node, <-chan route.Trace) {
+	n := open(t)
+	n.push(scopes(`WHEN @client.text =~ /^=/ EMIT @tcp.res.name = &slice(@client.text, 1)`))
+	traces, stop := n.Watch(route.WatchOptions{Filter: connfilter.Filter{Name: "a"}})
+	t.Cleanup(stop)
+	return n, traces
+}
+
+func withID(id string) func(*route.Conn) { return func(c *route.Conn) { c.ID = id } }
+
+// queuedLines returns the lines of the traces that are waiting, and the gaps between them.
+func queuedLines(traces <-chan route.Trace) (lines string) {
+	for len(traces) > 0 {
+		t := <-traces
+		if t.Missed > 0 {
+			lines += fmt.Sprintf("(%d)", t.Missed)
+		}
+		lines += strings.TrimSpace(t.Line) + ";"
+	}
+	return lines
+}
+
+func TestAWatcherOfANameSeesItsConnectionsAlone(t *testing.T) {
+	for sent, want := range map[string]string{
+		"x =a y":                            ";x;=a;y;",
+		"x =b y":                            "",
+		"=a x =b y":                         ";=a;x;=b;",
+		"=b x =a y":                         "y;",
+		strings.Repeat("x ", 14) + "=a":     ";" + strings.Repeat("x;", 14) + "=a;",
+		strings.Repeat("x ", 20) + "=a y z": ";" + strings.Repeat("x;", 15) + "(6)y;z;",
+	} {
+		n, traces := watchName(t)
+		c := n.connect()
+		for line := range strings.FieldsSeq(sent) {
+			c.expect(line, `{}`)
+		}
+		if got := queuedLines(traces); got != want {
+			t.Errorf("%s: got %s, want %s", sent, got, want)
+		}
+	}
+}
+
+func TestWhatIsKeptOfUnnamedConnectionsIsBounded(t *testing.T) {
+	for closing, want := range map[bool]string{true: ";=a;", false: "(1)=a;"} {
+		n, traces := watchName(t)
+		first := n.connect()
+		for i := range 200 {
+			c := n.connect(withID(strconv.Itoa(i)))
+			for range 15 {
+				c.expect(strings.Repeat("x", 4<<10), `{}`)
+			}
+			if closing {
+				c.Close()
+			}
+		}
+		first.expect("=a", `{}`)
+		if got := queuedLines(traces); got != want {
+			t.Errorf("with closing %v: got %s, want %s", closing, got, want)
+		}
+	}
+}
+
+func TestAFilteredWatcherCostsOtherConnectionsNoAllocation(t *testing.T) {
+	n := open(t)
+	n.push(scopes(`WHEN @client.text == "login" EMIT @tcp.res.name = "b"`))
+	c := n.connect()
+	c.expect("login", `{}`)
+	var replies []byte
+	b := c.Batch(t.Context(), route.BatchOptions{Replies: &replies})
+	defer b.End()
+	message := []byte("x\n")
+	run := func() {
+		replies = replies[:0]
+		must(b.Run(message))(t)
+	}
+	alone := testing.AllocsPerRun(200, run)
+	for _, filter := range []connfilter.Filter{{Name: "a"}, {Conn: "abc"}} {
+		_, stop := n.Watch(route.WatchOptions{Filter: filter})
+		defer stop()
+	}
+	if watched := testing.AllocsPerRun(200, run); watched > alone {
+		t.Errorf("a run makes %v allocations, and %v with no watcher", watched, alone)
+	}
+}
