@@ -100,6 +100,21 @@ func TestGPSExample(t *testing.T) {
 	}
 }
 
+func TestGPSExampleNamesATrackerAsItsRecordsDo(t *testing.T) {
+	s := newSite(t)
+	s.copyExample("gps")
+	port := s.serveExample("gps")
+	for _, protocol := range []string{"gt06", "teltonika", "tk103", "jt808"} {
+		talks := s.trackerTalks(protocol)
+		talk := talks[slices.IndexFunc(talks, func(talk trackerTalk) bool { return talk.records != nil })]
+		var record struct{ ID string }
+		s.must(json.Unmarshal([]byte(talk.records[0]), &record))
+		watcher := s.trace("--name", record.ID)
+		s.track(port, talk.sent, 1<<12)
+		watcher.stdout.await(`\(` + record.ID + `\)  connect`)
+	}
+}
+
 func TestGPSExampleReadsOnAfterStrayBytes(t *testing.T) {
 	s := newSite(t)
 	s.copyExample("gps")
