@@ -132,7 +132,10 @@ func (b *Batch) answer() (Action, error) {
 	return m.Action(), nil
 }
 
-const notBase64 = "@tcp.res.write is not base64: wrap the value in &b64encode(...)"
+const (
+	notBase64      = "@tcp.res.write is not base64: wrap the value in &b64encode(...)"
+	notBase64Reply = `{"error":{"message":"` + notBase64 + `"}}` + "\n"
+)
 
 // appendReply appends what answers the latest run, and reports whether the rules' choice could be sent.
 func (b *Batch) appendReply(raw bool) bool {
@@ -157,7 +160,7 @@ func (b *Batch) appendReply(raw bool) bool {
 	}
 	b.session.Report(errlog.Verdict, notBase64, "")
 	if !raw {
-		*b.replies = append(*b.replies, `{"error":{"message":"`+notBase64+`"}}`+"\n"...)
+		*b.replies = append(*b.replies, notBase64Reply...)
 	}
 	return false
 }
@@ -222,6 +225,7 @@ func (b *Batch) run(fuel int64, rated bool) error {
 		b.conclude()
 	}
 	if watching != nil {
+		b.traceOutcome()
 		publish(watching, s.route.Target, m, b.notices())
 	}
 	b.bill.add(m)

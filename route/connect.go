@@ -178,6 +178,9 @@ func (r *Router) runBoot(req engine.Request, c *Conn, proposed choice) (processo
 		})
 	}
 	if watching != nil {
+		if m.Action() == Close {
+			traceGreeting(m)
+		}
 		publish(watching, table.Boot, m, noticesOf(m, m.Redacts))
 	}
 	if err := cmp.Or(unsaved, m.Err, refusedByFailure(m)); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/txco/txco/route/internal/engine"
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/topics"
+	"github.com/txco/txco/route/internal/value"
 	"github.com/txco/txco/route/processor"
 )
 
@@ -137,10 +138,13 @@ func (b *Batch) Deliver(limit int) (long string, _ Action, _ error) {
 	}
 	box, passes := b.session.mailbox.Load(), !b.session.Settings().MessageEvents
 	if passes {
-		*b.replies = box.AppendData(*b.replies, len(*b.replies)+limit)
+		start := len(*b.replies)
+		*b.replies = box.AppendData(*b.replies, start+limit)
+		b.session.noteSent((*b.replies)[start:])
 	}
 	mail, err := box.Next()
 	if err != nil || mail.Timer == "" && passes {
+		b.session.noteSent(value.NewString(mail.Data).Bytes())
 		if len(mail.Data) >= limit {
 			return mail.Data, engine.Continue, nil
 		}

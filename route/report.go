@@ -22,9 +22,6 @@ func (s *Session) Report(kind errlog.Kind, cause, detail string) {
 		cause, detail = conceal(cause), conceal(detail)
 	}
 	s.router.report(&s.facts, errlog.Report{Kind: kind, Cause: cause, Detail: detail})
-	if kind == errlog.Framing {
-		s.traceNote(cause + " (" + detail + ")")
-	}
 }
 
 func (r *Router) report(conn *envelope.Conn, report errlog.Report) {

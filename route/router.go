@@ -53,6 +53,7 @@ type Router struct {
 	engine  *engine.Engine
 
 	watchers     watchers
+	stalls       stalls
 	bootWarnings rate.Sometimes
 }
 

@@ -33,10 +33,22 @@ type Trace struct {
 	// LineHex has its bytes in hex too, if they are not text.
 	LineHex    string `json:"line_hex,omitempty"`
 	LineHidden bool   `json:"line_hidden,omitempty"`
+	// Data is the first 64 KiB of the message as it was cut, unless LineHidden. Size counts it all.
+	Data []byte `json:"data,omitempty"`
+	Size int64  `json:"size,omitempty"`
+	// Sent is the first 64 KiB of what was written to the client, unless SentHidden. SentSize counts it all.
+	Sent       []byte `json:"sent,omitempty"`
+	SentSize   int    `json:"sent_size,omitempty"`
+	SentHidden bool   `json:"sent_hidden,omitempty"`
+	// Masked reports that Data or Sent has a * in the place of each byte that is concealed.
+	Masked bool `json:"masked,omitempty"`
+	// Unmatched reports that no rule did anything with the message.
+	Unmatched bool `json:"unmatched,omitempty"`
 	// Framing is what cut the message, as a rule would write it, unless that was "line".
 	Framing string `json:"framing,omitempty"`
-	// Note, with the Status "note", tells of bytes that are waiting or were skipped. Nothing ran.
-	Note string `json:"note,omitempty"`
+	// Note, with the Status "note", tells of something that raised no run. NoteKind is set if that is Data or Sent.
+	Note     string   `json:"note,omitempty"`
+	NoteKind NoteKind `json:"note_kind,omitempty"`
 
 	Scopes []TraceScope `json:"scopes"`
 	// Truncated reports that the run tested more rules than a Trace holds.
@@ -74,6 +86,9 @@ func (t Trace) Durable(ctx context.Context) Trace {
 // TraceScope is one visit to a scope.
 type TraceScope struct {
 	Stage string `json:"stage"`
+	Stack string `json:"stack"`
+	// Version is that of the Stack, or 0 for one that is built in.
+	Version int `json:"version"`
 	// Fuel is what the run had used when it left the scope.
 	Fuel  int64       `json:"fuel"`
 	Rules []TraceRule `json:"rules"`
@@ -81,8 +96,12 @@ type TraceScope struct {
 
 // TraceRule is what became of one rule.
 type TraceRule struct {
-	Name  string `json:"name"`
-	Fired bool   `json:"fired"`
+	Name string `json:"name"`
+	// File is the rule's path within its stack. Line and EndLine count from 1, and are both the rule's.
+	File    string `json:"file"`
+	Line    int    `json:"line"`
+	EndLine int    `json:"end_line"`
+	Fired   bool   `json:"fired"`
 	// Why says, in words, why the rule did not fire.
 	Why      string          `json:"why,omitempty"`
 	Op       string          `json:"op,omitempty"`
@@ -105,9 +124,11 @@ func publish(watching []*watcher, target Target, m *engine.Machine, notices []No
 		Line: strings.Clone(run.Line), LineHex: run.LineHex, LineHidden: run.Hidden, Truncated: run.Truncated, Result: rawJSON(run.Reply),
 		Status: m.Status.String(), Error: run.Refusal, Unhandled: m.Unhandled, Fuel: m.Fuel, DurationUS: m.Took.Microseconds(),
 		Scopes: make([]TraceScope, len(run.Scopes)), Notices: notices, pending: m.Ops.Watermark.Pending(),
+		Data: run.Message.Data, Size: int64(run.Message.Size), Sent: run.Sent.Data, SentSize: run.Sent.Size, SentHidden: run.Sent.Hidden,
+		Masked: run.Message.Masked() || run.Sent.Masked(), Unmatched: run.Unmatched,
 	}
 	for i, s := range run.Scopes {
-		t.Scopes[i] = TraceScope{s.Stage, s.Fuel, make([]TraceRule, len(s.Rules))}
+		t.Scopes[i] = TraceScope{Stage: s.Stage, Stack: s.Stack, Version: m.Stacks.Version(target.Tenant, s.Stack), Fuel: s.Fuel, Rules: make([]TraceRule, len(s.Rules))}
 		for j, rule := range s.Rules {
 			t.Scopes[i].Rules[j] = traceRule(rule)
 		}
@@ -127,18 +148,52 @@ func publish(watching []*watcher, target Target, m *engine.Machine, notices []No
 	deliver(watching, t)
 }
 
-// traceNote shows the connection's watchers something that raised no run.
-func (s *Session) traceNote(note string) {
-	deliver(s.router.watchers.of(s.route.Target), Trace{
-		Time: time.Now().UTC(), Conn: s.facts.ID, Client: s.facts.Client.String(), Target: s.route.Target,
-		Source: "tcp", Note: note, Status: "note", Scopes: []TraceScope{},
-	})
+// traceOutcome tells the latest run's trace what is to be written to the client. It comes to what
+// appendReply does, which is spared the work of looking for a trace.
+func (b *Batch) traceOutcome() {
+	m, t := b.machine, b.machine.Trace
+	raw := b.session.Settings().Raw
+	asJSON := m.Env.Phase == envelope.PhaseLine && !raw
+	switch {
+	case m.Status == engine.Denied:
+		t.Deny(&m.Env, b.session.keepsSecrets())
+		if !raw && b.replies != nil {
+			t.Sent = trace.Plain([]byte(m.Err.Error() + "\n"))
+		}
+	case m.Env.Phase == envelope.PhaseConnect:
+		traceGreeting(m)
+	case m.Err != nil, b.replies == nil: // a handler writes what it likes
+	case raw && m.Status != engine.OK && m.Env.Phase != envelope.PhaseClose && unanswerable(m) != nil:
+	case m.Replied():
+		if _, err := m.AppendWritten(&t.Written); err != nil && !raw && m.Env.Phase != envelope.PhaseClose {
+			t.Written = []byte(notBase64Reply)
+		}
+	case asJSON:
+		t.Written, t.WrittenAsJSON = m.Env.AppendReply(nil), true
+		t.Unmatched = m.Ignored() && string(t.Written) == "{}\n"
+	default:
+		t.Unmatched = m.Ignored() && (m.Env.Phase == envelope.PhaseLine || m.Env.Phase == envelope.PhaseMessage)
+	}
+}
+
+// traceGreeting tells a connect run's trace what is to be written to the client.
+func traceGreeting(m *engine.Machine) {
+	if m.Err == nil && refusedByFailure(m) == nil {
+		_, _ = m.AppendWritten(&m.Trace.Written) // what is not base64 is not sent
+	}
 }
 
 func traceRule(r trace.Rule) TraceRule {
+	shown := TraceRule{Name: r.Rule.Name, File: r.Rule.File, Line: r.Rule.Line, EndLine: r.Rule.EndLine, Fired: r.Fired, Calls: traceCalls(r)}
 	if r.Fired {
-		return TraceRule{Name: r.Rule.Name, Fired: true, Op: r.Rule.Target, WaitedUS: r.Waited.Microseconds(), Wrote: rawJSON(r.Wrote), Error: r.Err, Calls: traceCalls(r)}
+		shown.Op, shown.WaitedUS, shown.Wrote, shown.Error = r.Rule.Target, r.Waited.Microseconds(), rawJSON(r.Wrote), r.Err
+	} else {
+		shown.Why = whyNotFired(r)
 	}
+	return shown
+}
+
+func whyNotFired(r trace.Rule) string {
 	why := fmt.Sprintf("a rule above its priority of %d fired", r.Rule.Priority)
 	if r.Miss.Test != "" {
 		why = fmt.Sprintf("%.300s is false", r.Miss.Test)
@@ -152,7 +207,7 @@ func traceRule(r trace.Rule) TraceRule {
 		}
 		why += fmt.Sprintf("%s %.100s %s", [...]string{":", ","}[min(i, 1)], m.Text, came)
 	}
-	return TraceRule{Name: r.Rule.Name, Why: why, Calls: traceCalls(r)}
+	return why
 }
 
 func traceCalls(r trace.Rule) (calls []string) {

@@ -58,6 +58,7 @@ func (r *Router) Watch(options WatchOptions) (traces <-chan Trace, stop func()) 
 	}
 	w := &watcher{WatchOptions: options, traces: make(chan Trace, options.Queue)}
 	r.watchers.change(func(list []*watcher) []*watcher { return append(list, w) })
+	r.stalls.wake()
 	return w.traces, func() {
 		r.watchers.change(func(list []*watcher) []*watcher {
 			return slices.DeleteFunc(list, func(other *watcher) bool { return other == w })

@@ -30,6 +30,9 @@ type waits struct {
 	idle  time.Duration // 0 is no timeout
 	heard time.Time     // when the idle timeout began
 
+	stallsAt int64 // when the unfinished message is to be shown, in Unix nanoseconds; 0 if there is none
+	stalled  bool  // whether that time has come
+
 	rings time.Time   // when the timer does
 	stop  func() bool // nil unless it has been set
 }
@@ -94,6 +97,9 @@ func (s *Session) await() (more bool, _ error) {
 		s.wakeBy(deadline, now)
 	default:
 		return true, expire(s)
+	}
+	if s.waits.stallsAt != 0 {
+		s.awaitStall(now)
 	}
 	return false, nil
 }

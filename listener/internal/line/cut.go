@@ -74,6 +74,9 @@ func (s *Session) endChunk() error {
 	if len(c.data) > 0 || waiting == 0 {
 		s.noteInput(c, waiting)
 	}
+	if waiting > 0 || s.waits.stallsAt != 0 {
+		s.timeStall(c, waiting)
+	}
 	return s.reserve(len(kept))
 }
 

@@ -336,6 +336,9 @@ func (s *Session) StartTLS(goAhead func() error) error {
 // connection.
 func (s *Session) finish(why error, panicked any) {
 	s.waits.cancel()
+	if s.waits.stalled {
+		s.route.EndStall()
+	}
 	if panicked == nil {
 		if err := s.drain(); errors.Is(err, route.ErrUnsaved) || err != nil && errors.Is(why, ErrHungUp) {
 			why = err

@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/listener/tcp"
+	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/framing"
 )
@@ -77,17 +78,28 @@ func (s *Session) skip(cut framing.Cut) {
 	const first, every = 256, 4 << 10
 	before, data := s.losses.skipped, cut.Bytes
 	s.losses.skipped += int64(len(data))
+	cause := "bytes were skipped, because no message starts with them; check the start of @tcp.res.frame"
 	if cut.Kind == framing.Broken {
-		s.route.Report(errlog.Framing, "a message was dropped, because the next one started before it had ended; if its start may recur within it, add restart: false to @tcp.res.frame", s.describe(int64(len(data)), data))
-	} else if before < first || before/every != s.losses.skipped/every {
-		s.route.Report(errlog.Framing, "bytes were skipped, because no message starts with them; check the start of @tcp.res.frame", s.describe(int64(len(data)), data))
+		cause = "a message was dropped, because the next one started before it had ended; if its start may recur within it, add restart: false to @tcp.res.frame"
 	}
+	if cut.Kind == framing.Broken || before < first || before/every != s.losses.skipped/every {
+		s.route.Report(errlog.Framing, cause, s.describe(int64(len(data)), data))
+	}
+	s.note(route.NoteSkipped, cause, int64(len(data)), data)
+}
+
+// note shows traces count bytes that raised no event, which begin with data.
+func (s *Session) note(kind route.NoteKind, cause string, count int64, data []byte) {
+	s.route.NoteInput(kind, count, data, func() string { return cause + " (" + s.describe(count, data) + ")" })
 }
 
 // misframed reports a stream that cannot be cut, and returns the error that ends it.
 func (s *Session) misframed(err error) error {
 	s.losses.explained = true
-	s.route.Report(errlog.Framing, "the connection was closed because "+err.Error()+"; check @tcp.res.frame", s.describeWaiting())
+	cause := "the connection was closed because " + err.Error() + "; check @tcp.res.frame"
+	count, data := s.cutter.Waiting()
+	s.route.Report(errlog.Framing, cause, s.describe(count, data))
+	s.note(route.NoteSkipped, cause, count, data)
 	return fmt.Errorf("%w: %w", tcp.ErrFraming, err)
 }
 
@@ -137,6 +149,7 @@ func (s *Session) noteLosses() {
 		return
 	}
 	s.conn.Annotate(zap.Int64("partial_line_bytes", count))
+	s.noteWaiting("the connection ended in the middle of a message")
 	if !s.losses.explained {
 		s.route.Report(errlog.Unfinished, s.whyUnfinished(waiting[len(waiting)-1]), s.describeWaiting())
 	}

@@ -52,6 +52,8 @@ type Engine struct {
 // Stacks finds the active stacks that a run may jump to.
 type Stacks interface {
 	Stack(tenant, name string) *txcl.Stack
+	// Version returns the number of an active stack's version, or 0.
+	Version(tenant, name string) int
 }
 
 // Host is told, on the run's goroutine, of a run that is not over in a moment.

@@ -16,6 +16,7 @@ import (
 type noOtherStacks struct{}
 
 func (noOtherStacks) Stack(_, _ string) *txcl.Stack { return nil }
+func (noOtherStacks) Version(_, _ string) int       { return 0 }
 
 // TestRun takes lines of "SCOPE RULE", and then of "> INPUT". For each input it wants the
 // status, the fuel and the reply, with a trace attached and without.

@@ -35,6 +35,6 @@ func (m *Machine) EndTrace() {
 		return nil
 	})
 	if m.Env.Arena.Aside(&budget, func() { m.Trace.Conceal(&m.Env, m.Stack, m.Err == nil) }) != nil {
-		*m.Trace = trace.Run{Truncated: true, Hidden: true}
+		*m.Trace = trace.Run{Truncated: true, Hidden: true, Sent: trace.Bytes{Hidden: true}}
 	}
 }

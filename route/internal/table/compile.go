@@ -76,7 +76,7 @@ func (l *Live) load(tenant string, deployments []*store.Deployment) {
 	l.Amend(func(t *Table) {
 		for d, stack := range loaded {
 			if t.awaits(d) {
-				t.deploy(Target{d.Tenant, d.Name}, stack)
+				t.deploy(Target{d.Tenant, d.Name}, stack, d.Version)
 			}
 		}
 	})

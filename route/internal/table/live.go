@@ -148,13 +148,13 @@ func (l *Live) apply(old *Table, changes store.Changes, compiled map[Target]*txc
 		target := Target{d.Tenant, d.Name}
 		switch stack := cmp.Or(compiled[target], reusable.Active.Get(target)); {
 		case !d.Active:
-			next.deploy(target, nil)
+			next.deploy(target, nil, 0)
 		case stack != nil && stack.Digest == d.Digest:
-			next.deploy(target, stack)
+			next.deploy(target, stack, d.Version)
 		case target == Boot: // compiled at once, since no connection may be routed without it
-			next.deploy(target, l.compileStored(&d, txcl.Options{Handlers: l.options.Handlers}))
+			next.deploy(target, l.compileStored(&d, txcl.Options{Handlers: l.options.Handlers}), d.Version)
 		default:
-			next.deploy(target, stack)
+			next.deploy(target, stack, reusable.Version(d.Tenant, d.Name))
 			next.loading.Set(target, &d)
 			uncompiled[d.Tenant] = append(uncompiled[d.Tenant], &d)
 		}
@@ -162,7 +162,7 @@ func (l *Live) apply(old *Table, changes store.Changes, compiled map[Target]*txc
 	// An earlier Refresh may have read the caller's change, and left its stacks to the background.
 	for target, stack := range compiled {
 		if d := next.loading.Get(target); d != nil && d.Digest == stack.Digest {
-			next.deploy(target, stack)
+			next.deploy(target, stack, d.Version)
 		}
 	}
 	return next, uncompiled
@@ -171,7 +171,7 @@ func (l *Live) apply(old *Table, changes store.Changes, compiled map[Target]*txc
 func (l *Live) remove(t *Table, gone store.Removal) {
 	switch gone.Kind {
 	case store.RemovedStack:
-		t.deploy(Target{gone.Tenant, gone.Name}, nil)
+		t.deploy(Target{gone.Tenant, gone.Name}, nil, 0)
 		t.Inactive.Delete(Target{gone.Tenant, gone.Name})
 	case store.RemovedHostname:
 		t.bind(store.Hostname{Name: gone.Name, Tenant: gone.Tenant})

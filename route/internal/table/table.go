@@ -54,6 +54,7 @@ type Table struct {
 	Tenants  cowmap.Map[string, *Tenant]
 	Hosts    cowmap.Map[string, Target]            // each verified hostname, to the parent of its inlets
 	Active   cowmap.Map[Target, *txcl.Stack]       // the stacks that are served
+	versions cowmap.Map[Target, int]               // the number of each Active stack's version
 	Inactive cowmap.Map[Target, bool]              // the stacks that exist and are not served
 	Weights  cowmap.Map[string, int64]             // each tenant, to the weight of its active stacks
 	loading  cowmap.Map[Target, *store.Deployment] // the versions that become active once they are compiled
@@ -68,7 +69,7 @@ func (t *Table) fork() *Table {
 	return &Table{
 		Serial: t.Serial + 1, Position: t.Position, Replaced: make(chan struct{}),
 		Tenants: t.Tenants.Fork(), Hosts: t.Hosts.Fork(), Active: t.Active.Fork(), Inactive: t.Inactive.Fork(),
-		Weights: t.Weights.Fork(), loading: t.loading.Fork(), Exposed: t.Exposed.Fork(), Listeners: t.Listeners,
+		Weights: t.Weights.Fork(), versions: t.versions.Fork(), loading: t.loading.Fork(), Exposed: t.Exposed.Fork(), Listeners: t.Listeners,
 	}
 }
 
@@ -79,6 +80,9 @@ func (t *Table) Stack(tenant, name string) *txcl.Stack {
 	}
 	return nil
 }
+
+// Version returns the number of an active stack's version, or 0.
+func (t *Table) Version(tenant, name string) int { return t.versions.Get(Target{tenant, name}) }
 
 // Serves reports whether a stack is active and has rules, or may once it is compiled.
 func (t *Table) Serves(target Target) bool {
@@ -93,16 +97,18 @@ func (t *Table) Weight(target Target) int64 {
 	return 0
 }
 
-// deploy makes a stack active, or with nil inactive.
-func (t *Table) deploy(target Target, stack *txcl.Stack) {
+// deploy makes a version of a stack active, or with nil inactive.
+func (t *Table) deploy(target Target, stack *txcl.Stack, version int) {
 	t.loading.Delete(target)
 	others := t.Weights.Get(target.Tenant) - t.Weight(target)
 	if stack == nil {
 		t.Active.Delete(target)
+		t.versions.Delete(target)
 		t.Inactive.Set(target, true)
 	} else {
 		t.Inactive.Delete(target)
 		t.Active.Set(target, stack)
+		t.versions.Set(target, version)
 	}
 	t.Weights.Set(target.Tenant, others+t.Weight(target))
 }

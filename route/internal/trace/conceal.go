@@ -90,6 +90,7 @@ func (t *Run) note(v value.Value) {
 	// No more of a text than this is ever shown.
 	if (v.IsNumber() || v.Kind() == value.String) && len(t.texts) <= maxTexts {
 		text := v.Text()
+		t.shortened = t.shortened || len(text) > maxShownBytes
 		if s := text[:min(len(text), maxShownBytes)]; !slices.Contains(t.texts, s) {
 			t.texts = append(t.texts, s)
 		}
@@ -106,10 +107,8 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 		t.hints.Redact = append(t.hints.Redact, tokenPath)
 	}
 	hinted := t.hints.All()
-	t.Line, t.HasLine = string(env.Body[:min(len(env.Body), 16*maxShownBytes)]), len(env.Body) > 0
-	if env.Phase == envelope.PhaseMessage {
-		t.Line, t.HasLine = env.Message[:min(len(env.Message), 16*maxShownBytes)], true
-	}
+	message := messageOf(env)
+	t.Line, t.HasLine = string(message[:min(len(message), MaxBytes)]), len(message) > 0 || env.Phase == envelope.PhaseMessage
 	t.collect(env.Query)
 	var parsed, reply value.Value
 	if t.HasLine && len(hinted) > 0 {
@@ -128,15 +127,18 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 	hides := len(hinted) > 0 || t.hints.Keyed
 	t.blind = t.blind && hides
 	if t.HasLine && len(hinted) > 0 {
-		t.concealLine(parsed, hinted)
+		t.concealLine(env, parsed, hinted)
 	}
 	mask := env.Arena.Mask(t.texts)
 	if t.HasLine && len(hinted) == 0 { // it may still hold a key
 		t.Line, t.Hidden = mask.Text(t.Line), t.showsNothing()
+		t.Message = masked(mask, message)
 	}
+	t.Hidden = t.Hidden || t.Message.Hidden || t.shortened && len(message) > maxShownBytes
 	if t.Hidden {
-		t.Line = ""
+		t.Line, t.Message = "", hidden(message)
 	}
+	t.Sent, t.Written = t.showReply(mask, hinted), nil
 	if IsBinary(t.Line) {
 		t.LineHex = shorten(fmt.Sprintf("% x", t.Line))
 	}
@@ -185,7 +187,7 @@ func coversLine(path value.Path) bool {
 	return slices.ContainsFunc(linePaths, func(p value.Path) bool { return p.HasPrefix(path) })
 }
 
-func (t *Run) concealLine(parsed value.Value, hinted []value.Path) {
+func (t *Run) concealLine(env *envelope.Envelope, parsed value.Value, hinted []value.Path) {
 	line := strings.TrimRight(t.Line, "\r\n")
 	t.Hidden = !parsed.Exists() || parsed.Size() > maxShownBytes || t.showsNothing()
 	for _, path := range hinted {
@@ -202,7 +204,8 @@ func (t *Run) concealLine(parsed value.Value, hinted []value.Path) {
 	t.Line = ""
 	if !t.Hidden {
 		shown := t.cover(value.Heap.With(value.Value{}, jsonPath, parsed)).At(jsonPath)
-		t.Line = value.Heap.Mask(t.texts).Apply(shown).Text()
+		mask := value.Heap.Mask(t.texts)
+		t.Line, t.Message = mask.Apply(shown).Text(), maskedJSONLine(mask, env, hinted)
 	}
 	t.note(value.NewString(line))
 	t.note(value.NewString(encoded))

@@ -22,29 +22,37 @@ const (
 
 // Run is filled in as a run goes, and may be shown only after Conceal.
 type Run struct {
-	Line      string
-	LineHex   string // if it is binary
-	HasLine   bool
-	Hidden    bool // whether Line is left out, for what it may hold
-	Scopes    []Scope
-	Truncated bool
-	Reply     value.Value // what the rules wrote, or the budget reply
-	Refusal   string      // why what they wrote was refused, if it was
+	Line    string
+	LineHex string // if it is binary
+	HasLine bool
+	Hidden  bool // whether Line is left out, for what it may hold
+	// Written is what goes to the client, and WrittenAsJSON says that it is the envelope's public keys.
+	// Conceal makes Sent of it.
+	Written       []byte
+	WrittenAsJSON bool
+	Message, Sent Bytes
+	Unmatched     bool // whether no rule did anything with the message
+	Scopes        []Scope
+	Truncated     bool
+	Reply         value.Value // what the rules wrote, or the budget reply
+	Refusal       string      // why what they wrote was refused, if it was
 	// Notices are the texts of the errors that failed nothing, which Conceal treats as it does a rule's error.
 	Notices []string
 
-	rules   int
-	calls   int
-	pending map[*txcl.Rule][]txcl.Call // made in the scope in hand
-	blind   bool
-	hints   txcl.Hints
-	stacks  []*txcl.Stack
-	texts   []string // found at the hinted paths
+	rules     int
+	calls     int
+	pending   map[*txcl.Rule][]txcl.Call // made in the scope in hand
+	blind     bool
+	hints     txcl.Hints
+	stacks    []*txcl.Stack
+	texts     []string // found at the hinted paths
+	shortened bool     // whether any of texts is only the start of what was found
 }
 
 // Scope is one visit to a scope.
 type Scope struct {
 	Stage string
+	Stack string
 	Fuel  int64 // used by the run once the scope was done
 	Rules []Rule
 }
@@ -63,6 +71,15 @@ type Rule struct {
 // Blind notes that the trace has run out of memory or time, and so has missed things.
 func (t *Run) Blind() { t.blind, t.Truncated = true, true }
 
+// Deny stands in for Conceal when no rule has run, and so none has said which part of the message is secret.
+func (t *Run) Deny(env *envelope.Envelope, secret bool) {
+	t.Message = Plain(messageOf(env))
+	if secret {
+		t.Message = hidden(messageOf(env))
+	}
+	t.Hidden = t.Message.Hidden
+}
+
 // Enter records a scope, and why each of its rules fires or does not.
 func (t *Run) Enter(scope *txcl.Scope, env *envelope.Envelope, fired []*txcl.Rule) {
 	t.heed(scope.Stack)
@@ -70,7 +87,7 @@ func (t *Run) Enter(scope *txcl.Scope, env *envelope.Envelope, fired []*txcl.Rul
 	if t.Truncated {
 		return
 	}
-	visit := Scope{Stage: scope.Stage}
+	visit := Scope{Stage: scope.Stage, Stack: scope.Stack.Name}
 	for _, rule := range scope.Rules {
 		switch {
 		case len(fired) > 0 && fired[0] == rule:

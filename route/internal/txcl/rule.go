@@ -12,13 +12,15 @@ import (
 // Rule is a compiled rule. Unless a Matcher stages its output, the engine takes one that fires
 // through Prepare, its op if it has one, Finish, Merge and, once the whole scope is merged, SetAfter.
 type Rule struct {
-	Name     string
-	ID       string // "stack/name"
-	Scope    *Scope
-	Priority int64
-	Op       *builtin.Op // nil if it has no EXEC
-	Target   string      // what EXEC names
-	Prepares bool        // whether it does more than EMIT to the envelope
+	Name          string
+	ID            string // "stack/name"
+	Scope         *Scope
+	File          string // its path in the stack
+	Line, EndLine int    // its first and its last, from 1
+	Priority      int64
+	Op            *builtin.Op // nil if it has no EXEC
+	Target        string      // what EXEC names
+	Prepares      bool        // whether it does more than EMIT to the envelope
 	// SelectsAll says that the rule has SELECT *.
 	SelectsAll bool
 	Handling   Handling

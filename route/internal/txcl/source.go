@@ -15,11 +15,14 @@ type source struct {
 	at               location
 	sound            bool         // whether it has no syntax error
 	errors, warnings int          // that have been reported
-	lineStarts       []syntax.Pos // nil until place needs them
+	lineStarts       []syntax.Pos // nil until line needs them
 }
 
 // place returns a position as "file:line".
-func (s *source) place(pos syntax.Pos) string {
+func (s *source) place(pos syntax.Pos) string { return s.path + ":" + strconv.Itoa(s.line(pos)) }
+
+// line returns the number of the line that holds a position, from 1.
+func (s *source) line(pos syntax.Pos) int {
 	if s.lineStarts == nil {
 		s.lineStarts = []syntax.Pos{0}
 		for i := range len(s.text) {
@@ -29,5 +32,5 @@ func (s *source) place(pos syntax.Pos) string {
 		}
 	}
 	line, _ := slices.BinarySearch(s.lineStarts, pos+1)
-	return s.path + ":" + strconv.Itoa(line)
+	return line
 }

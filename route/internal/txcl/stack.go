@@ -349,7 +349,8 @@ func (b *builder) addRule(src *source, tree *resolve.Rule, name string) error {
 		scope = &Scope{Stack: b.stack, Number: tree.Scope, Stage: b.stack.Name + "/" + strconv.Itoa(tree.Scope), tested: map[string]probe{}}
 		b.scopes[tree.Scope] = scope
 	}
-	rule := &Rule{Name: name, ID: b.stack.Name + "/" + name, Scope: scope}
+	rule := &Rule{Name: name, ID: b.stack.Name + "/" + name, Scope: scope, File: src.path}
+	rule.Line, rule.EndLine = src.line(tree.Span.Start), src.line(max(tree.Span.Start, tree.Span.End-1))
 	b.names.Resolve(tree, scope.Stage)
 	rule.compile(tree, b.compiler(src, &tree.Findings))
 	if src.sound && len(tree.Errors) == 0 {

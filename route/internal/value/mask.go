@@ -39,7 +39,7 @@ func (a *Arena) Mask(texts []string) Mask {
 
 // Text returns s with each stretch that the texts cover replaced by Redacted.
 func (m Mask) Text(s string) string {
-	covered := m.cover(asBytes(s))
+	covered := m.Cover(asBytes(s))
 	if covered == nil {
 		return s
 	}
@@ -56,9 +56,9 @@ func (m Mask) Text(s string) string {
 	return out.String()
 }
 
-// cover returns a 1 for each byte of text that is to be hidden and a 0 for any other, or nil
+// Cover returns a 1 for each byte of text that is to be hidden and a 0 for any other, or nil
 // if all may be shown.
-func (m Mask) cover(text []byte) (covered []byte) {
+func (m Mask) Cover(text []byte) (covered []byte) {
 	for i := range m.finders {
 		f := &m.finders[i]
 		m.arena.Work(1)

@@ -50,7 +50,7 @@ func Lower(tree *syntax.File) *File {
 }
 
 func (f *File) rule(tree *syntax.Rule, scope int) *Rule {
-	r := &Rule{Scope: scope}
+	r := &Rule{Span: tree.Span, Scope: scope}
 	if len(f.Defs) > 0 { // a rule with no heading is otherwise the file as a whole
 		r.Pos = tree.Start
 	}

@@ -13,8 +13,9 @@ import (
 // Rule is what one rule means. Clauses that may repeat are joined in order.
 type Rule struct {
 	syntax.Pos
-	Name  string // empty for the one rule of a file without RULE
-	Scope int    // if its file gives it one
+	Span  syntax.Span // all of its text
+	Name  string      // empty for the one rule of a file without RULE
+	Scope int         // if its file gives it one
 
 	When     *Expr // nil matches always
 	Set      []Assign
