@@ -111,6 +111,28 @@ type TraceRule struct {
 	// Calls are the first few that it made of its stack's functions, and those that failed, each
 	// as `&name(arguments) = result` or `&name(arguments) failed`.
 	Calls []string `json:"calls,omitempty"`
+	// Decoded has its calls of &unpack and &match, less those whose input is concealed.
+	Decoded []TraceDecoding `json:"decoded,omitempty"`
+	// DecodedTruncated reports that it made more calls, or they had more fields, than a Trace holds.
+	DecodedTruncated bool `json:"decoded_truncated,omitempty"`
+}
+
+// TraceDecoding is what one call made of its input. A call that failed has the fields that it got to.
+type TraceDecoding struct {
+	Call   string       `json:"call"` // "&unpack" or "&match"
+	Fields []TraceField `json:"fields"`
+	// Data is the input, if that is no part of the message. The Fields then lie in it, and not in the Trace's Data.
+	Data []byte `json:"data,omitempty"`
+}
+
+// TraceField is a field of a layout or a group of a pattern, and the bytes from Start up to End that made it.
+type TraceField struct {
+	Name  string `json:"name"`
+	Start int    `json:"start"`
+	End   int    `json:"end"`
+	// Bits are a bit field's, such as "3-5" or "7", where 0 is the highest of its first byte.
+	Bits  string          `json:"bits,omitempty"`
+	Value json.RawMessage `json:"value"`
 }
 
 // publish takes the trace of a run from its Machine.
@@ -185,6 +207,7 @@ func traceGreeting(m *engine.Machine) {
 
 func traceRule(r trace.Rule) TraceRule {
 	shown := TraceRule{Name: r.Rule.Name, File: r.Rule.File, Line: r.Rule.Line, EndLine: r.Rule.EndLine, Fired: r.Fired, Calls: traceCalls(r)}
+	shown.Decoded, shown.DecodedTruncated = traceDecodings(r), r.DecodedTruncated
 	if r.Fired {
 		shown.Op, shown.WaitedUS, shown.Wrote, shown.Error = r.Rule.Target, r.Waited.Microseconds(), rawJSON(r.Wrote), r.Err
 	} else {
@@ -230,6 +253,17 @@ func traceCalls(r trace.Rule) (calls []string) {
 		calls = append(calls, fmt.Sprintf("%s(%s) %s", call.Name, strings.Join(args, ", "), outcome))
 	}
 	return calls
+}
+
+func traceDecodings(r trace.Rule) (decoded []TraceDecoding) {
+	for _, d := range r.Decoded {
+		fields := make([]TraceField, len(d.Fields))
+		for i, f := range d.Fields {
+			fields[i] = TraceField{f.Name, f.Start, f.End, f.Bits, rawJSON(f.Value)}
+		}
+		decoded = append(decoded, TraceDecoding{d.Call, fields, d.Data})
+	}
+	return decoded
 }
 
 func rawJSON(v value.Value) json.RawMessage {

@@ -21,6 +21,15 @@ func traceOf(t *testing.T, rules files, line string) route.Trace {
 	return <-traces
 }
 
+// spelledOut returns a trace's JSON, and after it the bytes that are in base64 there.
+func spelledOut(t *testing.T, trace route.Trace) string {
+	text := string(must(json.Marshal(trace))(t)) + string(trace.Data) + string(trace.Sent)
+	for _, d := range decodings(trace) {
+		text += string(d.Data)
+	}
+	return text
+}
+
 func TestTrace(t *testing.T) {
 	got := traceOf(t, scopes(
 		`WHEN @src == "tcp" && (@client.json.n > 3 || !.x == "") ; PRIORITY 1 EXEC "txco://noop" EMIT @tcp.res.write = b64"hi" ; EMIT .low = 1`,
@@ -75,8 +84,8 @@ func TestRedactAndOmit(t *testing.T) {
 		"the whole line":    {scopes(`WITH redact = "@client.body" EMIT .in = @client.json, .w = &fields(@client.text)`), `"line_hidden":true`},
 		"a rule that fails": {scopes(`WITH redact = "secret" EMIT .secret = &add(@client.json.pin, 1)`), `"line_hidden":true`},
 	} {
-		text := string(must(json.Marshal(traceOf(t, c.rules, line)))(t))
-		if strings.Contains(text, "hush") || strings.Contains(text, "eyJ1c2Vy") || !strings.Contains(text, c.shown) {
+		text := spelledOut(t, traceOf(t, c.rules, line))
+		if strings.Contains(text, "hush") || strings.Contains(text, "eyJ1c2VyIjoiYW5uYWJlbCIsInBpbiI6Imh1") || !strings.Contains(text, c.shown) {
 			t.Errorf("%s: want %s, and nothing hushed, in %s", name, c.shown, text)
 		}
 	}
@@ -86,19 +95,24 @@ func TestNoTraceShowsACiphersKey(t *testing.T) {
 	const op = ` WITH mode = "ctr", iv = "0123456789abcdef", data = "a", key = %s EXEC "txco://aes/encrypt"`
 	const key, inHex = `"hush-hush-hush-1"`, `"687573682D687573682D687573682D31"`
 	for name, rules := range map[string]files{
-		"written out":    scopes(fmt.Sprintf(op, key)),
-		"from the line":  scopes(fmt.Sprintf(op, `&slice(@client.text, 4)`)),
-		"computed":       scopes(`EMIT ._k = `+key, `WHEN ._k == "other" EMIT .a = 1`, fmt.Sprintf(op, `&concat(._k, "")`)),
-		"decoded":        scopes(`EMIT ._k = `+inHex, fmt.Sprintf(op, `&slice(&unhex(._k), 0)`)),
-		"never used":     scopes(`EMIT ._k = {a: `+key+`}`, `WHEN ._k.a == "other"`+fmt.Sprintf(op, `._k[&lower("A")]`)),
-		"kept for later": scopes(`EMIT @tcp.res.state.k = `+key, `WHEN exists @tcp.state.k`+fmt.Sprintf(op, `@tcp.state.k`)),
-		"decoded later":  scopes(`DEF &key(k) = &unhex(k) EMIT @tcp.res.state.k = "hush-hush-hush-1"`, `WHEN exists @tcp.state.k`+fmt.Sprintf(op, `&key(@tcp.state.k)`)),
-		"a failed op":    scopes(`EMIT ._k = `+key, fmt.Sprintf(op, `&repeat(._k, 1), key_encoding = "hex"`)),
-		"an argument":    scopes(`DEF &head(k) = &slice(k, 0, 8) EMIT ._k = `+key, `EMIT .n = &len(&head(._k))`+fmt.Sprintf(op, `._k`)),
-		"a result":       scopes(`DEF &key(text, from) = &slice(text, from)` + fmt.Sprintf(op, `&key(@client.text, 4)`)),
-		"the wrong type": scopes(`EMIT ._k = `+key, fmt.Sprintf(op, `[._k]`)),
+		"written out":          scopes(fmt.Sprintf(op, key)),
+		"from the line":        scopes(fmt.Sprintf(op, `&slice(@client.text, 4)`)),
+		"computed":             scopes(`EMIT ._k = `+key, `WHEN ._k == "other" EMIT .a = 1`, fmt.Sprintf(op, `&concat(._k, "")`)),
+		"decoded":              scopes(`EMIT ._k = `+inHex, fmt.Sprintf(op, `&slice(&unhex(._k), 0)`)),
+		"never used":           scopes(`EMIT ._k = {a: `+key+`}`, `WHEN ._k.a == "other"`+fmt.Sprintf(op, `._k[&lower("A")]`)),
+		"kept for later":       scopes(`EMIT @tcp.res.state.k = `+key, `WHEN exists @tcp.state.k`+fmt.Sprintf(op, `@tcp.state.k`)),
+		"decoded later":        scopes(`DEF &key(k) = &unhex(k) EMIT @tcp.res.state.k = "hush-hush-hush-1"`, `WHEN exists @tcp.state.k`+fmt.Sprintf(op, `&key(@tcp.state.k)`)),
+		"sliced later":         scopes(`EMIT @tcp.res.state.k = &slice(@client.text, 4)`, `WHEN exists @tcp.state.k`+fmt.Sprintf(op, `&slice(@tcp.state.k, 0, 16)`)),
+		"sliced in steps":      scopes(`EMIT ._all = `+key, `EMIT @tcp.res.state = {k: ._all}`, `WHEN exists @tcp.state.k EMIT ._k = &slice(@tcp.state.k, 1)`, `WHEN exists ._k SET .k = &concat(._k, "!")`+fmt.Sprintf(op, `.k`)),
+		"sliced by a function": scopes(`DEF &key(n) = &slice(@tcp.state.k, 0, n) EMIT @tcp.res.state.k = `+key, `WHEN exists @tcp.state.k`+fmt.Sprintf(op, `&key(16)`)),
+		"stored in hex":        scopes(`EMIT @tcp.res.state.k = &unpack("_:bytes[4] k:hex[16]", @client.text).k`, `WHEN exists @tcp.state.k`+fmt.Sprintf(op, `&unhex(&slice(@tcp.state.k, 0, 32))`)),
+		"taken apart":          scopes(`EMIT ._k = `+key, `EMIT .n = &len(&unpack("a:bytes[5]", &slice(._k, 0, 7)))`+fmt.Sprintf(op, `._k`)),
+		"a failed op":          scopes(`EMIT ._k = `+key, fmt.Sprintf(op, `&repeat(._k, 1), key_encoding = "hex"`)),
+		"an argument":          scopes(`DEF &head(k) = &slice(k, 0, 8) EMIT ._k = `+key, `EMIT .n = &len(&head(._k))`+fmt.Sprintf(op, `._k`)),
+		"a result":             scopes(`DEF &key(text, from) = &slice(text, from)` + fmt.Sprintf(op, `&key(@client.text, 4)`)),
+		"the wrong type":       scopes(`EMIT ._k = `+key, fmt.Sprintf(op, `[._k]`)),
 	} {
-		text := string(must(json.Marshal(traceOf(t, rules, "key hush-hush-hush-1")))(t))
+		text := spelledOut(t, traceOf(t, rules, "key hush-hush-hush-1"))
 		if strings.Contains(text, "hush") || strings.Contains(text, "68757368") || !strings.Contains(text, `"line":"key [REDACTED]`) {
 			t.Errorf("%s: want the line, and no key, in %s", name, text)
 		}
@@ -161,7 +175,7 @@ func TestWatchersSeeOnlyTheirsAndHoldNothingUp(t *testing.T) {
 
 func TestATraceIsBounded(t *testing.T) {
 	got := traceOf(t, scopes(`EMIT .big = @client.text, @goto = 100 ; WHEN .big == 1 ; WHEN .no == 1`), strings.Repeat("x", 1<<20))
-	if text := must(json.Marshal(got))(t); !got.Truncated || len(text) > 200<<10 || got.Status != "exhausted" {
+	if text := must(json.Marshal(got))(t); !got.Truncated || len(text) > 300<<10 || got.Status != "exhausted" {
 		t.Errorf("%d bytes, truncated %v, %s", len(text), got.Truncated, got.Status)
 	}
 }

@@ -86,6 +86,10 @@ func event(t route.Trace) string {
 		return t.Phase + " " + strconv.Quote(t.Subject)
 	case t.Connect:
 		return "connect"
+	case t.NoteKind == route.NoteSent && t.SentHidden:
+		return "sent " + plain.Count(t.SentSize, "byte")
+	case t.NoteKind == route.NoteSent:
+		return fmt.Sprintf("sent %.1000q", t.Sent)
 	case t.Note != "":
 		return "no message"
 	case t.Line == "" && !t.LineHidden:

@@ -7,6 +7,7 @@ import (
 	"github.com/txco/txco/route/internal/ops"
 	"github.com/txco/txco/route/internal/trace"
 	"github.com/txco/txco/route/internal/txcl"
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/value"
 )
 
@@ -48,6 +49,13 @@ func (h *ruleHost) Staged(rule *txcl.Rule, err error) {
 func (h *ruleHost) Called(rule *txcl.Rule, call txcl.Call) {
 	if h.Trace != nil {
 		h.Trace.Called(rule, call)
+	}
+}
+
+// Decoding tells the trace, if there is one, of bytes that a rule takes apart.
+func (h *ruleHost) Decoding(rule *txcl.Rule, decoder *builtin.Decoder, input value.Value) {
+	if h.Trace != nil {
+		h.Trace.Decoding(rule, decoder, input)
 	}
 }
 

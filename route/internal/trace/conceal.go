@@ -30,9 +30,6 @@ var (
 	linePaths = []value.Path{envelope.At("client.body"), envelope.At("client.bytes"), textPath, argsPath}
 	tokenPath = envelope.At("ahp.token") // always redacted
 	writePath = envelope.At("tcp.res.write")
-
-	statePath    = envelope.At("tcp.state")
-	newStatePath = envelope.At("tcp.res.state")
 )
 
 func (t *Run) heed(stack *txcl.Stack) {
@@ -49,9 +46,6 @@ func (t *Run) collect(read func(value.Path) value.Value) {
 	}
 	for _, path := range t.hints.Keys {
 		t.noteKey(read(path))
-		if path.HasPrefix(statePath) { // the run that stores a key writes it under another path
-			t.noteKey(read(slices.Concat(newStatePath, path[len(statePath):])))
-		}
 	}
 }
 
@@ -67,14 +61,21 @@ func (t *Run) noteHiddenOptions(f *txcl.Frame) {
 	}
 }
 
-// noteKey notes a key, and the spellings that it may have been decoded from.
+// noteKey notes a key, and the spellings that it may have been decoded from, or may be decoded to.
 func (t *Run) noteKey(v value.Value) {
-	const longestKey = 64
+	const longestKey = 1 << 10 // with what is stored beside it
 	t.note(v)
 	if v.IsString() && v.Len() <= longestKey {
 		digits := hex.EncodeToString(v.Bytes())
 		for _, spelling := range []string{digits, strings.ToUpper(digits), base64.StdEncoding.EncodeToString(v.Bytes())} {
 			t.note(value.NewString(spelling))
+		}
+	}
+	if v.IsString() && v.Len() <= maxShownBytes {
+		for _, decode := range []func(string) ([]byte, error){hex.DecodeString, base64.StdEncoding.DecodeString} {
+			if decoded, err := decode(v.Text()); err == nil {
+				t.note(value.NewString(string(decoded)))
+			}
 		}
 	}
 }
@@ -147,6 +148,7 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 	for i, text := range t.Notices {
 		t.Notices[i] = mask.Text(text)
 	}
+	fields := fieldFinder{t, env, mask, maxDecodedBytes}
 	for _, scope := range t.Scopes {
 		for i := range scope.Rules {
 			r := &scope.Rules[i]
@@ -161,6 +163,7 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 			for j := range r.Miss.Found {
 				r.Miss.Found[j].Value = binaryAsHex(fit(r.Miss.Found[j].Value))
 			}
+			fields.show(r)
 			for j := range r.Calls {
 				showCall(&r.Calls[j], hides)
 			}

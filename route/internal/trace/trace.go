@@ -41,7 +41,8 @@ type Run struct {
 
 	rules     int
 	calls     int
-	pending   map[*txcl.Rule][]txcl.Call // made in the scope in hand
+	pending   map[*txcl.Rule]*Made // in the scope in hand
+	decodings int
 	blind     bool
 	hints     txcl.Hints
 	stacks    []*txcl.Stack
@@ -65,7 +66,14 @@ type Rule struct {
 	Wrote  value.Value
 	Err    string
 	Waited time.Duration
-	Calls  []txcl.Call // of the stack's functions: the first few, and those that failed
+	Made
+}
+
+// Made is the calls that a rule has made, whether or not it fired.
+type Made struct {
+	Calls            []txcl.Call // of the stack's functions: the first few, and those that failed
+	Decoded          []Decoding
+	DecodedTruncated bool // whether Decoded lacks calls or fields, for want of room
 }
 
 // Blind notes that the trace has run out of memory or time, and so has missed things.
@@ -121,16 +129,23 @@ func (t *Run) Fired(f *txcl.Frame, err error, waited time.Duration) {
 
 // Called records a call that a rule makes. Its WHEN may make one before its scope is entered.
 func (t *Run) Called(rule *txcl.Rule, call txcl.Call) {
-	made := len(t.pending[rule])
-	if t.calls >= maxCalls || made >= 2*maxRuleCalls || made >= maxRuleCalls && call.Result.Exists() {
+	made := t.madeBy(rule)
+	if n := len(made.Calls); t.calls >= maxCalls || n >= 2*maxRuleCalls || n >= maxRuleCalls && call.Result.Exists() {
 		return
 	}
-	if t.pending == nil {
-		t.pending = map[*txcl.Rule][]txcl.Call{}
-	}
 	call.Args = slices.Clone(call.Args)
-	t.pending[rule] = append(t.pending[rule], call)
+	made.Calls = append(made.Calls, call)
 	t.calls++
+}
+
+func (t *Run) madeBy(rule *txcl.Rule) *Made {
+	if t.pending == nil {
+		t.pending = map[*txcl.Rule]*Made{}
+	}
+	if t.pending[rule] == nil {
+		t.pending[rule] = new(Made)
+	}
+	return t.pending[rule]
 }
 
 // Amended records what a rule's SET after SELECT wrote, or its failure.
@@ -167,7 +182,9 @@ func (t *Run) Leave(env *envelope.Envelope, fuel int64) {
 	if visit := t.current(); visit != nil {
 		visit.Fuel = fuel
 		for i := range visit.Rules {
-			visit.Rules[i].Calls = t.pending[visit.Rules[i].Rule]
+			if made := t.pending[visit.Rules[i].Rule]; made != nil {
+				visit.Rules[i].Made = *made
+			}
 		}
 	}
 	clear(t.pending)

@@ -1,6 +1,7 @@
 package txcl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -13,12 +14,13 @@ import (
 
 // call is one call of a function.
 type call struct {
-	fn     *builtin.Function
-	label  string // how it is written: "&len", or an operator
-	code   builtin.Func
-	args   []expression
-	checks []check
-	skims  bool // as in fn
+	fn      *builtin.Function
+	label   string // how it is written: "&len", or an operator
+	code    builtin.Func
+	args    []expression
+	checks  []check
+	skims   bool             // as in fn
+	decoder *builtin.Decoder // nil unless it takes bytes apart
 }
 
 // check is a test that an argument must pass at each call.
@@ -55,7 +57,22 @@ func (c *compiler) call(node *resolve.Expr, args []operand) operand {
 	if folds {
 		return c.fold(node, site.expression())
 	}
+	if d := site.decoder; d != nil {
+		site.args[d.Input] = c.traceInput(d, site.args[d.Input])
+	}
 	return operand{eval: site.expression(), closed: areClosed(args)}
+}
+
+// traceInput returns an argument that also tells the Tracer what a Decoder is given.
+func (c *compiler) traceInput(d *builtin.Decoder, input expression) expression {
+	rule := c.rule
+	return func(f *Frame) value.Value {
+		v := input(f)
+		if f.Tracer != nil && v.IsString() {
+			f.Tracer.Decoding(cmp.Or(rule, f.caller), d, v)
+		}
+		return v
+	}
 }
 
 // bind checks the number of a call's arguments, and compiles the one that must be a literal. If it
@@ -82,7 +99,8 @@ func (c *compiler) bind(site *call, node *resolve.Expr) error {
 		report(literal.Pos, "%s: %v", site.label, err)
 		return err
 	}
-	code, mistake := fn.Bind(builtin.Site{Literal: literal.Value.Text(), Args: len(node.Args), Regexes: c.regexes})
+	onDecoder := func(d *builtin.Decoder) { site.decoder = d }
+	code, mistake := fn.Bind(builtin.Site{Literal: literal.Value.Text(), Args: len(node.Args), Regexes: c.regexes, OnDecoder: onDecoder})
 	if mistake == nil {
 		site.code = code
 		return nil

@@ -125,36 +125,11 @@ func emitTTL(eval expression) expression {
 	}
 }
 
-// keySources returns the paths that a key may come from. A stack's function that takes one argument is
-// taken to convert it.
-func keySources(key *resolve.Expr) []value.Path {
-	paths := sourcesOf(key)
-	for call := range key.Find(resolve.DefCall) {
-		if len(call.Args) == 1 {
-			paths = append(paths, sourcesOf(call.Args[0])...)
-		}
-	}
-	return paths
-}
-
-// sourcesOf returns the paths whose values e may give, picked from or converted, as by &unhex.
-func sourcesOf(e *resolve.Expr) (paths []value.Path) {
-	for _, outcome := range e.Outcomes() {
-		switch {
-		case outcome.Is(resolve.Path):
-			paths = append(paths, outcome.Keys)
-		case outcome.Is(resolve.Member, resolve.Index), outcome.Is(resolve.Call, resolve.Paren) && len(outcome.Args) == 1:
-			paths = append(paths, sourcesOf(outcome.Args[0])...)
-		}
-	}
-	return paths
-}
-
 func (c *compiler) noteHints(options []resolve.Assign) {
 	stack := c.rule.Scope.Stack
 	for _, option := range options {
 		if option.Option != nil && option.Option.Hidden {
-			stack.Hints.Join(Hints{Keys: keySources(option.Value), Keyed: true})
+			stack.Hints.Join(Hints{Keys: keySources(option.Value, nil), Keyed: true})
 		}
 		switch paths := option.Value.Value; option.Target.Keys[0] {
 		case "redact":

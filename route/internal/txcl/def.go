@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -144,4 +145,6 @@ type Call struct {
 type Tracer interface {
 	// Called must copy the call's Args if it keeps them.
 	Called(*Rule, Call)
+	// Decoding is given the input of each call that takes bytes apart, even in a function.
+	Decoding(*Rule, *builtin.Decoder, value.Value)
 }

@@ -124,7 +124,7 @@ func containsPath(paths []value.Path, path value.Path) bool {
 // Hints are the paths that rules ask to have kept out of traces.
 type Hints struct {
 	Redact, Omit []value.Path
-	// Keys are the paths that hidden options, such as a cipher's key, are read from.
+	// Keys are the paths that hidden options, such as a cipher's key, are read or made from.
 	Keys []value.Path
 	// Keyed says that a rule has a hidden option, whether or not it is read from a path.
 	Keyed bool

@@ -120,6 +120,9 @@ func Compile(name string, files []File, options Options) (*Stack, []Diagnostic) 
 		return nil, b.diagnostics
 	}
 	b.link()
+	if err := b.followKeys(); err != nil {
+		return nil, []Diagnostic{{Message: err.Error()}}
+	}
 	b.lintStack()
 	return b.stack, b.diagnostics
 }

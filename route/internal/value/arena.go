@@ -145,6 +145,15 @@ func asString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b
 // until a is Reset.
 func (a *Arena) Borrow(b []byte) Value { return Value{asString(b), a.life.stamp, &a.strings} }
 
+// OffsetIn returns where a string lies in the bytes that it was borrowed from, or -1 if it lies elsewhere.
+func (v Value) OffsetIn(b []byte) int {
+	offset := uintptr(unsafe.Pointer(unsafe.StringData(v.text))) - uintptr(unsafe.Pointer(unsafe.SliceData(b)))
+	if len(v.text) > len(b) || offset > uintptr(len(b)-len(v.text)) {
+		return -1
+	}
+	return int(offset)
+}
+
 // Buffer returns room for about n bytes, to append to and hand to String before any
 // other string is made.
 func (a *Arena) Buffer(n int) []byte {

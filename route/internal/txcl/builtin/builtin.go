@@ -74,6 +74,8 @@ type Site struct {
 	Literal string // the argument whose Type is Literal
 	Args    int
 	Regexes *Regexes // those of the stack
+	// OnDecoder, if not nil, is called by the Bind of a function that takes bytes apart.
+	OnDecoder func(*Decoder)
 }
 
 // LiteralError is a mistake in the literal argument of a call.

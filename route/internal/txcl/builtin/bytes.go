@@ -14,6 +14,7 @@ func bindUnpack(site Site) (Func, *LiteralError) {
 	if err != nil {
 		return nil, (*LiteralError)(err)
 	}
+	site.decodes(&Decoder{Call: "&unpack", Input: 1, Fields: layout.Fields})
 	return func(env *envelope.Envelope, args []value.Value) (value.Value, error) {
 		return layout.Unpack(&env.Arena, args[1].Bytes())
 	}, nil

@@ -109,6 +109,7 @@ func bindMatch(site Site) (Func, *LiteralError) {
 	if err != nil {
 		return nil, &LiteralError{0, err.Error()}
 	}
+	site.decodes(&Decoder{Call: "&match", Input: 0, Fields: r.fields})
 	return func(env *envelope.Envelope, args []value.Value) (value.Value, error) {
 		a, text := &env.Arena, args[0].Bytes()
 		bounds := r.find(a, text)

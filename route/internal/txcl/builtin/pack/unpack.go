@@ -16,10 +16,11 @@ import (
 const fieldWork = 16
 
 type reader struct {
-	arena  *value.Arena
-	data   []byte
-	bit    int // of data's first byte, that have been read
-	counts counts
+	arena   *value.Arena
+	data    []byte
+	bit     int // of data's first byte, that have been read
+	counts  counts
+	locator *locator // nil unless it reads for Fields
 }
 
 // Unpack returns the object that data begins with, which borrows from it.
@@ -94,7 +95,13 @@ func (r *reader) list(f *field, count int) (value.Value, error) {
 		items = a.List(count)
 	}
 	for open && len(r.data) > 0 || !open && len(items) < count {
+		if r.locator != nil {
+			r.enter(strconv.Itoa(len(items)))
+		}
 		item, err := r.one(f)
+		if r.locator != nil {
+			r.leave(f, item)
+		}
 		if err != nil {
 			return item, err
 		}
@@ -207,7 +214,13 @@ func (r *reader) group(g *field) (value.Value, error) {
 		if r.counts.omit(f) {
 			continue
 		}
+		if r.locator != nil {
+			r.enter(f.name)
+		}
 		v, err := r.beforeTail(f)
+		if r.locator != nil {
+			r.leave(f, v)
+		}
 		if err != nil {
 			return v, err
 		}
