@@ -80,7 +80,7 @@ func TestATraceHasTheBytesThatRaisedNoRun(t *testing.T) {
 func TestATraceHasWhatATopicPassesOn(t *testing.T) {
 	n := start(t, setup{rules: []string{
 		onConnect(`@tcp.res.join = "all", @tcp.res.send = "hi"`),
-		`WHEN @tcp.phase == "line" WITH topic = "all", data = "news" EXEC "txco://tcp/send" EMIT @tcp.res.send = ""`,
+		`WHEN @tcp.phase == "line" WITH topic = "all", text = "news" EXEC "txco://tcp/send" EMIT @tcp.res.send = ""`,
 	}})
 	receiver, sender := n.dial().expect("hi"), n.dial().expect("hi")
 	traces := watch(t, n)
