@@ -54,12 +54,12 @@ func (s *Session) keepsSecrets() bool {
 
 // traceNote shows the connection's watchers, if it has any, a note that fill completes.
 func (s *Session) traceNote(fill func(*Trace)) {
-	watching := s.router.watchers.of(s.route.Target)
+	watching := s.watching()
 	if watching == nil {
 		return
 	}
 	t := Trace{
-		Time: time.Now().UTC(), Conn: s.facts.ID, Client: s.facts.Client.String(), Target: s.route.Target,
+		Time: time.Now().UTC(), Conn: s.facts.ID, Name: s.Name(), Client: s.facts.Client.String(), Target: s.route.Target,
 		Source: "tcp", Status: "note", Scopes: []TraceScope{}, pending: s.Pending(),
 	}
 	fill(&t)

@@ -20,6 +20,8 @@ type Trace struct {
 	RunID  string    `json:"rid"`
 	Conn   string    `json:"conn"`
 	Client string    `json:"client"`
+	// Name is the connection's, as the run left it.
+	Name string `json:"name,omitempty"`
 	Target
 	Source  string `json:"src"`
 	Connect bool   `json:"connect,omitempty"`
@@ -76,7 +78,7 @@ type Trace struct {
 func (t Trace) Durable(ctx context.Context) Trace {
 	if err := t.pending.Wait(ctx); err != nil {
 		return Trace{
-			Time: t.Time, Conn: t.Conn, Client: t.Client, Target: t.Target, Source: t.Source, Missed: t.Missed,
+			Time: t.Time, Conn: t.Conn, Name: t.Name, Client: t.Client, Target: t.Target, Source: t.Source, Missed: t.Missed,
 			Note: "a run is not shown, since " + Unsaved(err).Error(), Status: "note", Scopes: []TraceScope{},
 		}
 	}
@@ -136,7 +138,7 @@ type TraceField struct {
 }
 
 // publish takes the trace of a run from its Machine.
-func publish(watching []*watcher, target Target, m *engine.Machine, notices []Notice) {
+func publish(watching []watch, target Target, m *engine.Machine, notices []Notice) {
 	notices = endTrace(m, notices)
 	run, event := m.Trace, &m.Env.Event
 	m.Trace = nil
@@ -149,6 +151,7 @@ func publish(watching []*watcher, target Target, m *engine.Machine, notices []No
 		Data: run.Message.Data, Size: int64(run.Message.Size), Sent: run.Sent.Data, SentSize: run.Sent.Size, SentHidden: run.Sent.Hidden,
 		Masked: run.Message.Masked() || run.Sent.Masked(), Unmatched: run.Unmatched,
 	}
+	t.Name = event.Name
 	for i, s := range run.Scopes {
 		t.Scopes[i] = TraceScope{Stage: s.Stage, Stack: s.Stack, Version: m.Stacks.Version(target.Tenant, s.Stack), Fuel: s.Fuel, Rules: make([]TraceRule, len(s.Rules))}
 		for j, rule := range s.Rules {
