@@ -51,3 +51,17 @@ func TestWrite(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatATopicPassesOnStaysText(t *testing.T) {
+	for want, note := range map[string]route.Trace{
+		`sent "a\x1b[2J\n"`: {Sent: []byte("a\x1b[2J\n"), SentSize: 6},
+		`sent 6 bytes`:      {SentHidden: true, SentSize: 6},
+	} {
+		var got strings.Builder
+		note.Note, note.NoteKind = "passed on from a topic", route.NoteSent
+		Write(&got, note)
+		if !strings.HasSuffix(got.String(), want+"\n  passed on from a topic\n\n") {
+			t.Errorf("got %q, want %s", got.String(), want)
+		}
+	}
+}
