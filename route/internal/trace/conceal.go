@@ -30,9 +30,6 @@ var (
 	linePaths = []value.Path{envelope.At("client.body"), envelope.At("client.bytes"), textPath, argsPath}
 	tokenPath = envelope.At("ahp.token") // always redacted
 	writePath = envelope.At("tcp.res.write")
-
-	statePath    = envelope.At("tcp.state")
-	newStatePath = envelope.At("tcp.res.state")
 )
 
 func (t *Run) heed(stack *txcl.Stack) {
@@ -49,9 +46,6 @@ func (t *Run) collect(read func(value.Path) value.Value) {
 	}
 	for _, path := range t.hints.Keys {
 		t.noteKey(read(path))
-		if path.HasPrefix(statePath) { // the run that stores a key writes it under another path
-			t.noteKey(read(slices.Concat(newStatePath, path[len(statePath):])))
-		}
 	}
 }
 
@@ -67,14 +61,21 @@ func (t *Run) noteHiddenOptions(f *txcl.Frame) {
 	}
 }
 
-// noteKey notes a key, and the spellings that it may have been decoded from.
+// noteKey notes a key, and the spellings that it may have been decoded from, or may be decoded to.
 func (t *Run) noteKey(v value.Value) {
-	const longestKey = 64
+	const longestKey = 1 << 10 // with what is stored beside it
 	t.note(v)
 	if v.IsString() && v.Len() <= longestKey {
 		digits := hex.EncodeToString(v.Bytes())
 		for _, spelling := range []string{digits, strings.ToUpper(digits), base64.StdEncoding.EncodeToString(v.Bytes())} {
 			t.note(value.NewString(spelling))
+		}
+	}
+	if v.IsString() && v.Len() <= maxShownBytes {
+		for _, decode := range []func(string) ([]byte, error){hex.DecodeString, base64.StdEncoding.DecodeString} {
+			if decoded, err := decode(v.Text()); err == nil {
+				t.note(value.NewString(string(decoded)))
+			}
 		}
 	}
 }
@@ -90,6 +91,7 @@ func (t *Run) note(v value.Value) {
 	// No more of a text than this is ever shown.
 	if (v.IsNumber() || v.Kind() == value.String) && len(t.texts) <= maxTexts {
 		text := v.Text()
+		t.shortened = t.shortened || len(text) > maxShownBytes
 		if s := text[:min(len(text), maxShownBytes)]; !slices.Contains(t.texts, s) {
 			t.texts = append(t.texts, s)
 		}
@@ -106,10 +108,8 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 		t.hints.Redact = append(t.hints.Redact, tokenPath)
 	}
 	hinted := t.hints.All()
-	t.Line, t.HasLine = string(env.Body[:min(len(env.Body), 16*maxShownBytes)]), len(env.Body) > 0
-	if env.Phase == envelope.PhaseMessage {
-		t.Line, t.HasLine = env.Message[:min(len(env.Message), 16*maxShownBytes)], true
-	}
+	message := messageOf(env)
+	t.Line, t.HasLine = string(message[:min(len(message), MaxBytes)]), len(message) > 0 || env.Phase == envelope.PhaseMessage
 	t.collect(env.Query)
 	var parsed, reply value.Value
 	if t.HasLine && len(hinted) > 0 {
@@ -128,15 +128,18 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 	hides := len(hinted) > 0 || t.hints.Keyed
 	t.blind = t.blind && hides
 	if t.HasLine && len(hinted) > 0 {
-		t.concealLine(parsed, hinted)
+		t.concealLine(env, parsed, hinted)
 	}
 	mask := env.Arena.Mask(t.texts)
 	if t.HasLine && len(hinted) == 0 { // it may still hold a key
 		t.Line, t.Hidden = mask.Text(t.Line), t.showsNothing()
+		t.Message = masked(mask, message)
 	}
+	t.Hidden = t.Hidden || t.Message.Hidden || t.shortened && len(message) > maxShownBytes
 	if t.Hidden {
-		t.Line = ""
+		t.Line, t.Message = "", hidden(message)
 	}
+	t.Sent, t.Written = t.showReply(mask, hinted), nil
 	if IsBinary(t.Line) {
 		t.LineHex = shorten(fmt.Sprintf("% x", t.Line))
 	}
@@ -145,6 +148,7 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 	for i, text := range t.Notices {
 		t.Notices[i] = mask.Text(text)
 	}
+	fields := fieldFinder{t, env, mask, maxDecodedBytes}
 	for _, scope := range t.Scopes {
 		for i := range scope.Rules {
 			r := &scope.Rules[i]
@@ -159,6 +163,7 @@ func (t *Run) Conceal(env *envelope.Envelope, stack *txcl.Stack, replied bool) {
 			for j := range r.Miss.Found {
 				r.Miss.Found[j].Value = binaryAsHex(fit(r.Miss.Found[j].Value))
 			}
+			fields.show(r)
 			for j := range r.Calls {
 				showCall(&r.Calls[j], hides)
 			}
@@ -185,7 +190,7 @@ func coversLine(path value.Path) bool {
 	return slices.ContainsFunc(linePaths, func(p value.Path) bool { return p.HasPrefix(path) })
 }
 
-func (t *Run) concealLine(parsed value.Value, hinted []value.Path) {
+func (t *Run) concealLine(env *envelope.Envelope, parsed value.Value, hinted []value.Path) {
 	line := strings.TrimRight(t.Line, "\r\n")
 	t.Hidden = !parsed.Exists() || parsed.Size() > maxShownBytes || t.showsNothing()
 	for _, path := range hinted {
@@ -202,7 +207,8 @@ func (t *Run) concealLine(parsed value.Value, hinted []value.Path) {
 	t.Line = ""
 	if !t.Hidden {
 		shown := t.cover(value.Heap.With(value.Value{}, jsonPath, parsed)).At(jsonPath)
-		t.Line = value.Heap.Mask(t.texts).Apply(shown).Text()
+		mask := value.Heap.Mask(t.texts)
+		t.Line, t.Message = mask.Apply(shown).Text(), maskedJSONLine(mask, env, hinted)
 	}
 	t.note(value.NewString(line))
 	t.note(value.NewString(encoded))

@@ -22,29 +22,38 @@ const (
 
 // Run is filled in as a run goes, and may be shown only after Conceal.
 type Run struct {
-	Line      string
-	LineHex   string // if it is binary
-	HasLine   bool
-	Hidden    bool // whether Line is left out, for what it may hold
-	Scopes    []Scope
-	Truncated bool
-	Reply     value.Value // what the rules wrote, or the budget reply
-	Refusal   string      // why what they wrote was refused, if it was
+	Line    string
+	LineHex string // if it is binary
+	HasLine bool
+	Hidden  bool // whether Line is left out, for what it may hold
+	// Written is what goes to the client, and WrittenAsJSON says that it is the envelope's public keys.
+	// Conceal makes Sent of it.
+	Written       []byte
+	WrittenAsJSON bool
+	Message, Sent Bytes
+	Unmatched     bool // whether no rule did anything with the message
+	Scopes        []Scope
+	Truncated     bool
+	Reply         value.Value // what the rules wrote, or the budget reply
+	Refusal       string      // why what they wrote was refused, if it was
 	// Notices are the texts of the errors that failed nothing, which Conceal treats as it does a rule's error.
 	Notices []string
 
-	rules   int
-	calls   int
-	pending map[*txcl.Rule][]txcl.Call // made in the scope in hand
-	blind   bool
-	hints   txcl.Hints
-	stacks  []*txcl.Stack
-	texts   []string // found at the hinted paths
+	rules     int
+	calls     int
+	pending   map[*txcl.Rule]*Made // in the scope in hand
+	decodings int
+	blind     bool
+	hints     txcl.Hints
+	stacks    []*txcl.Stack
+	texts     []string // found at the hinted paths
+	shortened bool     // whether any of texts is only the start of what was found
 }
 
 // Scope is one visit to a scope.
 type Scope struct {
 	Stage string
+	Stack string
 	Fuel  int64 // used by the run once the scope was done
 	Rules []Rule
 }
@@ -57,11 +66,27 @@ type Rule struct {
 	Wrote  value.Value
 	Err    string
 	Waited time.Duration
-	Calls  []txcl.Call // of the stack's functions: the first few, and those that failed
+	Made
+}
+
+// Made is the calls that a rule has made, whether or not it fired.
+type Made struct {
+	Calls            []txcl.Call // of the stack's functions: the first few, and those that failed
+	Decoded          []Decoding
+	DecodedTruncated bool // whether Decoded lacks calls or fields, for want of room
 }
 
 // Blind notes that the trace has run out of memory or time, and so has missed things.
 func (t *Run) Blind() { t.blind, t.Truncated = true, true }
+
+// Deny stands in for Conceal when no rule has run, and so none has said which part of the message is secret.
+func (t *Run) Deny(env *envelope.Envelope, secret bool) {
+	t.Message = Plain(messageOf(env))
+	if secret {
+		t.Message = hidden(messageOf(env))
+	}
+	t.Hidden = t.Message.Hidden
+}
 
 // Enter records a scope, and why each of its rules fires or does not.
 func (t *Run) Enter(scope *txcl.Scope, env *envelope.Envelope, fired []*txcl.Rule) {
@@ -70,7 +95,7 @@ func (t *Run) Enter(scope *txcl.Scope, env *envelope.Envelope, fired []*txcl.Rul
 	if t.Truncated {
 		return
 	}
-	visit := Scope{Stage: scope.Stage}
+	visit := Scope{Stage: scope.Stage, Stack: scope.Stack.Name}
 	for _, rule := range scope.Rules {
 		switch {
 		case len(fired) > 0 && fired[0] == rule:
@@ -104,16 +129,23 @@ func (t *Run) Fired(f *txcl.Frame, err error, waited time.Duration) {
 
 // Called records a call that a rule makes. Its WHEN may make one before its scope is entered.
 func (t *Run) Called(rule *txcl.Rule, call txcl.Call) {
-	made := len(t.pending[rule])
-	if t.calls >= maxCalls || made >= 2*maxRuleCalls || made >= maxRuleCalls && call.Result.Exists() {
+	made := t.madeBy(rule)
+	if n := len(made.Calls); t.calls >= maxCalls || n >= 2*maxRuleCalls || n >= maxRuleCalls && call.Result.Exists() {
 		return
 	}
-	if t.pending == nil {
-		t.pending = map[*txcl.Rule][]txcl.Call{}
-	}
 	call.Args = slices.Clone(call.Args)
-	t.pending[rule] = append(t.pending[rule], call)
+	made.Calls = append(made.Calls, call)
 	t.calls++
+}
+
+func (t *Run) madeBy(rule *txcl.Rule) *Made {
+	if t.pending == nil {
+		t.pending = map[*txcl.Rule]*Made{}
+	}
+	if t.pending[rule] == nil {
+		t.pending[rule] = new(Made)
+	}
+	return t.pending[rule]
 }
 
 // Amended records what a rule's SET after SELECT wrote, or its failure.
@@ -150,7 +182,9 @@ func (t *Run) Leave(env *envelope.Envelope, fuel int64) {
 	if visit := t.current(); visit != nil {
 		visit.Fuel = fuel
 		for i := range visit.Rules {
-			visit.Rules[i].Calls = t.pending[visit.Rules[i].Rule]
+			if made := t.pending[visit.Rules[i].Rule]; made != nil {
+				visit.Rules[i].Made = *made
+			}
 		}
 	}
 	clear(t.pending)
