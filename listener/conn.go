@@ -191,6 +191,7 @@ func (c *conn) describe(observed route.TLS, reader route.Reader) route.Conn {
 		Meter:    &c.stream.meter,
 		Abort:    c.aborted,
 		Reader:   reader,
+		Standing: c.listener.standing,
 
 		MayStartTLS: c.listener.spec.StartTLS,
 	}

@@ -23,18 +23,19 @@ import (
 
 // listener is one bound Spec.
 type listener struct {
-	server  *Server
-	spec    Spec
-	socket  *net.TCPListener
-	log     *zap.Logger
-	tls     *atomic.Pointer[tls.Config]              // nil unless TLS ends here
-	secure  func(*conn) (net.Conn, route.TLS, error) // makes the handshake; nil like tls
-	handler tcp.Handler                              // nil for the default protocol
-	lines   line.Options
-	source  string // the @src of the handler's events
-	inlet   string
-	clock   processor.Clock
-	ended   chan error // nil, or for a MemoryConn gets the error of its close line
+	server   *Server
+	spec     Spec
+	socket   *net.TCPListener
+	log      *zap.Logger
+	tls      *atomic.Pointer[tls.Config]              // nil unless TLS ends here
+	secure   func(*conn) (net.Conn, route.TLS, error) // makes the handshake; nil like tls
+	handler  tcp.Handler                              // nil for the default protocol
+	lines    line.Options
+	standing []byte // of its MemoryConn, if it has one
+	source   string // the @src of the handler's events
+	inlet    string
+	clock    processor.Clock
+	ended    chan error // nil, or for a MemoryConn gets the error of its close line
 
 	accepting sync.WaitGroup // the accept loop
 	open      atomic.Int64   // connections that hold a slot

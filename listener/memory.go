@@ -2,6 +2,7 @@ package listener
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"net"
 	"syscall"
@@ -36,6 +37,8 @@ type MemoryConn struct {
 	// TLS is what rules are told of a handshake, though none is made. If it is not
 	// Enabled, the verdict "starttls" enables it.
 	TLS route.TLS
+	// Standing is as in route.Conn.
+	Standing json.RawMessage
 }
 
 // ServeMemory takes a connection through the life cycle of one that the listener
@@ -47,6 +50,7 @@ func (s *Server) ServeMemory(m MemoryConn) error {
 		return err
 	}
 	l.spec.StartTLS, l.lines.Busy, l.ended = !m.TLS.Enabled, m.Busy, make(chan error, 1)
+	l.standing = m.Standing
 	l.secure = func(c *conn) (net.Conn, route.TLS, error) {
 		observed := m.TLS
 		observed.Enabled, observed.Version = true, cmp.Or(observed.Version, "TLS 1.3")

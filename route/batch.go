@@ -212,6 +212,7 @@ func (b *Batch) run(fuel int64, rated bool) error {
 	var watching []*watcher
 	if s.router.watchers.list.Load() != nil {
 		watching = s.router.watchers.attach(s.route.Target, m)
+		b.startRecording(watching)
 	}
 	if denial != nil {
 		m.Deny(fuel, denial)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/x509"
+	"encoding/json"
 	"fmt"
 	"net/netip"
 	"time"
@@ -34,6 +35,9 @@ type Conn struct {
 	Abort context.Context
 	// Reader, if not nil, gives the connection a mailbox from its connect run on.
 	Reader Reader
+	// Standing, if not nil, takes the place of the connect run, as when a recording that begins in the
+	// middle of a connection is played. It is like the Before of a Saw.
+	Standing json.RawMessage
 }
 
 // TLS is what a handshake showed, ours or a trusted edge's.
@@ -111,6 +115,9 @@ func (r *Router) Connect(ctx context.Context, c Conn, timeout time.Duration) (*S
 	b := s.Batch(ctx, BatchOptions{Timeout: timeout})
 	defer b.End()
 	b.machine.Env.Phase = envelope.PhaseConnect
+	if c.Standing != nil {
+		return s, processor.Result{}, b.assume(c.Standing)
+	}
 	res, err := b.runAlone(verdict.Fuel, true)
 	if err == nil {
 		err = refusedByFailure(b.machine)

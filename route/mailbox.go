@@ -161,6 +161,7 @@ var errCloseFailed = errors.New("a rule or an op failed, or a budget ran out")
 // RunClose runs the close event, if the stack has asked for one, and returns what its rules
 // send. No rate limit applies, since the connection has passed one to come in.
 func (s *Session) RunClose(ctx context.Context, reason string, options BatchOptions) (reply []byte, _ error) {
+	defer s.recordEnd(reason)
 	if !s.Settings().CloseEvent {
 		return nil, nil
 	}

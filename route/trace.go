@@ -55,6 +55,8 @@ type Trace struct {
 	DurationUS int64 `json:"duration_us"`
 	// Missed counts the runs since the last Trace that the watcher had no room for.
 	Missed int64 `json:"missed,omitempty"`
+	// Saw is for a watcher that records.
+	Saw *Saw `json:"saw,omitempty"`
 
 	pending *Commit // of the writes that it may tell of, or nil
 }
@@ -112,6 +114,7 @@ func publish(watching []*watcher, target Target, m *engine.Machine, notices []No
 			t.Scopes[i].Rules[j] = traceRule(rule)
 		}
 	}
+	t.Saw = endRecording(m, run)
 	if m.Err != nil {
 		t.Error, _, _ = strings.Cut(m.Err.Error(), "\n")
 	}

@@ -21,6 +21,8 @@ type WatchOptions struct {
 	// Queue is how many traces may wait to be received, 256 if zero. With the queue
 	// full, runs go untraced.
 	Queue int
+	// Record gives each Trace its Saw, and adds a note when a connection closes.
+	Record bool
 }
 
 type watcher struct {
@@ -95,6 +97,10 @@ func (ws *watchers) of(t Target) (found []*watcher) {
 
 func deliver(watching []*watcher, t Trace) {
 	for _, w := range watching {
+		t := t
+		if !w.Record {
+			t.Saw = nil
+		}
 		t.Missed = w.missed.Swap(0)
 		select {
 		case w.traces <- t:

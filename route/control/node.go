@@ -112,7 +112,7 @@ func (n *Node) open(ctx context.Context, o Options) error {
 	}
 	n.onClose(streams.Close)
 	n.ops = &ops.Ops{
-		KV: values, Streams: streams, OnAppend: o.OnAppend, Now: now, Egress: cmp.Or(o.Egress, new(egress.Policy)), Transport: o.Transport,
+		KV: values, Streams: streams, OnAppend: o.OnAppend, Receivers: o.Receivers, Now: now, Egress: cmp.Or(o.Egress, new(egress.Policy)), Transport: o.Transport,
 		MaxInFlight: o.MaxHTTPOps, MaxPayloadBytes: cmp.Or(o.MaxPayloadBytes, DefaultMaxPayloadBytes), UserAgent: "txco/" + cmp.Or(o.Version, "devel"),
 	}
 	runner.Ops = n.ops

@@ -93,6 +93,9 @@ type Options struct {
 	// OnAppend, if not nil, is told of each record that a rule appends, as JSON. Calls may overlap.
 	// It is for testing rules.
 	OnAppend func(stream, record string)
+	// Receivers, if not nil, decides what tcp/send and tcp/close count for a topic or a connection's id.
+	// Calls may overlap.
+	Receivers func(to string, count int) int
 	// MaxPayloadBytes caps the response to an HTTP op. Zero is DefaultMaxPayloadBytes.
 	MaxPayloadBytes int64
 	// MaxHTTPOps caps the HTTP ops of each tenant that are under way. Zero is DefaultMaxHTTPOps.

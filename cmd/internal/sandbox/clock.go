@@ -53,3 +53,12 @@ func (c *clock) advance(until time.Time) (ring func()) {
 	c.now, c.alarms = next.at, c.alarms[1:]
 	return next.ring
 }
+
+func (c *clock) set(now time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, a := range c.alarms {
+		a.at = now.Add(a.at.Sub(c.now))
+	}
+	c.now = now
+}

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,8 @@ var errNoSockets = errors.New("`txco run` and `txco test` relay no connections; 
 // Conn is the client's end of a connection. Each method returns once the handlers
 // of all connections have ended or are waiting for more, by which time their replies are written.
 type Conn struct {
+	ID string
+
 	stream  *stream
 	err     error       // set before the stream has ended
 	framed  func() bool // reports whether messages are not lines
@@ -40,9 +43,11 @@ func (s *Sandbox) Connect(ctx context.Context, facts Facts, out io.Writer) (*Con
 			return nil, err
 		}
 	}
-	c := &Conn{stream: s.network.newStream(facts, out)}
 	s.opened++
-	accepted := listener.MemoryConn{Conn: c.stream, ID: fmt.Sprintf("%016x", s.opened), Handler: s.handler, TLS: facts.TLS, Clock: s.network.clock, Busy: c.stream.addWork}
+	c := &Conn{ID: cmp.Or(facts.ID, fmt.Sprintf("%016x", s.opened)), stream: s.network.newStream(facts, out)}
+	accepted := listener.MemoryConn{
+		Conn: c.stream, ID: c.ID, Handler: s.handler, TLS: facts.TLS, Standing: facts.Standing, Clock: s.network.clock, Busy: c.stream.addWork,
+	}
 	c.framed = func() bool {
 		isThis := func(info listener.ConnInfo) bool { return info.ID == accepted.ID && info.Framing != "" }
 		return s.handler != lineHandler || slices.ContainsFunc(s.head.Conns(), isThis)

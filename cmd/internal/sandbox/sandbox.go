@@ -6,6 +6,7 @@ package sandbox
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"net"
 	"net/netip"
@@ -138,6 +139,9 @@ func (s *Sandbox) Wait(d time.Duration) {
 	}
 }
 
+// SetClock has the clock show another time. What is waiting keeps the time that it has left. It is not for RealTime.
+func (s *Sandbox) SetClock(now time.Time) { s.clock.set(now) }
+
 // Losses says what input has been lost or misread since the last call. Traces tell of
 // every other error.
 func (s *Sandbox) Losses() (notes []string) {
@@ -187,6 +191,10 @@ type Facts struct {
 	TLS           route.TLS
 	// Verified binds TLS.SNI to the stack, so that it is the hostname that routes.
 	Verified bool
+	// ID is the connection's, unless it is empty.
+	ID string
+	// Standing is as in route.Conn.
+	Standing json.RawMessage
 }
 
 // DefaultFacts are those of a plain connection on loopback.

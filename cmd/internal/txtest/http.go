@@ -32,7 +32,11 @@ func parseResponse(text string) (response, error) {
 	if answers, fails := r.status >= 200 && r.status <= 599, r.err != nil && body == ""; r.url == "" || !answers && !fails {
 		return r, errors.New(`write respond METHOD URL, then a status and any body, or refused, or timeout, as in: respond POST https://example.com/orders 200 {"id":7}`)
 	}
-	return r, nil
+	var err error
+	if option, quoted := cutWord(body); option == "--bytes" {
+		r.body, err = unquote("respond --bytes", quoted)
+	}
+	return r, err
 }
 
 // request is one that an op made.
@@ -48,12 +52,28 @@ type services struct {
 	mu        sync.Mutex
 	responses []response
 	requests  []request
+	receivers map[string]int // by topic or connection id
 }
 
 func (s *services) add(r response) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.responses = append(s.responses, r)
+}
+
+func (s *services) setReceivers(to string, count int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.receivers[to] = count
+}
+
+func (s *services) countReceivers(to string, count int) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if set, ok := s.receivers[to]; ok {
+		return set
+	}
+	return count
 }
 
 func (s *services) RoundTrip(req *http.Request) (*http.Response, error) {

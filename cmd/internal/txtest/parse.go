@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,11 +56,17 @@ type (
 		namespace, key string
 		value          json.RawMessage
 	}
+	unsetKV       struct{ namespace, key string }
+	seedReceivers struct {
+		to    string
+		count int
+	}
 	seedSecret struct{ name, value string }
 	connect    struct {
 		name  string
 		facts sandbox.Facts
 		eol   string
+		at    time.Time // what the clock is set to; zero leaves it
 	}
 	use  struct{ name string }
 	send struct {
@@ -68,6 +75,7 @@ type (
 	}
 	post struct{ processor.Message }
 	eof  struct{}
+	drop struct{}
 	wait struct{ time.Duration }
 )
 
@@ -130,7 +138,7 @@ func (p *parser) parseLine(n int) error {
 	if verb != "header" {
 		p.request = nil
 	}
-	if rest != "" && (verb == "eof" || verb == "closed" || verb == "silent" || verb == "unhandled") {
+	if rest != "" && (verb == "eof" || verb == "drop" || verb == "closed" || verb == "silent" || verb == "unhandled") {
 		return fmt.Errorf("%s stands alone; put a comment on a line of its own", verb)
 	}
 	switch verb {
@@ -145,21 +153,30 @@ func (p *parser) parseLine(n int) error {
 	do, err := p.parseAction(verb, rest)
 	s := &step{line: n, action: do}
 	p.steps, p.open = append(p.steps, s), nil
-	if !s.exchanges() {
+	if s.exchanges() {
+		p.open = s
+	} else if verb != "drop" {
 		return err
 	}
-	p.open = s
 	if err == nil && !p.conns[""] {
 		return errors.New("there is no connection yet; add a line that says connect")
 	}
 	return err
 }
 
+func parseTime(verb, text string) (time.Time, error) {
+	t, err := time.Parse(time.RFC3339, strings.ToUpper(text))
+	if err != nil || t.Year() < 1970 || t.Year() > 2200 {
+		return t, fmt.Errorf("%s takes a time from 1970 to 2200 with its zone, such as 2026-03-04T12:30:00Z", verb)
+	}
+	return t, nil
+}
+
 func (p *parser) parseClock(text string) error {
-	start, err := time.Parse(time.RFC3339, strings.ToUpper(text))
+	start, err := parseTime("clock", text)
 	switch {
-	case err != nil || start.Year() < 1970 || start.Year() > 2200:
-		return errors.New("clock takes a time from 1970 to 2200 with its zone, as in: clock 2026-03-04T12:30:00Z")
+	case err != nil:
+		return err
 	case p.conns[""] || !p.start.IsZero():
 		return errors.New("clock comes once, before the first connect; move the time on with wait")
 	}
@@ -202,16 +219,22 @@ func (p *parser) parseAction(verb, rest string) (action, error) {
 		return send{data: data, raw: true}, err
 	case "eof":
 		return eof{}, nil
+	case "drop":
+		return drop{}, nil
 	case "send":
 		return parsePost(rest)
+	case "deliver":
+		message, err := parseMessage(verb, rest)
+		return post{message}, err
 	case "wait":
 		d, err := time.ParseDuration(rest)
 		if err != nil || d <= 0 {
 			return nil, errors.New("wait takes a duration, as in: wait 30s")
 		}
 		return wait{d}, nil
-	case "connect":
-		c, err := parseConnect(rest)
+	case "connect", "resume":
+		parse := map[string]func(string) (connect, error){"connect": parseConnect, "resume": parseResume}[verb]
+		c, err := parse(rest)
 		if c.name != "" && p.conns[c.name] {
 			return nil, fmt.Errorf("there is a connection named %q already; go back to it with use, or choose another name", c.name)
 		}
@@ -224,6 +247,20 @@ func (p *parser) parseAction(verb, rest string) (action, error) {
 		return use{rest}, nil
 	case "kv":
 		return parseKV(rest)
+	case "unset":
+		name, rest := cutName(rest)
+		if name == "" || rest != "" {
+			return nil, errors.New("write unset [NAMESPACE/]KEY")
+		}
+		namespace, key := splitKey(name)
+		return unsetKV{namespace, key}, nil
+	case "receivers":
+		to, digits := cutName(rest)
+		count, err := strconv.Atoi(digits)
+		if err != nil || count < 0 {
+			return nil, errors.New("write receivers TOPIC COUNT, as in: receivers lobby 3")
+		}
+		return seedReceivers{to, count}, nil
 	case "secret":
 		name, value := cutWord(rest)
 		if value == "" {
@@ -234,7 +271,7 @@ func (p *parser) parseAction(verb, rest string) (action, error) {
 		return parseResponse(rest)
 	}
 	// The line is not quoted, since it may be a secret's.
-	return nil, errors.New("a line starts with #, connect, use, >, >>, send, wait, eof, <, <<, silent, closed, clock, kv, secret, respond, request, header, append, report or unhandled")
+	return nil, errors.New("a line starts with #, connect, resume, use, >, >>, send, deliver, wait, eof, drop, <, <<, silent, closed, clock, kv, unset, secret, receivers, respond, request, header, append, report or unhandled")
 }
 
 func (p *parser) parseExpectation(n int, verb, rest string) (err error) {
@@ -304,20 +341,30 @@ func cutEndpoint(text string) (method, url, rest string) {
 }
 
 // parsePost reads what follows send, much as txco send reads its arguments.
-func parsePost(text string) (p post, err error) {
+func parsePost(text string) (post, error) {
 	topic, text := cutName(text)
+	if topic == "" {
+		text = ""
+	}
+	message, err := parseMessage("send TOPIC", text)
+	message.Topic = topic
+	return post{message}, err
+}
+
+func parseMessage(verb, text string) (m processor.Message, err error) {
 	switch option, rest := cutWord(text); {
 	case text == "":
-		err = errors.New("write send TOPIC TEXT, send TOPIC --json VALUE or send TOPIC --hex DIGITS")
+		err = fmt.Errorf("write %s TEXT, %[1]s --json VALUE or %[1]s --hex DIGITS", verb)
 	case option == "--json":
-		p.Message, err = control.JSONMessage(json.RawMessage(rest))
+		m, err = control.JSONMessage(json.RawMessage(rest))
 	case option == "--hex":
-		p.Data, err = unquote("send TOPIC --hex", `x"`+rest+`"`)
+		m.Data, err = unquote(verb+" --hex", `x"`+rest+`"`)
+	case option == "--bytes":
+		m.Data, err = unquote(verb+" --bytes", rest)
 	default:
-		p.Data = text + "\n"
+		m.Data = text + "\n"
 	}
-	p.Topic = topic
-	return p, err
+	return m, err
 }
 
 // cutName is cutWord for a word that may be in double quotes.
@@ -332,12 +379,18 @@ func cutName(text string) (name, rest string) {
 
 func parseKV(text string) (seed seedKV, err error) {
 	name, value := cutName(text)
-	slash := strings.LastIndexByte(name, '/')
+	seed.namespace, seed.key = splitKey(name)
 	if value == "" {
 		return seed, errors.New("write kv [NAMESPACE/]KEY VALUE")
 	}
 	value, err = asJSON(value)
-	return seedKV{namespace: name[:max(slash, 0)], key: name[slash+1:], value: json.RawMessage(value)}, err
+	seed.value = json.RawMessage(value)
+	return seed, err
+}
+
+func splitKey(name string) (namespace, key string) {
+	slash := strings.LastIndexByte(name, '/')
+	return name[:max(slash, 0)], name[slash+1:]
 }
 
 // asJSON returns a value that is not empty as JSON. One that is not JSON already is a string.
@@ -354,11 +407,28 @@ func asJSON(value string) (string, error) {
 // ParseFacts reads what may follow connect, less the options of a transcript's own.
 func ParseFacts(text string) (sandbox.Facts, error) {
 	c, err := parseConnect(text)
-	if err == nil && (c.name != "" || c.eol != "\n") {
+	switch {
+	case err != nil:
+	case c.name != "" || c.eol != "\n":
 		err = errors.New("as and crlf are for transcripts only")
+	case !c.at.IsZero():
+		err = errors.New("at is for transcripts only")
 	}
 	return c.facts, err
 }
+
+// parseResume reads the options of a connect, and then what the connection has.
+func parseResume(text string) (connect, error) {
+	options, standing, _ := strings.Cut(" "+text, " {")
+	c, err := parseConnect(options)
+	c.facts.Standing = json.RawMessage("{" + standing)
+	if !json.Valid(c.facts.Standing) {
+		err = errors.New(`resume ends with an object like @tcp.res, as in: resume {"state":{"user":"ann"},"frame":"resp"}`)
+	}
+	return c, err
+}
+
+var connID = regexp.MustCompile(`^[0-9a-f]{1,64}$`)
 
 func parseConnect(text string) (c connect, err error) {
 	c = connect{facts: sandbox.DefaultFacts(), eol: "\n"}
@@ -379,12 +449,16 @@ func parseConnect(text string) (c connect, err error) {
 			f.TLS.SNI = value
 		case name == "alpn" && value != "":
 			f.TLS.ALPN = value
+		case name == "id" && connID.MatchString(value):
+			f.ID = value
+		case name == "at":
+			c.at, err = parseTime(name, value)
 		case name == "client":
 			f.Client, err = parseAddr(value, f.Client.Port())
 		case name == "local":
 			f.Local, err = parseAddr(value, f.Local.Port())
 		default:
-			err = fmt.Errorf("%q is not one of client=ADDR, local=ADDR, tls, tls=1.2, sni=HOST, verified, alpn=NAME, crlf and as=NAME", option)
+			err = fmt.Errorf("%q is not one of client=ADDR, local=ADDR, tls, tls=1.2, sni=HOST, verified, alpn=NAME, id=HEX, at=TIME, crlf and as=NAME", option)
 		}
 		if err != nil {
 			return c, err

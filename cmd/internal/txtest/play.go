@@ -45,6 +45,7 @@ type player struct {
 	services services
 	records  recorder
 	named    map[string]*client
+	clients  []*client
 	current  *client
 	traces   []route.Trace  // of the step in hand
 	notices  []route.Notice // of the step in hand
@@ -95,7 +96,8 @@ func (t *Transcript) Play(ctx context.Context, o sandbox.Options) (_ *Result, er
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	p := &player{ctx: ctx, abort: abort, named: map[string]*client{}}
-	o.Route.Transport = &p.services
+	p.services.receivers = map[string]int{}
+	o.Route.Transport, o.Route.Receivers = &p.services, p.services.countReceivers
 	o.Start = t.start
 	o.Trace, o.Append = p.note, p.records.add
 	p.box, err = sandbox.Open(ctx, o)
@@ -167,6 +169,19 @@ func (a seedKV) do(p *player) error {
 	return p.box.Node.KV.Set(p.ctx, key, a.value, 0)
 }
 
+func (a unsetKV) do(p *player) error {
+	key := control.Key{Tenant: route.DefaultTenant, Namespace: cmp.Or(a.namespace, p.box.Stack()), Name: a.key}
+	if err := p.box.Node.KV.Delete(p.ctx, key); !errors.Is(err, control.ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
+func (a seedReceivers) do(p *player) error {
+	p.services.setReceivers(a.to, a.count)
+	return nil
+}
+
 func (a seedSecret) do(p *player) error {
 	return p.box.Node.Secrets.Set(p.ctx, control.Secret{Tenant: route.DefaultTenant, Name: a.name}, []byte(a.value))
 }
@@ -177,9 +192,23 @@ func (r response) do(p *player) error {
 }
 
 func (a connect) do(p *player) (err error) {
+	for _, other := range p.clients {
+		if ended, _ := other.Ended(); other.ID == a.facts.ID && !ended {
+			return errors.New("a connection with this id is still open; drop it first, or choose another id")
+		}
+	}
+	if !a.at.IsZero() {
+		p.box.SetClock(a.at)
+	}
 	c := &client{eol: a.eol}
 	c.Conn, err = p.box.Connect(p.ctx, a.facts, &c.received)
-	p.current, p.named[a.name] = c, c
+	if err != nil {
+		return err
+	}
+	p.current, p.named[a.name], p.clients = c, c, append(p.clients, c)
+	if a.facts.Standing != nil {
+		_, err = c.Ended()
+	}
 	return err
 }
 
@@ -209,9 +238,25 @@ func (eof) do(p *player) error {
 	return nil
 }
 
+// do ends the connection, and forgets all that comes of that.
+func (drop) do(p *player) error {
+	p.current.CloseWrite()
+	p.current.closed = true
+	p.current.received.Reset()
+	p.services.take()
+	p.records.take()
+	p.traces, p.notices, p.runs = nil, nil, 0
+	return nil
+}
+
 func (a wait) do(p *player) error {
 	p.box.Wait(a.Duration)
 	return nil
 }
 
-func (a post) do(p *player) error { return p.box.Send(p.ctx, a.Message) }
+func (a post) do(p *player) error {
+	if a.Topic == "" {
+		a.Conn = p.current.ID
+	}
+	return p.box.Send(p.ctx, a.Message)
+}

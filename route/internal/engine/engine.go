@@ -158,7 +158,7 @@ const largeBytes = 64 << 10
 // Release ends the use of m, and the life of its latest run's values.
 func (m *Machine) Release() {
 	m.Env.Reset(&m.budget)
-	m.Ops.Watermark = nil
+	m.Ops.Watermark, m.Ops.Recorder = nil, nil
 	m.Request, m.Env.Event, m.visiting = Request{}, envelope.Event{Clock: m.engine.Clock}, nil
 	if !m.large {
 		m.engine.idle.Put(m)

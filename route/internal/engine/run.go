@@ -17,6 +17,14 @@ func (m *Machine) Run(fuel int64) {
 	m.end()
 }
 
+// Assume stands in for Run, as if rules had written data.
+func (m *Machine) Assume(data value.Value) {
+	m.begin(0)
+	m.Env.Arena.Budget = unlimited
+	m.visitStack(m.Stack)
+	m.Env.Replace(data)
+}
+
 func (m *Machine) begin(fuel int64) {
 	m.Env.Reset(&m.budget)
 	m.Outcome = Outcome{}

@@ -23,6 +23,7 @@ type Event struct {
 	State    value.Value
 	Proposal value.Value      // the route that detection found, for the boot stack
 	Clock    func() time.Time // nil is the real one
+	OnNow    func(time.Time)  // if not nil, is told what Now returns
 
 	// Of the phases that no client raises.
 	Subject string // a message's topic, a timer's name, or the reason for a close
@@ -58,10 +59,15 @@ func (e *Event) InPhase(p Phase) bool { return e.Phase == p && e.Source == "tcp"
 
 // Now returns the time that rules are to see.
 func (e *Event) Now() time.Time {
-	if e.Clock != nil {
-		return e.Clock()
+	clock := e.Clock
+	if clock == nil {
+		clock = time.Now
 	}
-	return time.Now()
+	now := clock()
+	if e.OnNow != nil {
+		e.OnNow(now)
+	}
+	return now
 }
 
 // Progress is what a run learns as it goes.

@@ -43,6 +43,7 @@ func (o *Caller) startHTTP(f *txcl.Frame) (Call, error) {
 			return outcome, err
 		}
 		answer, err := o.exchange(ctx, r, secrets, room)
+		o.recordExchange(ctx, r, secrets, answer, err)
 		outcome.Status = answer.status
 		outcome.Result = func() (value.Value, error) { return want.result(f, answer, secrets) }
 		if answer.unreadable != nil && want.needsBody(answer) {

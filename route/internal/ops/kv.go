@@ -74,20 +74,20 @@ func (result kvResult) later(f *txcl.Frame, kind kv.Wait, items []store.Item, wa
 func (o *Caller) read(f *txcl.Frame, items []store.Item, result kvResult) (Call, error) {
 	wait := kv.None
 	if len(items) > 0 {
-		wait = o.KV.TryRead(o.Watermark, items)
+		wait = o.kv().TryRead(o.Watermark, items)
 	}
 	if wait == kv.None {
 		return Call{Result: result.of(f, items)}, nil
 	}
 	return result.later(f, wait, items, func(ctx context.Context, items []store.Item) ([]store.Item, error) {
-		return items, o.KV.Read(ctx, o.Watermark, items)
+		return items, o.kv().Read(ctx, o.Watermark, items)
 	}), nil
 }
 
 func (o *Caller) write(f *txcl.Frame, items []store.Item, change kv.Change, result kvResult) (Call, error) {
 	wait, err := kv.None, error(nil)
 	if len(items) > 0 {
-		wait, err = o.KV.TryWrite(o.Watermark, items, change)
+		wait, err = o.kv().TryWrite(o.Watermark, items, change)
 	}
 	switch {
 	case err != nil:
@@ -96,7 +96,7 @@ func (o *Caller) write(f *txcl.Frame, items []store.Item, change kv.Change, resu
 		return Call{Result: result.of(f, items)}, nil
 	}
 	return result.later(f, wait, items, func(ctx context.Context, items []store.Item) ([]store.Item, error) {
-		return items, o.KV.Write(ctx, o.Watermark, items, change)
+		return items, o.kv().Write(ctx, o.Watermark, items, change)
 	}), nil
 }
 
@@ -181,7 +181,7 @@ func (o *Caller) list(f *txcl.Frame, after store.Key) (Call, error) {
 		return object(a, member("keys", a.Array(keys)), member("count", value.NewInt(int64(len(keys)))), member("next", next))
 	}
 	return page.later(f, kv.Long, nil, func(ctx context.Context, _ []store.Item) ([]store.Item, error) {
-		return o.KV.List(ctx, o.Watermark, after, limit+1, false)
+		return o.kv().List(ctx, o.Watermark, after, limit+1, false)
 	}), nil
 }
 

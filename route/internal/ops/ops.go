@@ -17,6 +17,7 @@ import (
 	"github.com/txco/txco/route/internal/store"
 	"github.com/txco/txco/route/internal/stream"
 	"github.com/txco/txco/route/internal/topics"
+	"github.com/txco/txco/route/internal/trace"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/value"
@@ -31,8 +32,9 @@ type Ops struct {
 	Vault           *vault.Vault     // may be nil
 	Topics          func(tenant string) *topics.Space
 	Egress          *egress.Policy
-	Transport       http.RoundTripper           // if not nil, takes the network's place
-	OnAppend        func(stream, record string) // may be nil
+	Transport       http.RoundTripper              // if not nil, takes the network's place
+	OnAppend        func(stream, record string)    // may be nil
+	Receivers       func(to string, count int) int // may be nil
 	MaxPayloadBytes int64
 	MaxInFlight     int // HTTP ops of one tenant
 	UserAgent       string
@@ -47,6 +49,8 @@ type Caller struct {
 	Wakes topics.Wakes
 	// Watermark is that of the runs' connection.
 	Watermark *journal.Watermark
+	// Recorder, if not nil, is told what the ops of the run in hand meet and do.
+	Recorder *trace.Recorder
 
 	item [1]store.Item // of the kv op in hand
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/txco/txco/route/internal/stream"
+	"github.com/txco/txco/route/internal/trace"
 	"github.com/txco/txco/route/internal/txcl"
 	"github.com/txco/txco/route/internal/txcl/builtin"
 	"github.com/txco/txco/route/internal/value"
@@ -38,13 +39,19 @@ func (o *Caller) append(f *txcl.Frame) (Call, error) {
 	}}, nil
 }
 
-// noteAppend tells any OnAppend of each record, unless the append has failed.
-func (o *Ops) noteAppend(name stream.Name, records []byte, err error) {
-	if o.OnAppend == nil || err != nil {
+// noteAppend tells any OnAppend and any Recorder of each record, unless the append has failed.
+func (o *Caller) noteAppend(name stream.Name, records []byte, err error) {
+	if o.OnAppend == nil && o.Recorder == nil || err != nil {
 		return
 	}
-	for record := range strings.Lines(string(records)) {
-		o.OnAppend(name.Name, strings.TrimSuffix(record, "\n"))
+	for line := range strings.Lines(string(records)) {
+		record := trace.Record{Stream: strings.Clone(name.Name), Value: strings.TrimSuffix(line, "\n")}
+		if o.OnAppend != nil {
+			o.OnAppend(record.Stream, record.Value)
+		}
+		if o.Recorder != nil {
+			o.Recorder.Add(len(line), func(saw *trace.Saw) { saw.Records = append(saw.Records, record) })
+		}
 	}
 }
 

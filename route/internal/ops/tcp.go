@@ -50,10 +50,12 @@ func (o *Caller) post(f *txcl.Frame, m processor.Message, key string) (Call, err
 				return Outcome{}, err
 			}
 			receipt, err := space.Send(conn.ID, m, nil)
+			receipt.Count = o.receivers(conn.ID, m, receipt.Count)
 			return yield(ctx, f, key, receipt), err
 		}}, nil
 	}
 	receipt, err := space.Send(conn.ID, m, &o.Wakes)
+	receipt.Count = o.receivers(conn.ID, m, receipt.Count)
 	if err != nil || !receipt.Ahead() {
 		return Call{Result: counted(f, key, receipt.Count)}, err
 	}

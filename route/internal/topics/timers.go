@@ -77,3 +77,18 @@ func (b *Mailbox) dueLocked() string {
 	}
 	return ""
 }
+
+// Standing returns the Mailbox's topics, and its timers with the time that each has left.
+func (b *Mailbox) Standing() (topics []string, timers map[string]time.Duration) {
+	b.space.lock()
+	defer b.space.mu.Unlock()
+	for _, m := range b.topics {
+		topics = append(topics, m.topic.name)
+	}
+	now := cmp.Or[processor.Clock](b.space.Clock, processor.RealClock{}).Now()
+	timers = map[string]time.Duration{}
+	for _, t := range b.timers {
+		timers[t.name] = max(t.at.Sub(now).Round(time.Millisecond), time.Millisecond)
+	}
+	return topics, timers
+}
