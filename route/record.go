@@ -35,7 +35,7 @@ func (b *Batch) startRecording(watching []*watcher) {
 	s, env, recorder := b.session, &b.machine.Env, new(trace.Recorder)
 	b.machine.Ops.Recorder, env.OnNow = recorder, recorder.NoteClock
 	recorder.Add(0, func(saw *Saw) {
-		saw.Clock, saw.Hidden = time.Now().UTC(), s.redacts.Load()
+		saw.Clock, saw.Idle, saw.Hidden = time.Now().UTC(), s.Settings().Idle, s.keepsSecrets()
 		saw.Facts = trace.Facts{
 			Local: s.facts.Local, TLS: s.facts.Version, SNI: s.facts.SNI, ALPN: s.facts.ALPN,
 			Verified: s.facts.HostnameVerified, Certificate: s.facts.Certificate != nil,
@@ -59,7 +59,7 @@ func endRecording(m *engine.Machine, run *trace.Run) *Saw {
 	m.Ops.Recorder, m.Env.OnNow = nil, nil
 	var none value.Value
 	if changes, err := envelope.ParseChanges(none, none, m.Env.Slot(envelope.Timer)); err == nil && m.Err == nil {
-		recorder.Add(0, func(saw *Saw) { saw.Timers = changes.Timers })
+		recorder.Add(0, func(saw *Saw) { saw.Timers, saw.Closes = changes.Timers, m.Action() == Close })
 	}
 	return recorder.End(run)
 }
@@ -124,14 +124,19 @@ func textList(texts []string) value.Value {
 
 // recordEnd tells the watchers that record why the connection has closed.
 func (s *Session) recordEnd(reason string) {
-	watching := slices.DeleteFunc(s.router.watchers.of(s.route.Target), func(w *watcher) bool { return !w.Record })
-	if len(watching) == 0 {
-		return
-	}
-	deliver(watching, Trace{
-		Time: time.Now().UTC(), Conn: s.facts.ID, Client: s.facts.Client.String(), Target: s.route.Target,
-		Source: "tcp", Note: "the connection has closed: " + reason, Status: "note", Scopes: []TraceScope{}, Saw: &Saw{Ended: reason},
+	s.traceNote(func(t *Trace) {
+		t.Note, t.Saw = "the connection has closed: "+reason, &Saw{Ended: reason, Idle: s.Settings().Idle}
 	})
+}
+
+// shown returns a Trace as a watcher is to have it, and whether it is to have it at all.
+func (w *watcher) shown(t Trace) (Trace, bool) {
+	if w.Record || t.Saw == nil {
+		return t, true
+	}
+	isEnd := t.Saw.Ended != ""
+	t.Saw = nil
+	return t, !isEnd
 }
 
 var verdictsPath = envelope.At("tcp.res")

@@ -98,9 +98,9 @@ func (ws *watchers) of(t Target) (found []*watcher) {
 
 func deliver(watching []*watcher, t Trace) {
 	for _, w := range watching {
-		t := t
-		if !w.Record {
-			t.Saw = nil
+		t, wanted := w.shown(t)
+		if !wanted {
+			continue
 		}
 		t.Missed = w.missed.Swap(0)
 		select {

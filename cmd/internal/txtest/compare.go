@@ -1,10 +1,8 @@
 package txtest
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -120,10 +118,7 @@ func (p piece) expectation(old pattern) string {
 	if p.isLine && p.text == strings.TrimSpace(plain.Line(p.text)) && !strings.Contains(p.text, wildcard) {
 		return strings.TrimSpace("< " + old.mended(p.pattern))
 	}
-	if isBinary(p.raw) {
-		return fmt.Sprintf(`<< x"% x"`, p.raw)
-	}
-	return "<< " + strconv.Quote(p.raw)
+	return "<< " + quoted(p.raw)
 }
 
 // isBinary reports whether data is better read in hex: a quarter of it, or more, is not text.

@@ -171,10 +171,7 @@ func (a seedKV) do(p *player) error {
 
 func (a unsetKV) do(p *player) error {
 	key := control.Key{Tenant: route.DefaultTenant, Namespace: cmp.Or(a.namespace, p.box.Stack()), Name: a.key}
-	if err := p.box.Node.KV.Delete(p.ctx, key); !errors.Is(err, control.ErrNotFound) {
-		return err
-	}
-	return nil
+	return p.box.Node.KV.Remove(p.ctx, key)
 }
 
 func (a seedReceivers) do(p *player) error {

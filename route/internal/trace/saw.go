@@ -21,6 +21,8 @@ type Saw struct {
 	Before json.RawMessage `json:"before,omitempty"`
 	// Running are the timers in Before, each with the time that it has left.
 	Running map[string]time.Duration `json:"running,omitempty"`
+	// Idle is the idle timeout in Before.
+	Idle time.Duration `json:"idle,omitempty"`
 
 	// Quiet is the pause that ended the client's message. AtEOF says that the end of the stream did.
 	Quiet time.Duration `json:"quiet,omitempty"`
@@ -35,8 +37,10 @@ type Saw struct {
 	Posts   []Post     `json:"posts,omitempty"`
 	// Timers are those that the run set. Zero cancels one.
 	Timers map[string]time.Duration `json:"timers,omitempty"`
+	// Closes says that the run hung up.
+	Closes bool `json:"closes,omitempty"`
 
-	// Ended is why the connection closed. Only a note has it, and then nothing else.
+	// Ended is why the connection closed. Only a note has it, with nothing else but Idle.
 	Ended string `json:"ended,omitempty"`
 	// Hidden says that values are left out, because the rules redact something or use a key.
 	Hidden bool `json:"hidden,omitempty"`
