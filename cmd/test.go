@@ -32,18 +32,24 @@ empty store and no network. Exits with 1 if any fails, or if there are none.
 
 Lines that set things up:
   kv [NAMESPACE/]KEY VALUE
+  unset [NAMESPACE/]KEY
   secret NAME VALUE
+  receivers TOPIC COUNT              what tcp/send and tcp/close count
   respond METHOD URL STATUS [BODY]   what HTTP ops get; or refused, or timeout
 
 Lines that act:
   connect [OPTION...]   client=ADDR local=ADDR tls sni=HOST verified alpn=NAME crlf as=NAME
+                        id=HEX at=TIME
+  resume [OPTION...] {"state":...}   connect, with this @tcp.res in place of the connect run
   use NAME              go back to that connection, and expect what it has been sent
   > TEXT                send a line
   >> "BYTES\x00"        send exactly these bytes
-  send TOPIC TEXT       as txco send does; or --json VALUE, or --hex DIGITS
+  send TOPIC TEXT       as txco send does; or --json VALUE, --hex DIGITS or --bytes "BYTES"
+  deliver TEXT          the same, to this connection alone
   clock TIME            start the clock, as at 2026-03-04T12:30:00Z
   wait 30s              move the clock
   eof                   finish sending
+  drop                  finish sending, and ignore what comes of it
 
 Lines that follow an action, and list all that must come of it:
   < TEXT                a line; JSON is compared as parsed, and <any> matches anything
@@ -62,7 +68,10 @@ Lines that follow an action, and list all that must come of it:
   txco test --only login --trace
 
   # Write what happens now into the transcripts
-  txco test --update`,
+  txco test --update
+
+  # Record a live device as a transcript
+  txco trace --name 356307042441013 --txtest > OPS/gps/_tcp/trouble.txtest`,
 		Args: operands,
 	}
 	var t testFlags

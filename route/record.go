@@ -25,10 +25,10 @@ type (
 	SawExchange = trace.Exchange
 )
 
-func records(w *watcher) bool { return w.Record }
+func records(w watch) bool { return w.Record }
 
 // startRecording has the coming run recorded, if any of its watchers asks for that.
-func (b *Batch) startRecording(watching []*watcher) {
+func (b *Batch) startRecording(watching []watch) {
 	if !slices.ContainsFunc(watching, records) {
 		return
 	}
@@ -87,6 +87,7 @@ func (s *Session) standing() (json.RawMessage, map[string]time.Duration) {
 	}
 	settings := s.Settings()
 	frame, _ := value.Heap.ParseStored(settings.frame) // missing if none was set
+	add(settings.Name != "", "name", value.NewString(settings.Name))
 	add(len(s.state.Members()) > 0, "state", s.state)
 	add(frame.Exists(), "frame", frame)
 	add(settings.Raw && !settings.Framing.Raw(), "raw", value.NewBool(true))
@@ -164,4 +165,4 @@ func (b *Batch) assume(standing json.RawMessage) error {
 	return err
 }
 
-var standingKeys = []string{"state", "frame", "raw", "idle", "events", "join", "timer"}
+var standingKeys = []string{"name", "state", "frame", "raw", "idle", "events", "join", "timer"}

@@ -26,7 +26,16 @@ const (
 // Trace calls attached once runs are being watched, and then show for each run of
 // the stack, or with no stack for all. It returns nil if the daemon shuts down.
 func (c *Client) Trace(ctx context.Context, stack string, attached func(), show func(route.Trace) error) error {
-	resp, err := send(ctx, c, watchTraces, scope{stack: stack}, none{})
+	return c.trace(ctx, scope{stack: stack}, attached, show)
+}
+
+// Record is Trace with what each run saw.
+func (c *Client) Record(ctx context.Context, stack string, attached func(), show func(route.Trace) error) error {
+	return c.trace(ctx, scope{stack: stack, record: true}, attached, show)
+}
+
+func (c *Client) trace(ctx context.Context, sc scope, attached func(), show func(route.Trace) error) error {
+	resp, err := send(ctx, c, watchTraces, sc, none{})
 	if err != nil {
 		return err
 	}
@@ -59,7 +68,11 @@ func (s *server) trace(w http.ResponseWriter, r *http.Request, sc scope) error {
 		return err
 	}
 	defer s.watchers.remove(sc.tenant)
-	traces, stop := s.Control.Router.Watch(route.WatchOptions{Tenant: sc.filter(), Stack: sc.stack})
+	options := route.WatchOptions{Tenant: sc.filter(), Stack: sc.stack, Filter: sc.only, Record: sc.record}
+	if sc.only.Conn != "" { // the operator need not say whose it is
+		options.Tenant = sc.connFilter()
+	}
+	traces, stop := s.Control.Router.Watch(options)
 	defer stop()
 
 	recheck := time.NewTicker(recheckInterval)

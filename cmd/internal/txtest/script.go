@@ -58,17 +58,20 @@ func (s *script) comment(format string, args ...any) {
 // madeID matches what &uuid returns.
 var madeID = regexp.MustCompile(`[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}`)
 
+const cutShort = "# The rest is left out, since a transcript may be no longer.\n"
+
 func (s *script) render() []byte {
 	var b bytes.Buffer
 	given := map[string]bool{} // the ids that came from outside, and so will be the same again
 	for _, e := range s.entries {
+		start := b.Len()
 		for _, line := range append(e.setUp, e.text) {
 			for _, id := range madeID.FindAllString(line, -1) {
 				given[id] = true
 			}
 			b.WriteString(line + "\n")
 		}
-		expected := e.effects
+		expected := slices.Clone(e.effects)
 		for _, p := range new(step).cut(outcome{received: e.received, eol: e.eol}) {
 			expected = append(expected, p.expectation(pattern{}))
 		}
@@ -85,6 +88,9 @@ func (s *script) render() []byte {
 		}
 		if e.closed {
 			b.WriteString("closed\n")
+		}
+		if b.Len()+len(cutShort) > maxBytes {
+			return append(b.Bytes()[:start], cutShort...)
 		}
 	}
 	return b.Bytes()

@@ -51,11 +51,7 @@ func FromTraces(traces []route.Trace) ([]byte, error) {
 		}
 		s.add(byConn[id])
 	}
-	text := s.render()
-	if len(text) > maxBytes {
-		return nil, fmt.Errorf("the transcript would be over %d MiB; record for less time, or one device with --name", maxBytes>>20)
-	}
-	return text, nil
+	return s.render(), nil
 }
 
 const bootStack = "_sys/boot"
