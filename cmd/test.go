@@ -36,6 +36,7 @@ Lines that set things up:
   secret NAME VALUE
   receivers TOPIC COUNT              what tcp/send and tcp/close count
   respond METHOD URL STATUS [BODY]   what HTTP ops get; or refused, or timeout
+  respond once METHOD URL ...        the same, for one request
 
 Lines that act:
   connect [OPTION...]   client=ADDR local=ADDR tls sni=HOST verified alpn=NAME crlf as=NAME

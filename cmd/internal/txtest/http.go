@@ -19,12 +19,16 @@ type response struct {
 	status      int
 	body        string
 	err         error
+	once        bool // whether it answers one request only
 }
 
 var failures = map[string]error{"refused": syscall.ECONNREFUSED, "timeout": context.DeadlineExceeded}
 
 func parseResponse(text string) (response, error) {
 	var r response
+	if word, rest := cutWord(text); strings.EqualFold(word, "once") {
+		r.once, text = true, rest
+	}
 	r.method, r.url, text = cutEndpoint(text)
 	outcome, body := cutWord(text)
 	r.status, _ = strconv.Atoi(outcome)
@@ -88,10 +92,13 @@ func (s *services) RoundTrip(req *http.Request) (*http.Response, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer func() { s.requests = append(s.requests, made) }()
-	for _, r := range slices.Backward(s.responses) {
+	for i, r := range slices.Backward(s.responses) {
 		made.answered = r.method == made.method && matchText(r.url, made.url)
 		if !made.answered {
 			continue
+		}
+		if r.once {
+			s.responses = slices.Delete(s.responses, i, i+1)
 		}
 		if r.err != nil {
 			return nil, r.err

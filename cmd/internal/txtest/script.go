@@ -129,31 +129,48 @@ func (s *script) seedKV(e *entry, entries []route.SawEntry) {
 	}
 }
 
-func (s *script) addExchange(e *entry, x route.SawExchange) {
-	for _, name := range x.Secrets {
-		s.setUp(e, "secret "+name, "secret "+plain.Line(name)+" not-the-real-one")
+// addExchanges expects a run's requests, and sets up their answers. The latest respond line wins, so those go
+// in reverse, and all but the last request to one place get an answer that is used up.
+func (s *script) addExchanges(e *entry, exchanges []route.SawExchange) {
+	answered := map[string]bool{}
+	for _, x := range slices.Backward(exchanges) {
+		for _, name := range x.Secrets {
+			s.setUp(e, "secret "+name, "secret "+plain.Line(name)+" not-the-real-one")
+		}
+		if x.Failure == "failed" {
+			e.setUp = append(e.setUp, "# A request failed here in a way for which refused stands in.")
+		}
+		endpoint := endpointText(x)
+		if answered[endpoint] {
+			e.setUp = append(e.setUp, "respond once "+endpoint+" "+answerText(x))
+		} else { // under one subject, since a wildcard may make a later line answer for an earlier one's URL
+			s.setUp(e, "respond", "respond "+endpoint+" "+answerText(x))
+		}
+		answered[endpoint] = true
 	}
-	url := strings.Replace(cmp.Or(x.URL, wildcard), ":xxxxx@", ":"+wildcard+"@", 1)
-	endpoint := x.Method + " " + strings.ReplaceAll(loosened(url), " ", wildcard)
-	answer := strings.TrimSpace(strconv.Itoa(x.Status) + " " + bodyText(string(x.Body)))
+	for _, x := range exchanges {
+		body := loosened(string(x.Request))
+		if parsed := newPattern(string(x.Request)); parsed.value != nil {
+			body = printableJSON(steady(parsed))
+		}
+		e.effects = append(e.effects, strings.TrimSpace("request "+endpointText(x)+" "+body))
+	}
+}
+
+// endpointText is the reverse of cutEndpoint. A password, and an id that may be new each time, become wildcards.
+func endpointText(x route.SawExchange) string {
+	url := strings.NewReplacer(":xxxxx@", ":"+wildcard+"@", " ", wildcard).Replace(cmp.Or(x.URL, wildcard))
+	return x.Method + " " + madeID.ReplaceAllLiteralString(loosened(url), wildcard)
+}
+
+func answerText(x route.SawExchange) string {
 	switch x.Failure {
 	case "":
-	case "timeout", "refused":
-		answer = x.Failure
-	default:
-		answer = "refused"
-		e.setUp = append(e.setUp, "# This request failed in a way for which refused stands in.")
+		return strings.TrimSpace(strconv.Itoa(x.Status) + " " + bodyText(string(x.Body)))
+	case "timeout":
+		return x.Failure
 	}
-	// One subject for all, since a wildcard may make a later line answer for an earlier one's URL.
-	s.setUp(e, "respond", "respond "+endpoint+" "+answer)
-
-	body := newPattern(string(x.Request))
-	if body.value != nil {
-		body.text = printableJSON(steady(body))
-	} else {
-		body.text = loosened(body.text)
-	}
-	e.effects = append(e.effects, strings.TrimSpace("request "+endpoint+" "+body.text))
+	return "refused"
 }
 
 func noticeLines(notices []route.Notice) (lines []string) {

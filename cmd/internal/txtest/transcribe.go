@@ -352,9 +352,7 @@ func (k *talk) end(reason string, t route.Trace) {
 func (k *talk) expect(e *entry, t route.Trace) {
 	saw := t.Saw
 	k.seedKV(e, saw.KV)
-	for _, exchange := range saw.HTTP {
-		k.addExchange(e, exchange)
-	}
+	k.addExchanges(e, saw.HTTP)
 	for _, record := range saw.Records {
 		e.effects = append(e.effects, strings.TrimSpace("append "+record.Stream+" "+printableJSON(record.Value)))
 	}
