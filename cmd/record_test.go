@@ -177,7 +177,7 @@ RULE now WHEN @client.text == "now" EMIT .now = &now("millis"), .id = &uuid(), .
 RULE self WHEN @client.text == "self" WITH topic = "all", text = {n: 1}, self = true EXEC "txco://tcp/send"
 RULE ask WHEN @client.text == "ask" WITH secrets.headers.Key.secret = "KEY", status_into = "._status" EXEC "` + service.URL + `"
 RULE quiet WHEN @client.text == "quiet" EMIT @tcp.res.frame = {quiet: "10ms"}, @tcp.res.send = "go on\n"
-RULE paused WHEN @client.text == "\x1b[2J" EMIT @tcp.res.send = "paused\n"
+RULE paused WHEN @client.text == x"1b 5b 32 4a" EMIT @tcp.res.send = "paused\n"
 SCOPE 200
 RULE retry WHEN ._status == 503 EMIT @goto = 100
 `)

@@ -36,9 +36,28 @@ type entry struct {
 	setUp    []string
 	text     string
 	effects  []string
+	rung     []timer // which send before anything else does
 	received string
 	eol      string
 	closed   bool
+}
+
+// timer is one that the sandbox will have.
+type timer struct {
+	due    time.Time
+	number int    // counts up as timers are set
+	sent   string // by its run
+}
+
+// replies returns all that the client gets. Timers that are due together ring in any order on a
+// daemon, and in the order that they were set in a sandbox.
+func (e *entry) replies() string {
+	slices.SortStableFunc(e.rung, func(a, b timer) int { return cmp.Or(a.due.Compare(b.due), a.number-b.number) })
+	var all strings.Builder
+	for _, t := range e.rung {
+		all.WriteString(t.sent)
+	}
+	return all.String() + e.received
 }
 
 func newScript(first route.Trace) *script {
@@ -72,7 +91,7 @@ func (s *script) render() []byte {
 			b.WriteString(line + "\n")
 		}
 		expected := slices.Clone(e.effects)
-		for _, p := range new(step).cut(outcome{received: e.received, eol: e.eol}) {
+		for _, p := range new(step).cut(outcome{received: e.replies(), eol: e.eol}) {
 			expected = append(expected, p.expectation(pattern{}))
 		}
 		for _, line := range expected {
@@ -157,9 +176,12 @@ func (s *script) addExchanges(e *entry, exchanges []route.SawExchange) {
 	}
 }
 
+var spaces = regexp.MustCompile(`\pZ+`)
+
 // endpointText is the reverse of cutEndpoint. A password, and an id that may be new each time, become wildcards.
 func endpointText(x route.SawExchange) string {
-	url := strings.NewReplacer(":xxxxx@", ":"+wildcard+"@", " ", wildcard).Replace(cmp.Or(x.URL, wildcard))
+	url := strings.Replace(cmp.Or(x.URL, wildcard), ":xxxxx@", ":"+wildcard+"@", 1)
+	url = spaces.ReplaceAllLiteralString(url, wildcard)
 	return x.Method + " " + madeID.ReplaceAllLiteralString(loosened(url), wildcard)
 }
 

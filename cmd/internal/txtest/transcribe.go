@@ -3,6 +3,8 @@ package txtest
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -61,15 +63,16 @@ func isRun(t route.Trace) bool { return t.Status != "note" }
 // talk is one recorded connection, as far as it has been written.
 type talk struct {
 	*script
-	eol     string
-	open    bool   // whether the transcript has it open
-	runs    int    // the number of its latest run
-	hidden  bool   // whether it has been said that values are left out
-	last    *entry // its latest action
-	closing bool   // whether that action gave the node cause to close it
-	waiting []byte // a message that had yet to end
-	timers  map[string]time.Time
-	own     []ownMessage
+	eol       string
+	open      bool   // whether the transcript has it open
+	runs      int    // the number of its latest run
+	hidden    bool   // whether it has been said that values are left out
+	last      *entry // its latest action
+	closing   bool   // whether that action gave the node cause to close it
+	waiting   []byte // a message that had yet to end
+	timers    map[string]timer
+	timersSet int
+	own       []ownMessage
 }
 
 // ownMessage is one that a connection has sent to itself, and so will get again with no line that delivers it.
@@ -184,7 +187,7 @@ func (k *talk) addRun(t route.Trace) {
 	case t.Phase == "close":
 		k.end(t.Subject, t)
 	case t.Phase == "timer":
-		k.expect(k.ring(t), t)
+		k.ring(t)
 	case t.Phase == "message":
 		k.expect(k.deliver(t), t)
 	default:
@@ -219,14 +222,14 @@ func (k *talk) begin(t route.Trace) {
 	if at := timeOf(t); !at.Equal(k.now) {
 		k.now, options = at, options+" at="+at.Format(time.RFC3339Nano)
 	}
-	k.open, k.timers = true, map[string]time.Time{}
+	k.open, k.timers = true, map[string]timer{}
 	if t.Connect {
 		k.do("connect " + options)
 		return
 	}
 	if t.Phase == "timer" && !t.Saw.Hidden {
 		k.do("resume " + options + " " + withTimer(t.Saw.Before, t.Subject, time.Millisecond))
-		k.timers[t.Subject] = k.now.Add(time.Millisecond)
+		k.timers[t.Subject] = timer{due: k.now.Add(time.Millisecond)}
 	} else {
 		k.do("resume " + options + " " + printableJSON(string(t.Saw.Before)))
 	}
@@ -241,10 +244,11 @@ func timeOf(t route.Trace) time.Time {
 }
 
 func (k *talk) setTimers(timers map[string]time.Duration) {
-	for name, after := range timers {
+	for _, name := range slices.Sorted(maps.Keys(timers)) {
 		delete(k.timers, name)
-		if after > 0 {
-			k.timers[name] = k.now.Add(after)
+		if after := timers[name]; after > 0 {
+			k.timersSet++
+			k.timers[name] = timer{due: k.now.Add(after), number: k.timersSet}
 		}
 	}
 }
@@ -252,9 +256,9 @@ func (k *talk) setTimers(timers map[string]time.Duration) {
 // catchUp moves the clock towards a run's time, less early. It stops short of any timer, since none had rung by then.
 func (k *talk) catchUp(t route.Trace, early time.Duration) {
 	until := timeOf(t).Add(-early)
-	for _, due := range k.timers {
-		if !until.Before(due) {
-			until = due.Add(-time.Millisecond)
+	for _, running := range k.timers {
+		if !until.Before(running.due) {
+			until = running.due.Add(-time.Millisecond)
 		}
 	}
 	// A short pause is worth a line only where it may change what happens.
@@ -290,17 +294,19 @@ func (k *talk) send(t route.Trace) *entry {
 	return k.last
 }
 
-// ring returns the action that makes a timer run.
-func (k *talk) ring(t route.Trace) *entry {
-	due, known := k.timers[t.Subject]
+// ring waits for a timer, unless the latest wait has passed it too.
+func (k *talk) ring(t route.Trace) {
+	rung, known := k.timers[t.Subject]
 	if !known {
-		due = timeOf(t).Add(time.Millisecond)
+		rung.due = timeOf(t).Add(time.Millisecond)
 	}
 	delete(k.timers, t.Subject)
-	if d := due.Sub(k.now); d > 0 {
+	if d := rung.due.Sub(k.now); d > 0 {
 		k.wait(d)
 	}
-	return k.last
+	rung.sent, t.Sent = string(t.Sent), nil
+	k.last.rung = append(k.last.rung, rung)
+	k.expect(k.last, t)
 }
 
 // deliver returns the action that makes a message event run.
