@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/signal"
@@ -33,10 +34,15 @@ never holds up a connection: runs that it cannot keep up with are only counted.`
   # Follow one device, through its reconnects
   txco trace --name 356307042441013
 
+  # Record it until Ctrl-C, as a test that txco test plays
+  txco trace --name 356307042441013 --txtest > OPS/gps/_tcp/trouble.txtest
+
   # Only the runs that went wrong
   txco trace --json | jq 'select(.status != "ok")'`,
 	}
 	asJSON := c.Flags().Bool("json", false, "print one line of JSON for each run")
+	asTranscript := c.Flags().Bool("txtest", false, "record until Ctrl-C, and then print a transcript for txco test")
+	c.MarkFlagsMutuallyExclusive("json", "txtest")
 	only := addFilterFlags(c)
 	return remoteListing(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
 		filter, err := only.parse()
@@ -57,10 +63,14 @@ never holds up a connection: runs that it cannot keep up with are only counted.`
 
 		ctx, stop := signal.NotifyContext(c.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
-		defer exitIfStuck(ctx, time.Second)()
 		attached := func() {
 			remark(c, "tracing %s%s; Ctrl-C stops", choose(stack == "", "every stack", stack), describeFilter(filter))
 		}
+		if *asTranscript {
+			defer context.AfterFunc(ctx, stop)() // so that a second Ctrl-C ends it at once
+			return recordTranscript(ctx, c, client.Only(filter), stack, attached)
+		}
+		defer exitIfStuck(ctx, time.Second)()
 		err = client.Only(filter).Trace(ctx, stack, attached, func(t route.Trace) error {
 			if *asJSON {
 				if t.Missed > 0 {

@@ -69,6 +69,8 @@ type Trace struct {
 	DurationUS int64 `json:"duration_us"`
 	// Missed counts the runs since the last Trace that the watcher had no room for.
 	Missed int64 `json:"missed,omitempty"`
+	// Saw is for a watcher that records.
+	Saw *Saw `json:"saw,omitempty"`
 
 	pending *Commit // of the writes that it may tell of, or nil
 }
@@ -158,6 +160,7 @@ func publish(watching []watch, target Target, m *engine.Machine, notices []Notic
 			t.Scopes[i].Rules[j] = traceRule(rule)
 		}
 	}
+	t.Saw = endRecording(m, run)
 	if m.Err != nil {
 		t.Error, _, _ = strings.Cut(m.Err.Error(), "\n")
 	}

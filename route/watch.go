@@ -27,6 +27,8 @@ type WatchOptions struct {
 	// Queue is how many traces may wait to be received, 256 if zero. With the queue
 	// full, runs go untraced.
 	Queue int
+	// Record gives each Trace its Saw, and adds a note when a connection closes.
+	Record bool
 }
 
 type watcher struct {
@@ -142,9 +144,10 @@ func (w *watcher) hasRoom() bool {
 	return !full
 }
 
-func deliver(watching []watch, t Trace) {
+func deliver(watching []watch, whole Trace) {
 	for _, w := range watching {
-		switch {
+		switch t, wanted := w.shown(whole); {
+		case !wanted:
 		case !w.tentative || t.Name == w.Filter.Name:
 			w.catchUp(t.Conn)
 			w.send(t)

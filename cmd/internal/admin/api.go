@@ -95,6 +95,7 @@ type scope struct {
 	since, until   time.Time // of usage; zero is no bound
 	stream, sink   string
 	only           connfilter.Filter   // of connections, errors and traces
+	record         bool                // whether traces are to have what their runs saw
 	read           control.ReadOptions // of the stream; After is also for a sink's rejected records
 
 	// Known to the server alone.
@@ -127,10 +128,13 @@ func (sc scope) encode() string {
 	if sc.read.Follow {
 		query.Set("follow", "true")
 	}
+	if sc.record {
+		query.Set("record", "true")
+	}
 	return query.Encode()
 }
 
-var queryNames = []string{"tenant", "stack", "version", "namespace", "key", "topic", "name", "conn", "client", "since", "until", "stream", "sink", "after", "epoch", "follow"}
+var queryNames = []string{"tenant", "stack", "version", "namespace", "key", "topic", "name", "conn", "client", "since", "until", "stream", "sink", "after", "epoch", "follow", "record"}
 
 // parseScope is strict, or a slip of the operator's would act on the default tenant.
 func parseScope(rawQuery string, c caller) (sc scope, err error) {
@@ -164,6 +168,10 @@ func parseScope(rawQuery string, c caller) (sc scope, err error) {
 	sc.read.Follow, err = strconv.ParseBool(cmp.Or(query.Get("follow"), strconv.FormatBool(query.Has("follow"))))
 	if err != nil {
 		return sc, refuse(http.StatusBadRequest, "follow is not true or false")
+	}
+	sc.record, err = strconv.ParseBool(cmp.Or(query.Get("record"), strconv.FormatBool(query.Has("record"))))
+	if err != nil {
+		return sc, refuse(http.StatusBadRequest, "record is not true or false")
 	}
 	for name, bound := range map[string]*time.Time{"since": &sc.since, "until": &sc.until} {
 		if text := query.Get(name); text != "" && bound.UnmarshalText([]byte(text)) != nil {

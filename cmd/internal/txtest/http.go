@@ -19,12 +19,16 @@ type response struct {
 	status      int
 	body        string
 	err         error
+	once        bool // whether it answers one request only
 }
 
 var failures = map[string]error{"refused": syscall.ECONNREFUSED, "timeout": context.DeadlineExceeded}
 
 func parseResponse(text string) (response, error) {
 	var r response
+	if word, rest := cutWord(text); strings.EqualFold(word, "once") {
+		r.once, text = true, rest
+	}
 	r.method, r.url, text = cutEndpoint(text)
 	outcome, body := cutWord(text)
 	r.status, _ = strconv.Atoi(outcome)
@@ -32,7 +36,11 @@ func parseResponse(text string) (response, error) {
 	if answers, fails := r.status >= 200 && r.status <= 599, r.err != nil && body == ""; r.url == "" || !answers && !fails {
 		return r, errors.New(`write respond METHOD URL, then a status and any body, or refused, or timeout, as in: respond POST https://example.com/orders 200 {"id":7}`)
 	}
-	return r, nil
+	var err error
+	if option, quoted := cutWord(body); option == "--bytes" {
+		r.body, err = unquote("respond --bytes", quoted)
+	}
+	return r, err
 }
 
 // request is one that an op made.
@@ -48,12 +56,28 @@ type services struct {
 	mu        sync.Mutex
 	responses []response
 	requests  []request
+	receivers map[string]int // by topic or connection id
 }
 
 func (s *services) add(r response) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.responses = append(s.responses, r)
+}
+
+func (s *services) setReceivers(to string, count int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.receivers[to] = count
+}
+
+func (s *services) countReceivers(to string, count int) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if set, ok := s.receivers[to]; ok {
+		return set
+	}
+	return count
 }
 
 func (s *services) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -68,10 +92,13 @@ func (s *services) RoundTrip(req *http.Request) (*http.Response, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer func() { s.requests = append(s.requests, made) }()
-	for _, r := range slices.Backward(s.responses) {
+	for i, r := range slices.Backward(s.responses) {
 		made.answered = r.method == made.method && matchText(r.url, made.url)
 		if !made.answered {
 			continue
+		}
+		if r.once {
+			s.responses = slices.Delete(s.responses, i, i+1)
 		}
 		if r.err != nil {
 			return nil, r.err
