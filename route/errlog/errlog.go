@@ -107,6 +107,7 @@ type tenantLog struct {
 	errors  table
 	notices table // kept apart, so that no flood of them displaces an error
 	totals  map[Kind]int64
+	stacks  stackTotals
 }
 
 // table holds up to maxEntries records.
@@ -155,6 +156,7 @@ func (l *Log) Add(r Report) {
 		t.errors.add(r)
 	}
 	t.totals[r.Kind]++
+	t.stacks.add(r.Stack)
 }
 
 // otherTexts is the cause under which a rule's reports are counted once it has had maxTexts.
@@ -191,7 +193,7 @@ func (l *Log) Forget(tenant string) {
 func (l *Log) tenant(slug string) *tenantLog {
 	t, found := l.tenants.Load(slug)
 	if !found {
-		t, _ = l.tenants.LoadOrStore(slug, &tenantLog{errors: newTable(), notices: newTable(), totals: map[Kind]int64{}})
+		t, _ = l.tenants.LoadOrStore(slug, &tenantLog{errors: newTable(), notices: newTable(), totals: map[Kind]int64{}, stacks: stackTotals{}})
 	}
 	return t.(*tenantLog)
 }

@@ -266,6 +266,7 @@ func TestEveryRouteConfinesATenant(t *testing.T) {
 		"POST /v1/sinks/resume":    {query: "sink=out"},
 		"GET /v1/traces":           {},
 		"GET /v1/conns":            {},
+		"GET /v1/activity":         {},
 		"GET /v1/errors":           {},
 		"GET /v1/usage":            {},
 		"POST /v1/conns/kill":      {body: `{"id":"$acme"}`, refused: map[string]int{`{"id":"$zeta"}`: 404}},
