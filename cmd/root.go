@@ -90,7 +90,7 @@ func newRoot() *cobra.Command {
 	g := new(globals)
 	root.PersistentFlags().StringVar(&g.dataDir, "data-dir", datadir.Default(), "`directory` of the daemon's store and admin socket")
 
-	addGroup(root, "Run", newServe(g), newStatus(g), newHealth(g), newErrors(g), newUsage(g), newTrace(g), newConns(g), newSend(g), newDrain(g), newUpgrade(g), newBackup(g), newImport(g), newTenant(g))
+	addGroup(root, "Run", newServe(g), newStatus(g), newHealth(g), newTop(g), newErrors(g), newUsage(g), newTrace(g), newConns(g), newSend(g), newDrain(g), newUpgrade(g), newBackup(g), newImport(g), newTenant(g))
 	addGroup(root, "Write rules", newInit(), newRun(), newTest(), newDev(g), newLint())
 	addGroup(root, "Deploy", newPush(g), newDiff(g), newApply(g), newActivate(g), newDeactivate(g), newVersions(g), newDelete(g), newPull(g), newHostnames(g), newKV(g), newSecrets(g))
 	addGroup(root, "Deliver", newStreams(g), newSinks(g))
