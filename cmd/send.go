@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,6 +21,7 @@ const maxSendBytes = 47 << 20
 type sendFlags struct {
 	conn, value string
 	hex         bool
+	wait        time.Duration
 }
 
 func newSend(g *globals) *cobra.Command {
@@ -31,17 +33,24 @@ func newSend(g *globals) *cobra.Command {
 Rules that asked for message events get it as @tcp.message instead.
 
 It fails if nobody got it. A node of a fleet cannot know that, since it passes the
-message on to the others.`,
+message on to the others.
+
+With --wait, it prints the first answer as JSON: the value that a receiver's rules
+then give @tcp.res.answer. It fails if nobody is there or answers in time, in a fleet too.`,
 		Example: `  txco send lobby 'closing in 5 minutes'
 
   # A command, for the rules to spell for that device
   txco send d7 --json '{"do":"reboot"}'
+
+  # A question, and the device's answer
+  txco send d7 --json '{"do":"locate"}' --wait 10s
 
   # Bytes, to a connection that txco conns lists
   txco send --conn 5f0c1e2a9b3d4c01 --hex '7878 0501 0d0a'`,
 	}
 	f := c.Flags()
 	f.StringVar(&s.value, "json", "", "send this JSON `value`, in place of TEXT")
+	f.DurationVar(&s.wait, "wait", 0, "wait this long for an answer, and print it")
 	prefixTwins(f, "SEND_") // TXCO_JSON is for the commands that print it
 	f.StringVar(&s.conn, "conn", "", "send to the connection that has this `ID`, in place of TOPIC")
 	f.BoolVar(&s.hex, "hex", false, "TEXT is bytes in hex, and gets no newline")
@@ -53,6 +62,9 @@ func (s *sendFlags) send(c *cobra.Command, client *admin.Client, args []string) 
 	if err != nil {
 		return err
 	}
+	if c.Flags().Changed("wait") {
+		return s.call(c, client, m)
+	}
 	switch sent, err := client.Send(c.Context(), m); {
 	case err != nil:
 		return err
@@ -60,12 +72,18 @@ func (s *sendFlags) send(c *cobra.Command, client *admin.Client, args []string) 
 		say(c, "sent to %s of this node, and passed on to the other nodes", plain.Count(sent.Count, "connection"))
 	case sent.Count > 0:
 		say(c, "sent to %s", plain.Count(sent.Count, "connection"))
-	case m.Conn != "":
-		return fmt.Errorf("nobody got it: no open connection that takes messages has the ID %q; txco conns lists those there are", m.Conn)
 	default:
-		return fmt.Errorf("nobody got it: topic %q has no members; a connection joins one with @tcp.res.join", m.Topic)
+		return admin.Nobody(m.Topic, m.Conn)
 	}
 	return nil
+}
+
+func (s *sendFlags) call(c *cobra.Command, client *admin.Client, m admin.Message) error {
+	sent, err := client.Call(c.Context(), m, s.wait)
+	if err != nil {
+		return err
+	}
+	return printJSONLine(c, sent.Answer)
 }
 
 func (s *sendFlags) message(c *cobra.Command, args []string) (m admin.Message, err error) {

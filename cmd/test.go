@@ -40,7 +40,7 @@ Lines that act:
   use NAME              go back to that connection, and expect what it has been sent
   > TEXT                send a line
   >> "BYTES\x00"        send exactly these bytes
-  send TOPIC TEXT       as txco send does; or --json VALUE, or --hex DIGITS
+  send TOPIC TEXT       as txco send does; or --json VALUE, or --hex DIGITS; and --wait 10s
   clock TIME            start the clock, as at 2026-03-04T12:30:00Z
   wait 30s              move the clock
   eof                   finish sending
@@ -53,6 +53,7 @@ Lines that follow an action, and list all that must come of it:
   request METHOD URL [BODY]
   header NAME: VALUE    of the request above
   append STREAM [VALUE] a record, as JSON; no sink delivers it
+  answer [VALUE]        a send with --wait gets this answer
   report [TEXT]         a rule writes this to @report
   unhandled             no rule does anything with a raw connection's message`,
 		Example: `  # Play every transcript in ./OPS

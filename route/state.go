@@ -32,7 +32,7 @@ func (b *Batch) conclude() {
 	}
 }
 
-// keep takes the state, the settings, the topics and the timers, or none of them.
+// keep takes the state, the settings, the topics, the timers and the answer, or none of them.
 func (b *Batch) keep() {
 	s, m := b.session, b.machine
 	if m.Action() == engine.Unknown {
@@ -50,13 +50,13 @@ func (b *Batch) keep() {
 		return
 	}
 	s.settings.Store(settings)
-	if changes == nil {
-		return
+	if changes != nil {
+		if heard := s.mailbox.Load().Apply(*changes); heard != nil {
+			b.pause()
+			awaitFleet(m.Context, heard)
+		}
 	}
-	if heard := s.mailbox.Load().Apply(*changes); heard != nil {
-		b.pause()
-		awaitFleet(m.Context, heard)
-	}
+	b.answerCall()
 }
 
 func kindOfRefusal(err error) errlog.Kind {

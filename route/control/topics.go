@@ -41,22 +41,36 @@ func JSONMessage(text json.RawMessage) (processor.Message, error) {
 // Send sends a message to a tenant's connections. It lets them catch up first, unless their
 // sockets are full.
 func (t Topics) Send(ctx context.Context, slug string, m processor.Message) (Sent, error) {
-	tenant := t.table.Load().Tenants.Get(slug)
-	if tenant == nil {
-		return Sent{}, errNoTenant(slug)
-	}
-	if denial := tenant.Denial(true); denial != nil {
-		return Sent{}, refuse(ErrConflict, "tenant %s is suspended (%v), so nothing is sent to its connections", slug, denial)
-	}
-	receipt, err := tenant.Topics.Send("", m, nil)
-	switch {
-	case errors.Is(err, held.ErrNoRoom):
+	space, err := t.spaceOf(slug)
+	if err != nil {
 		return Sent{}, err
-	case err != nil:
-		return Sent{}, invalid(err)
+	}
+	receipt, err := space.Send("", m, nil)
+	if err != nil {
+		return Sent{}, sendFailure(err)
 	}
 	receipt.Yield(ctx)
 	return Sent{Count: receipt.Count, Fleet: t.fleet != nil && (m.Topic != "" || receipt.Count == 0)}, nil
+}
+
+// spaceOf returns the Space of a tenant whose connections may be sent to.
+func (t Topics) spaceOf(slug string) (*topics.Space, error) {
+	tenant := t.table.Load().Tenants.Get(slug)
+	if tenant == nil {
+		return nil, errNoTenant(slug)
+	}
+	if denial := tenant.Denial(true); denial != nil {
+		return nil, refuse(ErrConflict, "tenant %s is suspended (%v), so nothing is sent to its connections", slug, denial)
+	}
+	return tenant.Topics, nil
+}
+
+// sendFailure blames the message for a Space's refusal, unless memory has run out.
+func sendFailure(err error) error {
+	if errors.Is(err, held.ErrNoRoom) {
+		return err
+	}
+	return invalid(err)
 }
 
 // Members returns the ids of a topic's members on this node.

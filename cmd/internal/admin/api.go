@@ -99,6 +99,7 @@ type scope struct {
 	caller  caller
 	hold    *held.Hold // for the request and its answer; nil for the operator
 	implied bool       // the query named no tenant
+	exchange
 }
 
 func (sc scope) encode() string {

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 
@@ -24,10 +25,28 @@ type Message struct {
 	Text  *string         `json:"text,omitempty"` // sent as it is
 	Data  []byte          `json:"data,omitempty"` // the same, for bytes that are not text
 	Value json.RawMessage `json:"value,omitempty"`
+
+	// Wait, such as "10s", makes it a call: the request lasts until a receiver answers.
+	Wait string `json:"wait,omitempty"`
+}
+
+// Sent is what came of a Message. Only a call's has Conn and Answer.
+type Sent struct {
+	control.Sent
+	Conn   string          `json:"conn,omitempty"` // the one that answered
+	Answer json.RawMessage `json:"answer,omitempty"`
+}
+
+// Nobody returns the error for a message to a topic, or else to a connection, that had no receiver.
+func Nobody(topic, conn string) error {
+	if conn != "" {
+		return fmt.Errorf("nobody got it: no open connection that takes messages has the ID %q; txco conns lists those there are", conn)
+	}
+	return fmt.Errorf("nobody got it: topic %q has no members; a connection joins one with @tcp.res.join", topic)
 }
 
 // Send sends a message to connections of the tenant's.
-func (c *Client) Send(ctx context.Context, m Message) (control.Sent, error) {
+func (c *Client) Send(ctx context.Context, m Message) (Sent, error) {
 	return call(ctx, c, sendMessage, scope{}, m)
 }
 
@@ -48,10 +67,10 @@ func (m Message) content() (processor.Message, error) {
 	return processor.Message{}, refuse(http.StatusBadRequest, `give one of "text", "data" in base64, and "value"`)
 }
 
-func (s *server) send(ctx context.Context, sc scope, req Message) (control.Sent, error) {
+func (s *server) send(ctx context.Context, sc scope, req Message) (Sent, error) {
 	m, err := req.content()
 	if err != nil {
-		return control.Sent{}, err
+		return Sent{}, err
 	}
 	m.Topic, m.Conn = req.Topic, req.Conn
 	tenant := sc.tenant
@@ -62,7 +81,11 @@ func (s *server) send(ctx context.Context, sc scope, req Message) (control.Sent,
 			}
 		}
 	}
-	return s.Control.Topics.Send(ctx, tenant, m)
+	if req.Wait != "" {
+		return s.call(sc, tenant, m, req.Wait)
+	}
+	sent, err := s.Control.Topics.Send(ctx, tenant, m)
+	return Sent{Sent: sent}, err
 }
 
 func (s *server) topics(_ context.Context, sc scope, _ none) (map[string]int, error) {

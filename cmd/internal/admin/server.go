@@ -10,6 +10,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -52,6 +53,7 @@ type server struct {
 	requests *headcount // in progress under each tenant's tokens
 	watchers *headcount // of each tenant's runs, whoever they are
 	readers  *headcount // of each tenant's streams, likewise
+	calls    *headcount // waiting under each tenant's tokens
 }
 
 // apiRoute is an operation as the server holds it.
@@ -83,6 +85,7 @@ func newServer(o ServerOptions, identify func(*http.Request) (caller, error)) *s
 		requests: newHeadcount(maxTenantRequests, "requests of this tenant are in progress already; try again when one ends"),
 		watchers: newHeadcount(maxWatchers, "traces of this tenant are running already; stop one"),
 		readers:  newHeadcount(maxReaders, "reads of this tenant's streams are running already; stop one"),
+		calls:    newHeadcount(maxTokenCalls, "calls under this tenant's tokens are waiting already; try again when one ends"),
 	}
 	reads := newHeadcount(maxTokenReaders, "reads of streams under this tenant's tokens are running already; stop one")
 	traces := newHeadcount(maxTenantRequests, "traces under this tenant's tokens are running already; stop one")
@@ -184,8 +187,10 @@ func (s *server) dispatch(w http.ResponseWriter, r *http.Request, c caller) erro
 		if err := slots.add(c.tenant); err != nil {
 			return err
 		}
-		defer slots.remove(c.tenant)
+		sc.leaveSlot = sync.OnceFunc(func() { slots.remove(c.tenant) })
+		defer sc.leaveSlot()
 	}
+	sc.w, sc.r = w, r
 	return found.serve(s, w, r, sc)
 }
 

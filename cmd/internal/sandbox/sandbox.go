@@ -129,6 +129,12 @@ func (s *Sandbox) Send(ctx context.Context, m processor.Message) error {
 	return err
 }
 
+// Call is Send for a message that is to be answered within wait.
+func (s *Sandbox) Call(m processor.Message, wait time.Duration) (*control.Call, error) {
+	defer s.network.settle()
+	return s.Node.Topics.Call(route.DefaultTenant, m, wait)
+}
+
 // Wait has every client be silent for d, at once. It is not for RealTime.
 func (s *Sandbox) Wait(d time.Duration) {
 	until := s.clock.Now().Add(d)

@@ -66,7 +66,10 @@ type (
 		data string
 		raw  bool // whether to add no line ending
 	}
-	post struct{ processor.Message }
+	post struct {
+		processor.Message
+		wait time.Duration // for an answer; zero if it is no call
+	}
 	eof  struct{}
 	wait struct{ time.Duration }
 )
@@ -136,7 +139,7 @@ func (p *parser) parseLine(n int) error {
 	switch verb {
 	case "clock":
 		return p.parseClock(rest)
-	case "<", "<<", "request", "header", "append", "report", "unhandled", "silent", "closed":
+	case "<", "<<", "request", "header", "append", "answer", "report", "unhandled", "silent", "closed":
 		if p.open == nil {
 			return fmt.Errorf("%s must follow the connect, use, >, >>, send, wait or eof that causes it", verb)
 		}
@@ -234,7 +237,7 @@ func (p *parser) parseAction(verb, rest string) (action, error) {
 		return parseResponse(rest)
 	}
 	// The line is not quoted, since it may be a secret's.
-	return nil, errors.New("a line starts with #, connect, use, >, >>, send, wait, eof, <, <<, silent, closed, clock, kv, secret, respond, request, header, append, report or unhandled")
+	return nil, errors.New("a line starts with #, connect, use, >, >>, send, wait, eof, <, <<, silent, closed, clock, kv, secret, respond, request, header, append, answer, report or unhandled")
 }
 
 func (p *parser) parseExpectation(n int, verb, rest string) (err error) {
@@ -264,6 +267,10 @@ func (p *parser) parseExpectation(n int, verb, rest string) (err error) {
 		var record *wantedRecord
 		record, err = parseAppend(n, rest)
 		s.appends = append(s.appends, record)
+	case "answer":
+		var answer *wantedRecord
+		answer, err = parseAnswer(n, rest)
+		s.appends = append(s.appends, answer)
 	case "header":
 		name, value, ok := strings.Cut(rest, ":")
 		if !ok || name == "" || p.request == nil {
@@ -306,6 +313,10 @@ func cutEndpoint(text string) (method, url, rest string) {
 // parsePost reads what follows send, much as txco send reads its arguments.
 func parsePost(text string) (p post, err error) {
 	topic, text := cutName(text)
+	text, p.wait, err = cutWait(text)
+	if err != nil {
+		return p, err
+	}
 	switch option, rest := cutWord(text); {
 	case text == "":
 		err = errors.New("write send TOPIC TEXT, send TOPIC --json VALUE or send TOPIC --hex DIGITS")

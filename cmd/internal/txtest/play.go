@@ -46,9 +46,10 @@ type player struct {
 	records  recorder
 	named    map[string]*client
 	current  *client
-	traces   []route.Trace  // of the step in hand
-	notices  []route.Notice // of the step in hand
-	runs     int            // message runs in a row
+	calls    []*control.Call // that have yet to end
+	traces   []route.Trace   // of the step in hand
+	notices  []route.Notice  // of the step in hand
+	runs     int             // message runs in a row
 	abort    context.CancelCauseFunc
 }
 
@@ -135,6 +136,7 @@ func (t *Transcript) Seed(ctx context.Context, box *sandbox.Sandbox) error {
 
 // check notes how the outcome of the step just taken differs from what is written.
 func (p *player) check(s *step, result *Result) error {
+	p.collectAnswers()
 	got := outcome{requests: p.services.take(), records: p.records.take(), notices: p.notices, received: p.current.received.String(), eol: p.current.eol}
 	f := failure{step: s, traces: p.traces}
 	if !p.current.closed || s.closed != 0 {
@@ -213,5 +215,3 @@ func (a wait) do(p *player) error {
 	p.box.Wait(a.Duration)
 	return nil
 }
-
-func (a post) do(p *player) error { return p.box.Send(p.ctx, a.Message) }

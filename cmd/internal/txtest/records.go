@@ -67,6 +67,9 @@ func (r record) expectation(old record) string {
 			return fmt.Sprintf(`\u%04x`, []rune(private)[0]-privateOffset)
 		})
 	}
+	if r.stream == answerStream {
+		return "answer " + text
+	}
 	return "append " + r.stream + " " + text
 }
 

@@ -77,6 +77,7 @@ type Session struct {
 	cutter   framing.Cutter
 	trust    trust
 	ran      bool // whether any event has been run since a chunk was last taken
+	caughtUp bool // whether a chunk has been taken for the sake of the call that is queued
 	reserved int  // what the connection's Hold has for an unfinished message
 	out      output
 	waits    waits
@@ -184,7 +185,10 @@ func (s *Session) step() (more bool, err error) {
 		return true, nil
 	}
 	if s.out.err == nil && s.route.Mailbox().Ready() {
-		more, err = s.runBatch(s.deliverMail)
+		more = s.inputPrecedesCall()
+		if !more {
+			more, err = s.runBatch(s.deliverMail)
+		}
 	}
 	if err == nil && s.chunk == nil {
 		s.takeChunk()
@@ -199,6 +203,23 @@ func (s *Session) step() (more bool, err error) {
 	}
 	due, err := s.await()
 	return more || due, err
+}
+
+// inputPrecedesCall reports whether mail must wait for the input at hand. What a client has said
+// before it gets a call is no answer to that, so the chunk at hand and the next are run first.
+func (s *Session) inputPrecedesCall() bool {
+	if !s.route.Mailbox().CallQueued() {
+		s.caughtUp = false
+		return false
+	}
+	if s.chunk == nil && !s.caughtUp {
+		s.takeChunk()
+		s.caughtUp = true
+	}
+	if s.chunk == nil {
+		s.caughtUp = false
+	}
+	return s.chunk != nil
 }
 
 // errStartTLS ends a batch, and not the connection.

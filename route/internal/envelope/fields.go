@@ -49,6 +49,7 @@ var Fields = []Field{
 	{Name: "tcp.res.join", Verdict: true, Key: Join, Open: true, Doc: "Joins a [topic](topics.md#topics), or a list of topics"},
 	{Name: "tcp.res.leave", Verdict: true, Key: Leave, Open: true, Doc: "Leaves a topic, or a list of topics"},
 	{Name: "tcp.res.timer", Verdict: true, Key: Timer, Open: true, Doc: "`.NAME = \"30s\"` sets a [timer](topics.md#timers), and `null` cancels it"},
+	{Name: "tcp.res.answer", Verdict: true, Key: Answer, Open: true, Doc: "Gives this value to the [call](topics.md#calls) that is waiting for the connection's answer, if any"},
 
 	{Name: "src", get: func(e *Envelope) value.Value { return value.NewString(e.Source) }, Doc: "`tcp`, or the name of the handler that emitted the event"},
 	{Name: "rid", get: (*Envelope).runID, Doc: "The run's id"},
@@ -143,6 +144,7 @@ const (
 	joinSlot
 	leaveSlot
 	timerSlot
+	answerSlot
 	fixedSlots
 )
 
@@ -152,7 +154,7 @@ const (
 	steering Slots = 1<<haltSlot | 1<<gotoSlot | 1<<deleteSlot
 	replying Slots = 1<<sendSlot | 1<<writeSlot
 	mailing  Slots = 1<<joinSlot | 1<<leaveSlot | 1<<timerSlot
-	deciding Slots = 1<<actionSlot | 1<<stateSlot | 1<<frameSlot | 1<<rawSlot | 1<<idleSlot | 1<<eventsSlot | mailing
+	deciding Slots = 1<<actionSlot | 1<<stateSlot | 1<<frameSlot | 1<<rawSlot | 1<<idleSlot | 1<<eventsSlot | 1<<answerSlot | mailing
 )
 
 // Their keys.
@@ -173,6 +175,7 @@ var (
 	Join   = fixedKey(joinSlot)
 	Leave  = fixedKey(leaveSlot)
 	Timer  = fixedKey(timerSlot)
+	Answer = fixedKey(answerSlot)
 
 	verdictKeys = make([]*Key, fixedSlots-1) // all but Rest, by slot
 )

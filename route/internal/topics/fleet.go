@@ -15,6 +15,10 @@ import (
 // for topics have a channel for each tenant, which a node hears only while it has members.
 const directChannel = "" // no tenant's slug
 
+// callChannel carries calls and their notes. A node of a version that has no calls does not listen
+// to it, and so cannot take one for a plain message.
+const callChannel = "/calls" // no tenant's slug
+
 // Fleet carries messages to and from the other nodes, as sealed notifications of PostgreSQL's.
 // No table is written, and a node that is not listening at the time never gets them.
 type Fleet struct {

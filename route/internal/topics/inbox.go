@@ -33,7 +33,12 @@ func (f *Fleet) deliverArrived(ctx context.Context, s *Space) {
 		if p == nil {
 			return
 		}
-		receipt := s.deliver(p, left <= max(s.MaxQueueBytes, laneBytes), &wakes)
+		var receipt Receipt
+		if p.kind != 0 {
+			s.read(p)
+		} else {
+			receipt = s.deliver(p, left <= max(s.MaxQueueBytes, laneBytes), &wakes)
+		}
 		p.release()
 		if count%maxUnwoken == 0 || receipt.Ahead() {
 			wakes.Flush()

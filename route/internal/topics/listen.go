@@ -71,6 +71,12 @@ func (f *Fleet) setDown() (wasDown bool) {
 	return wasDown
 }
 
+func (f *Fleet) isDown() bool {
+	f.interestsMu.Lock()
+	defer f.interestsMu.Unlock()
+	return f.down
+}
+
 func (i *interest) settle() {
 	if i.heard != nil {
 		close(i.heard)
@@ -109,7 +115,7 @@ func (f *Fleet) review(interrupt func()) []string {
 	f.interestsMu.Lock()
 	defer f.interestsMu.Unlock()
 	f.interrupt = interrupt
-	channels := []string{directChannel}
+	channels := []string{directChannel, callChannel}
 	for tenant, want := range f.wanted {
 		if want.space.hasMembers() {
 			channels = append(channels, tenant)
@@ -165,6 +171,10 @@ func (f *Fleet) unpack(ctx context.Context, batch []byte) {
 		return
 	}
 	for _, l := range letters {
+		if l.kind > noteCall {
+			f.arrive(ctx, space, space.wrap(l))
+			continue
+		}
 		p, err := space.pack(l.origin, l.Message)
 		if err != nil {
 			f.Lost(tenant, 1, err)

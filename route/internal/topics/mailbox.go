@@ -25,8 +25,9 @@ type Mailbox struct {
 	reader Reader
 	hold   *held.Hold // for its memberships
 
-	ready atomic.Bool // changed under the Space's lock
-	busy  atomic.Bool // whether the reader is waiting for something, and so is not worth waiting for
+	ready      atomic.Bool // changed under the Space's lock
+	busy       atomic.Bool // whether the reader is waiting for something, and so is not worth waiting for
+	callQueued atomic.Bool // whether queue has a call's message; changed under the Space's lock
 
 	// Under the Space's lock.
 	topics       []membership
@@ -36,8 +37,9 @@ type Mailbox struct {
 	lent         *parcel // what Next gave last, which is still being written
 	rest         []int   // the ends of the messages in lent, from that one on
 	timers       []*timer
-	timerWasLast bool // whether Next gave one last
-	dropped      int  // messages that were never taken
+	calls        *callQueue // nil while there are none
+	timerWasLast bool       // whether Next gave one last
+	dropped      int        // messages that were never taken
 }
 
 // Open returns the Mailbox of the connection that has this id. The caller must Close it.
@@ -78,6 +80,7 @@ func (b *Mailbox) sealLocked() {
 		t.stop()
 	}
 	b.sealed, b.timers = true, nil
+	b.failCallsLocked()
 }
 
 func (b *Mailbox) dropLocked() {
@@ -204,8 +207,12 @@ func (b *Mailbox) lendLocked() {
 	}
 	b.lent, b.queue = b.queue.pop()
 	b.rest = nil
-	if b.lent != nil {
-		b.rest = b.lent.ends
+	if b.lent == nil {
+		return
+	}
+	b.rest = b.lent.ends
+	if b.lent.kind == noteCall {
+		b.takeCallLocked()
 	}
 }
 

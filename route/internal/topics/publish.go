@@ -117,7 +117,10 @@ func (f *Fleet) publish(ctx context.Context, lanes map[string]*lane) error {
 }
 
 func channelOf(tenant string, p *parcel) string {
-	if p.Topic == "" {
+	switch {
+	case p.kind != 0:
+		return callChannel
+	case p.Topic == "":
 		return directChannel
 	}
 	return tenant
@@ -127,6 +130,9 @@ func channelOf(tenant string, p *parcel) string {
 func (f *Fleet) finish(lanes map[string]*lane, failure error) {
 	for tenant, l := range lanes {
 		for _, p := range l.parcels {
+			if failure != nil && p.kind == noteCall {
+				p.space.cutOff(p.call)
+			}
 			p.release()
 		}
 		if failure != nil {

@@ -57,3 +57,13 @@ func (q *queue) pop() (*parcel, *queue) {
 	}
 	return p, nil
 }
+
+// removeCall returns the parcel that is a call, which q must have, and what is left of q.
+func (q *queue) removeCall() (*parcel, *queue) {
+	rest := q.parcels[q.head:]
+	i := slices.IndexFunc(rest, func(p *parcel) bool { return p.kind == noteCall })
+	call := rest[i]
+	copy(rest[1:], rest[:i])
+	rest[0] = call
+	return q.pop()
+}

@@ -1,13 +1,11 @@
 package topics
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/txco/txco/route/internal/envelope"
-	"github.com/txco/txco/route/processor"
 )
 
 // timer is under its Space's lock.
@@ -50,7 +48,7 @@ func (b *Mailbox) setTimers(timers map[string]time.Duration) {
 }
 
 func (b *Mailbox) startLocked(name string, after time.Duration) {
-	clock := cmp.Or[processor.Clock](b.space.Clock, processor.RealClock{})
+	clock := b.space.clock()
 	t := &timer{name: name, at: clock.Now().Add(after)}
 	t.stop = clock.AfterFunc(after, func() { b.ring(t) })
 	b.timers = append(b.timers, t)

@@ -7,6 +7,7 @@
 package topics
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -22,7 +23,7 @@ const (
 	leastWeight = 64
 
 	// What things take, besides their names and data.
-	parcelBytes     = 160
+	parcelBytes     = 192
 	placeBytes      = 16 // in a queue
 	membershipBytes = 256
 )
@@ -46,11 +47,29 @@ type Space struct {
 	byID      map[string]*Mailbox
 	topics    map[string]*topic
 	gathering gathering
+	callers   map[string]*Call         // made on this node, by id
+	received  map[string]*receivedCall // that have receivers on this node, by id
 }
 
 // NewSpace returns a Space whose messages count against memory.
 func NewSpace(tenant string, memory *held.Account, options Options) *Space {
-	return &Space{Options: options, tenant: tenant, memory: memory, byID: map[string]*Mailbox{}, topics: map[string]*topic{}}
+	return &Space{
+		Options: options, tenant: tenant, memory: memory, byID: map[string]*Mailbox{}, topics: map[string]*topic{},
+		callers: map[string]*Call{}, received: map[string]*receivedCall{},
+	}
+}
+
+func (s *Space) clock() processor.Clock {
+	return cmp.Or[processor.Clock](s.Clock, processor.RealClock{})
+}
+
+// afterFunc calls doLocked under the Space's lock, after d.
+func (s *Space) afterFunc(d time.Duration, doLocked func()) (stop func() bool) {
+	return s.clock().AfterFunc(d, func() {
+		s.lock()
+		defer s.mu.Unlock()
+		doLocked()
+	})
 }
 
 // origin is where a message comes from.
@@ -59,6 +78,7 @@ type origin struct {
 	// sent is when a close was, in Unix nanoseconds. One from another node comes late, and must
 	// spare those who have joined since.
 	sent int64
+	note
 }
 
 // parcel is a message on its way. It is held once, until the last who wants it lets go.
@@ -135,6 +155,13 @@ func (s *Space) pack(source origin, m processor.Message) (*parcel, error) {
 		slowest.evict()
 	}
 	return p, nil
+}
+
+// wrap is pack for what is not held to the limits, since it has passed them or must not be lost.
+func (s *Space) wrap(l letter) *parcel {
+	p := &parcel{Message: l.Message, origin: l.origin, weight: max(len(l.Data), leastWeight), space: s, hold: s.memory.Hold(), holders: 1}
+	p.hold.Add(parcelBytes + len(l.Topic) + len(l.Data))
+	return p
 }
 
 // slowest returns the blocked Mailbox that has most waiting, or nil.

@@ -14,7 +14,8 @@ import (
 )
 
 // A batch is a tenant's slug and then its messages: for each, flags, topic, connection,
-// sender, time and data. Every field comes after its length, as a varint.
+// sender, time and data. Every field comes after its length, as a varint. The flags of
+// a part of a call are followed by its note.
 //
 // A notification holds under 8000 bytes of text, so a batch goes in pieces, each sealed
 // by itself. Those of one transaction arrive together and in order.
@@ -41,7 +42,7 @@ const (
 	flagClose = "c"
 )
 
-// letter is a message as it has come from another node.
+// letter is a message and its origin, as those go between nodes.
 type letter struct {
 	processor.Message
 	origin
@@ -61,7 +62,7 @@ func encode(tenant string, parcels []*parcel) (batch []byte) {
 	}
 	add(tenant)
 	for _, p := range parcels {
-		add(flag(p.JSON, flagJSON)+flag(p.Self, flagSelf)+flag(p.Close, flagClose), p.Topic, p.Conn, p.from, strconv.FormatInt(p.sent, 10), p.Data)
+		add(flag(p.JSON, flagJSON)+flag(p.Self, flagSelf)+flag(p.Close, flagClose)+p.suffix(), p.Topic, p.Conn, p.from, strconv.FormatInt(p.sent, 10), p.Data)
 	}
 	return batch
 }
@@ -82,7 +83,11 @@ func decode(batch []byte) (tenant string, letters []letter, err error) {
 	tenant = next()
 	for len(batch) > 0 {
 		var l letter
-		flags := next()
+		flags, note, noteErr := cutNote(next())
+		if noteErr != nil {
+			return "", nil, errMalformed
+		}
+		l.note = note
 		l.JSON, l.Self, l.Close = strings.Contains(flags, flagJSON), strings.Contains(flags, flagSelf), strings.Contains(flags, flagClose)
 		l.Topic, l.Conn, l.from = next(), next(), next()
 		l.sent, _ = strconv.ParseInt(next(), 10, 64) // a close with no time closes no member

@@ -26,7 +26,7 @@ func FuzzBatches(f *testing.F) {
 			t.Errorf("%d letters from %d bytes", len(letters), len(data))
 		}
 		want := []letter{
-			{processor.Message{Topic: topic, Data: strings.Repeat(data[:min(len(data), 8)], max(times%(4*pieceBytes), 0)), JSON: flag}, origin{from: "from"}},
+			{processor.Message{Topic: topic, Data: strings.Repeat(data[:min(len(data), 8)], max(times%(4*pieceBytes), 0)), JSON: flag}, origin{from: "from", note: note{noteCall, "ID", time.Duration(times)}}},
 			{processor.Message{Conn: data, Self: !flag, Close: flag}, origin{sent: int64(times)}},
 		}
 		var parcels []*parcel
