@@ -20,7 +20,7 @@ const (
 	gt06Login    = "78780d01049015420323751800011f170d0a"
 	gt06Position = "78781f161a03040c1e00c903a1fe20079475d02a185a0106010d0a0001020006495a0d0a"
 
-	namingRules = `SCOPE 100
+	loginRules = `SCOPE 100
 RULE login WHEN exists @client.json.name
   EMIT @tcp.res.name = @client.json.name, .hello = @client.json.name
 RULE divide WHEN exists @client.json.by
@@ -118,7 +118,7 @@ func TestConsoleFindsAndControlsAConnection(t *testing.T) {
 	b.do(chromedp.Navigate(s.console()))
 	b.see(".state", "No stack is deployed")
 	b.inspect("overview-empty")
-	s.write(appenderFile, namingRules)
+	s.write(appenderFile, loginRules)
 	s.run("push", "shop/_tcp")
 	for i := range 150 {
 		p.login("default", fmt.Sprintf("meter-%d", i))
@@ -206,7 +206,7 @@ func TestConsoleKeepsHostileTextAsText(t *testing.T) {
 	s, b := newTab(t)
 	const name = `<img src=x onerror=alert(1)></b><script>alert(2)</script>`
 	p := s.start(serveShop()...)
-	s.write(appenderFile, namingRules+"SCOPE 200\nRULE keep WHEN exists @client.json.name\n  WITH stream = \"names\", value = @client.json EXEC \"txco://stream/append\"\n")
+	s.write(appenderFile, loginRules+"SCOPE 200\nRULE keep WHEN exists @client.json.name\n  WITH stream = \"names\", value = @client.json EXEC \"txco://stream/append\"\n")
 	s.run("push", "shop/_tcp")
 	b.watch(s.console())
 	c := p.login("default", name)
@@ -233,7 +233,7 @@ func TestConsoleShowsATenantOnlyItsOwn(t *testing.T) {
 	p := s.startHosting()
 	for _, tenant := range []string{"acme", "zeta"} {
 		s.write(tenant+"/"+shopRule, "")
-		s.write(tenant+"/"+appenderFile, strings.Replace(namingRules, "SCOPE 100", "SCOPE 200", 1)+"SCOPE 300\nRULE keep WHEN exists @client.json.name\n  WITH stream = \"names\", value = @client.json EXEC \"txco://stream/append\"\n")
+		s.write(tenant+"/"+appenderFile, strings.Replace(loginRules, "SCOPE 100", "SCOPE 200", 1)+"SCOPE 300\nRULE keep WHEN exists @client.json.name\n  WITH stream = \"names\", value = @client.json EXEC \"txco://stream/append\"\n")
 		s.run(p.as(tenant, "apply", tenant)...)
 	}
 	url := s.console(p.as("acme")...)
@@ -321,7 +321,7 @@ func TestConsoleAnswersOnlyItsOwnPage(t *testing.T) {
 func TestConsoleRecoversWhenTheDaemonIsBack(t *testing.T) {
 	s, b := newTab(t)
 	p := s.start(serveShop()...)
-	s.write(appenderFile, namingRules)
+	s.write(appenderFile, loginRules)
 	s.run("push", "shop/_tcp")
 	url := s.console()
 	withoutKey, _, _ := strings.Cut(url, "#")

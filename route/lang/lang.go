@@ -113,3 +113,30 @@ func Compile(sources []Source, options txcl.Options) (stacks []*txcl.Stack, diag
 	}
 	return stacks, txcl.Reconcile(stacks, diagnostics)
 }
+
+// Place is where a rule lies in its stack. Both lines are the rule's, and count from 1.
+type Place struct {
+	File    string `json:"file"`
+	Line    int    `json:"line"`
+	EndLine int    `json:"end_line"`
+}
+
+// Locate finds the rule that errors call by a name, such as shop/_tcp/greet. Handlers is as for Lint.
+func Locate(source Source, rule string, handlers []string) (Place, bool) {
+	options := txcl.Options{Handlers: handlers}
+	if _, culprit := txcl.Weigh(source.Files, maxLintWeight, options); culprit != "" {
+		return Place{}, false
+	}
+	stack, _ := txcl.Compile(source.Name, source.Files, options)
+	if stack == nil {
+		return Place{}, false
+	}
+	for _, scope := range stack.Scopes {
+		for _, r := range scope.Rules {
+			if r.ID == rule {
+				return Place{r.File, r.Line, r.EndLine}, true
+			}
+		}
+	}
+	return Place{}, false
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/txco/txco/cmd/internal/daemon"
 	"github.com/txco/txco/cmd/internal/txtest"
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/lang"
@@ -18,7 +19,7 @@ func (c *Console) locateRule(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusNotFound, err.Error())
 		return
 	}
-	place, found := lang.Locate(source, query.Get("rule"))
+	place, found := lang.Locate(source, query.Get("rule"), daemon.Handlers())
 	if !found {
 		refuse(w, http.StatusNotFound, fmt.Sprintf("the current version of %s has no rule %s", source.Name, query.Get("rule")))
 		return

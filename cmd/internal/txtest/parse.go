@@ -73,7 +73,10 @@ type (
 		data string
 		raw  bool // whether to add no line ending
 	}
-	post struct{ processor.Message }
+	post struct {
+		processor.Message
+		wait time.Duration // for an answer; zero if it is no call
+	}
 	eof  struct{}
 	drop struct{}
 	wait struct{ time.Duration }
@@ -144,7 +147,7 @@ func (p *parser) parseLine(n int) error {
 	switch verb {
 	case "clock":
 		return p.parseClock(rest)
-	case "<", "<<", "request", "header", "append", "report", "unhandled", "silent", "closed":
+	case "<", "<<", "request", "header", "append", "answer", "report", "unhandled", "silent", "closed":
 		if p.open == nil {
 			return fmt.Errorf("%s must follow the connect, use, >, >>, send, wait or eof that causes it", verb)
 		}
@@ -225,7 +228,7 @@ func (p *parser) parseAction(verb, rest string) (action, error) {
 		return parsePost(rest)
 	case "deliver":
 		message, err := parseMessage(verb, rest)
-		return post{message}, err
+		return post{Message: message}, err
 	case "wait":
 		d, err := time.ParseDuration(rest)
 		if err != nil || d <= 0 {
@@ -271,7 +274,7 @@ func (p *parser) parseAction(verb, rest string) (action, error) {
 		return parseResponse(rest)
 	}
 	// The line is not quoted, since it may be a secret's.
-	return nil, errors.New("a line starts with #, connect, resume, use, >, >>, send, deliver, wait, eof, drop, <, <<, silent, closed, clock, kv, unset, secret, receivers, respond, request, header, append, report or unhandled")
+	return nil, errors.New("a line starts with #, connect, resume, use, >, >>, send, deliver, wait, eof, drop, <, <<, silent, closed, clock, kv, unset, secret, receivers, respond, request, header, append, answer, report or unhandled")
 }
 
 func (p *parser) parseExpectation(n int, verb, rest string) (err error) {
@@ -301,6 +304,10 @@ func (p *parser) parseExpectation(n int, verb, rest string) (err error) {
 		var record *wantedRecord
 		record, err = parseAppend(n, rest)
 		s.appends = append(s.appends, record)
+	case "answer":
+		var answer *wantedRecord
+		answer, err = parseAnswer(n, rest)
+		s.appends = append(s.appends, answer)
 	case "header":
 		name, value, ok := strings.Cut(rest, ":")
 		if !ok || name == "" || p.request == nil {
@@ -346,9 +353,13 @@ func parsePost(text string) (post, error) {
 	if topic == "" {
 		text = ""
 	}
+	text, wait, err := cutWait(text)
+	if err != nil {
+		return post{}, err
+	}
 	message, err := parseMessage("send TOPIC", text)
 	message.Topic = topic
-	return post{message}, err
+	return post{message, wait}, err
 }
 
 func parseMessage(verb, text string) (m processor.Message, err error) {

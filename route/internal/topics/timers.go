@@ -50,7 +50,7 @@ func (b *Mailbox) setTimers(timers map[string]time.Duration) {
 }
 
 func (b *Mailbox) startLocked(name string, after time.Duration) {
-	clock := cmp.Or[processor.Clock](b.space.Clock, processor.RealClock{})
+	clock := b.space.clock()
 	t := &timer{name: name, at: clock.Now().Add(after)}
 	t.stop = clock.AfterFunc(after, func() { b.ring(t) })
 	b.timers = append(b.timers, t)
