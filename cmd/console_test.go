@@ -17,9 +17,6 @@ import (
 )
 
 const (
-	gt06Login    = "78780d01049015420323751800011f170d0a"
-	gt06Position = "78781f161a03040c1e00c903a1fe20079475d02a185a0106010d0a0001020006495a0d0a"
-
 	loginRules = `SCOPE 100
 RULE login WHEN exists @client.json.name
   EMIT @tcp.res.name = @client.json.name, .hello = @client.json.name
@@ -55,7 +52,7 @@ func TestConsoleLightsAFieldsBytes(t *testing.T) {
 	b.inspect("traffic-empty")
 
 	tracker := s.dial(p.addrs["default"], "")
-	tracker.send("noise" + s.unhex(gt06Login+gt06Position) + "\x78\x78\x1f")
+	tracker.send("noise" + s.unhex(gt06Login+gt06Alarm) + "\x78\x78\x1f")
 	b.see(".entry", "waiting")
 	b.click(".entry", "skipped")
 	b.expectText(".detail .digits span", "6e 6f 69 73 65")
@@ -254,7 +251,7 @@ func TestConsoleShowsATenantOnlyItsOwn(t *testing.T) {
 
 	// The operator's console, once it is given a tenant, is held to that too.
 	for _, url := range []string{url, s.console("--tenant", "acme")} {
-		for _, path := range []string{"v1/conns?tenant=zeta", "v1/errors?tenant=*", "v1/streams/read?tenant=zeta&stream=names", "v1/status?tenant=*"} {
+		for _, path := range []string{"v1/conns?tenant=zeta", "v1/errors?tenant=*", "v1/streams/read?tenant=zeta&stream=names", "v1/activity?tenant=*"} {
 			if _, body := s.askConsole(url, "GET", "api/"+path, nil); strings.Contains(body, "zeta-device") || strings.Contains(body, `"zeta"`) {
 				t.Errorf("%s gave %s", path, body)
 			}

@@ -16,7 +16,7 @@ const notices = ["report", "unhandled", "overwritten"];
 
 /** @param {ErrorEntry} entry */
 function ruleOf({ tenant, stack, rule }) {
-  const node = element("details", {}, element("summary", {}, "Rule ", element("b", {}, rule)));
+  const node = element("details", {}, element("summary", {}, "Rule ", element("b", {}, rule?.replace(`${stack}/`, ""))));
   node.addEventListener("toggle", () => {
     node.querySelector(".listing")?.remove();
     if (node.open) {

@@ -135,9 +135,9 @@ export function traffic({ query, status, tenants, signal }) {
   function draw() {
     const newest = listed[0];
     listed = capture.entries.toReversed();
-    // A connection's close is seldom what one came to see, and a run that is being read stays.
+    // A connection's close is seldom what one came to see, and a run whose bytes are being pointed at stays.
     const latest = listed.find((entry) => entry.trouble || entry.event !== "close") ?? listed[0];
-    const reading = selected !== undefined && (detail.querySelector(".lit") !== null || detail.contains(document.activeElement));
+    const reading = detail.querySelector(".lit") !== null;
     if (following && !reading && latest !== selected) {
       select(latest);
     }
