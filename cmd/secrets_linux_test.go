@@ -10,19 +10,26 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func TestATypedSecretIsNotEchoed(t *testing.T) {
-	s := newSite(t)
-	keyboard, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+// openTerminal returns the two ends of a new pseudo-terminal: the user's and the program's.
+func (s *site) openTerminal() (keyboard, tty *os.File) {
+	fd, err := unix.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
-		t.Skipf("no terminals here: %v", err)
+		s.Skipf("no terminals here: %v", err)
 	}
-	defer keyboard.Close()
-	fd := int(keyboard.Fd())
+	keyboard = os.NewFile(uintptr(fd), "/dev/ptmx")
+	s.Cleanup(func() { _ = keyboard.Close() })
 	s.must(unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetUint32(fd, unix.TIOCGPTN)
 	s.must(err)
-	tty, err := os.OpenFile(fmt.Sprintf("/dev/pts/%d", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	tty, err = os.OpenFile(fmt.Sprintf("/dev/pts/%d", number), os.O_RDWR|unix.O_NOCTTY, 0)
 	s.must(err)
+	s.Cleanup(func() { _ = tty.Close() })
+	return keyboard, tty
+}
+
+func TestATypedSecretIsNotEchoed(t *testing.T) {
+	s := newSite(t)
+	keyboard, tty := s.openTerminal()
 
 	daemon := s.start(serveShop("--egress-policy", "open")...)
 	for _, try := range []struct {
@@ -39,12 +46,12 @@ func TestATypedSecretIsNotEchoed(t *testing.T) {
 				t.Fatalf("echoed %q", screen)
 			}
 		}
-		_, err = keyboard.WriteString(try.keys)
+		_, err := keyboard.WriteString(try.keys)
 		s.must(err)
 		if code := p.exitCode(); code != try.code {
 			t.Errorf("%q: exit code %d", try.keys, code)
 		}
-		if mode, err := unix.IoctlGetTermios(fd, unix.TCGETS); err != nil || mode.Lflag&unix.ECHO == 0 {
+		if mode, err := unix.IoctlGetTermios(int(tty.Fd()), unix.TCGETS); err != nil || mode.Lflag&unix.ECHO == 0 {
 			t.Errorf("%q left the echo off: %v", try.keys, err)
 		}
 	}

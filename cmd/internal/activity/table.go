@@ -35,7 +35,7 @@ type filled[T any] struct {
 	cells int
 }
 
-// table returns a heading and a line for each item, fitted to so many cells. Zero cells is no bound.
+// table returns a heading and a line for each item, fitted to so many cells.
 func table[T any](columns []column[T], items []T, cells int) []string {
 	var shown []filled[T]
 	for _, c := range columns {
@@ -46,9 +46,7 @@ func table[T any](columns []column[T], items []T, cells int) []string {
 		}
 		shown = append(shown, f)
 	}
-	if cells > 0 {
-		shown = fit(shown, cells)
-	}
+	shown = fit(shown, cells)
 	lines := make([]string, len(items)+1)
 	for i := range lines {
 		var texts []string
@@ -100,9 +98,9 @@ func cellsOf(text string) (cells int) {
 	return cells
 }
 
-// clip cuts a text to so many cells, and marks the cut. Zero cells is no bound.
+// clip cuts a text to so many cells, and marks the cut.
 func clip(text string, cells int) string {
-	if cells == 0 || cellsOf(text) <= cells {
+	if cellsOf(text) <= cells {
 		return text
 	}
 	used := 0

@@ -15,8 +15,13 @@ import (
 	"github.com/txco/txco/route/errlog"
 )
 
-// printedRows is how many rows each table has where there is no screen to fill.
-const printedRows = 10
+const (
+	// printedRows and printedCells bound each table where there is no screen to fill.
+	printedRows  = 10
+	printedCells = 160
+	// maxNameCells keeps one device's long name from pushing every row's figures aside.
+	maxNameCells = 40
+)
 
 // line is text that is safe for a terminal.
 type line struct {
@@ -71,7 +76,7 @@ func loadSection(title string, loads []Load, name func(Load) string) section {
 
 func (s *Sample) connSection() section {
 	return newSection(s.Conns, 3, []column[Conn]{
-		{title: "CONNECTION", shrinks: true, text: func(c Conn) string { return cmp.Or(c.Name, c.ID) }},
+		{title: "CONNECTION", shrinks: true, text: func(c Conn) string { return clip(cmp.Or(c.Name, c.ID), maxNameCells) }},
 		{title: "MSG/S", right: true, text: func(c Conn) string { return amount(c.Rates.Messages) }},
 		{title: "IN/S", right: true, text: func(c Conn) string { return byteAmount(c.Rates.BytesIn) }},
 		{title: "OUT/S", right: true, drop: 1, text: func(c Conn) string { return byteAmount(c.Rates.BytesOut) }},
@@ -146,7 +151,7 @@ func (s *Sample) summary(cells int) []line {
 		byteAmount(t.BytesIn) + "/s in", byteAmount(t.BytesOut) + "/s out", amount(t.Errors) + " errors/s",
 	} {
 		last := &lines[len(lines)-1]
-		if cells > 0 && len(last.text+gap+figure) > cells {
+		if len(last.text+gap+figure) > cells {
 			lines = append(lines, line{text: figure})
 		} else {
 			last.text += gap + figure
@@ -171,9 +176,9 @@ func appendSection(lines []line, s section, rows, cells int) []line {
 
 // Write prints the Sample as plain text, with the first rows of each table.
 func (s *Sample) Write(w io.Writer) error {
-	lines := s.summary(0)
+	lines := s.summary(printedCells)
 	for _, section := range s.sections() {
-		lines = appendSection(lines, section, min(section.items, printedRows), 0)
+		lines = appendSection(lines, section, min(section.items, printedRows), printedCells)
 	}
 	for _, l := range lines {
 		if _, err := fmt.Fprintln(w, l.text); err != nil {
