@@ -96,7 +96,7 @@ func TestActivityStartsAgainAtAnUpgrade(t *testing.T) {
 	s.start(serveShop("--takeover")...)
 	first.awaitExit()
 	c.ask("abc", "ok")
-	s.awaitActivity("", admin.StackActivity{Tenant: "default", Stack: "shop/_tcp", Messages: 1, BytesIn: 4, BytesOut: 3, Conns: 1})
+	s.awaitActivity(admin.StackActivity{Tenant: "default", Stack: "shop/_tcp", Messages: 1, BytesIn: 4, BytesOut: 3, Conns: 1})
 	if after := s.activity(""); !after.Started.After(before.Started) {
 		t.Errorf("the counts started at %v, and then at %v", before.Started, after.Started)
 	}

@@ -40,11 +40,11 @@ func (s *site) activity(tenant string) admin.Activity {
 	return a
 }
 
-// awaitActivity waits until these are the counts of a tenant's stacks.
-func (s *site) awaitActivity(tenant string, want ...admin.StackActivity) {
+// awaitActivity waits until these are the counts of the stacks.
+func (s *site) awaitActivity(want ...admin.StackActivity) {
 	s.Helper()
 	for end := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
-		got := s.activity(tenant).Stacks
+		got := s.activity("").Stacks
 		if slices.Equal(got, want) {
 			return
 		}
@@ -88,7 +88,7 @@ func TestActivityCountsOpenAndClosedConnectionsOnce(t *testing.T) {
 	s.pushTop(topRules)
 	c := p.dial(p.addrs["default"], "")
 	c.ask("abc", "ok")
-	s.awaitActivity("", admin.StackActivity{Tenant: "default", Stack: "shop/_tcp", Messages: 1, BytesIn: 4, BytesOut: 3, Conns: 1})
+	s.awaitActivity(admin.StackActivity{Tenant: "default", Stack: "shop/_tcp", Messages: 1, BytesIn: 4, BytesOut: 3, Conns: 1})
 
 	const clients = 200
 	var leaving sync.WaitGroup
@@ -111,7 +111,7 @@ func TestActivityCountsOpenAndClosedConnectionsOnce(t *testing.T) {
 	}
 	c.ask(`{"by":0}`, divisionFailed)
 	s.must(c.conn.Close())
-	s.awaitActivity("", admin.StackActivity{
+	s.awaitActivity(admin.StackActivity{
 		Tenant: "default", Stack: "shop/_tcp", Messages: clients + 2,
 		BytesIn: 4*clients + 13, BytesOut: 3*clients + 4 + int64(len(divisionFailed)), Errors: 1,
 	})
@@ -127,7 +127,7 @@ func TestActivityCountsAnOpenRelay(t *testing.T) {
 	for range size / (len(line) + 1) {
 		c.ask(line, line)
 	}
-	s.awaitActivity("", admin.StackActivity{Tenant: "default", Stack: "db/_forward", BytesIn: size, BytesOut: size, Conns: 1})
+	s.awaitActivity(admin.StackActivity{Tenant: "default", Stack: "db/_forward", BytesIn: size, BytesOut: size, Conns: 1})
 }
 
 func TestTopShowsATenantOnlyItsOwn(t *testing.T) {
