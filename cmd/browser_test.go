@@ -173,7 +173,7 @@ func (b *tab) inspect(name string) {
 	b.Helper()
 	for _, width := range []int64{1400, 375} {
 		b.do(chromedp.EmulateViewport(width, 900))
-		b.await(`document.documentElement.scrollWidth <= innerWidth && [...document.querySelectorAll("#screen, .scroller")].every((e) => e.scrollWidth <= e.clientWidth)`)
+		b.await(`document.documentElement.scrollWidth <= innerWidth && [...document.querySelectorAll("#screen, .scroller, .hex")].every((e) => e.scrollWidth <= e.clientWidth)`)
 		for _, theme := range []string{"dark", "light"} {
 			if *screenshots != "" {
 				b.photograph(fmt.Sprintf("%s-%d-%s.png", name, width, theme), theme)

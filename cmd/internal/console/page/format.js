@@ -46,6 +46,9 @@ export function plain(text) {
 /** @param {unknown} value */
 export const json = (value) => plain(JSON.stringify(value) ?? "");
 
+/** A value from a trace, in which bytes are the string x"…". They show as a rule would write them. @param {unknown} value */
+export const traced = (value) => json(value).replace(/"x\\"([\da-f …]*)\\""/g, 'x"$1"');
+
 /** @param {string | undefined} base64 */
 export const bytesOf = (base64) => Uint8Array.from(atob(base64 ?? ""), (character) => character.charCodeAt(0));
 

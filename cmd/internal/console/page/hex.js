@@ -1,7 +1,7 @@
 // Bytes as hex beside text, and the fields that were made of them. Pointing at either lights the other.
 
 import { button, element, fill } from "./dom.js";
-import { count, counted, hex, json, plain } from "./format.js";
+import { count, counted, hex, plain, traced } from "./format.js";
 /** @import { Field } from "./types.js" */
 
 /** @typedef {{title: string, fields: Field[]}} Group the fields of one call */
@@ -9,6 +9,8 @@ import { count, counted, hex, json, plain } from "./format.js";
 
 /** More bytes than this are laid out only on request, since each takes two elements. */
 const firstBytes = 1024;
+/** The style sheet puts so many bytes in a row, or twice as many where there is room. */
+const shortRow = 8;
 
 /** @param {Field} field */
 const width = (field) => field.end - field.start;
@@ -19,18 +21,16 @@ function extent(field) {
   return field.bits ? `${bytes}, bit ${field.bits.replace("-", "–")}` : bytes;
 }
 
-/** @param {Uint8Array} bytes @param {Group[]} [groups] */
-export function dissection(bytes, groups = []) {
-  const perRow = matchMedia("(width < 700px)").matches ? 8 : 16;
+/** Returns the two views, of which the second is missing if there is no field. @param {Uint8Array} bytes @param {Group[]} [groups] */
+export function dissect(bytes, groups = []) {
   const dump = element("div", { class: "hex" });
-  dump.style.setProperty("--per-row", String(perRow));
   /** @type {Shown[]} */
   const fields = [];
   const table = element("div", { class: "fields" }, ...groups.flatMap((group) => [
     element("h4", {}, group.title),
     ...group.fields.map((field) => {
       const row = element("div", { class: "field", tabindex: fields.length === 0 ? 0 : -1, "data-field": field.name },
-        element("b", {}, plain(field.name)), element("span", { class: "muted" }, extent(field)), element("span", { title: json(field.value) }, json(field.value)));
+        element("b", {}, plain(field.name)), element("span", { class: "muted" }, extent(field)), element("span", { title: traced(field.value) }, traced(field.value)));
       fields.push({ ...field, row });
       return row;
     }),
@@ -57,11 +57,11 @@ export function dissection(bytes, groups = []) {
         element("span", { "data-at": at, class: printable ? undefined : "muted" }, printable ? String.fromCharCode(byte) : "·"),
       ];
     });
-    const rows = Array.from({ length: Math.ceil(cells.length / perRow) }, (_, n) => cells.slice(n * perRow, (n + 1) * perRow));
+    const offsets = Array.from({ length: Math.ceil(length / shortRow) }, (_, row) => element("div", {}, String(row * shortRow)));
     fill(dump,
-      element("div", { class: "offsets", "aria-hidden": "true" }, ...rows.map((_, n) => element("div", {}, String(n * perRow)))),
-      element("div", { class: "digits" }, ...rows.map((row) => element("div", {}, ...row.map((cell) => cell[0])))),
-      element("div", { class: "letters" }, ...rows.map((row) => element("div", {}, ...row.map((cell) => cell[1])))),
+      element("div", { class: "offsets", "aria-hidden": "true" }, ...offsets),
+      element("div", { class: "digits" }, ...cells.map((cell) => cell[0])),
+      element("div", { class: "letters" }, ...cells.map((cell) => cell[1])),
       length < bytes.length && button(`Show all ${counted(bytes.length, "byte")}`, () => layOut(bytes.length)));
   }
   layOut(Math.min(bytes.length, firstBytes));
@@ -111,7 +111,7 @@ export function dissection(bytes, groups = []) {
     node.addEventListener("pointerleave", (event) => event.pointerType !== "touch" && dim());
   }
   table.addEventListener("focusout", dim);
-  return element("div", { class: "dissection" }, element("div", { class: "bytes" }, dump, caption), fields.length > 0 && table);
+  return { dump: element("div", {}, dump, caption), table: fields.length > 0 ? table : undefined };
 }
 
 /** Scrolls a box, and nothing around it, until an element shows. @param {HTMLElement} box @param {HTMLElement | undefined} node */

@@ -9,7 +9,7 @@ import { Rates, byRate } from "./rates.js";
 /** @import { Activity, Conn, Sample, Sink, StackActivity, Status, Visit } from "./types.js" */
 /** @import { Column } from "./list.js" */
 
-const shownRows = 8;
+const shownRows = 5;
 
 /** @type {Column<StackActivity & {rate?: number}>[]} */
 const stackColumns = [
@@ -92,7 +92,7 @@ export function overview({ status, tenants, signal }) {
     const activity = await get("/v1/activity", { tenant: tenants }, signal);
     const routed = activity.stacks.filter((s) => s.stack);
     stacks.show(stackRates.measure(routed, (s) => `${s.tenant} ${s.stack}`).toSorted(byRate).slice(0, shownRows));
-    stacksState.advise(routed.length > 0 ? "" : `No stack has had a client yet. ${adviceOnClients(status())}`);
+    stacksState.advise(routed.length > 0 ? "" : adviceOnClients(status()));
   }, stacksState.report);
 
   poll(signal, async () => {

@@ -1,8 +1,8 @@
 // One run, in full: its bytes, and what each rule made of them.
 
 import { element, trafficOf } from "./dom.js";
-import { bytesOf, counted, json, owned, plain, timeOfDay } from "./format.js";
-import { dissection } from "./hex.js";
+import { bytesOf, counted, owned, plain, timeOfDay, traced } from "./format.js";
+import { dissect } from "./hex.js";
 import { listing } from "./source.js";
 /** @import { Trace, TraceRule, TraceScope } from "./types.js" */
 /** @import { Group } from "./hex.js" */
@@ -10,7 +10,7 @@ import { listing } from "./source.js";
 /** What raised a run, or what a note tells of. @param {Trace} trace */
 export function eventOf(trace) {
   if (trace.status === "note") {
-    return trace.note_kind ?? "note";
+    return trace.note_kind ?? (trace.saw?.ended ? "close" : "note");
   }
   return trace.connect ? "connect" : trace.phase === "message" ? "topic" : (trace.phase ?? "message");
 }
@@ -18,7 +18,7 @@ export function eventOf(trace) {
 /** What went wrong, in a word or two and as a class. @param {Trace} trace */
 export function troubleOf(trace) {
   if (trace.status === "note") {
-    return trace.note_kind === "sent" ? undefined : { label: eventOf(trace), kind: "warning" };
+    return ["sent", "close"].includes(eventOf(trace)) ? undefined : { label: eventOf(trace), kind: "warning" };
   }
   if (trace.status !== "ok" || trace.error) {
     return { label: trace.status === "ok" ? "refused" : trace.status, kind: "bad" };
@@ -48,17 +48,39 @@ function part(title, about, ...children) {
   return element("section", { class: "part" }, element("h3", {}, title, element("span", { class: "muted" }, about)), ...children);
 }
 
-/** @param {string} title @param {string | undefined} base64 @param {number | undefined} size of the whole @param {Group[]} [groups] */
-function bytesPart(title, base64, size, groups) {
+/**
+ * Returns the sections for some bytes and for their fields, as far as there are any.
+ * @param {string} title @param {string | undefined} base64 @param {number | undefined} size of the whole @param {Group[]} [groups]
+ */
+function bytesParts(title, base64, size, groups) {
   const bytes = bytesOf(base64);
+  if (bytes.length === 0) {
+    return [];
+  }
   const about = size && size > bytes.length ? `the first ${counted(bytes.length, "byte")} of ${size}` : counted(bytes.length, "byte");
-  return bytes.length > 0 && part(title, about, dissection(bytes, groups));
+  const { dump, table } = dissect(bytes, groups);
+  return table ? [part(title, about, dump), part("Fields", "", table)] : [part(title, about, dump)];
+}
+
+/** Sets bytes beside their fields, if there is room, and what was sent under those bytes. @param {HTMLElement[]} parts @param {HTMLElement} [sent] */
+function dissection(parts, sent) {
+  parts[1]?.classList.add("beside");
+  return (parts.length > 0 || sent) && element("div", { class: "dissection" }, ...parts, sent);
+}
+
+/** Spells what a rule wrote as it would be emitted. @param {object} wrote @param {string} prefix @returns {string[]} */
+function assignments(wrote, prefix) {
+  return Object.entries(wrote).flatMap(([key, value]) => {
+    const path = prefix + plain(key);
+    const inner = { "._txc": "@", "@tcp": "@tcp.", "@tcp.res": "@tcp.res." }[path];
+    return inner && value instanceof Object ? assignments(value, inner) : [`${path} = ${traced(value)}`];
+  });
 }
 
 /** @param {Trace} trace @param {TraceScope} scope @param {TraceRule} rule @param {Set<string>} opened the rules whose source shows */
 function ruleView(trace, scope, rule, opened) {
   const outcome = rule.error ? "failed" : rule.fired ? "fired" : "passed";
-  const wrote = json(rule.wrote).replace(/^\{\}$/, "");
+  const wrote = assignments(rule.wrote ?? {}, ".").join(", ");
   const says = plain(rule.error ?? rule.why ?? "") || [rule.op, wrote].filter(Boolean).join(" → ");
   const node = element("details", { class: `rule ${outcome}`, "data-rule": rule.name },
     element("summary", {},
@@ -100,13 +122,12 @@ export function runView(trace, opened) {
       element("span", { class: "muted" },
         [[eventOf(trace), plain(trace.subject ?? "")].join(" ").trim(), timeOfDay(trace.time), owned(trace.tenant, trace.stack), trace.name && trace.client].filter(Boolean).join(" · "))),
     notice("bad", trace.error),
-    notice(trace.note_kind === "sent" ? "" : "warning", trace.note),
+    notice(troubleOf(trace)?.kind ?? "", trace.note),
     notice("warning", trace.unmatched && "No rule did anything with this message. Each one below says which of its tests failed."),
     ...(trace.notices ?? []).filter(({ kind }) => kind !== "unhandled").map(({ cause }) => notice("warning", cause)),
     notice("", (trace.line_hidden || trace.sent_hidden) && "Some bytes are not shown, since they may hold what a rule redacts."),
     notice("", trace.masked && "Asterisks stand for what a rule redacts."),
-    bytesPart(title, trace.data, trace.size, inputs.get("")),
-    ...[...inputs].slice(1).map(([data, groups]) => bytesPart("Derived by the rules", data, undefined, groups)),
-    bytesPart("Sent", trace.sent, trace.sent_size),
+    dissection(bytesParts(title, trace.data, trace.size, inputs.get("")), bytesParts("Sent", trace.sent, trace.sent_size)[0]),
+    ...[...inputs].slice(1).map(([data, groups]) => dissection(bytesParts("Derived by the rules", data, undefined, groups))),
     trace.scopes.length > 0 && rulesPart(trace, opened));
 }

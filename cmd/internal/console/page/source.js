@@ -31,7 +31,7 @@ export function listing(version, located) {
   Promise.all([pull(version), located]).then(([source, { file, line, end_line }]) => {
     const text = new TextDecoder().decode(bytesOf(source.files.find((f) => f.path === file)?.text));
     const rows = text.split(/\r?\n/).slice(line - 1, end_line).map((row, i) => element("span", { "data-line": line + i }, `${row}\n`));
-    fill(node, element("p", { class: "muted" }, `${file}:${line}`), element("pre", { tabindex: 0 }, ...rows));
+    fill(node, element("p", { class: "muted" }, `${file}:${line}`), element("pre", {}, ...rows));
   }).catch((error) => fill(node, element("p", { class: "bad" }, `The source could not be loaded: ${error.message}`)));
   return node;
 }

@@ -20,7 +20,7 @@
  * @typedef {{file: string, line: number, end_line: number}} Place
  * @typedef {{name: string, start: number, end: number, bits?: string, value: unknown}} Field
  * @typedef {{call: string, fields?: Field[], data?: string}} Decoded
- * @typedef {Place & {name: string, fired: boolean, why?: string, op?: string, wrote?: unknown, error?: string,
+ * @typedef {Place & {name: string, fired: boolean, why?: string, op?: string, wrote?: object, error?: string,
  *   decoded?: Decoded[], decoded_truncated?: boolean}} TraceRule
  * @typedef {{stage: string, stack: string, version: number, rules: TraceRule[]}} TraceScope
  * @typedef {{time: string, conn: string, client: string, name?: string, tenant: string, stack: string,
@@ -28,7 +28,7 @@
  *   data?: string, size?: number, sent?: string, sent_size?: number, sent_hidden?: boolean, masked?: boolean,
  *   note?: string, note_kind?: string, scopes: TraceScope[], truncated?: boolean, unmatched?: boolean,
  *   notices?: {kind: string, cause: string}[], status: string, error?: string, fuel: number, duration_us: number,
- *   missed?: number}} Trace
+ *   missed?: number, saw?: {ended?: unknown}}} Trace
  */
 
 /**
