@@ -78,7 +78,7 @@ func endOf(message []byte, f *framing.Framing) (quiet time.Duration, atEOF bool)
 }
 
 // standing returns the value of @tcp.res that would make a new connection as this one is, and the timers in it.
-func (s *Session) standing() (json.RawMessage, map[string]time.Duration) {
+func (s *Session) standing() (string, map[string]time.Duration) {
 	var verdicts []value.Member
 	add := func(given bool, key string, v value.Value) {
 		if given {
@@ -112,7 +112,7 @@ func (s *Session) standing() (json.RawMessage, map[string]time.Duration) {
 	}
 	add(topics != nil, "join", textList(topics))
 	add(timers != nil, "timer", value.NewObject(timers...))
-	return storedJSON(value.NewObject(verdicts...)), running
+	return string(storedJSON(value.NewObject(verdicts...))), running
 }
 
 func textList(texts []string) value.Value {

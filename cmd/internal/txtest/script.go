@@ -230,9 +230,9 @@ func connectOptions(t route.Trace) string {
 }
 
 // withTimer returns the object of a resume line with one more timer.
-func withTimer(before json.RawMessage, name string, after time.Duration) string {
+func withTimer(before, name string, after time.Duration) string {
 	verdicts, timers := map[string]json.RawMessage{}, map[string]string{}
-	_ = json.Unmarshal(before, &verdicts)          // it is an object
+	_ = json.Unmarshal([]byte(before), &verdicts)  // it is an object
 	_ = json.Unmarshal(verdicts["timer"], &timers) // there may be none
 	timers[name] = after.String()
 	verdicts["timer"] = json.RawMessage(encode(timers))

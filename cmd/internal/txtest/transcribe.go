@@ -231,7 +231,7 @@ func (k *talk) begin(t route.Trace) {
 		k.do("resume " + options + " " + withTimer(t.Saw.Before, t.Subject, time.Millisecond))
 		k.timers[t.Subject] = timer{due: k.now.Add(time.Millisecond)}
 	} else {
-		k.do("resume " + options + " " + printableJSON(string(t.Saw.Before)))
+		k.do("resume " + options + " " + printableJSON(t.Saw.Before))
 	}
 	k.setTimers(t.Saw.Running)
 }

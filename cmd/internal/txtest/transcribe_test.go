@@ -1,7 +1,6 @@
 package txtest
 
 import (
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
@@ -14,7 +13,7 @@ import (
 )
 
 func recordedRun(number int, data, sent string) route.Trace {
-	saw := &route.Saw{Clock: time.Date(2026, 3, 4, 12, 30, number, 0, time.UTC), Before: json.RawMessage(fmt.Sprintf(`{"state":{"n":%d}}`, number))}
+	saw := &route.Saw{Clock: time.Date(2026, 3, 4, 12, 30, number, 0, time.UTC), Before: fmt.Sprintf(`{"state":{"n":%d}}`, number)}
 	saw.Facts.Local = netip.MustParseAddrPort("127.0.0.1:5050")
 	return route.Trace{
 		RunID: fmt.Sprintf("ab-%d", number), Conn: "ab", Client: "[::1]:4000", Target: route.Target{Tenant: "default", Stack: "shop/_tcp"},

@@ -18,7 +18,8 @@ type Saw struct {
 	ReadClock bool      `json:"read_clock,omitempty"`
 	Facts     Facts     `json:"facts,omitzero"`
 	// Before is what earlier runs have left on the connection, as one run would write it to @tcp.res.
-	Before json.RawMessage `json:"before,omitempty"`
+	// Like each value here, it is JSON in a string, so that no reader rounds its numbers.
+	Before string `json:"before,omitempty"`
 	// Running are the timers in Before, each with the time that it has left.
 	Running map[string]time.Duration `json:"running,omitempty"`
 	// Idle is the idle timeout in Before.
@@ -147,16 +148,16 @@ func (r *Recorder) End(run *Run) *Saw {
 }
 
 // settingsAlone returns a Saw's Before without the parts that may hold a client's data.
-func settingsAlone(before json.RawMessage) json.RawMessage {
+func settingsAlone(before string) string {
 	var settings struct {
 		Frame  json.RawMessage `json:"frame,omitempty"`
 		Raw    bool            `json:"raw,omitempty"`
 		Idle   string          `json:"idle,omitempty"`
 		Events []string        `json:"events,omitempty"`
 	}
-	if json.Unmarshal(before, &settings) != nil {
-		return nil
+	if json.Unmarshal([]byte(before), &settings) != nil {
+		return "{}"
 	}
 	text, _ := json.Marshal(settings) // it came from JSON
-	return text
+	return string(text)
 }
