@@ -19,11 +19,11 @@ import (
 // Saw is what a run met and did besides its message and its reply. A Trace has it if its watcher records.
 type Saw = trace.Saw
 
-// The parts of a Saw.
-type (
-	SawEntry    = trace.Entry
-	SawExchange = trace.Exchange
-)
+// SawEntry is a key of kv in a Saw.
+type SawEntry = trace.Entry
+
+// SawExchange is an HTTP op in a Saw.
+type SawExchange = trace.Exchange
 
 func records(w watch) bool { return w.Record }
 

@@ -24,6 +24,7 @@ type script struct {
 	stack   string
 	entries []*entry
 	current *talk
+	hidden  bool // whether it has been said that values are left out
 
 	now     time.Time
 	kv      map[string]route.SawEntry // by the name that a kv line gives
@@ -60,6 +61,18 @@ func (e *entry) replies() string {
 	return all.String() + e.received
 }
 
+// replyLines expects the replies line by line, unless they are not lines.
+func (e *entry) replyLines() (lines []string) {
+	replies := e.replies()
+	if replies != "" && (!strings.HasSuffix(replies, "\n") || isBinary(replies)) {
+		return []string{"<< " + quoted(replies)}
+	}
+	for _, p := range new(step).cut(outcome{received: replies, eol: e.eol}) {
+		lines = append(lines, p.expectation(pattern{}))
+	}
+	return lines
+}
+
 func newScript(first route.Trace) *script {
 	return &script{stack: first.Stack, now: timeOf(first), kv: map[string]route.SawEntry{}, kvKnown: true, set: map[string]string{}}
 }
@@ -90,11 +103,7 @@ func (s *script) render() []byte {
 			}
 			b.WriteString(line + "\n")
 		}
-		expected := slices.Clone(e.effects)
-		for _, p := range new(step).cut(outcome{received: e.replies(), eol: e.eol}) {
-			expected = append(expected, p.expectation(pattern{}))
-		}
-		for _, line := range expected {
+		for _, line := range slices.Concat(e.effects, e.replyLines()) {
 			if !strings.HasPrefix(line, "<<") {
 				line = madeID.ReplaceAllStringFunc(line, func(id string) string {
 					if given[id] {

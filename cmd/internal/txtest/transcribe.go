@@ -66,7 +66,6 @@ type talk struct {
 	eol       string
 	open      bool   // whether the transcript has it open
 	runs      int    // the number of its latest run
-	hidden    bool   // whether it has been said that values are left out
 	last      *entry // its latest action
 	closing   bool   // whether that action gave the node cause to close it
 	waiting   []byte // a message that had yet to end
@@ -270,9 +269,9 @@ func (k *talk) catchUp(t route.Trace, early time.Duration) {
 	}
 }
 
-func (k *talk) wait(d time.Duration) *entry {
+func (k *talk) wait(d time.Duration) {
 	k.now = k.now.Add(d)
-	return k.do("wait " + d.String())
+	k.do("wait " + d.String())
 }
 
 func (k *talk) do(action string) *entry {

@@ -97,3 +97,24 @@ func TestAClientsBytesStayTextInATranscript(t *testing.T) {
 		}
 	}
 }
+
+func TestMistakesInTheLinesOfARecording(t *testing.T) {
+	for text, want := range map[string]string{
+		"resume":                                 "resume ends with an object",
+		`resume {"send":"hi"}`:                   `no "send" to resume`,
+		`resume {"frame":"morse"}`:               "@tcp.res.frame",
+		`resume {"state":1}`:                     "must be an object",
+		"connect id=ab\nconnect id=ab":           "still open",
+		"connect at=noon":                        "at takes a time",
+		"drop":                                   "no connection yet",
+		"connect\ndrop\n< bye":                   "must follow",
+		"connect\ndeliver":                       "write deliver TEXT",
+		"unset a b":                              "write unset",
+		"receivers lobby many":                   "write receivers",
+		"respond GET http://a/ 200 --bytes text": "double quotes",
+	} {
+		if _, err := play(t, "t/_tcp", text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}
