@@ -19,11 +19,11 @@ import (
 // Saw is what a run met and did besides its message and its reply. A Trace has it if its watcher records.
 type Saw = trace.Saw
 
-// The parts of a Saw.
-type (
-	SawEntry    = trace.Entry
-	SawExchange = trace.Exchange
-)
+// SawEntry is a key of kv in a Saw.
+type SawEntry = trace.Entry
+
+// SawExchange is an HTTP op in a Saw.
+type SawExchange = trace.Exchange
 
 func records(w watch) bool { return w.Record }
 
@@ -78,7 +78,7 @@ func endOf(message []byte, f *framing.Framing) (quiet time.Duration, atEOF bool)
 }
 
 // standing returns the value of @tcp.res that would make a new connection as this one is, and the timers in it.
-func (s *Session) standing() (json.RawMessage, map[string]time.Duration) {
+func (s *Session) standing() (string, map[string]time.Duration) {
 	var verdicts []value.Member
 	add := func(given bool, key string, v value.Value) {
 		if given {
@@ -112,7 +112,7 @@ func (s *Session) standing() (json.RawMessage, map[string]time.Duration) {
 	}
 	add(topics != nil, "join", textList(topics))
 	add(timers != nil, "timer", value.NewObject(timers...))
-	return storedJSON(value.NewObject(verdicts...)), running
+	return string(storedJSON(value.NewObject(verdicts...))), running
 }
 
 func textList(texts []string) value.Value {

@@ -1,7 +1,6 @@
 package txtest
 
 import (
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
@@ -14,7 +13,7 @@ import (
 )
 
 func recordedRun(number int, data, sent string) route.Trace {
-	saw := &route.Saw{Clock: time.Date(2026, 3, 4, 12, 30, number, 0, time.UTC), Before: json.RawMessage(fmt.Sprintf(`{"state":{"n":%d}}`, number))}
+	saw := &route.Saw{Clock: time.Date(2026, 3, 4, 12, 30, number, 0, time.UTC), Before: fmt.Sprintf(`{"state":{"n":%d}}`, number)}
 	saw.Facts.Local = netip.MustParseAddrPort("127.0.0.1:5050")
 	return route.Trace{
 		RunID: fmt.Sprintf("ab-%d", number), Conn: "ab", Client: "[::1]:4000", Target: route.Target{Tenant: "default", Stack: "shop/_tcp"},
@@ -95,6 +94,27 @@ func TestAClientsBytesStayTextInATranscript(t *testing.T) {
 		}
 		if want := []string{body, data, topic, message}; fmt.Sprintf("%q", got) != fmt.Sprintf("%q", want) {
 			t.Fatalf("got %q, want %q, from:\n%s", got, want, text)
+		}
+	}
+}
+
+func TestMistakesInTheLinesOfARecording(t *testing.T) {
+	for text, want := range map[string]string{
+		"resume":                                 "resume ends with an object",
+		`resume {"send":"hi"}`:                   `no "send" to resume`,
+		`resume {"frame":"morse"}`:               "@tcp.res.frame",
+		`resume {"state":1}`:                     "must be an object",
+		"connect id=ab\nconnect id=ab":           "still open",
+		"connect at=noon":                        "at takes a time",
+		"drop":                                   "no connection yet",
+		"connect\ndrop\n< bye":                   "must follow",
+		"connect\ndeliver":                       "write deliver TEXT",
+		"unset a b":                              "write unset",
+		"receivers lobby many":                   "write receivers",
+		"respond GET http://a/ 200 --bytes text": "double quotes",
+	} {
+		if _, err := play(t, "t/_tcp", text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
 }
