@@ -104,13 +104,12 @@ func tryCalls(caller, host *process) {
 	slow := caller.call("slow", "1s")
 	device.expect("slow")
 	call = caller.call("after", "20s")
-	slow.stderr.await("no answer within 1s: the message was sent")
+	slow.expectNoAnswer("no answer within 1s: the message was sent")
 	device.ask("ping", "pong")
 	device.send("=slow\n")
 	device.expect("after")
 	device.send("=after\n")
 	call.expectAnswer("=after")
-	slow.expectNoAnswer("no answer")
 	host.expectError(errlog.Dropped, "an answer came after")
 
 	// A device may answer as it leaves.
