@@ -32,7 +32,7 @@ func cutWait(text string) (rest string, wait time.Duration, err error) {
 
 func parseAnswer(line int, text string) (*wantedRecord, error) {
 	value, err := asJSON(cmp.Or(text, wildcard))
-	return &wantedRecord{line, newRecord(answerStream, string(value))}, err
+	return &wantedRecord{line, newRecord(answerStream, value)}, err
 }
 
 func (a post) do(p *player) error {
