@@ -154,6 +154,7 @@ func TestCallsInAnyOrderGetTheirOwnAnswersAndLeaveNothing(t *testing.T) {
 			}
 		}
 		time.Sleep(time.Minute)
+		synctest.Wait()
 		answered := 0
 		for i, c := range calls {
 			<-c.Done()
