@@ -282,11 +282,7 @@ func (b *builder) read(file File) (*source, string, error) {
 	b.stack.Bytes += weighTree(tree, lowered)
 
 	src := &source{File: lowered, path: file.Path, text: hidePasswords(text, lowered.Sinks), at: at, sound: tree.Errors == nil}
-	for _, e := range tree.Errors {
-		if e.Pos <= tree.Sure {
-			b.report(src, e, false)
-		}
-	}
+	b.reportSyntax(src, tree)
 	return src, text, nil
 }
 
