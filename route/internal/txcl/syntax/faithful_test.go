@@ -1,15 +1,12 @@
 package syntax
 
 import (
-	"encoding/json"
-	"io/fs"
 	"math/rand/v2"
-	"os"
-	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/txco/txco/route/internal/casefile"
 )
 
 // A node's pieces are each a Token, a Node or one of these.
@@ -246,56 +243,10 @@ func (r *tracer) skipMistake(node Node, end Pos, inHeading bool) {
 	}
 }
 
-var (
-	fencedRules = regexp.MustCompile("(?s)```txcl\n(.*?)```")
-	notRules    = regexp.MustCompile(`(?m)^(=>|>|##) .*$|^\d+ `)
-)
-
-// allRules returns the text of each example, of each rule in the manual, and of each test case that is kept as data.
-func allRules(t *testing.T) (texts []string) {
-	root := os.DirFS("../../../..")
-	collect := func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		data, err := fs.ReadFile(root, name)
-		switch text := string(data); path.Ext(name) {
-		case ".txcl":
-			texts = append(texts, text)
-		case ".md":
-			for _, block := range fencedRules.FindAllStringSubmatch(text, -1) {
-				texts = append(texts, block[1])
-			}
-		case ".cases":
-			texts = append(texts, strings.Split(notRules.ReplaceAllString(text, " "), "\n\n")...)
-		case ".txt":
-			texts = slices.AppendSeq(texts, strings.Lines(text))
-		case ".jsonl":
-			for line := range strings.Lines(text) {
-				var c struct{ Files map[string]string }
-				if err := json.Unmarshal([]byte(line), &c); err != nil {
-					return err
-				}
-				for _, rule := range c.Files {
-					texts = append(texts, rule)
-				}
-			}
-		}
-		return err
-	}
-	for _, folder := range []string{"docs", "route/testdata", "route/internal/engine/testdata", "route/internal/txcl"} {
-		if err := fs.WalkDir(root, folder, collect); err != nil {
-			t.Fatal(err)
-		}
-	}
-	slices.Sort(texts)
-	return slices.Compact(texts)
-}
-
 // Each text is also tried with comments put between its tokens, and with a stretch cut out of it.
 func TestTheTreeIsFaithful(t *testing.T) {
 	random, sound := rand.New(rand.NewPCG(1, 2)), 0
-	for _, text := range allRules(t) {
+	for _, text := range casefile.AllRules(t, "../../../..") {
 		file := Parse(text)
 		spaces := retrace(t, file)
 

@@ -254,44 +254,8 @@ func (p *parser) ruleHeading() {
 	}
 }
 
-func (p *parser) sinkHeading() {
-	sink := new(Sink)
-	p.begin(sink, &sink.Span, &sink.Clauses)
-	p.headingName(&sink.Name, "SINK", "db")
-}
-
-// The bounds of a name that a declaration gives, and of a function's parameters.
-const (
-	maxNameBytes = 64
-	maxParams    = 64
-)
-
-func (p *parser) definition() {
-	const form = "; write DEF &name(a, b) = value"
-	def := new(Def)
-	p.begin(def, &def.Span, nil)
-	p.advance()
-	p.expect("&", form)
-	name := p.name("a function's name")
-	def.Name = &name
-	if len(name.Text) > maxNameBytes {
-		p.failAt(name.Start, "a function's name may have %d letters, digits and _", maxNameBytes)
-	}
-	p.expect("(", form)
-	for more := !p.at(")"); more; more = p.accept(",") {
-		if len(def.Params) == maxParams {
-			p.failAt(p.tok.Pos, "a function may have %d parameters; pass a list or an object", maxParams)
-		}
-		def.Params = append(def.Params, &Variable{p.name("a parameter's name, which is a plain word and no keyword")})
-	}
-	p.expect(")", form)
-	p.expect("=", form)
-	body := p.expression()
-	if !p.atClauseEnd() {
-		p.expected("the end of the function, whose body is one value", p.clauseHint())
-	}
-	def.Body = body
-}
+// maxNameBytes bounds a name that a declaration gives.
+const maxNameBytes = 64
 
 // headingName reads the name after a heading's keyword itself, since it may be a keyword or begin with a digit.
 func (p *parser) headingName(name *Token, keyword, example string) {
@@ -313,11 +277,8 @@ func (p *parser) fillClause(c *Clause) {
 	if p.acceptWord("SCOPE") {
 		p.failAt(c.Start, "a file with SCOPE must begin with it, and lie directly in its stack's folder")
 	}
-	if p.inSink && !p.at("WITH", "EXEC") {
-		if p.at(clauseKeywords...) {
-			p.failAt(c.Start, "a SINK takes only WITH and EXEC, and delivers every record of its stream; a rule after it starts with RULE and a name, and not with %s", p.advance().text)
-		}
-		p.expected("WITH or EXEC", p.clauseHint())
+	if p.inSink {
+		p.checkSinkClause()
 	}
 	if !p.at(clauseKeywords...) {
 		p.expected("WHEN, SET, SELECT, WITH, PRIORITY, EXEC or EMIT", p.clauseHint())
