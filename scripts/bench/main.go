@@ -54,6 +54,7 @@ var groups = []group{
 	{"forward", (*bench).forward},
 	{"distance", (*bench).distance},
 	{"channels", (*bench).idleChannels},
+	{"lsp", (*bench).languageServer},
 }
 
 func main() {

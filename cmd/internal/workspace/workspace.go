@@ -26,17 +26,20 @@ const (
 	maxEntries = 100_000
 )
 
-// Tree lists the rule files of a workspace. It holds none of their text.
+// Tree lists the rule files of a workspace. It holds no text but what Overlay gives it.
 type Tree struct {
 	root    string              // the OPS folder
 	rules   map[string][]string // by stack; paths are relative to the stack
 	strays  []stray
 	folders []string // where a change could alter the rules
 	entries int
+	unsaved map[string][]byte // by file name; see Overlay
 }
 
 // stray is a file that looks like a rule but is not taken for one.
 type stray struct{ path, why string }
+
+const noScope = "it is in no scope folder; move it to one, such as OPS/STACK/100/, or begin it with SCOPE, SINK or DEF in OPS/STACK/"
 
 // Scan lists the stacks below dir/OPS, following symbolic links.
 func Scan(dir string) (*Tree, error) {
@@ -60,13 +63,24 @@ func scan(dir string) (*Tree, error) {
 	return t, t.walk("", []fs.FileInfo{info})
 }
 
+// Holding returns the workspace whose OPS folder is, or is the nearest above, an absolute path.
+func Holding(name string) (dir string, found bool) {
+	for ; name != filepath.Dir(name); name = filepath.Dir(name) {
+		if filepath.Base(name) != opsFolder {
+			continue
+		}
+		if info, err := os.Stat(name); err == nil && info.IsDir() {
+			return filepath.Dir(name), true
+		}
+	}
+	return "", false
+}
+
 // wayToRules says what to do about a dir that has no OPS folder.
 func wayToRules(dir string) string {
 	abs, _ := filepath.Abs(dir) // without it, only the general advice is left
-	for ; abs != filepath.Dir(abs); abs = filepath.Dir(abs) {
-		if info, err := os.Stat(abs); err == nil && info.IsDir() && filepath.Base(abs) == opsFolder {
-			return "name the directory that holds OPS, which is " + filepath.Dir(abs)
-		}
+	if holder, found := Holding(abs); found {
+		return "name the directory that holds OPS, which is " + holder
 	}
 	return "name the directory that holds OPS, or start one here with `txco init shop`"
 }
@@ -108,7 +122,7 @@ func (t *Tree) walk(folder string, open []fs.FileInfo) error {
 				t.strays = append(t.strays, stray{rel, "only the lower-case suffix .txcl makes a rule; rename it"})
 			}
 		case !inScope && (folder == "" || !isStackFile(t.file(rel), info)):
-			t.strays = append(t.strays, stray{rel, "it is in no scope folder; move it to one, such as OPS/STACK/100/, or begin it with SCOPE, SINK or DEF in OPS/STACK/"})
+			t.strays = append(t.strays, stray{rel, noScope})
 		default:
 			t.rules[stack] = append(t.rules[stack], path.Join(rest, name))
 			if entry.Type() == fs.ModeSymlink {
@@ -157,7 +171,7 @@ func (t *Tree) Load(stacks ...string) ([]lang.Source, error) {
 		}
 		source := lang.Source{Name: stack}
 		for _, rule := range t.rules[stack] {
-			text, err := readRule(t.file(stack, rule), room)
+			text, err := t.read(t.file(stack, rule), room)
 			if err != nil {
 				return nil, err
 			}

@@ -25,7 +25,18 @@ type Diagnostic struct {
 	Text  string `json:"text,omitempty"`
 	Caret int    `json:"caret,omitempty"`
 
+	// Length is how many characters are meant, from Column on. Like Fix, it is for editors.
+	Length int `json:"-"`
+	// Fix is nil unless it is plain what the author meant.
+	Fix *Fix `json:"-"`
+
 	unless string // see Reconcile
+}
+
+// Fix is an edit that mends a mistake: New takes the place of Old, which starts at Line and Column.
+type Fix struct {
+	Line, Column int
+	Old, New     string
 }
 
 // Render returns d as compilers print such things, calling the file by the given
@@ -60,12 +71,22 @@ func printable(s string) string {
 // excerptReach is how many bytes of a line are shown on each side of a mistake.
 const excerptReach = 100
 
-func diagnose(path, src string, pos syntax.Pos, message string) Diagnostic {
-	before, after := src[:pos], src[pos:]
-	d := Diagnostic{Path: path, Line: 1 + strings.Count(before, "\n"), Message: message}
+// lineAndColumn counts both from 1, the latter in characters.
+func lineAndColumn(src string, pos syntax.Pos) (line, column int) {
+	before := src[:pos]
+	return 1 + strings.Count(before, "\n"), 1 + utf8.RuneCountInString(before[strings.LastIndexByte(before, '\n')+1:])
+}
+
+func diagnose(path, src string, e syntax.Error) Diagnostic {
+	d := Diagnostic{Path: path, Message: e.Message, Length: utf8.RuneCountInString(src[e.Pos:e.End(src)])}
+	d.Line, d.Column = lineAndColumn(src, e.Pos)
+	if span, found := e.Replaced(src); found {
+		line, column := lineAndColumn(src, span.Start)
+		d.Fix = &Fix{line, column, e.Fix.Old, e.Fix.New}
+	}
+	before, after := src[:e.Pos], src[e.Pos:]
 	before = before[strings.LastIndexByte(before, '\n')+1:]
 	after, _, _ = strings.Cut(after, "\n")
-	d.Column = 1 + utf8.RuneCountInString(before)
 	if len(before) > excerptReach {
 		before = "…" + strings.ToValidUTF8(before[len(before)-excerptReach:], "")
 	}

@@ -32,7 +32,7 @@ func compileSink(tree *resolve.Sink, folder *compiler) Sink {
 		return Sink{}
 	}
 	c.checkOptions()
-	if err := checkSinkURL(c.Kind, c.Exec.Value.Text(), c.option("secrets.url").Exists()); err != nil {
+	if err := checkSinkURL(c.Kind, c.Exec.Pos, c.Exec.Value.Text(), c.option("secrets.url").Exists()); err != nil {
 		c.Errorf(c.Exec.Pos, "%v", err)
 	}
 	return c.build()
@@ -115,7 +115,7 @@ func (c *sinkCompiler) checkOption(name string, v value.Value, pos syntax.Pos) {
 }
 
 // hintFor words the fix for an option that the sink's kind lacks.
-func (c *sinkCompiler) hintFor(name string) string {
+func (c *sinkCompiler) hintFor(name string) syntax.Hint {
 	var others, names []string
 	for _, kind := range builtin.SinkKinds {
 		if kind.Option(name) != nil {
@@ -127,11 +127,11 @@ func (c *sinkCompiler) hintFor(name string) string {
 	}
 	switch {
 	case others != nil:
-		return ", which is for " + builtin.Either(others) + "; remove it, or change the URL"
+		return syntax.Hint{Text: ", which is for " + builtin.Either(others) + "; remove it, or change the URL"}
 	case c.Kind.Option("secrets."+name) != nil:
-		return `; store it with txco secrets set NAME, and write secrets.` + name + `.secret = "NAME"`
+		return syntax.Hint{Text: `; store it with txco secrets set NAME, and write secrets.` + name + `.secret = "NAME"`}
 	}
-	return cmp.Or(syntax.Suggest("", name, names), "; it takes "+builtin.Either(names))
+	return syntax.Suggest("", name, names).Or("; it takes " + builtin.Either(names))
 }
 
 func (c *sinkCompiler) build() Sink {

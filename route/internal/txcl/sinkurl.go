@@ -1,7 +1,6 @@
 package txcl
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -38,7 +37,7 @@ var fileParameters = map[string]string{
 
 // checkSinkURL returns what is wrong with a sink's URL, which needs no host if a secret replaces it. The
 // error repeats no value from the URL.
-func checkSinkURL(kind *builtin.SinkKind, text string, replaced bool) error {
+func checkSinkURL(kind *builtin.SinkKind, at syntax.Pos, text string, replaced bool) error {
 	u, err := url.Parse(text)
 	switch {
 	case err != nil && writtenPassword.MatchString(text):
@@ -62,8 +61,9 @@ func checkSinkURL(kind *builtin.SinkKind, text string, replaced bool) error {
 		case fileParameters[lower] != "":
 			return fmt.Errorf("%s names a file, and a sink reads none; %s", lower, fileParameters[lower])
 		default:
-			return fmt.Errorf("the URL cannot have the parameter %.40q%s", name,
-				cmp.Or(syntax.Suggest("", name, kind.Parameters), "; leave it out"))
+			hint := syntax.Suggest("", name, kind.Parameters).Or("; leave it out")
+			hint.Fix.From = at + syntax.Pos(strings.IndexByte(text, '?'))
+			return syntax.Errorf(at, "the URL cannot have the parameter %.40q%s", name, hint)
 		}
 	}
 	switch {

@@ -204,7 +204,7 @@ func (b *builder) report(file *source, e syntax.Error, warning bool) {
 	*count++
 	b.failed = b.failed || !warning
 	if *count <= maxReports {
-		d := diagnose(file.path, file.text, e.Pos, e.Message)
+		d := diagnose(file.path, file.text, e)
 		d.Warning = warning
 		b.diagnostics = append(b.diagnostics, d)
 	}

@@ -59,11 +59,11 @@ func (l *linter) fact(p *resolve.Expr) {
 	}
 }
 
-func fieldChoices(prefix, name string, known []string) string {
+func fieldChoices(prefix, name string, known []string) syntax.Hint {
 	if near := syntax.Closest(name, known); near != "" {
-		return "did you mean " + prefix + near + "?"
+		return syntax.Hint{Text: "did you mean " + prefix + near + "?", Fix: syntax.Fix{Old: name, New: near}}
 	}
-	return "after " + prefix + " comes " + builtin.Either(known)
+	return syntax.Hint{Text: "after " + prefix + " comes " + builtin.Either(known)}
 }
 
 // compared checks a test for equality. Any field can be missing, and so equal "".

@@ -175,10 +175,10 @@ func partOf(literal *resolve.Expr, part value.Value) *resolve.Expr {
 }
 
 // choices words the fix for a word that is not among the allowed ones.
-func choices(word string, allowed []string) string {
+func choices(word string, allowed []string) syntax.Hint {
 	// A longer word, such as "disconnect" beside "connect", is no slip of the hand.
 	if near := syntax.Closest(word, allowed); near != "" && len(word) <= len(near)+2 {
-		return "did you mean " + strconv.Quote(near) + "?"
+		return syntax.Hint{Text: "did you mean " + strconv.Quote(near) + "?", Fix: syntax.Fix{Old: word, New: near}}
 	}
-	return "use " + builtin.Either(builtin.Quoted(allowed))
+	return syntax.Hint{Text: "use " + builtin.Either(builtin.Quoted(allowed))}
 }

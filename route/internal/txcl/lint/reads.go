@@ -3,6 +3,7 @@ package lint
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl/builtin"
@@ -110,10 +111,8 @@ func (l *stackLinter) lacking(e *resolve.Expr, at site) bool {
 		}
 	}
 	names := slices.Sorted(maps.Keys(fields))
-	hint := syntax.Suggest("", shapes[0].lacks, names)
-	if hint == "" {
-		hint = "; add it, or read " + builtin.Either(names)
-	}
+	hint := syntax.Suggest("", shapes[0].lacks, names).Or("; add it, or read " + builtin.Either(names))
+	hint.Fix.From = e.Pos + syntax.Pos(strings.LastIndex(e.Text, shapes[0].lacks))
 	at.rule.warnOf(e, "%.60s is always missing, since its layout has no field %.40s%.200s", e.Text, shapes[0].lacks, hint)
 	return true
 }
@@ -135,7 +134,7 @@ func (l *stackLinter) unwritten(e *resolve.Expr, at site) {
 	setsIt := func(other *Source) bool { return slices.Contains(other.Views, key) }
 	switch name := envelope.FormatPath(e.Keys[:1]); {
 	case near != "" && len(key) > shortKey:
-		r.warnOf(e, "no rule writes %.60s; did you mean .%s?", name, near)
+		r.warnOf(e, "no rule writes %.60s%s", name, syntax.DidYouMean(name, envelope.FormatPath([]string{near})))
 	case !l.alone:
 	case slices.ContainsFunc(l.rules, setsIt):
 		r.warnOf(e, "no rule writes %.60s, and only the clauses that follow a SET in its own rule see it; EMIT it in an earlier scope", name)

@@ -2,7 +2,6 @@ package lint
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -31,7 +30,7 @@ func (r *Source) warnf(at syntax.Pos, format string, args ...any) {
 }
 
 func (r *Source) warnUnless(key string, at syntax.Pos, format string, args ...any) {
-	r.Warn(syntax.Error{Pos: at, Message: fmt.Sprintf(format, args...)}, key)
+	r.Warn(syntax.Errorf(at, format, args...), key)
 }
 
 // Exports is what a stack may leave in the envelope.

@@ -1,10 +1,6 @@
 package resolve
 
-import (
-	"fmt"
-
-	"github.com/txco/txco/route/internal/txcl/syntax"
-)
+import "github.com/txco/txco/route/internal/txcl/syntax"
 
 // MaxFindings bounds the errors, and apart from them the warnings, of one rule.
 const MaxFindings = 20
@@ -17,7 +13,7 @@ type Findings struct {
 // Errorf adds an error, which refuses the push.
 func (f *Findings) Errorf(pos syntax.Pos, format string, args ...any) {
 	if len(f.Errors) < MaxFindings {
-		f.Errors = append(f.Errors, syntax.Error{Pos: pos, Message: fmt.Sprintf(format, args...)})
+		f.Errors = append(f.Errors, syntax.Errorf(pos, format, args...))
 	}
 }
 
@@ -26,7 +22,7 @@ func (f *Findings) Warnf(pos syntax.Pos, format string, args ...any) {
 	if f.Full() {
 		return
 	}
-	warning := syntax.Error{Pos: pos, Message: fmt.Sprintf(format, args...)}
+	warning := syntax.Errorf(pos, format, args...)
 	if len(f.Warnings) == 0 || f.Warnings[len(f.Warnings)-1] != warning {
 		f.Warnings = append(f.Warnings, warning)
 	}

@@ -35,13 +35,13 @@ func (r *resolver) gives(option string) bool {
 }
 
 func (r *resolver) findOp(pos syntax.Pos, target, stage string) *builtin.Op {
-	scheme, name, _ := strings.Cut(target, "://")
+	scheme, _, _ := strings.Cut(target, "://")
 	stack, _, isJump := syntax.ParseJump(target)
 	switch op := builtin.LookupOp(target); {
 	case op == nil && scheme+"://" != builtin.Scheme:
 		r.Errorf(pos, "unknown scheme %.40q: EXEC takes txco://, http:// or https://", scheme)
 	case op == nil:
-		r.Errorf(pos, "unknown op %.80s%s", target, suggestOp(name))
+		r.Errorf(pos, "unknown op %.80s%s", target, suggestOp(target))
 	case op.Jumps && (!isJump || stack == ""):
 		r.Errorf(pos, `EXEC takes an op, such as "txco://noop", or a stage, such as "%s"%s`, stage, suggestOp(target))
 	case op.BootOnly && !r.Guard.Boot:
@@ -54,12 +54,15 @@ func (r *resolver) findOp(pos syntax.Pos, target, stage string) *builtin.Op {
 	return nil
 }
 
-func suggestOp(word string) string {
+func suggestOp(target string) syntax.Hint {
 	var names []string
 	for _, op := range builtin.Ops {
 		if name, ok := strings.CutPrefix(op.Name, builtin.Scheme); ok {
 			names = append(names, name)
 		}
 	}
-	return syntax.Suggest(builtin.Scheme, word, names)
+	if near := syntax.Closest(strings.TrimPrefix(target, builtin.Scheme), names); near != "" {
+		return syntax.DidYouMean(target, builtin.Scheme+near)
+	}
+	return syntax.Hint{}
 }

@@ -96,7 +96,7 @@ func (r *resolver) allows(at syntax.Pos, path value.Path) bool {
 	}
 	hint := syntax.Suggest("@", strings.Join(path[1:], "."), verdictNames)
 	if path.HasPrefix(statePath) {
-		hint = "; write to @tcp.res.state to change it"
+		hint = syntax.Hint{Text: "; write to @tcp.res.state to change it"}
 	}
 	r.Warnf(at, "%s is read-only, so this write is dropped%s", envelope.FormatPath(path), hint)
 	return false
@@ -177,7 +177,7 @@ func (r *resolver) variable(v *Expr) {
 			return
 		}
 	}
-	hint := "; " + syntax.WordHint(v.Text)
+	hint := syntax.Hint{Text: "; " + syntax.WordHint(v.Text)}
 	if len(v.Text) <= 64 {
 		hint = cmp.Or(syntax.Suggest("", v.Text, r.variables), hint)
 	}
@@ -199,7 +199,7 @@ func (r *resolver) read(p *Expr) {
 		return
 	}
 	for end := 2; end <= min(len(p.Keys), 4); end++ {
-		if hint := syntax.Suggest("@", strings.Join(p.Keys[1:end], "."), fieldNames); hint != "" && !r.isField(p.Keys[:end]) {
+		if hint := syntax.Suggest("@", strings.Join(p.Keys[1:end], "."), fieldNames); hint.Text != "" && !r.isField(p.Keys[:end]) {
 			r.Warnf(p.Pos, "nothing sets %s%s", envelope.FormatPath(p.Keys[:end]), hint)
 			return
 		}

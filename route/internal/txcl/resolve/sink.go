@@ -81,10 +81,7 @@ func (r *resolver) findSinkKind(url *Expr) *builtin.SinkKind {
 	}
 	kind := builtin.LookupSinkKind(strings.ToLower(match[1]))
 	if kind == nil {
-		hint := ": a sink's EXEC takes " + builtin.Either(schemes)
-		if near := syntax.Closest(match[0], schemes); near != "" {
-			hint = "; did you mean " + near + "?"
-		}
+		hint := syntax.Suggest("", match[0], schemes).Or(": a sink's EXEC takes " + builtin.Either(schemes))
 		r.Errorf(url.Pos, "unknown scheme %q%s", match[1], hint)
 	}
 	return kind

@@ -24,6 +24,7 @@ type Token struct {
 type Error struct {
 	Pos
 	Message string
+	Fix     Fix
 }
 
 // File is the tree of one file.

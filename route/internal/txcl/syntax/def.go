@@ -25,7 +25,7 @@ func (p *parser) definition() {
 	p.expect("=", form)
 	body := p.expression()
 	if !p.atClauseEnd() {
-		p.expected("the end of the function, whose body is one value", p.clauseHint())
+		p.expectedWith("the end of the function, whose body is one value", p.clauseHint())
 	}
 	def.Body = body
 }

@@ -70,7 +70,7 @@ func (p *parser) comparison() (e Expr) {
 	case p.atComparison():
 		p.failAt(p.tok.Pos, "comparisons do not chain: join them with &&, or use parentheses")
 	case p.commas && p.at("="):
-		p.expected("a comparison", "; did you mean ==?")
+		p.expectedWith("a comparison", DidYouMean("=", "=="))
 	}
 	return e
 }

@@ -1,7 +1,6 @@
 package syntax
 
 import (
-	"fmt"
 	"math"
 	"regexp"
 	"slices"
@@ -64,12 +63,15 @@ type parser struct {
 type abandon struct{}
 
 func (p *parser) failAt(pos Pos, format string, args ...any) {
-	p.Errors = append(p.Errors, Error{pos, fmt.Sprintf(format, args...)})
+	p.Errors = append(p.Errors, Errorf(pos, format, args...))
 	panic(abandon{})
 }
 
 // expected fails at the token in hand.
-func (p *parser) expected(what, hint string) {
+func (p *parser) expected(what, hint string) { p.expectedWith(what, Hint{Text: hint}) }
+
+// expectedWith is expected, for a hint that may have a Fix.
+func (p *parser) expectedWith(what string, hint Hint) {
 	switch {
 	case p.tok.problem != "":
 		p.failAt(p.tok.Pos, "%s", p.tok.problem)
@@ -281,7 +283,7 @@ func (p *parser) fillClause(c *Clause) {
 		p.checkSinkClause()
 	}
 	if !p.at(clauseKeywords...) {
-		p.expected("WHEN, SET, SELECT, WITH, PRIORITY, EXEC or EMIT", p.clauseHint())
+		p.expectedWith("WHEN, SET, SELECT, WITH, PRIORITY, EXEC or EMIT", p.clauseHint())
 	}
 	c.Keyword = p.advance().text
 	switch c.Keyword {
@@ -321,19 +323,19 @@ func (p *parser) fillClause(c *Clause) {
 	}
 }
 
-func (p *parser) clauseHint() string {
+func (p *parser) clauseHint() Hint {
 	switch p.tok.text {
 	case "AND", "and":
-		return "; write && for and"
+		return Hint{"; write && for and", Fix{Old: p.tok.text, New: "&&"}}
 	case "OR", "or":
-		return "; write || for or"
+		return Hint{"; write || for or", Fix{Old: p.tok.text, New: "||"}}
 	case "=":
-		return "; did you mean ==?"
+		return DidYouMean("=", "==")
 	case "&":
-		return "; write && for and, or &band(a, b) for bits"
+		return Hint{Text: "; write && for and, or &band(a, b) for bits"}
 	}
 	if p.tok.kind != wordToken {
-		return ""
+		return Hint{}
 	}
 	return Suggest("", p.tok.text, append([]string{"RULE", "SCOPE", "SINK", "DEF"}, keywords...))
 }
@@ -410,7 +412,7 @@ func (p *parser) option() *Assign {
 	if p.tok.kind == pathToken && p.tok.text[0] == '.' {
 		path = p.keys()
 	}
-	if hint := Suggest("", name.Text, clauseKeywords); hint != "" && !p.at("=") {
+	if hint := Suggest("", name.Text, clauseKeywords); hint.Text != "" && !p.at("=") {
 		p.failAt(name.Start, "unknown keyword %s%s", name.Text, hint)
 	}
 	return p.assign(name.Start, &name, path)

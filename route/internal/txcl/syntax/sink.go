@@ -14,6 +14,6 @@ func (p *parser) checkSinkClause() {
 		keyword := p.advance()
 		p.failAt(keyword.Pos, "a SINK takes only WITH and EXEC, and delivers every record of its stream; a rule after it starts with RULE and a name, and not with %s", keyword.text)
 	default:
-		p.expected("WITH or EXEC", p.clauseHint())
+		p.expectedWith("WITH or EXEC", p.clauseHint())
 	}
 }

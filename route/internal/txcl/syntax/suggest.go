@@ -17,12 +17,18 @@ func Closest(word string, candidates []string) string {
 	return best
 }
 
-// Suggest returns "; did you mean …?" if word is near a candidate, or else "".
-func Suggest(prefix, word string, candidates []string) string {
+// Suggest returns "; did you mean …?" if word is near a candidate, or else the zero Hint.
+// The prefix is written before the word, and before the candidate.
+func Suggest(prefix, word string, candidates []string) Hint {
 	if c := Closest(word, candidates); c != "" {
-		return "; did you mean " + prefix + c + "?"
+		return DidYouMean(prefix+word, prefix+c)
 	}
-	return ""
+	return Hint{}
+}
+
+// DidYouMean returns the Hint to replace what is written with what was probably meant.
+func DidYouMean(written, meant string) Hint {
+	return Hint{"; did you mean " + meant + "?", Fix{Old: written, New: meant}}
 }
 
 // distance counts the insertions, deletions, changes and swaps of neighbours
