@@ -41,6 +41,7 @@ var mayImport = map[string][]string{
 	"route/internal/txcl": {"route/internal/envelope", "route/internal/value"},
 	// A formatter or an editor needs no more than the tree.
 	"route/internal/txcl/syntax": nil,
+	"route/internal/txcl/format": {"route/internal/txcl/syntax"},
 }
 
 func within(path, folder string) bool { return strings.HasPrefix(path+"/", folder+"/") }

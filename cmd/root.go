@@ -92,7 +92,7 @@ func newRoot() *cobra.Command {
 
 	addGroup(root, "Run", newServe(g), newStatus(g), newHealth(g), newUsage(g), newSend(g), newDrain(g), newUpgrade(g), newBackup(g), newImport(g), newTenant(g))
 	addGroup(root, "Watch", newConsole(g), newTop(g), newConns(g), newTrace(g), newErrors(g))
-	addGroup(root, "Write rules", newInit(), newRun(), newTest(), newDev(g), newLint())
+	addGroup(root, "Write rules", newInit(), newRun(), newTest(), newDev(g), newLint(), newFmt())
 	addGroup(root, "Deploy", newPush(g), newDiff(g), newApply(g), newActivate(g), newDeactivate(g), newVersions(g), newDelete(g), newPull(g), newHostnames(g), newKV(g), newSecrets(g))
 	addGroup(root, "Deliver", newStreams(g), newSinks(g))
 	addGroup(root, "Tunnel", newAHP(g), newExpose())
