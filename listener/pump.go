@@ -14,7 +14,11 @@ import (
 	"github.com/txco/txco/route/held"
 )
 
-const pumpPoll = 10 * time.Millisecond
+const (
+	pumpPoll = 10 * time.Millisecond
+	// pumpPatience is how long the node has to read what a client sent before its connection broke.
+	pumpPatience = time.Minute
+)
 
 // pump carries a connection's bytes through its TLS, whose keys cannot leave the process, to and
 // from the Server that has the rest of it now. It passes on a reset as one.
@@ -32,9 +36,7 @@ func (c *conn) pump(near *net.TCPConn) {
 	var finished atomic.Bool // whether the node has said all
 	reading.Go(func() {
 		if _, err := inward.run(); err != nil && !finished.Load() {
-			for unsent(near) > 0 { // which a reset would drop, and the node reads or closes in time
-				time.Sleep(pumpPoll)
-			}
+			awaitSent(near)
 			abort()
 		}
 	})
@@ -51,6 +53,14 @@ func (c *conn) pump(near *net.TCPConn) {
 	_ = near.SetWriteDeadline(time.Now().Add(lingerTimeout))
 	reading.Wait()
 	_ = errors.Join(near.Close(), c.stream.socket.Close()) // nobody is left to tell
+}
+
+// awaitSent waits until a socket has sent what it holds, which a reset would drop.
+func awaitSent(socket *net.TCPConn) {
+	giveUp := time.Now().Add(pumpPatience)
+	for unsent(socket) > 0 && time.Now().Before(giveUp) {
+		time.Sleep(pumpPoll)
+	}
 }
 
 // pumpOut passes on what the node says, and then its end. Each write has the time that the node's own

@@ -3,8 +3,6 @@ package store
 import (
 	"context"
 	"database/sql/driver"
-	"encoding/json"
-	"fmt"
 	"time"
 
 	"github.com/txco/txco/route/internal/txcl"
@@ -66,19 +64,10 @@ func (d Declaration) Equal(other txcl.Sink) bool {
 }
 
 // Value implements driver.Valuer.
-func (d Declaration) Value() (driver.Value, error) {
-	text, err := json.Marshal(d)
-	return string(text), err
-}
+func (d Declaration) Value() (driver.Value, error) { return jsonValue(d) }
 
 // Scan implements sql.Scanner.
-func (d *Declaration) Scan(column any) error {
-	text, ok := column.(string)
-	if !ok {
-		return fmt.Errorf("a sink is stored as %T, not text", column)
-	}
-	return json.Unmarshal([]byte(text), d)
-}
+func (d *Declaration) Scan(column any) error { return scanJSON(column, d) }
 
 func (s *Sink) columns() []any {
 	return []any{

@@ -64,18 +64,22 @@ func (r Reader) deployments(ctx context.Context, since int64) ([]Deployment, err
 type Files []txcl.File
 
 // Value implements driver.Valuer.
-func (f Files) Value() (driver.Value, error) {
-	text, err := json.Marshal(f)
+func (f Files) Value() (driver.Value, error) { return jsonValue(f) }
+
+// Scan implements sql.Scanner.
+func (f *Files) Scan(column any) error { return scanJSON(column, f) }
+
+func jsonValue[T any](v T) (driver.Value, error) {
+	text, err := json.Marshal(v)
 	return string(text), err
 }
 
-// Scan implements sql.Scanner.
-func (f *Files) Scan(column any) error {
+func scanJSON[T any](column any, into *T) error {
 	text, ok := column.(string)
 	if !ok {
-		return fmt.Errorf("files are stored as %T, not text", column)
+		return fmt.Errorf("a %T is stored as %T, not text", *into, column)
 	}
-	return json.Unmarshal([]byte(text), f)
+	return json.Unmarshal([]byte(text), into)
 }
 
 // Version is one push of a stack. It never changes, apart from Current. The admin API shows it as it is.
