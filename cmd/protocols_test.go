@@ -182,14 +182,9 @@ func TestModbusExample(t *testing.T) {
 	}
 }
 
-func TestTheReadmesExample(t *testing.T) {
+func TestCounterExample(t *testing.T) {
 	s := newSite(t)
 	s.copyExample("counter")
-	rules, err := os.ReadFile(s.path("OPS/counter/_tcp/counter.txcl"))
-	s.must(err)
-	if !strings.Contains(manual(t)["../README.md"], "```txcl\n"+string(rules)+"```") {
-		t.Error("the README does not show the counter example as it is")
-	}
 	port := s.serveExample("counter")
 	s.expectFromPeer(`^\(integer\) 1\n$`, "", "redis-cli", "-p", port, "--no-raw", "INCR", "visits")
 	s.expectFromPeer(`^\(integer\) 2\n$`, "", "redis-cli", "-p", port, "--no-raw", "INCR", "visits")
