@@ -309,3 +309,24 @@ answer {"said":"=one"}
 	s.edit("OPS/shop/_tcp/shop.txtest", `"=one"`, `"=two"`)
 	s.run("test")
 }
+
+func TestARecordingHasCallsAndOutlastsAnUpgrade(t *testing.T) {
+	s := newSite(t)
+	p := s.start(serveUpgradable()...).pushCallRules()
+	recorder := s.trace("--txtest")
+	device, id := p.member()
+	p = p.upgrade()
+	recorder.stderr.await("(?s)taken over.*tracing ")
+	for _, to := range [][]string{{"d7"}, {"--conn", id}} {
+		call := s.launch(s.command(append(append([]string{"send"}, to...), "go --wait 1s", "--wait", "20s")...))
+		device.expect("go --wait 1s")
+		device.send("=done\n")
+		call.expectAnswer("=done")
+	}
+	device.hangUp()
+	text := s.keepRecording(p, recorder, "shop/_tcp")
+	if got := strings.Count(text, `answer {"said":"=done"}`); got != 2 {
+		t.Errorf("the transcript has %d answers, want 2", got)
+	}
+	s.run("test", "--only", "recorded")
+}

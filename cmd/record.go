@@ -32,7 +32,7 @@ func recordTranscript(stopped context.Context, c *cobra.Command, client *admin.C
 	var traces []route.Trace
 	var bytes int
 	seen := map[string]bool{}
-	broken := client.Record(ctx, stack, attached, func(t route.Trace) error {
+	keep := func(t route.Trace) error {
 		if !seen[t.Conn] {
 			seen[t.Conn] = true
 			remark(c, "recording connection %s from %s", t.Conn, t.Client)
@@ -44,7 +44,8 @@ func recordTranscript(stopped context.Context, c *cobra.Command, client *admin.C
 			return errRecordingFull
 		}
 		return err
-	})
+	}
+	broken := acrossUpgrades(ctx, c, client, func() error { return client.Record(ctx, stack, attached, keep) })
 	if errors.Is(broken, errRecordingFull) {
 		remark(c, "note: the recording has stopped at %s; choose one device with --name", plain.Count(len(traces), "trace"))
 		broken = nil

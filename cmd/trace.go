@@ -71,7 +71,7 @@ never holds up a connection: runs that it cannot keep up with are only counted.`
 			return recordTranscript(ctx, c, client.Only(filter), stack, attached)
 		}
 		defer exitIfStuck(ctx, time.Second)()
-		err = client.Only(filter).Trace(ctx, stack, attached, func(t route.Trace) error {
+		show := func(t route.Trace) error {
 			if *asJSON {
 				if t.Missed > 0 {
 					remark(c, "note: missed %s", plain.Count(int(t.Missed), "run"))
@@ -80,7 +80,8 @@ never holds up a connection: runs that it cannot keep up with are only counted.`
 			}
 			traceview.Write(c.OutOrStdout(), t)
 			return nil
-		})
+		}
+		err = acrossUpgrades(ctx, c, client, func() error { return client.Only(filter).Trace(ctx, stack, attached, show) })
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -89,4 +90,24 @@ never holds up a connection: runs that it cannot keep up with are only counted.`
 		}
 		return err
 	})
+}
+
+// acrossUpgrades calls trace, and calls it again each time that it ends because another process has
+// taken the daemon's place.
+func acrossUpgrades(ctx context.Context, c *cobra.Command, client *admin.Client, trace func() error) error {
+	status, err := client.Status(ctx)
+	if err != nil {
+		return err
+	}
+	for {
+		if err := trace(); err != nil || status.Throwaway {
+			return err
+		}
+		former := status.PID
+		status, err = client.Status(ctx)
+		if replaced := err == nil && status.PID != former; !replaced {
+			return nil
+		}
+		remark(c, "note: a new daemon has taken over; runs during the change are not shown")
+	}
 }

@@ -35,7 +35,12 @@ func (b *Batch) answerCall() {
 	if b.awaitDurable() != nil {
 		return // the failure stays in the watermark and ends the connection, which the caller is told
 	}
-	if !box.Answer(call, string(answer.AppendStored(nil))) {
+	text := string(answer.AppendStored(nil))
+	if !box.Answer(call, text) {
 		b.session.Report(errlog.Dropped, "an answer came after its caller had stopped waiting; give txco send a longer --wait", "")
+		return
+	}
+	if recorder := m.Ops.Recorder; recorder != nil {
+		recorder.Add(len(text), func(saw *Saw) { saw.Answer = text })
 	}
 }

@@ -53,9 +53,10 @@ func (s *Session) keepsSecrets() bool {
 }
 
 // traceNote shows the connection's watchers, if it has any, a note that fill completes.
-func (s *Session) traceNote(fill func(*Trace)) {
-	watching := s.watching()
-	if watching == nil {
+func (s *Session) traceNote(fill func(*Trace)) { s.noteTo(s.watching(), fill) }
+
+func (s *Session) noteTo(watching []watch, fill func(*Trace)) {
+	if len(watching) == 0 {
 		return
 	}
 	t := Trace{

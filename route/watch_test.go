@@ -28,6 +28,9 @@ func queuedLines(traces <-chan route.Trace) (lines string) {
 		if t.Missed > 0 {
 			lines += fmt.Sprintf("(%d)", t.Missed)
 		}
+		if _, former, renamed := strings.Cut(t.Note, "was named "); renamed {
+			lines += "[named " + strings.Fields(former)[0] + "]"
+		}
 		lines += strings.TrimSpace(t.Line) + ";"
 	}
 	return lines
@@ -38,7 +41,8 @@ func TestAWatcherOfANameSeesItsConnectionsAlone(t *testing.T) {
 		"x =a y":                            ";x;=a;y;",
 		"x =b y":                            "",
 		"=a x =b y":                         ";=a;x;=b;",
-		"=b x =a y":                         "y;",
+		"=b x =a y":                         `[named "b"];y;`,
+		"=b =c x":                           "",
 		strings.Repeat("x ", 14) + "=a":     ";" + strings.Repeat("x;", 14) + "=a;",
 		strings.Repeat("x ", 20) + "=a y z": ";" + strings.Repeat("x;", 15) + "(6)y;z;",
 	} {
@@ -93,5 +97,25 @@ func TestAFilteredWatcherCostsOtherConnectionsNoAllocation(t *testing.T) {
 	}
 	if watched := testing.AllocsPerRun(200, run); watched > alone {
 		t.Errorf("a run makes %v allocations, and %v with no watcher", watched, alone)
+	}
+}
+
+func TestANameMayNotHoldWhatIsRedacted(t *testing.T) {
+	for rule, want := range map[string]string{
+		`WITH redact = "@client.json.token" EMIT @tcp.res.name = @client.json.id`:                  "pump7",
+		`WITH redact = "@client.json.token" EMIT @tcp.res.name = @client.json.token`:               "",
+		`WITH omit = "@client.json.token" EMIT @tcp.res.name = f"dev-{@client.json.token}"`:        "",
+		`SET .token = @client.json.token WITH redact = ".token" EMIT @tcp.res.name = .token`:       "",
+		`WITH redact = "@tcp.res.name" EMIT @tcp.res.name = @client.json.id`:                       "",
+		`WITH redact = "@client.text" EMIT @tcp.res.name = @client.json.id`:                        "pump7",
+		`EMIT @tcp.res.name = @client.json.token ; WHEN .x WITH omit = "@client.json" EMIT .x = 1`: "",
+	} {
+		n := open(t)
+		n.push(scopes(rule))
+		c := n.connect()
+		c.expect(`{"id":"pump7","token":"hunter22"}`, `{}`)
+		if got := c.Name(); got != want {
+			t.Errorf("%s: the name is %q, want %q", rule, got, want)
+		}
 	}
 }

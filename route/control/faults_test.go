@@ -26,6 +26,13 @@ import (
 // of the usage totals.
 func isKVWrite() bool { return bytes.Contains(debug.Stack(), []byte("(*Store).Transact(")) }
 
+// isMerge reports whether the caller is within the transaction in which a fleet's upkeep adds up
+// tenants' sizes, and not its sweep. That comes by the real clock, at no fixed place among the steps.
+func isMerge() bool {
+	stack := debug.Stack()
+	return bytes.Contains(stack, []byte("(*shared).tidy")) && !bytes.Contains(stack, []byte(".removeExpired("))
+}
+
 // diskFull returns SQLite's own error, which has no constructor.
 func diskFull(t *testing.T) error {
 	db := must(sql.Open("sqlite", ":memory:?_pragma=max_page_count(1)"))(t)
@@ -72,7 +79,7 @@ func openFaulty(t *testing.T, target int, fault fault) *faultyRun {
 }
 
 func (r *faultyRun) step(name string) error {
-	if !isKVWrite() {
+	if !isKVWrite() || isMerge() {
 		return nil
 	}
 	r.mu.Lock()

@@ -14,8 +14,9 @@ import (
 // compared alike. No real stream has this name.
 const answerStream = ""
 
-// waitOption is --wait and its value, at either end of what follows a send's topic.
-var waitOption = regexp.MustCompile(`^--wait[\s=]+(\S+)\s*|\s+--wait[\s=]+(\S+)$`)
+// waitOption is --wait and its value, at either end of what follows a send's topic. What ends
+// as a quoted or JSON message does is a part of that message.
+var waitOption = regexp.MustCompile(`^--wait[\s=]+(\S+)\s*|\s+--wait[\s=]+(\S*[^\s"}\]])$`)
 
 // cutWait takes --wait from text. wait is zero if there is none.
 func cutWait(text string) (rest string, wait time.Duration, err error) {

@@ -227,8 +227,7 @@ func (p *parser) parseAction(verb, rest string) (action, error) {
 	case "send":
 		return parsePost(rest)
 	case "deliver":
-		message, err := parseMessage(verb, rest)
-		return post{Message: message}, err
+		return parseDelivery(verb, rest)
 	case "wait":
 		d, err := time.ParseDuration(rest)
 		if err != nil || d <= 0 {
@@ -353,12 +352,18 @@ func parsePost(text string) (post, error) {
 	if topic == "" {
 		text = ""
 	}
+	p, err := parseDelivery("send TOPIC", text)
+	p.Topic = topic
+	return p, err
+}
+
+// parseDelivery reads a message, and the --wait that makes a call of it.
+func parseDelivery(verb, text string) (post, error) {
 	text, wait, err := cutWait(text)
 	if err != nil {
 		return post{}, err
 	}
-	message, err := parseMessage("send TOPIC", text)
-	message.Topic = topic
+	message, err := parseMessage(verb, text)
 	return post{message, wait}, err
 }
 

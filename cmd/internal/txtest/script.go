@@ -283,7 +283,7 @@ func messageText(data string, isJSON bool) string {
 	switch {
 	case isJSON:
 		return "--json " + printableJSON(text)
-	case ended && isLine(text) && !strings.HasPrefix(text, "--"):
+	case ended && isLine(text) && !strings.HasPrefix(text, "--") && !waitOption.MatchString(text):
 		return text
 	}
 	return "--bytes " + quoted(data)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 // FromTraces returns a transcript of traces that were watched with record=true. It has the
@@ -72,6 +73,7 @@ type talk struct {
 	timers    map[string]timer
 	timersSet int
 	own       []ownMessage
+	posted    *entry // the latest message from elsewhere, unless it has been answered
 }
 
 // ownMessage is one that a connection has sent to itself, and so will get again with no line that delivers it.
@@ -152,7 +154,7 @@ func (k *talk) addPassed(data string) {
 		}
 	}
 	if data != "" {
-		k.do("deliver " + messageText(data, false)).received = data
+		k.post("deliver " + messageText(data, false)).received = data
 	}
 }
 
@@ -221,7 +223,7 @@ func (k *talk) begin(t route.Trace) {
 	if at := timeOf(t); !at.Equal(k.now) {
 		k.now, options = at, options+" at="+at.Format(time.RFC3339Nano)
 	}
-	k.open, k.timers = true, map[string]timer{}
+	k.open, k.timers, k.posted = true, map[string]timer{}, nil
 	if t.Connect {
 		k.do("connect " + options)
 		return
@@ -319,9 +321,26 @@ func (k *talk) deliver(t route.Trace) *entry {
 	}
 	k.catchUp(t, 0)
 	if t.Subject == "" {
-		return k.do("deliver " + messageText(data, t.Saw.MessageIsJSON))
+		return k.post("deliver " + messageText(data, t.Saw.MessageIsJSON))
 	}
-	return k.do("send " + nameText(t.Subject) + " " + messageText(data, t.Saw.MessageIsJSON))
+	return k.post("send " + nameText(t.Subject) + " " + messageText(data, t.Saw.MessageIsJSON))
+}
+
+func (k *talk) post(action string) *entry {
+	k.posted = k.do(action)
+	return k.posted
+}
+
+// expectAnswer makes a call of the latest message, and has an action answer it. A trace does not
+// say which message was the call, and the rules cannot tell either.
+func (k *talk) expectAnswer(e *entry, answer string) {
+	if k.posted == nil {
+		k.comment("An answer is left out here, since its call is not in the transcript.")
+		return
+	}
+	k.posted.text += " --wait " + control.MaxWait.String()
+	k.posted = nil
+	e.effects = append(e.effects, "answer "+printableJSON(answer))
 }
 
 // end writes the end of the connection, given its close event or else the note of its end.
@@ -360,6 +379,9 @@ func (k *talk) expect(e *entry, t route.Trace) {
 	k.addExchanges(e, saw.HTTP)
 	for _, record := range saw.Records {
 		e.effects = append(e.effects, strings.TrimSpace("append "+record.Stream+" "+printableJSON(record.Value)))
+	}
+	if saw.Answer != "" {
+		k.expectAnswer(e, saw.Answer)
 	}
 	e.effects = append(e.effects, noticeLines(t.Notices)...)
 	e.received += string(t.Sent)

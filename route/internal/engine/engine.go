@@ -94,8 +94,10 @@ type Outcome struct {
 	// because no rule dealt with a failure.
 	Rejected, Unhandled bool
 
-	ranOp   bool  // other than a jump
-	notices uint8 // how many of the Problems are Notices
+	redacting  []*txcl.Stack // the stacks that made Redacts true
+	secretName bool          // whether a rule has named the connection by what is redacted
+	ranOp      bool          // other than a jump
+	notices    uint8         // how many of the Problems are Notices
 }
 
 // Problem is something that went wrong in a run, for its tenant to be told.

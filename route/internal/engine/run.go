@@ -110,6 +110,8 @@ func (m *Machine) measureReply() {
 
 func (m *Machine) visitStack(stack *txcl.Stack) {
 	m.visiting = stack
-	m.Redacts = m.Redacts || stack.Redacts
+	if stack.Redacts {
+		m.noteRedacting(stack)
+	}
 	m.Env.Use(&stack.Layout)
 }

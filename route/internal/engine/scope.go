@@ -141,6 +141,9 @@ func (m *Machine) merge(f *firing) {
 		m.fail(f)
 		return
 	}
+	if m.Redacts && f.Rule.Prepares && f.Rule.Writes(envelope.Name) {
+		m.screenName(&f.Frame)
+	}
 	if f.Rule.Op != nil {
 		f.MergeResult()
 	}

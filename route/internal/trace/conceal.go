@@ -98,6 +98,15 @@ func (t *Run) note(v value.Value) {
 	}
 }
 
+// Reveals reports whether text holds a copy of what read finds at a path that hints redact or omit.
+func Reveals(text string, hints *txcl.Hints, read func(value.Path) value.Value) bool {
+	var t Run
+	for _, path := range hints.All() {
+		t.note(read(path))
+	}
+	return t.showsNothing() || value.Heap.Mask(t.texts).Text(text) != text
+}
+
 // showsNothing reports whether there may be more to blot out than is known.
 func (t *Run) showsNothing() bool { return t.blind || len(t.texts) > maxTexts }
 

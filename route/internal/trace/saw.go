@@ -38,6 +38,8 @@ type Saw struct {
 	Posts   []Post     `json:"posts,omitempty"`
 	// Timers are those that the run set. Zero cancels one.
 	Timers map[string]time.Duration `json:"timers,omitempty"`
+	// Answer is what the run gave to a call that was waiting.
+	Answer string `json:"answer,omitempty"`
 	// Closes says that the run hung up.
 	Closes bool `json:"closes,omitempty"`
 
@@ -137,7 +139,7 @@ func (r *Recorder) End(run *Run) *Saw {
 		return &saw
 	}
 	saw.Before, saw.Message, saw.KV, saw.Posts = settingsAlone(saw.Before), nil, nil, nil
-	saw.Running, saw.Timers = nil, nil
+	saw.Running, saw.Timers, saw.Answer = nil, nil, ""
 	for i, e := range saw.HTTP {
 		saw.HTTP[i] = Exchange{Method: e.Method, Secrets: e.Secrets, Status: e.Status, Failure: e.Failure}
 	}

@@ -120,7 +120,7 @@ func (m *Matcher) StagedReply(scope *Scope) (*Rule, value.Value) {
 		if c.slots&^m.staged != 0 || !c.slots.HasReply() || !c.holds(&m.Frame) {
 			continue
 		}
-		if c.rule.writes(envelope.Send) {
+		if c.rule.Writes(envelope.Send) {
 			return c.rule, m.Env.Staged(envelope.Send)
 		}
 		return c.rule, m.Env.Staged(envelope.Write)
@@ -128,16 +128,17 @@ func (m *Matcher) StagedReply(scope *Scope) (*Rule, value.Value) {
 	return nil, value.Value{}
 }
 
-func (r *Rule) writes(key *envelope.Key) bool { return slices.Contains(r.outputs, key) }
+// Writes reports whether the rule has key among its targets.
+func (r *Rule) Writes(key *envelope.Key) bool { return slices.Contains(r.outputs, key) }
 
 // frameRivalReplies keeps one rule from staging @tcp.res.write while another stages @tcp.res.send,
 // so that the Host sees whenever two rules reply.
 func (s *Scope) frameRivalReplies() {
-	if !slices.ContainsFunc(s.Rules, func(r *Rule) bool { return r.writes(envelope.Send) }) {
+	if !slices.ContainsFunc(s.Rules, func(r *Rule) bool { return r.Writes(envelope.Send) }) {
 		return
 	}
 	for _, r := range s.Rules {
-		r.framed = r.framed || r.writes(envelope.Write)
+		r.framed = r.framed || r.Writes(envelope.Write)
 	}
 }
 
