@@ -20,7 +20,7 @@ It needs no daemon, and writes no file.`,
   txco lsp`,
 		Args: operands,
 		RunE: func(c *cobra.Command, _ []string) error {
-			return lsp.Serve(c.Context(), io.NopCloser(c.InOrStdin()), c.OutOrStdout(), daemon.Handlers())
+			return lsp.Serve(c.Context(), io.NopCloser(c.InOrStdin()), c.OutOrStdout(), c.ErrOrStderr(), daemon.Handlers())
 		},
 	}
 	c.Flags().Bool("stdio", true, "changes nothing; some editors pass it to every language server")

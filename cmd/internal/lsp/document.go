@@ -25,8 +25,15 @@ func (e encoding) width(r rune) int {
 }
 
 func (e encoding) count(text string) (units int) {
-	for _, r := range text {
-		units += e.width(r)
+	if e == utf8Units {
+		return len(text)
+	}
+	for i := range len(text) { // by bytes, since the text may start or end within a character
+		if c := text[i]; c >= 0xf0 {
+			units += 2
+		} else if utf8.RuneStart(c) {
+			units++
+		}
 	}
 	return units
 }
@@ -45,7 +52,10 @@ type document struct {
 	units      encoding
 	markUnits  int // that a byte-order mark takes up in the first line
 	lineStarts []int
+	blockUnits []int // those before each block, so that a position in a long line is quick to find
 }
+
+const blockBytes = 256
 
 func newDocument(uri, raw string, units encoding) *document {
 	d := &document{uri: uri, file: fileName(uri), raw: raw, text: clean(raw), units: units, lineStarts: []int{0}}
@@ -57,7 +67,16 @@ func newDocument(uri, raw string, units encoding) *document {
 			d.lineStarts = append(d.lineStarts, i+1)
 		}
 	}
+	d.blockUnits = make([]int, 1+len(d.text)/blockBytes)
+	for i := 1; i < len(d.blockUnits); i++ {
+		d.blockUnits[i] = d.blockUnits[i-1] + units.count(d.text[(i-1)*blockBytes:i*blockBytes])
+	}
 	return d
+}
+
+func (d *document) unitsBefore(offset int) int {
+	block := offset / blockBytes
+	return d.blockUnits[block] + d.units.count(d.text[block*blockBytes:offset])
 }
 
 func clean(raw string) string { return lineEnds.Replace(strings.TrimPrefix(raw, byteOrderMark)) }
@@ -92,7 +111,7 @@ func (d *document) seek(line, units int, width func(rune) int) int {
 func (d *document) position(offset int) position {
 	offset = min(offset, len(d.text))
 	next, _ := slices.BinarySearch(d.lineStarts, offset+1)
-	p := position{Line: next - 1, Character: d.units.count(d.text[d.lineStarts[next-1]:offset])}
+	p := position{Line: next - 1, Character: d.unitsBefore(offset) - d.unitsBefore(d.lineStarts[next-1])}
 	if p.Line == 0 {
 		p.Character += d.markUnits
 	}

@@ -1,13 +1,29 @@
 package lsp
 
-// These are the parts of the protocol's messages that txco uses, as of version 3.17. A package
-// generated from the whole protocol would add megabytes to the binary.
+// These are the parts of the protocol's messages that txco uses, as of version 3.17. They are our own
+// because no library of them is both well kept and light: github.com/tliron/glsp has had no release since
+// March 2024, and go.lsp.dev/protocol is some 80,000 lines on an experimental JSON package.
 
 const (
 	syncWholeText = 1
 
 	severityError   = 1
 	severityWarning = 2
+
+	completionFunction = 3
+	completionField    = 5
+	completionVariable = 6
+	completionModule   = 9
+	completionProperty = 10
+	completionValue    = 12
+	completionKeyword  = 14
+	completionConstant = 21
+	completionStruct   = 22
+
+	symbolNamespace = 3
+	symbolInterface = 11
+	symbolFunction  = 12
+	symbolEvent     = 24
 )
 
 type initializeParams struct {

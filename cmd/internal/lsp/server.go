@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"log"
 	"maps"
 	"slices"
 	"sync"
@@ -39,14 +40,14 @@ type server struct {
 }
 
 // Serve speaks to one editor until it says exit, in ends, or ctx is done. It is an error if the editor has not
-// asked for a shutdown by then. Handlers is as for lang.Lint.
-func Serve(ctx context.Context, in io.ReadCloser, out io.Writer, handlers []string) error {
+// asked for a shutdown by then. Faults in its messages are written to problems. Handlers is as for lang.Lint.
+func Serve(ctx context.Context, in io.ReadCloser, out, problems io.Writer, handlers []string) error {
 	s := &server{handlers: handlers, changed: make(chan struct{}, 1), open: map[string]*document{}}
 	stream := jsonrpc2.NewBufferedStream(struct {
 		io.ReadCloser
 		io.Writer
-	}{in, out}, jsonrpc2.VSCodeObjectCodec{})
-	s.publishDiagnostics(ctx, jsonrpc2.NewConn(ctx, stream, jsonrpc2.HandlerWithError(s.handle)))
+	}{in, out}, boundedCodec{})
+	s.publishDiagnostics(ctx, jsonrpc2.NewConn(ctx, stream, jsonrpc2.HandlerWithError(s.handle).SuppressErrClosed(), jsonrpc2.SetLogger(log.New(problems, "txco: ", 0))))
 
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -82,7 +82,7 @@ func diagnose(path, src string, e syntax.Error) Diagnostic {
 	d.Line, d.Column = lineAndColumn(src, e.Pos)
 	if span, found := e.Replaced(src); found {
 		line, column := lineAndColumn(src, span.Start)
-		d.Fix = &Fix{line, column, e.Fix.Old, e.Fix.New}
+		d.Fix = &Fix{line, column, src[span.Start:span.End], e.Fix.New}
 	}
 	before, after := src[:e.Pos], src[e.Pos:]
 	before = before[strings.LastIndexByte(before, '\n')+1:]

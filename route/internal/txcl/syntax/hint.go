@@ -40,8 +40,8 @@ func Errorf(pos Pos, format string, args ...any) Error {
 
 func (e Error) Error() string { return e.Message }
 
-// Replaced returns the part of src that e's Fix replaces: the first Old in the rest of the line that is
-// not part of a longer word. It reports false if there is none, as when Old is written with escapes.
+// Replaced returns the part of src that e's Fix replaces: the first Old, in any letter case, in the rest of the
+// line that is not part of a longer word. It reports false if there is none, as when Old is written with escapes.
 func (e Error) Replaced(src string) (Span, bool) {
 	old, from := e.Fix.Old, max(e.Pos, e.Fix.From)
 	if old == "" {
@@ -49,8 +49,8 @@ func (e Error) Replaced(src string) (Span, bool) {
 	}
 	line, _, _ := strings.Cut(src[from:], "\n")
 	splitsWord := func(i int) bool { return 0 < i && i < len(line) && isWord(line[i-1]) && isWord(line[i]) }
-	for i := range len(line) {
-		if !splitsWord(i) && strings.HasPrefix(line[i:], old) && !splitsWord(i+len(old)) {
+	for i := range len(line) - len(old) + 1 {
+		if !splitsWord(i) && strings.EqualFold(line[i:i+len(old)], old) && !splitsWord(i+len(old)) {
 			return Span{from + Pos(i), from + Pos(i+len(old))}, true
 		}
 	}

@@ -33,9 +33,10 @@ type token struct {
 }
 
 var (
-	clauseKeywords = []string{"WHEN", "SET", "SELECT", "WITH", "PRIORITY", "EXEC", "EMIT"}
-	keywords       = slices.Concat(clauseKeywords, []string{"AS", "DEFAULT"})
-	constants      = []string{"TRUE", "FALSE", "NULL"}
+	headingKeywords = []string{"RULE", "SCOPE", "SINK", "DEF"}
+	clauseKeywords  = []string{"WHEN", "SET", "SELECT", "WITH", "PRIORITY", "EXEC", "EMIT"}
+	keywords        = slices.Concat(clauseKeywords, []string{"AS", "DEFAULT"})
+	constants       = []string{"TRUE", "FALSE", "NULL"}
 
 	// Longer symbols come first, so that "==" is not read as two "=".
 	symbols = []string{"==", "!=", "<=", ">=", "=~", "!~", "&&", "||", "=", "<", ">", "!", "&", ",", "(", ")", "[", "]", "{", "}", ":", "*", "+", "-", "/", "%"}

@@ -337,7 +337,7 @@ func (p *parser) clauseHint() Hint {
 	if p.tok.kind != wordToken {
 		return Hint{}
 	}
-	return Suggest("", p.tok.text, append([]string{"RULE", "SCOPE", "SINK", "DEF"}, keywords...))
+	return Suggest("", p.tok.text, slices.Concat(headingKeywords, keywords))
 }
 
 func (p *parser) once(c *Clause) {

@@ -53,12 +53,13 @@ const (
 )
 
 type field struct {
-	name   string // may be empty in a layout to pack
-	label  string // for errors
-	kind   kind
-	bits   int // of a number
-	little bool
-	fields []*field // of a group
+	name    string // may be empty in a layout to pack
+	label   string // for errors
+	written string // all that follows its name in the layout
+	kind    kind
+	bits    int // of a number
+	little  bool
+	fields  []*field // of a group
 
 	count       int
 	counter     *field // if count is counted
@@ -143,8 +144,6 @@ func (p *parser) accept(c byte) bool {
 var (
 	wordPattern  = regexp.MustCompile(`^[\w-]*`)
 	spacePattern = regexp.MustCompile(`^\s*`)
-	typePattern  = regexp.MustCompile(`^(?:([ui])(8|16|24|32|64)|(f)(32|64))(le)?$`)
-	bitsPattern  = regexp.MustCompile(`^(i?)bits(.*)$`)
 	ifPattern    = regexp.MustCompile(`^\s+(?i:IF)(?:\s+|$)`)
 )
 
@@ -213,6 +212,7 @@ func (p *parser) field(g *field) (*field, *Error) {
 	} else {
 		p.at = start
 	}
+	typeStart := p.at
 	if err := p.kind(f); err != nil {
 		return nil, err
 	}
@@ -222,7 +222,7 @@ func (p *parser) field(g *field) (*field, *Error) {
 	if err := p.condition(f); err != nil {
 		return nil, err
 	}
-	f.label = "the field " + f.name
+	f.label, f.written = "the field "+f.name, p.text[typeStart:p.at]
 	switch {
 	case f.name == "" && p.use == ToUnpack:
 		return nil, p.fail(start, "this field needs a name, as in id:%.20s, or _ to be skipped", p.text[start:p.at])
@@ -243,29 +243,21 @@ func (p *parser) kind(f *field) *Error {
 		return p.nested(f, start)
 	}
 	word := p.take(wordPattern)
-	number := typePattern.FindStringSubmatch(word)
-	bits := bitsPattern.FindStringSubmatch(word)
+	t := LookupType(word)
+	if t == nil {
+		return p.fail(start, "%.20q is no type; use u8, u16, u24, u32, u64, i8 to i64, f32 or f64, with le for little-endian, or varint, bits3, ibits12, cstring, bytes[N] or hex[N]", word)
+	}
+	f.kind, f.bits, f.little = t.kind, t.bits, t.little
 	switch {
-	case number != nil:
-		f.kind = map[string]kind{"u": unsigned, "i": signed, "f": float}[number[1]+number[3]]
-		f.bits, _ = strconv.Atoi(number[2] + number[4])
-		f.least, f.little = f.bits/8, number[5] != ""
-	case word == "varint":
-		f.kind, f.bits, f.least, f.fixed = varint, 64, 1, false
-	case word == "cstring":
-		f.kind, f.least, f.fixed = cstring, 1, false
-	case word == "bytes":
-		f.kind, f.least = raw, 1
-	case word == "hex":
-		f.kind, f.least = hexDigits, 1
-	case bits != nil:
-		f.kind = map[string]kind{"": bitField, "i": signedBitField}[bits[1]]
-		f.bits, _ = strconv.Atoi(bits[2])
+	case t.kind.isBits():
+		f.bits, _ = strconv.Atoi(word[len(t.Name):])
 		if f.bits < 1 || f.bits > 64 {
 			return p.fail(start, "bits and ibits take a width from 1 to 64, as in bits3")
 		}
+	case t.kind == varint, t.kind == cstring:
+		f.least, f.fixed = 1, false
 	default:
-		return p.fail(start, "%.20q is no type; use u8, u16, u24, u32, u64, i8 to i64, f32 or f64, with le for little-endian, or varint, bits3, ibits12, cstring, bytes[N] or hex[N]", word)
+		f.least = max(t.bits/8, 1)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package pack
 
 // Shape describes a value that Unpack gives.
 type Shape struct {
+	Type    string // of a field, as the layout has it
 	Number  bool
 	Element *Shape           // of a list
 	Fields  map[string]Shape // of an object
@@ -12,7 +13,7 @@ func (l *Layout) Shape() Shape { return l.root.shape() }
 
 func (f *field) shape() Shape {
 	if f.kind.isText() {
-		return Shape{}
+		return Shape{Type: f.written}
 	}
 	element := Shape{Number: f.kind != group && f.kind != cstring}
 	if f.kind == group {
@@ -24,7 +25,8 @@ func (f *field) shape() Shape {
 		}
 	}
 	if f.count == single {
+		element.Type = f.written
 		return element
 	}
-	return Shape{Element: &element}
+	return Shape{Type: f.written, Element: &element}
 }
