@@ -89,12 +89,20 @@ func (r *resolver) shadow(p *Expr) {
 	}
 }
 
+// suggestField's Fix leaves the @ alone, since the path may be written in its long form.
+func suggestField(keys, names []string) syntax.Hint {
+	hint := syntax.Suggest("@", strings.Join(keys, "."), names)
+	hint.Fix.Old = strings.TrimPrefix(hint.Fix.Old, "@")
+	hint.Fix.New = strings.TrimPrefix(hint.Fix.New, "@")
+	return hint
+}
+
 // allows warns of a write that cannot reach the envelope.
 func (r *resolver) allows(at syntax.Pos, path value.Path) bool {
 	if r.Guard.Allows(path) {
 		return true
 	}
-	hint := syntax.Suggest("@", strings.Join(path[1:], "."), verdictNames)
+	hint := suggestField(path[1:], verdictNames)
 	if path.HasPrefix(statePath) {
 		hint = syntax.Hint{Text: "; write to @tcp.res.state to change it"}
 	}
@@ -199,7 +207,7 @@ func (r *resolver) read(p *Expr) {
 		return
 	}
 	for end := 2; end <= min(len(p.Keys), 4); end++ {
-		if hint := syntax.Suggest("@", strings.Join(p.Keys[1:end], "."), fieldNames); hint.Text != "" && !r.isField(p.Keys[:end]) {
+		if hint := suggestField(p.Keys[1:end], fieldNames); hint.Text != "" && !r.isField(p.Keys[:end]) {
 			r.Warnf(p.Pos, "nothing sets %s%s", envelope.FormatPath(p.Keys[:end]), hint)
 			return
 		}
