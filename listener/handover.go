@@ -210,6 +210,7 @@ func (c *conn) leave(pairs *pairs) (*Moving, error) {
 	if err != nil {
 		return nil, err
 	}
+	lines.Packets = new(uint32) // the pump sends on all that is unread, to a socket that has had nothing
 	// Either process may die before it has served its end.
 	ending.ResetOnClose(near, true)
 	ending.ResetOnClose(far, true)

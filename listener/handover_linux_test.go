@@ -149,6 +149,44 @@ func TestAPauseAtRestEndsAMessage(t *testing.T) {
 	c.send("d").expect("<c><d>")
 }
 
+func TestAPauseBetweenTwoServersEndsAMessage(t *testing.T) {
+	const quiet = 200 * time.Millisecond
+	rules := []string{
+		onConnect(`@tcp.res.frame = {quiet: "200ms"}, @tcp.res.send = "hello\n"`),
+		`WHEN @tcp.phase == "line" EMIT @tcp.res.send = f"<{@client.text}>"`,
+	}
+	eachDoorAtOnce(t, func(t *testing.T, options string) {
+		n := start(t, setup{options: options, rules: rules})
+		c := n.enter("").expect("hello\n")
+		var moving []Moving
+		sendAndPause := func(text string) {
+			socket := moving[0].Sockets[0]
+			before := waiting(socket)
+			for c.send(text); waiting(socket) == before; {
+				time.Sleep(time.Millisecond)
+			}
+			time.Sleep(2 * quiet)
+		}
+
+		moving = n.leave()
+		sendAndPause("a")
+		n = n.succeed(moving)
+		c.send("b").expect("<a><b>")
+
+		moving = n.leave()
+		time.Sleep(2 * quiet)
+		n = n.succeed(moving)
+		c.send("c").expect("<c>")
+
+		// The system keeps the time of only the latest packet.
+		moving = n.leave()
+		sendAndPause("d")
+		sendAndPause("e")
+		n.succeed(moving)
+		c.expectLast("")
+	})
+}
+
 func TestTimersThatFallDueDuringAHandOverRunInOrder(t *testing.T) {
 	n := start(t, setup{rules: []string{
 		onConnect(`@tcp.res.timer = {a: "340ms", b: "330ms", c: "320ms", d: "300ms", e: "310ms"}, @tcp.res.send = "hello\n"`),

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/txco/txco/listener/internal/line"
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
 )
@@ -23,6 +24,7 @@ func (c lineConn) Receive(use func([]byte)) error {
 	return err
 }
 
+func (c lineConn) Arrivals() (line.Arrivals, bool)    { return arrivals(c.stream.socket) }
 func (c lineConn) Received(n int, err error) error    { return c.stream.noteRead(n, err) }
 func (c lineConn) Write(p []byte) (int, error)        { return c.stream.Write(p) }
 func (c lineConn) SetReadDeadline(t time.Time) error  { return c.stream.SetReadDeadline(t) }

@@ -34,6 +34,8 @@ type Conn interface {
 	// Received accounts for n bytes or an error from Receive, once the Session has come to them. It
 	// returns what the error stands for.
 	Received(n int, err error) error
+	// Arrivals returns the system's account of the input, and false where it keeps none.
+	Arrivals() (Arrivals, bool)
 	Write(p []byte) (int, error)
 	SetReadDeadline(time.Time) error
 	SetWriteDeadline(time.Time) error

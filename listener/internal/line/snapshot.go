@@ -24,6 +24,8 @@ type Snapshot struct {
 	// Silence is how long the client had sent nothing by then, and Lag how long it had gone unheard.
 	Silence time.Duration `json:"silence,omitempty"`
 	Lag     time.Duration `json:"lag,omitempty"`
+	// Packets is how many the socket had received by then. It is nil unless all are known to have been read.
+	Packets *uint32 `json:"packets,omitempty"`
 
 	Begun   bool  `json:"begun,omitempty"`
 	Untried bool  `json:"untried,omitempty"`
@@ -37,6 +39,13 @@ type SavedPart struct {
 	Data  []byte        `json:"data"`
 	Pause time.Duration `json:"pause,omitempty"`
 	Lag   time.Duration `json:"lag,omitempty"`
+}
+
+// Arrivals is what the system knows of a socket's input, whether or not anybody is reading it.
+type Arrivals struct {
+	Packets uint32        // that had data, since the connection began
+	Silence time.Duration // since the latest of those
+	Unread  int           // bytes
 }
 
 // Rest has the Session stop after the step in hand, once its replies have left, and reports whether
@@ -98,6 +107,9 @@ func (s *Session) Leave() Snapshot {
 		_ = s.conn.Received(len(arrived.data), nil) // it returns the error that it is given
 		saved.add(arrived)
 	}
+	if arrivals, known := s.conn.Arrivals(); known && arrivals.Unread == 0 {
+		saved.Packets = &arrivals.Packets
+	}
 	end := s.in.end
 	saved.Reset = end != nil && !errors.Is(end, io.EOF) && !errors.Is(end, os.ErrDeadlineExceeded)
 	return saved
@@ -158,8 +170,31 @@ func (s *Session) Resume(session *route.Session, batches route.BatchOptions, sav
 		s.in.fail(os.NewSyscallError("read", syscall.ECONNRESET))
 		return nil
 	}
-	s.in.silentBefore = saved.Silence
-	s.in.lag = saved.Lag + gap // in which pauses have passed unseen
+	if err := s.bridgeGap(saved, gap); err != nil {
+		s.in.fail(err)
+		return nil
+	}
 	s.startReading()
+	return nil
+}
+
+// bridgeGap accounts for the time since a Snapshot, in which nobody has read. The system can say when
+// one packet came. If several did, any pause between them has passed unseen.
+func (s *Session) bridgeGap(saved Snapshot, gap time.Duration) error {
+	in := &s.in
+	arrivals, known := s.conn.Arrivals()
+	switch {
+	case !known, saved.Packets == nil, saved.Lag > 0, arrivals.Packets-*saved.Packets > 1, arrivals.Unread > maxAheadBytes:
+		in.silentBefore, in.lag = saved.Silence, saved.Lag+gap
+	case arrivals.Unread == 0:
+		in.silentBefore = saved.Silence + gap
+	default:
+		since := min(arrivals.Silence, gap)
+		in.silentBefore, in.listening = saved.Silence+gap-since, s.Clock.Now()
+		if err := s.conn.Receive(s.arrive); err != nil {
+			return err
+		}
+		in.silentBefore = since
+	}
 	return nil
 }
