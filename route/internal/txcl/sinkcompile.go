@@ -108,7 +108,11 @@ func (c *sinkCompiler) checkOption(name string, v value.Value, pos syntax.Pos) {
 	case t == builtin.Secret && !t.Accepts(v):
 		c.Errorf(pos, "write %s%s", name, t.Want)
 	case !t.Accepts(v):
-		c.Errorf(pos, "%s takes %s%s", name, t.Want, syntax.Suggest("", `"`+c.text(name)+`"`, builtin.Quoted(t.Words)))
+		hint := syntax.Suggest("", `"`+c.text(name)+`"`, builtin.Quoted(t.Words))
+		if i := slices.IndexFunc(c.With, func(a resolve.Assign) bool { return a.Target.Pos == pos }); i >= 0 {
+			hint.Fix.From = c.With[i].Value.Pos // which may be on a later line
+		}
+		c.Errorf(pos, "%s takes %s%s", name, t.Want, hint)
 	case t.Vet != nil && t.Vet(v.Text()) != nil:
 		c.Errorf(pos, "%v", t.Vet(v.Text()))
 	}
