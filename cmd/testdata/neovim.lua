@@ -57,15 +57,15 @@ apply(ask("formatting"))
 vim.cmd("write")
 
 if vim.lsp.semantic_tokens then
-  moveTo(6, "&upper")
+  local number = vim.fn.search("&upper") -- formatting has moved it
   await("colours", function()
     local tokens = vim.lsp.semantic_tokens.get_at_pos() or {}
-    return tokens[1] and tokens[1].type == "function" and line(6):sub(tokens[1].start_col + 1, tokens[1].end_col) == "&upper"
+    return tokens[1] and tokens[1].type == "function" and line(number):sub(tokens[1].start_col + 1, tokens[1].end_col) == "&upper"
   end)
 end
 
 -- An unsaved change to the definition breaks the file that calls it.
-moveTo(3, "&head")
+vim.fn.search("&head")
 vim.lsp.buf.definition()
 await("the jump", function() return vim.fn.expand("%:t") == "defs.txcl" end)
 vim.fn.setline(1, (line(1):gsub("head", "header")))

@@ -14,7 +14,7 @@ import (
 
 const editedRule = `RULE command%d
   WHEN @client.text =~ /^CMD%[1]d (\w+)$/ && &len(@client.text) < 200
-  EMIT @tcp.res.write = f"OK %[1]d {&upper(@client.text)}\n"
+  EMIT @tcp.res.send = f"OK %[1]d {&upper(@client.text)}\n"
 
 `
 
@@ -48,8 +48,8 @@ func (b *bench) editor(uri, text string) (edit func() float64) {
 	in, out := must(server.StdinPipe()), bufio.NewReader(must(server.StdoutPipe()))
 	check(server.Start())
 	b.cleanup = append(b.cleanup, func() {
-		_ = in.Close()
-		_ = server.Wait() // which fails for want of a shutdown request
+		_ = server.Process.Kill() // it may be writing what nobody reads
+		_ = server.Wait()
 	})
 	var codec jsonrpc2.VSCodeObjectCodec
 	send := func(method, params string, args ...any) {
@@ -61,7 +61,7 @@ func (b *bench) editor(uri, text string) (edit func() float64) {
 		var message json.RawMessage
 		check(codec.ReadObject(out, &message))
 		if !strings.Contains(string(message), want) {
-			check(fmt.Errorf("the language server said %s, without %s", message, want))
+			check(fmt.Errorf("the language server said %.500s, without %s", message, want))
 		}
 	}
 	send("initialize", `{}`)

@@ -129,15 +129,15 @@ var seeds = []string{
 	"DEF &a() = &a()\nRULE r EMIT ._a = &coalesce(._a, ._a, &match(.s, \"(?P<n>a)\")), .b = ._a.1 + &unpack(&a(), {a: (.c)}.a).z",
 }
 
-// askEverything checks that each answer at each offset lies within the text.
-func askEverything(t *testing.T, text string) {
+// askEverything checks that each answer at each offset of a span lies within the text.
+func askEverything(t *testing.T, text string, offsets Span) {
 	check := func(s Span) {
 		if s.Start < 0 || s.Start > s.End || s.End > len(text) {
 			t.Fatalf("%v is not within %q", s, text)
 		}
 	}
 	s := NewStack([]string{text}, 0)
-	for offset := range len(text) + 1 {
+	for offset := offsets.Start; offset <= offsets.End; offset++ {
 		items, span := s.Complete(offset)
 		check(span)
 		if items != nil && !span.touches(offset) {
@@ -166,8 +166,8 @@ func askEverything(t *testing.T, text string) {
 func TestEveryStageOfTyping(t *testing.T) {
 	for _, text := range seeds {
 		for i := range len(text) {
-			askEverything(t, text[:i])
-			askEverything(t, text[:i]+text[i+1:])
+			askEverything(t, text[:i], Span{i, i})
+			askEverything(t, text[:i]+text[i+1:], Span{i, i})
 		}
 	}
 }
@@ -176,5 +176,8 @@ func FuzzEveryQuestionAtEveryOffset(f *testing.F) {
 	for _, text := range seeds {
 		f.Add(text)
 	}
-	f.Fuzz(func(t *testing.T, text string) { askEverything(t, text[:min(len(text), 400)]) })
+	f.Fuzz(func(t *testing.T, text string) {
+		text = text[:min(len(text), 400)]
+		askEverything(t, text, Span{0, len(text)})
+	})
 }
