@@ -2,12 +2,16 @@ package cmd
 
 import (
 	"io"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
 	"github.com/txco/txco/cmd/internal/daemon"
 	"github.com/txco/txco/cmd/internal/lsp"
 )
+
+// lspGCPercent spares collections: the server keeps little, and each keystroke compiles a workspace and drops it.
+const lspGCPercent = 400
 
 func newLSP() *cobra.Command {
 	c := &cobra.Command{
@@ -20,6 +24,7 @@ It needs no daemon, and writes no file.`,
   txco lsp`,
 		Args: operands,
 		RunE: func(c *cobra.Command, _ []string) error {
+			debug.SetGCPercent(lspGCPercent)
 			return lsp.Serve(c.Context(), io.NopCloser(c.InOrStdin()), c.OutOrStdout(), c.ErrOrStderr(), daemon.Handlers())
 		},
 	}
