@@ -69,16 +69,20 @@ type Counts struct{ Rules, Sinks int }
 func Lint(sources []Source, handlers []string) (_ []Diagnostic, counts Counts) {
 	options := txcl.Options{Handlers: handlers}
 	for _, source := range sources {
-		if _, culprit := txcl.Weigh(source.Files, maxLintWeight, options); culprit != "" {
+		if _, culprit, _ := txcl.WeighText(source.Files, maxLintWeight, options); culprit != "" {
 			return TooHeavy(source.Name, culprit, maxLintWeight).Diagnostics, Counts{}
 		}
 	}
 	stacks, diagnostics := Compile(sources, options)
-	for _, stack := range stacks {
-		if stack != nil {
-			counts.Rules += stack.Rules
-			counts.Sinks += len(stack.Sinks)
+	for i, stack := range stacks {
+		if stack == nil {
+			continue
 		}
+		if files := sources[i].Files; stack.Bytes > maxLintWeight {
+			return TooHeavy(sources[i].Name, files[len(files)-1].Path, maxLintWeight).Diagnostics, Counts{}
+		}
+		counts.Rules += stack.Rules
+		counts.Sinks += len(stack.Sinks)
 	}
 	return diagnostics, counts
 }

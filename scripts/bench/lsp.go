@@ -13,7 +13,7 @@ import (
 )
 
 const editedRule = `RULE command%d
-  WHEN @client.text =~ /^CMD%[1]d (\w+)$/ && &len(@client.text) < 200
+  WHEN @client.text =~ /^CMD%[1]d (\w+)$/ && &len(@client.text) < &longest()
   EMIT @tcp.res.send = f"OK %[1]d {&upper(@client.text)}\n"
 
 `
@@ -22,6 +22,7 @@ const editedRule = `RULE command%d
 func (b *bench) languageServer() {
 	for _, files := range []int{10, 1000} {
 		dir := b.newPath("workspace")
+		write(filepath.Join(dir, "OPS/shop/_tcp/defs.txcl"), "DEF &longest() = 200\n")
 		var file, text string
 		for f := range files {
 			var rules strings.Builder

@@ -21,24 +21,9 @@ func (f File) weight() int64 { return int64(fileWeight + len(f.Text)) }
 // at the file that takes the weight over limit, and then names that too. All the bytes are
 // counted first, so that the more a push has, the less of it is parsed before it is refused.
 func Weigh(files []File, limit int64, options Options) (weight int64, culprit string) {
-	for _, file := range files {
-		weight += file.weight()
-		if weight > limit {
-			return weight, file.Path
-		}
-	}
-	hasDefs := false
-	for _, file := range files {
-		if options.pause() != nil {
-			break
-		}
-		if _, err := place(file.Path); err == nil {
-			added, defines := weighRules(file, limit-weight)
-			weight, hasDefs = weight+added, hasDefs || defines
-		}
-		if weight > limit {
-			return weight, file.Path
-		}
+	weight, culprit, hasDefs := WeighText(files, limit, options)
+	if culprit != "" {
+		return weight, culprit
 	}
 	if hasDefs { // what a call weighs shows only once the constants have been worked out
 		b := newBuilder("", options)
@@ -49,6 +34,29 @@ func Weigh(files []File, limit int64, options Options) (weight int64, culprit st
 		return weight, files[len(files)-1].Path
 	}
 	return weight, ""
+}
+
+// WeighText is the part of Weigh that compiles nothing. It leaves out what calls of the stack's own functions weigh.
+func WeighText(files []File, limit int64, options Options) (weight int64, culprit string, hasDefs bool) {
+	for _, file := range files {
+		weight += file.weight()
+		if weight > limit {
+			return weight, file.Path, false
+		}
+	}
+	for _, file := range files {
+		if options.pause() != nil {
+			break
+		}
+		if _, err := place(file.Path); err == nil {
+			added, defines := weighRules(file, limit-weight)
+			weight, hasDefs = weight+added, hasDefs || defines
+		}
+		if weight > limit {
+			return weight, file.Path, false
+		}
+	}
+	return weight, "", hasDefs
 }
 
 func weighTree(tree *syntax.File, lowered *resolve.File) int64 {
