@@ -61,10 +61,11 @@ type soak struct {
 	options
 	tally
 	site
-	ledger    *ledger
-	visits    atomic.Uint32 // numbers them
-	transfers sync.Map      // *transfer by key, for the backend to find
-	cleanup   []func()
+	ledger       *ledger
+	visits       atomic.Uint32 // numbers them
+	transfers    sync.Map      // *transfer by key, for the backend to find
+	acknowledged progress      // of the meters' readings
+	cleanup      []func()
 }
 
 func main() {
@@ -132,6 +133,7 @@ func (s *soak) exercise(ctx context.Context) error {
 		before = append(before, held)
 	}
 	s.load(ctx)
+	s.awaitDeliveries(ctx)
 	for _, d := range s.daemons() {
 		s.awaitFormer(ctx, d)
 	}
@@ -155,6 +157,11 @@ func (s *soak) load(ctx context.Context) {
 	defer stop()
 	all.Go(func() { s.hubTraffic(going) })
 	all.Go(func() { s.traffic(ctx, going) })
+	all.Go(func() {
+		if err := s.watchConsole(ctx, going); err != nil {
+			s.violate("console", "%v", err)
+		}
+	})
 	calm := s.duration
 	if s.upgradeEvery > 0 {
 		calm /= 4
@@ -164,4 +171,5 @@ func (s *soak) load(ctx context.Context) {
 	case <-ctx.Done():
 	case <-time.After(calm):
 	}
+	s.awaitConsole(ctx)
 }

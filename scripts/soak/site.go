@@ -26,6 +26,7 @@ type site struct {
 	dir, txco           string
 	node, hub           *daemon
 	host, forwarder     *process
+	fickle, absent      *destination // the first fails often, and the second for long
 	mishaps             []mishap
 	backend, tlsBackend string
 	tenants             []*tenant

@@ -8,16 +8,10 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net"
-	"os"
-	"path/filepath"
 	"strings"
-	"sync"
-	"syscall"
 	"time"
 
 	"github.com/txco/txco/channel/syserr"
-	"github.com/txco/txco/scripts/internal/rig"
 )
 
 // hubTenants use the same names for their topics, so that a crossing would show.
@@ -38,85 +32,6 @@ RULE join WHEN ._w.0 == "join"
 RULE leave WHEN ._w.0 == "leave" EMIT @tcp.res.leave = ._w.1
 RULE say WHEN ._w.0 == "say" WITH topic = ._w.1, text = f"{@tenant} {._w.2}\n" EXEC "txco://tcp/send"
 `
-
-// openHub starts a second node, for connections that hear from more than their client.
-func (s *soak) openHub(ctx context.Context) (err error) {
-	dir := filepath.Join(s.dir, "hub")
-	data := "--data-dir=" + filepath.Join(dir, "data")
-	args := []string{"serve", data, "--metrics-addr", anyPort, "--usage-log", "off", "--tcp-max-queue-bytes", "262144"}
-	for _, slug := range hubTenants {
-		args = append(args, "--tcp-listen-addrs", slug+"="+anyPort, "--ingress-listeners", slug+"="+slug+":hub/_tcp")
-	}
-	s.hub, err = s.startDaemon(ctx, "hub", []string{"ready"}, func(line *logLine) {
-		if line.Msg == "connection closed" {
-			s.count("members closed: "+line.Reason, 1)
-		}
-	}, args...)
-	if err != nil {
-		return err
-	}
-	if err := rig.Write(filepath.Join(dir, "OPS/hub/_tcp/hub.txcl"), hubRules); err != nil {
-		return err
-	}
-	for _, slug := range hubTenants {
-		if _, err := s.control(ctx, "tenant", "create", slug, data); err != nil {
-			return err
-		}
-		if _, err := s.control(ctx, "apply", dir, "--tenant", slug, data); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// hubTraffic has publishers talk and members come and go, while the hub reloads.
-func (s *soak) hubTraffic(going context.Context) {
-	const publishers, members = 2, 4 // of each tenant
-	var all sync.WaitGroup
-	var streams uint64
-	repeat := func(what string, step func(*rand.Rand) error) {
-		streams++
-		rng := rand.New(rand.NewPCG(s.seed, 1<<32+streams))
-		all.Go(func() {
-			for going.Err() == nil {
-				if err := step(rng); err != nil && going.Err() == nil {
-					s.violate(what, "%v", err)
-					pause(going, rng, time.Second)
-				}
-			}
-		})
-	}
-	for _, slug := range hubTenants {
-		for range publishers {
-			repeat("publishing", func(rng *rand.Rand) error { return s.publish(going, slug, rng) })
-		}
-		for range members {
-			repeat("topics", func(rng *rand.Rand) error { return s.attend(going, slug, rng) })
-		}
-	}
-	repeat("reloads", func(rng *rand.Rand) error {
-		pause(going, rng, 2*time.Second)
-		s.count("reloads", 1)
-		if err := s.hub.serving.Load().Signal(syscall.SIGHUP); !errors.Is(err, os.ErrProcessDone) { // it may just have handed over
-			return err
-		}
-		return nil
-	})
-	all.Wait()
-}
-
-// dialHub returns a connection that ends with ctx at the latest, and how to end it sooner.
-func (s *soak) dialHub(ctx context.Context, slug string) (net.Conn, func(), error) {
-	conn, err := net.Dial("tcp", s.hub.addrs[slug])
-	if err != nil {
-		return nil, nil, err
-	}
-	unbind := context.AfterFunc(ctx, func() { conn.Close() })
-	return conn, func() {
-		unbind()
-		conn.Close()
-	}, conn.SetDeadline(time.Now().Add(s.visitLimit()))
-}
 
 func framed(format string, args ...any) []byte {
 	text := fmt.Sprintf(format, args...)
