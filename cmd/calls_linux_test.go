@@ -59,12 +59,29 @@ func (c *client) expectNoCommand() {
 	if got, err := c.r.Peek(1); !os.IsTimeout(err) {
 		c.Fatalf("the device read %q, %v", got, err)
 	}
-	c.must(c.conn.SetReadDeadline(time.Now().Add(patience)))
+	c.lasting()
+}
+
+// expectCallUnsent makes a call that must time out before its turn. In a fleet, it calls again if
+// the device's node was too slow to say that it has a receiver.
+func (s *site) expectCallUnsent() {
+	s.Helper()
+	for end := time.Now().Add(patience); ; {
+		call := s.call("unsent", "300ms")
+		call.expectNoAnswer("it was not sent|no node has reported")
+		if strings.Contains(call.stderr.String(), "it was not sent") {
+			return
+		}
+		if time.Now().After(end) {
+			s.Fatalf("the call ended with %s", call.stderr)
+		}
+	}
 }
 
 // tryCalls calls, through one node, devices that connect to another, or to the same.
 func tryCalls(caller, host *process) {
 	device, id := host.member()
+	device.lasting()
 	device.send("=unasked\n")
 	device.ask("ping", "pong")
 	call := caller.launch(caller.command("send", "--conn", id, "by id", "--wait", "20s"))
@@ -91,7 +108,7 @@ func tryCalls(caller, host *process) {
 	// A call that fails before its turn is never sent, and the answer to a caller that has left goes to nobody.
 	call = caller.call("left", "1m")
 	device.expect("left")
-	caller.call("unsent", "200ms").expectNoAnswer("it was not sent")
+	caller.expectCallUnsent()
 	call.stop(os.Kill)
 	call = caller.call("next", "1m")
 	device.expectNoCommand()
@@ -101,12 +118,12 @@ func tryCalls(caller, host *process) {
 	call.expectAnswer("=next")
 
 	// So does the answer to a call that has timed out.
-	slow := caller.call("slow", "1s")
+	slow := caller.call("slow", "3s")
 	device.expect("slow")
-	call = caller.call("after", "20s")
-	slow.expectNoAnswer("no answer within 1s: the message was sent")
-	device.ask("ping", "pong")
+	slow.expectNoAnswer("no answer within 3s: the message was sent")
 	device.send("=slow\n")
+	device.ask("ping", "pong")
+	call = caller.call("after", "20s")
 	device.expect("after")
 	device.send("=after\n")
 	call.expectAnswer("=after")
@@ -148,10 +165,11 @@ func TestCallsInAFleet(t *testing.T) {
 
 	// Calls outlast an upgrade of the device's node, be they sent or waiting.
 	device, _ := host.member()
-	first := caller.call("first", "1m")
+	device.lasting()
+	first := caller.call("first", "5m")
 	device.expect("first")
-	second := caller.call("second", "1m")
-	caller.call("unsent", "200ms").expectNoAnswer("it was not sent")
+	second := caller.call("second", "5m")
+	caller.expectCallUnsent()
 	host.start(append(serveUpgradable("--takeover", "--secret-key-file", "fleet.key"), f.store...)...)
 	host.awaitExit()
 	device.send("=first\n")
@@ -182,7 +200,7 @@ func TestAnUpgradeEndsACallAndDropsItsAnswer(t *testing.T) {
 
 func TestAnAnswerWaitsForTheDisk(t *testing.T) {
 	s := newSite(t)
-	p := s.launchWithFaults("hang", serveShop("--tcp-resp-timeout", "1s")...)
+	p := s.launchWithFaults("hang", serveShop("--tcp-resp-timeout", "4s")...)
 	p.awaitReady()
 	device, _ := p.pushCallRules().member()
 	call := s.call("one", "20s")
@@ -215,7 +233,7 @@ func TestWhatADeviceSaidBeforeACallIsNoAnswer(t *testing.T) {
 	<-entered
 	device.send("=stale\n")
 	call := s.call("fresh", "20s")
-	s.call("unsent", "300ms").expectNoAnswer("it was not sent")
+	s.expectCallUnsent()
 	close(release)
 	device.expect("fresh")
 	device.send("=fresh\n")
@@ -239,7 +257,7 @@ func TestTenantsCallsAreApart(t *testing.T) {
 	for range 6 {
 		calls = append(calls, s.launch(s.command(p.as("acme", "send", "d7", "ask", "--wait", "1m")...)))
 	}
-	s.refused("no answer within", p.as("zeta", "send", "d7", "own", "--wait", "500ms")...)
+	s.refused("no answer within", p.as("zeta", "send", "d7", "own", "--wait", "2s")...)
 	devices["zeta"].expect("own")
 	devices["zeta"].send("=zeta\n")
 	devices["zeta"].ask("ping", "pong")
@@ -272,7 +290,7 @@ RULE answer WHEN @tcp.phase == "message" EMIT @tcp.res.answer = @tcp.message.ech
 		{`"d7","value":{"echo":1}`, 200, `{"sent":1}`},
 		{`"d8","wait":"20s","text":"a"`, 404, "nobody got it"},
 		{`"d7","wait":"10","text":"a"`, 400, "a duration with a unit"},
-		{`"d7","wait":"50ms","value":{"echo":"` + strings.Repeat("x", 1<<20) + `"}`, 504, "no answer within 50ms"},
+		{`"d7","wait":"2s","value":{"echo":"` + strings.Repeat("x", 1<<20) + `"}`, 504, "no answer within 2s"},
 		{`"d7","wait":"20s","value":{"action":"close"}`, 502, "closed before it answered"},
 	} {
 		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+p.addrs["admin"]+"/v1/conns/send", strings.NewReader(`{"topic":`+c.body+"}"))
@@ -315,7 +333,8 @@ func TestARecordingHasCallsAndOutlastsAnUpgrade(t *testing.T) {
 	p := s.start(serveUpgradable()...).pushCallRules()
 	recorder := s.trace("--txtest")
 	device, id := p.member()
-	p = p.upgrade()
+	device.lasting()
+	p = s.start(serveUpgradable("--takeover")...)
 	recorder.stderr.await("(?s)taken over.*tracing ")
 	for _, to := range [][]string{{"d7"}, {"--conn", id}} {
 		call := s.launch(s.command(append(append([]string{"send"}, to...), "go --wait 1s", "--wait", "20s")...))
