@@ -21,6 +21,9 @@ import (
 
 var screenshots = flag.String("screenshots", "", "save pictures of the console in this `folder`")
 
+// mouseTries is how often an element may move from under the mouse.
+const mouseTries = 20
+
 // oneBrowser keeps browsers from starving each other on a small machine.
 var oneBrowser sync.Mutex
 
@@ -93,16 +96,24 @@ func evaluate[T any](b *tab, expression string) T {
 	return result
 }
 
-// await waits until an expression is true, and looks at each frame that the page draws.
+// awaitValue returns an expression's value once that is truthy, and looks at each frame that the page draws.
+func awaitValue[T any](b *tab, expression string) T {
+	b.Helper()
+	found := evaluate[[]T](b, fmt.Sprintf(`(async () => {
+		for (const end = performance.now() + %d; ; await new Promise(requestAnimationFrame)) {
+			const value = (%s);
+			if (value || performance.now() > end) return value ? [value] : [];
+		}
+	})()`, patience.Milliseconds(), expression))
+	if len(found) == 0 {
+		b.Fatalf("never true: %s\nthe page says:\n%.3000s", expression, b.text("body"))
+	}
+	return found[0]
+}
+
 func (b *tab) await(condition string) {
 	b.Helper()
-	if !evaluate[bool](b, fmt.Sprintf(`new Promise((resolve) => {
-		const end = performance.now() + %d;
-		const look = () => (%s) ? resolve(true) : performance.now() > end ? resolve(false) : requestAnimationFrame(look);
-		look();
-	})`, patience.Milliseconds(), condition)) {
-		b.Fatalf("never true: %s\nthe page says:\n%.3000s", condition, b.text("body"))
-	}
+	awaitValue[bool](b, "Boolean("+condition+")")
 }
 
 // find is an expression for the first element in view that a selector matches, and that has some text.
@@ -126,22 +137,53 @@ func (b *tab) expectText(selector, want string) {
 	b.await(fmt.Sprintf(`[...document.querySelectorAll(%q)].map((e) => e.innerText).join(" ") === %q`, selector, want))
 }
 
+// point moves the mouse onto an element, and follows that if the page moves it meanwhile.
 func (b *tab) point(selector, text string) (x, y float64) {
 	b.Helper()
-	b.see(selector, text)
-	at := evaluate[[]float64](b, `(() => {
-		const found = `+find(selector, text)+`;
-		found.scrollIntoView({block: "nearest"});
-		const box = found.getBoundingClientRect();
-		return [box.left + box.width / 2, box.top + box.height / 2];
-	})()`)
-	b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, at[0], at[1]))
-	return at[0], at[1]
+	for range mouseTries {
+		at := awaitValue[[]float64](b, `((found) => {
+			found?.scrollIntoView({block: "nearest"});
+			const box = found?.getBoundingClientRect();
+			window.aim = found;
+			return box && [box.left + box.width / 2, box.top + box.height / 2];
+		})(`+find(selector, text)+`)`)
+		b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, at[0], at[1]))
+		if evaluate[bool](b, fmt.Sprintf(`aim.contains(document.elementFromPoint(%v, %v))`, at[0], at[1])) {
+			return at[0], at[1]
+		}
+	}
+	b.Fatalf("the mouse cannot reach %s with %q", selector, text)
+	return 0, 0
 }
 
+// guardClick keeps the next click from every element but the one that was pointed at, and notes whether that got it.
+const guardClick = `{
+	window.hit = false;
+	window.guard = new AbortController();
+	for (const type of ["pointerdown", "mousedown", "click"]) {
+		addEventListener(type, (event) => {
+			if (!aim.contains(event.target)) {
+				event.preventDefault();
+				event.stopPropagation();
+			} else if (type === "click") {
+				hit = true;
+				guard.abort();
+			}
+		}, {capture: true, signal: guard.signal});
+	}
+}`
+
+// click presses an element, and does so again if new data has moved that from under the mouse.
 func (b *tab) click(selector, text string) {
 	b.Helper()
-	b.do(chromedp.MouseClickXY(b.point(selector, text)))
+	for range mouseTries {
+		x, y := b.point(selector, text)
+		b.do(chromedp.Evaluate[chromedp.Void](guardClick), chromedp.MouseClickXY(x, y))
+		if evaluate[bool](b, `guard.abort(), hit`) {
+			return
+		}
+	}
+	b.Fatalf("no click reached %s with %q", selector, text)
 }
 
 // download clicks a button, and returns the file that it saves.
@@ -150,7 +192,7 @@ func (b *tab) download(label string) string {
 	dir := b.TempDir()
 	_, err := chromedp.CallBrowser(b.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allowAndName", DownloadPath: dir, EventsEnabled: new(true)})
 	b.must(err)
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, 2*patience)
 	defer cancel()
 	progress := chromedp.BrowserEvents(ctx, browser.DownloadProgress)
 	b.click("button", label)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -27,9 +28,16 @@ RULE answer WHEN exists @client.json.answer
 `
 )
 
+// lasting gives a client the time for a test of many steps, of which each may take patience.
+func (c *client) lasting() *client {
+	c.Helper()
+	c.must(c.conn.SetDeadline(time.Now().Add(10 * patience)))
+	return c
+}
+
 func (p *process) login(listener, name string) *client {
 	p.Helper()
-	c := p.dial(p.addrs[listener], "")
+	c := p.dial(p.addrs[listener], "").lasting()
 	c.send(fmt.Sprintf("{\"name\":%q}\n", name))
 	_, err := c.r.ReadString('\n')
 	p.must(err)
@@ -87,7 +95,7 @@ func TestConsoleShowsWhyNoRuleMatchedUntilThatIsMended(t *testing.T) {
 	s.write(appenderFile, fmt.Sprintf(rules, "ping"))
 	p := s.dev()
 	b.watch(p.consoleURL())
-	c := s.dial(p.addrs["default"], "")
+	c := s.dial(p.addrs["default"], "").lasting()
 	c.send("PING\n")
 	b.see(".entry .badge", "no rule")
 	b.see("[data-rule=ping] .says", `@client.text is "PING"`)
@@ -109,6 +117,18 @@ func TestConsoleShowsWhyNoRuleMatchedUntilThatIsMended(t *testing.T) {
 	b.see(".entry .badge", "1 skipped before")
 }
 
+func TestConsoleKeepsTheFocusWhenAFilterChanges(t *testing.T) {
+	s, b := newTab(t)
+	s.start(serveShop()...)
+	s.pushShop(`EMIT .ok = true`)
+	b.watch(s.console())
+	b.do(chromedp.Focus(chromedp.CSS("[aria-label=Stack]")), chromedp.KeyEvent(kb.ArrowDown))
+	b.await(`document.activeElement.querySelector(":scope > [selected]")?.text === "shop/_tcp"`)
+	b.do(chromedp.SendKeys(chromedp.CSS("[aria-label=Device]"), "meter\r"))
+	b.see(".messages .state", "Waiting for this device")
+	b.await(`document.activeElement.value === "meter"`)
+}
+
 func TestConsoleFindsAndControlsAConnection(t *testing.T) {
 	s, b := newTab(t)
 	p := s.start(serveShop()...)
@@ -120,10 +140,7 @@ func TestConsoleFindsAndControlsAConnection(t *testing.T) {
 	for i := range 150 {
 		p.login("default", fmt.Sprintf("meter-%d", i))
 	}
-	noisy := p.login("default", "noisy")
-	for range 500 {
-		noisy.ask("{}", "{}")
-	}
+	p.login("default", "noisy").chatter("{}", 20*time.Millisecond)
 	b.see(".busiest [role=rowgroup] > :first-child", "noisy")
 	b.see(".busiest a", "shop/_tcp")
 	b.see(".chart .readout", "151")
@@ -148,8 +165,8 @@ func TestConsoleFindsAndControlsAConnection(t *testing.T) {
 	b.click("dialog [name=wait]", "")
 	b.do(chromedp.SendKeys(chromedp.CSS("dialog [name=message]"), "battery?\r"))
 	called.expect("battery?")
-	called.ask(`{"answer":87}`, `{"thanks":true}`)
-	b.see(".outcome", "The answer: 87")
+	called.ask(`{"answer":9007199254740993}`, `{"thanks":true}`)
+	b.see(".outcome", "The answer: 9007199254740993")
 	b.inspect("send")
 	b.do(chromedp.KeyEvent(kb.Escape))
 
@@ -359,7 +376,10 @@ func TestConsoleStaysBoundedUnderAFlood(t *testing.T) {
 			}
 		}
 	})
-	b.see("#tally", "older dropped")
+	// How soon the page is full depends on the machine, so each wait is only for the next events.
+	for tally := ""; !strings.Contains(tally, "older dropped"); tally = b.text("#tally") {
+		b.await(fmt.Sprintf(`document.querySelector("#tally").innerText !== %q`, tally))
+	}
 	b.see("#tally", "skipped")
 	b.see(".entry .badge", "skipped before")
 	b.await(`document.querySelectorAll("*").length < 4000`)

@@ -66,7 +66,7 @@ export async function get(path, query, signal) {
  */
 export async function post(path, query, body) {
   const response = await request(path, query, { body: JSON.stringify(body) });
-  return response.json();
+  return parseExactly(await response.text());
 }
 
 /**

@@ -12,13 +12,33 @@ import { Rates, byRate } from "./rates.js";
 
 /** @typedef {Conn & {rate?: number}} Measured */
 
-const collator = new Intl.Collator("en", { numeric: true });
+/**
+ * Orders by a text in which numbers count by their value. Each connection's key is made once, since
+ * Intl.Collator would hold the page up at every refresh of a long table.
+ * @param {(conn: Measured) => string} textOf
+ */
+function byText(textOf) {
+  /** @type {WeakMap<Measured, string>} */
+  const keys = new WeakMap();
+  const keyOf = (/** @type {Measured} */ conn) => {
+    let key = keys.get(conn);
+    if (key === undefined) {
+      key = textOf(conn).toLowerCase().replace(/\d+/g, (digits) => String.fromCharCode(digits.length) + digits);
+      keys.set(conn, key);
+    }
+    return key;
+  };
+  return (/** @type {Measured} */ a, /** @type {Measured} */ b) => {
+    const [first, second] = [keyOf(a), keyOf(b)];
+    return first < second ? -1 : Number(first > second);
+  };
+}
 
 /** Each column's order is the one that a first click gives. @type {(Column<Measured> & {order: (a: Measured, b: Measured) => number})[]} */
 const columns = [
-  { title: "Name", kind: "name", text: (c) => plain(c.name ?? "–"), order: (a, b) => Number(!a.name) - Number(!b.name) || collator.compare(a.name ?? "", b.name ?? "") },
-  { title: "Client", kind: "client mono", text: (c) => c.client, order: (a, b) => collator.compare(a.client, b.client) },
-  { title: "Stack", kind: "wide", text: (c) => owned(c.tenant, c.stack), order: (a, b) => collator.compare(a.tenant + a.stack, b.tenant + b.stack) },
+  { title: "Name", kind: "name", text: (c) => plain(c.name ?? "–"), order: byText((c) => c.name || "\uffff") },
+  { title: "Client", kind: "client mono", text: (c) => c.client, order: byText((c) => c.client) },
+  { title: "Stack", kind: "wide", text: (c) => owned(c.tenant, c.stack), order: byText((c) => `${c.tenant} ${c.stack}`) },
   { title: "Age", kind: "number wide", text: (c) => age(c.started), order: (a, b) => Date.parse(a.started) - Date.parse(b.started) },
   { title: "Messages", kind: "number rate", text: (c) => rate(c.rate), order: byRate },
   { title: "In", kind: "number wide", text: (c) => size(c.bytes_in), order: (a, b) => b.bytes_in - a.bytes_in },
@@ -44,6 +64,7 @@ function connectionRow(conn) {
 export function connections({ status, tenants, signal }) {
   /** @type {Measured[]} */
   let conns = [];
+  let ordered = conns;
   let sorted = { column: columns[3], direction: 1 };
   const rates = new Rates();
   const state = new State();
@@ -52,7 +73,7 @@ export function connections({ status, tenants, signal }) {
   const titles = columns.map((column) => element("span", { role: "columnheader", class: column.kind }, button(column.title, () => {
     sorted = { column, direction: sorted.column === column ? -sorted.direction : 1 };
     scroller.scrollTop = 0;
-    draw();
+    sort();
   })));
   const body = element("div", { role: "rowgroup" });
   const head = element("div", { role: "row", class: "titles" }, ...titles, element("span", { role: "columnheader", class: "actions", "aria-label": "Actions" }));
@@ -60,10 +81,15 @@ export function connections({ status, tenants, signal }) {
     element("div", { role: "table", class: "connections", "aria-label": "Connections" }, head, body), state.node);
   const showRows = longList(scroller, body, (c) => c.id, connectionRow);
 
+  function sort() {
+    ordered = conns.toSorted((a, b) => sorted.direction * sorted.column.order(a, b));
+    draw();
+  }
+
   function draw() {
     const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const found = conns.filter((c) => words.every((word) => `${c.name ?? ""} ${c.client} ${c.tenant} ${c.stack} ${c.id}`.toLowerCase().includes(word)));
-    showRows(found.sort((a, b) => sorted.direction * sorted.column.order(a, b)));
+    const found = ordered.filter((c) => words.every((word) => `${c.name ?? ""} ${c.client} ${c.tenant} ${c.stack} ${c.id}`.toLowerCase().includes(word)));
+    showRows(found);
     const descending = (sorted.direction < 0) !== Boolean(sorted.column.kind?.includes("number"));
     titles.forEach((title, i) => (title.ariaSort = columns[i] !== sorted.column ? null : descending ? "descending" : "ascending"));
     setText(total, (words.length > 0 ? `${count(found.length)} of ` : "") + counted(conns.length, "connection"));
@@ -74,7 +100,7 @@ export function connections({ status, tenants, signal }) {
 
   poll(signal, async () => {
     conns = rates.measure(/** @type {Conn[]} */ (await get("/v1/conns", { tenant: tenants }, signal)), (c) => c.id);
-    draw();
+    sort();
   }, state.report);
 
   return element("div", { class: "filling" }, element("div", { class: "toolbar" }, search, total), scroller);

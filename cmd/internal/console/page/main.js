@@ -33,7 +33,10 @@ function showScreen() {
   const title = name[0].toUpperCase() + name.slice(1);
   document.title = `${title} · txco`;
   const screen = screens.get(name)?.({ query: new URLSearchParams(query), status: () => status ?? first, tenants: first.tenant ?? "*", signal: visit.signal });
+  // A new filter makes its screen anew, and the keyboard stays on the control that changed it.
+  const focused = document.activeElement?.closest("#screen .filter [aria-label]")?.ariaLabel;
   fill(byID("screen"), element("h1", {}, title), screen);
+  /** @type {HTMLElement | null} */ (document.querySelector(`.filter [aria-label="${focused}"]`))?.focus();
 }
 
 async function refreshStatus() {

@@ -24,7 +24,7 @@ function filterForm(query, stacks) {
   const kind = element("select", { "aria-label": "Find the device by" },
     ...Object.entries(kinds).map(([value, label]) => element("option", { value, selected: query.has(value) }, label)));
   const device = element("input", { type: "search", placeholder: "Every device", "aria-label": "Device", value: query.get(kind.value) ?? "" });
-  const form = element("form", { class: "filter" }, stack, kind, device, element("button", {}, "Watch"));
+  const form = element("form", { class: "filter" }, stack, kind, device, element("button", { "aria-label": "Watch" }, "Watch"));
   stack.addEventListener("change", () => form.requestSubmit());
   form.addEventListener("submit", (event) => {
     event.preventDefault();
