@@ -117,11 +117,12 @@ func TestConsoleShowsWhyNoRuleMatchedUntilThatIsMended(t *testing.T) {
 	b.see(".entry .badge", "1 skipped before")
 }
 
-func TestConsoleKeepsTheFocusWhenAFilterChanges(t *testing.T) {
+func TestConsoleFiltersByKeyboardForANewStack(t *testing.T) {
 	s, b := newTab(t)
 	s.start(serveShop()...)
-	s.pushShop(`EMIT .ok = true`)
 	b.watch(s.console())
+	s.pushShop(`EMIT .ok = true`)
+	b.see("[aria-label=Stack]", "shop/_tcp")
 	b.do(chromedp.Focus(chromedp.CSS("[aria-label=Stack]")), chromedp.KeyEvent(kb.ArrowDown))
 	b.await(`document.activeElement.querySelector(":scope > [selected]")?.text === "shop/_tcp"`)
 	b.do(chromedp.SendKeys(chromedp.CSS("[aria-label=Device]"), "meter\r"))
@@ -227,6 +228,8 @@ func TestConsoleKeepsHostileTextAsText(t *testing.T) {
 	b.see(".entry .in", name)
 	c.send(`{"by":"<h1>` + "\u202e" + `"}` + "\n")
 	b.see(".entry .in", `<h1>\u{202e}`)
+	c.send("\vMSH|^~&|LAB|EAST|EHR\r\x1c\r\n")
+	b.see(".entry .in", `\u000bMSH|^~&|LAB|EAST|EHR\r\u001c`)
 	for _, screen := range []string{"Traffic", "Overview", "Connections", "Streams", "Errors"} {
 		b.visit(screen)
 		b.see("#screen", name)
@@ -276,6 +279,11 @@ func TestConsoleShowsATenantOnlyItsOwn(t *testing.T) {
 	}
 	b.do(chromedp.Navigate(s.console()))
 	b.see("#screen", "zeta-device")
+
+	b.watch(url)
+	s.run("tenant", "token", "acme", "--revoke")
+	b.see("#banner", "revoked")
+	b.see("#liveness", "Connecting")
 }
 
 // askConsole makes a request with the key of a console's URL, after change has had its way.
@@ -354,8 +362,9 @@ func TestConsoleRecoversWhenTheDaemonIsBack(t *testing.T) {
 	b.see("#liveness", "Live")
 	b.await(`document.querySelector("#banner").hidden`)
 	p.login("default", "after")
-	b.see(".entry", "after")
-	b.see(".entry", "before")
+	b.see(".entry b", "after")
+	b.see(".entry b", "before")
+	b.expectText(".entry .badge", "after a break")
 }
 
 func TestConsoleStaysBoundedUnderAFlood(t *testing.T) {
@@ -377,7 +386,11 @@ func TestConsoleStaysBoundedUnderAFlood(t *testing.T) {
 		}
 	})
 	// How soon the page is full depends on the machine, so each wait is only for the next events.
+	end := time.Now().Add(10 * patience)
 	for tally := ""; !strings.Contains(tally, "older dropped"); tally = b.text("#tally") {
+		if time.Now().After(end) {
+			t.Fatalf("the page drops nothing: %s", tally)
+		}
 		b.await(fmt.Sprintf(`document.querySelector("#tally").innerText !== %q`, tally))
 	}
 	b.see("#tally", "skipped")

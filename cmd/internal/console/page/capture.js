@@ -20,6 +20,7 @@ function entryOf(id, line) {
     line,
     event,
     missed: trace.missed ?? 0,
+    afterBreak: false,
     peer: { id: trace.conn, tenant: trace.tenant, name: trace.name, client: trace.client },
     time: timeOfDay(trace.time),
     trouble: troubleOf(trace),
@@ -45,6 +46,8 @@ export class Capture {
   #characters = 0;
   #nextID = 1;
   #gap = 0;
+  /** Whether the traces have stopped since the last entry, so that an unknown number of runs is missing. */
+  #broken = false;
 
   /** Receives traces until the signal ends, and connects again whenever they stop. @param {import("./api.js").Query} filter @param {AbortSignal} signal @param {() => void} changed */
   async run(filter, signal, changed) {
@@ -62,9 +65,11 @@ export class Capture {
       } catch (error) {
         this.refusal = error instanceof Failure && !error.disconnected ? error.message : "";
       }
+      const wasLive = this.live;
+      this.#broken ||= wasLive;
       this.live = false;
       changed();
-      await sleep(1000);
+      await sleep(wasLive ? 100 : 1000); // after an upgrade, the new daemon is there at once
     }
   }
 
@@ -85,6 +90,8 @@ export class Capture {
       entry = entryOf(entry.id, `${line.slice(0, -1)},"missed":${this.#gap + entry.missed}}`);
       this.#gap = 0;
     }
+    entry.afterBreak = this.#broken;
+    this.#broken = false;
     this.entries.push(entry);
     this.#characters += entry.line.length;
     while (this.entries.length > maxEntries || (this.#characters > maxCharacters && this.entries.length > 1)) {

@@ -59,7 +59,10 @@ export const hex = (byte) => byte.toString(16).padStart(2, "0");
 export function preview(base64) {
   const bytes = bytesOf(base64?.slice(0, 160));
   const text = new TextDecoder().decode(bytes, { stream: true });
-  return /[^\P{Cc}\t\r\n\v]|\ufffd/u.test(text) ? Array.from(bytes.subarray(0, 48), hex).join(" ") : plain(text);
+  // A text protocol may be framed by a few control characters, as HL7 is.
+  const controls = text.match(/[^\P{Cc}\t\r\n\v]/gu)?.length ?? 0;
+  const isBinary = text.includes("\ufffd") || controls > text.length / 16;
+  return isBinary ? Array.from(bytes.subarray(0, 48), hex).join(" ") : plain(text);
 }
 
 /** A stack's name, with its tenant unless that is the default one. @param {string} tenant @param {string} name */

@@ -1,25 +1,42 @@
 // The Traffic screen: messages as they come, and one of them in full.
 
-import { parseExactly, request } from "./api.js";
+import { parseExactly, poll, request } from "./api.js";
 import { Capture } from "./capture.js";
 import { sendTo } from "./dialogs.js";
 import { State, address, button, element, fill, setText } from "./dom.js";
 import { count, counted, owned, plain } from "./format.js";
-import { longList, rowHeight } from "./list.js";
+import { keyedList, longList, rowHeight } from "./list.js";
 import { adviceOnClients } from "./overview.js";
 import { runView } from "./run.js";
 /** @import { Entry } from "./capture.js" */
-/** @import { Stack, Visit } from "./types.js" */
+/** @import { Visit } from "./types.js" */
 
 /** However fast traces come, the screen is drawn once in so many milliseconds. */
 const drawEvery = 150;
 
-/** The form that chooses what to watch. The choice is kept in the address. @param {URLSearchParams} query @param {Stack[]} stacks */
-function filterForm(query, stacks) {
-  const choices = [{ tenant: query.get("tenant") ?? "", name: "" }, ...stacks.filter((s) => s.active && s.tenant)];
-  const isChosen = (/** @type {typeof choices[0]} */ s) => s.name === query.get("stack") && s.tenant === query.get("tenant");
-  const stack = element("select", { "aria-label": "Stack" },
-    ...choices.map((s) => element("option", { selected: isChosen(s) }, s.name ? owned(s.tenant, s.name) : "Every stack")));
+/**
+ * A choice among the stacks, which keeps up with those that are deployed. Each option's data has its filter.
+ * @param {URLSearchParams} query @param {Visit["status"]} status @param {AbortSignal} signal
+ */
+function stackSelect(query, status, signal) {
+  const node = element("select", { "aria-label": "Stack" });
+  const chosen = { tenant: query.get("tenant") ?? "", name: query.get("stack") ?? "" };
+  const keyOf = (/** @type {typeof chosen} */ s) => s.name && `${s.tenant} ${s.name}`;
+  const showOptions = keyedList(node, keyOf, (s) => ({
+    node: element("option", { selected: keyOf(s) === keyOf(chosen), "data-tenant": s.tenant, "data-stack": s.name }, s.name ? owned(s.tenant, s.name) : "Every stack"),
+    update() {},
+  }));
+  const refresh = async () => {
+    const deployed = (status().stacks ?? []).filter((s) => s.active && s.tenant);
+    const choices = [{ tenant: "", name: "" }, ...deployed];
+    showOptions(choices.some((s) => keyOf(s) === keyOf(chosen)) ? choices : [...choices, chosen]);
+  };
+  poll(signal, refresh, () => {});
+  return node;
+}
+
+/** The form that chooses what to watch. The choice is kept in the address. @param {URLSearchParams} query @param {HTMLSelectElement} stack */
+function filterForm(query, stack) {
   const kinds = { name: "Name", conn: "Connection", client: "Address" };
   const kind = element("select", { "aria-label": "Find the device by" },
     ...Object.entries(kinds).map(([value, label]) => element("option", { value, selected: query.has(value) }, label)));
@@ -28,19 +45,19 @@ function filterForm(query, stacks) {
   stack.addEventListener("change", () => form.requestSubmit());
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    const { tenant, name } = choices[stack.selectedIndex];
-    location.hash = address("traffic", { tenant: name && tenant, stack: name, [kind.value]: device.value.trim() });
+    location.hash = address("traffic", { ...stack.selectedOptions[0].dataset, [kind.value]: device.value.trim() });
   });
   return form;
 }
 
 /** @param {Entry} entry */
-function entryNode({ id, time, peer, trouble, received, about, sent, missed }) {
-  return element("div", { role: "option", id: `entry${id}`, class: missed > 0 ? "entry gap" : "entry" },
+function entryNode({ id, time, peer, trouble, received, about, sent, missed, afterBreak }) {
+  return element("div", { role: "option", id: `entry${id}`, class: missed > 0 || afterBreak ? "entry gap" : "entry" },
     element("div", { class: "head" },
       element("time", {}, time),
       element("b", {}, plain(peer.name || peer.client)),
       missed > 0 && element("span", { class: "badge" }, `${count(missed)} skipped before`),
+      afterBreak && element("span", { class: "badge", title: "What came while the page was connecting again is not shown." }, "after a break"),
       trouble && element("span", { class: `badge ${trouble.kind}` }, trouble.label)),
     received ? element("div", { class: "in" }, received) : element("div", { class: "event" }, about),
     element("div", { class: sent ? "out" : undefined }, sent));
@@ -178,7 +195,7 @@ export function traffic({ query, status, tenants, signal }) {
   draw();
 
   return element("div", { class: "filling" },
-    element("div", { class: "toolbar" }, filterForm(query, status().stacks ?? []), element("span", { class: "actions" }, pause, follow, clear, send, save)),
+    element("div", { class: "toolbar" }, filterForm(query, stackSelect(query, status, signal)), element("span", { class: "actions" }, pause, follow, clear, send, save)),
     problem,
     element("div", { class: "traffic" },
       element("section", { class: "panel messages" }, element("header", {}, liveness, tally), state.node, scroller),
