@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -27,9 +28,16 @@ RULE answer WHEN exists @client.json.answer
 `
 )
 
+// lasting gives a client the time for a test of many steps, of which each may take patience.
+func (c *client) lasting() *client {
+	c.Helper()
+	c.must(c.conn.SetDeadline(time.Now().Add(10 * patience)))
+	return c
+}
+
 func (p *process) login(listener, name string) *client {
 	p.Helper()
-	c := p.dial(p.addrs[listener], "")
+	c := p.dial(p.addrs[listener], "").lasting()
 	c.send(fmt.Sprintf("{\"name\":%q}\n", name))
 	_, err := c.r.ReadString('\n')
 	p.must(err)
@@ -87,7 +95,7 @@ func TestConsoleShowsWhyNoRuleMatchedUntilThatIsMended(t *testing.T) {
 	s.write(appenderFile, fmt.Sprintf(rules, "ping"))
 	p := s.dev()
 	b.watch(p.consoleURL())
-	c := s.dial(p.addrs["default"], "")
+	c := s.dial(p.addrs["default"], "").lasting()
 	c.send("PING\n")
 	b.see(".entry .badge", "no rule")
 	b.see("[data-rule=ping] .says", `@client.text is "PING"`)
@@ -109,6 +117,19 @@ func TestConsoleShowsWhyNoRuleMatchedUntilThatIsMended(t *testing.T) {
 	b.see(".entry .badge", "1 skipped before")
 }
 
+func TestConsoleFiltersByKeyboardForANewStack(t *testing.T) {
+	s, b := newTab(t)
+	s.start(serveShop()...)
+	b.watch(s.console())
+	s.pushShop(`EMIT .ok = true`)
+	b.see("[aria-label=Stack]", "shop/_tcp")
+	b.do(chromedp.Focus(chromedp.CSS("[aria-label=Stack]")), chromedp.KeyEvent(kb.ArrowDown))
+	b.await(`document.activeElement.querySelector(":scope > [selected]")?.text === "shop/_tcp"`)
+	b.do(chromedp.SendKeys(chromedp.CSS("[aria-label=Device]"), "meter\r"))
+	b.see(".messages .state", "Waiting for this device")
+	b.await(`document.activeElement.value === "meter"`)
+}
+
 func TestConsoleFindsAndControlsAConnection(t *testing.T) {
 	s, b := newTab(t)
 	p := s.start(serveShop()...)
@@ -120,10 +141,7 @@ func TestConsoleFindsAndControlsAConnection(t *testing.T) {
 	for i := range 150 {
 		p.login("default", fmt.Sprintf("meter-%d", i))
 	}
-	noisy := p.login("default", "noisy")
-	for range 500 {
-		noisy.ask("{}", "{}")
-	}
+	p.login("default", "noisy").chatter("{}", 20*time.Millisecond)
 	b.see(".busiest [role=rowgroup] > :first-child", "noisy")
 	b.see(".busiest a", "shop/_tcp")
 	b.see(".chart .readout", "151")
@@ -148,8 +166,8 @@ func TestConsoleFindsAndControlsAConnection(t *testing.T) {
 	b.click("dialog [name=wait]", "")
 	b.do(chromedp.SendKeys(chromedp.CSS("dialog [name=message]"), "battery?\r"))
 	called.expect("battery?")
-	called.ask(`{"answer":87}`, `{"thanks":true}`)
-	b.see(".outcome", "The answer: 87")
+	called.ask(`{"answer":9007199254740993}`, `{"thanks":true}`)
+	b.see(".outcome", "The answer: 9007199254740993")
 	b.inspect("send")
 	b.do(chromedp.KeyEvent(kb.Escape))
 
@@ -210,6 +228,8 @@ func TestConsoleKeepsHostileTextAsText(t *testing.T) {
 	b.see(".entry .in", name)
 	c.send(`{"by":"<h1>` + "\u202e" + `"}` + "\n")
 	b.see(".entry .in", `<h1>\u{202e}`)
+	c.send("\vMSH|^~&|LAB|EAST|EHR\r\x1c\r\n")
+	b.see(".entry .in", `\u000bMSH|^~&|LAB|EAST|EHR\r\u001c`)
 	for _, screen := range []string{"Traffic", "Overview", "Connections", "Streams", "Errors"} {
 		b.visit(screen)
 		b.see("#screen", name)
@@ -259,6 +279,11 @@ func TestConsoleShowsATenantOnlyItsOwn(t *testing.T) {
 	}
 	b.do(chromedp.Navigate(s.console()))
 	b.see("#screen", "zeta-device")
+
+	b.watch(url)
+	s.run("tenant", "token", "acme", "--revoke")
+	b.see("#banner", "revoked")
+	b.see("#liveness", "Connecting")
 }
 
 // askConsole makes a request with the key of a console's URL, after change has had its way.
@@ -337,8 +362,9 @@ func TestConsoleRecoversWhenTheDaemonIsBack(t *testing.T) {
 	b.see("#liveness", "Live")
 	b.await(`document.querySelector("#banner").hidden`)
 	p.login("default", "after")
-	b.see(".entry", "after")
-	b.see(".entry", "before")
+	b.see(".entry b", "after")
+	b.see(".entry b", "before")
+	b.expectText(".entry .badge", "after a break")
 }
 
 func TestConsoleStaysBoundedUnderAFlood(t *testing.T) {
@@ -359,7 +385,14 @@ func TestConsoleStaysBoundedUnderAFlood(t *testing.T) {
 			}
 		}
 	})
-	b.see("#tally", "older dropped")
+	// How soon the page is full depends on the machine, so each wait is only for the next events.
+	end := time.Now().Add(10 * patience)
+	for tally := ""; !strings.Contains(tally, "older dropped"); tally = b.text("#tally") {
+		if time.Now().After(end) {
+			t.Fatalf("the page drops nothing: %s", tally)
+		}
+		b.await(fmt.Sprintf(`document.querySelector("#tally").innerText !== %q`, tally))
+	}
 	b.see("#tally", "skipped")
 	b.see(".entry .badge", "skipped before")
 	b.await(`document.querySelectorAll("*").length < 4000`)
