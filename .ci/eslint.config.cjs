@@ -12,5 +12,5 @@ module.exports = [
       "no-restricted-properties": ["error", ...["innerHTML", "outerHTML", "insertAdjacentHTML"].map((property) => ({ property }))],
     },
   },
-  { files: ["**/*.cjs"], languageOptions: { globals: globals.node } },
+  { files: ["**/*.cjs", "scripts/vscode/*.js"], languageOptions: { sourceType: "commonjs", globals: globals.node } },
 ];
