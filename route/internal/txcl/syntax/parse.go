@@ -1,7 +1,6 @@
 package syntax
 
 import (
-	"fmt"
 	"math"
 	"regexp"
 	"slices"
@@ -64,12 +63,15 @@ type parser struct {
 type abandon struct{}
 
 func (p *parser) failAt(pos Pos, format string, args ...any) {
-	p.Errors = append(p.Errors, Error{pos, fmt.Sprintf(format, args...)})
+	p.Errors = append(p.Errors, Errorf(pos, format, args...))
 	panic(abandon{})
 }
 
 // expected fails at the token in hand.
-func (p *parser) expected(what, hint string) {
+func (p *parser) expected(what, hint string) { p.expectedWith(what, Hint{Text: hint}) }
+
+// expectedWith is expected, for a hint that may have a Fix.
+func (p *parser) expectedWith(what string, hint Hint) {
 	switch {
 	case p.tok.problem != "":
 		p.failAt(p.tok.Pos, "%s", p.tok.problem)
@@ -254,44 +256,8 @@ func (p *parser) ruleHeading() {
 	}
 }
 
-func (p *parser) sinkHeading() {
-	sink := new(Sink)
-	p.begin(sink, &sink.Span, &sink.Clauses)
-	p.headingName(&sink.Name, "SINK", "db")
-}
-
-// The bounds of a name that a declaration gives, and of a function's parameters.
-const (
-	maxNameBytes = 64
-	maxParams    = 64
-)
-
-func (p *parser) definition() {
-	const form = "; write DEF &name(a, b) = value"
-	def := new(Def)
-	p.begin(def, &def.Span, nil)
-	p.advance()
-	p.expect("&", form)
-	name := p.name("a function's name")
-	def.Name = &name
-	if len(name.Text) > maxNameBytes {
-		p.failAt(name.Start, "a function's name may have %d letters, digits and _", maxNameBytes)
-	}
-	p.expect("(", form)
-	for more := !p.at(")"); more; more = p.accept(",") {
-		if len(def.Params) == maxParams {
-			p.failAt(p.tok.Pos, "a function may have %d parameters; pass a list or an object", maxParams)
-		}
-		def.Params = append(def.Params, &Variable{p.name("a parameter's name, which is a plain word and no keyword")})
-	}
-	p.expect(")", form)
-	p.expect("=", form)
-	body := p.expression()
-	if !p.atClauseEnd() {
-		p.expected("the end of the function, whose body is one value", p.clauseHint())
-	}
-	def.Body = body
-}
+// maxNameBytes bounds a name that a declaration gives.
+const maxNameBytes = 64
 
 // headingName reads the name after a heading's keyword itself, since it may be a keyword or begin with a digit.
 func (p *parser) headingName(name *Token, keyword, example string) {
@@ -313,14 +279,11 @@ func (p *parser) fillClause(c *Clause) {
 	if p.acceptWord("SCOPE") {
 		p.failAt(c.Start, "a file with SCOPE must begin with it, and lie directly in its stack's folder")
 	}
-	if p.inSink && !p.at("WITH", "EXEC") {
-		if p.at(clauseKeywords...) {
-			p.failAt(c.Start, "a SINK takes only WITH and EXEC, and delivers every record of its stream; a rule after it starts with RULE and a name, and not with %s", p.advance().text)
-		}
-		p.expected("WITH or EXEC", p.clauseHint())
+	if p.inSink {
+		p.checkSinkClause()
 	}
 	if !p.at(clauseKeywords...) {
-		p.expected("WHEN, SET, SELECT, WITH, PRIORITY, EXEC or EMIT", p.clauseHint())
+		p.expectedWith("WHEN, SET, SELECT, WITH, PRIORITY, EXEC or EMIT", p.clauseHint())
 	}
 	c.Keyword = p.advance().text
 	switch c.Keyword {
@@ -360,19 +323,19 @@ func (p *parser) fillClause(c *Clause) {
 	}
 }
 
-func (p *parser) clauseHint() string {
+func (p *parser) clauseHint() Hint {
 	switch p.tok.text {
 	case "AND", "and":
-		return "; write && for and"
+		return Hint{"; write && for and", Fix{Old: p.tok.text, New: "&&"}}
 	case "OR", "or":
-		return "; write || for or"
+		return Hint{"; write || for or", Fix{Old: p.tok.text, New: "||"}}
 	case "=":
-		return "; did you mean ==?"
+		return DidYouMean("=", "==")
 	case "&":
-		return "; write && for and, or &band(a, b) for bits"
+		return Hint{Text: "; write && for and, or &band(a, b) for bits"}
 	}
 	if p.tok.kind != wordToken {
-		return ""
+		return Hint{}
 	}
 	return Suggest("", p.tok.text, append([]string{"RULE", "SCOPE", "SINK", "DEF"}, keywords...))
 }
@@ -449,7 +412,7 @@ func (p *parser) option() *Assign {
 	if p.tok.kind == pathToken && p.tok.text[0] == '.' {
 		path = p.keys()
 	}
-	if hint := Suggest("", name.Text, clauseKeywords); hint != "" && !p.at("=") {
+	if hint := Suggest("", name.Text, clauseKeywords); hint.Text != "" && !p.at("=") {
 		p.failAt(name.Start, "unknown keyword %s%s", name.Text, hint)
 	}
 	return p.assign(name.Start, &name, path)
