@@ -64,7 +64,7 @@ type formatter struct {
 func (f *formatter) run(paths []string) error {
 	switch {
 	case !slices.Contains(paths, "-"):
-		files, err := ruleFiles(paths)
+		files, err := f.ruleFiles(paths)
 		if err != nil {
 			return err
 		}
@@ -87,7 +87,7 @@ func (f *formatter) run(paths []string) error {
 }
 
 // ruleFiles returns the files that paths stand for, each once. With no path, they are those of ./OPS.
-func ruleFiles(paths []string) (files []string, _ error) {
+func (f *formatter) ruleFiles(paths []string) (files []string, _ error) {
 	if len(paths) == 0 {
 		if _, err := workspace.Scan("."); err != nil {
 			return nil, err
@@ -95,9 +95,12 @@ func ruleFiles(paths []string) (files []string, _ error) {
 		paths = []string{"."}
 	}
 	for _, path := range paths {
-		found, err := workspace.Find(path)
+		found, skipped, err := workspace.Find(path)
 		if err != nil {
 			return nil, err
+		}
+		for _, finding := range skipped {
+			f.report(finding)
 		}
 		if len(found) == 0 {
 			return nil, fmt.Errorf("%s holds no rules; name a .txcl file, or a folder that has some", plain.Line(path))
@@ -159,20 +162,32 @@ func (f *formatter) changed(name string, text, formatted []byte) {
 	switch {
 	case f.asJSON:
 	case f.check:
-		patch := diff.Diff(plain.Line(name), text, plain.Line(name), formatted)
-		fmt.Fprint(f.cmd.OutOrStdout(), plain.Text(strings.ReplaceAll(string(patch), "\r\n", "\n")))
+		fmt.Fprint(f.cmd.OutOrStdout(), printableDiff(name, text, formatted))
 	default:
 		say(f.cmd, "%s", name)
 	}
+}
+
+// printableDiff shows a CR only if the text mixes line endings, since it may then be all that changes in a line.
+func printableDiff(name string, text, formatted []byte) string {
+	patch := string(diff.Diff(plain.Line(name), text, plain.Line(name), formatted))
+	if bytes.Count(text, []byte("\r\n")) == bytes.Count(text, []byte("\n")) {
+		patch = strings.ReplaceAll(patch, "\r\n", "\n")
+	}
+	return plain.Text(patch)
 }
 
 // fail reports why a file is left alone.
 func (f *formatter) fail(name string, diagnostics ...lang.Diagnostic) {
 	f.failed++
 	for _, d := range diagnostics {
-		fmt.Fprintln(f.cmd.ErrOrStderr(), d.Render(name))
-		f.result.Diagnostics = append(f.result.Diagnostics, workspace.Finding{File: name, Diagnostic: d})
+		f.report(workspace.Finding{File: name, Diagnostic: d})
 	}
+}
+
+func (f *formatter) report(finding workspace.Finding) {
+	fmt.Fprintln(f.cmd.ErrOrStderr(), finding.Render(finding.File))
+	f.result.Diagnostics = append(f.result.Diagnostics, finding)
 }
 
 func (f *formatter) verdict() error {

@@ -19,7 +19,9 @@ func Format(text []byte) ([]byte, []Diagnostic) {
 		return nil, diagnostics
 	}
 	formatted := format.File(tree)
-	if first, _, found := bytes.Cut(text, []byte("\n")); found && bytes.HasSuffix(first, []byte("\r")) {
+	first, _, found := bytes.Cut(text, []byte("\n"))
+	first = bytes.TrimSuffix(first, []byte{0}) // UTF-16 has a zero byte between CR and LF.
+	if found && bytes.HasSuffix(first, []byte("\r")) {
 		formatted = strings.ReplaceAll(formatted, "\n", "\r\n")
 	}
 	if bytes.HasPrefix(text, []byte(byteOrderMark)) {

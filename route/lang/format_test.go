@@ -18,6 +18,9 @@ func TestFormatKeepsHowAFileIsSaved(t *testing.T) {
 		"when * #a\r\nemit .a=\"\r\n\"\n":   "WHEN * #a\r\n  EMIT .a = \"\r\n\"\r\n",
 		"when *\nemit .a=1\r\n":             "WHEN *\n  EMIT .a = 1\n",
 		"\ufeffwhen*":                       "\ufeffWHEN *\n",
+		"\xff\xfe#\x00\r\x00\n\x00":         "#\r\n",
+		"\xfe\xff\x00#\x00\r\x00\n":         "#\r\n",
+		"#caf\xe9\remit .a=1":               "#caf\xe9\nEMIT .a = 1\n",
 		"\xff\xfew\x00h\x00e\x00n\x00*\x00": "WHEN *\n",
 	} {
 		if got, diagnostics := lang.Format([]byte(text)); got == nil || string(got) != want {

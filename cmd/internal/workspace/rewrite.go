@@ -2,16 +2,19 @@ package workspace
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/txco/txco/cmd/internal/draft"
+	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/route/lang"
 )
 
-// Files returns the names that the rule files of all stacks have here.
-func (t *Tree) Files() (files []string) {
+// files returns the names that the rule files of all stacks have here.
+func (t *Tree) files() (files []string) {
 	for _, stack := range t.Stacks() {
 		for _, rule := range t.rules[stack] {
 			files = append(files, t.file(stack, rule))
@@ -20,21 +23,30 @@ func (t *Tree) Files() (files []string) {
 	return files
 }
 
-// Find returns the files that a path stands for: itself if it is a file, the rules of a workspace if it
-// holds OPS, and otherwise every .txcl file below it.
-func Find(path string) (files []string, _ error) {
+// Find returns the rule files that a path stands for: itself if it is a file, and otherwise those below it.
+// If it holds OPS, they are the workspace's, and skipped warns of the files that only look like its rules.
+func Find(path string) (files []string, skipped []Finding, _ error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if !info.IsDir() {
-		return []string{path}, nil
+		if !lang.IsRuleFile(strings.ToLower(path)) {
+			return nil, nil, fmt.Errorf("%s is not a .txcl file; name one, or a folder that has some", plain.Line(path))
+		}
+		return []string{filepath.Clean(path)}, nil, nil
 	}
 	if ops, err := os.Stat(filepath.Join(path, opsFolder)); err == nil && ops.IsDir() {
 		tree, err := scan(path)
-		return tree.Files(), err
+		return tree.files(), tree.Skipped(), err
 	}
-	root := path + string(filepath.Separator) // With the separator, the walk enters a root that is a link.
+	files, err = findBelow(path)
+	return files, nil, err
+}
+
+// findBelow returns every .txcl file below a folder, but for litter.
+func findBelow(folder string) (files []string, err error) {
+	root := folder + string(filepath.Separator) // With the separator, the walk enters a root that is a link.
 	err = filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || name == root {
 			return err
@@ -66,7 +78,7 @@ func Rewrite(file string, text []byte) error {
 	}
 	f, err := draft.Create(target, 0o600)
 	if err != nil {
-		return err
+		return fmt.Errorf("its new text cannot be saved in the folder %s: %w", filepath.Dir(target), errors.Unwrap(err))
 	}
 	defer f.Discard()
 	if _, err := f.Write(text); err != nil {
