@@ -31,7 +31,7 @@ func TestFormatKeepsHowAFileIsSaved(t *testing.T) {
 
 func TestFormatRefuses(t *testing.T) {
 	for text, want := range map[string]string{
-		"WHEN *\r\nEMIT .a = ":                              "f:2:10: expected a value",
+		"WHEN *\r\nEMIT .a =":                               "f:2:10: expected a value",
 		"EMIT .a = [" + strings.Repeat("1,", 400_000) + "]": "once formatted: split it",
 		strings.Repeat(" ", 1<<20+1):                        "and this is 1048577: split it",
 	} {

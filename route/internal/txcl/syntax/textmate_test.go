@@ -201,7 +201,7 @@ func TestTextMateAgreesWithTheParser(t *testing.T) {
 		for offset, want := range kindsByParser(file) {
 			got := kindByGrammar(scopes[offset])
 			// The tree has no place for a keyword inside a clause, or for a format string's quotes and braces.
-			unplaced := want == "" && (got == "keyword" || got == "string" && strings.Contains(`f"{}`, text[offset:offset+1]))
+			unplaced := want == "" && (got == "keyword" || got == "string" && strings.ContainsAny(text[offset:offset+1], `f"{}`))
 			if got != want && !unplaced && text[offset] != '\n' {
 				t.Errorf("the grammar sees %q and the parser %q at %.40q", got, want, text[offset:])
 				break
