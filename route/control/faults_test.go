@@ -83,6 +83,11 @@ func (r *faultyRun) step(name string) error {
 		return nil
 	}
 	r.mu.Lock()
+	// A fleet yields the table of sizes in its first commit, and after that by the real clock.
+	if len(r.steps) > 0 && strings.Contains(name, "LOCK TABLE kv_sizes") {
+		r.mu.Unlock()
+		return nil
+	}
 	due := len(r.steps) == r.target
 	r.steps, r.struck = append(r.steps, name), r.struck || due
 	if due {

@@ -166,7 +166,7 @@ func (s *script) addExchanges(e *entry, exchanges []route.SawExchange) {
 			s.setUp(e, "secret "+name, "secret "+plain.Line(name)+" not-the-real-one")
 		}
 		if x.Failure == "failed" {
-			e.setUp = append(e.setUp, "# A request failed here in a way for which refused stands in.")
+			e.setUp = append(e.setUp, "# A request got no answer here. Whatever the cause, refused stands for it.")
 		}
 		endpoint := endpointText(x)
 		if answered[endpoint] {

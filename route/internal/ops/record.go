@@ -2,12 +2,10 @@ package ops
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/txco/txco/route/internal/journal"
 	"github.com/txco/txco/route/internal/kv"
@@ -133,8 +131,6 @@ func (o *Caller) recordExchange(ctx context.Context, r *request, secrets map[str
 		e.Body = recordedBody(got, secrets)
 	case ctx.Err() != nil:
 		e.Failure = "timeout"
-	case errors.Is(failure, syscall.ECONNREFUSED):
-		e.Failure = "refused"
 	default:
 		e.Failure = "failed"
 	}

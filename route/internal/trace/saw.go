@@ -78,7 +78,7 @@ type Exchange struct {
 	Secrets []string `json:"secrets,omitempty"` // their names
 	Status  int      `json:"status,omitempty"`
 	Body    []byte   `json:"body,omitempty"`
-	// Failure is "timeout", "refused" or "failed" if there was no whole response.
+	// Failure is "timeout" or "failed" if there was no whole response.
 	Failure string `json:"failure,omitempty"`
 }
 
