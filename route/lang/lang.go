@@ -115,7 +115,7 @@ func Compile(sources []Source, options txcl.Options) (stacks []*txcl.Stack, diag
 			diagnostics = append(diagnostics, d)
 		}
 	}
-	return stacks, txcl.Reconcile(stacks, diagnostics)
+	return stacks, append(txcl.Reconcile(stacks, diagnostics), txcl.MisspeltStreams(stacks)...)
 }
 
 // Place is where a rule lies in its stack. Both lines are the rule's, and count from 1.

@@ -114,3 +114,29 @@ func TestAKeyThatAnotherStackHandsOnIsWritten(t *testing.T) {
 		}
 	}
 }
+
+func TestASinksStreamIsComparedWithThoseAppendedTo(t *testing.T) {
+	beside := func(streams ...string) []lang.Diagnostic {
+		sink := `SINK api WITH stream = "reading" EXEC "https://example.com"`
+		sources := []lang.Source{{Name: "out", Files: []lang.File{{Path: "a.txcl", Text: []byte(sink)}}}}
+		for i, stream := range streams {
+			rule := `WITH stream = ` + stream + `, value = 1 EXEC "txco://stream/append"`
+			sources = append(sources, lang.Source{Name: fmt.Sprint("in", i), Files: []lang.File{{Path: "1/a.txcl", Text: []byte(rule)}}})
+		}
+		found, _ := lang.Lint(sources, nil)
+		return found
+	}
+	const want = `out:1:24: warning: none of these rules appends to the stream "reading"; did you mean "readings"?`
+	found := beside(`"readings"`)
+	if len(found) != 1 || !strings.HasPrefix(found[0].Render(found[0].Stack), want) {
+		t.Fatalf("got %+v\nwant %s", found, want)
+	}
+	if fix := found[0].Fix; fix == nil || fix.Column != 25 || fix.Old != "reading" || fix.New != "readings" {
+		t.Errorf("the fix is %+v", fix)
+	}
+	for _, streams := range [][]string{nil, {`"alarms"`}, {`"readings"`, `"reading"`}, {`"readings"`, `@client.text`}} {
+		if found := beside(streams...); len(found) > 0 {
+			t.Errorf("beside %s: %+v", streams, found)
+		}
+	}
+}

@@ -85,7 +85,7 @@ func appendRecord(lines []byte, record value.Value) ([]byte, error) {
 		return lines, fmt.Errorf("a record may be nested %d deep", value.MaxDepth)
 	}
 	start := len(lines)
-	lines = record.AppendStored(lines)
+	lines = record.AppendRecord(lines)
 	if len(lines)-start > stream.MaxRecordBytes {
 		return lines, fmt.Errorf("a record may be %d bytes of JSON, in which a binary byte takes up to 6; split it, or use &b64encode", stream.MaxRecordBytes)
 	}

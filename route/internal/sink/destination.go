@@ -51,6 +51,7 @@ type Config struct {
 // Batch is records whose positions follow one another. A retry has the same ones.
 type Batch struct {
 	// Epoch is what the positions count in. Within one, they never go back, except for a retry.
+	// It is the stream's own, or that and "-PASS" for records that are sent again on purpose.
 	Epoch   string
 	Records []stream.Record
 	// Trial says that the batch comes out of turn, to learn whether any record is accepted, and will

@@ -56,7 +56,8 @@ type Stack struct {
 	// Bytes is what it counts against its tenant: see Weigh.
 	Bytes int64
 
-	exports lint.Exports
+	exports     lint.Exports
+	sinkStreams []sinkStream
 }
 
 // Scope is the rules that share a number.
@@ -383,7 +384,9 @@ func (b *builder) addSink(src *source, tree *resolve.Sink) {
 	b.sinkPaths[tree.Name] = src.path
 	b.names.ResolveSink(tree)
 	if len(tree.Errors) == 0 {
-		b.stack.Sinks = append(b.stack.Sinks, compileSink(tree, b.compiler(src, &tree.Findings)))
+		sink := compileSink(tree, b.compiler(src, &tree.Findings))
+		b.stack.Sinks = append(b.stack.Sinks, sink)
+		b.noteSinkStream(src, tree, sink.Stream)
 	}
 	b.reportAll(src, tree.Findings)
 }

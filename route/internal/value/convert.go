@@ -51,14 +51,14 @@ func (a *Arena) TextOf(v Value) []byte {
 
 // JSON returns the text of v as compact JSON.
 func (a *Arena) JSON(v Value) Value {
-	return a.String(v.appendJSON(a, a.Buffer(a.EncodedSize(v)), false))
+	return a.String(v.appendJSON(a, a.Buffer(a.EncodedSize(v)), standard))
 }
 
 // Stored returns the text that AppendStored does.
 func (a *Arena) Stored(v Value) string {
 	size := a.EncodedSize(v)
 	a.Charge(size)
-	return asString(v.appendJSON(a, make([]byte, 0, size), true))
+	return asString(v.appendJSON(a, make([]byte, 0, size), lossless))
 }
 
 // Base64 returns the text of data in standard base64.

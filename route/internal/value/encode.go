@@ -12,14 +12,26 @@ import (
 // that are not UTF-8. No text is otherwise written with one.
 const byteEscapes = 0xdc00
 
+// escaping says how strings are written.
+type escaping uint8
+
+const (
+	standard escaping = iota // as encoding/json does
+	lossless                 // and a byte that is not UTF-8 as one of the byteEscapes
+	readable                 // as lossless, but <, > and & stand for themselves
+)
+
 // AppendJSON appends v as compact JSON with sorted keys. Missing is null, and a byte
 // that is not UTF-8 is U+FFFD.
-func (v Value) AppendJSON(dst []byte) []byte { return v.appendJSON(Heap, dst, false) }
+func (v Value) AppendJSON(dst []byte) []byte { return v.appendJSON(Heap, dst, standard) }
 
 // AppendStored is AppendJSON, except that ParseStored gives every byte back.
-func (v Value) AppendStored(dst []byte) []byte { return v.appendJSON(Heap, dst, true) }
+func (v Value) AppendStored(dst []byte) []byte { return v.appendJSON(Heap, dst, lossless) }
 
-func (v Value) appendJSON(a *Arena, dst []byte, stored bool) []byte {
+// AppendRecord is AppendStored for text that other programs keep as it is, and so leaves <, > and & unescaped.
+func (v Value) AppendRecord(dst []byte) []byte { return v.appendJSON(Heap, dst, readable) }
+
+func (v Value) appendJSON(a *Arena, dst []byte, style escaping) []byte {
 	switch v.Kind() {
 	case Bool:
 		return strconv.AppendBool(dst, v.bits != 0)
@@ -31,11 +43,11 @@ func (v Value) appendJSON(a *Arena, dst []byte, stored bool) []byte {
 		}
 		return appendFloat(dst, v.Float())
 	case String:
-		return appendString(dst, v.str(), stored)
+		return appendString(dst, v.str(), style)
 	case Array:
-		return v.appendArray(a, dst, stored)
+		return v.appendArray(a, dst, style)
 	case Object:
-		return v.appendObject(a, dst, stored)
+		return v.appendObject(a, dst, style)
 	}
 	return append(dst, "null"...)
 }
@@ -63,27 +75,27 @@ func (v Value) AppendPublic(dst []byte) []byte {
 // MarshalJSON lets encoding/json write a Value.
 func (v Value) MarshalJSON() ([]byte, error) { return v.AppendJSON(nil), nil }
 
-func (v Value) appendArray(a *Arena, dst []byte, stored bool) []byte {
+func (v Value) appendArray(a *Arena, dst []byte, style escaping) []byte {
 	dst = append(dst, '[')
 	start := len(dst)
 	for item := range v.Items() {
 		if len(dst) > start {
 			dst = append(dst, ',')
 		}
-		dst = item.appendJSON(a, dst, stored)
+		dst = item.appendJSON(a, dst, style)
 	}
 	return append(dst, ']')
 }
 
-func (v Value) appendObject(a *Arena, dst []byte, stored bool) []byte {
+func (v Value) appendObject(a *Arena, dst []byte, style escaping) []byte {
 	dst = append(dst, '{')
 	start := len(dst)
 	for key, member := range a.borrowedMembers(v) {
 		if len(dst) > start {
 			dst = append(dst, ',')
 		}
-		dst = append(appendString(dst, key, stored), ':')
-		dst = member.appendJSON(a, dst, stored)
+		dst = append(appendString(dst, key, style), ':')
+		dst = member.appendJSON(a, dst, style)
 	}
 	return append(dst, '}')
 }
@@ -108,9 +120,9 @@ var verbatim = func() (set [256]bool) {
 }()
 
 // AppendString appends s as a JSON string, escaped as encoding/json would.
-func AppendString(dst []byte, s string) []byte { return appendString(dst, s, false) }
+func AppendString(dst []byte, s string) []byte { return appendString(dst, s, standard) }
 
-func appendString(dst []byte, s string, stored bool) []byte {
+func appendString(dst []byte, s string, style escaping) []byte {
 	const hex = "0123456789abcdef"
 	dst = append(dst, '"')
 	done := 0
@@ -120,11 +132,11 @@ func appendString(dst []byte, s string, stored bool) []byte {
 			continue
 		}
 		r, width := utf8.DecodeRuneInString(s[i:])
-		if width > 1 && r != '\u2028' && r != '\u2029' {
+		if width > 1 && r != '\u2028' && r != '\u2029' || style == readable && (r == '<' || r == '>' || r == '&') {
 			i += width
 			continue
 		}
-		if stored && r == utf8.RuneError {
+		if style != standard && r == utf8.RuneError {
 			r = byteEscapes + rune(s[i])
 		}
 		dst = append(dst, s[done:i]...)

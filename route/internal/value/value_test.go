@@ -97,10 +97,11 @@ func checkLookups(t *testing.T, v Value, want any) {
 }
 
 func checkStored(t *testing.T, v Value) {
-	stored := v.AppendStored(nil)
-	back, err := Heap.ParseStored(string(stored))
-	if err != nil || !Equal(v, back) || !utf8.Valid(stored) {
-		t.Fatalf("%q was stored as %s, and came back as %q (%v)", v.Text(), stored, back.Text(), err)
+	for _, stored := range [][]byte{v.AppendStored(nil), v.AppendRecord(nil)} {
+		back, err := Heap.ParseStored(string(stored))
+		if err != nil || !Equal(v, back) || !utf8.Valid(stored) {
+			t.Fatalf("%q was stored as %s, and came back as %q (%v)", v.Text(), stored, back.Text(), err)
+		}
 	}
 }
 

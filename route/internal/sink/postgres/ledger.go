@@ -62,9 +62,13 @@ func (l ledger) create(ctx context.Context, c *conn) error {
 
 // advance moves the position to the end of a batch. If the position is within the batch already, or
 // the table is no longer t, it sets NULL instead. The column refuses that, and so ends the transaction.
+//
+// A rewound sink goes on in the epoch "EPOCH-PASS". If it is removed and added again it is back in
+// EPOCH, so what the table has had in any pass counts for that too.
 func (l ledger) advance(trip *pgx.Batch, batch *sink.Batch, t *table) {
+	hadInPass := "EXISTS (SELECT FROM " + l.identifier + " WHERE sink = $3 AND table_name = $4 AND starts_with(epoch, $5 || '-') AND position >= $6)"
 	trip.Queue("INSERT INTO "+l.identifier+` AS had (sink, table_name, epoch, position, record_time, updated_at)
-		VALUES ($3, $4, $5, CASE WHEN coalesce((`+versionSQL+`), '') = $2 THEN $7::bigint END, $8, now())
+		VALUES ($3, $4, $5, CASE WHEN coalesce((`+versionSQL+`), '') = $2 AND NOT `+hadInPass+` THEN $7::bigint END, $8, now())
 		ON CONFLICT (sink, table_name, epoch) DO UPDATE
 		SET position = CASE WHEN had.position < $6 THEN $7::bigint END, record_time = $8, updated_at = now()`,
 		t.identifier(), t.version, l.sink, l.table, batch.Epoch, batch.First().Position, batch.Last().Position, batch.Last().Time)
@@ -74,7 +78,7 @@ func (l ledger) advance(trip *pgx.Batch, batch *sink.Batch, t *table) {
 func (l ledger) checkUnsent(ctx context.Context, c *conn, batch *sink.Batch) error {
 	var position, micros int64 // the time as a number, which the server's DateStyle does not change
 	err := c.QueryRow(ctx, "SELECT position, round(extract(epoch FROM record_time) * 1e6)::bigint FROM "+l.identifier+
-		" WHERE sink = $1 AND table_name = $2 AND epoch = $3 AND position >= $4",
+		" WHERE sink = $1 AND table_name = $2 AND (epoch = $3 OR starts_with(epoch, $3 || '-')) AND position >= $4 ORDER BY position DESC LIMIT 1",
 		l.sink, l.table, batch.Epoch, batch.First().Position).Scan(&position, &micros)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):

@@ -30,6 +30,20 @@ func TestBatchIsInsertedOnce(t *testing.T) {
 	f.want("SELECT a FROM t", "(1) (2) (3) (1)")
 }
 
+func TestSinkAddedAgainAfterARewindRepeatsNothing(t *testing.T) {
+	f := newFixture(t, "CREATE TABLE t (a int)")
+	f.mustSend(f.open(), batchOf(1, `{"a":1}`))
+	rewound := batchOf(1, `{"a":1}`, `{"a":2}`)
+	rewound.Epoch += "-pass"
+	f.mustSend(f.open(), rewound)
+
+	added := f.open()
+	wantAhead(t, send(t.Context(), added, batchOf(1, `{"a":1}`)), 2)
+	wantAhead(t, send(t.Context(), added, batchOf(2, `{"a":2}`, `{"a":3}`)), 2)
+	f.mustSend(added, batchOf(3, `{"a":3}`))
+	f.want("SELECT a FROM t", "(1) (1) (2) (3)")
+}
+
 func TestNodesThatRaceInsertOnce(t *testing.T) {
 	const batches = 30
 	f := newFixture(t, "CREATE TABLE t (a int)")
