@@ -73,8 +73,8 @@ func newAHPDial(g *globals) *cobra.Command {
 	var client ahpClientFlags
 	c := &cobra.Command{
 		Use:   "dial [URL] HOST:PORT",
-		Short: "Join standard input and output to a destination behind a host",
-		Long: `Join standard input and output to HOST:PORT, as the host sees it. Each direction
+		Short: "Join stdin and stdout to a destination behind a host",
+		Long: `Join stdin and stdout to HOST:PORT, as the host sees it. Each direction
 ends by itself; dial exits with 0 when both have, and with 1 on a reset.` + ahpClientHelp,
 		Example: `  # ssh to a machine that only the host can reach
   ssh -o ProxyCommand='txco ahp dial wss://box.example:8765 --token-file token %h:%p' db.internal
@@ -113,10 +113,10 @@ type ahpClientFlags struct {
 
 func (a *ahpClientFlags) add(f *pflag.FlagSet, logLevel string) {
 	f.StringVar(&a.remote.TokenFile, "token-file", "", "`file` with the host's token")
-	f.StringVar(&a.remote.CAFile, "ca-file", "", "PEM `file` of the certificates to trust, in place of the system's")
-	f.BoolVar(&a.remote.AllowPlainHTTP, "allow-plain-http", false, "let URL be ws:// beyond loopback, where the token and the data can be overheard")
-	f.BoolVar(&a.remote.TokenInURL, "token-in-url", false, "send the token in the URL too, where proxies may log it, for a host that reads it nowhere else")
-	f.StringVar(&a.remote.Exec, "exec", "", "shell `command` that is a host on its standard input and output, in place of URL")
+	f.StringVar(&a.remote.CAFile, "ca-file", "", "PEM `file` of the certificates to trust (default the system's)")
+	f.BoolVar(&a.remote.AllowPlainHTTP, "allow-plain-http", false, "let URL be ws:// beyond loopback, exposing the token and data")
+	f.BoolVar(&a.remote.TokenInURL, "token-in-url", false, "also send the token in the URL, where proxies may log it")
+	f.StringVar(&a.remote.Exec, "exec", "", "shell `command` that is a host on stdin and stdout, in place of URL")
 	a.shared.add(f, logLevel)
 }
 

@@ -19,7 +19,7 @@ import (
 func newBackup(g *globals) *cobra.Command {
 	return remoteNode(g, &cobra.Command{
 		Use:   "backup FILE",
-		Short: "Save a consistent copy of the store, while the daemon serves",
+		Short: "Save a consistent copy of the running daemon's store",
 		Long: `Save every tenant's stacks, hostnames, kv, tokens and encrypted secrets in FILE,
 a SQLite database with mode 0600. FILE is replaced only by a whole backup.
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/txco/txco/cmd/internal/admin"
 	"github.com/txco/txco/cmd/internal/plain"
@@ -23,11 +24,12 @@ const completionTimeout = 2 * time.Second
 type offers func(ctx context.Context, client *admin.Client, args []string) []string
 
 // What the daemon can offer for an operand, by its name in Use, and for a flag.
+// A name that has several meanings follows that of its command.
 var (
-	operandOffers = map[string]offers{"STACK": deployedStacks, "SLUG": tenantSlugs, "TOPIC": topicNames, "STREAM": streamNames, "SINK": sinkNames}
+	operandOffers = map[string]offers{"STACK": deployedStacks, "SLUG": tenantSlugs, "TOPIC": topicNames, "STREAM": streamNames, "SINK": sinkNames, "kill ID": connOffers(connID)}
 	flagOffers    = map[string]offers{
 		"tenant": tenantSlugs, "topic": topicNames, "stack": deployedStacks, "namespace": deployedStacks,
-		"to": versionNumbers, "version": versionNumbers,
+		"to": versionNumbers, "version": versionNumbers, "epoch": streamEpoch,
 		"name": connOffers(connName), "conn": connOffers(connID), "client": connOffers(connIP),
 	}
 )
@@ -58,14 +60,79 @@ func (r *remoteFlags) completeFromDaemon(c *cobra.Command) {
 	}
 	c.ValidArgsFunction = func(c *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		operand := nextOperand(c, args)
-		switch list := operandOffers[operand]; {
-		case list != nil:
-			return ask(list)(c, args, typed)
-		case operand == "DIR", operand == "FILE":
-			return nil, cobra.ShellCompDirectiveDefault
+		for _, name := range []string{c.Name() + " " + operand, operand} {
+			if list := operandOffers[name]; list != nil {
+				return ask(list)(c, args, typed)
+			}
 		}
+		return completeOperand(c, args, typed)
+	}
+}
+
+// freeText has the placeholders for which nothing can be offered, and no file should be.
+var freeText = strings.Fields(`ADDRESS COMMAND CONNECTIONS DESTINATIONS DURATION EVENTS FACTS FORWARDS HOST HOST:PORT HOSTNAME HOSTS
+	ID INT KEY LISTENERS NAME NETWORKS ORIGINS PORTS POSITION RATE ROUTES SERVER SLUG STACK STATUS TEXT TIME URL URLS VALUE VERSIONS`)
+
+// placeholderCompletion returns how an operand or a flag's value is completed with no daemon, by
+// what the help calls it. It returns nil for a placeholder that it does not know.
+func placeholderCompletion(placeholder string) cobra.CompletionFunc {
+	switch placeholder {
+	case "FILE":
+		return cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)
+	case "DIR", "DIRECTORY":
+		return cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)
+	case "LEVEL":
+		return completeWords(logLevels)
+	case "FORMAT":
+		return completeWords(logFormats)
+	case "POLICY":
+		return completeWords(egressPolicies)
+	}
+	if slices.Contains(freeText, placeholder) {
+		return cobra.NoFileCompletions
+	}
+	return nil
+}
+
+// completeByPlaceholder completes the operands and flags, of c and the commands below it, that have no completion yet.
+func completeByPlaceholder(c *cobra.Command) {
+	if c.ValidArgsFunction == nil && c.ValidArgs == nil {
+		c.ValidArgsFunction = completeOperand
+	}
+	register := func(f *pflag.Flag) {
+		placeholder, _ := pflag.UnquoteUsage(f)
+		if complete := placeholderCompletion(strings.ToUpper(placeholder)); complete != nil {
+			_ = c.RegisterFlagCompletionFunc(f.Name, complete) // fails only for a flag that has one
+		}
+	}
+	c.Flags().VisitAll(register)
+	c.PersistentFlags().VisitAll(register)
+	for _, sub := range c.Commands() {
+		completeByPlaceholder(sub)
+	}
+}
+
+func completeOperand(c *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if complete := placeholderCompletion(nextOperand(c, args)); complete != nil {
+		return complete(c, args, typed)
+	}
+	return nil, cobra.ShellCompDirectiveNoFileComp
+}
+
+func completeWords(words []string) cobra.CompletionFunc {
+	return func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return matching(slices.Clone(words), typed)
+	}
+}
+
+// completeCommand offers the commands below the one that args name.
+func completeCommand(c *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	parent, rest, err := c.Root().Find(args)
+	if err != nil || len(rest) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
+	shown := slices.DeleteFunc(slices.Clone(parent.Commands()), func(sub *cobra.Command) bool { return sub.Hidden })
+	return matching(namesOf(shown, (*cobra.Command).Name), typed)
 }
 
 // completeFromWorkspace is for a command whose operands are a stack in ./OPS and a directory.
@@ -89,7 +156,7 @@ func nextOperand(c *cobra.Command, args []string) string {
 	if len(args) >= len(names) {
 		return ""
 	}
-	return strings.Trim(names[len(args)], "[]")
+	return strings.NewReplacer("[", "", "]", "").Replace(names[len(args)])
 }
 
 // matching leaves out what a shell could take for more than a word: clients may choose a topic's name.
@@ -119,6 +186,17 @@ func topicNames(ctx context.Context, client *admin.Client, _ []string) []string 
 func streamNames(ctx context.Context, client *admin.Client, _ []string) []string {
 	streams, _ := client.Streams(ctx)
 	return namesOf(streams, func(s control.Stream) string { return s.Name })
+}
+
+func streamEpoch(ctx context.Context, client *admin.Client, args []string) []string {
+	if len(args) == 0 {
+		return nil
+	}
+	stream, _ := findStream(ctx, client, args[0])
+	if stream == nil {
+		return nil
+	}
+	return []string{stream.Epoch}
 }
 
 func sinkNames(ctx context.Context, client *admin.Client, _ []string) []string {

@@ -11,8 +11,6 @@ import (
 	"github.com/txco/txco/listener"
 )
 
-const connsTenantUsage = "only this tenant's connections, by `slug` (default that of a tenant's token, else everyone's)"
-
 func newConns(g *globals) *cobra.Command {
 	c := &cobra.Command{
 		Use:   "conns",
@@ -25,7 +23,7 @@ func newConns(g *globals) *cobra.Command {
   txco conns kill 5f0c1e2a9b3d4c01`,
 	}
 	asJSON := jsonFlag(c)
-	topic := c.Flags().String("topic", "", "only the members of the topic of this `name`")
+	topic := c.Flags().String("topic", "", "only the members of this `topic`")
 	only := addFilterFlags(c)
 	remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
 		filter, err := only.parse()
@@ -40,7 +38,7 @@ func newConns(g *globals) *cobra.Command {
 		return printList(c, *asJSON, conns, none, "ID LISTENER CLIENT TENANT STACK HOST AGE IN OUT NAME", connRow)
 	})
 	c.Args = subcommand
-	c.Flag("tenant").Usage = connsTenantUsage
+	c.Flag("tenant").Usage = onlyTenantUsage
 	c.AddCommand(newConnsKill(g))
 	return c
 }
@@ -63,6 +61,6 @@ func newConnsKill(g *globals) *cobra.Command {
 		say(c, "killed %s", args[0])
 		return nil
 	})
-	c.Flag("tenant").Usage = connsTenantUsage
+	c.Flag("tenant").Usage = onlyTenantUsage
 	return c
 }

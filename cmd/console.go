@@ -17,7 +17,7 @@ import (
 func newConsole(g *globals) *cobra.Command {
 	c := &cobra.Command{
 		Use:   "console",
-		Short: "Serve a page that shows connections, traffic, streams and errors",
+		Short: "Serve a page of connections, traffic, streams and errors",
 		Long: `Serve the console on loopback, and print its URL. The URL holds a key that is new
 at each start: whoever has it can see clients' data, send to them and close them.
 
@@ -29,7 +29,7 @@ The operator sees every tenant, unless --tenant names one.`,
   txco console --target https://txco.example.com:7443 --token-file acme.token`,
 	}
 	var addr netip.AddrPort
-	parsedVar(c.Flags(), &addr, dev.ParseAddr, "addr", console.DefaultAddr, "loopback `address` of the page; if the default is taken, a free port is used")
+	parsedVar(c.Flags(), &addr, dev.ParseAddr, "addr", console.DefaultAddr, "loopback `address` of the page; a free port if the default is taken")
 	asJSON := c.Flags().Bool("json", false, "print the URL as one line of JSON")
 	return remote(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
 		ctx, stop := signal.NotifyContext(c.Context(), os.Interrupt, syscall.SIGTERM)

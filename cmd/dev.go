@@ -46,7 +46,7 @@ deliver for real. They and HTTP ops may also reach loopback.`,
 	parsedVar(f, &o.Addr, dev.ParseAddr, "addr", "127.0.0.1:5050", "`address` of the plain port; port 0 picks a free one")
 	parsedVar(f, &o.TLSAddr, dev.ParseAddr, "tls-addr", "127.0.0.1:6697", "`address` of the TLS port, routed by STACK.localhost")
 	parsedVar(f, &o.EchoAddr, dev.ParseAddr, "echo-addr", "127.0.0.1:7007", "`address` of the TLS port for _echo inlets")
-	parsedVar(f, &o.ConsoleAddr, dev.ParseAddr, "console-addr", console.DefaultAddr, "`address` of the console; if the default is taken, a free port is used")
+	parsedVar(f, &o.ConsoleAddr, dev.ParseAddr, "console-addr", console.DefaultAddr, "`address` of the console; a free port if the default is taken")
 	n.add(f, nodeDefaults{idleTimeout: time.Hour, usageLog: logging.UsageOff, loopback: true, secretKey: "a new key in memory"})
 	return c
 }

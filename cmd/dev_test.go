@@ -3,10 +3,13 @@
 package cmd
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -141,5 +144,28 @@ func TestDevBesideADaemon(t *testing.T) {
 
 	if out := s.run("status"); !regexp.MustCompile(`(?s)^txco serve.*no stacks`).MatchString(out) {
 		t.Errorf("status printed:\n%s", out)
+	}
+}
+
+func TestDevTellsOfAFailingSinkOnce(t *testing.T) {
+	// The sixth try comes after dev has looked for errors several times.
+	var tries atomic.Int32
+	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if tries.Add(1) < 6 {
+			http.Error(w, "first cause", http.StatusInternalServerError)
+		} else {
+			http.Error(w, "second cause", http.StatusInternalServerError)
+		}
+	}))
+	defer service.Close()
+	s := newSite(t)
+	s.write(shopRule, `WHEN @tcp.phase == "line" WITH stream = "lines", value = 1 EXEC "txco://stream/append" EMIT .v = 1`)
+	s.write("OPS/shop/_tcp/sink.txcl", `SINK api WITH stream = "lines" EXEC "`+service.URL+`"`)
+	p := s.dev()
+	p.stdout.await("Watching")
+	s.dial(p.addrs["default"], "").ask("x", `{"v":1}`)
+	p.stdout.await("second cause")
+	if out := p.stdout.String(); strings.Count(out, "first cause") != 1 {
+		t.Errorf("dev printed:\n%s", out)
 	}
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/txco/txco/route/lang"
 )
 
+var errDiffers = errors.New("a push would change the stack")
+
 func newDiff(g *globals) *cobra.Command {
 	c := &cobra.Command{
 		Use:               "diff STACK [DIR]",
@@ -29,14 +31,23 @@ and byte-order marks make no difference, as they make none to a push.`,
   # Fail a script if the daemon has other rules
   txco diff shop/_tcp --exit-code`,
 	}
-	exitCode := c.Flags().Bool("exit-code", false, "exit with 1 if a push would change anything")
-	return remote(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
+	exitCode := c.Flags().Bool("exit-code", false, "exit with 1 if a push would change anything, and with 2 for a failure")
+	remote(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
 		changes, err := showDiff(c, client, stackArg(args[0]), dirArg(args[1:]))
 		if err == nil && changes && *exitCode {
-			return errors.New("a push would change the stack")
+			return errDiffers
 		}
 		return err
 	})
+	run := c.RunE // which can also fail before it has a client
+	c.RunE = func(c *cobra.Command, args []string) error {
+		err := run(c, args)
+		if *exitCode && err != nil && !errors.Is(err, errDiffers) {
+			return troubleError{err}
+		}
+		return err
+	}
+	return c
 }
 
 func showDiff(c *cobra.Command, client *admin.Client, stack, dir string) (changes bool, _ error) {

@@ -34,30 +34,29 @@ command is interrupted; --resume stops it.`,
   # Put it back
   txco drain --resume`,
 	}
-	resume := c.Flags().Bool("resume", false, "take new connections again, and stop closing the open ones")
-	wait := c.Flags().Duration("wait", 0, "close the open connections over this time, and return when none is left")
+	resume := c.Flags().Bool("resume", false, "take new connections again, and stop closing open ones")
+	wait := c.Flags().Duration("wait", 0, "close the open connections over this time, and then return")
+	asJSON := jsonFlag(c)
 	return remoteNode(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
 		if c.Flags().Changed("wait") {
 			if *resume {
 				return usagef("--resume stops what --wait starts; give only one of them")
 			}
-			return emptyNode(c, client, *wait)
+			return emptyNode(c, client, *wait, *asJSON)
 		}
 		drain, err := client.Drain(c.Context(), *resume)
 		if err != nil {
 			return err
 		}
 		if drain.Draining {
-			say(c, "draining, with %s open; `txco drain --resume` takes new ones again", plain.Count(drain.Conns, "connection"))
-		} else {
-			say(c, "taking new connections")
+			return printResult(c, *asJSON, drain, "draining, with %s open; `txco drain --resume` takes new ones again", plain.Count(drain.Conns, "connection"))
 		}
-		return nil
+		return printResult(c, *asJSON, drain, "taking new connections")
 	})
 }
 
 // emptyNode has the daemon close its connections over period, and waits until it has none.
-func emptyNode(c *cobra.Command, client *admin.Client, period time.Duration) error {
+func emptyNode(c *cobra.Command, client *admin.Client, period time.Duration, asJSON bool) error {
 	drain, err := client.CloseGradually(c.Context(), period)
 	if err == nil && drain.Conns > 0 {
 		remark(c, "closing %s over %v; `txco drain --resume` stops that", plain.Count(drain.Conns, "connection"), period)
@@ -70,16 +69,21 @@ func emptyNode(c *cobra.Command, client *admin.Client, period time.Duration) err
 		return err
 	}
 	if !drain.Draining || drain.Conns > 0 {
-		return fmt.Errorf("the drain was stopped, with %s open", plain.Count(drain.Conns, "connection"))
+		err = fmt.Errorf("the drain was stopped, with %s open", plain.Count(drain.Conns, "connection"))
 	}
-	say(c, "drained: no connection is open; `txco drain --resume` takes new ones again")
-	return nil
+	if asJSON {
+		return errors.Join(err, printJSON(c, drain))
+	}
+	if err == nil {
+		say(c, "drained: no connection is open; `txco drain --resume` takes new ones again")
+	}
+	return err
 }
 
 func newHealth(g *globals) *cobra.Command {
 	c := &cobra.Command{
 		Use:   "health",
-		Short: "Exit with 0 if the daemon is healthy, and else with 1",
+		Short: "Exit with 1 unless the daemon is healthy",
 		Long: `Ask the daemon what /healthz would answer. It needs no --metrics-addr.
 A daemon that is draining, or does not answer, is not healthy.`,
 		Example: `  # As a container's health check

@@ -46,6 +46,6 @@ the connections that match.`,
 		}
 		return nil
 	})
-	c.Flag("tenant").Usage = "only this tenant's errors, by `slug` (default that of a tenant's token, else everyone's)"
+	c.Flag("tenant").Usage = onlyTenantUsage
 	return c
 }

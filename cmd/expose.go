@@ -24,7 +24,7 @@ func newExpose() *cobra.Command {
 	var e exposeFlags
 	c := &cobra.Command{
 		Use:   "expose [[HOST:]PORT]",
-		Short: "Let a daemon's clients reach a port of this machine, from behind NAT",
+		Short: "Let a daemon's clients reach a port behind NAT",
 		Long: `Connect to a daemon's --admin-addr as an agent, and carry its relays to one port,
 or to what --allow admits. This machine listens on nothing.
 

@@ -36,7 +36,7 @@ reported and left alone, and the exit code is then 1.`,
 			return []string{"txcl"}, cobra.ShellCompDirectiveFilterFileExt
 		},
 	}
-	check := c.Flags().Bool("check", false, "change nothing, print the diff, and exit with 1 if there is one")
+	check := c.Flags().Bool("check", false, "only print the diff, and exit with 1 if there is one")
 	asJSON := jsonFlag(c)
 	c.RunE = func(c *cobra.Command, args []string) error {
 		f := &formatter{cmd: c, check: *check, asJSON: *asJSON, result: fmtResult{Changed: []string{}, Diagnostics: []workspace.Finding{}}}

@@ -15,7 +15,7 @@ import (
 func newInit() *cobra.Command {
 	return &cobra.Command{
 		Use:   "init STACK [DIR]",
-		Short: "Start a stack, with rules that work and a test that passes",
+		Short: "Start a stack, with working rules and a test",
 		Long: `Write a working inlet and a transcript for it in DIR/OPS. Both shop and shop/_tcp
 give shop/_tcp; shop/_echo gives an echo inlet. Nothing is overwritten.`,
 		Example: `  # Write ./OPS/shop/_tcp, then try it and test it

@@ -42,37 +42,37 @@ type nodeDefaults struct {
 
 func (n *nodeFlags) add(f *pflag.FlagSet, d nodeDefaults) {
 	l, r := &n.node.Listen, &n.node.Route
-	f.DurationVar(&l.ConnectRespTimeout, "tcp-connect-resp-timeout", 3*time.Second, "time for the rules to answer the connect event")
-	f.DurationVar(&l.RespTimeout, "tcp-resp-timeout", 10*time.Second, "time for the rules to answer a line, and for writing the reply")
+	f.DurationVar(&l.ConnectRespTimeout, "tcp-connect-resp-timeout", 3*time.Second, "time to answer the connect event")
+	f.DurationVar(&l.RespTimeout, "tcp-resp-timeout", 10*time.Second, "time to answer a line, and to write the reply")
 	f.DurationVar(&l.IdleTimeout, "tcp-max-idle-timeout", d.idleTimeout, "time to wait for a client's next line; 0 is no limit")
-	f.DurationVar(&l.MaxStackIdleTimeout, "tcp-max-stack-idle-timeout", 24*time.Hour, "how far a stack may raise its connections' idle timeout with @tcp.res.idle; 0 is not at all")
+	f.DurationVar(&l.MaxStackIdleTimeout, "tcp-max-stack-idle-timeout", 24*time.Hour, "how far @tcp.res.idle may raise the idle timeout; 0 is not at all")
 	f.DurationVar(&l.HandshakeTimeout, "tcp-handshake-timeout", 5*time.Second, "time for a TLS handshake or a PROXY header")
-	f.DurationVar(&l.DrainTimeout, "tcp-drain-timeout", 5*time.Second, "time that shutdown waits for open connections; 0 is none")
+	f.DurationVar(&l.DrainTimeout, "tcp-drain-timeout", 5*time.Second, "time that shutdown waits for open connections")
 	f.IntVar(&l.MaxConns, "tcp-max-conns", 0, "open connections on all listeners; 0 is no limit")
 	f.IntVar(&r.MaxConnsPerTenant, "tcp-max-conns-per-tenant", 0, "open connections of one tenant; 0 is no limit")
-	f.IntVar(&l.MaxConnsPerIP, "tcp-max-conns-per-ip", 0, "open connections from one address or IPv6 /64, as an edge reports it; 0 is no limit")
+	f.IntVar(&l.MaxConnsPerIP, "tcp-max-conns-per-ip", 0, "open connections from one address or IPv6 /64; 0 is no limit")
 	addHeldFlag(f, &n.heldBytes)
 	f.Int64Var(&l.ConnFuel, "tcp-conn-fuel", 100, "fuel charged for accepting a connection")
 	f.IntVar(&l.MaxLineBytes, "tcp-max-line-bytes", 10<<20, "longest line; a longer one is dropped")
 	f.IntVar(&r.MaxStateBytes, "tcp-max-state-bytes", control.DefaultMaxStateBytes, "largest @tcp.state of a connection, as JSON")
-	f.IntVar(&r.MaxQueueBytes, "tcp-max-queue-bytes", control.DefaultMaxQueueBytes, "messages that may wait for a connection before it is closed as slow, and so the longest message")
+	f.IntVar(&r.MaxQueueBytes, "tcp-max-queue-bytes", control.DefaultMaxQueueBytes, "backlog at which a connection is closed as slow, and so the longest message")
 	f.IntVar(&r.MaxHops, "op-scope-ttl-max", control.DefaultMaxHops, "scopes that one run may enter; 0 is no limit")
 	f.Int64Var(&r.MaxFuel, "max-fuel-per-request", control.DefaultMaxFuel, "fuel that one run may use; 0 is no limit")
 	f.Int64Var(&r.MaxRunBytes, "max-run-bytes", control.DefaultMaxRunBytes, "bytes of values that one run may build; 0 is no limit")
 
 	f.Int64Var(&r.MaxPayloadBytes, "op-payload-max", control.DefaultMaxPayloadBytes, "bytes of the response to an HTTP op")
 	f.Int64Var(&r.MaxRuleBytes, "max-rule-bytes-per-tenant", control.DefaultMaxRuleBytes, "weight of one tenant's active rules, and an eighth of what its versions may take; 0 is no limit")
-	f.IntVar(&r.MaxHTTPOps, "max-http-ops-per-tenant", control.DefaultMaxHTTPOps, "HTTP ops of one tenant that are under way; further ones wait")
+	f.IntVar(&r.MaxHTTPOps, "max-http-ops-per-tenant", control.DefaultMaxHTTPOps, "one tenant's HTTP ops at once; further ones wait")
 	f.Int64Var(&r.MaxKVBytes, "kv-max-bytes-per-tenant", control.DefaultMaxKVBytes, "bytes of one tenant's kv; 0 is no limit")
-	f.IntVar(&r.KVCacheBytes, "kv-cache-bytes", 0, "memory for the keys of kv that are in use; 0 is an eighth of --max-held-bytes, and at most 64 MiB")
+	f.IntVar(&r.KVCacheBytes, "kv-cache-bytes", 0, "memory for kv; 0 is an eighth of --max-held-bytes, up to 64 MiB")
 	f.Int64Var(&r.MaxStreamBytes, "stream-max-bytes-per-tenant", control.DefaultMaxStreamBytes, "bytes of one tenant's streams; 0 is no limit")
 	f.DurationVar(&r.StreamRetention, "stream-retention", control.DefaultStreamRetention, "how long a stream keeps a record that no sink lacks")
 	f.StringVar(&n.node.Files.SecretKey, "secret-key-file", "", "`file` with the key that encrypts secrets, 32 bytes as base64 (default "+d.secretKey+")")
 	n.egress.Loopback = d.loopback
-	parsedVar(f, &n.egress.Open, parseEgressPolicy, "egress-policy", "private", "`policy` for where ops, sinks and relays connect: private refuses addresses that are not public, open does not")
+	parsedVar(f, &n.egress.Open, parseEgressPolicy, "egress-policy", "private", "`policy` for where ops, sinks and relays connect: private allows only public addresses, and open any")
 	f.StringArrayVar(&n.egress.Allow, "egress-allow-cidrs", nil, "`networks` that ops, sinks and relays may also reach, each [TENANT=]CIDR[:PORT]; repeatable")
 	f.StringArrayVar(&n.egress.Deny, "egress-deny-cidrs", nil, "`networks` that ops, sinks and relays may never reach, each [TENANT=]CIDR[:PORT]; repeatable")
-	f.StringVar(&n.node.Files.Egress, "egress-file", "", "`file` of more networks to allow or, on lines that begin with deny, to deny; read again at SIGHUP")
+	f.StringVar(&n.node.Files.Egress, "egress-file", "", "`file` of more networks to allow, or after deny to deny; reread at SIGHUP")
 
 	addLogFlags(f, &n.logs, "info")
 	f.StringVar(&n.logs.Usage, "usage-log", d.usageLog, "`file` to append usage lines to, reopened at SIGHUP, or off; empty is stderr")
@@ -82,7 +82,7 @@ func (n *nodeFlags) add(f *pflag.FlagSet, d nodeDefaults) {
 const minHeldBytes = 1 << 20
 
 func addHeldFlag(f *pflag.FlagSet, bytes *int) {
-	f.IntVar(bytes, "max-held-bytes", 0, "memory held for all clients together; 0 is a quarter of what the process may use, and at most 1 GiB")
+	f.IntVar(bytes, "max-held-bytes", 0, "memory for all clients; 0 is a quarter of the process's, up to 1 GiB")
 }
 
 func heldPool(bytes int) (*held.Pool, error) {
@@ -92,13 +92,20 @@ func heldPool(bytes int) (*held.Pool, error) {
 	return memory.Pool(bytes), nil
 }
 
+// The words that some flags choose from.
+var (
+	logLevels      = []string{"debug", "info", "warn", "error"}
+	logFormats     = []string{logging.JSON, logging.Console}
+	egressPolicies = []string{"private", "open"}
+)
+
 func addLogFlags(f *pflag.FlagSet, o *logging.Options, level string) {
 	parsedVar(f, &o.Level, parseLevel, "log-level", level, "least `level` to log: debug, info, warn or error")
-	parsedVar(f, &o.Format, oneOf(logging.JSON, logging.Console), "log-format", "", "log `format`: json or console (default console on a terminal, else json)")
+	parsedVar(f, &o.Format, oneOf(logFormats...), "log-format", "", "log `format`: json or console (default console on a terminal, else json)")
 }
 
 func parseLevel(text string) (zapcore.Level, error) {
-	level, err := oneOf("debug", "info", "warn", "error")(text)
+	level, err := oneOf(logLevels...)(text)
 	if err != nil {
 		return 0, err
 	}
@@ -106,7 +113,7 @@ func parseLevel(text string) (zapcore.Level, error) {
 }
 
 func parseEgressPolicy(text string) (open bool, err error) {
-	policy, err := oneOf("private", "open")(text)
+	policy, err := oneOf(egressPolicies...)(text)
 	return policy == "open", err
 }
 

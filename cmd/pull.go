@@ -23,7 +23,7 @@ files that are not rules are left alone.`,
   txco pull shop/_tcp --version 3 --force`,
 	}
 	number := c.Flags().Int("version", 0, "`number` of the version (default the current one)")
-	force := c.Flags().Bool("force", false, "replace the rules that differ, and remove those that the version lacks")
+	force := c.Flags().Bool("force", false, "replace or remove the rules that differ")
 	return remote(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
 		if *number < 1 && c.Flags().Changed("version") {
 			return usagef("--version: versions start at 1; `txco versions` lists them")

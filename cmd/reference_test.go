@@ -20,7 +20,7 @@ const rewriteCommand = "go test ./cmd -run TestFlagReference -rewrite"
 const referenceHead = "# Commands and flags\n\n" +
 	"<!-- Generated from the commands. To change it, change them and run: " + rewriteCommand + " -->\n\n" +
 	"`txco COMMAND --help` has examples. Every command takes [`--data-dir`](operations.md#the-data-directory), and every\n" +
-	"flag has [an environment variable](operations.md#the-environment). A flag that commands share is described once.\n" +
+	"flag has [an environment variable](operations.md#the-environment). A default follows `=`, and a shared flag is described once.\n" +
 	"A command marked † talks to a daemon, and takes the flags of [`txco status`](#txco-status) that say which:\n"
 
 var daemonFlags = []string{"--target", "--token-file", "--ca-file", "--allow-plain-http"}
@@ -42,7 +42,7 @@ func TestFlagReferenceIsCurrent(t *testing.T) {
 // referencePage is docs/flags.md in the making.
 type referencePage struct {
 	strings.Builder
-	describedBy map[string]*cobra.Command // by a flag's row
+	describedBy map[string]*cobra.Command // by a flag's item
 }
 
 func reference() string {
@@ -68,8 +68,12 @@ func reference() string {
 }
 
 func (p *referencePage) command(c *cobra.Command) {
-	if !c.HasSubCommands() || c.HasAvailableLocalFlags() {
-		fmt.Fprintf(p, "\n### %s\n\n`%s`%s: %s.\n", c.CommandPath(), strings.TrimSuffix(c.UseLine(), " [flags]"), choose(isRemote(c), " †", ""), prose(c.Short))
+	if !onlyHoldsOthers(c) {
+		fmt.Fprintf(p, "\n### %s\n\n", c.CommandPath())
+		if _, operands, found := strings.Cut(c.Use, " "); found {
+			fmt.Fprintf(p, "`%s`: ", operands)
+		}
+		fmt.Fprintf(p, "%s.%s\n", prose(c.Short), choose(isRemote(c), "†", ""))
 		p.flags(c)
 	}
 	for _, sub := range c.Commands() {
@@ -77,17 +81,22 @@ func (p *referencePage) command(c *cobra.Command) {
 	}
 }
 
+func onlyHoldsOthers(c *cobra.Command) bool {
+	return !c.HasParent() || c.HasSubCommands() && !c.HasAvailableLocalFlags()
+}
+
 func isRemote(c *cobra.Command) bool { return c.Flag("target") != nil }
 
+// flags describes those of c's flags that are new to the page, and links to the others.
 func (p *referencePage) flags(c *cobra.Command) {
-	var rows []string
+	var items, links []string
 	var owners []*cobra.Command
 	shared := map[*cobra.Command][]string{}
 	c.NonInheritedFlags().VisitAll(func(f *pflag.Flag) {
-		row := flagRow(f)
-		owner := p.describedBy[row]
+		item := flagItem(f)
+		owner := p.describedBy[item]
 		if owner == nil {
-			p.describedBy[row], rows = c, append(rows, row)
+			p.describedBy[item], items = c, append(items, item)
 			return
 		}
 		if isRemote(c) && slices.Contains(daemonFlags, "--"+f.Name) {
@@ -98,35 +107,30 @@ func (p *referencePage) flags(c *cobra.Command) {
 		}
 		shared[owner] = append(shared[owner], "`--"+f.Name+"`")
 	})
-	if rows != nil {
-		p.WriteString("\n| Flag | Default | Meaning |\n|---|---|---|\n" + strings.Join(rows, ""))
-	}
-	if owners != nil {
-		p.WriteString("\n")
-	}
 	for _, owner := range owners {
-		path := owner.CommandPath()
-		fmt.Fprintf(p, "As for [`%s`](#%s): %s.\n", path, strings.ReplaceAll(path, " ", "-"), strings.Join(shared[owner], ", "))
+		links = append(links, fmt.Sprintf("[%s](#%s)", strings.Join(shared[owner], ", "), strings.ReplaceAll(owner.CommandPath(), " ", "-")))
+	}
+	if items != nil {
+		p.WriteString("\n" + strings.Join(items, ""))
+	}
+	if links != nil {
+		fmt.Fprintf(p, "%s %s.\n", choose(items == nil, "Takes", "\nAlso"), strings.Join(links, ", "))
 	}
 }
 
-func flagRow(f *pflag.Flag) string {
+func flagItem(f *pflag.Flag) string {
 	value, usage := pflag.UnquoteUsage(f)
 	name := strings.TrimSpace("--" + f.Name + " " + strings.ToUpper(value))
+	meaning := prose(usage)
+	if before, words, ok := strings.Cut(usage, " (default "); ok {
+		meaning = prose(before) + " (default " + prose(strings.TrimSuffix(words, ")")) + ")"
+	} else if text := strings.Trim(f.DefValue, "[]"); !slices.Contains([]string{"", "false", "0s"}, text) {
+		name = "--" + f.Name + "=" + strings.Replace(text, "h0m0s", "h", 1)
+	}
 	if f.Shorthand != "" {
 		name = "-" + f.Shorthand + ", " + name
 	}
-	var initial string
-	if text := strings.Trim(f.DefValue, "[]"); text != "" && text != "false" && text != "0" {
-		initial = "`" + text + "`"
-	}
-	if before, words, ok := strings.Cut(usage, " (default "); ok {
-		usage, initial = before, prose(strings.TrimSuffix(words, ")"))
-	} else if f.DefValue == "0" {
-		initial = "`0`"
-	}
-	cell := func(text string) string { return strings.ReplaceAll(text, "|", `\|`) }
-	return fmt.Sprintf("| `%s` | %s | %s |\n", name, cell(initial), cell(prose(usage)))
+	return fmt.Sprintf("- `%s`: %s\n", name, meaning)
 }
 
 // literal matches a word of a help text that Markdown could take for its own, less the punctuation after it.

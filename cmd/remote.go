@@ -22,6 +22,9 @@ import (
 // remoteTokenEnv names the variable that may hold the token itself.
 const remoteTokenEnv = "TXCO_TOKEN"
 
+// onlyTenantUsage describes the --tenant of a command that covers every tenant without it.
+const onlyTenantUsage = "only the tenant with this `slug` (default that of a tenant's token, else all)"
+
 // remoteFlags say which daemon a command talks to, and for which tenant.
 type remoteFlags struct {
 	*globals
@@ -86,9 +89,9 @@ func (r *remoteFlags) bind(c *cobra.Command, run remoteRun) *cobra.Command {
 }
 
 func (r *remoteFlags) addCredentials(f *pflag.FlagSet) {
-	f.StringVar(&r.tokenFile, "token-file", "", "`file` that holds the token for --target (default the token in "+remoteTokenEnv+")")
-	f.StringVar(&r.caFile, "ca-file", "", "PEM `file` of the certificates to trust for --target (default the system's)")
-	f.BoolVar(&r.allowPlainHTTP, "allow-plain-http", false, "let --target be http:// off loopback, where the token can be overheard")
+	f.StringVar(&r.tokenFile, "token-file", "", "`file` with the token for --target (default $"+remoteTokenEnv+")")
+	f.StringVar(&r.caFile, "ca-file", "", "PEM `file` of certificates to trust for --target (default the system's)")
+	f.BoolVar(&r.allowPlainHTTP, "allow-plain-http", false, "let --target be http:// beyond loopback, exposing the token")
 }
 
 func (r *remoteFlags) options() (o admin.ClientOptions, err error) {

@@ -24,6 +24,7 @@ import (
 const (
 	exitFailure = 1
 	exitUsage   = 2
+	exitTrouble = 2 // as diff(1) has it
 )
 
 const lastMessageTimeout = time.Second
@@ -32,7 +33,7 @@ const lastMessageTimeout = time.Second
 var reporter *upgrade.Reporter
 
 // Execute runs the command that the process's arguments name. If that fails it
-// prints why and exits: with 2 for wrong usage, else with 1.
+// prints why and exits: with 2 for wrong usage or a troubleError, else with 1.
 func Execute() {
 	reporter = upgrade.Join()
 	c, err := newRoot().ExecuteC()
@@ -42,6 +43,9 @@ func Execute() {
 	code, fix := exitFailure, advice(err)
 	if _, ok := errors.AsType[usageError](err); ok {
 		code, fix = exitUsage, fmt.Sprintf("see `%s --help`", c.CommandPath())
+	}
+	if _, ok := errors.AsType[troubleError](err); ok {
+		code = exitTrouble
 	}
 	if c.Name() == "serve" || c.Name() == "dev" {
 		// A daemon must end even if nobody reads its stderr.
@@ -60,6 +64,11 @@ func Execute() {
 type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// troubleError is the failure of a command that keeps the exit code 1 for one of its answers.
+type troubleError struct{ error }
+
+func (e troubleError) Unwrap() error { return e.error }
 
 // globals are the flags that every command takes.
 type globals struct{ dataDir string }
@@ -97,6 +106,7 @@ func newRoot() *cobra.Command {
 	addGroup(root, "Deliver", newStreams(g), newSinks(g))
 	addGroup(root, "Tunnel", newAHP(g), newExpose())
 	root.AddCommand(newVersion(), newCompletion())
+	completeByPlaceholder(root)
 	return root
 }
 
@@ -143,9 +153,10 @@ func subcommand(c *cobra.Command, args []string) error {
 
 func newHelp() *cobra.Command {
 	return &cobra.Command{
-		Use:     "help [COMMAND]",
-		Short:   "Explain a command",
-		Example: "  txco help hostnames add",
+		Use:               "help [COMMAND]",
+		Short:             "Explain a command",
+		Example:           "  txco help hostnames add",
+		ValidArgsFunction: completeCommand,
 		RunE: func(c *cobra.Command, args []string) error {
 			topic, rest, err := c.Root().Find(args)
 			if err == nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -27,11 +28,11 @@ import (
 
 func newRun() *cobra.Command {
 	c := &cobra.Command{
-		Use:   "run STACK [DIR]",
+		Use:   "run [STACK] [DIR]",
 		Short: "Talk to a stack on stdin and stdout, with no daemon",
 		Long: `Be one connection to a stack in DIR/OPS: lines come from stdin, and replies go to
 stdout. It ends with stdin, or when the rules hang up. shop means shop/_tcp, if
-there is one.
+there is one. With no STACK, it is the workspace's only inlet, or only _tcp inlet.
 
 kv and secrets start empty, unless seeded, and nothing is kept. HTTP ops make real
 requests, and may also reach loopback. What rules append to streams is shown on
@@ -39,8 +40,8 @@ stderr, and no sink delivers it. A file for --seed has lines such as:
 
   kv devices/d7 {"token":"s3cr3t"}
   secret API_KEY not-a-real-key`,
-		Example: `  # Type at ./OPS/shop/_tcp
-  txco run shop
+		Example: `  # Type at the only inlet in ./OPS
+  txco run
 
   # See why a line gets the reply that it does
   echo ping | txco run shop --trace
@@ -52,18 +53,16 @@ stderr, and no sink delivers it. A file for --seed has lines such as:
 	}
 	f, facts := c.Flags(), sandbox.DefaultFacts()
 	f.SortFlags = false
-	trace := f.Bool("trace", false, "show on stderr which rules fired, why the others did not, and what each wrote")
+	trace := f.Bool("trace", false, "show on stderr what each rule did, and why")
 	seed := f.String("seed", "", "`file` whose kv and secret lines fill the store; a transcript will do")
 	parsedVar(f, &facts, txtest.ParseFacts, "facts", "", "the connection's `facts`: client=ADDR local=ADDR tls sni=HOST verified alpn=NAME")
 	n := sandboxFlags(f, "tcp-connect-resp-timeout", "tcp-resp-timeout", "egress-policy", "egress-allow-cidrs", "egress-deny-cidrs")
 
 	c.RunE = func(c *cobra.Command, args []string) error {
-		return n.withRules(c, dirArg(args[1:]), func(stacks []string, o sandbox.Options) (err error) {
-			o.Stack = stackArg(args[0])
-			if slices.Contains(stacks, o.Stack+"/_tcp") {
-				o.Stack += "/_tcp"
-			} else if !slices.Contains(stacks, o.Stack) {
-				return fmt.Errorf("there is no stack %q; the workspace has %s", o.Stack, plain.Line(strings.Join(stacks, ", ")))
+		return n.withRules(c, dirArg(args[min(1, len(args)):]), func(stacks []string, o sandbox.Options) (err error) {
+			o.Stack, err = stackToRun(stacks, args)
+			if err != nil {
+				return err
 			}
 			o.Trace = func(t route.Trace) {
 				if *trace {
@@ -97,6 +96,28 @@ stderr, and no sink delivers it. A file for --seed has lines such as:
 		})
 	}
 	return c
+}
+
+// stackToRun returns the stack that args begin with, or else the one that is plainly meant.
+func stackToRun(stacks, args []string) (string, error) {
+	all := plain.Line(strings.Join(stacks, ", "))
+	if len(args) > 0 {
+		name := stackArg(args[0])
+		for _, stack := range []string{name + "/_tcp", name} {
+			if slices.Contains(stacks, stack) {
+				return stack, nil
+			}
+		}
+		return "", fmt.Errorf("there is no stack %q; the workspace has %s", name, all)
+	}
+	// A line inlet, or else any inlet, or else any stack.
+	for _, prefix := range []string{"_tcp", "_", ""} {
+		found := slices.DeleteFunc(slices.Clone(stacks), func(s string) bool { return !strings.HasPrefix(path.Base(s), prefix) })
+		if len(found) == 1 {
+			return found[0], nil
+		}
+	}
+	return "", usagef("missing STACK; the workspace has %s", all)
 }
 
 // converse connects stdin and stdout to the sandbox.
@@ -175,6 +196,11 @@ func sandboxFlags(f *pflag.FlagSet, others ...string) *nodeFlags {
 	return n
 }
 
+// brokenRulesError is the errors in a workspace's rules, which have been printed.
+type brokenRulesError []workspace.Finding
+
+func (e brokenRulesError) Error() string { return plain.Count(len(e), "error") + " in the rules" }
+
 // withRules checks a workspace, and calls use with its stacks and all that a
 // sandbox needs but Stack and Trace.
 func (n *nodeFlags) withRules(c *cobra.Command, dir string, use func(stacks []string, o sandbox.Options) error) (err error) {
@@ -193,7 +219,7 @@ func (n *nodeFlags) withRules(c *cobra.Command, dir string, use func(stacks []st
 	}
 	diagnostics, _ := lang.Lint(o.Sources, daemon.Handlers())
 	if errs, _ := tree.Report(c.ErrOrStderr(), diagnostics); errs > 0 {
-		return fmt.Errorf("%s in the rules", plain.Count(errs, "error"))
+		return brokenRulesError(slices.DeleteFunc(tree.Findings(diagnostics), func(f workspace.Finding) bool { return f.Warning }))
 	}
 	logs, err := logging.Open(n.logs)
 	if err != nil {

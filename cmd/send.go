@@ -28,7 +28,7 @@ func newSend(g *globals) *cobra.Command {
 	var s sendFlags
 	c := &cobra.Command{
 		Use:   "send [TOPIC] [TEXT]",
-		Short: "Send a message to the members of a topic, or to one connection",
+		Short: "Send a message to a topic, or to one connection",
 		Long: `Send TEXT and a newline to the members of TOPIC. With no TEXT, send stdin as it is.
 Rules that asked for message events get it as @tcp.message instead.
 
@@ -52,7 +52,7 @@ then give @tcp.res.answer. It fails if nobody is there or answers in time, in a 
 	f.StringVar(&s.value, "json", "", "send this JSON `value`, in place of TEXT")
 	f.DurationVar(&s.wait, "wait", 0, "wait this long for an answer, and print it")
 	prefixTwins(f, "SEND_") // TXCO_JSON is for the commands that print it
-	f.StringVar(&s.conn, "conn", "", "send to the connection that has this `ID`, in place of TOPIC")
+	f.StringVar(&s.conn, "conn", "", "send to this connection `ID`, in place of TOPIC")
 	f.BoolVar(&s.hex, "hex", false, "TEXT is bytes in hex, and gets no newline")
 	return remote(g, c, s.send)
 }

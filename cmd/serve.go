@@ -71,10 +71,10 @@ An address is HOST:PORT, or systemd:NAME for a socket that systemd passes.`,
 	f.StringArrayVar(&s.addrs, "tcp-listen-addrs", []string{":5050"}, "`listeners`, each [NAME=]ADDR[;OPTION]...; repeatable")
 	f.StringArrayVar(&s.routes, "ingress-listeners", nil, "`routes`, each LISTENER=[TENANT:]STACK; repeatable, and wins over the file")
 	f.StringVar(&o.Files.Ingress, "ingress-config", "", "YAML `file` of routes, under ingress.tcp.listeners")
-	f.StringVar(&o.Files.Rules, "rules", "", "`directory` that holds OPS, whose stacks are deployed at the start and at each reload")
+	f.StringVar(&o.Files.Rules, "rules", "", "`directory` that holds OPS, which is deployed at the start and each reload")
 	f.StringArrayVar(&s.upstreams, "ahp-upstreams", nil, "AHP `hosts` for @forward.res.via, each NAME=URL;token-file=F;tenants=A|B[;ca-file=F][;allow-plain-http][;token-in-url]; repeatable")
-	f.BoolVar(&o.Takeover, "takeover", false, "take the place of the daemon on this data directory, and keep its connections")
-	f.BoolVar(&s.check, "check", false, "check the flags and the files that they name, and exit")
+	f.BoolVar(&o.Takeover, "takeover", false, "replace the daemon on this data directory, and keep its connections")
+	f.BoolVar(&s.check, "check", false, "check the flags and their files, and exit")
 
 	s.store.add(f, "`URL` of a fleet's PostgreSQL database, as postgres://USER@HOST/NAME (default SQLite, in the data directory)")
 
@@ -83,7 +83,7 @@ An address is HOST:PORT, or systemd:NAME for a socket that systemd passes.`,
 	f.StringVar(&o.ACME.CA, "acme-ca", "", "`URL` of the CA's ACME directory (default Let's Encrypt)")
 	f.StringVar(&o.ACME.CARootFile, "acme-ca-root-file", "", "PEM `file` of the roots to trust that URL by")
 	parsedVar(f, &o.ACME.HTTPAddr, endpoint.ParseAddr, "acme-http-addr", "", "`address` for HTTP-01 challenges, which port 80 must lead to")
-	f.IntVar(&o.CertsPerDomain, "acme-certs-per-domain", tlsmgr.DefaultCertsPerDomain, "new certificates that the CA gives a registered domain in a week; 0 is a CA with no limits")
+	f.IntVar(&o.CertsPerDomain, "acme-certs-per-domain", tlsmgr.DefaultCertsPerDomain, "the CA's weekly limit for a registered domain; 0 is none")
 	parsedVar(f, &o.Route.Resolver, daemon.ParseResolver, "dns-resolver", "", "DNS `server` that verifies hostnames, as IP[:PORT] (default the system's)")
 	f.BoolVar(&o.Route.AutoVerifyLocal, "dev-auto-verify-local-hostnames", true, "verify localhost, *.localhost and *.local.thanks.computer when added")
 

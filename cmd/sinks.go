@@ -107,7 +107,7 @@ skip gives them up.`,
 func newSinksRetry(g *globals) *cobra.Command {
 	return onSink(g, &cobra.Command{
 		Use:     "retry SINK",
-		Short:   "Send again the records that a sink has set aside",
+		Short:   "Send a sink's rejected records again",
 		Long:    "Send again the records that a sink has set aside. Any that are refused again stay aside.",
 		Example: "  txco sinks retry db",
 	}, func(c *cobra.Command, client admin.SinkClient, asJSON bool) error {
@@ -126,7 +126,7 @@ func newSinksRetry(g *globals) *cobra.Command {
 func newSinksRewind(g *globals) *cobra.Command {
 	c := &cobra.Command{
 		Use:   "rewind SINK",
-		Short: "Have a sink send its stream again from some record on",
+		Short: "Send a sink's stream again from some record on",
 		Long: `Have a sink send its stream again from some record on. The destination does not take
 these records for repeats.
 
@@ -171,7 +171,7 @@ func parseRewindTo(text string) (control.RewindTo, error) {
 func newSinksSkip(g *globals) *cobra.Command {
 	c := &cobra.Command{
 		Use:   "skip SINK",
-		Short: "Give up the records that a sink has not delivered",
+		Short: "Give up a sink's undelivered records",
 		Long: `Give up the records that a sink has yet to deliver, and those that it has set aside.
 It goes on with the stream's next record. For a minute, a push or a delete may then
 remove the sink even if more have come.`,

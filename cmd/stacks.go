@@ -66,7 +66,7 @@ func newVersions(g *globals) *cobra.Command {
   txco versions --prune --keep 5`,
 	}
 	asJSON := jsonFlag(c)
-	prune := c.Flags().Bool("prune", false, "delete old versions of STACK, or with none of every stack; the current one always stays")
+	prune := c.Flags().Bool("prune", false, "delete old versions of STACK, or of every stack, except the current one")
 	keep := c.Flags().Int("keep", 1, "how many of the newest `versions` --prune leaves")
 	return remote(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
 		switch {

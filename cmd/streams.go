@@ -21,7 +21,7 @@ import (
 func newStreams(g *globals) *cobra.Command {
 	c := &cobra.Command{
 		Use:   "streams",
-		Short: "List, read and delete the streams that rules append to",
+		Short: "List, read and delete streams",
 		Long: `A stream is a tenant's ordered log of JSON values. Rules add to it with
 txco://stream/append, and it exists from its first record.`,
 		Example: `  txco streams
@@ -76,8 +76,8 @@ Reading removes nothing, and does not keep a record past its retention.`,
 	var o control.ReadOptions
 	f := c.Flags()
 	f.Int64Var(&o.After, "after", 0, "print only the records after this `position`")
-	f.StringVar(&o.Epoch, "epoch", "", "the `epoch` that --after counts in; the read fails if the stream has been deleted or restored since")
-	f.BoolVarP(&o.Follow, "follow", "f", false, "wait for more records, and for a stream that does not exist yet")
+	f.StringVar(&o.Epoch, "epoch", "", "the `epoch` that --after counts in; the read fails if that has changed")
+	f.BoolVarP(&o.Follow, "follow", "f", false, "wait for more records, or for the first")
 	asJSON := f.Bool("json", false, "print a line of {position, time, value} for each record")
 	return remote(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {
 		p := &recordPrinter{c: c, asJSON: *asJSON, last: o.After}

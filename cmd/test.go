@@ -85,11 +85,23 @@ Lines that follow an action, and list all that must come of it:
 	f.BoolVar(&t.json, "json", false, "print JSON")
 	n := sandboxFlags(f)
 	c.RunE = func(c *cobra.Command, args []string) error {
-		return n.withRules(c, dirArg(args), func(stacks []string, o sandbox.Options) error {
+		err := n.withRules(c, dirArg(args), func(stacks []string, o sandbox.Options) error {
 			return t.playAll(c, dirArg(args), stacks, o)
 		})
+		if broken, ok := errors.AsType[brokenRulesError](err); ok && t.json {
+			return errors.Join(err, printJSON(c, failuresOf(broken)))
+		}
+		return err
 	}
 	return c
+}
+
+// failuresOf returns the errors in the rules as results, so that a program has one kind of list to read.
+func failuresOf(broken brokenRulesError) (results []testResult) {
+	for _, f := range broken {
+		results = append(results, testResult{f.File, f.Stack, failed, f.Render(f.File) + "\n"})
+	}
+	return results
 }
 
 func (t testFlags) playAll(c *cobra.Command, dir string, stacks []string, o sandbox.Options) error {
@@ -129,7 +141,7 @@ func (t testFlags) playAll(c *cobra.Command, dir string, stacks []string, o sand
 	return err
 }
 
-// testResult is what test --json prints for one transcript.
+// testResult is what test --json prints for one transcript, or for one error in the rules.
 type testResult struct {
 	File   string `json:"file"`
 	Stack  string `json:"stack"`

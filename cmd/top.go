@@ -38,7 +38,7 @@ messages and bytes. Otherwise it prints one sample, with ten rows of each table.
 	interval := c.Flags().Duration("interval", 2*time.Second, "how long each sample takes")
 	orders := []string{string(activity.ByMessages), string(activity.ByBytes)}
 	order := c.Flags().String("sort", orders[0], "the `rate` to sort by: messages or bytes")
-	_ = c.RegisterFlagCompletionFunc("sort", cobra.FixedCompletions(orders, cobra.ShellCompDirectiveNoFileComp)) // fails only for a flag that has one
+	_ = c.RegisterFlagCompletionFunc("sort", completeWords(orders)) // fails only for a flag that has one
 	remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
 		if !slices.Contains(orders, *order) {
 			return usagef("--sort is %q; choose messages or bytes", *order)
@@ -65,7 +65,7 @@ messages and bytes. Otherwise it prints one sample, with ten rows of each table.
 		}
 		return sample.Write(c.OutOrStdout())
 	})
-	c.Flag("tenant").Usage = "only this tenant's activity, by `slug` (default that of a tenant's token, else everyone's)"
+	c.Flag("tenant").Usage = onlyTenantUsage
 	return c
 }
 

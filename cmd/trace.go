@@ -41,7 +41,7 @@ never holds up a connection: runs that it cannot keep up with are only counted.`
   txco trace --json | jq 'select(.status != "ok")'`,
 	}
 	asJSON := c.Flags().Bool("json", false, "print one line of JSON for each run")
-	asTranscript := c.Flags().Bool("txtest", false, "record until Ctrl-C, and then print a transcript for txco test")
+	asTranscript := c.Flags().Bool("txtest", false, "record a transcript for txco test, until Ctrl-C")
 	c.MarkFlagsMutuallyExclusive("json", "txtest")
 	only := addFilterFlags(c)
 	return remoteListing(g, c, func(c *cobra.Command, client *admin.Client, args []string) error {

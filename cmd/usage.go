@@ -32,8 +32,8 @@ else how long ago, such as 90m or 7d. A month or a day stands for its first mome
   txco usage --since 2026-01 --until 2026-02 --tenant acme --json | jq 'map(.fuel) | add'`,
 	}
 	var since, until moment
-	c.Flags().Var(&since, "since", "the `time` at which the period begins (default the first that is kept)")
-	c.Flags().Var(&until, "until", "the `time` at which the period ends (default now)")
+	c.Flags().Var(&since, "since", "the `time` the period begins (default the earliest kept)")
+	c.Flags().Var(&until, "until", "the `time` the period ends (default now)")
 	asJSON := jsonFlag(c)
 	remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
 		if !until.IsZero() && !since.Before(until.Time) {
@@ -53,7 +53,7 @@ else how long ago, such as 90m or 7d. A month or a day stands for its first mome
 		remark(c, "from %s to %s", hours[0].Hour.Format(time.RFC3339), hours[len(hours)-1].Hour.Add(time.Hour).Format(time.RFC3339))
 		return err
 	})
-	c.Flag("tenant").Usage = "only this tenant's usage, by `slug` (default that of a tenant's token, else everyone's)"
+	c.Flag("tenant").Usage = onlyTenantUsage
 	return c
 }
 

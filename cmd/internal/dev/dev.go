@@ -53,9 +53,10 @@ var errNewPlan = errors.New("the inlets changed")
 // server is the state of one Run. One goroutine uses it at a time.
 type server struct {
 	Options
-	watcher *workspace.Watcher
-	errors  errview.Tail // showErrors' own
-	console *console.Console
+	watcher    *workspace.Watcher
+	errors     errview.Tail // showErrors' own
+	sinkErrors sinkErrors   // likewise
+	console    *console.Console
 
 	stacks   []string      // the stacks of the last good reading, or of the first
 	sources  []lang.Source // the rules of the last good reading
@@ -71,7 +72,7 @@ type server struct {
 
 // Run serves until ctx ends and then drains; the end of abort cuts the drain short.
 func Run(ctx, abort context.Context, o Options) error {
-	s := &server{Options: o, watcher: workspace.NewWatcher(o.Dir), errors: errview.Tail{Log: o.Node.Route.Errors}}
+	s := &server{Options: o, watcher: workspace.NewWatcher(o.Dir), errors: errview.Tail{Log: o.Node.Route.Errors}, sinkErrors: sinkErrors{}}
 	defer s.watcher.Close()
 	tree, err := s.watcher.Scan()
 	if err != nil {
@@ -204,7 +205,9 @@ func (s *server) showErrors(ctx context.Context) {
 		case <-ctx.Done():
 		}
 		for _, e := range s.errors.Next() {
-			errview.Write(s.Out, e)
+			if !s.sinkErrors.isRepeat(e) {
+				errview.Write(s.Out, e)
+			}
 		}
 	}
 }

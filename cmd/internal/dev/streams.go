@@ -9,6 +9,7 @@ import (
 
 	"github.com/txco/txco/cmd/internal/plain"
 	"github.com/txco/txco/route/control"
+	"github.com/txco/txco/route/errlog"
 )
 
 // streamDirections returns a line for each stream that rules append to, with the command that shows
@@ -23,6 +24,20 @@ func streamDirections(streams []string) string {
 		}
 	}
 	return b.String()
+}
+
+// sinkErrors holds the latest text of each error of a sink, by when that error first happened.
+type sinkErrors map[time.Time]string
+
+// isRepeat notes an error, and reports whether it is a sink's that says nothing new. A sink retries by
+// itself, whereas the repeat of another error answers something that the author has just tried.
+func (seen sinkErrors) isRepeat(e errlog.Entry) bool {
+	if e.Kind != errlog.Sink {
+		return false
+	}
+	last := seen[e.First]
+	seen[e.First] = e.Cause
+	return e.Cause == last
 }
 
 // At exit, sinks that are delivering get a moment to finish.
