@@ -3,13 +3,18 @@
 package cmd
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"flag"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/txco/txco/cmd/internal/admin"
 	"github.com/txco/txco/route/control"
@@ -54,7 +59,8 @@ func TestThisVersionsDataDirectory(t *testing.T) {
 // writeSample fills the data directory, and adds what a check of it needs: two tokens,
 // and its inventory.
 func (s *site) writeSample() {
-	p := s.start(serveShop()...)
+	p := s.start(serveShop("--egress-allow-cidrs", "127.0.0.1/32")...)
+	s.writeSampleStream(p)
 	run := func(commands ...string) {
 		for _, command := range commands {
 			s.run(strings.Fields(command)...)
@@ -93,7 +99,56 @@ func (s *site) writeSample() {
 	run("kv set count 7 --namespace shop/_tcp --tenant zeta")
 
 	s.must(os.WriteFile(filepath.Join(s.dataDir, "inventory.json"), s.takeInventory().encode(s), 0o600))
-	p.stop(sigterm)
+	p.stop(os.Kill) // which leaves the last writes in the journal
+}
+
+// writeSampleStream leaves a paused sink that has delivered one record, set one aside, and has two to go.
+func (s *site) writeSampleStream(p *process) {
+	api := s.orderAPI(http.StatusOK)
+	api.picky.Store(true)
+	s.pipe(api.url, "secrets", "set", "API")
+	s.write("orders/"+appenderFile, appenderRules+`SINK api WITH stream = "orders", format = "lines", secrets.url.secret = "API" EXEC "http://"`)
+	s.run("apply", "orders")
+	c := s.dial(p.addrs["default"], "")
+	c.ask(`{"item":"tea"}`, `{"ok":true}`)
+	c.ask(`{"item":"bad"}`, `{"ok":true}`)
+	s.awaitListedSinks(func(k []control.Sink) bool { return k[0].Position == 2 })
+	s.run("sinks", "pause", "api")
+	c.ask(`{"item":"größe"}`, `{"ok":true}`)
+	c.ask(`{"item":"jam"}`, `{"ok":true}`)
+}
+
+// sampleDestination returns the URL of a server, and the records that it gets.
+func (s *site) sampleDestination() (string, <-chan string) {
+	records := make(chan string, 100)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		for lines := bufio.NewScanner(r.Body); lines.Scan(); {
+			records <- lines.Text()
+		}
+	}))
+	s.Cleanup(server.Close)
+	return server.URL, records
+}
+
+// checkSampleStream has the sink of writeSampleStream go on, to another destination.
+func (s *site) checkSampleStream(url string, records <-chan string) {
+	expect := func(item string) {
+		select {
+		case got := <-records:
+			if want := `{"item":"` + item + `"}`; got != want {
+				s.Fatalf("the sink delivered %s, want %s", got, want)
+			}
+		case <-time.After(patience):
+			s.Fatalf("the sink did not deliver %s", item)
+		}
+	}
+	s.pipe(url, "secrets", "set", "API")
+	s.run("sinks", "resume", "api")
+	expect("größe")
+	expect("jam")
+	s.awaitListedSinks(func(k []control.Sink) bool { return k[0].Position == 4 })
+	s.run("sinks", "retry", "api")
+	expect("bad")
 }
 
 // checkSample serves what writeSample has written, with these further flags.
@@ -106,10 +161,15 @@ func (s *site) checkSample(flags ...string) {
 	s.must(os.Rename(filepath.Join(s.dataDir, "acme.token"), s.path("acme.token")))
 	s.must(os.Rename(filepath.Join(s.dataDir, "revoked.token"), s.path("revoked.token")))
 	url := s.keyedService()
-	p := s.start(append([]string{"serve", "--tcp-listen-addrs", "127.0.0.1:0,tls=127.0.0.1:0;self-signed", "--egress-allow-cidrs", strings.TrimPrefix(url, "http://"),
+	destination, records := s.sampleDestination()
+	p := s.start(append([]string{"serve", "--tcp-listen-addrs", "127.0.0.1:0,tls=127.0.0.1:0;self-signed",
+		"--egress-allow-cidrs", strings.ReplaceAll(url+","+destination, "http://", ""),
 		"--admin-addr", "127.0.0.1:0;self-signed", "--admin-token-file", "operator.token"}, flags...)...)
 	if got := s.takeInventory().encode(s); string(got) != string(want.encode(s)) {
 		s.Errorf("the daemon holds\n%s\nwant\n%s", got, recorded)
+	}
+	if hasStreams := slices.ContainsFunc(want.Secrets, func(secret control.Secret) bool { return secret.Name == "API" }); hasStreams {
+		s.checkSampleStream(destination, records)
 	}
 
 	s.dial(p.addrs["default"], "").expect("402 payment_required")

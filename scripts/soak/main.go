@@ -1,11 +1,3 @@
-// Soak keeps the real txco binary busy on loopback with good and bad clients while
-// its stacks change and it is upgraded, and checks every answer, the bill, and that
-// nothing is left behind. It prints what it counted, and exits with 1 if anything was wrong.
-//
-//	go run ./scripts/soak                        # ten minutes
-//	go run ./scripts/soak -race -duration 1m -seed 7
-//
-// It needs Linux.
 package main
 
 import (

@@ -1,7 +1,8 @@
 // Package mux owns the delivery of many streams over one connection, the same
 // for a host as for a client: windows, fragments, and whose turn it is to send.
 //
-// A Link has one reader, which never waits on a stream, and one writer, which
+// A Link has one reader, which never waits on a stream, since a window's memory is
+// reserved when the window is granted, and one writer, which
 // sends control messages first and then takes the streams in turn. One mutex
 // guards the Link and all its streams.
 package mux
