@@ -10,15 +10,17 @@ import (
 
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl/builtin"
+	"github.com/txco/txco/route/internal/txcl/builtin/pack"
 )
 
-var update = flag.Bool("update", false, "rewrite the manual's tables of functions, ops, sinks and fields")
+var update = flag.Bool("update", false, "rewrite the manual's tables of functions, layout types, ops, sinks and fields")
 
 // TestTheManualShowsTheTables compares each marked part of the manual with what the code's tables say.
 func TestTheManualShowsTheTables(t *testing.T) {
 	ofConnection := func(f envelope.Field) bool { return f.Path()[1] == "client" || f.Path()[1] == "tcp" }
 	for _, part := range []struct{ page, name, text string }{
 		{"txcl.md", "functions", functions()},
+		{"txcl.md", "layout types", layoutTypes()},
 		{"txcl.md", "run facts", fields("Field", "Value", func(f envelope.Field) bool { return !f.Verdict && !ofConnection(f) })},
 		{"txcl.md", "verdicts", fields("Field", "Effect", func(f envelope.Field) bool { return f.Verdict })},
 		{"listeners.md", "connection facts", fields("Fact", "Value", func(f envelope.Field) bool { return !f.Verdict && ofConnection(f) })},
@@ -100,6 +102,20 @@ func functions() (text string) {
 		}
 	}
 	return text + "To get `null` where the plain function would fail, call\n" + builtin.Either(lenient) + ".\n"
+}
+
+// layoutTypes returns a table in which neighbours with the same Doc share a row.
+func layoutTypes() string {
+	text := heading("Type", "Is")
+	var examples []string
+	for i, t := range pack.Types {
+		examples = append(examples, code(t.Example()))
+		if i+1 == len(pack.Types) || pack.Types[i+1].Doc != t.Doc {
+			text += row(strings.Join(examples, " "), t.Doc)
+			examples = nil
+		}
+	}
+	return text
 }
 
 func fields(title, meaning string, wanted func(envelope.Field) bool) string {

@@ -245,7 +245,7 @@ func (p *parser) kind(f *field) *Error {
 	word := p.take(wordPattern)
 	t := LookupType(word)
 	if t == nil {
-		return p.fail(start, "%.20q is no type; use u8, u16, u24, u32, u64, i8 to i64, f32 or f64, with le for little-endian, or varint, bits3, ibits12, cstring, bytes[N] or hex[N]", word)
+		return p.fail(start, "%.20q is no type; use %s", word, typeChoices())
 	}
 	f.kind, f.bits, f.little = t.kind, t.bits, t.little
 	switch {
