@@ -38,6 +38,7 @@ func (t *Tree) Overlay(file string, text []byte) (stack, rule string, ok bool) {
 		return "", "", false
 	}
 	t.rules[stack] = append(t.rules[stack], rule)
+	slices.Sort(t.rules[stack]) // so that the order does not depend on which files are open
 	if t.unsaved == nil {
 		t.unsaved = map[string][]byte{}
 	}

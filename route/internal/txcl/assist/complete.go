@@ -29,6 +29,8 @@ func (s *Stack) candidates(offset int) ([]Item, Span) {
 		return s.following(t), here
 	case t.inOptionName():
 		return s.following(t.option.prev), Span{int(t.option.Start), int(t.option.lastOfName().End)}
+	case t.Text == "&" && t.prev.endsValue(): // the first half of &&
+		return nil, here
 	case t.is(syntax.FunctionClass) && t != t.decl.name:
 		return s.functions(), t.span()
 	case t.is(syntax.PathClass) && t.Text[0] == '@':
@@ -38,8 +40,12 @@ func (s *Stack) candidates(offset int) ([]Item, Span) {
 		return s.keysBeside(t, offset), key
 	case t.is(syntax.StringClass) && t.content().touches(offset):
 		return s.inString(t, offset)
-	case t.is(syntax.WordClass, syntax.HeadingClass, syntax.ClauseClass, syntax.KeywordClass):
-		return s.following(t.prev), t.span()
+	case t.is(syntax.WordClass, syntax.HeadingClass, syntax.ClauseClass, syntax.KeywordClass, syntax.ConstantClass):
+		items := s.following(t.prev)
+		if t.prev.says("WHEN", "IF") || t.prev.is(syntax.SymbolClass) && !t.prev.endsValue() && !t.prev.endsItem() {
+			items = append(items, named(Keyword, syntax.ValueWords())...)
+		}
+		return items, t.span()
 	}
 	return nil, here
 }
@@ -166,8 +172,20 @@ func (s *Stack) inString(t *token, offset int) (items []Item, _ Span) {
 			items = append(items, typeItem(layoutType))
 		}
 		return items, word
-	case t.prev.says("=", "==", "!=") && t.prev.prev.is(syntax.PathClass) && t.prev.prev.Text[0] == '@':
-		return named(Word, envelope.FieldNamed(t.prev.prev.Text[1:]).Values), typed
+	case t.fieldName() != "":
+		return named(Word, envelope.FieldNamed(t.fieldName()).Values), typed
 	}
 	return named(Word, s.wanted(t).Words), typed
+}
+
+// fieldName returns the name of the @ field that a string is given to or compared with, be it in a list, or else "".
+func (t *token) fieldName() string {
+	operator := t.prev
+	if t.bracket.says("[") && t.bracket.prev.says("IN") && t.prev.says("[", ",") {
+		operator = t.bracket.prev
+	}
+	if !operator.says("=", "==", "!=", "IN") || !operator.prev.is(syntax.PathClass) || operator.prev.Text[0] != '@' {
+		return ""
+	}
+	return operator.prev.Text[1:]
 }

@@ -169,6 +169,11 @@ func (t *token) endsValue() bool {
 		t.is(syntax.WordClass, syntax.PathClass, syntax.NumberClass, syntax.ConstantClass, syntax.StringClass, syntax.FormatClass, syntax.RegexClass)
 }
 
+// isOperator reports whether a token that follows a value makes it an operand.
+func (t *token) isOperator() bool {
+	return t.says("IN") || t.is(syntax.SymbolClass) && !t.says(",", ")", "]", "}")
+}
+
 // endsItem reports whether a clause's next assignment may start after the token.
 func (t *token) endsItem() bool {
 	return t != nil && t.bracket == nil && (t.is(syntax.ClauseClass) || t.says(",") || t.endsValue())

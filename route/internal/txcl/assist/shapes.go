@@ -65,7 +65,7 @@ func descend(shapes []pack.Shape, keys value.Path) []pack.Shape {
 
 var anElement = value.Path{"0"}
 
-// startingAt returns the shapes of the operand that starts at a token.
+// startingAt returns the shapes of the value that starts at a token. What an operator gives has none.
 func (s *search) startingAt(t *token) []pack.Shape {
 	for t != nil {
 		switch {
@@ -73,6 +73,8 @@ func (s *search) startingAt(t *token) []pack.Shape {
 			t = t.partner
 		case t.is(syntax.FunctionClass), t.next.continues():
 			t = t.next
+		case t.next.isOperator():
+			return nil
 		default:
 			return s.endingAt(t)
 		}
@@ -95,13 +97,46 @@ func (s *search) endingAt(t *token) []pack.Shape {
 		return s.ofVariable(t)
 	case t.partner == nil:
 	case t.says("]") && t.partner.continues():
-		return descend(s.endingAt(t.partner.prev), anElement)
+		return descend(s.endingAt(t.partner.prev), indexIn(t.partner))
+	case t.says("}") && t.partner.says("{") && t.partner.loop == nil:
+		return []pack.Shape{s.ofObject(t.partner)}
 	case t.says(")") && t.partner.prev.is(syntax.FunctionClass):
 		return s.ofCall(t.partner.prev)
 	case t.says(")"):
 		return s.startingAt(t.partner.next)
 	}
 	return nil
+}
+
+// indexIn returns the key in an index's bracket. One that is computed stands for any element.
+func indexIn(bracket *token) value.Path {
+	switch key := bracket.next; {
+	case key.next != bracket.partner:
+	case key.is(syntax.NumberClass):
+		return value.Path{key.Text}
+	case key.is(syntax.StringClass):
+		return value.Path{key.Value}
+	}
+	return anElement
+}
+
+// ofObject returns the shape of an object that is spelt out in a closed bracket.
+func (s *search) ofObject(bracket *token) pack.Shape {
+	fields := map[string]pack.Shape{}
+	for _, key := range arguments(bracket) {
+		if !key.next.says(":") {
+			continue
+		}
+		name := key.Text
+		if key.is(syntax.StringClass) {
+			name = key.Value
+		}
+		fields[name] = pack.Shape{}
+		if shapes := s.startingAt(key.next.next); len(shapes) > 0 {
+			fields[name] = shapes[0]
+		}
+	}
+	return pack.Shape{Fields: fields}
 }
 
 // keys returns a member's keys, or else the token's path.

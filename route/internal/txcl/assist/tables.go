@@ -35,7 +35,7 @@ func fieldItem(f envelope.Field) Item {
 	return Item{"@" + f.Name, Field, "@" + f.Name + " (" + sort + ")", unlinked(f.Doc)}
 }
 
-func typeItem(t pack.Type) Item { return Item{t.Name, Type, t.Name, t.Doc} }
+func typeItem(t pack.Type) Item { return Item{t.Name, Type, t.Example(), t.Doc} }
 
 func opItem(op *builtin.Op) Item {
 	return Item{op.Name, Op, op.Name, unlinked(op.Doc) + "\n\n" + listOptions(op.OptionNames())}

@@ -41,6 +41,15 @@ const (
 // Openers returns the keywords that start a declaration or a clause.
 func Openers() []string { return slices.Concat(headingKeywords, clauseKeywords) }
 
+// ValueWords returns the words with which a value may start, as they are usually spelt.
+func ValueWords() []string {
+	words := []string{"exists"}
+	for _, constant := range constants {
+		words = append(words, strings.ToLower(constant))
+	}
+	return words
+}
+
 const (
 	// maxLexemes bounds the memory of a scan, and maxGuesses its time, since each guess may read all the text again.
 	maxLexemes = 1 << 19
