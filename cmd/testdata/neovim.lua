@@ -69,7 +69,9 @@ vim.fn.search("&head")
 vim.lsp.buf.definition()
 await("the jump", function() return vim.fn.expand("%:t") == "defs.txcl" end)
 vim.fn.setline(1, (line(1):gsub("head", "header")))
-await("the broken call", function() return #vim.diagnostic.get(shop) > 0 end)
-assert(vim.diagnostic.get(shop)[1].message:find("unknown function &head"))
+await("the broken call", function() -- the half-typed line's mistake may still be shown
+  local first = vim.diagnostic.get(shop)[1]
+  return first and first.message:find("unknown function &head")
+end)
 
 vim.cmd("qall!")

@@ -16,11 +16,24 @@ import (
 const maxMessageBytes = 16 << 20
 
 // boundedCodec reads messages in the library's stead, which takes any length of header or body.
-type boundedCodec struct{ jsonrpc2.VSCodeObjectCodec }
+type boundedCodec struct {
+	jsonrpc2.VSCodeObjectCodec
+	fault chan error // has room for the one that ends the session
+}
 
 var errHeader = errors.New("a message must start with a Content-Length header and an empty line")
 
-func (boundedCodec) ReadObject(stream *bufio.Reader, v any) error {
+// ReadObject keeps a fault from the library, which would log it only after it has let the process end.
+func (c boundedCodec) ReadObject(stream *bufio.Reader, v any) error {
+	err := readMessage(stream, v)
+	if err == nil || errors.Is(err, io.EOF) {
+		return err
+	}
+	c.fault <- err
+	return io.EOF
+}
+
+func readMessage(stream *bufio.Reader, v any) error {
 	length, err := readHeader(stream)
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"log"
 	"maps"
@@ -40,21 +41,26 @@ type server struct {
 }
 
 // Serve speaks to one editor until it says exit, in ends, or ctx is done. It is an error if the editor has not
-// asked for a shutdown by then. Faults in its messages are written to problems. Handlers is as for lang.Lint.
+// asked for a shutdown by then. Faults that do not end the session are written to problems.
+// Handlers is as for lang.Lint.
 func Serve(ctx context.Context, in io.ReadCloser, out, problems io.Writer, handlers []string) error {
 	s := &server{handlers: handlers, changed: make(chan struct{}, 1), open: map[string]*document{}}
+	codec := boundedCodec{fault: make(chan error, 1)}
 	stream := jsonrpc2.NewBufferedStream(struct {
 		io.ReadCloser
 		io.Writer
-	}{in, out}, boundedCodec{})
+	}{in, out}, codec)
 	s.publishDiagnostics(ctx, jsonrpc2.NewConn(ctx, stream, jsonrpc2.HandlerWithError(s.handle).SuppressErrClosed(), jsonrpc2.SetLogger(log.New(problems, "txco: ", 0))))
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.phase != shutDown {
-		return errors.New("the session ended with no shutdown request; this command is for an editor to start")
+	switch {
+	case s.phase == shutDown:
+		return nil
+	case len(codec.fault) > 0:
+		return fmt.Errorf("cannot read the editor's message: %w", <-codec.fault)
 	}
-	return nil
+	return errors.New("the session ended with no shutdown request; this command is for an editor to start")
 }
 
 // method answers a request, or takes a notification.
