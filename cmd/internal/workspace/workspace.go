@@ -105,9 +105,11 @@ func (t *Tree) walk(folder string, open []fs.FileInfo) error {
 	}
 	for _, entry := range entries {
 		name, rel := entry.Name(), path.Join(folder, entry.Name())
-		// A broken link is no folder; if it is named like a rule, Load reports it.
-		info, err := os.Stat(t.file(rel))
-		isFolder := err == nil && info.IsDir()
+		var info fs.FileInfo // a plain file in a scope needs none, and there may be thousands
+		if !inScope || !entry.Type().IsRegular() {
+			info, _ = os.Stat(t.file(rel)) // a broken link is no folder; if it is named like a rule, Load reports it
+		}
+		isFolder := info != nil && info.IsDir()
 		switch {
 		case isLitter(name, isFolder):
 		case isFolder:

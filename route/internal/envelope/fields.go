@@ -2,6 +2,8 @@ package envelope
 
 import (
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/txco/txco/route/internal/value"
 )
@@ -209,15 +211,22 @@ func FieldNamed(name string) Field {
 }
 
 // Below returns the names that can follow a field's, such as "tcp.res", and a dot.
-func Below(name string) (names []string) {
-	above := At(name)
+// The caller must not change them.
+func Below(name string) []string { return namesBelow()[name] }
+
+// namesBelow is worked out once, since lint asks at every "@" path.
+var namesBelow = sync.OnceValue(func() map[string][]string {
+	below := map[string][]string{}
 	for _, f := range Fields {
-		if len(f.path) > len(above) && f.path.HasPrefix(above) && !slices.Contains(names, f.path[len(above)]) {
-			names = append(names, f.path[len(above)])
+		keys := f.path[1:]
+		for i, key := range keys {
+			if above := strings.Join(keys[:i], "."); !slices.Contains(below[above], key) {
+				below[above] = slices.Clip(append(below[above], key))
+			}
 		}
 	}
-	return names
-}
+	return below
+})
 
 // Guard decides what an author may write. Every write that reaches the
 // envelope passes it, whether from a rule or from an op.
