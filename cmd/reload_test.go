@@ -274,5 +274,6 @@ func TestHangupDuringTheBootIsKept(t *testing.T) {
 	s.must(p.cmd.Process.Signal(syscall.SIGHUP))
 	s.must(w.Close())
 	p.awaitReady()
+	p.stderr.await(`"msg":"a pipe cannot be read again; .*"flag":"--egress-file"`)
 	p.stderr.await(`"msg":"reloaded"}`)
 }

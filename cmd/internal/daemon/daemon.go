@@ -102,10 +102,10 @@ type Node struct {
 	reloads *reload.Watcher // may be nil
 	steps   []reload.Step
 
-	sockets     handover.Sockets // all that it listens on
+	sockets     handover.Sockets // every listening socket
 	offering    sync.Mutex       // held while a successor gets ready
-	successions chan *succession
-	serving     context.Context // from Serve until it takes no successor
+	successions chan *succession // from offer to serve
+	serving     context.Context  // set by serve; ends when a shutdown or a handover begins
 
 	// Any of these may be nil.
 	adminSocket, adminPort, metricsPort, acmePort *endpoint.HTTP
@@ -242,10 +242,10 @@ func (n *Node) bindAllHTTP(o *Options) (err error) {
 	if n.adminSocket != nil {
 		n.adminSocket.Name = "admin.sock" // so that a name has one listening line
 	}
-	return o.Admin.checkExposure(n.adminPort.Socket.Addr().String()) // only now is an activated socket's known
+	return o.Admin.checkExposure(n.adminPort.Socket.Addr().String()) // The address of a socket from systemd is known only now.
 }
 
-// equipHTTP gives each of those sockets its server.
+// equipHTTP gives a server to each socket that bindAllHTTP has opened.
 func (n *Node) equipHTTP(o *Options, counts *metrics.Registry) {
 	checks := []func() error{n.Control.Store.Health, n.Control.Usage.Health}
 	api := admin.ServerOptions{

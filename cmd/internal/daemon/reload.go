@@ -7,6 +7,8 @@ import (
 	"maps"
 	"os"
 
+	"go.uber.org/zap"
+
 	"github.com/txco/txco/cmd/internal/ingress"
 	"github.com/txco/txco/cmd/internal/keyfile"
 	"github.com/txco/txco/cmd/internal/reload"
@@ -28,9 +30,18 @@ type Files struct {
 func (n *Node) reloadSteps(o *Options) []reload.Step {
 	steps := []reload.Step{{Flag: "--usage-log", Apply: o.Logs.Reopen}}
 	reread := func(flag, file string, apply func(*Options) error) {
-		if file != "" && !IsStream(file) {
-			steps = append(steps, reload.Step{Flag: flag, Apply: func() error { return apply(o) }})
+		if file == "" {
+			return
 		}
+		step := reload.Step{Flag: flag, Apply: func() error { return apply(o) }}
+		if IsStream(file) {
+			// This is no failure, or every rotation of the usage log would count as one.
+			step.Apply = func() error {
+				n.logger.Warn("a pipe cannot be read again; name a file to reload this setting", zap.String("flag", flag))
+				return nil
+			}
+		}
+		steps = append(steps, step)
 	}
 	// Grants come before rules, and rules before routes, so that a first run has what it needs.
 	reread("--egress-file", o.Files.Egress, n.reloadEgress)
@@ -55,7 +66,7 @@ func (n *Node) reloadSteps(o *Options) []reload.Step {
 		reload.Step{Flag: "--ahp-upstreams", Apply: n.upstreamClients.Reload})
 }
 
-// reread does what SIGHUP does, if that is anything.
+// reread asks for a reload, as SIGHUP does.
 func (n *Node) reread() {
 	if n.reloads != nil {
 		n.reloads.Ask()
@@ -109,11 +120,11 @@ func (n *Node) reloadAdminToken(o *Options) error {
 	return err
 }
 
-// checkSecretKey tells of a change now, rather than at the next start, which it would stop.
+// checkSecretKey reports a changed key at a reload, since it would make the next start fail.
 func checkSecretKey(o *Options) error {
 	key, err := ReadSecretKey(o.Files.SecretKey)
 	if err == nil && !bytes.Equal(key, o.Route.SecretKey) {
-		return fmt.Errorf("%s holds another key, which cannot be applied: what is stored is encrypted under the old one; put that back before the next start", o.Files.SecretKey)
+		return fmt.Errorf("%s holds another key, which cannot be applied: what is stored is encrypted under the old one; put that back before the next start, and change keys with `txco secrets rekey`", o.Files.SecretKey)
 	}
 	return err
 }

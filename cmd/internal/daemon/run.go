@@ -20,9 +20,9 @@ import (
 	"github.com/txco/txco/route/control"
 )
 
-// Run is the life of a daemon that keeps everything in dataDir, its secret key too unless it is
-// given one. It serves until ctx ends and then drains, or until a successor has taken over and
-// nothing is left here. The end of abort cuts the drain short.
+// Run runs a daemon in dataDir, which also holds its secrets key unless o has one. It serves until
+// ctx ends and then drains, or until a successor has taken over and the last connection that stayed
+// in this process has ended. The end of abort cuts the drain short.
 func Run(ctx, abort context.Context, dataDir string, o Options) error {
 	if err := Check(dataDir, o); err != nil {
 		return err
@@ -50,7 +50,8 @@ func Run(ctx, abort context.Context, dataDir string, o Options) error {
 	return p.serve(node)
 }
 
-// process is a daemon's. It has one Node after another if upgrades fail.
+// process holds what outlasts a Node. A daemon that has stopped its Node for an upgrade starts
+// another if the successor fails.
 type process struct {
 	ctx, abort   context.Context
 	dataDir      string
@@ -67,13 +68,13 @@ func (p *process) boot(o Options) (node *Node, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w\nname a directory that you can write with --data-dir", err)
 	}
-	letGo := dir.Close
-	if o.Takeover { // and so the admin socket is still the daemon's
-		letGo = dir.Release
+	unlock := dir.Close
+	if o.Takeover { // Close would remove the admin socket, which the old daemon still needs.
+		unlock = dir.Release
 	}
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, letGo())
+			err = errors.Join(err, unlock())
 		}
 	}()
 
@@ -97,14 +98,15 @@ func (p *process) boot(o Options) (node *Node, err error) {
 	} else {
 		node, err = startAlone(p.ctx, o, keyAlone)
 	}
-	// A new key has sealed nothing, and could be taken for one that was lost.
+	// A key that this failed start made has encrypted nothing. Left behind, it could be mistaken for
+	// the store's real key.
 	if err != nil && minted && !errors.Is(err, context.Canceled) && (!inFleet || errors.Is(err, control.ErrWrongKey)) {
 		err = errors.Join(err, os.Remove(keyFile))
 	}
 	return node, err
 }
 
-// takeOver boots in the place of the daemon that has the data directory, if one has.
+// takeOver replaces the daemon that holds the data directory. If none does, it starts as boot does.
 func (p *process) takeOver(o Options) (*Node, error) {
 	conn, err := datadir.Dial(p.ctx, p.dataDir)
 	if err != nil && o.Reporter != nil {
@@ -118,9 +120,9 @@ func (p *process) takeOver(o Options) (*Node, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot take over: %w", err)
 	}
-	defer sockets.Close() // those that no address names any more
+	defer sockets.Close() // Start removes those that it uses, which leaves the addresses that were dropped.
 	o.sockets = sockets
-	node, err := p.succeed(old, o)
+	node, err := p.replace(old, o)
 	if err != nil {
 		err = cmp.Or(p.ctx.Err(), err)
 		old.Fail(err)
@@ -129,7 +131,9 @@ func (p *process) takeOver(o Options) (*Node, error) {
 	return node, nil
 }
 
-func (p *process) succeed(old *handover.Daemon, o Options) (*Node, error) {
+// replace is the successor's side of a handover, once it has the listening sockets. After an error,
+// it holds neither the data directory nor any connection, so the old daemon can go on.
+func (p *process) replace(old *handover.Daemon, o Options) (*Node, error) {
 	if err := checkSameStore(old.Store, p.dataDir, o); err != nil {
 		return nil, err
 	}
@@ -146,11 +150,11 @@ func (p *process) succeed(old *handover.Daemon, o Options) (*Node, error) {
 		estate.Close()
 		return nil, err
 	}
-	done := old.Working()
+	stopHeartbeat := old.StartHeartbeat()
 	node, err := p.bootOnceFree(o)
-	done()
+	stopHeartbeat()
 	if err == nil {
-		err = p.ctx.Err() // or else a signal to this process would drain the daemon's connections
+		err = p.ctx.Err() // A successor that was told to stop must not confirm: it would drain every connection.
 	}
 	if err == nil {
 		err = old.Confirm(&p.predecessors)
@@ -163,14 +167,14 @@ func (p *process) succeed(old *handover.Daemon, o Options) (*Node, error) {
 		return nil, err
 	}
 	p.logger.Info("took over", zap.Int("predecessor", old.PID), zap.String("version", old.Version), zap.Int("connections", len(estate.Conns)))
-	node.inherit(estate)
+	node.adopt(estate)
 	return node, nil
 }
 
-// bootOnceFree boots, and gives a process that is dying a moment to let go of the data directory.
+// bootOnceFree is boot, but waits for the data directory's lock, which a killed process holds until it has exited.
 func (p *process) bootOnceFree(o Options) (*Node, error) {
-	const moment, poll = 10 * time.Second, 2 * time.Millisecond
-	for giveUp := time.Now().Add(moment); ; time.Sleep(poll) {
+	const lockTimeout, poll = 10 * time.Second, 2 * time.Millisecond
+	for giveUp := time.Now().Add(lockTimeout); ; time.Sleep(poll) {
 		node, err := p.boot(o)
 		if !errors.Is(err, datadir.ErrHeld) || time.Now().After(giveUp) {
 			return node, err
@@ -178,15 +182,16 @@ func (p *process) bootOnceFree(o Options) (*Node, error) {
 	}
 }
 
-// serve serves with a node, and with another whenever an upgrade has failed.
+// serve runs node until it has drained or handed over. After a failed handover, it runs the node
+// that replaces it.
 func (p *process) serve(node *Node) error {
 	var serving atomic.Pointer[Node]
 	serving.Store(node)
-	// The probe takes the lock that every accept does.
+	// Draining takes the lock that every accept needs, so the watchdog notices if that is stuck.
 	defer systemd.Supervise(p.ctx, p.logger, func() { serving.Load().head.Draining() })()
 
-	var earlier sync.WaitGroup // nodes that have handed over
-	defer earlier.Wait()
+	var retired sync.WaitGroup // nodes that have handed over, and may still carry connections
+	defer retired.Wait()
 	lingering, stopLingering := context.WithCancel(p.ctx)
 	defer stopLingering()
 	for {
@@ -195,22 +200,22 @@ func (p *process) serve(node *Node) error {
 			return errors.Join(err, node.Close(), node.options.Dir.Close())
 		}
 		old := node
-		earlier.Go(func() { old.linger(lingering, p.abort) })
+		retired.Go(func() { old.linger(lingering, p.abort) })
 		node, err = p.handOver(old, s)
 		if err != nil {
 			return err
 		}
 		if node == nil {
-			defer s.successor.Close()
-			earlier.Wait()
+			retired.Wait()
+			s.successor.Close()
 			return nil
 		}
 		serving.Store(node)
 	}
 }
 
-// handOver lets go of the store, and gives the successor the rest. If that fails, it returns a new node
-// that has taken the successor's place.
+// handOver closes the store and sends the connections to the successor. It returns no node if that
+// succeeds. Otherwise it opens the store again, and returns a new node that has the connections.
 func (p *process) handOver(old *Node, s *succession) (*Node, error) {
 	defer s.sockets.Close()
 	if err := errors.Join(old.Control.Close(), old.options.Dir.Release()); err != nil {
@@ -234,6 +239,6 @@ func (p *process) handOver(old *Node, s *succession) (*Node, error) {
 		s.estate.Close()
 		return nil, fmt.Errorf("the upgrade failed, and this process cannot go on either: %w", err)
 	}
-	node.inherit(s.estate)
+	node.adopt(s.estate)
 	return node, nil
 }

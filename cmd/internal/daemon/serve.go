@@ -15,14 +15,16 @@ func (n *Node) Serve(ctx, abort context.Context) error {
 	return err
 }
 
-// serve is Serve, unless a successor comes first. Then it returns that, with the node's connections.
+// serve is Serve, but also stops for a successor. It then returns the succession, which holds the
+// node's connections.
 func (n *Node) serve(ctx, abort context.Context) (*succession, error) {
 	defer context.AfterFunc(abort, func() { _ = n.head.Close() })()
 
-	// The rest outlasts the drain, so that it can be watched. Before a handover, the admin API stops first.
+	// The HTTP servers run until the drain is over, so that the operator can watch it. The admin API has
+	// its own context, because it must stop before a handover.
 	drained, endDrain := context.WithCancel(context.Background())
-	commanded, endCommands := context.WithCancel(drained)
-	defer endCommands()
+	adminCtx, stopAdmin := context.WithCancel(drained)
+	defer stopAdmin()
 	g, ctx := errgroup.WithContext(ctx)
 	var endServing func()
 	n.serving, endServing = context.WithCancel(ctx)
@@ -32,16 +34,16 @@ func (n *Node) serve(ctx, abort context.Context) (*succession, error) {
 		defer endDrain()
 		return n.head.Serve(ctx)
 	})
-	var commands sync.WaitGroup
+	var adminServers sync.WaitGroup
 	for _, h := range n.http() {
 		if !n.isAdmin(h) {
 			g.Go(func() error { return h.Serve(drained, abort, n.logger) })
 			continue
 		}
-		commands.Add(1)
+		adminServers.Add(1)
 		g.Go(func() error {
-			defer commands.Done()
-			return h.Serve(commanded, abort, n.logger)
+			defer adminServers.Done()
+			return h.Serve(adminCtx, abort, n.logger)
 		})
 	}
 	if n.certs != nil {
@@ -71,9 +73,9 @@ func (n *Node) serve(ctx, abort context.Context) (*succession, error) {
 	case s := <-n.successions:
 		endServing()
 		stopReloading()
-		endCommands()
-		commands.Wait()
-		if !n.leave(ctx, s) {
+		stopAdmin()
+		adminServers.Wait()
+		if !n.detach(ctx, s) {
 			s.successor.Refuse(errStopping)
 			s.sockets.Close()
 			return nil, g.Wait()

@@ -11,13 +11,14 @@ import (
 	"github.com/txco/txco/cmd/internal/systemd"
 )
 
-// adminSocketKey is that of the socket in the data directory.
+// adminSocketKey is the admin socket's key in handover.Sockets.
 const adminSocketKey = "admin.sock"
 
-// address is one that a daemon listens on, as it was written.
+// address is a TCP address as the operator wrote it, with the name of its listener or flag.
 type address struct{ name, addr string }
 
-// key tells a successor which socket is the address's. Port 0 says little, so the name counts then.
+// key identifies the address's socket to a successor. Several addresses may have port 0, so their
+// keys include the name.
 func (a address) key() string {
 	if strings.HasSuffix(a.addr, ":0") {
 		return a.name + "=" + a.addr
@@ -37,7 +38,8 @@ func (o *Options) addresses() (all []address) {
 	return all
 }
 
-// bindMissing adds a socket for each address that has none.
+// bindMissing binds the addresses that the old daemon has no socket for. A port that is in use then
+// fails the upgrade before any connection has been paused.
 func (o *Options) bindMissing(sockets handover.Sockets) error {
 	for key := range sockets {
 		if strings.HasPrefix(key, systemd.Prefix) && !slices.Contains(o.addrs(), key) {
@@ -98,7 +100,7 @@ func (n *Node) bindAdminSocket() (err error) {
 	return nil
 }
 
-// copySockets returns the node's listening sockets, as ones that outlast it.
+// copySockets duplicates the node's listening sockets, so that clients queue on them after it has stopped.
 func (n *Node) copySockets() (handover.Sockets, error) {
 	copies := handover.Sockets{}
 	for key, socket := range n.sockets {

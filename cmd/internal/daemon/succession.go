@@ -22,12 +22,12 @@ import (
 // maxStaleness is how far behind its fleet a node may be and still hand over.
 const maxStaleness = 5 * time.Second
 
-// succession is a handover whose successor is ready.
+// succession is a handover whose successor has passed its checks, and waits for the connections.
 type succession struct {
 	successor *handover.Successor
-	sockets   handover.Sockets // copies of the node's
-	estate    handover.Estate  // once the node has stopped serving
-	stopped   time.Time
+	sockets   handover.Sockets // copies of the node's listening sockets, which outlast it
+	estate    handover.Estate  // filled by detach
+	stopped   time.Time        // when the connections were paused
 }
 
 func (o *Options) self() handover.Process {
@@ -40,8 +40,9 @@ func (o *Options) store() handover.Store {
 	return handover.Store{Fleet: o.Route.Postgres != nil, KeyDigest: digest.Sum(nil)}
 }
 
-// checkSameStore keeps a successor from a store that it would migrate and then fail on, after which
-// the daemon could not go on. It also keeps it from one that has none of the connections' stacks.
+// checkSameStore refuses a successor that has another secrets key or another kind of store. With the
+// wrong key, it would migrate the store and then fail, and the old daemon could not open it again.
+// The other kind of store would lack the connections' stacks.
 func checkSameStore(daemon handover.Store, dataDir string, o Options) error {
 	if o.Route.SecretKey == nil {
 		o.Route.SecretKey, _ = ReadSecretKey(filepath.Join(dataDir, secretKeyName)) // Check has read it, if it is there
@@ -63,15 +64,17 @@ func (n *Node) greetSuccessor(w http.ResponseWriter, _ *http.Request) {
 	if err == nil {
 		err = n.offer(successor)
 	}
-	if err != nil {
-		n.logger.Warn("upgrade failed, and nothing has changed", zap.Error(err))
+	if err == nil {
+		return
 	}
-	if err != nil && successor != nil {
+	n.logger.Warn("upgrade failed, and nothing has changed", zap.Error(err))
+	if successor != nil {
 		successor.Refuse(err)
 	}
 }
 
-// offer passes a successor on to Serve, once that has all that it needs but the store and the connections.
+// offer lends a successor the listening sockets, and passes it to serve once it is ready for the
+// connections. The node serves as usual meanwhile, so an error changes nothing.
 func (n *Node) offer(successor *handover.Successor) (err error) {
 	if err := n.mayHandOver(); err != nil {
 		return err
@@ -89,7 +92,7 @@ func (n *Node) offer(successor *handover.Successor) (err error) {
 		err = successor.Offer(n.serving, n.options.self(), n.options.store(), s.sockets, len(n.head.Conns()))
 	}
 	if err == nil {
-		n.upstreams.AwaitExpected(n.serving) // while the admin port still takes them
+		n.upstreams.AwaitExpected(n.serving) // Agents that are relinking after the last upgrade need the admin port, which is about to stop.
 		err = n.head.PrepareHandOver()
 	}
 	if err == nil {
@@ -109,8 +112,8 @@ func (n *Node) offer(successor *handover.Successor) (err error) {
 
 var errStopping = errors.New("the daemon is stopping, or has another successor; see txco status, and try again")
 
-// mayHandOver returns why the node must keep what it has, or nil. If the successor failed, it would
-// have to open the store again itself.
+// mayHandOver returns the reason to refuse an upgrade, or nil. If a successor fails, the node must
+// start again, so its files and its store have to be in order.
 func (n *Node) mayHandOver() error {
 	if err := n.options.checkFiles(); err != nil {
 		return fmt.Errorf("the daemon could not go on if its successor failed, so put its files back until the upgrade is over: %w", err)
@@ -131,29 +134,29 @@ func (n *Node) mayHandOver() error {
 	return cmp.Or(handover.Possible(), systemd.MayHandOver())
 }
 
-// leave takes the node's connections from it. It comes after the admin API has stopped, so that nothing
-// changes them. If ctx ends first, it reports false, and they are still the node's.
-func (n *Node) leave(ctx context.Context, s *succession) bool {
+// detach pauses the node's connections, and moves them into s.estate. The admin API must have stopped,
+// so that no command changes them. If ctx ends first, it reports false, and the node keeps them.
+func (n *Node) detach(ctx context.Context, s *succession) bool {
 	n.logger.Info("handing over", zap.Int("successor", s.successor.PID), zap.String("version", s.successor.Version))
 	n.Control.Settle()
 	s.estate.Draining = n.head.Draining()
-	var left bool
-	s.estate.Conns, s.stopped, left = n.head.HandOver(ctx)
-	if left {
+	var detached bool
+	s.estate.Conns, s.stopped, detached = n.head.HandOver(ctx)
+	if detached {
 		s.estate.Agents = n.upstreams.HandOver()
 	}
-	return left
+	return detached
 }
 
-// inherit has a node that has yet to serve go on with an estate.
-func (n *Node) inherit(estate handover.Estate) {
+// adopt gives a node the connections that another has detached. It must come before serve.
+func (n *Node) adopt(estate handover.Estate) {
 	n.upstreams.Expect(estate.Agents)
 	n.head.SetDraining(estate.Draining)
 	n.head.Adopt(estate.Conns)
 }
 
-// linger follows a handover and the closing of the store. It waits for what has stayed behind, or
-// once ctx has ended for as long as a drain.
+// linger waits for the connections that could not move in a handover, such as those under TLS. Once
+// ctx ends, they have the drain timeout to finish. The end of abort closes them at once.
 func (n *Node) linger(ctx, abort context.Context) {
 	defer context.AfterFunc(abort, func() { _ = n.head.Close() })()
 	n.head.Linger(ctx)

@@ -75,8 +75,8 @@ func Copy(socket net.Listener) (net.Listener, error) {
 	return net.FileListener(file)
 }
 
-// makeRoom grows the table of descriptors in one step. Each step stalls a process that has threads for
-// many milliseconds, which must not come while connections wait.
+// makeRoom grows the process's table of descriptors to count entries now. Each growth stalls a
+// threaded process for many milliseconds, which would otherwise happen while connections are paused.
 func makeRoom(conn *net.UnixConn, count int) {
 	_ = control(conn, func(fd int) {
 		if high, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, count); err == nil {

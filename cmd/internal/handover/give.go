@@ -14,7 +14,8 @@ import (
 	"github.com/txco/txco/listener"
 )
 
-// batchBytes is where a message of connections ends, if it has not come to maxFiles.
+// batchBytes is the size of snapshots at which a message of connections is sent, unless it reaches
+// maxFiles first.
 const batchBytes = 1 << 20
 
 // Successor is a process that is taking over, as the daemon sees it.
@@ -23,7 +24,7 @@ type Successor struct {
 	link link
 }
 
-// Greet takes a successor's request from the admin socket's server. The caller must Offer or Refuse.
+// Greet hijacks a successor's request, and reads its hello. The caller must Offer or Refuse.
 func Greet(w http.ResponseWriter) (*Successor, error) {
 	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
@@ -38,7 +39,7 @@ func Greet(w http.ResponseWriter) (*Successor, error) {
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	if err := checkPeer(s.link.conn, m.From.PID); err != nil { // or else kill would hit another process
+	if err := checkPeer(s.link.conn, m.From.PID); err != nil { // With a false pid, kill would hit another process.
 		s.Refuse(err)
 		return nil, err
 	}
@@ -46,7 +47,7 @@ func Greet(w http.ResponseWriter) (*Successor, error) {
 	return s, nil
 }
 
-// Refuse ends the handover before it has cost anything.
+// Refuse tells the successor why it may not take over, and hangs up. It must come before Give.
 func (s *Successor) Refuse(why error) { s.link.refuse(why) }
 
 // Offer lends the listening sockets, and waits until the successor is ready for the rest.
@@ -55,7 +56,8 @@ func (s *Successor) Offer(ctx context.Context, self Process, store Store, socket
 	m := message{Step: offer, From: self, Store: store, Open: open}
 	var lent []syscall.Conn
 	for key, socket := range sockets {
-		m.Sockets, lent = append(m.Sockets, key), append(lent, socket.(syscall.Conn))
+		m.Sockets = append(m.Sockets, key)
+		lent = append(lent, socket.(syscall.Conn))
 	}
 	if err := s.link.send(m, lent...); err != nil {
 		return err
@@ -73,10 +75,10 @@ func (s *Successor) Give(e *Estate, earlier *Predecessors) error {
 			return s.link.send(message{Step: estate, Estate: e, Predecessors: processes}, links...)
 		})
 	}
-	if err == nil || errors.Is(err, ErrGone) { // having said why, perhaps
+	if err == nil || errors.Is(err, ErrGone) { // A successor that has hung up may have left its reason to be read.
 		err = s.awaitConfirmation()
 	}
-	if errors.Is(err, os.ErrDeadlineExceeded) { // and so it may yet confirm
+	if errors.Is(err, os.ErrDeadlineExceeded) { // Unless it is killed, it could still confirm after this process has resumed.
 		err = errors.Join(fmt.Errorf("the successor took too long: %w", err), s.kill())
 	}
 	if err != nil {
@@ -98,8 +100,9 @@ func (s *Successor) sendConns(conns []listener.Moving) error {
 	m, bytes := message{Step: connections}, 0
 	var sockets []syscall.Conn
 	for i, c := range conns {
-		if !slices.ContainsFunc(c.Sockets, isClosed) { // as one is that was evicted at the last moment
-			m.Conns, bytes = append(m.Conns, sentConn{c.Snapshot, len(c.Sockets)}), bytes+len(c.Snapshot)
+		if !slices.ContainsFunc(c.Sockets, isClosed) { // A connection can be evicted after its snapshot was taken.
+			m.Conns = append(m.Conns, sentConn{c.Snapshot, len(c.Sockets)})
+			bytes += len(c.Snapshot)
 			for _, socket := range c.Sockets {
 				sockets = append(sockets, socket)
 			}
@@ -124,9 +127,11 @@ func (s *Successor) kill() error {
 
 // Farewell lets the successor serve. The link then stays open until Close, which tells the successor
 // that this process has ended.
-func (s *Successor) Farewell() { _ = s.link.send(message{Step: farewell}) } // if it has gone, that is a crash
+func (s *Successor) Farewell() {
+	_ = s.link.send(message{Step: farewell}) // The handover is committed, so a successor that has gone has simply crashed.
+}
 
-// Close follows Farewell.
+// Close ends the link after Farewell, once this process carries no more connections.
 func (s *Successor) Close() { _ = s.link.conn.Close() }
 
 func control(socket syscall.Conn, use func(fd int)) error {

@@ -1,10 +1,11 @@
-// Package handover is the talk between a daemon and its successor, over the admin socket.
+// Package handover is the protocol by which a daemon passes its sockets and connections to its
+// successor, over the admin socket.
 //
 //	successor                         daemon
 //	  hello         ─────────────►
 //	                ◄─────────────    offer, with the listening sockets
-//	  ready         ─────────────►    rests its connections, and closes the store
-//	                ◄─────────────    the connections, and then the rest of the estate
+//	  ready         ─────────────►    pauses its connections, and closes the store
+//	                ◄─────────────    the connections, and then the rest of the Estate
 //	  opens the store, and says each second that it is working
 //	  confirmation  ─────────────►    which commits the handover
 //	                ◄─────────────    farewell
@@ -14,8 +15,8 @@
 // given up on. So each connection has one owner. The messages are a stored format: a field may be
 // added, but none changed.
 //
-// cloudflare/tableflip would not do: it passes descriptors only to a child, as that starts, and so
-// neither to a daemon's stranger nor once connections have come to rest.
+// cloudflare/tableflip passes descriptors only to a child, and only as it starts. Here the successor
+// may be any process, and gets the connections later, once they are paused.
 package handover
 
 import (
@@ -31,13 +32,14 @@ import (
 const Path = "/v1/handover"
 
 const (
-	// talkTimeout bounds a step that has no work behind it.
+	// talkTimeout bounds each write, and the wait for a message that takes little work to answer.
 	talkTimeout = 30 * time.Second
 	// startTimeout bounds the successor's opening of the store, which may be a migration.
 	startTimeout = 5 * time.Minute
-	// Meanwhile it speaks so often, and is taken for frozen after so long.
+	// workingEvery is the time between the successor's heartbeats while it opens the store.
 	workingEvery = time.Second
-	frozenAfter  = 10 * time.Second
+	// frozenAfter is how long the daemon waits for a heartbeat before it kills the successor.
+	frozenAfter = 10 * time.Second
 )
 
 // OnStep is called after each message, as with "sent offer". It is nil except in tests.
@@ -46,7 +48,7 @@ var OnStep func(step string)
 // Sockets are listening sockets, by a key that both daemons derive from their flags.
 type Sockets map[string]net.Listener
 
-// Close closes those that are left.
+// Close closes the sockets that are still in the map.
 func (s Sockets) Close() {
 	for key, socket := range s {
 		_ = socket.Close() // another process may have it still
@@ -54,16 +56,17 @@ func (s Sockets) Close() {
 	}
 }
 
-// Estate is what a daemon has besides its store and its listening sockets.
+// Estate is the running state that a daemon leaves to its successor: everything but the store and
+// the listening sockets.
 type Estate struct {
 	Conns []listener.Moving `json:"-"`
-	// Draining says that the operator has asked for that.
+	// Draining is true after txco drain.
 	Draining bool `json:"draining,omitempty"`
-	// Agents have been asked for new links.
+	// Agents are those that the daemon has asked to link to the successor.
 	Agents []upstream.Expected `json:"agents,omitempty"`
 }
 
-// Close lets go of the connections, which ends none that another process has.
+// Close closes this process's descriptors of the connections. One that another process also has stays open.
 func (e *Estate) Close() {
 	for _, m := range e.Conns {
 		for _, socket := range m.Sockets {
@@ -82,7 +85,7 @@ type Process struct {
 // Store is what a successor must have in common with the daemon.
 type Store struct {
 	Fleet bool `json:"fleet,omitempty"`
-	// KeyDigest stands for the secrets key.
+	// KeyDigest lets the two compare their secrets keys without sending one.
 	KeyDigest []byte `json:"key_digest"`
 }
 
@@ -115,6 +118,7 @@ const (
 	farewell     = "farewell"
 )
 
+// sentConn is a connection's snapshot, and how many of the message's descriptors belong to it.
 type sentConn struct {
 	Snapshot json.RawMessage `json:"snapshot"`
 	Sockets  int             `json:"sockets"`

@@ -42,7 +42,7 @@ func (l link) send(m message, sockets ...syscall.Conn) error {
 	return orGone(err)
 }
 
-// receive waits for one of some steps, for ever if timeout is 0. The caller must close the files.
+// receive reads a message, which must be one of steps. A timeout of 0 is none. The caller must close the files.
 func (l link) receive(timeout time.Duration, steps ...string) (m message, files []*os.File, err error) {
 	var deadline time.Time
 	if timeout > 0 {
@@ -83,6 +83,7 @@ func readMessage(r io.Reader, length uint32) (m message, _ error) {
 	return m, json.Unmarshal(text, &m)
 }
 
+// orGone returns ErrGone for an error that means that the peer has hung up, and any other as it is.
 func orGone(err error) error {
 	for _, end := range []error{io.EOF, io.ErrUnexpectedEOF, syscall.EPIPE, syscall.ECONNRESET} {
 		if errors.Is(err, end) {
@@ -104,7 +105,7 @@ func closeAll(files []*os.File) {
 	}
 }
 
-// connOf returns a descriptor as a connection of some kind, which does not depend on the file.
+// connOf duplicates f as a connection of the given type. The caller still closes f.
 func connOf[Conn net.Conn](f *os.File) (typed Conn, _ error) {
 	conn, err := net.FileConn(f)
 	if err != nil {

@@ -28,7 +28,7 @@ func (p *Predecessors) add(process Process, link *net.UnixConn) {
 
 func (p *Predecessors) watch(link *net.UnixConn) {
 	_ = link.SetDeadline(time.Time{})
-	_, _ = io.Copy(io.Discard, link) // which returns at its end, however that comes
+	_, _ = io.Copy(io.Discard, link) // Nothing is sent, so this returns when the process or the link ends.
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	i := slices.Index(p.links, link)
@@ -36,14 +36,15 @@ func (p *Predecessors) watch(link *net.UnixConn) {
 	_ = link.Close()
 }
 
-// List returns them, oldest first.
+// List returns the predecessors, oldest first.
 func (p *Predecessors) List() []Process {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Clone(p.processes)
 }
 
-// with lends the latest of them, as many as one message takes.
+// with calls use with the newest predecessors and their links, as many as fit in one message. The
+// links stay open meanwhile.
 func (p *Predecessors) with(use func([]Process, []syscall.Conn) error) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -55,7 +56,7 @@ func (p *Predecessors) with(use func([]Process, []syscall.Conn) error) error {
 	return use(p.processes[first:], links)
 }
 
-// Close stops watching them.
+// Close closes the links, and waits for their watchers.
 func (p *Predecessors) Close() {
 	p.mu.Lock()
 	for _, link := range p.links {

@@ -26,13 +26,12 @@ type Daemon struct {
 	link  link
 }
 
-// Ask asks the daemon at the end of a connection to its admin socket for its listening sockets. That
-// changes nothing for it. The caller must Confirm or Fail.
+// Ask gets copies of a daemon's listening sockets, over a connection to its admin socket. The daemon
+// goes on serving. The caller must Confirm or Fail.
 func Ask(conn net.Conn, self Process) (*Daemon, Sockets, error) {
 	d := &Daemon{link: link{conn.(*net.UnixConn)}}
 	sockets, err := d.ask(self)
 	if err != nil {
-		sockets.Close()
 		return nil, nil, errors.Join(err, conn.Close())
 	}
 	return d, sockets, nil
@@ -44,7 +43,7 @@ func (d *Daemon) ask(self Process) (Sockets, error) {
 	if _, err := io.WriteString(conn, "POST "+Path+" HTTP/1.1\r\nHost: txco\r\nConnection: Upgrade\r\nUpgrade: txco\r\n\r\n"); err != nil {
 		return nil, orGone(err)
 	}
-	answer, err := http.ReadResponse(bufio.NewReader(conn), nil) // nothing follows it before the hello
+	answer, err := http.ReadResponse(bufio.NewReader(conn), nil) // The buffer can be dropped: the daemon sends no more until the hello.
 	if err != nil {
 		return nil, orGone(err)
 	}
@@ -57,27 +56,37 @@ func (d *Daemon) ask(self Process) (Sockets, error) {
 	}
 	m, files, err := d.link.receive(talkTimeout, offer)
 	defer closeAll(files)
-	if err == nil && len(files) != len(m.Sockets) {
-		err = fmt.Errorf("%d sockets came of %d", len(files), len(m.Sockets))
-	}
-	sockets := Sockets{}
-	for i := 0; i < len(files) && err == nil; i++ {
-		var socket net.Listener
-		if socket, err = net.FileListener(files[i]); err == nil {
-			sockets[m.Sockets[i]] = socket
-		}
+	if err != nil {
+		return nil, err
 	}
 	d.Process, d.Store = m.From, m.Store
 	makeRoom(conn, 2*m.Open+2*maxFiles)
-	return sockets, err
+	return takeSockets(m.Sockets, files)
 }
 
-// Take has the daemon stop and let go of the store, and returns its estate. The processes that it has
-// taken over from are added to earlier.
+// takeSockets makes a listener of each file, under the key at the same index.
+func takeSockets(keys []string, files []*os.File) (Sockets, error) {
+	if len(files) != len(keys) {
+		return nil, fmt.Errorf("the daemon named %d listening sockets, but sent %d", len(keys), len(files))
+	}
+	sockets := Sockets{}
+	for i, file := range files {
+		socket, err := net.FileListener(file)
+		if err != nil {
+			sockets.Close()
+			return nil, err
+		}
+		sockets[keys[i]] = socket
+	}
+	return sockets, nil
+}
+
+// Take asks the daemon to pause its connections and close the store, and returns its estate. The
+// daemon's own predecessors are added to earlier.
 func (d *Daemon) Take(ctx context.Context, earlier *Predecessors) (e Estate, err error) {
 	defer context.AfterFunc(ctx, func() { _ = d.link.conn.Close() })()
 	err = d.link.send(message{Step: ready})
-	if errors.Is(err, ErrGone) { // having said why, perhaps
+	if errors.Is(err, ErrGone) { // A daemon that has hung up may have left its reason to be read.
 		err = nil
 	}
 	for done := false; err == nil && !done; {
@@ -89,8 +98,9 @@ func (d *Daemon) Take(ctx context.Context, earlier *Predecessors) (e Estate, err
 	return e, err
 }
 
+// takeSome adds the next message to e, and reports whether it was the last.
 func (d *Daemon) takeSome(e *Estate, earlier *Predecessors) (done bool, _ error) {
-	m, files, err := d.link.receive(0, connections, estate) // each of the daemon's waits has a timeout
+	m, files, err := d.link.receive(0, connections, estate) // This needs no timeout, because the daemon bounds each of its own waits.
 	defer closeAll(files)
 	if err != nil {
 		return false, err
@@ -132,11 +142,11 @@ func takeConns(e *Estate, sent []sentConn, files []*os.File) error {
 	return nil
 }
 
-// Working has the daemon wait, until stop is called.
-func (d *Daemon) Working() (stop func()) {
+// StartHeartbeat tells the daemon each second that this process is still working, until stop is called.
+func (d *Daemon) StartHeartbeat() (stop func()) {
 	done := make(chan struct{})
-	var speaker sync.WaitGroup
-	speaker.Go(func() {
+	var sender sync.WaitGroup
+	sender.Go(func() {
 		for {
 			select {
 			case <-time.After(workingEvery):
@@ -148,12 +158,12 @@ func (d *Daemon) Working() (stop func()) {
 	})
 	return func() {
 		close(done)
-		speaker.Wait()
+		sender.Wait()
 	}
 }
 
-// Confirm commits the handover, and adds the daemon to earlier. It fails if the daemon has gone on
-// instead. One that has died leaves its estate to the caller all the same.
+// Confirm commits the handover, and adds the daemon to earlier. It fails if the daemon has given up
+// and resumed. If the daemon has died, it succeeds, since nobody else has the connections.
 func (d *Daemon) Confirm(earlier *Predecessors) error {
 	err := d.link.send(message{Step: confirmation})
 	if err == nil || errors.Is(err, ErrGone) {
@@ -166,5 +176,5 @@ func (d *Daemon) Confirm(earlier *Predecessors) error {
 	return nil
 }
 
-// Fail has the daemon go on. The caller must have let go of the store.
+// Fail tells the daemon why the handover is off, so that it resumes. The caller must have closed the store.
 func (d *Daemon) Fail(why error) { d.link.refuse(why) }

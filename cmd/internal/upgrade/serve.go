@@ -20,15 +20,15 @@ const (
 	answerTimeout   = 5 * time.Second
 )
 
-// Handler answers a Request. It calls reread for one that changes nothing, and otherwise goes on only
-// if allowed returns nil.
+// Handler answers a Request. If the binary and the variables are unchanged, it only calls reread.
+// Otherwise it starts a successor, unless allowed returns an error.
 func (s *Starter) Handler(allowed func() error, reread func()) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
 		s.requests.Add(1)
 		defer s.requests.Done()
 		var r Request
 		malformed := json.NewDecoder(http.MaxBytesReader(w, req.Body, maxRequestBytes)).Decode(&r)
-		// The server would close the connection when it stops for the handover.
+		// The answer comes after the server has stopped for the handover, so the connection is taken from it.
 		conn, _, err := http.NewResponseController(w).Hijack()
 		if err != nil {
 			return

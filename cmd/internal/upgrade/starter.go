@@ -22,9 +22,9 @@ import (
 )
 
 const (
-	// arrivalTimeout bounds a successor's way from its start to the admin socket.
+	// arrivalTimeout is how long a successor has from its start to reach the admin socket.
 	arrivalTimeout = 30 * time.Second
-	// handoverTimeout is longer than a handover allows itself.
+	// handoverTimeout is how long it then has to serve. Package handover's own timeouts are shorter.
 	handoverTimeout = 10 * time.Minute
 )
 
@@ -65,7 +65,8 @@ func NewStarter(ctx context.Context, logger *zap.Logger, self handover.Process) 
 // Wait returns once every request has been answered. The admin socket's server must have stopped.
 func (s *Starter) Wait() { s.requests.Wait() }
 
-// Admit returns why a process may not take over, or nil.
+// Admit returns why a process may not take over, or nil. If it is the successor that s has started,
+// Admit extends its deadline to handoverTimeout.
 func (s *Starter) Admit(pid int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -80,7 +81,7 @@ func (s *Starter) Admit(pid int) error {
 	return nil
 }
 
-// unchanged reports whether a request asks for nothing but what this process has.
+// unchanged reports whether a request names the binary and the variables that this process already has.
 func (s *Starter) unchanged(r Request) bool {
 	binary, err := os.Stat(r.Binary)
 	return err == nil && os.SameFile(binary, s.binary) &&
@@ -94,7 +95,7 @@ func (s *Starter) upgrade(r Request) (handover.Process, error) {
 		return handover.Process{}, err
 	}
 	defer s.end(a)
-	// Otherwise the successor could find the data directory free, and undo the operator's stop.
+	// If the daemon is stopped, its successor must stop too, or it would find the data directory free and serve.
 	defer context.AfterFunc(s.ctx, func() { _ = a.process.Signal(syscall.SIGTERM) })()
 	last, err := a.next()
 	if errors.Is(err, os.ErrDeadlineExceeded) {
@@ -106,7 +107,8 @@ func (s *Starter) upgrade(r Request) (handover.Process, error) {
 	return last.Process, err
 }
 
-// begin holds the lock until it knows the successor's pid, so that Admit does too.
+// begin starts a successor. It holds the lock until it knows the pid, so that Admit cannot mistake
+// the successor for another process.
 func (s *Starter) begin(r Request) (*attempt, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -179,7 +181,8 @@ func (a *attempt) identify() error {
 	return err
 }
 
-// next reads a report. One of failure comes back as an error, once the successor has exited.
+// next reads the successor's next report. If that is a failure, it waits for the successor to exit,
+// and returns it as an error.
 func (a *attempt) next() (r report, _ error) {
 	switch err := a.reports.Decode(&r); {
 	case errors.Is(err, io.EOF):

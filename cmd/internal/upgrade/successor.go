@@ -24,11 +24,11 @@ type report struct {
 	Error   string `json:"error,omitempty"`
 }
 
-// Reporter is a successor's line to the daemon that started it. A nil one reports nothing.
+// Reporter is a successor's pipe to the daemon that started it. A nil Reporter reports nothing.
 type Reporter struct{ pipe *os.File }
 
-// Join takes up this process's part in an upgrade, and returns nil if it has none. It must come first
-// in the process. In a go-between, it does not return.
+// Join must be the first thing that the process does. In a successor that a daemon has started, it
+// returns a Reporter. In a go-between, it starts the successor and exits. Otherwise it returns nil.
 func Join() *Reporter {
 	var role string
 	var fd uintptr

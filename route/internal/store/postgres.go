@@ -77,7 +77,7 @@ func (s *Store) migrateShared(ctx context.Context, logger *zap.Logger) error {
 	}
 	err = s.migrate(ctx, migrations)
 	if err == nil && found == 0 {
-		logger.Warn("the database was empty, so a new store was begun in it")
+		logger.Warn("the database was empty, so a new store was begun in it; unless this is the fleet's first start, check --store, or restore the database")
 	}
 	return err
 }
