@@ -16,12 +16,18 @@ var sampleRules = []string{
 	`WHEN @tcp.phase == "line" EMIT @tcp.res.send = f"{@client.ip} {@tcp.tls.sni} {@tcp.state.n} {&hex(@tcp.state.bytes)} {@tcp.state.text} {@client.body}\n"`,
 }
 
-// adoptText gives a Server a snapshot with a new socket, and returns that socket's client.
-func (n *node) adoptText(snapshot []byte) *client {
+// newSocket returns both ends of a connection that no Server has accepted.
+func (n *node) newSocket() (*net.TCPConn, *client) {
 	door := must(net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
 	defer door.Close()
 	c := (&node{t: n.t, addr: door.Addr().String()}).dial()
-	n.server.Adopt([]Moving{{snapshot, []*net.TCPConn{must(door.AcceptTCP())}}})
+	return must(door.AcceptTCP()), c
+}
+
+// adoptText gives a Server a snapshot with a new socket, and returns that socket's client.
+func (n *node) adoptText(snapshot []byte) *client {
+	socket, c := n.newSocket()
+	n.server.Adopt([]Moving{{snapshot, []*net.TCPConn{socket}}})
 	return c
 }
 
@@ -37,6 +43,22 @@ func TestTheSampleSnapshotsGoOn(t *testing.T) {
 	n.closed(reasonEOF).want(t, fields{"conn": "6f614ca35fd14821", "client": "192.0.2.1:40000", "bytes_in": 10})
 	n.adoptText(sample("1-overrun")).expect("queued\n").send("\n").finishSending().expectLast(facts + "Ygo=\n")
 	n.adoptText(sample("1-dismissed")).expectLast("queued\n")
+}
+
+func TestTheSampleRelayGoesOn(t *testing.T) {
+	n := startRelay(t, "")
+	nearSocket, near := n.newSocket()
+	farSocket := must(net.DialTCP("tcp", nil, n.backend.socket.Addr().(*net.TCPAddr)))
+	far := n.backend.accept()
+	n.server.Adopt([]Moving{{sample("1-relay"), []*net.TCPConn{nearSocket, farSocket}}})
+
+	near.send("ping").finishSending()
+	far.expect("ahead ping").send("pong!").finishSending().expectLast("")
+	near.expectLast("pong!")
+	n.event("close").want(t, fields{"reason": "eof", "in": 17, "out": 59})
+	n.closed(reasonEOF).want(t, fields{
+		"conn": "0c5d7e21b9a34f68", "client": "192.0.2.1:40000", "to": "db.example:5432", "bytes_in": 17, "bytes_out": 59,
+	})
 }
 
 func TestASnapshotKeepsBytesThatAreNoText(t *testing.T) {
