@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"fmt"
 	"syscall"
 	"testing"
@@ -11,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/txco/txco/cmd/internal/admin"
 	"github.com/txco/txco/route/errlog"
 )
 
@@ -99,6 +101,11 @@ func TestAnAgentsRelaysGoOnAcrossUpgrades(t *testing.T) {
 	s := newSite(t)
 	node, agent := s.exposedDoor()
 	relays, earlier := s.relaysAcrossUpgrades(node)
+	var status admin.Status
+	s.must(json.Unmarshal([]byte(s.run("status", "--json")), &status))
+	if len(status.Agents) != 1 || status.Agents[0].Conns != len(relays) {
+		t.Errorf("with a relay on each of %d links, the agents are %+v", len(relays), status.Agents)
+	}
 	s.must(relays[0].conn.Close())
 	earlier[0].awaitExit()
 	relays[1].ask("and now", "and now")

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"github.com/txco/txco/route/processor"
 )
 
 // ConnInfo describes an open connection. Until that is routed, it has no
@@ -48,6 +50,20 @@ func (s *Server) Conns() []ConnInfo {
 
 // OpenConns counts the connections that hold a slot, those of listeners that an upgrade has dropped too.
 func (s *Server) OpenConns() int { return len(s.roster.list()) }
+
+// InheritedChannels counts, by Tenant and Via, the channels that earlier processes still carry on their own links.
+func (s *Server) InheritedChannels() map[processor.Destination]int {
+	counts := map[processor.Destination]int{}
+	for _, c := range s.roster.list() {
+		if c.standIn == nil {
+			continue
+		}
+		for via, n := range *c.standIn.channels.Load() {
+			counts[processor.Destination{Tenant: c.target().Tenant, Via: via}] += n
+		}
+	}
+	return counts
+}
 
 // Kill ends the open connection that has this id, and reports whether there was
 // one. Unless tenant is empty, another's connection counts as none. Reading stops

@@ -104,9 +104,21 @@ func (r *resident) stillDialed() []dialed {
 	return slices.Clone(r.dialed)
 }
 
+// channels counts the open channels by their agent or upstream. Bridges are left out, since a successor's link carries them.
+func (r *resident) channels() map[string]int {
+	counts := map[string]int{}
+	for _, d := range r.stillDialed() {
+		if _, isBridge := d.conn.(bridged); d.via != "" && !isBridge {
+			counts[d.via]++
+		}
+	}
+	return counts
+}
+
 // check is Session.Check. It also resets the dialed connections that are no longer allowed.
 func (l *link) check() error {
-	open, req := l.conn.resident.stillDialed(), new(checkRequest)
+	open := l.conn.resident.stillDialed()
+	req := &checkRequest{Channels: l.conn.resident.channels()}
 	for _, d := range open {
 		if d.via == "" {
 			req.Destinations = append(req.Destinations, d.to)

@@ -52,6 +52,8 @@ type request struct {
 type checkRequest struct {
 	Destinations []netip.AddrPort `json:"destinations,omitempty"`
 	Vias         []string         `json:"vias,omitempty"` // the agents and upstreams that carry the others
+	// Channels counts, by agent or upstream, the channels on the links of the resident's own process.
+	Channels map[string]int `json:"channels,omitempty"`
 }
 
 type reportRequest struct {

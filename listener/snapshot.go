@@ -53,6 +53,8 @@ type snapshot struct {
 	// Link is the version of a link to a resident, if the socket is one.
 	Link      int  `json:"link,omitempty"`
 	Sustained bool `json:"sustained,omitempty"` // as in a request
+	// Channels is as in a checkRequest.
+	Channels map[string]int `json:"channels,omitempty"`
 }
 
 // save closes the connection's Session, and returns all that does not depend on its handler.
@@ -153,6 +155,7 @@ func (s *Server) adopt(m Moving) (*conn, error) {
 	case saved.Link == linkVersion:
 		c.resident, c.standIn = nil, &standIn{conn: c}
 		c.standIn.setSustained(saved.Sustained)
+		c.standIn.channels.Store(&saved.Channels)
 	default:
 		err = errors.New("its handler cannot go on")
 	}

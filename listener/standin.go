@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -24,6 +25,7 @@ var errNoResident = errors.New("the earlier txco that still had the connection h
 // the resident's Session, its slot and its close line.
 type standIn struct {
 	*conn
+	channels atomic.Pointer[map[string]int] // the resident's latest count, as in a checkRequest
 
 	// These are serve's.
 	partial bytes.Buffer // of a request
@@ -55,6 +57,7 @@ func (s *standIn) proceed() {
 func (s *standIn) leave() (*Moving, error) {
 	saved := s.save()
 	saved.Link, saved.Sustained = linkVersion, s.stream.long.Load() != nil
+	saved.Channels = *s.channels.Load()
 	s.listener.server.roster.remove(s.conn)
 	return saved.with(s.stream.socket.(*net.TCPConn))
 }
@@ -111,6 +114,7 @@ func (s *standIn) answerNext() error {
 	case req.Event != nil:
 		r.Result, err = s.runRemote(req.Event)
 	case req.Check != nil:
+		s.channels.Store(&req.Check.Channels)
 		r.Forbidden = slices.DeleteFunc(req.Check.Destinations, s.mayReach)
 		r.Gone = slices.DeleteFunc(req.Check.Vias, s.hasVia)
 		err = s.session().Check()

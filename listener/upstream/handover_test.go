@@ -166,7 +166,7 @@ func TestAnOldLinkLastsAsLongAsItsChannels(t *testing.T) {
 		t.Fatal("Linger outlasted the channel")
 	}
 	check(t, <-ended)
-	n.Agents("") // which must not use the Registry either
+	n.Agents("", nil) // which must not use the Registry either
 }
 
 func TestCloseEndsAnOldLink(t *testing.T) {

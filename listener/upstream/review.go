@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/txco/txco/route/processor"
 )
 
 const (
@@ -120,14 +122,20 @@ func (s *Set) tenantExists(slug string) bool {
 	return exists
 }
 
-// Agents describes a tenant's agents, or with no tenant all, by tenant and name.
-func (s *Set) Agents(tenant string) []AgentInfo {
+// Agents describes a tenant's agents, or with no tenant all, by tenant and name. Their Conns include
+// inherited, which counts by Tenant and Via the channels on links from before an upgrade, and may be nil.
+func (s *Set) Agents(tenant string, inherited map[processor.Destination]int) []AgentInfo {
 	s.mu.Lock()
 	s.forgetLocked()
+	onOldLinks := map[*agent]int{}
+	for to, n := range inherited {
+		name, _ := s.options.Registry.ParseName(to.Via) // no agent has an invalid one
+		onOldLinks[s.agents[agentKey{to.Tenant, name}]] += n
+	}
 	infos := slices.Collect(maps.Values(s.gone))
 	for _, a := range s.connectedLocked() {
 		info := a.info()
-		info.Up, info.Conns = true, a.conns()
+		info.Up, info.Conns = true, a.conns()+onOldLinks[a]
 		infos = append(infos, info)
 	}
 	s.mu.Unlock()

@@ -41,7 +41,8 @@ func (s *server) status(ctx context.Context, sc scope, _ none) (Status, error) {
 		return Status{}, err
 	}
 	status := Status{Draining: s.Head.Draining(), Stacks: list(stacks)}
-	status.Agents, status.Upstreams = list(s.Upstreams.Agents(sc.connFilter())), list(s.Upstreams.Hosts(sc.connFilter()))
+	status.Agents = list(s.Upstreams.Agents(sc.connFilter(), s.Head.InheritedChannels()))
+	status.Upstreams = list(s.Upstreams.Hosts(sc.connFilter()))
 	status.Errors = len(s.Errors.Recent(sc.connFilter()))
 	status.Terms, err = s.terms(ctx, sc)
 	if err != nil {

@@ -19,7 +19,7 @@ func (r *Registry) Upstreams(set *upstream.Set) {
 			out <- prometheus.MustNewConstMetric(hostUp, prometheus.GaugeValue, bit(host.Up), host.Name)
 		}
 		var count float64
-		for i, agent := range set.Agents("") {
+		for i, agent := range set.Agents("", nil) {
 			count += bit(agent.Up)
 			if i < maxAgents {
 				out <- prometheus.MustNewConstMetric(agentUp, prometheus.GaugeValue, bit(agent.Up), agent.Tenant, agent.Name)
