@@ -56,8 +56,12 @@ type progress struct {
 	shared  *rule // the rule whose Start ended the last message, and may open this one
 	scanned int
 	open    int32 // JSON's brackets, or RESP's words to come
-	quoted  bool
-	escaped bool
+
+	// For JSON alone.
+	objects   uint16 // a bit for each of the innermost open brackets, from the lowest: 1 for an object's
+	quoted    bool
+	escaped   bool
+	lineValue int // where the latest nested object or array that starts a line begins, or 0
 }
 
 // Feed lends the Cutter data until Next returns Wait, which it must have done since

@@ -40,8 +40,9 @@ type Rule struct {
 	Length string        // the type of a length field, such as "u16", "u32le", "varint" or "hex[4]"
 	Quiet  time.Duration // a pause
 
-	At    int // the bytes before the length field, Start included
-	Extra int // the bytes beyond what the length field counts
+	At    int    // the bytes before the length field, Start included
+	Extra int    // the bytes beyond what the length field counts
+	End   string // what a message with a length must end with, or else its length is taken to be wrong
 
 	Trailer int // the bytes that follow the terminator
 
@@ -113,6 +114,8 @@ func (r *Rule) check() error {
 		return errors.New("a named framing takes no options")
 	case r.Length == "" && (r.At != 0 || r.Extra != 0):
 		return errors.New("at and extra go only with length")
+	case r.End != "" && (r.Length == "" || r.Start == ""):
+		return errors.New("end goes only with start and length; a terminator is until")
 	case r.Until != nil && (len(r.Until) == 0 || len(r.Until) > maxTerminators || slices.ContainsFunc(r.Until, badMark)):
 		return fmt.Errorf("until takes 1 to %d terminators, each of 1 to %d bytes", maxTerminators, maxMarkBytes)
 	case r.Trailer != 0 && r.Until == nil:
@@ -123,8 +126,8 @@ func (r *Rule) check() error {
 		return errors.New("restart goes only with start and until")
 	case r.isRestarted() && r.endsWith(r.Start):
 		return errors.New("restart cannot be true when the start is part of a terminator")
-	case len(r.Start) > maxMarkBytes:
-		return fmt.Errorf("start may be %d bytes at most", maxMarkBytes)
+	case max(len(r.Start), len(r.End)) > maxMarkBytes:
+		return fmt.Errorf("start and end may be %d bytes at most", maxMarkBytes)
 	case r.Bytes < 0 || r.At < 0 || r.Max < 0 || max(r.Bytes, r.At, r.Extra, -r.Extra) > maxOffset:
 		return fmt.Errorf("bytes, at and max cannot be negative, and no size may pass %d", maxOffset)
 	case r.Bytes != 0 && r.Bytes < len(r.Start), r.Length != "" && r.At < len(r.Start):
@@ -314,6 +317,7 @@ func (r *Rule) spelling() string {
 	add(r.Length != "", "length: %q", r.Length)
 	add(r.At != 0, "at: %d", r.At)
 	add(r.Extra != 0, "extra: %d", r.Extra)
+	add(r.End != "", "end: %s", quote(r.End))
 	add(r.Quiet != 0, "quiet: %q", r.Quiet)
 	add(r.Max != 0, "max: %d", r.Max)
 	add(r.EOF, "eof: %t", r.EOF)

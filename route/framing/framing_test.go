@@ -2,6 +2,7 @@ package framing_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"runtime"
@@ -61,6 +62,11 @@ var cases = []struct {
 	{rules{{Start: "~", Until: []string{"~"}, Restart: new(false)}}, "~a~b~c~", "a|<skipped b>|c"},
 	{rules{{Start: "ab", Until: []string{"ab", "#"}, Trailer: 1, Max: 4}}, "ababxab1ab#2ab0123456789ab3", "<skipped ab>|x||<dropped>"},
 	{rules{{Start: "~", Until: []string{"~"}, Restart: new(false)}}, "~~~a~", "|a"},
+	{rules{{Start: "xx", Length: "u8", At: 2, Extra: 1, End: ";"}}, "xx\x04a;xx\x01b;xx\x00cd;xx\x01e;", "<skipped xx\x04a;>|b|<skipped xx\x00cd;>|e"},
+	{rules{{Name: "json"}}, `{"a":1{"b":2}{"a":1, [3]{"a":"cu{"c":4}["x[{"d":5}]`, `<broken>|{"b":2}|<broken>|[3]|<broken>|{"c":4}|<broken>|[{"d":5}]`},
+	{rules{{Name: "json"}}, "{\"a\":\"cu\n[1]\n{\"a\":\n{\"b\":{}}\n[2,\x00{}\x00{\"a\\\n[3]", "<broken>|[1]|<broken>|{\"b\":{}}|<broken>|{}|<broken>|[3]"},
+	{rules{{Name: "json"}}, `{"{":"{" ,"a":[{},[],"{"],"b":{}}{a:1}`, `{"{":"{" ,"a":[{},[],"{"],"b":{}}|{a:1}`},
+	{rules{{Name: "json"}}, `{"a":"` + strings.Repeat("x", 40) + `"{}`, "<invalid>"},
 	{lettered(32), "`x#Ay#a", "x|y|<skipped a>"},
 }
 
@@ -163,6 +169,36 @@ func FuzzCutter(f *testing.F) {
 	})
 }
 
+func TestValidJSONIsNeverTakenToBeCutShort(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	text := func() string {
+		const pieces = "{{[]}\"\\,: \na"
+		return string([]byte{pieces[random.IntN(len(pieces))], pieces[random.IntN(len(pieces))]})
+	}
+	var nested func(depth int) any
+	nested = func(depth int) any {
+		switch {
+		case depth <= 0:
+			return text()
+		case random.IntN(2) == 0:
+			return []any{nested(depth - 1), nested(min(depth-1, random.IntN(3)))}
+		}
+		return map[string]any{text(): nested(depth - 1), text(): nested(min(depth-1, random.IntN(3)))}
+	}
+	c := framing.Cutter{Limit: 1 << 20, Framing: build(t, rules{{Name: "json"}})}
+	for depth := 1; depth <= 100; depth++ {
+		v := nested(depth)
+		compact, _ := json.Marshal(v)
+		onLines, _ := json.MarshalIndent(v, "", "")
+		for _, record := range [][]byte{compact, onLines} {
+			c.Feed(record)
+			if cut := c.Next(); cut.Kind != framing.Message || !bytes.Equal(cut.Bytes, record) {
+				t.Fatalf("got %s of %s", cut.Bytes, record)
+			}
+		}
+	}
+}
+
 func allocated(work func()) uint64 {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
@@ -211,6 +247,7 @@ func TestABadFramingIsRefusedWithTheFix(t *testing.T) {
 	for want, bad := range map[string]rules{
 		"1 to 32":        lettered(33),
 		"has 1 to":       nil,
+		"is until":       {{Length: "u8", End: "#"}},
 		"in extra":       {{Length: "u8", Trailer: 1}},
 		"from 0 to 64":   {{Until: []string{"#"}, Trailer: -1}},
 		`"hex[4]"`:       {{Length: "hex[17]"}},

@@ -1,6 +1,7 @@
 package framing
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -113,6 +114,8 @@ func (c *Cutter) scanLength(r *rule) Cut {
 		return c.invalid(err)
 	case size == 0 || size > len(c.window):
 		return Cut{}
+	case !bytes.HasSuffix(c.window[:size], []byte(r.End)): // the length is wrong, and may reach into the next message
+		return c.skip()
 	}
 	return c.take(Message, size)
 }

@@ -80,7 +80,7 @@ func (s *Session) skip(cut framing.Cut) {
 	s.losses.skipped += int64(len(data))
 	cause := "bytes were skipped, because no message starts with them; check the start of @tcp.res.frame"
 	if cut.Kind == framing.Broken {
-		cause = "a message was dropped, because the next one started before it had ended; if its start may recur within it, add restart: false to @tcp.res.frame"
+		cause = "a message was dropped, because the next one started before it had ended; the client cut it short, or a framing with until needs restart: false because its start recurs within messages"
 	}
 	if cut.Kind == framing.Broken || before < first || before/every != s.losses.skipped/every {
 		s.route.Report(errlog.Framing, cause, s.describe(int64(len(data)), data))

@@ -76,6 +76,8 @@ func parseFrameRule(v value.Value) (rule framing.Rule, err error) {
 			rule.Trailer, err = parseSize(m.Value)
 		case "start":
 			rule.Start, err = parseBytes(m.Value)
+		case "end":
+			rule.End, err = parseBytes(m.Value)
 		case "max":
 			rule.Max, err = parseSize(m.Value)
 		case "eof":
@@ -84,7 +86,7 @@ func parseFrameRule(v value.Value) (rule framing.Rule, err error) {
 			rule.Restart = new(bool)
 			*rule.Restart, err = parseBool(m.Value)
 		default:
-			return rule, fmt.Errorf("a framing has no %.40q; it takes until, bytes, length or quiet, and at, extra, trailer, start, restart, max and eof", m.Key)
+			return rule, fmt.Errorf("a framing has no %.40q; it takes until, bytes, length or quiet, and at, extra, trailer, start, end, restart, max and eof", m.Key)
 		}
 		if err != nil {
 			return rule, fmt.Errorf("%s %w", m.Key, err)
