@@ -47,28 +47,51 @@ func (m *Machine) takeReport(rule *txcl.Rule, fixed bool) {
 	m.notice(errlog.Reported, rule, &Notice{Text: kept, Computed: !fixed})
 }
 
-// noteLostReply reports two rules of a scope that both reply. It comes before their outputs are merged.
+// noteLostReply reports a rule's reply that another rule of the scope displaces. It comes before their outputs are merged.
 func (m *Machine) noteLostReply(scope *txcl.Scope, staged envelope.Slots, firings []*firing) {
-	replies := func(f *firing) bool { return f.err == nil && f.Reply().Exists() }
+	replies := func(f *firing) bool { return f.err == nil && f.Reply().Value.Exists() }
 	if !slices.ContainsFunc(firings, replies) {
 		return
 	}
-	var earlier *txcl.Rule
-	var reply value.Value
+	var earlier txcl.Reply
 	if staged.HasReply() && !m.matcher.Observed { // or else that rule is among the firings
-		earlier, reply = m.matcher.StagedReply(scope)
+		earlier = m.matcher.StagedReply(scope)
 	}
 	for _, f := range firings {
 		if !replies(f) {
 			continue
 		}
-		if !reply.IsNull() {
-			text := "rule " + earlier.Name + " of the same scope also sends, so one reply is lost; narrow a WHEN, give one rule a PRIORITY, or send both from one rule"
+		kept, displaced := chooseReply(earlier, f.Reply())
+		if isLost(displaced, kept) {
+			text := "rule " + earlier.Rule.Name + " of the same scope also sends, so one reply is lost; narrow a WHEN, give one rule a PRIORITY, or send both from one rule"
 			m.notice(errlog.Overwritten, f.Rule, &Notice{Text: text})
 			return
 		}
-		earlier, reply = f.Rule, f.Reply()
+		earlier = kept
 	}
+}
+
+// chooseReply returns the reply that the client gets, and the other. Of two for one field the later
+// wins. Otherwise @tcp.res.send does, unless it is null.
+func chooseReply(earlier, later txcl.Reply) (kept, displaced txcl.Reply) {
+	if earlier.Base64 && !later.Base64 && later.Value.IsNull() || !earlier.Base64 && later.Base64 && !earlier.Value.IsNull() {
+		return earlier, later
+	}
+	return later, earlier
+}
+
+// isLost reports whether a displaced reply had something to say that the kept one does not.
+func isLost(displaced, kept txcl.Reply) bool {
+	d, k := displaced.Value, kept.Value
+	switch {
+	case d.IsNull() || d.Is(""):
+		return false
+	case displaced.Base64 != kept.Base64 || d.Kind() != k.Kind():
+		return true
+	case d.Kind() == value.Array || d.Kind() == value.Object: // which merge
+		return false
+	}
+	return d.Text() != k.Text()
 }
 
 // Ignored reports whether a run went well and left no sign of itself: it sent nothing, ran no op,

@@ -108,10 +108,10 @@ candidates:
 	return m.staged
 }
 
-// StagedReply returns the rule that has staged a reply in the latest Match, which must not have
-// been committed, and that reply. It tests the rules again, so that Match need not keep track. The
-// rule is nil if there is none, or if its WHEN has changed with the clock.
-func (m *Matcher) StagedReply(scope *Scope) (*Rule, value.Value) {
+// StagedReply returns the reply that a rule has staged in the latest Match, which must not have
+// been committed. It tests the rules again, so that Match need not keep track. The reply is
+// missing if there is none, or if its rule's WHEN has changed with the clock.
+func (m *Matcher) StagedReply(scope *Scope) Reply {
 	c := scope.candidates
 	if c == nil {
 		c = chain(m.candidates)
@@ -121,11 +121,11 @@ func (m *Matcher) StagedReply(scope *Scope) (*Rule, value.Value) {
 			continue
 		}
 		if c.rule.Writes(envelope.Send) {
-			return c.rule, m.Env.Staged(envelope.Send)
+			return Reply{Rule: c.rule, Value: m.Env.Staged(envelope.Send)}
 		}
-		return c.rule, m.Env.Staged(envelope.Write)
+		return Reply{Rule: c.rule, Value: m.Env.Staged(envelope.Write), Base64: true}
 	}
-	return nil, value.Value{}
+	return Reply{}
 }
 
 // Writes reports whether the rule has key among its targets.

@@ -296,8 +296,15 @@ func (f *Frame) Output() value.Value {
 	return output
 }
 
-// Reply returns what Finish built for @tcp.res.send, or else for @tcp.res.write. It may be missing.
-func (f *Frame) Reply() value.Value {
+// Reply is what a rule has for @tcp.res.send, or else for @tcp.res.write.
+type Reply struct {
+	Rule   *Rule
+	Value  value.Value // may be missing
+	Base64 bool        // whether it is for @tcp.res.write
+}
+
+// Reply returns the one that Finish built.
+func (f *Frame) Reply() Reply {
 	var send, write value.Value
 	for i, key := range f.Rule.outputs {
 		switch key {
@@ -310,9 +317,9 @@ func (f *Frame) Reply() value.Value {
 		}
 	}
 	if send.IsNull() && write.Exists() {
-		return write
+		return Reply{Rule: f.Rule, Value: write, Base64: true}
 	}
-	return send
+	return Reply{Rule: f.Rule, Value: send}
 }
 
 // Merge moves what Finish built into the envelope.
