@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 )
 
@@ -163,8 +164,14 @@ func (l *lexer) scan() token {
 	if hint, ok := strayHints[r]; ok {
 		return bad("unexpected %q: %s", r, hint)
 	}
+	if isInvisible(r) {
+		return bad("unexpected %+q, a special space or an invisible character, as pasted text may have: replace it with a plain space", r)
+	}
 	return bad("unexpected %+q", r)
 }
+
+// isInvisible reports whether a character looks like a space, or like nothing.
+func isInvisible(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
 
 // delimited reads from the delimiter at hand to the next one that no backslash
 // escapes, and returns what lies between.

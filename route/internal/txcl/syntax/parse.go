@@ -34,6 +34,9 @@ func ParseUpTo(src string, maxTokens int) *File {
 func IsStackFile(src string) bool {
 	p := &parser{lexer: lexer{src: src}, maxTokens: math.MaxInt}
 	p.advance()
+	for strings.IndexFunc(p.tok.text, isInvisible) == 0 { // so that the file gets an error, and is not skipped
+		p.advance()
+	}
 	return p.atWord("SCOPE") || p.atWord("SINK") || p.atWord("DEF")
 }
 
@@ -268,6 +271,8 @@ func (p *parser) headingName(name *Token, keyword, example string) {
 	*name = l.since(start)
 	p.advance()
 	switch {
+	case name.Text == "" && strings.IndexFunc(p.tok.text, isInvisible) == 0:
+		p.expected("a name", "")
 	case name.Text == "" || len(name.Text) > maxNameBytes:
 		p.failAt(start, "%s takes a name of 1 to %d letters, digits, _ and -", keyword, maxNameBytes)
 	case slices.Contains(clauseKeywords, strings.ToUpper(name.Text)) && !p.atClauseEnd():
