@@ -15,7 +15,7 @@ var closeCauses = map[reason]string{
 	reasonStalled:   "the connection was closed because the client did not read its replies within --tcp-resp-timeout; if it never reads, set @tcp.res.write to an empty string",
 	reasonSlow:      "the connection was closed, and its messages dropped, because it did not take them as fast as they were sent; send less, or raise --tcp-max-queue-bytes or --max-held-bytes",
 	reasonRerouted:  "the connection was closed because its stack was deactivated or its hostname rebound; its last message was not run",
-	reasonTimeout:   "the connection was closed because a run passed its timeout; give its ops a shorter timeout, or raise --tcp-resp-timeout or --tcp-connect-resp-timeout",
+	reasonTimeout:   "the connection was closed because a run passed its timeout; give slow ops a shorter timeout, have its loops and DEF functions compute less, or raise --tcp-resp-timeout or --tcp-connect-resp-timeout",
 	reasonHandshake: "the connection was closed because the client did not complete its handshake after STARTTLS; check that it trusts the certificate",
 	reasonStore:     "the connection was reset, and its latest replies dropped, because a write that it made or read was not saved; the client must send its unanswered messages again",
 	reasonKilled:    "the connection was killed with txco conns kill",
