@@ -19,6 +19,7 @@ const maxDigits = 1000
 var (
 	errDivision = errors.New("division by zero")
 	errTooLarge = errors.New("the result is too large")
+	errFraction = errors.New("takes whole numbers, and not a fraction or a float too large to be exact; &floor or &round makes a fraction whole")
 	errInexact  = errors.New("the result would not be exact: a whole number beyond 64 bits goes only with whole numbers, and must divide evenly")
 )
 
@@ -49,7 +50,7 @@ var (
 	}
 	remainder = arithmetic{
 		small: func(a, b int64) (int64, bool) { return a % b, true },
-		exact: (*big.Int).Rem, divides: true,
+		exact: (*big.Int).Rem, rounded: math.Mod, divides: true,
 	}
 )
 
@@ -107,7 +108,7 @@ func (op *arithmetic) beyond(x, y value.Value) (value.Value, error) {
 	inexact := func(v value.Value) bool { return v.Kind() == value.Float && !v.IsLong() && v.Float() != 0 }
 	switch {
 	case op.rounded == nil && (inexact(x) || inexact(y)):
-		return none, errors.New("takes whole numbers that are exact")
+		return none, errFraction
 	case op.divides && y.Float() == 0:
 		return none, errDivision
 	case long && max(x.Size(), y.Size()) > maxDigits:
