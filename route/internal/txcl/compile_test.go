@@ -42,3 +42,10 @@ func TestCompile(t *testing.T) {
 		return lines
 	})
 }
+
+func TestANoBreakSpaceBeforeSCOPEIsNamed(t *testing.T) {
+	_, found := Compile("t/_tcp", []File{{Path: "a.txcl", Text: []byte("\u00a0SCOPE 1 RULE a SCOPE 2 RULE a")}}, Options{})
+	if len(found) == 0 || !strings.Contains(found[0].Message, "replace it with a plain space") {
+		t.Error(found)
+	}
+}

@@ -98,6 +98,8 @@ func place(path string) (at location, err error) {
 // suits returns why a file cannot lie where it does, or nil.
 func (at location) suits(file *syntax.File) error {
 	switch {
+	case !at.inScope && file.Errors != nil && syntax.IsStackFile(file.Text):
+		return nil // a mistake may have hidden its SCOPE, and says more
 	case !at.inScope && !file.Scoped && slices.ContainsFunc(file.Decls, isRule):
 		return errNoScope
 	case at.inScope && file.Scoped:
