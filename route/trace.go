@@ -53,7 +53,7 @@ type Trace struct {
 	NoteKind NoteKind `json:"note_kind,omitempty"`
 
 	Scopes []TraceScope `json:"scopes"`
-	// Truncated reports that the run tested more rules than a Trace holds.
+	// Truncated reports that rules are missing: the run was stopped within a scope, or did more than a Trace holds.
 	Truncated bool `json:"truncated,omitempty"`
 
 	// Notices are the errors of the run that failed nothing.

@@ -53,7 +53,7 @@ func Write(w io.Writer, t route.Trace) {
 		}
 	}
 	if t.Truncated {
-		line("  (the run tested more rules than a trace holds)")
+		line("  (some rules are not shown: the run was stopped within a scope, or did more than a trace holds)")
 	}
 	for _, notice := range t.Notices {
 		line("  %s", notice)

@@ -39,7 +39,7 @@ func TestWrite(t *testing.T) {
 			Time: at, Target: route.Target{Tenant: "acme", Stack: "a/_tcp"}, Client: "192.0.2.1:7", LineHidden: true,
 			Truncated: true, Status: "exhausted", Result: []byte(`{"code":"txco_fuel_exhausted"}`), Fuel: 9, DurationUS: 8,
 		}, `03:04:05.006  acme:a/_tcp  192.0.2.1:7  (line hidden)
-  (the run tested more rules than a trace holds)
+  (some rules are not shown: the run was stopped within a scope, or did more than a trace holds)
   {"code":"txco_fuel_exhausted"}
   exhausted, fuel 9, 8µs
 

@@ -78,7 +78,7 @@ func (s *Session) skip(cut framing.Cut) {
 	const first, every = 256, 4 << 10
 	before, data := s.losses.skipped, cut.Bytes
 	s.losses.skipped += int64(len(data))
-	cause := "bytes were skipped, because no message starts with them; check the start of @tcp.res.frame"
+	cause := "bytes were skipped, because no message starts with them; check the start of @tcp.res.frame, and any length and end"
 	if cut.Kind == framing.Broken {
 		cause = "a message was dropped, because the next one started before it had ended; the client cut it short, or a framing with until needs restart: false because its start recurs within messages"
 	}

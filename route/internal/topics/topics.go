@@ -20,7 +20,7 @@ import (
 
 const (
 	maxIDBytes  = 64
-	leastWeight = 64
+	leastWeight = 64 // what even the shortest message counts towards MaxQueueBytes
 
 	// What things take, besides their names and data.
 	parcelBytes     = 192
