@@ -50,7 +50,9 @@ func TestThisVersionsDataDirectory(t *testing.T) {
 	s := newSite(t)
 	s.writeSample()
 	if *keepDataDir != "" {
-		s.must(os.RemoveAll(filepath.Join(s.dataDir, "txco.reserve")))
+		for _, name := range []string{"txco.reserve", "admin.sock"} {
+			s.must(os.RemoveAll(s.dataFile(name)))
+		}
 		s.must(os.CopyFS(filepath.Join(oldDataDirs, *keepDataDir), os.DirFS(s.dataDir)))
 	}
 	s.checkSample()
