@@ -26,8 +26,11 @@ type offers func(ctx context.Context, client *admin.Client, args []string) []str
 // What the daemon can offer for an operand, by its name in Use, and for a flag.
 // A name that has several meanings follows that of its command.
 var (
-	operandOffers = map[string]offers{"STACK": deployedStacks, "SLUG": tenantSlugs, "TOPIC": topicNames, "STREAM": streamNames, "SINK": sinkNames, "kill ID": connOffers(connID)}
-	flagOffers    = map[string]offers{
+	operandOffers = map[string]offers{
+		"STACK": deployedStacks, "SLUG": tenantSlugs, "TOPIC": topicNames, "STREAM": streamNames, "SINK": sinkNames,
+		"kill ID": connOffers(connID), "set NAME": secretNames, "remove NAME": secretNames,
+	}
+	flagOffers = map[string]offers{
 		"tenant": tenantSlugs, "topic": topicNames, "stack": deployedStacks, "namespace": deployedStacks,
 		"to": versionNumbers, "version": versionNumbers, "epoch": streamEpoch,
 		"name": connOffers(connName), "conn": connOffers(connID), "client": connOffers(connIP),
@@ -202,6 +205,13 @@ func streamEpoch(ctx context.Context, client *admin.Client, args []string) []str
 func sinkNames(ctx context.Context, client *admin.Client, _ []string) []string {
 	sinks, _ := client.Sinks(ctx)
 	names := namesOf(sinks, func(s control.Sink) string { return s.Name })
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func secretNames(ctx context.Context, client *admin.Client, _ []string) []string {
+	secrets, _ := client.Secrets(ctx)
+	names := namesOf(secrets, func(s control.Secret) string { return s.Name })
 	slices.Sort(names)
 	return slices.Compact(names)
 }

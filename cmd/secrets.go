@@ -11,7 +11,7 @@ import (
 func newSecrets(g *globals) *cobra.Command {
 	c := &cobra.Command{
 		Use:   "secrets",
-		Short: "Keep the credentials that HTTP ops send",
+		Short: "Keep the credentials that ops and sinks use",
 		Long: `A secret is stored encrypted and never shown. A rule puts one in a request
 WITH secrets.headers.Authorization.secret = "API_KEY".`,
 		Example: `  txco secrets set API_KEY

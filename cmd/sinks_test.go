@@ -132,6 +132,7 @@ func TestSinkCommands(t *testing.T) {
 	s.write("OPS/audit/audit.txcl", `SINK api WITH stream = "orders" EXEC "`+api.url+`"`)
 	s.run("push", "audit")
 	s.expectOutput(true, "^api\n:", "__complete", "sinks", "pause", "")
+	s.expectOutput(true, "^API\n:", "__complete", "secrets", "remove", "")
 	s.expectOutput(false, "say which with --stack", "sinks", "pause", "api")
 	s.expectOutput(true, `"stack": "audit"`, "sinks", "pause", "api", "--stack", "audit", "--json")
 }

@@ -10,10 +10,12 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
+	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/route/internal/txcl"
 )
 
@@ -78,14 +80,26 @@ func (l *link) reveal(ctx context.Context, s *txcl.Sink) error {
 
 func targetOf(s txcl.Sink) (*url.URL, error) {
 	target, err := url.Parse(cmp.Or(strings.TrimSpace(s.Secrets.URL), s.URL))
-	if err != nil || txcl.SinkKind(target.Scheme) != s.Kind || target.Hostname() == "" {
+	if err != nil || txcl.SinkKind(target.Scheme) != s.Kind || target.Hostname() == "" || mayHavePasswordAsHost(s, target) {
 		scheme, _, _ := strings.Cut(s.URL, "://")
-		return nil, fmt.Errorf("the secret in secrets.url must be a URL such as %s://USER:PASSWORD@HOST/…, with any @, / or # in the password percent-encoded", scheme)
+		return nil, fmt.Errorf("the secret in secrets.url must be a URL such as %s://USER:PASSWORD@HOST/…, with any @, /, ? or # in the password percent-encoded, and any @ after the host", scheme)
 	}
 	if s.Secrets.Password != "" {
 		target.User = url.UserPassword(target.User.Username(), s.Secrets.Password)
 	}
 	return target, nil
+}
+
+// atAfterHost matches a URL that has a colon before its path, and an @ in its path, query or fragment.
+var atAfterHost = regexp.MustCompile(`^[^/]*//[^/?#]*:[^/?#]*[/?#].*@`)
+
+// mayHavePasswordAsHost reports whether a secret URL may be like u:p@ss/word@host, which parses with
+// the host "ss". That part of the password would go to the DNS and appear in errors.
+func mayHavePasswordAsHost(s txcl.Sink, target *url.URL) bool {
+	if s.Kind == "http" && target.User == nil { // as in https://host:8443/users/@me
+		return false
+	}
+	return atAfterHost.MatchString(s.Secrets.URL)
 }
 
 // secretParts returns the forms in which a destination might repeat a secret that is in its URL.
@@ -128,6 +142,9 @@ func tlsOf(secrets txcl.SinkSecrets) (*tls.Config, error) {
 // describe returns an error as one short line of text, with no secret in it.
 func (l *link) describe(err error) string {
 	const shortestSecret, longest = 4, 1000
+	if dial, ok := errors.AsType[*net.OpError](err); ok && errors.Is(dial, egress.ErrDenied) {
+		err = dial // without the advice to check the destination, which is not at fault
+	}
 	text := err.Error()
 	for _, secret := range l.secrets {
 		if len(secret) >= shortestSecret {

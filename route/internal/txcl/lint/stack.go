@@ -62,6 +62,7 @@ type stackLinter struct {
 	keys                      []string           // of writesTo, sorted
 	jumps                     bool               // whether a run may go to another stack
 	returns                   bool               // whether a run may come to a scope after a later one, or again
+	skipsOnConnect            bool               // whether the connect run may halt or jump
 	alone                     bool               // whether runs begin and end here
 
 	layouts    map[string]pack.Shape // by their text
@@ -107,6 +108,7 @@ func (l *stackLinter) eachRule() {
 		for test := range r.When.Find(resolve.Test) {
 			l.comparedWithNumber(r, test)
 		}
+		l.comparedWithFalse(r)
 		l.readsResponse(r)
 		if r.Op != nil && r.Op.Requests {
 			l.request(r)
@@ -131,6 +133,7 @@ func (l *stackLinter) note(r *Source) {
 	l.written = append(l.written, r.writes...)
 	if mayFireOnConnect(r.When) {
 		l.writtenOnConnect = append(l.writtenOnConnect, r.writes...)
+		l.skipsOnConnect = l.skipsOnConnect || r.leaves || r.jump != nil
 	}
 	if r.Op == nil {
 		return
@@ -235,6 +238,25 @@ func (l *stackLinter) comparedWithNumber(r *Source, test *resolve.Expr) {
 	sign := rune("<=>"[1+value.CompareNumbers(value.NewInt(0), right.Value)])
 	if absent && strings.ContainsRune(test.Op, sign) && !asksIfPresent(r.When) {
 		r.warnf(test.Pos, "rule %s compares %s, which is no number while it is missing; to count it as 0, write &coalesce(&number(%[2]s), 0), or else test exists %[2]s", r.Name, left.Text)
+	}
+}
+
+// comparedWithFalse warns of a WHEN such as ._ok == false, where ._ok is written only for messages.
+func (l *stackLinter) comparedWithFalse(r *Source) {
+	test := r.When.Unwrap()
+	if !l.alone || l.skipsOnConnect || !test.Is(resolve.Test) || test.Op != "==" {
+		return
+	}
+	left, right := test.Args[0], test.Args[1]
+	if !left.Is(resolve.Path) || !right.Is(resolve.Literal) || !strings.EqualFold(right.Text, "false") {
+		return
+	}
+	writes := l.writesTo[left.Keys[0]]
+	mayPrecedeMessages := func(w write) bool {
+		return mayFireOnConnect(w.rule.When) || !strings.Contains(w.rule.When.Text, `"line"`)
+	}
+	if len(writes) > 0 && !l.comesUnwritten(left.Keys[0]) && !slices.ContainsFunc(writes, mayPrecedeMessages) {
+		r.warnf(test.Pos, "%.60s == false also holds on the connect run, where %.60[1]s is missing; add && exists %.60[1]s", left.Text)
 	}
 }
 

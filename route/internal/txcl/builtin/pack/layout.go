@@ -229,7 +229,7 @@ func (p *parser) field(g *field) (*field, *Error) {
 	case f.name == "" || f.name == skipped:
 		f.label = fmt.Sprintf("field %d (%.20s)", len(g.fields)+1, p.text[start:p.at])
 	case slices.ContainsFunc(g.fields, func(other *field) bool { return other.name == f.name }):
-		return nil, p.fail(start, "there is a field named %.40s already", f.name)
+		return nil, p.fail(start, "there is a field named %.40s already; give this one another name", f.name)
 	}
 	if p.at < len(p.text) && !strings.ContainsRune(" \t\r\n)", rune(p.text[p.at])) {
 		return nil, p.fail(p.at, "unexpected %q: fields are apart by white space", p.text[p.at:p.at+1])

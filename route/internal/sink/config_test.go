@@ -1,0 +1,42 @@
+package sink
+
+import (
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/txco/txco/route/egress"
+	"github.com/txco/txco/route/internal/txcl"
+)
+
+func TestNoPartOfAPasswordIsTakenForTheHost(t *testing.T) {
+	for secret, host := range map[string]string{
+		"postgres://u:p@hidden/x@db/app":         "",
+		"postgres://u:p@hidden?x@db/app":         "",
+		"postgres://u:p@hidden#x@db/app":         "",
+		"postgres://u:1234/hidden@db/app":        "",
+		"https://u:p@hidden/x@api/in":            "",
+		"postgres://u:p@ss@db/app":               "db",
+		"postgres://u:p%40ss%2Fx@db/app\n":       "db",
+		"postgres://db:5432/app?user=me%40cloud": "db",
+		"https://api:8443/users/@me":             "api",
+	} {
+		scheme, _, _ := strings.Cut(secret, ":")
+		target, err := targetOf(txcl.Sink{Kind: txcl.SinkKind(scheme), URL: scheme + "://", Secrets: txcl.SinkSecrets{URL: secret}})
+		switch {
+		case host == "" && (err == nil || strings.Contains(err.Error(), "hidden")):
+			t.Errorf("%q gave %v, %v; want an error without the password", secret, target, err)
+		case host != "" && (err != nil || target.Hostname() != host):
+			t.Errorf("%q gave %v, %v; want the host %s", secret, target, err, host)
+		}
+	}
+}
+
+func TestAnEgressRefusalDoesNotBlameTheDestination(t *testing.T) {
+	refusal := &net.OpError{Op: "dial", Net: "tcp", Err: egress.ErrDenied}
+	got := new(link).describe(fmt.Errorf("check that the database is up: %w", refusal))
+	if got != refusal.Error() {
+		t.Errorf("got %q, want %q", got, refusal)
+	}
+}
