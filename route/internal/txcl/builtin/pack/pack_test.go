@@ -3,6 +3,7 @@ package pack
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +21,8 @@ func TestCompile(t *testing.T) {
 		return []string{fmt.Sprint(layout.Values(), " fields")}
 	})
 }
+
+var zero = regexp.MustCompile(`[:,[]0[],}]`)
 
 // roundTrip unpacks data, and checks that packing the result gives what unpacks the same.
 func roundTrip(t *testing.T, text string, data []byte) (unpacked bool) {
@@ -49,7 +52,8 @@ func roundTrip(t *testing.T, text string, data []byte) (unpacked bool) {
 		return true // what was skipped is lost
 	}
 	second, err := layout.Unpack(a, packed.Bytes())
-	sameBytes := strings.HasPrefix(string(data), packed.Text()) || mayIgnoreBits(&layout.root)
+	mayHaveNegativeZero := strings.Contains(text, "f") && zero.MatchString(first.Text()) // which is read as 0
+	sameBytes := strings.HasPrefix(string(data), packed.Text()) || mayIgnoreBits(&layout.root) || mayHaveNegativeZero
 	if err != nil || !value.Equal(first, second) || !sameBytes {
 		t.Fatalf("%q: %x gave %s, which packs as %x: %v", text, data, first.Text(), packed.Bytes(), err)
 	}
@@ -112,5 +116,6 @@ func FuzzLayout(f *testing.F) {
 	f.Add("id:u16 _:bits3 n:bits5 l:(m:i8 s:hex[m] v:f32le[n])[*]", []byte("ab\x01\x02cdefgh"))
 	f.Add("n:u8 s:bytes[n-1] t:hex[n*2] v:u8 IF n r:bytes[*] c:u16", []byte("\x02abcdefghij"))
 	f.Add("a:ibits12 n:bits2 l:bits6[n+1] g:(b:bits3 t:ibits6[*]) c:bits4[2]", []byte("abcdefghij"))
+	f.Add("x:f32", []byte("\x80\x00\x00\x00"))
 	f.Fuzz(func(t *testing.T, text string, data []byte) { roundTrip(t, text, data) })
 }
