@@ -54,7 +54,11 @@ func (t *connTable) add(r Report, now time.Time) {
 	}
 	c.records = append(c.records, next)
 	t.bytes += next.bytes()
-	for t.bytes > maxConnBytes {
+	t.shrinkTo(maxConnBytes)
+}
+
+func (t *connTable) shrinkTo(bytes int) {
+	for t.bytes > bytes {
 		t.removeOldestConn()
 	}
 }

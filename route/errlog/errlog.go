@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/txco/txco/route/connfilter"
@@ -99,7 +100,8 @@ type Entry struct {
 
 // Log is safe for concurrent use. The zero Log is empty, and a nil one keeps nothing.
 type Log struct {
-	tenants sync.Map // of *tenantLog, by slug
+	tenants sync.Map     // of *tenantLog, by slug
+	grown   atomic.Int64 // the bytes that connTables have gained since they were last added up
 }
 
 type tenantLog struct {
@@ -146,10 +148,14 @@ func (l *Log) Add(r Report) {
 		return
 	}
 	r.Cause, r.Detail = shorten(r.Cause), shorten(r.Detail)
-	t := l.tenant(r.Tenant)
+	l.noteGrowth(l.tenant(r.Tenant).add(r))
+}
 
+// add returns how many bytes the tenant's connTables have gained.
+func (t *tenantLog) add(r Report) (growth int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	before := t.connBytesLocked()
 	if r.Kind.isNotice() {
 		t.notices.add(r)
 	} else {
@@ -157,6 +163,7 @@ func (l *Log) Add(r Report) {
 	}
 	t.totals[r.Kind]++
 	t.stacks.add(r.Stack)
+	return t.connBytesLocked() - before
 }
 
 // otherTexts is the cause under which a rule's reports are counted once it has had maxTexts.

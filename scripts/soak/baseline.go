@@ -85,7 +85,8 @@ func (p *process) measure(ctx context.Context) (h holdings, err error) {
 		}
 		h = holdings{
 			goroutines: int(m["go_goroutines"]), collections: m["go_gc_duration_seconds_count"],
-			heap:    m["go_memstats_next_gc_bytes"] / 2, // the goal is twice what the last collection found alive
+			// The goal is twice what the last collection found alive. Errors are kept on purpose, within a bound.
+			heap:    m["go_memstats_next_gc_bytes"]/2 - m["txco_errors_kept_bytes"],
 			offHeap: max(resident*1024-m["go_memstats_heap_sys_bytes"]+m["go_memstats_heap_released_bytes"], 0),
 			open:    m["txco_connections_open"] + m["txco_ahp_clients_open"] + m["txco_ahp_channels_open"] + m["txco_held_bytes"] - m["txco_kv_cache_bytes"],
 		}
@@ -147,19 +148,24 @@ func (s *soak) awaitBaseline(ctx context.Context, p *process, before holdings) e
 		if now.descriptors > before.descriptors {
 			s.say("its new descriptors: %q", slices.DeleteFunc(now.files, func(file string) bool { return slices.Contains(before.files, file) }))
 		}
-		if p == s.node.serving.Load() && now.goroutines > before.goroutines {
-			return s.showGoroutines(ctx)
+		switch {
+		case p != s.node.serving.Load():
+		case slices.Contains(excess, "goroutines"):
+			return s.showProfile(ctx, "goroutine")
+		case slices.Contains(excess, "memory"):
+			return s.showProfile(ctx, "heap")
 		}
 		return nil
 	}
 }
 
-func (s *soak) showGoroutines(ctx context.Context) error {
+// showProfile prints the start of one of the node's profiles, which has its largest entries.
+func (s *soak) showProfile(ctx context.Context, name string) error {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", s.node.addrs["admin.sock"])
 	}
 	client := &http.Client{Timeout: waitLimit, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
-	profile, err := get(ctx, client, "http://txco/debug/pprof/goroutine?debug=1")
-	s.say("%.8000s", profile)
+	profile, err := get(ctx, client, "http://txco/debug/pprof/"+name+"?debug=1")
+	s.say("%.12000s", profile)
 	return err
 }

@@ -77,6 +77,8 @@ func (r *Registry) Head(listeners []string, errs *errlog.Log) *Head {
 			}
 		}
 	}))
+	kept := prometheus.GaugeOpts{Name: "txco_errors_kept_bytes", Help: "The memory that keeps errors by connection."}
+	r.factory.NewGaugeFunc(kept, func() float64 { return float64(errs.ConnBytes()) })
 	return h
 }
 
