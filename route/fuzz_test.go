@@ -33,6 +33,7 @@ func FuzzRule(f *testing.F) {
 	f.Add(`WHEN !(.a =~ /x\// || .b == &now()) SET @x."y z" = [1, b64"q"] SELECT .a AS .b.0 DEFAULT 1e3 WITH from = "@x", to = "l.-1" EXEC "txco://copy"`, "{}")
 	f.Add(`EMIT .a = &set(@client.json, "l.#", &pad(&to_json(._txc), -9, "x")), @delete = ["a.l"], @goto = "t/1", @ttl = 9`, `{"l":[1]}`)
 	f.Add("EMIT .a.b = @client.text\f\fWITH into = \"r\" EXEC \"https://api.example/\"\fEMIT .a.c = .a", "hi")
+	f.Add(`EMIT .a = 1 / &len(@client.text)`, "hi")
 	if flag.Lookup("test.fuzz").Value.String() != "" { // TestCases has run them otherwise
 		for line := range strings.Lines(string(must(os.ReadFile("testdata/cases.jsonl"))(f))) {
 			var c struct {
@@ -85,6 +86,9 @@ func replyTo(t *testing.T, n *node, line string) string {
 	}
 	if errors.Is(err, route.ErrExhausted) || errors.Is(err, route.ErrTimeout) {
 		return ""
+	}
+	if errors.Is(err, route.ErrConnectFailed) {
+		return err.Error()
 	}
 	check(t, err)
 	reply := res.Payload.AppendPublic(nil)
