@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"strings"
 	"time"
 
@@ -58,7 +59,12 @@ func (s *soak) publish(ctx context.Context, slug string, rng *rand.Rand) error {
 		pause(ctx, rng, 50*time.Millisecond)
 	}
 	s.count("messages published", int64(sent))
-	return nil
+	// Without this wait, publishers would pile up on a hub that is slower than they are.
+	if err := conn.(*net.TCPConn).CloseWrite(); err != nil {
+		return err
+	}
+	_, err = io.Copy(io.Discard, conn)
+	return err
 }
 
 // attend is one member's stay. From each sender it must get consecutive numbers, and

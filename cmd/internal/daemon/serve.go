@@ -23,8 +23,8 @@ func (n *Node) serve(ctx, abort context.Context) (*succession, error) {
 	// The HTTP servers run until the drain is over, so that the operator can watch it. The admin API has
 	// its own context, because it must stop before a handover.
 	drained, endDrain := context.WithCancel(context.Background())
-	adminCtx, stopAdmin := context.WithCancel(drained)
-	defer stopAdmin()
+	adminCtx, stopAdmin := context.WithCancelCause(drained)
+	defer stopAdmin(nil)
 	g, ctx := errgroup.WithContext(ctx)
 	var endServing func()
 	n.serving, endServing = context.WithCancel(ctx)
@@ -73,7 +73,7 @@ func (n *Node) serve(ctx, abort context.Context) (*succession, error) {
 	case s := <-n.successions:
 		endServing()
 		stopReloading()
-		stopAdmin()
+		stopAdmin(endpoint.ErrUpgrading)
 		adminServers.Wait()
 		if !n.detach(ctx, s) {
 			s.successor.Refuse(errStopping)

@@ -15,8 +15,15 @@ import (
 	"github.com/txco/txco/route/errlog"
 )
 
-// stopGrace is how long shutdown waits for a request in flight.
-const stopGrace = time.Second
+const (
+	// stopGrace is how long shutdown waits for a request in flight.
+	stopGrace = time.Second
+	// upgradeGrace is longer, because devices are served meanwhile and a large push should not fail.
+	upgradeGrace = 10 * time.Second
+)
+
+// ErrUpgrading, as the cause of the end of Serve's context, gives requests in flight more time.
+var ErrUpgrading = errors.New("the daemon is being upgraded")
 
 // HTTP is a server and the socket that it is to serve.
 type HTTP struct {
@@ -87,7 +94,11 @@ func (h *HTTP) Serve(ctx, abort context.Context, log *zap.Logger) error {
 		return errors.Join(fmt.Errorf("listener %s: %w", h.Name, err), h.Server.Close())
 	case <-ctx.Done():
 	}
-	grace, cancel := context.WithTimeout(abort, stopGrace)
+	patience := stopGrace
+	if errors.Is(context.Cause(ctx), ErrUpgrading) {
+		patience = upgradeGrace
+	}
+	grace, cancel := context.WithTimeout(abort, patience)
 	defer cancel()
 	_ = socket.Close()
 	<-served //nolint:errcheck // it says only that the socket is closed
@@ -110,10 +121,17 @@ func (f *freshConns) note(conn net.Conn, state http.ConnState) {
 	}
 }
 
-// await returns once each has been heard or has ended, or ctx has.
+// await returns once each has been heard or has ended. It closes those that stay silent for stopGrace,
+// or until ctx ends.
 func (f *freshConns) await(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, stopGrace)
+	defer cancel()
 	for conn := range f.conns.Range {
-		for fresh := true; fresh && ctx.Err() == nil; _, fresh = f.conns.Load(conn) {
+		for fresh := true; fresh; _, fresh = f.conns.Load(conn) {
+			if ctx.Err() != nil {
+				_ = conn.(net.Conn).Close() // it has said nothing
+				break
+			}
 			time.Sleep(time.Millisecond)
 		}
 	}

@@ -54,3 +54,26 @@ func TestAConnectionThatWasAcceptedIsAnsweredAtAStop(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestASlowRequestOutlastsTheStartOfAnUpgrade(t *testing.T) {
+	socket, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	serving, stop := context.WithCancelCause(t.Context())
+	h := &HTTP{Name: "admin", Socket: socket, Server: NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		stop(ErrUpgrading)
+		time.Sleep(stopGrace * 3 / 2)
+	}))}
+	served := make(chan error, 1)
+	go func() { served <- h.Serve(serving, t.Context(), zap.NewNop()) }()
+
+	answer, err := http.Get("http://" + socket.Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	answer.Body.Close()
+	if err := <-served; err != nil {
+		t.Error(err)
+	}
+}
