@@ -107,6 +107,7 @@ func (s *Server) restAll(ctx context.Context) (since time.Time, _ bool) {
 		if len(late) == 0 {
 			return since, true
 		}
+		s.opts.Logger.Info("the upgrade waits for busy connections", zap.Int("connections", len(late)), zap.String("conn", late[0].id))
 		for _, c := range late {
 			slow[c] = true
 		}

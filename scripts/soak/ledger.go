@@ -161,7 +161,9 @@ func (l *ledger) match(key [3]byte) {
 	if claim.most > 0 && (b.runs < claim.least || b.runs > claim.most) {
 		l.violate("usage", "%v had from %d to %d runs, and %d usage lines", v, claim.least, claim.most, b.runs)
 	}
-	if claim.reason != "" && claim.reason != c.Reason {
+	// After an upgrade, the process that still has the TLS may be the first to give up on a client, and resets it.
+	stalledElsewhere := claim.reason == "stalled" && c.Reason == "reset" && v.door.front == secure
+	if claim.reason != "" && claim.reason != c.Reason && !stalledElsewhere {
 		l.violate("close lines", "%v should have ended with %s: %+v", v, claim.reason, *c)
 	}
 	if in, out := v.conn.sent.Load(), v.conn.received.Load(); claim.whole && (c.BytesIn != in || c.BytesOut != out) {

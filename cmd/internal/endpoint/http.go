@@ -121,17 +121,10 @@ func (f *freshConns) note(conn net.Conn, state http.ConnState) {
 	}
 }
 
-// await returns once each has been heard or has ended. It closes those that stay silent for stopGrace,
-// or until ctx ends.
+// await returns once each has been heard or has ended, or ctx has.
 func (f *freshConns) await(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, stopGrace)
-	defer cancel()
 	for conn := range f.conns.Range {
-		for fresh := true; fresh; _, fresh = f.conns.Load(conn) {
-			if ctx.Err() != nil {
-				_ = conn.(net.Conn).Close() // it has said nothing
-				break
-			}
+		for fresh := true; fresh && ctx.Err() == nil; _, fresh = f.conns.Load(conn) {
 			time.Sleep(time.Millisecond)
 		}
 	}
