@@ -187,6 +187,25 @@ func TestAPauseBetweenTwoServersEndsAMessage(t *testing.T) {
 	})
 }
 
+func TestTheBacklogOfAClientThatNeverReadsDoesNotHoldUpAHandOver(t *testing.T) {
+	gate := newGate(t)
+	n := start(t, setup{
+		rules: []string{bigReplyRule, `WHEN @client.text == "slow" WITH timeout = "100ms" EXEC "http://gate.test/"`},
+		tune: func(o *Options, r *control.Options) {
+			o.RespTimeout = time.Second
+			gate.allow(o, r)
+		},
+	})
+	n.dial().send(strings.Repeat("big\n", 500) + strings.Repeat("slow\n", 2000))
+	await(t, gate.reached)
+	left := make(chan []Moving, 1)
+	go func() { left <- n.leave() }()
+	if moving := await(t, left); len(moving) > 0 {
+		t.Errorf("%d connections were handed over, want none", len(moving))
+	}
+	n.closed(reasonStalled)
+}
+
 func TestTimersThatFallDueDuringAHandOverRunInOrder(t *testing.T) {
 	n := start(t, setup{rules: []string{
 		onConnect(`@tcp.res.timer = {a: "340ms", b: "330ms", c: "320ms", d: "300ms", e: "310ms"}, @tcp.res.send = "hello\n"`),

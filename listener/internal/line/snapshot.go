@@ -1,6 +1,7 @@
 package line
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -81,6 +82,16 @@ func (s *Session) comesToRest() bool {
 	}
 	s.route.Rest()
 	return s.rest.CompareAndSwap(wanted, resting)
+}
+
+// delaysRest reports whether a Session whose write has failed, and which so cannot rest, has had
+// long enough to run the input that is left. With slow rules, that could hold up an upgrade for hours.
+func (s *Session) delaysRest() bool {
+	now := s.Clock.Now().UnixNano()
+	if s.waits.endsAt == 0 {
+		s.waits.endsAt = now + int64(cmp.Or(s.Limits.RespTimeout, 10*time.Second))
+	}
+	return now >= s.waits.endsAt
 }
 
 // Leave ends a Session that is at rest, with no word to its Conn, and returns what another needs to go on.
