@@ -16,7 +16,7 @@ import (
 
 // consolePaths are what the console's screens ask for, by what their lines are counted as.
 var consolePaths = map[string]string{
-	"console: traces":               "/v1/traces?tenant=steady&stack=" + inlets[lines],
+	"console: traces":               "/v1/traces?tenant=counter&stack=" + inlets[lines],
 	"console: lists of connections": "/v1/conns",
 	"console: samples of activity":  "/v1/activity",
 }
