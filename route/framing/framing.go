@@ -331,3 +331,8 @@ func quote(mark string) string {
 	}
 	return fmt.Sprintf(`x"%x"`, mark)
 }
+
+// UsesPauses reports whether a pause may end a message.
+func (f *Framing) UsesPauses() bool {
+	return slices.ContainsFunc(f.orLines().rules, func(r rule) bool { return r.Quiet > 0 })
+}

@@ -1,7 +1,7 @@
 // Bench runs the real txco binary beside its peers on loopback, in alternating
 // rounds, checks the answers, and prints a table of medians and ratios.
 //
-//	go run ./scripts/bench                 # everything, in about eight minutes
+//	go run ./scripts/bench                 # everything, in up to a quarter of an hour
 //	go run ./scripts/bench -only tunnel    # the groups that match
 //
 // It needs Linux and two cores. Nothing else should run meanwhile.

@@ -49,6 +49,14 @@ type Arrivals struct {
 	Unread  int           // bytes
 }
 
+// arrivals asks the system only where pauses matter, since every client waits while it does.
+func (s *Session) arrivals() (Arrivals, bool) {
+	if !s.cutter.Framing.UsesPauses() {
+		return Arrivals{}, false
+	}
+	return s.conn.Arrivals()
+}
+
 // Rest has the Session stop after the step in hand, once its replies have left, and reports whether
 // it has. It goes on reading. A Session that is ending never rests.
 func (s *Session) Rest() bool {
@@ -118,7 +126,7 @@ func (s *Session) Leave() Snapshot {
 		_ = s.conn.Received(len(arrived.data), nil) // it returns the error that it is given
 		saved.add(arrived)
 	}
-	if arrivals, known := s.conn.Arrivals(); known && arrivals.Unread == 0 {
+	if arrivals, known := s.arrivals(); known && arrivals.Unread == 0 {
 		saved.Packets = &arrivals.Packets
 	}
 	end := s.in.end
@@ -193,7 +201,7 @@ func (s *Session) Resume(session *route.Session, batches route.BatchOptions, sav
 // one packet came. If several did, any pause between them has passed unseen.
 func (s *Session) bridgeGap(saved Snapshot, gap time.Duration) error {
 	in := &s.in
-	arrivals, known := s.conn.Arrivals()
+	arrivals, known := s.arrivals()
 	switch {
 	case !known, saved.Packets == nil, saved.Lag > 0, arrivals.Packets-*saved.Packets > 1, arrivals.Unread > maxAheadBytes:
 		in.silentBefore, in.lag = saved.Silence, saved.Lag+gap
