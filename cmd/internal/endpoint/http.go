@@ -22,7 +22,7 @@ const (
 	upgradeGrace = 10 * time.Second
 )
 
-// ErrUpgrading, as the cause of the end of Serve's context, gives requests in flight more time.
+// ErrUpgrading gives requests in flight more time, if it is the cause of the end of Serve's context.
 var ErrUpgrading = errors.New("the daemon is being upgraded")
 
 // HTTP is a server and the socket that it is to serve.
