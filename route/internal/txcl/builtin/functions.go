@@ -104,7 +104,7 @@ var numberFunctions = []*Function{
 	{Name: "sub", Operator: "-", Params: twoNumbers, Gives: Number, Call: subtraction.call, Doc: "`a - b`"},
 	{Name: "mul", Operator: "*", Params: twoNumbers, Gives: Number, Call: multiplication.call, Doc: "`a * b`"},
 	{Name: "div", Operator: "/", Params: twoNumbers, Gives: Number, Call: division.call, Doc: "`a / b`. Division by zero fails"},
-	{Name: "mod", Operator: "%", Params: twoNumbers, Gives: Number, Call: remainder.call, Doc: "`a % b`: the remainder, with the sign of `a`"},
+	{Name: "mod", Operator: "%", Params: twoNumbers, Gives: Number, Call: remainder.call, Doc: "`a % b`: the remainder of whole numbers, with the sign of `a`"},
 	{Name: "number", Params: takes(aValue, Whole.named("base").optional()), Gives: Number, Call: number,
 		Doc: "`v` parsed as a number, or `null`. A base is from 2 to 36"},
 	{Name: "sum", Params: takes(aList), Gives: Number, Call: sum, Doc: "The sum of the numbers; 0 for none"},

@@ -50,7 +50,7 @@ var (
 	}
 	remainder = arithmetic{
 		small: func(a, b int64) (int64, bool) { return a % b, true },
-		exact: (*big.Int).Rem, rounded: math.Mod, divides: true,
+		exact: (*big.Int).Rem, divides: true,
 	}
 )
 
