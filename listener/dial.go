@@ -104,10 +104,10 @@ func (r *resident) stillDialed() []dialed {
 	return slices.Clone(r.dialed)
 }
 
-// channels counts the open channels by their agent or upstream. Bridges are left out, since a successor's link carries them.
-func (r *resident) channels() map[string]int {
+// countChannels counts the channels among open connections, by their agent or upstream. Bridges are left out, since a successor's link carries them.
+func countChannels(open []dialed) map[string]int {
 	counts := map[string]int{}
-	for _, d := range r.stillDialed() {
+	for _, d := range open {
 		if _, isBridge := d.conn.(bridged); d.via != "" && !isBridge {
 			counts[d.via]++
 		}
@@ -118,7 +118,7 @@ func (r *resident) channels() map[string]int {
 // check is Session.Check. It also resets the dialed connections that are no longer allowed.
 func (l *link) check() error {
 	open := l.conn.resident.stillDialed()
-	req := &checkRequest{Channels: l.conn.resident.channels()}
+	req := &checkRequest{Channels: countChannels(open)}
 	for _, d := range open {
 		if d.via == "" {
 			req.Destinations = append(req.Destinations, d.to)

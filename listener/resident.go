@@ -143,7 +143,7 @@ func (c *conn) handlerLeaves(pairs *pairs) (*Moving, error) {
 	c.stream.countedElsewhere = true
 	c.stream.counting.Unlock()
 	saved.Link, saved.Sustained = linkVersion, c.stream.long.Load() != nil
-	saved.Channels = c.resident.channels()
+	saved.Channels = countChannels(c.resident.stillDialed())
 
 	l := newLink(c, near)
 	c.resident.mu.Lock()
