@@ -53,8 +53,8 @@ func TestDrainIsNotDelayedByClients(t *testing.T) {
 	eachDoor(t, func(t *testing.T, options string) {
 		t.Parallel()
 		n := start(t, setup{options: options, rules: []string{bigReplyRule}})
-		n.enter("").send(strings.Repeat("big\n", 500)).expect("x") // and reads no more
-		n.awaitTracked(n.dial())                                   // says nothing, and never closes
+		n.enter("").send(strings.Repeat("big\n", 32)).expect("x") // more than the sockets hold, and reads no more
+		n.awaitTracked(n.dial())                                  // says nothing, and never closes
 		for options == "" && n.server.Conns()[1].Tenant == "" {
 			runtime.Gosched() // with no handshake to hold it, it would be told 503 until it is routed
 		}
