@@ -151,7 +151,7 @@ type staller struct {
 }
 
 func (c staller) Write(p []byte) (int, error) {
-	at := bytes.Index(p, []byte(`{"1"}`))
+	at := bytes.Index(p, []byte(`{1}`))
 	if at < 0 {
 		return c.Conn.Write(p)
 	}

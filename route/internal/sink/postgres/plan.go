@@ -57,8 +57,8 @@ func (t *table) plan(records []stream.Record) plan {
 	}
 	for _, run := range runs {
 		insert := &pgx.QueuedQuery{SQL: t.insertSQL(run.columns)}
-		for _, a := range run.arrays {
-			insert.Arguments = append(insert.Arguments, a.String())
+		for i := range run.arrays {
+			insert.Arguments = append(insert.Arguments, run.arrays[i].end())
 		}
 		p.inserts = append(p.inserts, insert)
 	}

@@ -48,7 +48,7 @@ func (c *column) arrayText(v gjson.Result, dimension int) (string, error) {
 			return "", err
 		}
 	}
-	return a.String(), nil
+	return a.end(), nil
 }
 
 func (c *column) elementText(v gjson.Result) (string, error) {
@@ -104,8 +104,8 @@ func bytesOf(v gjson.Result) string {
 	return stored.Text()
 }
 
-// array is the items of an array so far, in PostgreSQL's syntax, each after a comma.
-type array []byte
+// array is the items of an array so far, in PostgreSQL's syntax. It must not be copied.
+type array struct{ text strings.Builder }
 
 // add appends a value, as the function text spells it.
 func (a *array) add(v gjson.Result, text func(gjson.Result) (string, error)) error {
@@ -114,17 +114,36 @@ func (a *array) add(v gjson.Result, text func(gjson.Result) (string, error)) err
 		return nil
 	}
 	s, err := text(v)
+	a.text.Grow(len(s) + len(`,""}`)) // which doubles the buffer, where a write adds only a quarter
+	if v.Type == gjson.Number && s == v.Raw {
+		a.addVerbatim(s)
+		return err
+	}
 	if strings.IndexByte(s, '"') >= 0 || strings.IndexByte(s, '\\') >= 0 {
 		s = escaper.Replace(s)
 	}
-	*a = append(*a, `,"`...)
-	*a = append(*a, s...)
-	*a = append(*a, '"')
+	a.addVerbatim(`"`)
+	a.text.WriteString(s)
+	a.text.WriteByte('"')
 	return err
 }
 
 var escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
-func (a *array) addVerbatim(item string) { *a = append(append(*a, ','), item...) }
+func (a *array) addVerbatim(item string) {
+	if a.text.Len() == 0 {
+		a.text.WriteByte('{')
+	} else {
+		a.text.WriteByte(',')
+	}
+	a.text.WriteString(item)
+}
 
-func (a *array) String() string { return "{" + strings.TrimPrefix(string(*a), ",") + "}" }
+// end returns the array, to which nothing more may be added.
+func (a *array) end() string {
+	if a.text.Len() == 0 {
+		return "{}"
+	}
+	a.text.WriteByte('}')
+	return a.text.String()
+}
