@@ -160,14 +160,18 @@ func (f *diskFiles) stat() (diskState, error) {
 	if err != nil || !os.SameFile(db, f.dbInfo) {
 		return diskState{}, errGone
 	}
-	wal, err := os.Stat(f.walName)
-	if err != nil || !os.SameFile(wal, f.walInfo) {
-		return diskState{}, errGone
+	walBytes, known := peekSize(f.walName, f.walInfo)
+	if !known {
+		wal, err := os.Stat(f.walName)
+		if err != nil || !os.SameFile(wal, f.walInfo) {
+			return diskState{}, errGone
+		}
+		walBytes = wal.Size()
 	}
 	if db.Size() < headerBytes {
 		return diskState{}, errDamaged
 	}
-	return diskState{db.Size(), wal.Size(), db.ModTime()}, nil
+	return diskState{db.Size(), walBytes, db.ModTime()}, nil
 }
 
 // checkHeader fails unless the database begins as one does. One that has shrunk, as
