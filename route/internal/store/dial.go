@@ -30,6 +30,10 @@ var postgresSettings = map[string]string{
 	"client_encoding":  "UTF8",
 	// A statement must see what the last holder of a lock committed.
 	"default_transaction_isolation": "read committed",
+	// A statement's plan is kept, and one that was made for a small table must not read it whole once it
+	// has grown. A scan that cannot be avoided then seems so costly that the server would compile it.
+	"enable_seqscan": "off",
+	"jit":            "off",
 	// A node that freezes or vanishes must not keep its locks from the others.
 	"idle_in_transaction_session_timeout": "5s",
 	"tcp_keepalives_idle":                 "30",

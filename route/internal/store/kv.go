@@ -117,11 +117,7 @@ const sizeParts = `(SELECT tenant, bytes FROM kv_sizes UNION ALL SELECT tenant, 
 
 // KVSizes returns what the rows of each tenant count against it.
 func (r Reader) KVSizes(ctx context.Context) (map[string]int64, error) {
-	return r.sizes(ctx, `SELECT tenant, CAST(SUM(bytes) AS BIGINT) FROM `+sizeParts+` GROUP BY tenant`)
-}
-
-func (r Reader) sizes(ctx context.Context, query string, args ...any) (map[string]int64, error) {
-	found, err := list[tenantSize](ctx, r, query, args...)
+	found, err := list[tenantSize](ctx, r, `SELECT tenant, CAST(SUM(bytes) AS BIGINT) FROM `+sizeParts+` GROUP BY tenant`)
 	sizes := map[string]int64{}
 	for _, size := range found {
 		sizes[size.tenant] = size.bytes

@@ -2,10 +2,12 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // yieldEvery is how often a busy node spends a round trip on yieldSizes.
@@ -21,8 +23,9 @@ type Ledger struct {
 }
 
 type ledgerRow struct {
-	Entry         // without its Value, unless that was asked for or has been set
-	size    int64 // 0 for a row that only holds the lock
+	Entry              // without its Value, unless that was asked for or has been set
+	place   pgtype.TID // in the table; the lock keeps the row there
+	size    int64      // 0 for a row that only holds the lock
 	changed bool
 }
 
@@ -44,32 +47,67 @@ func (c *keyColumns) args(more ...any) []any {
 	return append([]any{c.tenants, c.namespaces, c.names}, more...)
 }
 
+// from returns the keys from an index on.
+func (c *keyColumns) from(i int) *keyColumns {
+	return &keyColumns{c.tenants[i:], c.namespaces[i:], c.names[i:]}
+}
+
+// shareSizes reads the sizes of tenants, and takes a shared lock on each. That keeps out only whoever
+// changes its row of kv_sizes, as its deletion does. After a wait for the lock, s.bytes is newer than
+// what the rest of the statement sees, so it is read again. The subquery hides how many tenants there
+// are, or the server would plan this anew each time.
+const shareSizes = `SELECT tenant, (SELECT CAST(SUM(bytes) AS BIGINT) FROM ` + sizeParts + ` WHERE tenant = s.tenant)
+	FROM kv_sizes s WHERE tenant = ANY(ARRAY(SELECT unnest($1::text[]))) ORDER BY tenant FOR SHARE`
+
+const addSizes = `INSERT INTO kv_sizes (tenant) SELECT unnest($1::text[]) EXCEPT SELECT tenant FROM kv_sizes ORDER BY 1 ON CONFLICT DO NOTHING`
+
+// lockRows locks and reads the rows of keys in their order, and stops at the first key that has no
+// row. It can, because a WITH query runs only as far as it is read. Sizes are locked before rows, so
+// it does nothing until each of the tenants in $5 has one.
+const lockRows = `WITH locked AS MATERIALIZED (
+		SELECT i, place, CASE WHEN wanted THEN value ELSE '' END AS value, expires, octet_length(value) AS bytes
+		FROM ` + unnestKeys + `, $4::bool[]) WITH ORDINALITY AS k (t, s, n, wanted, i)
+		LEFT JOIN LATERAL (SELECT ctid AS place, value, expires FROM kv WHERE tenant = t AND namespace = s AND name = n FOR NO KEY UPDATE) found ON TRUE
+		WHERE NOT EXISTS (SELECT FROM unnest($5::text[]) slug WHERE (SELECT bytes FROM kv_sizes WHERE tenant = slug) IS NULL))
+	SELECT place, value, expires, bytes FROM locked LIMIT (SELECT i - 1 FROM locked WHERE bytes IS NULL LIMIT 1)`
+
+// addRows locks the rows of keys in their order, and adds an empty row to lock where there is none.
+const addRows = `INSERT INTO kv SELECT *, '', 0 FROM ` + unnestKeys + `)
+	ON CONFLICT (tenant, namespace, name) DO UPDATE SET expires = 0 WHERE FALSE`
+
 // OpenLedger locks the keys, and reads the values of those that map to true.
 func (t *Tx) OpenLedger(ctx context.Context, keys map[Key]bool) (*Ledger, error) {
+	sorted := slices.SortedFunc(maps.Keys(keys), Key.Compare) // so that two nodes lock in one order
 	var columns keyColumns
 	var read []bool
-	for _, key := range slices.SortedFunc(maps.Keys(keys), Key.Compare) { // so that two nodes lock in one order
+	for _, key := range sorted {
 		columns.add(key)
 		read = append(read, keys[key])
 	}
 	if err := t.yieldSizes(ctx); err != nil {
 		return nil, err
 	}
-	sizes, err := t.shareSizes(ctx, slices.Compact(slices.Clone(columns.tenants)))
-	if err != nil {
-		return nil, err
+	l := &Ledger{Sizes: map[string]int64{}, rows: make(map[Key]*ledgerRow, len(keys)), growth: map[string]int64{}}
+	scanNext := func(row pgx.Row) error { return l.scanRow(row, sorted[len(l.rows)]) }
+	tenants := slices.Compact(slices.Clone(columns.tenants))
+	for { // with one round trip for each turn, and one turn unless something must be added
+		t.queue(l.scanSize, shareSizes, tenants)
+		next := len(l.rows)
+		t.queue(scanNext, lockRows, columns.from(next).args(read[next:], tenants)...)
+		err := t.send(ctx)
+		switch {
+		case err != nil:
+		case len(l.Sizes) < len(tenants):
+			err = t.exec(ctx, addSizes, tenants)
+		case len(l.rows) < len(keys):
+			err = t.exec(ctx, addRows, columns.from(len(l.rows)).args()...)
+		default:
+			return l, nil
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	// This locks each row that is there, and adds an empty one to lock where there is none.
-	err = t.exec(ctx, `INSERT INTO kv SELECT *, '', 0 FROM `+unnestKeys+`)
-		ON CONFLICT (tenant, namespace, name) DO UPDATE SET expires = 0 WHERE FALSE`, columns.args()...)
-	if err != nil {
-		return nil, err
-	}
-	l := &Ledger{Sizes: sizes, rows: make(map[Key]*ledgerRow, len(keys)), growth: map[string]int64{}}
-	err = t.each(ctx, l.scan, `SELECT t, s, n, CASE WHEN wanted THEN value ELSE '' END, expires, octet_length(value)
-		FROM `+unnestKeys+`, $4::bool[]) AS k (t, s, n, wanted),
-		LATERAL (SELECT value, expires FROM kv WHERE tenant = t AND namespace = s AND name = n LIMIT 1) found`, columns.args(read)...)
-	return l, err
 }
 
 // yieldSizes waits briefly for transactions that are changing kv_sizes: a tenant's deletion, or any
@@ -88,23 +126,6 @@ func (t *Tx) yieldSizes(ctx context.Context) (err error) {
 	return err
 }
 
-// shareSizes returns the sizes of tenants, and takes a shared lock on each. That keeps out only
-// whoever changes its row of kv_sizes, as its deletion does.
-func (t *Tx) shareSizes(ctx context.Context, tenants []string) (map[string]int64, error) {
-	for {
-		// After a wait for the lock, s.bytes is newer than what the rest of the statement sees, so it is read again.
-		sizes, err := t.sizes(ctx, `SELECT tenant, (SELECT CAST(SUM(bytes) AS BIGINT) FROM `+sizeParts+` WHERE tenant = s.tenant)
-			FROM kv_sizes s WHERE tenant = ANY($1) ORDER BY tenant FOR SHARE`, tenants)
-		if err != nil || len(sizes) == len(tenants) {
-			return sizes, err
-		}
-		err = t.exec(ctx, `INSERT INTO kv_sizes (tenant) SELECT unnest($1::text[]) EXCEPT SELECT tenant FROM kv_sizes ORDER BY 1 ON CONFLICT DO NOTHING`, tenants)
-		if err != nil {
-			return nil, err
-		}
-	}
-}
-
 // HasGrowth reports whether MergeGrowth has anything to do.
 func (r Reader) HasGrowth(ctx context.Context) (bool, error) {
 	n, err := r.number(ctx, `SELECT COUNT(*) FROM (SELECT 1 FROM kv_growth LIMIT 1) one`)
@@ -119,11 +140,20 @@ func (t *Tx) MergeGrowth(ctx context.Context) error {
 		UPDATE kv_sizes s SET bytes = s.bytes + m.bytes FROM (SELECT tenant, SUM(bytes) AS bytes FROM moved GROUP BY tenant) m WHERE m.tenant = s.tenant`)
 }
 
-func (l *Ledger) scan(rows *sql.Rows) error {
-	var item Item
+func (l *Ledger) scanSize(found pgx.Row) error {
+	var tenant string
+	var bytes int64
+	err := found.Scan(&tenant, &bytes)
+	l.Sizes[tenant] = bytes
+	return err
+}
+
+func (l *Ledger) scanRow(found pgx.Row, key Key) error {
+	var row ledgerRow
 	var bytes int
-	err := rows.Scan(append(item.columns(), &bytes)...)
-	l.rows[item.Key] = &ledgerRow{Entry: item.Entry, size: item.sizeWith(bytes)}
+	err := found.Scan(&row.place, &row.Value, &row.Expires, &bytes)
+	row.size = key.sizeWith(bytes)
+	l.rows[key] = &row
 	return err
 }
 
@@ -136,30 +166,29 @@ func (l *Ledger) Set(key Key, e Entry) {
 	growth := e.Size(key) - row.size
 	l.Sizes[key.Tenant] += growth
 	l.growth[key.Tenant] += growth
-	*row = ledgerRow{e, e.Size(key), true}
+	row.Entry, row.size, row.changed = e, e.Size(key), true
 }
 
 // SaveLedger writes what has changed.
 func (t *Tx) SaveLedger(ctx context.Context, l *Ledger) error {
-	var removed, saved keyColumns
+	var removed, saved []pgtype.TID
 	var values []string
 	var expiries []int64
-	for key, row := range l.rows {
+	for _, row := range l.rows {
 		if row.size == 0 {
-			removed.add(key)
+			removed = append(removed, row.place)
 		} else if row.changed {
-			saved.add(key)
+			saved = append(saved, row.place)
 			values, expiries = append(values, row.Value), append(expiries, row.Expires)
 		}
 	}
 	var err error
-	if removed.tenants != nil {
-		err = t.exec(ctx, `DELETE FROM kv WHERE ctid = ANY(ARRAY(SELECT (SELECT ctid FROM kv WHERE tenant = t AND namespace = s AND name = n)
-			FROM `+unnestKeys+`) AS k (t, s, n)))`, removed.args()...)
+	if removed != nil {
+		err = t.exec(ctx, `DELETE FROM kv WHERE ctid = ANY($1::tid[])`, removed)
 	}
-	if err == nil && saved.tenants != nil {
-		err = t.exec(ctx, `INSERT INTO kv SELECT * FROM `+unnestKeys+`, $4::text[], $5::bigint[])
-			ON CONFLICT (tenant, namespace, name) DO UPDATE SET value = excluded.value, expires = excluded.expires`, saved.args(values, expiries)...)
+	if err == nil && saved != nil {
+		err = t.exec(ctx, `UPDATE kv SET value = v, expires = e FROM unnest($1::tid[], $2::text[], $3::bigint[]) AS k (place, v, e)
+			WHERE ctid = place`, saved, values, expiries)
 	}
 	if err != nil {
 		return err

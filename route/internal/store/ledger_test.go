@@ -53,14 +53,44 @@ func TestOverlappingCommitsLetOthersChangeATenantsSize(t *testing.T) {
 	}
 }
 
+// A node that waits for a new key must not hold a later one, or two could wait for each other.
+func TestKeysAreLockedInOrderWhetherOrNotTheyHaveRows(t *testing.T) {
+	t.Parallel()
+	url := pgtest.For(t).NewSchema(t)
+	s := inPostgres(url).open(t)
+	pgtest.Exec(t, url, `INSERT INTO kv_sizes VALUES ('acme', 0); INSERT INTO kv VALUES ('acme', 'n', 'a', '1', 0), ('acme', 'n', 'c', '1', 0)`)
+
+	var running errgroup.Group
+	holder := startCommit(&running, s, "b")
+	<-holder.opened
+	waiter := startCommit(&running, s, "a", "b", "c")
+	for waiting := int64(0); waiting == 0; {
+		var err error
+		waiting, err = s.number(t.Context(), `SELECT COUNT(*) FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted`)
+		check(t, err)
+	}
+	free, err := s.number(t.Context(), `SELECT COUNT(*) FROM (SELECT FROM kv FOR UPDATE SKIP LOCKED) free`)
+	check(t, err)
+	if free != 1 {
+		t.Errorf("%d rows are free, want only c", free)
+	}
+	close(holder.end)
+	close(waiter.end)
+	check(t, running.Wait())
+}
+
 // heldCommit is a commit that keeps its Ledger open until end is closed.
 type heldCommit struct{ opened, end chan struct{} }
 
-func startCommit(running *errgroup.Group, s *Store, name string) heldCommit {
+func startCommit(running *errgroup.Group, s *Store, names ...string) heldCommit {
+	keys := map[Key]bool{}
+	for _, name := range names {
+		keys[Key{"acme", "n", name}] = false
+	}
 	c := heldCommit{make(chan struct{}), make(chan struct{})}
 	running.Go(func() error {
 		return s.Transact(time.Minute, func(ctx context.Context, tx *Tx) error {
-			ledger, err := tx.OpenLedger(ctx, map[Key]bool{{"acme", "n", name}: false})
+			ledger, err := tx.OpenLedger(ctx, keys)
 			close(c.opened)
 			<-c.end
 			if err != nil {

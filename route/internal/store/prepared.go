@@ -9,7 +9,7 @@ import (
 // batch are prepared. pgx prepares by itself.
 var (
 	preparedReads  = []string{selectEntry, selectHead, selectCovering, selectSegments}
-	preparedWrites = []string{addJournal, selectBytes, deleteEntry, saveEntry, growStream, addSegment, saveProgress}
+	preparedWrites = []string{addJournal, selectBytes, deleteEntry, saveEntry, selectEnd, growStream, addSegment, saveProgress}
 )
 
 // statements are those that have been prepared on one pool, by their text.
@@ -72,9 +72,11 @@ func (p *preparedTx) QueryContext(ctx context.Context, query string, args ...any
 	return p.tx.QueryContext(ctx, query, args...)
 }
 
-func (p *preparedTx) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+func (p *preparedTx) exec(ctx context.Context, query string, args ...any) (err error) {
 	if statement := p.statement(ctx, query); statement != nil {
-		return statement.ExecContext(ctx, args...)
+		_, err = statement.ExecContext(ctx, args...)
+	} else {
+		_, err = p.tx.ExecContext(ctx, query, args...)
 	}
-	return p.tx.ExecContext(ctx, query, args...)
+	return err
 }

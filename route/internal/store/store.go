@@ -119,8 +119,13 @@ type Reader struct {
 type Tx struct {
 	Reader
 	store    *Store
-	tx       *preparedTx
+	tx       executor
 	revision int64 // of a change to the routing state
+}
+
+// executor runs a transaction's statements that return nothing.
+type executor interface {
+	exec(ctx context.Context, query string, args ...any) error
 }
 
 // Transact makes a change that is no part of the routing state, all of it or none. The timeout holds
@@ -132,7 +137,7 @@ func (s *Store) Transact(timeout time.Duration, work func(context.Context, *Tx) 
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	return s.transact(ctx, func(t *Tx) error { return work(ctx, t) })
+	return s.transactInPipeline(ctx, work)
 }
 
 func (s *Store) transact(ctx context.Context, work func(*Tx) error) error {
@@ -167,9 +172,13 @@ func (s *Store) transactOn(ctx context.Context, db *sql.DB, options *sql.TxOptio
 	if err := work(&Tx{Reader: Reader{q: q, dialect: s.dialect}, store: s, tx: q}); err != nil || options.ReadOnly {
 		return err
 	}
-	err = s.fault("commit")
+	return s.commit(ctx, func() error { return s.dialect.commit(tx) })
+}
+
+func (s *Store) commit(ctx context.Context, commit func() error) error {
+	err := s.fault("commit")
 	if err == nil {
-		err = cmp.Or(s.dialect.commit(tx), s.fault("committed"))
+		err = cmp.Or(commit(), s.fault("committed"))
 	}
 	return s.dialect.explain(ctx, err, true)
 }
@@ -186,7 +195,7 @@ func (t *Tx) exec(ctx context.Context, query string, args ...any) error {
 	defer release()
 	err := t.store.fault(query)
 	if err == nil {
-		_, err = t.tx.ExecContext(ctx, query, args...)
+		err = t.tx.exec(ctx, query, args...)
 	}
 	return t.dialect.explain(ctx, err, false)
 }

@@ -76,8 +76,8 @@ func (s *Segment) columns() []any {
 }
 
 const (
-	growStream = `UPDATE streams SET last = last + $1, written = written + $2, updated = CASE WHEN updated > $3 THEN updated ELSE $3 END
-		WHERE tenant = $4 AND name = $5 RETURNING id, last, written, updated`
+	selectEnd  = `SELECT id, last, written, updated FROM streams WHERE tenant = $1 AND name = $2`
+	growStream = `UPDATE streams SET last = $2, written = $3, updated = $4 WHERE id = $1`
 	addSegment = `INSERT INTO segments VALUES ($1, $2, $3, $4, $5, $6)`
 
 	selectHead     = `SELECT id, epoch, trimmed, last, former_epoch, former_last FROM streams WHERE tenant = $1 AND name = $2`
@@ -95,30 +95,30 @@ func (e *streamEnd) columns() []any { return []any{&e.id, &e.last, &e.written, &
 // Records. The stream's row stays locked, so positions are committed in order. A tenant who has
 // been deleted gets nothing.
 func (t *Tx) Append(ctx context.Context, name StreamName, segments []Segment, now time.Time) error {
-	var count, bytes int64
-	for _, s := range segments {
-		count, bytes = count+s.Count, bytes+int64(len(s.Records))+SegmentOverhead
+	lockEnd := func() (streamEnd, error) {
+		return one[streamEnd](ctx, t.Reader, selectEnd+t.dialect.locking("FOR NO KEY UPDATE"), name.Tenant, name.Name)
 	}
-	grow := func() (streamEnd, error) {
-		return one[streamEnd](ctx, t.Reader, growStream, count, bytes, now.UnixMilli(), name.Tenant, name.Name)
-	}
-	end, err := grow()
+	end, err := lockEnd()
 	if errors.Is(err, ErrNotFound) {
 		if err := t.addStream(ctx, name); err != nil {
 			return err
 		}
-		end, err = grow()
+		end, err = lockEnd()
 	}
 	if errors.Is(err, ErrNotFound) {
 		return nil
+	} else if err != nil {
+		return err
 	}
-	last, written := end.last-count, end.written-bytes
-	for i := 0; i < len(segments) && err == nil; i++ {
-		s := &segments[i]
-		last, written = last+s.Count, written+int64(len(s.Records))+SegmentOverhead
-		err = t.exec(ctx, addSegment, end.id, last, s.Count, end.time, written, s.Records)
+	end.time = max(end.time, now.UnixMilli())
+	for _, s := range segments {
+		end.last += s.Count
+		end.written += int64(len(s.Records)) + SegmentOverhead
+		if err := t.exec(ctx, addSegment, end.id, end.last, s.Count, end.time, end.written, s.Records); err != nil {
+			return err
+		}
 	}
-	return err
+	return t.exec(ctx, growStream, end.id, end.last, end.written, end.time)
 }
 
 func (t *Tx) addStream(ctx context.Context, name StreamName) error {
