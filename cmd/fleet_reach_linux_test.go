@@ -1,10 +1,15 @@
 package cmd
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 )
 
 func TestMessagesCrossAFleet(t *testing.T) {
@@ -49,6 +54,46 @@ func TestMessagesCrossAFleet(t *testing.T) {
 	far.send("kick\n")
 	sender.expectClose()
 	near.expectClose()
+}
+
+func TestMessagesFromAnotherNodeOutlastUpgrades(t *testing.T) {
+	f := newFleet(t)
+	f.write("OPS/shop/_tcp/shop.txcl", relayRules)
+	other := f.join("--tcp-listen-addrs", "127.0.0.1:0", "--ingress-listeners", "default=shop/_tcp")
+	other.awaitReady()
+	other.run("push", "shop/_tcp")
+	args := append(serveUpgradable("--takeover", "--secret-key-file", "fleet.key"), f.store...)
+	node := f.start(args...)
+	sender, _ := other.member()
+	member, _ := node.member()
+
+	var enough atomic.Bool
+	var sending sync.WaitGroup
+	defer sending.Wait()
+	defer enough.Store(true)
+	var sent atomic.Int64
+	sending.Go(func() {
+		for ; !enough.Load(); time.Sleep(time.Millisecond) {
+			_, _ = fmt.Fprintln(sender.conn, sent.Add(1)) // the member will miss it
+		}
+	})
+	heard := int64(0)
+	catchUp := func() {
+		f.must(errors.Join(sender.conn.SetDeadline(time.Now().Add(patience)), member.conn.SetDeadline(time.Now().Add(patience))))
+		for upTo := sent.Load() + 10; heard < upTo; {
+			heard++
+			member.expect(fmt.Sprint(heard))
+		}
+	}
+	for range 3 {
+		doomed := f.launchHalting("received estate", args...)
+		doomed.awaitHalt()
+		doomed.stop(os.Kill)
+		node.stderr.await("upgrade failed")
+		catchUp()
+		node = f.start(args...)
+		catchUp()
+	}
 }
 
 func TestAnAgentKeepsALinkToEachNode(t *testing.T) {

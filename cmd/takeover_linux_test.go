@@ -97,3 +97,32 @@ func TestConnectionsGoOnThroughUpgrades(t *testing.T) {
 		t.Errorf("%s close events ran", closes)
 	}
 }
+
+func TestPausesAreMeasuredDuringAnUpgrade(t *testing.T) {
+	const quiet = 200 * time.Millisecond
+	s := newSite(t)
+	old := s.start(serveUpgradable()...)
+	s.write("OPS/shop/_tcp/shop.txcl", `SCOPE 100
+RULE open WHEN @tcp.phase == "connect" EMIT @tcp.res.frame = {quiet: "200ms"}, @tcp.res.send = "hello\n"
+RULE echo WHEN @tcp.phase == "line" EMIT @tcp.res.send = f"{@client.text}\n"`)
+	s.run("push", "shop/_tcp")
+	clients := []*client{s.dial(old.addrs["default"], ""), s.dial(old.addrs["tls"], "localhost")}
+	for _, c := range clients {
+		c.expect("hello")
+	}
+	next := s.launchHalting("received estate", serveUpgradable("--takeover")...)
+	next.awaitHalt()
+	for _, text := range []string{"a", "b", "c"} {
+		for _, c := range clients {
+			c.send(text)
+		}
+		time.Sleep(4 * quiet)
+	}
+	next.goOn()
+	next.awaitReady()
+	for _, c := range clients {
+		c.expect("a")
+		c.expect("b")
+		c.expect("c")
+	}
+}

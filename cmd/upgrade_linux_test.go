@@ -188,7 +188,7 @@ func TestReloadUnderAUnit(t *testing.T) {
 		inUnit("", s.installed("upgrade", "--reload"), "TXCO_TCP_MAX_CONNS=9"),
 	} {
 		result := s.upgradeWith(changed)
-		hear(fmt.Sprintf("MAINPID=%d\n", result.To.PID), "READY=1", "WATCHDOG=1")
+		hear("EXTEND_TIMEOUT_USEC=", fmt.Sprintf("MAINPID=%d\n", result.To.PID), "READY=1", "WATCHDOG=1")
 		if !slices.Contains(s.proc(result.To.PID, "environ"), "TXCO_TCP_MAX_CONNS=9") {
 			t.Error("the successor lacks the new variable")
 		}

@@ -42,9 +42,10 @@ func (s *Server) PrepareHandOver() error {
 }
 
 // HandOver ends Serve without a drain, and returns the connections for another Server to Adopt.
-// That may be in another process. What cannot go stays here: see Linger. It also returns since when
-// they have waited. If a shutdown has begun or ctx ends first, it changes nothing and reports false.
-func (s *Server) HandOver(ctx context.Context) (moving []Moving, since time.Time, _ bool) {
+// That may be in another process. What cannot go stays here: see Linger. It calls atRest before any
+// leaves, and returns since when they have waited. If a shutdown has begun or ctx ends first, it
+// changes nothing and reports false.
+func (s *Server) HandOver(ctx context.Context, atRest func()) (moving []Moving, since time.Time, _ bool) {
 	s.ending.Lock()
 	defer s.ending.Unlock()
 	if s.roster.isShuttingDown() {
@@ -57,6 +58,7 @@ func (s *Server) HandOver(ctx context.Context) (moving []Moving, since time.Time
 	if !rested {
 		return nil, since, false
 	}
+	atRest()
 	left := gather(s.roster.list(), func(c *conn) *Moving {
 		m, err := c.leave(pairs)
 		if err == nil {
@@ -67,12 +69,17 @@ func (s *Server) HandOver(ctx context.Context) (moving []Moving, since time.Time
 		s.roster.remove(c)
 		return nil
 	})
+	var late []Moving // which go first, so that they are soon read again
 	for _, m := range left {
-		moving = append(moving, *m)
+		if m.Snapshot == nil {
+			late = append(late, *m)
+		} else {
+			moving = append(moving, *m)
+		}
 	}
 	s.closeListeners()
 	close(s.handedOver)
-	return moving, since, true
+	return append(late, moving...), since, true
 }
 
 // gather converts items on every processor, since clients are waiting, and returns the results that are not nil.
@@ -189,9 +196,28 @@ func (c *conn) proceed() {
 
 // Moving is a connection on its way from one Server to another.
 type Moving struct {
-	// Snapshot is JSON, in a stored format.
+	// Snapshot is JSON, in a stored format. It is nil until Complete if pauses end the connection's
+	// messages. Only a reader can measure those, so the old Server reads for as long as it can.
 	Snapshot []byte
 	Sockets  []*net.TCPConn
+
+	complete func() (*Moving, error)
+}
+
+// Complete gives a Snapshot to each connection from HandOver that has none yet. One that cannot be
+// written is empty.
+func Complete(moving []Moving) {
+	var late []*Moving
+	for i := range moving {
+		if moving[i].complete != nil {
+			late = append(late, &moving[i])
+		}
+	}
+	gather(late, func(m *Moving) *Moving {
+		whole, _ := m.complete() // whose adopter will say that it is unreadable
+		*m = *whole
+		return m
+	})
 }
 
 // leave takes a connection that is at rest out of the Server. It returns nil if nothing of it goes over.
@@ -201,22 +227,35 @@ func (c *conn) leave(pairs *pairs) (*Moving, error) {
 	}
 	lines := c.lines.Leave()
 	saved := c.save()
-	saved.Lines, saved.Replay = &lines, c.stream.replay
-	socket := c.stream.socket.(*net.TCPConn)
-	if !c.stream.isSecured() {
+	saved.Lines = lines
+	var near *net.TCPConn
+	far := c.stream.socket.(*net.TCPConn)
+	if c.stream.isSecured() {
+		var err error
+		near, far, err = pairs.take()
+		if err != nil {
+			c.lines.StopReading()
+			return nil, err
+		}
+		// Either process may die before it has served its end.
+		ending.ResetOnClose(near, true)
+		ending.ResetOnClose(far, true)
+	} else {
 		c.listener.server.roster.remove(c)
-		return saved.with(socket)
 	}
-	near, far, err := pairs.take()
-	if err != nil {
-		return nil, err
+	complete := func() (*Moving, error) {
+		c.lines.Complete(lines)
+		saved.Replay = c.stream.replay
+		if near != nil {
+			lines.Packets = new(uint32) // the pump sends on all that is unread, to a socket that has had nothing
+			go c.pump(near)             // which the roster waits for
+		}
+		return saved.with(far)
 	}
-	lines.Packets = new(uint32) // the pump sends on all that is unread, to a socket that has had nothing
-	// Either process may die before it has served its end.
-	ending.ResetOnClose(near, true)
-	ending.ResetOnClose(far, true)
-	go c.pump(near) // which the roster waits for
-	return saved.with(far)
+	if c.lines.UsesPauses() {
+		return &Moving{Sockets: []*net.TCPConn{far}, complete: complete}, nil
+	}
+	return complete()
 }
 
 // Linger follows HandOver, and waits for what has stayed behind: the TLS of connections that have

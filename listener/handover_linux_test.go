@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -22,7 +23,7 @@ import (
 // leave has the node's Server hand over, and linger until the test ends.
 func (n *node) leave() []Moving {
 	old := n.server
-	moving, _, left := old.HandOver(n.t.Context())
+	moving, _, left := old.HandOver(n.t.Context(), func() {})
 	if !left {
 		n.t.Error("nothing was handed over")
 	}
@@ -168,18 +169,32 @@ func TestAPauseBetweenTwoServersEndsAMessage(t *testing.T) {
 			time.Sleep(2 * quiet)
 		}
 
+		leave := func() {
+			moving = n.leave()
+			Complete(moving)
+		}
+
+		// Until its snapshot is complete, the old Server measures every pause.
 		moving = n.leave()
+		for _, text := range []string{"x", "y", "z"} {
+			c.send(text)
+			time.Sleep(3 * quiet)
+		}
+		n = n.succeed(moving)
+		c.expect("<x><y><z>")
+
+		leave()
 		sendAndPause("a")
 		n = n.succeed(moving)
 		c.send("b").expect("<a><b>")
 
-		moving = n.leave()
+		leave()
 		time.Sleep(2 * quiet)
 		n = n.succeed(moving)
 		c.send("c").expect("<c>")
 
 		// The system keeps the time of only the latest packet.
-		moving = n.leave()
+		leave()
 		sendAndPause("d")
 		sendAndPause("e")
 		n.succeed(moving)
@@ -187,23 +202,40 @@ func TestAPauseBetweenTwoServersEndsAMessage(t *testing.T) {
 	})
 }
 
-func TestTheBacklogOfAClientThatNeverReadsDoesNotHoldUpAHandOver(t *testing.T) {
-	gate := newGate(t)
-	n := start(t, setup{
-		rules: []string{bigReplyRule, `WHEN @client.text == "slow" WITH timeout = "100ms" EXEC "http://gate.test/"`},
-		tune: func(o *Options, r *control.Options) {
-			o.RespTimeout = time.Second
-			gate.allow(o, r)
-		},
+func TestTheBacklogOfAClientThatNeverReadsIsHandedOver(t *testing.T) {
+	eachDoorAtOnce(t, func(t *testing.T, options string) {
+		const lines = 20
+		var requests atomic.Int32
+		begun, left := make(chan struct{}), make(chan struct{})
+		slow := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+			if requests.Add(1) == 1 {
+				close(begun)
+			}
+			select {
+			case <-left:
+			case <-time.After(10 * brief):
+			}
+		}))
+		defer slow.Close()
+		n := start(t, setup{
+			options: options,
+			rules:   []string{bigReplyRule, `WHEN @client.text == "slow" EXEC "` + slow.URL + `"`},
+			tune: func(o *Options, r *control.Options) {
+				o.RespTimeout, r.Egress = 3*time.Second, must(egress.New(egress.Options{Loopback: true}))
+			},
+		})
+		n.enter("").send(strings.Repeat("big\n", 32) + strings.Repeat("slow\n", lines))
+		await(t, begun)
+		moving := n.leave()
+		close(left)
+		if len(moving) != 1 {
+			t.Fatalf("%d connections were handed over, want 1", len(moving))
+		}
+		n.succeed(moving).closed(reasonStalled)
+		if got := requests.Load(); got != lines {
+			t.Errorf("%d of %d lines were run", got, lines)
+		}
 	})
-	n.dial().send(strings.Repeat("big\n", 500) + strings.Repeat("slow\n", 2000))
-	await(t, gate.reached)
-	left := make(chan []Moving, 1)
-	go func() { left <- n.leave() }()
-	if moving := await(t, left); len(moving) > 0 {
-		t.Errorf("%d connections were handed over, want none", len(moving))
-	}
-	n.closed(reasonStalled)
 }
 
 func TestTimersThatFallDueDuringAHandOverRunInOrder(t *testing.T) {

@@ -126,11 +126,11 @@ func TestClientThatNeverReads(t *testing.T) {
 			rules:   []string{bigReplyRule},
 			tune:    func(o *Options, _ *control.Options) { o.RespTimeout = time.Second },
 		})
-		deaf := n.enter("").send(strings.Repeat("big\n", 500))
+		deaf := n.enter("").send(strings.Repeat("big\n", 64))
 		other := n.enter("").send("hi\n").expect("{}\n")
 		n.closed(reasonStalled)
-		if runs := len(n.usage()); runs < 500 {
-			t.Errorf("%d of 500 lines were run", runs)
+		if runs := len(n.usage()); runs < 64 {
+			t.Errorf("%d of 64 lines were run", runs)
 		}
 		other.send("hi\n").expect("{}\n")
 		if _, err := io.Copy(io.Discard, deaf.r); err == nil {

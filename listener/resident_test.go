@@ -15,7 +15,7 @@ import (
 // handOver moves the connections to a new Server in the same process, as after a failed upgrade.
 func (n *node) handOver() {
 	old := n.server
-	moving, _, ok := old.HandOver(n.t.Context())
+	moving, _, ok := old.HandOver(n.t.Context(), func() {})
 	if !ok {
 		n.t.Fatal("the handover was refused")
 	}

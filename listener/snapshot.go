@@ -77,7 +77,7 @@ func (c *conn) save() *snapshot {
 
 func (saved *snapshot) with(sockets ...*net.TCPConn) (*Moving, error) {
 	text, err := json.Marshal(saved)
-	return &Moving{text, sockets}, err
+	return &Moving{Snapshot: text, Sockets: sockets}, err
 }
 
 var connID = regexp.MustCompile(`^[0-9a-f]{1,64}$`)
@@ -99,6 +99,7 @@ func readSnapshot(m Moving) (*snapshot, error) {
 // Adopt takes over what another Server's HandOver returned, sockets and all. Call it before Serve. A
 // connection that cannot go on is closed in good order.
 func (s *Server) Adopt(moving []Moving) {
+	Complete(moving)
 	adopted := gather(moving, func(m Moving) *conn {
 		c, err := s.adopt(m)
 		if err == nil {
@@ -148,6 +149,7 @@ func (s *Server) adopt(m Moving) (*conn, error) {
 	_, resumes := l.handler.(relayResumer)
 	switch {
 	case saved.Lines != nil:
+		c.stream.writeErr = saved.Lines.Deaf.Err()
 		err = c.lines.Resume(session, c.batchOptions(), *saved.Lines)
 	case saved.Relay != nil && resumes && len(m.Sockets) == 2:
 		c.resident.inherited, c.resident.resume = m.Sockets[1], func() { c.resumeRelay(saved.Relay) }

@@ -27,7 +27,7 @@ func (n *node) newSocket() (*net.TCPConn, *client) {
 // adoptText gives a Server a snapshot with a new socket, and returns that socket's client.
 func (n *node) adoptText(snapshot []byte) *client {
 	socket, c := n.newSocket()
-	n.server.Adopt([]Moving{{snapshot, []*net.TCPConn{socket}}})
+	n.server.Adopt([]Moving{{Snapshot: snapshot, Sockets: []*net.TCPConn{socket}}})
 	return c
 }
 
@@ -50,7 +50,7 @@ func TestTheSampleRelayGoesOn(t *testing.T) {
 	nearSocket, near := n.newSocket()
 	farSocket := must(net.DialTCP("tcp", nil, n.backend.socket.Addr().(*net.TCPAddr)))
 	far := n.backend.accept()
-	n.server.Adopt([]Moving{{sample("1-relay"), []*net.TCPConn{nearSocket, farSocket}}})
+	n.server.Adopt([]Moving{{Snapshot: sample("1-relay"), Sockets: []*net.TCPConn{nearSocket, farSocket}}})
 
 	near.send("ping").finishSending()
 	far.expect("ahead ping").send("pong!").finishSending().expectLast("")

@@ -152,12 +152,15 @@ func (p *process) replace(old *handover.Daemon, o Options) (*Node, error) {
 	}
 	stopHeartbeat := old.StartHeartbeat()
 	node, err := p.bootOnceFree(o)
+	if err == nil {
+		node.Control.Topics.Expect(estate.Tenants)
+	}
 	stopHeartbeat()
 	if err == nil {
 		err = p.ctx.Err() // A successor that was told to stop must not confirm: it would drain every connection.
 	}
 	if err == nil {
-		err = old.Confirm(&p.predecessors)
+		err = old.Confirm(&estate, &p.predecessors)
 	}
 	if err != nil {
 		estate.Close()
@@ -224,7 +227,8 @@ func (p *process) handOver(old *Node, s *succession) (*Node, error) {
 	err := s.successor.Give(&s.estate, &p.predecessors)
 	if err == nil {
 		systemd.HandOver(p.ctx, p.logger, s.successor.PID)
-		s.successor.Farewell()
+		s.estate.Missed = old.Control.Topics.Missed()
+		s.successor.Farewell(&s.estate)
 		p.logger.Info("handed over", zap.Int("successor", s.successor.PID), zap.Int("connections", len(s.estate.Conns)), zap.Duration("paused", time.Since(s.stopped)))
 		s.estate.Close()
 		p.predecessors.Close()
@@ -235,6 +239,10 @@ func (p *process) handOver(old *Node, s *succession) (*Node, error) {
 	o := *old.options
 	o.Takeover, o.resuming, o.sockets = false, true, s.sockets
 	node, err := p.bootOnceFree(o)
+	if err == nil {
+		node.Control.Topics.Expect(s.estate.Tenants)
+	}
+	s.estate.Missed = old.Control.Topics.Missed()
 	if err != nil {
 		s.estate.Close()
 		return nil, fmt.Errorf("the upgrade failed, and this process cannot go on either: %w", err)

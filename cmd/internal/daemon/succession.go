@@ -138,21 +138,23 @@ func (n *Node) mayHandOver() error {
 // so that no command changes them. If ctx ends first, it reports false, and the node keeps them.
 func (n *Node) detach(ctx context.Context, s *succession) bool {
 	n.logger.Info("handing over", zap.Int("successor", s.successor.PID), zap.String("version", s.successor.Version))
+	systemd.Waiting(ctx, n.logger, "upgrading") // which takes long if a client stalls, or the store must be migrated
 	n.Control.Settle()
 	s.estate.Draining = n.head.Draining()
 	var detached bool
-	s.estate.Conns, s.stopped, detached = n.head.HandOver(ctx)
+	s.estate.Conns, s.stopped, detached = n.head.HandOver(ctx, func() { s.estate.Tenants = n.Control.Topics.Detach() })
 	if detached {
 		s.estate.Agents = n.upstreams.HandOver()
 	}
 	return detached
 }
 
-// adopt gives a node the connections that another has detached. It must come before serve.
+// adopt gives a node the connections that another has detached. It must follow Topics.Expect, and come before serve.
 func (n *Node) adopt(estate handover.Estate) {
 	n.upstreams.Expect(estate.Agents)
 	n.head.SetDraining(estate.Draining)
 	n.head.Adopt(estate.Conns)
+	n.Control.Topics.Resume(estate.Missed)
 }
 
 // linger waits for the connections that could not move in a handover, such as those under TLS. Once

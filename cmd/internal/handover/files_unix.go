@@ -24,7 +24,7 @@ func Possible() error {
 func writeWith(conn *net.UnixConn, data []byte, sockets []syscall.Conn) error {
 	var fds []int
 	for _, socket := range sockets {
-		if err := control(socket, func(fd int) { fds = append(fds, fd) }); err != nil {
+		if err := withDescriptor(socket, func(fd int) { fds = append(fds, fd) }); err != nil {
 			return err
 		}
 	}
@@ -66,7 +66,7 @@ func readWith(conn *net.UnixConn, data []byte) (files []*os.File, _ error) {
 func Copy(socket net.Listener) (net.Listener, error) {
 	var copied int
 	var failure error
-	err := control(socket.(syscall.Conn), func(fd int) { copied, failure = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) })
+	err := withDescriptor(socket.(syscall.Conn), func(fd int) { copied, failure = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) })
 	if err := errors.Join(err, failure); err != nil {
 		return nil, err
 	}
@@ -78,7 +78,7 @@ func Copy(socket net.Listener) (net.Listener, error) {
 // makeRoom grows the process's table of descriptors to count entries now. Each growth stalls a
 // threaded process for many milliseconds, which would otherwise happen while connections are paused.
 func makeRoom(conn *net.UnixConn, count int) {
-	_ = control(conn, func(fd int) {
+	_ = withDescriptor(conn, func(fd int) {
 		if high, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, count); err == nil {
 			_ = unix.Close(high)
 		}

@@ -22,6 +22,7 @@ const batchBytes = 1 << 20
 type Successor struct {
 	Process
 	link link
+	late []*listener.Moving // have been sent without their snapshots
 }
 
 // Greet hijacks a successor's request, and reads its hello. The caller must Offer or Refuse.
@@ -103,6 +104,9 @@ func (s *Successor) sendConns(conns []listener.Moving) error {
 		if !slices.ContainsFunc(c.Sockets, isClosed) { // A connection can be evicted after its snapshot was taken.
 			m.Conns = append(m.Conns, sentConn{c.Snapshot, len(c.Sockets)})
 			bytes += len(c.Snapshot)
+			if c.Snapshot == nil {
+				s.late = append(s.late, &conns[i])
+			}
 			for _, socket := range c.Sockets {
 				sockets = append(sockets, socket)
 			}
@@ -125,16 +129,23 @@ func (s *Successor) kill() error {
 	return process.Kill()
 }
 
-// Farewell lets the successor serve. The link then stays open until Close, which tells the successor
-// that this process has ended.
-func (s *Successor) Farewell() {
-	_ = s.link.send(message{Step: farewell}) // The handover is committed, so a successor that has gone has simply crashed.
+// Farewell sends what the estate has gained since Give, and lets the successor serve. The link then
+// stays open until Close, which tells the successor that this process has ended.
+func (s *Successor) Farewell(e *Estate) {
+	listener.Complete(e.Conns)
+	var late []listener.Moving
+	for _, c := range s.late {
+		late = append(late, listener.Moving{Snapshot: c.Snapshot})
+	}
+	if s.sendConns(late) == nil { // The handover is committed, so a successor that has gone has simply crashed.
+		_ = s.link.send(message{Step: farewell, Missed: e.Missed})
+	}
 }
 
 // Close ends the link after Farewell, once this process carries no more connections.
 func (s *Successor) Close() { _ = s.link.conn.Close() }
 
-func control(socket syscall.Conn, use func(fd int)) error {
+func withDescriptor(socket syscall.Conn, use func(fd int)) error {
 	raw, err := socket.SyscallConn()
 	if err != nil {
 		return err
@@ -142,4 +153,4 @@ func control(socket syscall.Conn, use func(fd int)) error {
 	return raw.Control(func(fd uintptr) { use(int(fd)) })
 }
 
-func isClosed(socket *net.TCPConn) bool { return control(socket, func(int) {}) != nil }
+func isClosed(socket *net.TCPConn) bool { return withDescriptor(socket, func(int) {}) != nil }

@@ -8,7 +8,7 @@
 //	                ◄─────────────    the connections, and then the rest of the Estate
 //	  opens the store, and says each second that it is working
 //	  confirmation  ─────────────►    which commits the handover
-//	                ◄─────────────    farewell
+//	                ◄─────────────    what has come meanwhile, and then farewell
 //	  serves
 //
 // The successor touches no connection before it has confirmed, and the daemon kills one that it has
@@ -26,6 +26,7 @@ import (
 
 	"github.com/txco/txco/listener"
 	"github.com/txco/txco/listener/upstream"
+	"github.com/txco/txco/route/control"
 )
 
 // Path is where the admin socket takes a successor.
@@ -64,10 +65,14 @@ type Estate struct {
 	Draining bool `json:"draining,omitempty"`
 	// Agents are those that the daemon has asked to link to the successor.
 	Agents []upstream.Expected `json:"agents,omitempty"`
+	// Tenants are those whose topics other nodes of a fleet may send to, and Missed is what they have sent.
+	Tenants []string               `json:"tenants,omitempty"`
+	Missed  control.MissedMessages `json:"-"`
 }
 
 // Close closes this process's descriptors of the connections. One that another process also has stays open.
 func (e *Estate) Close() {
+	listener.Complete(e.Conns)
 	for _, m := range e.Conns {
 		for _, socket := range m.Sockets {
 			_ = socket.Close()
@@ -100,7 +105,9 @@ type message struct {
 	Sockets []string `json:"sockets,omitempty"` // of an offer
 	Open    int      `json:"open,omitempty"`    // about how many connections an offer has
 
-	Conns []sentConn `json:"conns,omitempty"`
+	// Conns that come after the confirmation are the snapshots that earlier ones lacked, in their order.
+	Conns  []sentConn             `json:"conns,omitempty"`
+	Missed control.MissedMessages `json:"missed,omitempty"` // with a farewell
 
 	Estate       *Estate   `json:"estate,omitempty"`
 	Predecessors []Process `json:"predecessors,omitempty"` // with an estate
@@ -120,6 +127,6 @@ const (
 
 // sentConn is a connection's snapshot, and how many of the message's descriptors belong to it.
 type sentConn struct {
-	Snapshot json.RawMessage `json:"snapshot"`
+	Snapshot json.RawMessage `json:"snapshot,omitempty"`
 	Sockets  int             `json:"sockets"`
 }

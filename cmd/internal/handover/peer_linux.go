@@ -11,7 +11,7 @@ import (
 func checkPeer(conn *net.UnixConn, pid int) error {
 	var peer *unix.Ucred
 	var failure error
-	err := control(conn, func(fd int) { peer, failure = unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	err := withDescriptor(conn, func(fd int) { peer, failure = unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED) })
 	if err := errors.Join(err, failure); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -162,18 +163,49 @@ func (d *Daemon) StartHeartbeat() (stop func()) {
 	}
 }
 
-// Confirm commits the handover, and adds the daemon to earlier. It fails if the daemon has given up
-// and resumed. If the daemon has died, it succeeds, since nobody else has the connections.
-func (d *Daemon) Confirm(earlier *Predecessors) error {
+// Confirm commits the handover, completes the estate, and adds the daemon to earlier. It fails if the
+// daemon has given up and resumed. If the daemon has died, it succeeds, since nobody else has the connections.
+func (d *Daemon) Confirm(e *Estate, earlier *Predecessors) error {
 	err := d.link.send(message{Step: confirmation})
 	if err == nil || errors.Is(err, ErrGone) {
-		_, _, err = d.link.receive(0, farewell)
+		err = d.awaitFarewell(e)
 	}
 	if err != nil && !errors.Is(err, ErrGone) {
 		return err
 	}
+	e.dropIncomplete()
 	earlier.add(d.Process, d.link.conn)
 	return nil
+}
+
+func (d *Daemon) awaitFarewell(e *Estate) error {
+	for rest := e.Conns; ; {
+		m, _, err := d.link.receive(0, farewell, connections)
+		if err != nil || m.Step == farewell {
+			e.Missed = m.Missed
+			return err
+		}
+		for _, late := range m.Conns {
+			if i := slices.IndexFunc(rest, isIncomplete); i >= 0 {
+				rest[i].Snapshot = late.Snapshot
+				rest = rest[i+1:]
+			}
+		}
+	}
+}
+
+func isIncomplete(m listener.Moving) bool { return m.Snapshot == nil }
+
+// dropIncomplete closes the connections whose last input has gone with the daemon. That resets them.
+func (e *Estate) dropIncomplete() {
+	var lost Estate
+	for _, m := range e.Conns {
+		if isIncomplete(m) {
+			lost.Conns = append(lost.Conns, m)
+		}
+	}
+	lost.Close()
+	e.Conns = slices.DeleteFunc(e.Conns, isIncomplete)
 }
 
 // Fail tells the daemon why the handover is off, so that it resumes. The caller must have closed the store.

@@ -33,8 +33,6 @@ type waits struct {
 	stallsAt int64 // when the unfinished message is to be shown, in Unix nanoseconds; 0 if there is none
 	stalled  bool  // whether that time has come
 
-	endsAt int64 // when a Session that cannot rest is to end, in Unix nanoseconds; 0 until it is asked to rest
-
 	rings time.Time   // when the timer does
 	stop  func() bool // nil unless it has been set
 }

@@ -31,7 +31,7 @@ type input struct {
 	end      error     // what came after all the bytes
 	stopping bool
 
-	hold *held.Hold // counts full chunks; nil during the connect run
+	hold *held.Hold // counts full chunks; nil during the connect run, and after Leave
 
 	// listening is since when the reader has been ready for the next bytes, and zero while it is
 	// stopped. lag is how long rules last kept it stopped, until it has caught up with the client.
@@ -90,6 +90,9 @@ func (c *chunk) feed() []byte {
 func (s *Session) startReading() {
 	in, now := &s.in, s.Clock.Now()
 	in.end, in.stopping, in.listening = nil, false, now
+	if in.arrived.full() {
+		in.listening = time.Time{}
+	}
 	in.reader.Go(s.read)
 }
 

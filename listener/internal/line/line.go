@@ -181,13 +181,6 @@ func (s *Session) step() (more bool, err error) {
 		s.waits.heard = s.Clock.Now() // a client that waits for the disk is not idle
 	}
 	toRest := s.rest.Load() == wanted && (s.chunk == nil || !s.chunk.flushes)
-	if toRest && s.out.err != nil {
-		if s.delaysRest() {
-			s.abandon()
-			return false, s.out.err
-		}
-		toRest = false
-	}
 	if s.out.unsaved != nil || s.out.full() || toRest && len(s.out.held) > 0 {
 		return false, s.awaitCommit()
 	} else if toRest {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -17,10 +18,15 @@ type Snapshot struct {
 	// Input has been read and metered, and not yet run. It begins at Place.
 	Input []SavedPart   `json:"input,omitempty"`
 	Place framing.Place `json:"place,omitzero"`
+	// Arrived follows it, and has not been metered.
+	Arrived []SavedPart `json:"arrived,omitempty"`
 	// Reset says that the client reset the connection after that.
 	Reset bool `json:"reset,omitempty"`
-	// Heard is when the idle timeout began, and Stopped when reading did.
+	// Deaf is nil unless a write has failed.
+	Deaf *Deafness `json:"deaf,omitempty"`
+	// Heard is when the idle timeout began, Left when runs ended, and Stopped when reading did.
 	Heard   time.Time `json:"heard"`
+	Left    time.Time `json:"left,omitzero"`
 	Stopped time.Time `json:"stopped"`
 	// Silence is how long the client had sent nothing by then, and Lag how long it had gone unheard.
 	Silence time.Duration `json:"silence,omitempty"`
@@ -42,6 +48,27 @@ type SavedPart struct {
 	Lag   time.Duration `json:"lag,omitempty"`
 }
 
+// Deafness is a client that is sent nothing more, and whose last input is still being run.
+type Deafness struct {
+	// Stalled says that a write timed out. Otherwise the client had gone.
+	Stalled bool `json:"stalled,omitempty"`
+	// Unanswered is how many bytes have been run since.
+	Unanswered int `json:"unanswered,omitempty"`
+}
+
+// Err returns the failed write's error, or nil if d is.
+func (d *Deafness) Err() error {
+	switch {
+	case d == nil:
+		return nil
+	case d.Stalled:
+		return os.ErrDeadlineExceeded
+	}
+	return errGone
+}
+
+var errGone = os.NewSyscallError("write", syscall.EPIPE)
+
 // Arrivals is what the system knows of a socket's input, whether or not anybody is reading it.
 type Arrivals struct {
 	Packets uint32        // that had data, since the connection began
@@ -51,7 +78,7 @@ type Arrivals struct {
 
 // arrivals asks the system only where pauses matter, since every client waits while it does.
 func (s *Session) arrivals() (Arrivals, bool) {
-	if !s.cutter.Framing.UsesPauses() {
+	if !s.UsesPauses() {
 		return Arrivals{}, false
 	}
 	return s.conn.Arrivals()
@@ -85,29 +112,26 @@ func (s *Session) Proceed() {
 // comesToRest is asked between two steps. If it reports true, no Wake has any effect until Proceed.
 func (s *Session) comesToRest() bool {
 	o := &s.out
-	if s.rest.Load() != wanted || len(o.held) > 0 || o.err != nil || o.unsaved != nil || s.chunk != nil && s.chunk.flushes {
+	if s.rest.Load() != wanted || len(o.held) > 0 || o.unsaved != nil || s.chunk != nil && s.chunk.flushes {
 		return false
 	}
 	s.route.Rest()
 	return s.rest.CompareAndSwap(wanted, resting)
 }
 
-// delaysRest reports whether a Session whose write has failed, and which so cannot rest, has had
-// long enough to run the input that is left. With slow rules, that could hold up an upgrade for hours.
-func (s *Session) delaysRest() bool {
-	now := s.Clock.Now().UnixNano()
-	if s.waits.endsAt == 0 {
-		s.waits.endsAt = now + int64(cmp.Or(s.Limits.RespTimeout, 10*time.Second))
-	}
-	return now >= s.waits.endsAt
-}
+// UsesPauses reports whether a Session that is at rest needs to know when its input arrives.
+func (s *Session) UsesPauses() bool { return s.cutter.Framing.UsesPauses() }
 
-// Leave ends a Session that is at rest, with no word to its Conn, and returns what another needs to go on.
-func (s *Session) Leave() Snapshot {
+// Leave has a Session that is at rest let go of its route.Session, and returns what another needs to
+// go on. It still reads, until the caller has it Complete that.
+func (s *Session) Leave() *Snapshot {
 	s.waits.cancel()
-	saved := Snapshot{
-		Heard: s.waits.heard, Begun: s.losses.begun, Untried: s.trust&untried != 0, Awaited: s.trust&awaited != 0,
+	saved := &Snapshot{
+		Heard: s.waits.heard, Left: s.Clock.Now(), Begun: s.losses.begun, Untried: s.trust&untried != 0, Awaited: s.trust&awaited != 0,
 		Dropped: s.losses.dropped, Skipped: s.losses.skipped,
+	}
+	if s.out.err != nil {
+		saved.Deaf = &Deafness{Stalled: errors.Is(s.out.err, os.ErrDeadlineExceeded), Unanswered: s.losses.unanswered}
 	}
 	var waiting SavedPart
 	saved.Place, waiting.Data = s.cutter.Save()
@@ -117,21 +141,22 @@ func (s *Session) Leave() Snapshot {
 	if len(waiting.Data) > 0 {
 		saved.Input = append(saved.Input, waiting)
 	}
-	saved.add(s.chunk)
+	saved.Input = append(saved.Input, saveParts(s.chunk)...)
+	s.in.countIn(nil)
+	return saved
+}
 
+// Complete ends a Session that has left, with no word to its Conn, and adds what it has read.
+func (s *Session) Complete(saved *Snapshot) {
 	arrived := s.stopReader()
 	saved.Stopped = s.Clock.Now()
 	saved.Silence, saved.Lag = s.in.silenceAndLag(saved.Stopped, arrived.full())
-	if arrived != nil {
-		_ = s.conn.Received(len(arrived.data), nil) // it returns the error that it is given
-		saved.add(arrived)
-	}
+	saved.Arrived = saveParts(arrived)
 	if arrivals, known := s.arrivals(); known && arrivals.Unread == 0 {
 		saved.Packets = &arrivals.Packets
 	}
 	end := s.in.end
 	saved.Reset = end != nil && !errors.Is(end, io.EOF) && !errors.Is(end, os.ErrDeadlineExceeded)
-	return saved
 }
 
 // silenceAndLag returns what a reader that has ended knew of the client's latest pause.
@@ -146,16 +171,30 @@ func (in *input) silenceAndLag(now time.Time, full bool) (silence, lag time.Dura
 	return in.silentBefore + silence, in.lag
 }
 
-// add takes the parts of a chunk that have not been fed, and releases it.
-func (saved *Snapshot) add(c *chunk) {
+// saveParts returns the parts of a chunk that have not been fed, and releases it. c may be nil.
+func saveParts(c *chunk) (parts []SavedPart) {
 	if c == nil {
-		return
+		return nil
 	}
 	defer c.release()
 	for c.fed < len(c.parts) {
 		p := c.parts[c.fed]
-		saved.Input = append(saved.Input, SavedPart{append([]byte(nil), c.feed()...), p.pause, p.lag})
+		parts = append(parts, SavedPart{slices.Clone(c.feed()), p.pause, p.lag})
 	}
+	return parts
+}
+
+// restoreParts returns nil if there are none.
+func restoreParts(parts []SavedPart) *chunk {
+	if len(parts) == 0 {
+		return nil
+	}
+	c := newChunk()
+	for _, p := range parts {
+		c.data = append(c.data, p.Data...)
+		c.parts = append(c.parts, part{len(c.data), p.Pause, p.Lag})
+	}
+	return c
 }
 
 // Reopen returns a Session that is to Resume. It may be woken meanwhile.
@@ -175,14 +214,12 @@ func (s *Session) Resume(session *route.Session, batches route.BatchOptions, sav
 		s.trust |= awaited
 	}
 	s.losses = losses{begun: saved.Begun, dropped: saved.Dropped, skipped: saved.Skipped}
-	gap := max(s.Clock.Now().Sub(saved.Stopped), 0)
-	s.waits.heard = saved.Heard.Add(gap) // a client that waits for the node is not idle
-	if len(saved.Input) > 0 {
-		s.chunk = newChunk()
-	}
-	for _, p := range saved.Input {
-		s.chunk.data = append(s.chunk.data, p.Data...)
-		s.chunk.parts = append(s.chunk.parts, part{len(s.chunk.data), p.Pause, p.Lag})
+	now := s.Clock.Now()
+	gap := max(now.Sub(saved.Stopped), 0)
+	s.waits.heard = saved.Heard.Add(max(now.Sub(cmp.Or(saved.Left, saved.Stopped)), 0)) // a client that waits for the node is not idle
+	s.chunk, s.in.arrived, s.in.stopped = restoreParts(saved.Input), restoreParts(saved.Arrived), now
+	if saved.Deaf != nil {
+		s.out.err, s.out.failed, s.losses.unanswered = saved.Deaf.Err(), now, saved.Deaf.Unanswered
 	}
 	s.rest.Store(resting)
 	if saved.Reset {

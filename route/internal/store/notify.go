@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"fmt"
 	"slices"
@@ -126,4 +127,20 @@ func (s *Subscriber) Next(ctx context.Context) (string, error) {
 		return "", err
 	}
 	return n.Payload, nil
+}
+
+// Drain passes on the payload of every notification that has been sent by now. The server keeps their
+// order, so it sends one of its own, and waits for that.
+func (s *Subscriber) Drain(ctx context.Context, take func(payload string)) error {
+	marker := s.postgres.channelName(rand.Text())
+	if err := ask(ctx, s.conn, "SET LOCAL synchronous_commit = off; LISTEN "+marker+"; NOTIFY "+marker); err != nil {
+		return err
+	}
+	for {
+		n, err := s.conn.WaitForNotification(ctx)
+		if n == nil || n.Channel == marker {
+			return err
+		}
+		take(n.Payload)
+	}
 }

@@ -3,6 +3,7 @@ package topics
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -24,12 +25,16 @@ const callChannel = "/calls" // no tenant's slug
 type Fleet struct {
 	FleetOptions
 	sealer   *sealer
-	stop     context.CancelFunc
-	workers  sync.WaitGroup
 	refusals rate.Sometimes // limits the log's lines about payloads
+
+	listening                     context.Context
+	stopListening, stopPublishing context.CancelFunc
+	listener, publisher           sync.WaitGroup
+	detached                      atomic.Bool // whether the listener outlasts Close
 
 	outbox
 	interests
+	holding
 	inboxes
 }
 
@@ -53,15 +58,23 @@ func OpenFleet(options FleetOptions) *Fleet {
 	f.wanted, f.interrupt = map[string]*interest{}, func() {}
 	f.refusals.Interval = 10 * time.Second
 	f.arrived = map[*Space]*queue{}
-	var ctx context.Context
-	ctx, f.stop = context.WithCancel(context.Background())
-	f.workers.Go(func() { f.publishLoop(ctx) })
-	f.workers.Go(func() { f.listenLoop(ctx) })
+	f.begun = make(chan struct{})
+	f.begin = sync.OnceFunc(func() { close(f.begun) })
+	var publishing context.Context
+	publishing, f.stopPublishing = context.WithCancel(context.Background())
+	f.listening, f.stopListening = context.WithCancel(context.Background())
+	f.publisher.Go(func() { f.publishLoop(publishing) })
+	f.listener.Go(func() { f.listenLoop(f.listening) })
 	return f
 }
 
 // Close sends what is still queued, such as what close events sent at shutdown.
 func (f *Fleet) Close() {
-	f.stop()
-	f.workers.Wait()
+	if !f.detached.Load() {
+		f.stopListening()
+		f.listener.Wait()
+		f.deliverers.Wait()
+	}
+	f.stopPublishing()
+	f.publisher.Wait()
 }

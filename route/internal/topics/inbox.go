@@ -8,17 +8,19 @@ import (
 // inboxes hold what has come from other nodes until it is delivered. Each Space that has any
 // has a goroutine, so that waiting for one tenant's members holds up no other's messages.
 type inboxes struct {
+	deliverers sync.WaitGroup
+
 	inboxMu sync.Mutex
 	arrived map[*Space]*queue // has a key while that goroutine runs
 }
 
-func (f *Fleet) arrive(ctx context.Context, s *Space, p *parcel) {
+func (f *Fleet) arrive(s *Space, p *parcel) {
 	f.inboxMu.Lock()
 	defer f.inboxMu.Unlock()
 	q, delivering := f.arrived[s]
 	f.arrived[s] = q.push(p)
 	if !delivering {
-		f.workers.Go(func() { f.deliverArrived(ctx, s) })
+		f.deliverers.Go(func() { f.deliverArrived(f.listening, s) })
 	}
 }
 

@@ -15,9 +15,13 @@ const reviewEvery = 2 * time.Second
 
 // interests are the tenants whose topics this node wants to hear.
 type interests struct {
+	begun chan struct{} // closed once the first attempt to listen has ended
+	begin func()        // closes it
+
 	interestsMu sync.Mutex
 	wanted      map[string]*interest
 	down        bool   // whether the latest attempt to listen has failed
+	leaving     bool   // whether the listener is to end, once it has all that has been sent
 	interrupt   func() // has the listener look at wanted again
 }
 
@@ -49,8 +53,12 @@ func (f *Fleet) listenLoop(ctx context.Context) {
 	for {
 		err := f.listen(ctx, pieces)
 		wasDown := f.setDown()
-		if ctx.Err() == nil && !wasDown {
+		f.begin()
+		if ctx.Err() == nil && err != nil && !wasDown {
 			f.Logger.Warn("messages from other nodes are being missed", zap.Error(err))
+		}
+		if f.isLeaving() {
+			return
 		}
 		select {
 		case <-ctx.Done():
@@ -77,6 +85,12 @@ func (f *Fleet) isDown() bool {
 	return f.down
 }
 
+func (f *Fleet) isLeaving() bool {
+	f.interestsMu.Lock()
+	defer f.interestsMu.Unlock()
+	return f.leaving
+}
+
 func (i *interest) settle() {
 	if i.heard != nil {
 		close(i.heard)
@@ -84,7 +98,7 @@ func (i *interest) settle() {
 	}
 }
 
-// listen delivers what the other nodes publish, until its connection fails.
+// listen delivers what the other nodes publish, until its connection fails or the node is leaving.
 func (f *Fleet) listen(ctx context.Context, pieces *joiner) error {
 	subscriber, err := f.Store.Subscribe(ctx)
 	if err != nil {
@@ -94,6 +108,10 @@ func (f *Fleet) listen(ctx context.Context, pieces *joiner) error {
 	for {
 		round, cancel := context.WithTimeout(ctx, reviewEvery)
 		channels := f.review(cancel)
+		if f.isLeaving() {
+			cancel()
+			return subscriber.Drain(ctx, func(payload string) { f.hear(pieces, payload) })
+		}
 		hidden := make([]string, len(channels))
 		for i, channel := range channels {
 			hidden[i] = f.sealer.hide(channel)
@@ -101,6 +119,7 @@ func (f *Fleet) listen(ctx context.Context, pieces *joiner) error {
 		err := subscriber.ListenTo(ctx, hidden)
 		if err == nil {
 			f.confirm(channels)
+			f.begin()
 			err = f.receive(ctx, round, subscriber, pieces)
 		}
 		cancel()
@@ -112,12 +131,14 @@ func (f *Fleet) listen(ctx context.Context, pieces *joiner) error {
 
 // review returns the channels to listen to. interrupt is called if more are wanted.
 func (f *Fleet) review(interrupt func()) []string {
+	f.holdingMu.Lock() // while messages are held, the members are on their way
+	defer f.holdingMu.Unlock()
 	f.interestsMu.Lock()
 	defer f.interestsMu.Unlock()
 	f.interrupt = interrupt
 	channels := []string{directChannel, callChannel}
 	for tenant, want := range f.wanted {
-		if want.space.hasMembers() {
+		if f.holds || want.space.hasMembers() {
 			channels = append(channels, tenant)
 			continue
 		}
@@ -150,17 +171,21 @@ func (f *Fleet) receive(ctx, round context.Context, subscriber *store.Subscriber
 		} else if err != nil {
 			break
 		}
-		batch, err := pieces.add(payload)
-		if err != nil {
-			f.refusals.Do(func() { f.Logger.Warn("cannot read messages from another node", zap.Error(err)) })
-		} else if batch != nil {
-			f.unpack(ctx, batch)
-		}
+		f.hear(pieces, payload)
 	}
 	return ctx.Err()
 }
 
-func (f *Fleet) unpack(ctx context.Context, batch []byte) {
+func (f *Fleet) hear(pieces *joiner, payload string) {
+	data, err := pieces.add(payload)
+	if err != nil {
+		f.refusals.Do(func() { f.Logger.Warn("cannot read messages from another node", zap.Error(err)) })
+	} else if data != nil {
+		f.take(Batch{Sender: pieces.sender, Serial: pieces.latest[pieces.sender].Serial, Data: data})
+	}
+}
+
+func (f *Fleet) unpack(batch []byte) {
 	tenant, letters, err := decode(batch)
 	if err != nil {
 		f.Logger.Warn("cannot read messages from another node", zap.Error(err))
@@ -172,7 +197,7 @@ func (f *Fleet) unpack(ctx context.Context, batch []byte) {
 	}
 	for _, l := range letters {
 		if l.kind > noteCall {
-			f.arrive(ctx, space, space.wrap(l))
+			f.arrive(space, space.wrap(l))
 			continue
 		}
 		p, err := space.pack(l.origin, l.Message)
@@ -180,6 +205,6 @@ func (f *Fleet) unpack(ctx context.Context, batch []byte) {
 			f.Lost(tenant, 1, err)
 			continue
 		}
-		f.arrive(ctx, space, p)
+		f.arrive(space, p)
 	}
 }

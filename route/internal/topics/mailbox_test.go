@@ -72,20 +72,20 @@ func TestAnotherNodesMessagesWaitForNoOtherTenantAndSpareLaterMembers(t *testing
 	synctest.Test(t, func(t *testing.T) {
 		slow, quick := NewSpace("slow", nil, Options{MaxQueueBytes: 1 << 20}), NewSpace("quick", nil, Options{MaxQueueBytes: 1 << 20})
 		f := &Fleet{FleetOptions: FleetOptions{Space: func(tenant string) *Space { return map[string]*Space{"slow": slow, "quick": quick}[tenant] }}}
-		f.arrived = map[*Space]*queue{}
+		f.arrived, f.listening = map[*Space]*queue{}, t.Context()
 		join(slow, "behind")
 		earlier, _ := join(quick, "earlier")
 		sent := time.Now()
 		time.Sleep(time.Second)
 		later, _ := join(quick, "later")
 
-		f.unpack(t.Context(), encode("slow", []*parcel{{Message: processor.Message{Topic: "t", Data: strings.Repeat("x", 1<<20)}}}))
-		f.unpack(t.Context(), encode("quick", []*parcel{{Message: processor.Message{Topic: "t", Close: true}, origin: origin{sent: sent.UnixNano()}}}))
+		f.unpack(encode("slow", []*parcel{{Message: processor.Message{Topic: "t", Data: strings.Repeat("x", 1<<20)}}}))
+		f.unpack(encode("quick", []*parcel{{Message: processor.Message{Topic: "t", Close: true}, origin: origin{sent: sent.UnixNano()}}}))
 		synctest.Wait()
 		if _, err := earlier.Next(); !errors.Is(err, processor.ErrDismissed) || later.Ready() || time.Since(sent) != time.Second {
 			t.Errorf("after %v, the earlier member has %v, and the later is ready: %t", time.Since(sent), err, later.Ready())
 		}
-		f.workers.Wait()
+		f.deliverers.Wait()
 	})
 }
 
