@@ -147,7 +147,7 @@ func TestADaemonOutlivesASuccessorThatIsKilled(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s, flags := site(t)
 			old := s.startTally("", flags...)
-			steps := []string{"sent hello", "received offer", "sent ready", "received connections", "received estate"}
+			steps := []string{"sent hello", "received loan", "received offer", "sent ready", "received connections", "received estate"}
 			if flags == nil {
 				steps = append(steps, "replayed") // with the store open
 			}

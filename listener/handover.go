@@ -24,21 +24,33 @@ const (
 	restPoll        = time.Millisecond
 )
 
-// PrepareHandOver makes the sockets that HandOver will need, while connections are still served. It fails
-// if there are too few descriptors for that.
-func (s *Server) PrepareHandOver() error {
+// PrepareHandOver makes the sockets that HandOver will need, while connections are still served, and
+// returns most of those that will go over. It fails if there are too few descriptors for that.
+func (s *Server) PrepareHandOver() (sockets []*net.TCPConn, _ error) {
 	s.ending.Lock()
 	defer s.ending.Unlock()
 	for _, c := range s.roster.list() {
-		if !c.serving.Load() || c.standIn != nil || c.lines != nil && !c.stream.isSecured() {
-			continue
-		}
-		if err := s.pairs.add(); err != nil {
-			s.pairs.close()
-			return fmt.Errorf("%w; each connection with TLS or a handler needs two more descriptors, so raise ulimit -n", err)
+		switch {
+		case !c.serving.Load() || c.standIn != nil:
+		case c.lines != nil && !c.stream.isSecured():
+			sockets = append(sockets, c.stream.socket.(*net.TCPConn))
+		default:
+			far, err := s.pairs.add()
+			if err != nil {
+				s.pairs.close()
+				return nil, fmt.Errorf("%w; each connection with TLS or a handler needs two more descriptors, so raise ulimit -n", err)
+			}
+			sockets = append(sockets, far)
 		}
 	}
-	return nil
+	return sockets, nil
+}
+
+// CancelHandOver undoes PrepareHandOver.
+func (s *Server) CancelHandOver() {
+	s.ending.Lock()
+	defer s.ending.Unlock()
+	s.pairs.close()
 }
 
 // HandOver ends Serve without a drain, and returns the connections for another Server to Adopt.
@@ -69,17 +81,12 @@ func (s *Server) HandOver(ctx context.Context, atRest func()) (moving []Moving, 
 		s.roster.remove(c)
 		return nil
 	})
-	var late []Moving // which go first, so that they are soon read again
 	for _, m := range left {
-		if m.Snapshot == nil {
-			late = append(late, *m)
-		} else {
-			moving = append(moving, *m)
-		}
+		moving = append(moving, *m)
 	}
 	s.closeListeners()
 	close(s.handedOver)
-	return append(late, moving...), since, true
+	return moving, since, true
 }
 
 // gather converts items on every processor, since clients are waiting, and returns the results that are not nil.

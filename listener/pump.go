@@ -91,17 +91,17 @@ type pairs struct {
 	spare  [][2]*net.TCPConn
 }
 
-// add makes a spare one.
-func (p *pairs) add() error {
+// add makes a spare one, and returns the end that is to go over.
+func (p *pairs) add() (far *net.TCPConn, _ error) {
 	pair, err := p.connect()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	p.spare = append(p.spare, pair)
 	if held.Descriptors(pair[1]) == held.Critical {
-		return held.ErrNoDescriptors
+		return nil, held.ErrNoDescriptors
 	}
-	return nil
+	return pair[1], nil
 }
 
 func (p *pairs) take() (near, far *net.TCPConn, err error) {

@@ -153,6 +153,12 @@ func (s *Session) Moved(in, out int) {
 
 // Close frees the connection's slot and writes its usage lines.
 func (s *Session) Close() {
+	s.release()
+	s.account.Flush()
+}
+
+// release gives back the Session's shares of the node.
+func (s *Session) release() {
 	if box := s.mailbox.Load(); box != nil {
 		box.Close()
 	}
@@ -168,7 +174,6 @@ func (s *Session) Close() {
 	s.mu.Unlock()
 	s.router.watchers.forget(s.facts.ID)
 	s.hold.Close()
-	s.account.Flush()
 }
 
 // Run runs an event, if the route still stands and the tenant is admitted. Any

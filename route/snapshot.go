@@ -59,7 +59,8 @@ func (s *Session) Leave() Snapshot {
 	if box := s.mailbox.Load(); box != nil {
 		saved.Mailbox = box.Save()
 	}
-	s.Close()
+	s.release()
+	s.account.Submit()
 	return saved
 }
 

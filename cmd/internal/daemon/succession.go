@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -88,12 +89,13 @@ func (n *Node) offer(successor *handover.Successor) (err error) {
 	defer n.offering.Unlock()
 	s := &succession{successor: successor}
 	s.sockets, err = n.copySockets()
-	if err == nil {
-		err = successor.Offer(n.serving, n.options.self(), n.options.store(), s.sockets, len(n.head.Conns()))
-	}
+	var conns []*net.TCPConn
 	if err == nil {
 		n.upstreams.AwaitExpected(n.serving) // Agents that are relinking after the last upgrade need the admin port, which is about to stop.
-		err = n.head.PrepareHandOver()
+		conns, err = n.head.PrepareHandOver()
+	}
+	if err == nil {
+		err = successor.Offer(n.serving, n.options.self(), n.options.store(), s.sockets, conns)
 	}
 	if err == nil {
 		select {
@@ -107,6 +109,7 @@ func (n *Node) offer(successor *handover.Successor) (err error) {
 	if n.serving.Err() != nil {
 		return errStopping
 	}
+	n.head.CancelHandOver()
 	return err
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net"
 	"os"
-	"syscall"
 )
 
 // Possible returns why this process cannot hand over.
@@ -14,9 +13,9 @@ func Possible() error {
 	return errors.New("this system cannot pass connections to another process; run txco drain --wait, and then restart the daemon")
 }
 
-func writeWith(*net.UnixConn, []byte, []syscall.Conn) error { return Possible() }
-func readWith(*net.UnixConn, []byte) ([]*os.File, error)    { return nil, Possible() }
-func makeRoom(*net.UnixConn, int)                           {}
+func writeWith(*net.UnixConn, []byte, []int) error       { return Possible() }
+func readWith(*net.UnixConn, []byte) ([]*os.File, error) { return nil, Possible() }
+func makeRoom(*net.UnixConn, int)                        {}
 
 // Copy fails.
 func Copy(net.Listener) (net.Listener, error) { return nil, Possible() }

@@ -20,14 +20,8 @@ func Possible() error {
 	return nil
 }
 
-// writeWith sends descriptors with some bytes. Nothing may close the sockets meanwhile.
-func writeWith(conn *net.UnixConn, data []byte, sockets []syscall.Conn) error {
-	var fds []int
-	for _, socket := range sockets {
-		if err := withDescriptor(socket, func(fd int) { fds = append(fds, fd) }); err != nil {
-			return err
-		}
-	}
+// writeWith sends descriptors with some bytes.
+func writeWith(conn *net.UnixConn, data []byte, fds []int) error {
 	var rights []byte
 	if len(fds) > 0 {
 		rights = unix.UnixRights(fds...)
@@ -76,7 +70,7 @@ func Copy(socket net.Listener) (net.Listener, error) {
 }
 
 // makeRoom grows the process's table of descriptors to count entries now. Each growth stalls a
-// threaded process for many milliseconds, which would otherwise happen while connections are paused.
+// threaded process for many milliseconds, so one is better than several.
 func makeRoom(conn *net.UnixConn, count int) {
 	_ = withDescriptor(conn, func(fd int) {
 		if high, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, count); err == nil {

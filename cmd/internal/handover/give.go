@@ -14,15 +14,15 @@ import (
 	"github.com/txco/txco/listener"
 )
 
-// batchBytes is the size of snapshots at which a message of connections is sent, unless it reaches
-// maxFiles first.
+// batchBytes is the size of snapshots at which a message of connections is sent.
 const batchBytes = 1 << 20
 
 // Successor is a process that is taking over, as the daemon sees it.
 type Successor struct {
 	Process
 	link link
-	late []*listener.Moving // have been sent without their snapshots
+	late []*listener.Moving   // had no snapshot yet at Give
+	lent map[syscall.Conn]int // the index of each socket that it has been sent
 }
 
 // Greet hijacks a successor's request, and reads its hello. The caller must Offer or Refuse.
@@ -31,7 +31,7 @@ func Greet(w http.ResponseWriter) (*Successor, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Successor{link: link{conn.(*net.UnixConn)}}
+	s := &Successor{link: link{conn.(*net.UnixConn)}, lent: map[syscall.Conn]int{}}
 	_, err = conn.Write([]byte("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: txco\r\n\r\n"))
 	var m message
 	if err == nil {
@@ -51,10 +51,17 @@ func Greet(w http.ResponseWriter) (*Successor, error) {
 // Refuse tells the successor why it may not take over, and hangs up. It must come before Give.
 func (s *Successor) Refuse(why error) { s.link.refuse(why) }
 
-// Offer lends the listening sockets, and waits until the successor is ready for the rest.
-func (s *Successor) Offer(ctx context.Context, self Process, store Store, sockets Sockets, open int) error {
+// Offer lends the listening sockets and those of connections, and waits until the successor is ready for the rest.
+func (s *Successor) Offer(ctx context.Context, self Process, store Store, sockets Sockets, conns []*net.TCPConn) error {
 	defer context.AfterFunc(ctx, func() { _ = s.link.conn.CloseRead() })()
-	m := message{Step: offer, From: self, Store: store, Open: open}
+	return s.killIfFrozen(s.offer(self, store, sockets, conns))
+}
+
+func (s *Successor) offer(self Process, store Store, sockets Sockets, conns []*net.TCPConn) error {
+	if err := s.lend(conns); err != nil {
+		return err
+	}
+	m := message{Step: offer, From: self, Store: store}
 	var lent []syscall.Conn
 	for key, socket := range sockets {
 		m.Sockets = append(m.Sockets, key)
@@ -70,7 +77,21 @@ func (s *Successor) Offer(ctx context.Context, self Process, store Store, socket
 // Give sends the estate, and returns nil once the successor has confirmed. After an error, the
 // estate is still the caller's, and the successor has failed or been killed.
 func (s *Successor) Give(e *Estate, earlier *Predecessors) error {
-	err := s.sendConns(e.Conns)
+	var sockets []*net.TCPConn
+	var complete []*listener.Moving
+	for i := range e.Conns {
+		c := &e.Conns[i]
+		sockets = append(sockets, c.Sockets...)
+		if c.Snapshot == nil {
+			s.late = append(s.late, c)
+		} else {
+			complete = append(complete, c)
+		}
+	}
+	err := s.lend(sockets)
+	if err == nil {
+		err = s.sendConns(complete)
+	}
 	if err == nil {
 		err = earlier.with(func(processes []Process, links []syscall.Conn) error {
 			return s.link.send(message{Step: estate, Estate: e, Predecessors: processes}, links...)
@@ -79,9 +100,7 @@ func (s *Successor) Give(e *Estate, earlier *Predecessors) error {
 	if err == nil || errors.Is(err, ErrGone) { // A successor that has hung up may have left its reason to be read.
 		err = s.awaitConfirmation()
 	}
-	if errors.Is(err, os.ErrDeadlineExceeded) { // Unless it is killed, it could still confirm after this process has resumed.
-		err = errors.Join(fmt.Errorf("the successor took too long: %w", err), s.kill())
-	}
+	err = s.killIfFrozen(err)
 	if err != nil {
 		s.link.refuse(err)
 	}
@@ -97,60 +116,72 @@ func (s *Successor) awaitConfirmation() error {
 	return os.ErrDeadlineExceeded
 }
 
-func (s *Successor) sendConns(conns []listener.Moving) error {
-	m, bytes := message{Step: connections}, 0
-	var sockets []syscall.Conn
-	for i, c := range conns {
-		if !slices.ContainsFunc(c.Sockets, isClosed) { // A connection can be evicted after its snapshot was taken.
-			m.Conns = append(m.Conns, sentConn{c.Snapshot, len(c.Sockets)})
-			bytes += len(c.Snapshot)
-			if c.Snapshot == nil {
-				s.late = append(s.late, &conns[i])
-			}
-			for _, socket := range c.Sockets {
-				sockets = append(sockets, socket)
-			}
+// lend sends the sockets that are still open, and that the successor lacks.
+func (s *Successor) lend(sockets []*net.TCPConn) error {
+	var lacking []syscall.Conn
+	for _, socket := range sockets {
+		if _, lent := s.lent[socket]; !lent {
+			lacking = append(lacking, socket)
 		}
-		if last := i == len(conns)-1; last || bytes >= batchBytes || len(sockets)+len(conns[i+1].Sockets) > maxFiles {
-			if err := s.link.send(m, sockets...); err != nil {
-				return err
-			}
-			m.Conns, sockets, bytes = nil, nil, 0
+	}
+	total := len(s.lent) + len(lacking)
+	for some := range slices.Chunk(lacking, maxFiles) {
+		sent, err := s.link.sendOpen(message{Step: loan, Lent: total}, some)
+		if err != nil {
+			return err
+		}
+		for _, socket := range sent {
+			s.lent[socket] = len(s.lent)
 		}
 	}
 	return nil
 }
 
-func (s *Successor) kill() error {
-	process, err := os.FindProcess(s.PID)
-	if err != nil {
+// sendConns sends connections whose sockets have been lent.
+func (s *Successor) sendConns(conns []*listener.Moving) error {
+	m, bytes := message{Step: connections}, 0
+	for i, c := range conns {
+		if !slices.ContainsFunc(c.Sockets, isClosed) { // A connection can be evicted after its snapshot was taken.
+			sent := sentConn{Bytes: uint32(len(c.Snapshot)), snapshot: c.Snapshot}
+			for _, socket := range c.Sockets {
+				sent.Sockets = append(sent.Sockets, s.lent[socket])
+			}
+			m.Conns = append(m.Conns, sent)
+			bytes += len(c.Snapshot)
+		}
+		if i == len(conns)-1 || bytes >= batchBytes {
+			if err := s.link.send(m); err != nil {
+				return err
+			}
+			m.Conns, bytes = nil, 0
+		}
+	}
+	return nil
+}
+
+// killIfFrozen kills the successor if err is a timeout. Otherwise it would keep the sockets open that
+// it has been lent, and could still confirm after this process has resumed.
+func (s *Successor) killIfFrozen(err error) error {
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		return err
 	}
-	return process.Kill()
+	process, failure := os.FindProcess(s.PID)
+	if failure == nil {
+		failure = process.Kill()
+	}
+	return errors.Join(fmt.Errorf("the successor took too long: %w", err), failure)
 }
 
 // Farewell sends what the estate has gained since Give, and lets the successor serve. The link then
 // stays open until Close, which tells the successor that this process has ended.
 func (s *Successor) Farewell(e *Estate) {
 	listener.Complete(e.Conns)
-	var late []listener.Moving
-	for _, c := range s.late {
-		late = append(late, listener.Moving{Snapshot: c.Snapshot})
-	}
-	if s.sendConns(late) == nil { // The handover is committed, so a successor that has gone has simply crashed.
+	if s.sendConns(s.late) == nil { // The handover is committed, so a successor that has gone has simply crashed.
 		_ = s.link.send(message{Step: farewell, Missed: e.Missed})
 	}
 }
 
 // Close ends the link after Farewell, once this process carries no more connections.
 func (s *Successor) Close() { _ = s.link.conn.Close() }
-
-func withDescriptor(socket syscall.Conn, use func(fd int)) error {
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return err
-	}
-	return raw.Control(func(fd uintptr) { use(int(fd)) })
-}
 
 func isClosed(socket *net.TCPConn) bool { return withDescriptor(socket, func(int) {}) != nil }

@@ -3,15 +3,16 @@
 //
 //	successor                         daemon
 //	  hello         ─────────────►
-//	                ◄─────────────    offer, with the listening sockets
+//	                ◄─────────────    loans of the connections' sockets; offer, with the listening ones
 //	  ready         ─────────────►    pauses its connections, and closes the store
-//	                ◄─────────────    the connections, and then the rest of the Estate
+//	                ◄─────────────    any further sockets, the snapshots, and the rest of the Estate
 //	  opens the store, and says each second that it is working
 //	  confirmation  ─────────────►    which commits the handover
-//	                ◄─────────────    what has come meanwhile, and then farewell
+//	                ◄─────────────    the snapshots that were not complete, and farewell
 //	  serves
 //
-// The successor touches no connection before it has confirmed, and the daemon kills one that it has
+// Receiving a socket costs more than all else that a connection needs, so most are lent while the
+// daemon still serves them. The successor touches no connection before it has confirmed, and the daemon kills one that it has
 // given up on. So each connection has one owner. The messages are a stored format: a field may be
 // added, but none changed.
 //
@@ -20,7 +21,6 @@
 package handover
 
 import (
-	"encoding/json"
 	"net"
 	"time"
 
@@ -103,9 +103,8 @@ type message struct {
 	From    Process  `json:"from,omitzero"`     // of a hello or an offer
 	Store   Store    `json:"store,omitzero"`    // of an offer
 	Sockets []string `json:"sockets,omitempty"` // of an offer
-	Open    int      `json:"open,omitempty"`    // about how many connections an offer has
+	Lent    int      `json:"lent,omitempty"`    // of a loan: about how many sockets there will be in all
 
-	// Conns that come after the confirmation are the snapshots that earlier ones lacked, in their order.
 	Conns  []sentConn             `json:"conns,omitempty"`
 	Missed control.MissedMessages `json:"missed,omitempty"` // with a farewell
 
@@ -118,6 +117,7 @@ const (
 	hello        = "hello"
 	offer        = "offer"
 	ready        = "ready"
+	loan         = "loan"
 	connections  = "connections"
 	estate       = "estate"
 	working      = "working"
@@ -125,8 +125,11 @@ const (
 	farewell     = "farewell"
 )
 
-// sentConn is a connection's snapshot, and how many of the message's descriptors belong to it.
+// sentConn is one connection. The snapshots of a message follow its JSON, so that neither process
+// has to scan them twice.
 type sentConn struct {
-	Snapshot json.RawMessage `json:"snapshot,omitempty"`
-	Sockets  int             `json:"sockets"`
+	Bytes uint32 `json:"bytes"` // of its snapshot
+	// Sockets are indexes among all that have been sent in loans.
+	Sockets  []int `json:"sockets"`
+	snapshot []byte
 }

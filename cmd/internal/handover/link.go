@@ -27,19 +27,60 @@ var ErrGone = errors.New("the other process has gone")
 type link struct{ conn *net.UnixConn }
 
 func (l link) send(m message, sockets ...syscall.Conn) error {
+	_, err := l.sendOpen(m, sockets)
+	return err
+}
+
+// sendOpen sends a message with those of the sockets that are open, and returns which they were.
+func (l link) sendOpen(m message, sockets []syscall.Conn) (sent []syscall.Conn, _ error) {
 	text, err := json.Marshal(m)
 	if err != nil {
-		return err
+		return nil, err
+	}
+	length := binary.BigEndian.AppendUint32(nil, uint32(len(text)))
+	for _, c := range m.Conns {
+		text = append(text, c.snapshot...)
 	}
 	_ = l.conn.SetWriteDeadline(time.Now().Add(talkTimeout)) // on a closed socket, the write will say so
-	err = writeWith(l.conn, binary.BigEndian.AppendUint32(nil, uint32(len(text))), sockets)
+	var open descriptors
+	open.keep(sockets, func() { err = writeWith(l.conn, length, open.numbers) })
 	if err == nil {
 		_, err = l.conn.Write(text)
 	}
 	if err == nil && OnStep != nil {
 		OnStep("sent " + m.Step)
 	}
-	return orGone(err)
+	return open.sockets, orGone(err)
+}
+
+// descriptors are those of some sockets.
+type descriptors struct {
+	sockets []syscall.Conn
+	numbers []int
+}
+
+// keep adds the sockets that are open, and calls use. A number cannot come to mean another file before
+// that returns, even if its socket is closed.
+func (d *descriptors) keep(sockets []syscall.Conn, use func()) {
+	if len(sockets) == 0 {
+		use()
+		return
+	}
+	err := withDescriptor(sockets[0], func(fd int) {
+		d.sockets, d.numbers = append(d.sockets, sockets[0]), append(d.numbers, fd)
+		d.keep(sockets[1:], use)
+	})
+	if err != nil {
+		d.keep(sockets[1:], use)
+	}
+}
+
+func withDescriptor(socket syscall.Conn, use func(fd int)) error {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return raw.Control(func(fd uintptr) { use(int(fd)) })
 }
 
 // receive reads a message, which must be one of steps. A timeout of 0 is none. The caller must close the files.
@@ -73,14 +114,32 @@ func (l link) receive(timeout time.Duration, steps ...string) (m message, files 
 }
 
 func readMessage(r io.Reader, length uint32) (m message, _ error) {
-	if length > maxMessageBytes {
-		return m, fmt.Errorf("a message of %d bytes is too long", length)
-	}
-	text := make([]byte, length)
-	if _, err := io.ReadFull(r, text); err != nil {
+	text, err := readBytes(r, int64(length))
+	if err != nil {
 		return m, err
 	}
-	return m, json.Unmarshal(text, &m)
+	if err := json.Unmarshal(text, &m); err != nil {
+		return m, err
+	}
+	var total int64
+	for _, c := range m.Conns {
+		total += int64(c.Bytes)
+	}
+	snapshots, err := readBytes(r, total)
+	for i := 0; i < len(m.Conns) && err == nil; i++ {
+		c := &m.Conns[i]
+		c.snapshot, snapshots = snapshots[:c.Bytes], snapshots[c.Bytes:]
+	}
+	return m, err
+}
+
+func readBytes(r io.Reader, length int64) ([]byte, error) {
+	if length > maxMessageBytes {
+		return nil, fmt.Errorf("a message of %d bytes is too long", length)
+	}
+	data := make([]byte, length)
+	_, err := io.ReadFull(r, data)
+	return data, err
 }
 
 // orGone returns ErrGone for an error that means that the peer has hung up, and any other as it is.

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -25,6 +24,7 @@ type Daemon struct {
 	Process
 	Store Store
 	link  link
+	lent  []*net.TCPConn // in the order of their loans; nil once a connection has it
 }
 
 // Ask gets copies of a daemon's listening sockets, over a connection to its admin socket. The daemon
@@ -33,6 +33,7 @@ func Ask(conn net.Conn, self Process) (*Daemon, Sockets, error) {
 	d := &Daemon{link: link{conn.(*net.UnixConn)}}
 	sockets, err := d.ask(self)
 	if err != nil {
+		d.closeUnclaimed()
 		return nil, nil, errors.Join(err, conn.Close())
 	}
 	return d, sockets, nil
@@ -55,14 +56,50 @@ func (d *Daemon) ask(self Process) (Sockets, error) {
 	if err := d.link.send(message{Step: hello, From: self}); err != nil {
 		return nil, err
 	}
-	m, files, err := d.link.receive(talkTimeout, offer)
+	m, files, err := d.receive(talkTimeout, offer)
 	defer closeAll(files)
 	if err != nil {
 		return nil, err
 	}
 	d.Process, d.Store = m.From, m.Store
-	makeRoom(conn, 2*m.Open+2*maxFiles)
 	return takeSockets(m.Sockets, files)
+}
+
+// receive is link.receive, and keeps the sockets of any loans that come first.
+func (d *Daemon) receive(timeout time.Duration, steps ...string) (message, []*os.File, error) {
+	for {
+		m, files, err := d.link.receive(timeout, append(steps, loan)...)
+		if err != nil || m.Step != loan {
+			return m, files, err
+		}
+		makeRoom(d.link.conn, m.Lent+4*maxFiles)
+		if err := d.borrow(files); err != nil {
+			return m, nil, err
+		}
+	}
+}
+
+func (d *Daemon) borrow(files []*os.File) error {
+	defer closeAll(files)
+	for _, file := range files {
+		socket, err := connOf[*net.TCPConn](file)
+		if err != nil {
+			return err
+		}
+		d.lent = append(d.lent, socket)
+	}
+	return nil
+}
+
+// closeUnclaimed closes the sockets of connections that have ended since their loan, or whose
+// snapshots have gone with the daemon. That resets the latter.
+func (d *Daemon) closeUnclaimed() {
+	for _, socket := range d.lent {
+		if socket != nil {
+			_ = socket.Close()
+		}
+	}
+	d.lent = nil
 }
 
 // takeSockets makes a listener of each file, under the key at the same index.
@@ -101,13 +138,13 @@ func (d *Daemon) Take(ctx context.Context, earlier *Predecessors) (e Estate, err
 
 // takeSome adds the next message to e, and reports whether it was the last.
 func (d *Daemon) takeSome(e *Estate, earlier *Predecessors) (done bool, _ error) {
-	m, files, err := d.link.receive(0, connections, estate) // This needs no timeout, because the daemon bounds each of its own waits.
+	m, files, err := d.receive(0, connections, estate) // This needs no timeout, because the daemon bounds each of its own waits.
 	defer closeAll(files)
 	if err != nil {
 		return false, err
 	}
 	if m.Step == connections {
-		return false, takeConns(e, m.Conns, files)
+		return false, d.takeConns(e, m.Conns)
 	}
 	if m.Estate == nil || len(files) != len(m.Predecessors) {
 		return false, errors.New("the daemon's estate is incomplete")
@@ -124,21 +161,17 @@ func (d *Daemon) takeSome(e *Estate, earlier *Predecessors) (done bool, _ error)
 	return true, nil
 }
 
-func takeConns(e *Estate, sent []sentConn, files []*os.File) error {
+func (d *Daemon) takeConns(e *Estate, sent []sentConn) error {
 	for _, c := range sent {
-		if c.Sockets < 0 || c.Sockets > len(files) {
-			return errors.New("a connection came without its sockets")
-		}
-		e.Conns = append(e.Conns, listener.Moving{Snapshot: c.Snapshot})
+		e.Conns = append(e.Conns, listener.Moving{Snapshot: c.snapshot})
 		m := &e.Conns[len(e.Conns)-1]
-		for _, f := range files[:c.Sockets] {
-			socket, err := connOf[*net.TCPConn](f)
-			if err != nil {
-				return err
+		for _, i := range c.Sockets {
+			if i < 0 || i >= len(d.lent) || d.lent[i] == nil {
+				return errors.New("a connection came without its sockets")
 			}
-			m.Sockets = append(m.Sockets, socket)
+			m.Sockets = append(m.Sockets, d.lent[i])
+			d.lent[i] = nil
 		}
-		files = files[c.Sockets:]
 	}
 	return nil
 }
@@ -173,40 +206,31 @@ func (d *Daemon) Confirm(e *Estate, earlier *Predecessors) error {
 	if err != nil && !errors.Is(err, ErrGone) {
 		return err
 	}
-	e.dropIncomplete()
+	d.closeUnclaimed()
 	earlier.add(d.Process, d.link.conn)
 	return nil
 }
 
+// awaitFarewell puts the connections that come late first, since nobody measures their pauses until
+// they are adopted.
 func (d *Daemon) awaitFarewell(e *Estate) error {
-	for rest := e.Conns; ; {
-		m, _, err := d.link.receive(0, farewell, connections)
+	early := e.Conns
+	e.Conns = nil
+	defer func() { e.Conns = append(e.Conns, early...) }()
+	for {
+		m, _, err := d.receive(0, farewell, connections)
 		if err != nil || m.Step == farewell {
 			e.Missed = m.Missed
 			return err
 		}
-		for _, late := range m.Conns {
-			if i := slices.IndexFunc(rest, isIncomplete); i >= 0 {
-				rest[i].Snapshot = late.Snapshot
-				rest = rest[i+1:]
-			}
+		if err := d.takeConns(e, m.Conns); err != nil {
+			return err
 		}
 	}
-}
-
-func isIncomplete(m listener.Moving) bool { return m.Snapshot == nil }
-
-// dropIncomplete closes the connections whose last input has gone with the daemon. That resets them.
-func (e *Estate) dropIncomplete() {
-	var lost Estate
-	for _, m := range e.Conns {
-		if isIncomplete(m) {
-			lost.Conns = append(lost.Conns, m)
-		}
-	}
-	lost.Close()
-	e.Conns = slices.DeleteFunc(e.Conns, isIncomplete)
 }
 
 // Fail tells the daemon why the handover is off, so that it resumes. The caller must have closed the store.
-func (d *Daemon) Fail(why error) { d.link.refuse(why) }
+func (d *Daemon) Fail(why error) {
+	d.closeUnclaimed()
+	d.link.refuse(why)
+}

@@ -260,6 +260,13 @@ var twoDigits = func() (table [100][2]byte) {
 	return table
 }()
 
+// Submit is Flush with no wait, for a connection that does not close.
+func (a *Account) Submit() {
+	if a.batch != nil {
+		a.log.submit(a.batch)
+	}
+}
+
 // Flush writes the connection's lines now. If the reader is behind, it leaves
 // them in the backlog, so that the connection can close.
 func (a *Account) Flush() {
