@@ -66,8 +66,16 @@ type Counts struct{ Rules, Sinks int }
 
 // Lint returns the errors and warnings that pushing the stacks would, and the Counts
 // of the stacks that have no error. Handlers names the protocol handlers, whose verdicts rules may write.
-func Lint(sources []Source, handlers []string) (_ []Diagnostic, counts Counts) {
-	options := txcl.Options{Handlers: handlers}
+func Lint(sources []Source, handlers []string) ([]Diagnostic, Counts) {
+	return LintWith(new(Memo), sources, handlers)
+}
+
+// Memo spares LintWith the parsing of files that it has seen.
+type Memo = txcl.Memo
+
+// LintWith is Lint, for a caller that lints much the same files again and again.
+func LintWith(memo *Memo, sources []Source, handlers []string) (_ []Diagnostic, counts Counts) {
+	options := txcl.Options{Handlers: handlers, Memo: memo}
 	for _, source := range sources {
 		if _, culprit, _ := txcl.WeighText(source.Files, maxLintWeight, options); culprit != "" {
 			return TooHeavy(source.Name, culprit, maxLintWeight).Diagnostics, Counts{}

@@ -30,13 +30,15 @@ func (r reports) add(doc *document, d lang.Diagnostic) {
 // during one lint share the next.
 func (s *server) publishDiagnostics(ctx context.Context, conn *jsonrpc2.Conn) {
 	var shown reports
+	var memo lang.Memo
 	for {
 		select {
 		case <-conn.DisconnectNotify():
 			return
 		case <-s.changed:
 		}
-		current := s.snapshot().lint()
+		current := s.snapshot().lint(&memo)
+		memo.Trim()
 		for file, old := range shown {
 			if current[file] == nil && old.found != nil {
 				current[file] = &report{doc: newDocument(old.doc.uri, "", old.doc.units)}
@@ -58,7 +60,7 @@ func (s *server) publishDiagnostics(ctx context.Context, conn *jsonrpc2.Conn) {
 
 // lint checks every workspace that has an open document, as txco lint would, and each document that lies in none.
 // Every open document has a report, even if that is empty.
-func (s snapshot) lint() reports {
+func (s snapshot) lint(memo *lang.Memo) reports {
 	all := reports{}
 	workspaces := map[string][]*document{}
 	for file, doc := range s.open {
@@ -66,13 +68,13 @@ func (s snapshot) lint() reports {
 		if dir, found := workspaceOf(doc); found {
 			workspaces[dir] = append(workspaces[dir], doc)
 		} else {
-			s.alone(doc).lint(all)
+			s.alone(doc).lint(memo, all)
 		}
 	}
 	for dir, docs := range workspaces {
 		p, err := s.load(dir, nil)
 		if err == nil {
-			p.lint(all)
+			p.lint(memo, all)
 			continue
 		}
 		for _, doc := range docs {
@@ -82,7 +84,7 @@ func (s snapshot) lint() reports {
 	return all
 }
 
-func (p *project) lint(into reports) {
+func (p *project) lint(memo *lang.Memo, into reports) {
 	texts := map[member][]byte{}
 	first := map[string]string{} // the path of each stack's first file
 	for _, source := range p.sources {
@@ -91,7 +93,7 @@ func (p *project) lint(into reports) {
 			texts[member{source.Name, f.Path}] = f.Text
 		}
 	}
-	found, _ := lang.Lint(p.sources, p.handlers)
+	found, _ := lang.LintWith(memo, p.sources, p.handlers)
 	for _, d := range found {
 		if d.Path == "" { // an editor has no place for what concerns a folder
 			d.Path = first[d.Stack]
@@ -122,7 +124,7 @@ func (s *server) quickFixes(doc *document, p queryParams) (actions []codeAction)
 	if len(p.Context.Diagnostics) == 0 { // editors ask whenever the cursor moves
 		return nil
 	}
-	for _, found := range s.snapshot().lint()[doc.file].found {
+	for _, found := range s.snapshot().lint(new(lang.Memo))[doc.file].found {
 		shown, fix := doc.diagnostic(found), found.Fix
 		if fix == nil || shown.Range.Start.Line < p.Range.Start.Line || shown.Range.Start.Line > p.Range.End.Line {
 			continue

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -20,6 +21,14 @@ func TestCompile(t *testing.T) {
 		}
 		files := []File{{Path: path, Text: []byte(src)}}
 		stack, found := Compile(name, files, Options{})
+		remembering := Options{Memo: new(Memo)}
+		for range 2 {
+			WeighText(files, math.MaxInt32, remembering)
+			if _, again := Compile(name, files, remembering); !reflect.DeepEqual(again, found) {
+				t.Errorf("with a Memo, %s has %v and not %v", src, again, found)
+			}
+			remembering.Memo.Trim()
+		}
 		for _, d := range found {
 			lines = append(lines, fmt.Sprintf("%d:%d: %s", d.Line, d.Column, d.Message))
 			if shown := d.Render(path); strings.Contains(shown, "hunter") {

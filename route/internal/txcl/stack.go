@@ -101,6 +101,7 @@ type Options struct {
 	Stored bool
 	// Pause, if not nil, is called between rules. Its error ends the work.
 	Pause func() error
+	Memo  *Memo // may be nil
 }
 
 func (o *Options) pause() error {
@@ -275,7 +276,11 @@ func (b *builder) read(file File) (*source, string, error) {
 	if err != nil {
 		return nil, "", err
 	}
-	tree := syntax.Parse(text)
+	known, found := b.options.Memo.get(file)
+	tree := known.tree
+	if !found {
+		tree = syntax.Parse(text)
+	}
 	if err := at.suits(tree); err != nil {
 		return nil, "", err
 	}

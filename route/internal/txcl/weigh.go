@@ -48,12 +48,19 @@ func WeighText(files []File, limit int64, options Options) (weight int64, culpri
 		if options.pause() != nil {
 			break
 		}
-		if _, err := place(file.Path); err == nil {
-			added, defines := weighRules(file, limit-weight)
-			weight, hasDefs = weight+added, hasDefs || defines
+		if _, err := place(file.Path); err != nil {
+			continue
 		}
-		if weight > limit {
+		w, known := options.Memo.get(file)
+		if !known {
+			w = weighRules(file, limit-weight)
+		}
+		weight, hasDefs = weight+w.weight, hasDefs || w.hasDefs
+		if weight > limit { // and so the tree may have been cut short
 			return weight, file.Path, false
+		}
+		if !known {
+			options.Memo.put(file, w)
 		}
 	}
 	return weight, "", hasDefs
@@ -63,11 +70,11 @@ func weighTree(tree *syntax.File, lowered *resolve.File) int64 {
 	return tokenWeight*int64(tree.Tokens) + fileWeight*int64(max(len(lowered.Rules)+len(lowered.Sinks)+len(lowered.Defs)-1, 0))
 }
 
-func weighRules(file File, limit int64) (weight int64, hasDefs bool) {
+func weighRules(file File, limit int64) weighed {
 	src, _ := file.Source() // Compile reports what is wrong
 	tree := syntax.ParseUpTo(src, int(min(limit/tokenWeight, math.MaxInt32)))
 	lowered := resolve.Lower(tree)
-	weight = weighTree(tree, lowered)
+	weight := weighTree(tree, lowered)
 	for _, pattern := range lowered.Patterns {
 		weight += builtin.ParseWeight(pattern.Value.Text())
 	}
@@ -77,5 +84,5 @@ func weighRules(file File, limit int64) (weight int64, hasDefs bool) {
 		}
 		weight += builtin.StepsWeight(pattern.Value.Text())
 	}
-	return weight, len(lowered.Defs) > 0
+	return weighed{tree, weight, len(lowered.Defs) > 0}
 }
