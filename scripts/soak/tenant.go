@@ -91,9 +91,11 @@ func (s *soak) push(ctx context.Context, t *tenant) error {
 			return err
 		}
 	}
+	began := time.Now()
 	if _, err := s.control(ctx, "apply", t.slug, "--tenant", t.slug); err != nil {
 		return err
 	}
+	s.peak("ms for the slowest push", time.Since(began).Milliseconds())
 	t.live.Store(version)
 	s.count("pushes", 1)
 	return nil

@@ -19,7 +19,8 @@ const (
 	// stopGrace is how long shutdown waits for a request in flight.
 	stopGrace = time.Second
 	// upgradeGrace is longer, because devices are served meanwhile and a large push should not fail.
-	upgradeGrace = 10 * time.Second
+	// Commands that come later wait for it, and give up after a minute.
+	upgradeGrace = 30 * time.Second
 )
 
 // ErrUpgrading gives requests in flight more time, if it is the cause of the end of Serve's context.
@@ -75,10 +76,15 @@ func (h *HTTP) report(client net.Addr) {
 func (h *HTTP) Serve(ctx, abort context.Context, log *zap.Logger) error {
 	var socket net.Listener = newPeerListener(h.Socket, h.report)
 	var fresh freshConns
-	h.Server.ConnContext = withConn
+	h.Server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		return fresh.add(withConn(ctx, conn), conn)
+	}
+	h.Server.Handler = fresh.watch(h.Server.Handler)
 	h.Server.ConnState = func(conn net.Conn, state http.ConnState) {
 		releaseHijacked(conn, state)
-		fresh.note(conn, state)
+		if state != http.StateNew && state != http.StateActive { // it has been answered, or has ended
+			fresh.conns.Delete(conn)
+		}
 	}
 	if h.TLS != nil {
 		socket = tls.NewListener(socket, h.TLS)
@@ -104,21 +110,29 @@ func (h *HTTP) Serve(ctx, abort context.Context, log *zap.Logger) error {
 	<-served //nolint:errcheck // it says only that the socket is closed
 	fresh.await(grace)
 	if h.Server.Shutdown(grace) != nil {
+		log.Info("requests that were still running have been cut off", zap.String("listener", h.Name), zap.Duration("after", patience))
 		_ = h.Server.Close()
 	}
 	return nil
 }
 
-// freshConns are connections whose first request has yet to be read. Shutdown would drop that
+// freshConns are connections whose first request has yet to reach the handler. Shutdown would drop that
 // request unanswered, and so fail a command that comes just as an upgrade begins.
 type freshConns struct{ conns sync.Map }
 
-func (f *freshConns) note(conn net.Conn, state http.ConnState) {
-	if state == http.StateNew {
-		f.conns.Store(conn, nil)
-	} else {
-		f.conns.Delete(conn)
-	}
+type freshKey struct{}
+
+// add returns the context for a new connection's requests.
+func (f *freshConns) add(ctx context.Context, conn net.Conn) context.Context {
+	f.conns.Store(conn, nil)
+	return context.WithValue(ctx, freshKey{}, conn)
+}
+
+func (f *freshConns) watch(handler http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		f.conns.Delete(r.Context().Value(freshKey{}))
+		handler.ServeHTTP(w, r)
+	})
 }
 
 // await returns once each has been heard or has ended, or ctx has.
