@@ -204,14 +204,16 @@ func streamEpoch(ctx context.Context, client *admin.Client, args []string) []str
 
 func sinkNames(ctx context.Context, client *admin.Client, _ []string) []string {
 	sinks, _ := client.Sinks(ctx)
-	names := namesOf(sinks, func(s control.Sink) string { return s.Name })
-	slices.Sort(names)
-	return slices.Compact(names)
+	return distinct(namesOf(sinks, func(s control.Sink) string { return s.Name }))
 }
 
 func secretNames(ctx context.Context, client *admin.Client, _ []string) []string {
 	secrets, _ := client.Secrets(ctx)
-	names := namesOf(secrets, func(s control.Secret) string { return s.Name })
+	return distinct(namesOf(secrets, func(s control.Secret) string { return s.Name }))
+}
+
+// distinct sorts names and drops the repeats, since several stacks may use one name.
+func distinct(names []string) []string {
 	slices.Sort(names)
 	return slices.Compact(names)
 }

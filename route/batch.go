@@ -226,7 +226,7 @@ func (b *Batch) run(fuel int64, rated bool) error {
 	} else {
 		m.Run(fuel)
 	}
-	if m.Env.Decided() || m.Redacts || m.Problems != nil || m.Env.NotJSON() != nil {
+	if m.Env.Decided() || m.Redacts() || m.Problems != nil || m.Env.NotJSON() != nil {
 		b.conclude()
 	}
 	if watching != nil {

@@ -177,7 +177,7 @@ func (r *Router) runBoot(req engine.Request, c *Conn, proposed choice) (processo
 	m.Ops.Watermark = new(journal.Watermark)
 	m.Run(0)
 	unsaved := awaitDurable(req.Context, m.Ops.Watermark, req.Timeout)
-	r.reportRun(m, m.Redacts)
+	r.reportRun(m, m.Redacts())
 	if failure := m.Env.Failure(); m.Unhandled {
 		r.bootWarnings.Do(func() {
 			r.options.Logger.Warn("a boot rule failed, so a connection was closed", zap.String("conn", c.ID),
@@ -188,7 +188,7 @@ func (r *Router) runBoot(req engine.Request, c *Conn, proposed choice) (processo
 		if m.Action() == Close {
 			traceGreeting(m)
 		}
-		publish(watching, table.Boot, m, noticesOf(m, m.Redacts))
+		publish(watching, table.Boot, m, noticesOf(m, m.Redacts()))
 	}
 	if err := cmp.Or(unsaved, m.Err, refusedByFailure(m)); err != nil {
 		return processor.Result{}, err

@@ -95,7 +95,7 @@ func endTrace(m *engine.Machine, notices []Notice) []Notice {
 		if notices[i].Kind == errlog.Unhandled {
 			message := m.Env.Body
 			shown := strings.HasPrefix(m.Trace.Line, string(message[:min(len(message), shownBytes)]))
-			notices[i].Text += " (" + describeMessage(message, m.Redacts || !shown) + ")"
+			notices[i].Text += " (" + describeMessage(message, m.Redacts() || !shown) + ")"
 		}
 	}
 	return notices

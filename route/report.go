@@ -45,7 +45,7 @@ func (r *Router) reportRun(m *engine.Machine, redacts bool) {
 		if notice, ok := errors.AsType[*engine.Notice](p.Err); ok {
 			report.Cause = noticeText(notice, redacts)
 		}
-		if m.Redacts && report.Detail != "" && p.Kind != errlog.Budget && p.Kind != errlog.Memory {
+		if m.Redacts() && report.Detail != "" && p.Kind != errlog.Budget && p.Kind != errlog.Memory {
 			report.Detail = value.Redacted
 		}
 		r.report(m.Env.Conn, m.Env.Name, report)

@@ -24,7 +24,7 @@ func (b *Batch) conclude() {
 	if m.Env.Decided() && m.Err == nil {
 		b.keep()
 	}
-	if m.Redacts {
+	if m.Redacts() {
 		s.redacts.Store(true)
 	}
 	if m.Problems != nil || m.Env.NotJSON() != nil {

@@ -167,7 +167,7 @@ func publish(watching []watch, target Target, m *engine.Machine, notices []Notic
 	if event.Phase > envelope.PhaseConnect {
 		t.Phase, t.Subject = event.Phase.String(), event.Subject
 	}
-	if event.Phase == envelope.PhaseMessage && m.Redacts {
+	if event.Phase == envelope.PhaseMessage && m.Redacts() {
 		t.Subject = ""
 	}
 	if event.Framing != nil && event.Phase == envelope.PhaseLine {

@@ -60,7 +60,7 @@ func (a Agents) Standing(tenant string) (exists, suspended bool) {
 	return terms.Slug != "", terms.Suspended
 }
 
-// Hold is Tenants.Hold.
+// Hold returns a Hold on a tenant's memory, for one of its agents.
 func (a Agents) Hold(tenant string) *held.Hold { return Tenants(a).Hold(tenant) }
 
 // Revision returns a number that changes, within a second, whenever the store does.

@@ -14,7 +14,8 @@ import (
 
 const (
 	maxSinks = 100 // of one tenant
-	// A healthy sink of a busy stream is seldom quite done, so a change that removes it tries for a moment.
+	// A healthy sink of a busy stream is nearly always a little behind, so a change that
+	// removes it is tried again every catchUpEvery, for catchUpFor.
 	catchUpFor   = time.Second
 	catchUpEvery = 20 * time.Millisecond
 	// skipHoldsFor is how long after a skip a sink may be removed with the records that have come since.
@@ -29,11 +30,12 @@ type behindError struct {
 
 func (e behindError) Unwrap() error { return e.error }
 
-// isDone reports whether nothing that is wanted would be lost with a sink.
-func isDone(sink store.Sink) bool {
+// isRemovable reports whether a sink has delivered all its records, or has just been told to skip them.
+func isRemovable(sink store.Sink) bool {
 	return sink.Rejected == 0 && (sink.Pending() == 0 || time.Since(sink.Skipped) < skipHoldsFor)
 }
 
+// lossError returns the behindError for a change, which is named as the subject of a sentence.
 func lossError(sink store.Sink, change string) error {
 	name := sink.Declared.Name
 	lost := fmt.Sprintf("that sink %s of stack %s has yet to deliver (%d); let it catch up", name, sink.Stack, sink.Pending())
@@ -63,20 +65,28 @@ func onceCaughtUp(ctx context.Context, change func() error) error {
 
 // declareSinks makes the stored sinks of a stack those that its rules declare.
 func (s Stacks) declareSinks(ctx context.Context, tx *store.Tx, t route.Target, declared []txcl.Sink) error {
+	if t.Stack == txcl.BootStack {
+		return nil
+	}
 	sinks, err := tx.Sinks(ctx, t.Tenant)
-	if err != nil || t.Stack == txcl.BootStack || len(declared) == 0 && !slices.ContainsFunc(sinks, func(k store.Sink) bool { return k.Stack == t.Stack }) {
+	if err != nil {
 		return err
+	}
+	hasSinks := slices.ContainsFunc(sinks, func(sink store.Sink) bool { return sink.Stack == t.Stack })
+	if !hasSinks && len(declared) == 0 {
+		return nil // without the locks, which hold up the tenant's appends
 	}
 	sinks, err = tx.LockSinks(ctx, t.Tenant)
 	if err != nil {
 		return err
 	}
-	added, kept := slices.Clone(declared), 0
+	added := slices.Clone(declared)
+	ofOtherStacks := 0
 	for _, sink := range sinks {
 		i := slices.IndexFunc(added, func(d txcl.Sink) bool { return d.Name == sink.Declared.Name && d.Stream == sink.Declared.Stream })
 		switch {
 		case sink.Stack != t.Stack:
-			kept++
+			ofOtherStacks++
 		case i >= 0:
 			err = redeclare(ctx, tx, sink, added[i])
 			added = slices.Delete(added, i, i+1)
@@ -87,7 +97,7 @@ func (s Stacks) declareSinks(ctx context.Context, tx *store.Tx, t route.Target, 
 			return err
 		}
 	}
-	if len(added) > 0 && kept+len(declared) > maxSinks {
+	if len(added) > 0 && ofOtherStacks+len(declared) > maxSinks {
 		return refuse(ErrConflict, "a tenant may have %d sinks: remove some from a stack first", maxSinks)
 	}
 	for _, d := range added {
@@ -98,6 +108,7 @@ func (s Stacks) declareSinks(ctx context.Context, tx *store.Tx, t route.Target, 
 	return nil
 }
 
+// redeclare gives a stored sink its new declaration, and ends its retirement. It keeps its position.
 func redeclare(ctx context.Context, tx *store.Tx, sink store.Sink, declared txcl.Sink) error {
 	if sink.Until == 0 && sink.Declared.Equal(declared) {
 		return nil
@@ -110,7 +121,7 @@ func redeclare(ctx context.Context, tx *store.Tx, sink store.Sink, declared txcl
 // caught up, or refuses the change.
 func (s Stacks) retire(ctx context.Context, tx *store.Tx, sink store.Sink) error {
 	switch {
-	case isDone(sink):
+	case isRemovable(sink):
 		return tx.RemoveSink(ctx, sink.ID)
 	case !s.keepSinks:
 		return lossError(sink, "the change")

@@ -58,14 +58,14 @@ func isLocal(name string) bool {
 	return name == "localhost" || strings.HasSuffix(name, ".localhost") || strings.HasSuffix(name, ".local.thanks.computer")
 }
 
-// Add binds a name on the operator's word, or binds it anew. The name is
+// Add binds a name for the operator, or binds it anew. The name is
 // verified if h says so, if it already was, or if it is local and
 // Options.AutoVerifyLocal is set. The stack need not exist yet.
 func (s Hostnames) Add(ctx context.Context, h Hostname) (Hostname, error) {
 	return s.bind(ctx, h, true)
 }
 
-// Claim is Add on a tenant's word, which verifies nothing.
+// Claim is Add for a tenant, who cannot declare a name verified.
 func (s Hostnames) Claim(ctx context.Context, h Hostname) (Hostname, error) {
 	return s.bind(ctx, h, false)
 }
@@ -91,7 +91,7 @@ func (s Hostnames) bind(ctx context.Context, h Hostname, operator bool) (Hostnam
 		if err != nil {
 			return err
 		}
-		if !operator && claim.Token == "" {
+		if isNew := claim.Token == ""; isNew && !operator {
 			if err := checkClaims(ctx, tx, h.Tenant); err != nil {
 				return err
 			}

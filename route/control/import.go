@@ -54,7 +54,7 @@ func Import(ctx context.Context, o ImportOptions) (_ Imported, err error) {
 	if err := kv.Fold(ctx, source); err != nil {
 		return Imported{}, err
 	}
-	hostnames, err := source.Hostnames(ctx, "") // its table has removed ones too
+	hostnames, err := source.Hostnames(ctx, "") // to count them, since the copied rows include removed ones
 	if err != nil {
 		return Imported{}, err
 	}

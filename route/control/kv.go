@@ -65,6 +65,7 @@ type EntryPage struct {
 	Next []byte `json:"next,omitempty"`
 }
 
+// namespace returns k as it is stored, if its tenant exists and its namespace is valid.
 func (s KV) namespace(ctx context.Context, k Key) (store.Key, error) {
 	if err := kv.CheckName("namespace", k.Namespace); err != nil && txcl.CheckStackName(k.Namespace) != nil {
 		return store.Key{}, refuse(ErrInvalid, "%v, or else a stack's name", err)
@@ -73,6 +74,7 @@ func (s KV) namespace(ctx context.Context, k Key) (store.Key, error) {
 	return store.Key{Tenant: owner, Namespace: k.Namespace, Name: k.Name}, requireTenant(ctx, s.store.Reader, k.Tenant)
 }
 
+// key is namespace that checks k's name too.
 func (s KV) key(ctx context.Context, k Key) (store.Key, error) {
 	if err := kv.CheckName("key", k.Name); err != nil {
 		return store.Key{}, invalid(err)

@@ -55,7 +55,7 @@ type Node struct {
 
 	ops       *ops.Ops
 	sinks     *sink.Set      // nil with NoSinks
-	stopSinks func()         // likewise
+	stopSinks func()         // closes sinks, once
 	closers   []func() error // in the order of opening
 }
 
@@ -90,21 +90,21 @@ func (n *Node) open(ctx context.Context, o Options) error {
 	if o.Clock != nil {
 		now, runner.Clock = o.Clock.Now, o.Clock.Now
 	}
-	var live *table.Live
-	gate := journal.Open(journal.Options{
+	var live *table.Live // set below, before anything is written
+	writes := journal.Open(journal.Options{
 		Store: db, Logger: o.Logger, Errors: o.Errors,
 		Memory: func(tenant string) *held.Account { return live.Shares(tenant).Memory },
 	})
-	n.onClose(gate.Close)
+	n.onClose(writes.Close)
 	values, err := kv.Open(ctx, kv.Options{
-		Store: db, Journal: gate, Logger: o.Logger, Now: now, MaxBytes: o.MaxKVBytes, CacheBytes: o.kvCacheBytes(), Memory: o.Memory.Account(),
+		Store: db, Journal: writes, Logger: o.Logger, Now: now, MaxBytes: o.MaxKVBytes, CacheBytes: o.kvCacheBytes(), Memory: o.Memory.Account(),
 	})
 	if err != nil {
 		return fmt.Errorf("open kv: %w", err)
 	}
 	n.onClose(values.Close)
 	streams, err := stream.Open(ctx, stream.Options{
-		Store: db, Journal: gate, Logger: o.Logger, Errors: o.Errors, Now: now,
+		Store: db, Journal: writes, Logger: o.Logger, Errors: o.Errors, Now: now,
 		Retention: cmp.Or(o.StreamRetention, DefaultStreamRetention), MaxBytes: o.MaxStreamBytes,
 	})
 	if err != nil {
@@ -161,7 +161,7 @@ func (n *Node) open(ctx context.Context, o Options) error {
 
 	if !o.NoSinks {
 		n.sinks = sink.Start(sink.Options{
-			Store: db, Journal: gate, Streams: streams, Table: live, Vault: n.ops.Vault, Egress: n.ops.Egress,
+			Store: db, Journal: writes, Streams: streams, Table: live, Vault: n.ops.Vault, Egress: n.ops.Egress,
 			Usage: lines, Totals: totals, Logger: o.Logger, Errors: o.Errors, Kinds: destinations, UserAgent: n.ops.UserAgent,
 		})
 		n.stopSinks = sync.OnceFunc(n.sinks.Close)
@@ -172,7 +172,7 @@ func (n *Node) open(ctx context.Context, o Options) error {
 		Table: live, Engine: runner, Usage: lines, Totals: totals, Logger: o.Logger, Errors: o.Errors,
 		MaxStateBytes: cmp.Or(o.MaxStateBytes, DefaultMaxStateBytes),
 	})
-	s := state{store: db, journal: gate, table: live, logger: o.Logger}
+	s := state{store: db, journal: writes, table: live, logger: o.Logger}
 	n.Stacks = Stacks{state: s, maxWeight: o.MaxRuleBytes, errors: o.Errors}
 	n.Tenants, n.Tokens, n.Agents = Tenants{s}, Tokens{s}, Agents{s}
 	n.Hostnames = Hostnames{state: s, autoVerifyLocal: o.AutoVerifyLocal, resolver: cmp.Or(o.Resolver, net.DefaultResolver)}
@@ -206,7 +206,8 @@ func (n *Node) Close() (err error) {
 	return err
 }
 
-// Settle does the slow part of Close while the Router still serves. Sinks deliver nothing afterwards.
+// Settle does the slow part of Close while the Router still serves, to shorten an upgrade's pause.
+// Sinks deliver nothing afterwards.
 func (n *Node) Settle() {
 	if n.sinks != nil {
 		n.stopSinks()

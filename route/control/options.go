@@ -50,7 +50,7 @@ type Options struct {
 	UsageLog io.Writer
 	// Errors, if not nil, is told of what goes wrong for tenants.
 	Errors *errlog.Log
-	// OnTenant, if not nil, is called with each tenant's slug as the Node loads it.
+	// OnTenant, if not nil, is called with each tenant's slug as the Node loads it, and when its terms change.
 	OnTenant func(slug string)
 	// OnTenantDeleted, if not nil, is told of each tenant that is deleted, on any node of a fleet.
 	OnTenantDeleted func(tenant string)
@@ -88,7 +88,7 @@ type Options struct {
 	KVCacheBytes int
 	// MaxStreamBytes caps each tenant's streams, with what its sinks have set aside. Zero is no cap.
 	MaxStreamBytes int64
-	// StreamRetention is how long a record is kept that no sink lacks. Zero is DefaultStreamRetention.
+	// StreamRetention is how long a record is kept, unless a sink still needs it. Zero is DefaultStreamRetention.
 	StreamRetention time.Duration
 	// NoSinks keeps sinks from delivering. It is for testing rules.
 	NoSinks bool
@@ -96,7 +96,7 @@ type Options struct {
 	// It is for testing rules.
 	OnAppend func(stream, record string)
 	// Receivers, if not nil, decides what tcp/send and tcp/close count for a topic or a connection's id.
-	// Calls may overlap.
+	// Calls may overlap. It is for testing rules.
 	Receivers func(to string, count int) int
 	// MaxPayloadBytes caps the response to an HTTP op. Zero is DefaultMaxPayloadBytes.
 	MaxPayloadBytes int64

@@ -83,18 +83,23 @@ func (s Stacks) Push(ctx context.Context, tenant string, sources []lang.Source) 
 	}
 	result := PushResult{Stacks: make([]Pushed, len(stacks)), Warnings: diagnostics}
 	deploy := func(tx *store.Tx) (err error) {
-		err = requireTenant(ctx, tx.Reader, tenant)
-		for i := 0; i < len(stacks) && err == nil; i++ {
-			t := stored(tenant, stacks[i].Name)
-			result.Stacks[i], err = push(ctx, tx, t, stacks[i], sources[i].Files)
-			if err == nil {
-				err = s.declareSinks(ctx, tx, t, stacks[i].Sinks)
+		if err := requireTenant(ctx, tx.Reader, tenant); err != nil {
+			return err
+		}
+		for i, stack := range stacks {
+			t := stored(tenant, stack.Name)
+			result.Stacks[i], err = push(ctx, tx, t, stack, sources[i].Files)
+			if err != nil {
+				return err
+			}
+			if err := s.declareSinks(ctx, tx, t, stack.Sinks); err != nil {
+				return err
 			}
 		}
-		if err == nil && slices.ContainsFunc(result.Stacks, func(p Pushed) bool { return p.Changed && p.Stack != txcl.BootStack }) {
-			err = s.checkVersions(ctx, tx, tenant)
+		if slices.ContainsFunc(result.Stacks, func(p Pushed) bool { return p.Changed && p.Stack != txcl.BootStack }) {
+			return s.checkVersions(ctx, tx, tenant)
 		}
-		return err
+		return nil
 	}
 	err = onceCaughtUp(ctx, func() error { return s.update(ctx, compiled, deploy) })
 	return result, err
@@ -103,6 +108,7 @@ func (s Stacks) Push(ctx context.Context, tenant string, sources []lang.Source) 
 // versionsPerCap is how many times its cap on active rules a tenant's versions may take.
 const versionsPerCap = 8
 
+// checkVersions refuses a push that has left the tenant's stored versions larger than their cap.
 func (s Stacks) checkVersions(ctx context.Context, tx *store.Tx, tenant string) error {
 	most := versionsPerCap * min(s.maxWeight, math.MaxInt64/versionsPerCap)
 	if most == 0 {
@@ -118,6 +124,7 @@ func (s Stacks) checkVersions(ctx context.Context, tx *store.Tx, tenant string) 
 	return err
 }
 
+// push stores a stack as active, with a new version unless the current or the latest one has its content.
 func push(ctx context.Context, tx *store.Tx, t route.Target, stack *txcl.Stack, files []lang.File) (Pushed, error) {
 	current, err := tx.Stack(ctx, t.Tenant, t.Stack)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
@@ -169,7 +176,8 @@ func (s Stacks) compile(ctx context.Context, c table.Compiler, tenant string, so
 // weigh refuses what is too much for one push, or would grow a tenant past its cap.
 func (s Stacks) weigh(tenant string, sources []lang.Source, options txcl.Options) error {
 	t, most := s.table.Load(), s.maxWeight
-	perPush, room := max(most, lang.MaxWeight), int64(math.MaxInt64)
+	perPush := max(most, lang.MaxWeight)
+	room := int64(math.MaxInt64) // under the tenant's cap, once the stacks that are replaced have gone
 	if most > 0 {
 		room = max(most-t.Weights.Get(tenant), 0)
 		for _, source := range sources {
@@ -178,19 +186,19 @@ func (s Stacks) weigh(tenant string, sources []lang.Source, options txcl.Options
 	}
 	left := perPush
 	for _, source := range sources {
-		counts := source.Name != txcl.BootStack
+		capped := source.Name != txcl.BootStack // which belongs to no tenant
 		limit := left
-		if counts {
+		if capped {
 			limit = min(left, room)
 		}
 		weight, culprit := txcl.Weigh(source.Files, limit, options)
 		switch {
-		case counts && weight > room:
+		case capped && weight > room:
 			return refuse(ErrConflict, "with %s/%s, the tenant's active rules would weigh more than --max-rule-bytes-per-tenant of %d: "+
 				"deactivate a stack first, or use fewer rules, or regexes with smaller classes and repeat counts", source.Name, culprit, most)
 		case culprit != "":
 			return lang.TooHeavy(source.Name, culprit, perPush)
-		case counts:
+		case capped:
 			room -= weight
 		}
 		left -= weight

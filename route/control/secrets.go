@@ -36,9 +36,10 @@ type Secret struct {
 
 // Set stores a secret, encrypted, or replaces it.
 func (s Secrets) Set(ctx context.Context, secret Secret, plain []byte) error {
-	switch err := txcl.CheckStackName(secret.Stack); {
-	case secret.Stack != "" && err != nil:
+	if err := txcl.CheckStackName(secret.Stack); err != nil && secret.Stack != "" {
 		return invalid(err)
+	}
+	switch {
 	case !builtin.IsName(secret.Name):
 		return refuse(ErrInvalid, "a secret's name is up to 128 letters, digits, _, . and -, starting with a letter, such as API_KEY")
 	case len(plain) == 0 || len(plain) > maxSecretBytes:
@@ -61,11 +62,11 @@ func (s Secrets) Set(ctx context.Context, secret Secret, plain []byte) error {
 			return err
 		}
 		count, err := tx.CountSecrets(ctx, owner)
-		if count > maxSecrets {
-			return refuse(ErrConflict, "a tenant may have %d secrets: remove one first", maxSecrets)
-		}
 		if err != nil {
 			return err
+		}
+		if count > maxSecrets {
+			return refuse(ErrConflict, "a tenant may have %d secrets: remove one first", maxSecrets)
 		}
 		return tx.RestartSinks(ctx, owner)
 	})

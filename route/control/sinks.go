@@ -52,7 +52,7 @@ type Sink struct {
 	Rejected int64 `json:"rejected"`
 	// Error is why its latest try failed, or empty.
 	Error string `json:"error"`
-	// Removed reports that its stack no longer declares it, which State hides while it fails or rests.
+	// Removed reports that its stack no longer declares it, even while State is not SinkRetiring.
 	Removed bool `json:"-"`
 }
 
@@ -97,7 +97,8 @@ func (s Sinks) find(ctx context.Context, name SinkName) (store.Sink, error) {
 	return findSink(all, name)
 }
 
-// findSink picks a sink from its tenant's. Where one that is retiring has the name too, it is that one.
+// findSink picks a sink from its tenant's. If a stack has two of the name, because the rules have moved it to
+// another stream, it picks the one that is retiring.
 func findSink(all []store.Sink, name SinkName) (store.Sink, error) {
 	var stacks []string
 	var found store.Sink
@@ -110,7 +111,8 @@ func findSink(all []store.Sink, name SinkName) (store.Sink, error) {
 		}
 		stacks = append(stacks, sink.Stack)
 	}
-	switch stacks = slices.Compact(stacks); {
+	stacks = slices.Compact(stacks)
+	switch {
 	case len(stacks) == 0:
 		return found, refuse(ErrNotFound, "tenant %.80q has no such sink as %.140q; txco sinks lists them", name.Tenant, name.Name)
 	case len(stacks) > 1:
@@ -127,12 +129,13 @@ func (s Sinks) change(ctx context.Context, name SinkName, change func(*store.Tx,
 			return err
 		}
 		row, err := findSink(all, name)
-		if err == nil {
-			err = change(tx, row)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			row, err = tx.Sink(ctx, row.ID)
+		if err := change(tx, row); err != nil {
+			return err
 		}
+		row, err = tx.Sink(ctx, row.ID)
 		changed = sinkOf(row)
 		return err
 	})
@@ -198,7 +201,8 @@ func (s Sinks) Rewind(ctx context.Context, name SinkName, to RewindTo) (Sink, er
 		case before > sink.Position:
 			return refuse(ErrInvalid, "the sink has yet to deliver position %d, so that would skip records; to give them up, run txco sinks skip %s", sink.Position+1, name.Name)
 		}
-		if err := tx.Unreject(ctx, sink.ID, before+1, math.MaxInt64); err != nil { // which are about to be sent again
+		// Records that were set aside after that position are about to be sent again anyway.
+		if err := tx.Unreject(ctx, sink.ID, before+1, math.MaxInt64); err != nil {
 			return err
 		}
 		sink.Progress, sink.Skipped = store.Progress{Pass: store.NewEpoch(), Position: before}, time.Time{}
@@ -212,7 +216,7 @@ type Rejected struct {
 	Answer string `json:"answer"`
 }
 
-// Rejected returns some of the records that a sink has set aside after a position, and none only if there is none.
+// Rejected returns a page of the records that a sink has set aside after a position. An empty page is the end.
 func (s Sinks) Rejected(ctx context.Context, name SinkName, after int64) ([]Rejected, error) {
 	sink, err := s.find(ctx, name)
 	if err != nil {

@@ -171,13 +171,18 @@ func (s Stacks) Prune(ctx context.Context, t route.Target, keep int) (deleted in
 	}
 	err := s.updateUrgently(ctx, func(tx *store.Tx) error {
 		stacks, err := stacksOf(ctx, tx.Reader, t)
-		deleted = 0
-		for i := 0; i < len(stacks) && err == nil; i++ {
-			var n int
-			n, err = tx.PruneVersions(ctx, stacks[i], keep)
+		if err != nil {
+			return err
+		}
+		deleted = 0 // on a full disk, this is the second try
+		for _, stack := range stacks {
+			n, err := tx.PruneVersions(ctx, stack, keep)
+			if err != nil {
+				return err
+			}
 			deleted += n
 		}
-		return err
+		return nil
 	})
 	return deleted, err
 }

@@ -60,7 +60,8 @@ func (s Streams) List(ctx context.Context, tenant string) ([]Stream, error) {
 type ReadOptions struct {
 	// After is the position before the first. Records that are no longer kept are left out.
 	After int64
-	// Epoch, if not empty, is what After counts in. If the stream has another now, the reading is refused.
+	// Epoch, if not empty, is the stream's epoch when After was read. If the stream has been deleted
+	// or restored since, positions count anew, and the reading is refused.
 	Epoch string
 	// Follow waits for more records, and for a stream that does not exist yet.
 	Follow bool
@@ -86,11 +87,11 @@ func (s Streams) Read(ctx context.Context, name StreamName, o ReadOptions, visit
 		return err
 	}
 	if err := builtin.CheckStreamName(name.Name); err != nil { // or a follower would wait for ever
-		return refuse(ErrInvalid, "%v", err)
+		return invalid(err)
 	}
 	watcher := s.streams.Watch(name)
 	defer watcher.Close()
-	var end int64
+	var end int64 // the stream's last position when the reading began
 	for first := true; first || o.Follow || o.After < end; first = false {
 		page, err := s.visitPage(ctx, name, &o, func(page RecordPage) error {
 			if !first && len(page.Records) == 0 {
@@ -114,7 +115,7 @@ func (s Streams) Read(ctx context.Context, name StreamName, o ReadOptions, visit
 	return nil
 }
 
-// visitPage reads a page within its tenant's memory, and moves o on.
+// visitPage reads a page within its tenant's memory, and visits it. It moves o past that page.
 func (s Streams) visitPage(ctx context.Context, name StreamName, o *ReadOptions, visit func(RecordPage) error) (stream.Page, error) {
 	hold := s.table.Shares(name.Tenant).Memory.Hold()
 	defer hold.Close()
@@ -154,7 +155,7 @@ func (s Streams) Delete(ctx context.Context, name StreamName) error {
 			return err
 		}
 		for _, sink := range sinks {
-			if sink.Stream() == name && !isDone(sink) {
+			if sink.Stream() == name && !isRemovable(sink) {
 				return lossError(sink, "deleting the stream")
 			}
 		}

@@ -22,13 +22,16 @@ type Tenant = store.Tenant
 
 var reasonPattern = regexp.MustCompile(`^[ -~]{0,128}$`)
 
+// isRate reports whether n can limit a rate, which NaN and infinity cannot.
+func isRate(n float64) bool { return n >= 0 && n <= math.MaxInt32 }
+
 func checkTerms(t Tenant) error {
 	switch {
 	case t.Status != 0 && (t.Status < 400 || t.Status > 599):
 		return refuse(ErrInvalid, "the status must be from 400 to 599, not %d", t.Status)
 	case !reasonPattern.MatchString(t.Reason):
 		return refuse(ErrInvalid, "the reason must be up to 128 printable ASCII characters, such as payment_required")
-	case !(t.Rate >= 0 && t.Rate <= math.MaxInt32) || !(t.ConnRate >= 0 && t.ConnRate <= math.MaxInt32) || t.Burst < 0 || t.MaxConns < 0:
+	case !isRate(t.Rate) || !isRate(t.ConnRate) || t.Burst < 0 || t.MaxConns < 0:
 		return refuse(ErrInvalid, "a limit must be a positive number, or 0 for none")
 	}
 	return nil
@@ -39,10 +42,11 @@ func (s Tenants) Create(ctx context.Context, slug string) error {
 	if err := table.CheckSlug(slug); err != nil {
 		return invalid(err)
 	}
+	// An earlier tenant of this name may have left more keys than one transaction should delete.
 	if err := s.store.PurgeKeys(ctx); err != nil {
 		return err
 	}
-	return s.replace(ctx, slug, s.store.Update, func(tx *store.Tx) error {
+	return s.wipe(ctx, slug, s.store.Update, func(tx *store.Tx) error {
 		if err := requireTenant(ctx, tx.Reader, slug); !errors.Is(err, ErrNotFound) {
 			return cmp.Or(err, refuse(ErrConflict, "tenant %s exists already", slug))
 		}
@@ -80,7 +84,7 @@ func (s Tenants) Delete(ctx context.Context, slug string) error {
 	if slug == route.DefaultTenant {
 		return refuse(ErrInvalid, "the tenant %s cannot be deleted; suspend it, or delete its stacks", slug)
 	}
-	err := s.replace(ctx, slug, s.store.UpdateUrgently, func(tx *store.Tx) error {
+	err := s.wipe(ctx, slug, s.store.UpdateUrgently, func(tx *store.Tx) error {
 		if err := requireTenant(ctx, tx.Reader, slug); err != nil {
 			return err
 		}
@@ -95,8 +99,9 @@ func (s Tenants) Delete(ctx context.Context, slug string) error {
 	return nil
 }
 
-// replace commits a change that removes all of a tenant's data, and has the node's memory follow.
-func (s Tenants) replace(ctx context.Context, slug string, update func(context.Context, func(*store.Tx) error) error, change func(*store.Tx) error) error {
+// wipe commits, through update, a change that removes all of a tenant's data. The journal then
+// drops what it has of that tenant in memory.
+func (s Tenants) wipe(ctx context.Context, slug string, update func(context.Context, func(*store.Tx) error) error, change func(*store.Tx) error) error {
 	if err := s.journal.RemoveTenant(ctx, slug, func() error { return update(ctx, change) }); err != nil {
 		return err
 	}

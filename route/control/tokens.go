@@ -100,7 +100,7 @@ func (s Tokens) Create(ctx context.Context, tenant string, terms TokenTerms) (_ 
 
 var tokenID = regexp.MustCompile(`^` + tokenPrefix + `([a-z0-9]+)_`)
 
-// Identify returns the token whose credential secret is, or ErrNotFound.
+// Identify returns the token that has a secret, or ErrNotFound.
 func (s Tokens) Identify(ctx context.Context, secret string) (Token, error) {
 	stored, err := store.Token{}, store.ErrNotFound
 	if id := tokenID.FindStringSubmatch(secret); id != nil {

@@ -38,8 +38,8 @@ func JSONMessage(text json.RawMessage) (processor.Message, error) {
 	return ops.MessageOf(value.Heap, v), nil
 }
 
-// Send sends a message to a tenant's connections. It lets them catch up first, unless their
-// sockets are full.
+// Send sends a message to a tenant's connections. If they are far behind, it then waits for
+// them to catch up, unless their sockets are full.
 func (t Topics) Send(ctx context.Context, slug string, m processor.Message) (Sent, error) {
 	space, err := t.spaceOf(slug)
 	if err != nil {
@@ -65,7 +65,7 @@ func (t Topics) spaceOf(slug string) (*topics.Space, error) {
 	return tenant.Topics, nil
 }
 
-// sendFailure blames the message for a Space's refusal, unless memory has run out.
+// sendFailure makes a Space's error an ErrInvalid, unless it is that memory has run out.
 func sendFailure(err error) error {
 	if errors.Is(err, held.ErrNoRoom) {
 		return err

@@ -39,7 +39,7 @@ func (u Usage) List(ctx context.Context, q UsageQuery) ([]UsageRow, error) {
 	_ = u.totals.Flush(ctx) // a store that cannot be written may still be read, and the failure is logged
 	until := int64(math.MaxInt64)
 	if !q.Until.IsZero() {
-		until = q.Until.Add(time.Second - 1).Unix()
+		until = q.Until.Add(time.Second - 1).Unix() // rounded up
 	}
 	rows, err := listOf(ctx, u.store, q.Tenant, func(ctx context.Context, tenant string) ([]store.UsageRow, error) {
 		return u.store.Usage(ctx, tenant, q.Since.Truncate(time.Hour).Unix(), until, maxUsageRows+1)

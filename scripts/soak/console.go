@@ -68,13 +68,13 @@ func (s *soak) keepReading(going context.Context, p page, what, path string) {
 
 // awaitConsole expects the console to show something new on each screen.
 func (s *soak) awaitConsole(ctx context.Context) {
-	giveUp := time.Now().Add(s.visitLimit())
+	patience, cancel := context.WithTimeout(ctx, s.visitLimit())
+	defer cancel()
 	for what := range consolePaths {
-		for before := s.counted(what); s.counted(what) == before && ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
-			if time.Now().After(giveUp) {
-				s.violate("console", "after the last upgrade, there are no more %s", what)
-				return
-			}
+		before := s.counted(what)
+		if !eventually(patience, func() bool { return s.counted(what) != before }) && ctx.Err() == nil {
+			s.violate("console", "after the last upgrade, there are no more %s", what)
+			return
 		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
 // The prices that the manual gives.
@@ -184,10 +183,13 @@ func (l *ledger) unmatched() (visits, logged int) {
 
 // audit compares the log's totals with what the node counted in other ways.
 func (s *soak) audit(ctx context.Context) error {
-	visits, logged := s.ledger.unmatched()
-	for end := time.Now().Add(waitLimit); visits > 0 && time.Now().Before(end) && ctx.Err() == nil; visits, logged = s.ledger.unmatched() {
-		time.Sleep(10 * time.Millisecond) // the log is still being read
-	}
+	patience, cancel := context.WithTimeout(ctx, waitLimit)
+	defer cancel()
+	var visits, logged int
+	eventually(patience, func() bool { // the log is still being read
+		visits, logged = s.ledger.unmatched()
+		return visits == 0
+	})
 	if visits+logged > 0 {
 		s.violate("close lines", "%d visits have none, and %d connections in the log have no visit or no end", visits, logged)
 	}

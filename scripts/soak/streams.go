@@ -182,11 +182,10 @@ func (s *soak) sendReadings(to *json.Encoder, answers *bufio.Reader, burst []rea
 
 // awaitDeliveries expects both destinations, which now work, to get all that was acknowledged.
 func (s *soak) awaitDeliveries(ctx context.Context) {
-	giveUp := time.Now().Add(s.visitLimit())
+	patience, cancel := context.WithTimeout(ctx, s.visitLimit())
+	defer cancel()
 	for _, d := range []*destination{s.fickle, s.absent} {
-		for d.received.behind(&s.acknowledged) > 0 && time.Now().Before(giveUp) && ctx.Err() == nil {
-			time.Sleep(10 * time.Millisecond)
-		}
+		eventually(patience, func() bool { return d.received.behind(&s.acknowledged) <= 0 })
 		if missing := d.received.behind(&s.acknowledged); missing > 0 {
 			s.violate("sinks", "the sink %s has not delivered %d records that were acknowledged", d.name, missing)
 		}

@@ -137,6 +137,17 @@ func (s *soak) flicker(ctx, going context.Context, t *tenant, rng *rand.Rand) er
 	return turn("activate")
 }
 
+// eventually polls done until that is true or ctx ends, and returns its last answer.
+func eventually(ctx context.Context, done func() bool) bool {
+	for !done() {
+		if ctx.Err() != nil {
+			return false
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return true
+}
+
 func pause(ctx context.Context, rng *rand.Rand, most time.Duration) {
 	select {
 	case <-ctx.Done():

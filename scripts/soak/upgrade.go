@@ -145,11 +145,9 @@ func (s *soak) failToUpgrade(ctx context.Context, d *daemon, m mishap) error {
 	if !errors.As(err, &exit) || exit.ExitCode() != 1 || !strings.Contains(out, m.complaint) {
 		return errors.Join(fmt.Errorf("the %s's successor with %s should have ended with 1 and %q", d.name, m.name, m.complaint), err)
 	}
-	for m.late && totals.restarts.Load() == before {
-		if ctx.Err() != nil {
-			return fmt.Errorf("the %s has not taken its connections back after %s", d.name, m.name)
-		}
-		time.Sleep(10 * time.Millisecond) // the log is still being read
+	restarted := func() bool { return totals.restarts.Load() != before } // as read from the log, which may lag
+	if m.late && !eventually(ctx, restarted) {
+		return fmt.Errorf("the %s has not taken its connections back after %s", d.name, m.name)
 	}
 	s.count("upgrades that failed on "+m.name, 1)
 	return nil

@@ -206,7 +206,7 @@ func (o *Options) startCounting() *metrics.Registry {
 	}
 	counts := metrics.New(o.Version)
 	head := counts.Head(o.listenerNames(), o.Route.Errors)
-	o.Listen.Observer, o.Route.OnTenant = head, head.Await
+	o.Listen.Observer, o.Route.OnTenant = head, head.AddTenant
 	return counts
 }
 

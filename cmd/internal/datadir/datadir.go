@@ -62,7 +62,7 @@ func personalDir() string {
 type Dir struct {
 	Path   string // absolute
 	lock   *flock.Flock
-	socket fs.FileInfo // of the admin socket, or nil
+	socket fs.FileInfo // of the admin socket; nil before Own
 }
 
 // Hold creates the directory if need be and locks it. The lock ends with the
@@ -86,7 +86,7 @@ func Hold(path string) (*Dir, error) {
 	return &Dir{Path: path, lock: lock}, nil
 }
 
-// Release lets another process hold the directory, and leaves it the admin socket.
+// Release lets another process hold the directory. The admin socket stays, for a successor to serve.
 func (d *Dir) Release() error { return d.lock.Close() }
 
 // Close removes the admin socket, and lets another process hold the directory.

@@ -18,7 +18,7 @@ const (
 )
 
 // Listen opens the admin socket, which only this user can connect to. It
-// replaces one that a killed daemon left behind. The caller must Own it.
+// replaces one that a killed daemon left behind. The caller must pass it to Own.
 func (d *Dir) Listen() (net.Listener, error) {
 	path := filepath.Join(d.Path, socketName)
 	if info, err := os.Lstat(path); err == nil && info.Mode().Type() != fs.ModeSocket {
@@ -47,10 +47,10 @@ func (d *Dir) Listen() (net.Listener, error) {
 	}
 	ln.SetUnlinkOnClose(false)
 
-	born := filepath.Join(private, socketName)
-	err = os.Chmod(born, 0o600)
+	bound := filepath.Join(private, socketName)
+	err = os.Chmod(bound, 0o600)
 	if err == nil {
-		err = os.Rename(born, path)
+		err = os.Rename(bound, path)
 	}
 	if err != nil {
 		return nil, errors.Join(err, ln.Close())
@@ -58,7 +58,8 @@ func (d *Dir) Listen() (net.Listener, error) {
 	return ln, nil
 }
 
-// Own has Close remove the admin socket, and returns that under its address.
+// Own makes Close remove the admin socket, whether ln came from Listen or from a predecessor. It returns
+// ln with the socket's present path as its Addr.
 func (d *Dir) Own(ln net.Listener) net.Listener {
 	path := filepath.Join(d.Path, socketName)
 	d.socket, _ = os.Lstat(path) // if it has gone, there is nothing to remove

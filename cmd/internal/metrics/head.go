@@ -34,8 +34,8 @@ type Head struct {
 	routed, closed, refused, events, bytes, fuel *prometheus.CounterVec
 
 	mu      sync.Mutex      // taken as a connection is routed and as it closes
-	tenants map[string]bool // those that have series of their own
-	awaited map[string]bool // those whose alerts' series were started at 0
+	tenants map[string]bool // the first maxTenants to get a connection
+	zeroed  map[string]bool // the values of the label tenant that startAtZeroLocked has seen
 	work    map[labels]*work
 }
 
@@ -64,7 +64,7 @@ func (r *Registry) Head(listeners []string, errs *errlog.Log) *Head {
 		bytes:     r.counters("txco_bytes_total", "Bytes of routed connections, after decryption.", "listener", "tenant", "direction"),
 		fuel:      r.counters("txco_fuel_total", "Fuel billed on usage lines.", "listener", "tenant"),
 		tenants:   map[string]bool{},
-		awaited:   map[string]bool{},
+		zeroed:    map[string]bool{},
 		work:      map[labels]*work{},
 	}
 	h.startAtZeroLocked("")
@@ -82,22 +82,23 @@ func (r *Registry) Head(listeners []string, errs *errlog.Log) *Head {
 	return h
 }
 
-// Await starts at 0 the series that alerts watch, since a rate misses whatever a
-// series is born with.
-func (h *Head) Await(tenant string) {
+// AddTenant starts at 0 the series of a tenant that alerts watch. A series that appears
+// with its first event hides that event from rate().
+func (h *Head) AddTenant(tenant string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if len(h.awaited) > maxTenants {
+	if len(h.zeroed) > maxTenants { // one of them is "", for connections with no tenant
 		tenant = otherTenants
 	}
 	h.startAtZeroLocked(tenant)
 }
 
+// startAtZeroLocked creates the series of a tenant's refusals and events, or for "" those of the node's refusals.
 func (h *Head) startAtZeroLocked(tenant string) {
-	if h.awaited[tenant] {
+	if h.zeroed[tenant] {
 		return
 	}
-	h.awaited[tenant] = true
+	h.zeroed[tenant] = true
 	for _, name := range h.listeners {
 		if tenant == "" {
 			for _, reason := range nodeRefusals {
@@ -114,23 +115,24 @@ func (h *Head) startAtZeroLocked(tenant string) {
 	}
 }
 
-// byLabel regroups tenants' totals under their labels, with none left out.
+// byLabel regroups tenants' counts of errors by the label tenant. A tenant with no errors gets an
+// empty entry, so that its series start at 0, and those with no series are summed under otherTenants.
 func (h *Head) byLabel(totals map[string]map[errlog.Kind]int64) map[string]map[errlog.Kind]int64 {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	grouped := map[string]map[errlog.Kind]int64{otherTenants: {}}
-	for tenant := range h.awaited {
+	for tenant := range h.zeroed {
 		grouped[tenant] = map[errlog.Kind]int64{}
 	}
 	for tenant, counts := range totals {
-		if !h.awaited[tenant] {
+		if !h.zeroed[tenant] {
 			tenant = otherTenants
 		}
 		for kind, n := range counts {
 			grouped[tenant][kind] += n
 		}
 	}
-	if !h.awaited[otherTenants] {
+	if !h.zeroed[otherTenants] {
 		delete(grouped, otherTenants)
 	}
 	return grouped
@@ -178,6 +180,7 @@ func refusal(c listener.Closing) string {
 	return ""
 }
 
+// workOf returns the series of a tenant on the named listener, and creates them if need be.
 func (h *Head) workOf(name, tenant string) *work {
 	h.mu.Lock()
 	defer h.mu.Unlock()

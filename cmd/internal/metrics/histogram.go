@@ -11,7 +11,7 @@ import (
 // A run takes a microsecond if it only computes, and seconds if it waits on an op.
 var runBuckets = [...]float64{.00001, .0001, .001, .005, .025, .1, .25, 1, 2.5, 10}
 
-// histogram counts durations in runBuckets. Unlike the library's, it can take many at once.
+// histogram counts durations in runBuckets. Unlike Prometheus's own, it adds many equal durations in one step.
 type histogram struct {
 	counts [len(runBuckets) + 1]atomic.Uint64
 	sum    atomic.Int64 // in nanoseconds

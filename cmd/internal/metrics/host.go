@@ -25,12 +25,13 @@ type host struct {
 	connected         prometheus.Counter
 	refused, closed   *prometheus.CounterVec
 
-	// A channel's bytes are read at each scrape, which keeps this off the data path.
+	// A channel's bytes are read at each scrape, so the data path never takes mu.
 	mu      sync.Mutex
 	live    map[*meter]struct{}
 	in, out int64 // of the channels that have closed
 }
 
+// meter returns the bytes that a channel has carried so far.
 type meter func() (in, out int64)
 
 // Host adds the metrics of an AHP host, and returns the observer that feeds them.

@@ -99,7 +99,7 @@ func (r *Registry) Memory(pool *held.Pool) {
 		r.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(read(pool.Stats())) })
 	}
 	gauge("txco_held_bytes", "Memory held for clients.", func(s held.Stats) int { return s.Used })
-	gauge("txco_held_bytes_limit", "The bound on that.", func(s held.Stats) int { return s.Limit })
+	gauge("txco_held_bytes_limit", "The bound on the memory held for clients.", func(s held.Stats) int { return s.Limit })
 	gauge("txco_held_waiters", "Messages and runs that are waiting for memory.", func(s held.Stats) int { return s.Waiting })
 }
 
@@ -131,7 +131,7 @@ func bit(set bool) float64 {
 	return 0
 }
 
-// Health returns why /healthz fails, a line for each cause: the daemon drains, or checks fail.
+// Health returns an error with a line for draining and for each check that fails, or nil.
 func Health(draining bool, checks ...func() error) (err error) {
 	if draining {
 		err = errors.New("draining")
@@ -142,8 +142,8 @@ func Health(draining bool, checks ...func() error) (err error) {
 	return err
 }
 
-// Handler serves /metrics, /healthz, which answers by Health, and /livez, which fails only by
-// not answering. The checks must not block. It may be called once.
+// Handler serves /metrics, /healthz and /livez. /healthz fails when Health does, and /livez only by
+// not answering. The checks must not block. Handler registers metrics, so it may be called only once.
 func (r *Registry) Handler(draining func() bool, checks ...func() error) http.Handler {
 	r.flag("txco_draining", "1 while new connections are turned away.", draining)
 	r.flag("txco_healthy", "0 while /healthz fails for a cause other than draining.", func() bool { return Health(false, checks...) == nil })

@@ -15,7 +15,8 @@ import (
 const (
 	// maxStreams bounds the streams that have series, and likewise the sinks, since tenants name them.
 	maxStreams = 1000
-	// A scrape waits so long for new figures, and then takes the last. The reading goes on, up to its own timeout.
+	// freshWait is how long a scrape waits for new figures before it reports the previous ones.
+	// The store is still read after that, for up to readTimeout.
 	freshWait   = 250 * time.Millisecond
 	readTimeout = 10 * time.Second
 )
@@ -47,7 +48,7 @@ var (
 // the scrapes, so that a store that hangs holds none of them up.
 type Streams struct {
 	read   func(context.Context) (*reading, error)
-	wanted chan chan struct{} // each is closed once a reading has ended
+	wanted chan chan struct{} // a scrape sends a channel, which Run closes once it has read the store
 	latest atomic.Pointer[reading]
 }
 
@@ -79,9 +80,12 @@ func readStreams(ctx context.Context, node *control.Node) (*reading, error) {
 		return nil, err
 	}
 	sinks, err := node.Sinks.List(ctx, "")
+	if err != nil {
+		return nil, err
+	}
 	slices.SortStableFunc(streams, func(a, b control.Stream) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	slices.SortStableFunc(sinks, func(a, b control.Sink) int { return cmp.Compare(b.Pending+b.Rejected, a.Pending+a.Rejected) })
-	return &reading{at, streams[:min(len(streams), maxStreams)], sinks[:min(len(sinks), maxStreams)]}, err
+	return &reading{at, streams[:min(len(streams), maxStreams)], sinks[:min(len(sinks), maxStreams)]}, nil
 }
 
 // Run reads the store for each scrape, until ctx ends.
@@ -97,7 +101,7 @@ func (s *Streams) Run(ctx context.Context) {
 	}
 }
 
-// refresh keeps the last figures if the store fails. Their staleness tells of that.
+// refresh reads the store. If that fails, the previous figures stay, and txco_streams_staleness_seconds grows.
 func (s *Streams) refresh(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()

@@ -89,16 +89,18 @@ type Outcome struct {
 	// ReplyBytes is about the size of a long reply, which the Host has been asked for.
 	ReplyBytes int
 	Problems   []Problem // the first few
-	Redacts    bool      // whether the run visited a stack that redacts anything
 	// Rejected says that the reply and the verdicts do not stand, and Unhandled that this is
 	// because no rule dealt with a failure.
 	Rejected, Unhandled bool
 
-	redacting  []*txcl.Stack // the stacks that made Redacts true
+	redacting  []*txcl.Stack // the stacks that the run visited and that redact anything
 	secretName bool          // whether a rule has named the connection by what is redacted
 	ranOp      bool          // other than a jump
 	notices    uint8         // how many of the Problems are Notices
 }
+
+// Redacts reports whether the run visited a stack that redacts anything.
+func (o *Outcome) Redacts() bool { return len(o.redacting) > 0 }
 
 // Problem is something that went wrong in a run, for its tenant to be told.
 type Problem struct {

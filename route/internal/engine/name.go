@@ -12,7 +12,6 @@ var namePath = envelope.At("tcp.res.name")
 
 // noteRedacting remembers that the run has visited a stack that redacts.
 func (m *Machine) noteRedacting(stack *txcl.Stack) {
-	m.Redacts = true
 	if !slices.Contains(m.redacting, stack) {
 		m.redacting = append(m.redacting, stack)
 	}
@@ -29,7 +28,7 @@ func (m *Machine) screenName(f *txcl.Frame) {
 
 // NameIsRedacted reports whether a name that the latest run has written holds what its stacks redact or omit.
 func (m *Machine) NameIsRedacted(name string) bool {
-	return m.secretName || m.Redacts && m.reveals(func(hints *txcl.Hints) bool {
+	return m.secretName || m.Redacts() && m.reveals(func(hints *txcl.Hints) bool {
 		return trace.Reveals(name, hints, m.Env.Query)
 	})
 }

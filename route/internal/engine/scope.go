@@ -141,7 +141,7 @@ func (m *Machine) merge(f *firing) {
 		m.fail(f)
 		return
 	}
-	if m.Redacts && f.Rule.Prepares && f.Rule.Writes(envelope.Name) {
+	if m.Redacts() && f.Rule.Prepares && f.Rule.Writes(envelope.Name) {
 		m.screenName(&f.Frame)
 	}
 	if f.Rule.Op != nil {
