@@ -82,6 +82,18 @@ func TestMetrics(t *testing.T) {
 	)
 }
 
+func TestAClientThatAHPRulesRefuseIsNotCountedAsSuspended(t *testing.T) {
+	s := newSite(t)
+	s.write("OPS/gate/_ahp/100/refuse.txcl", `EMIT @ahp.res.allow = false`)
+	p := s.start("serve", "--metrics-addr", "127.0.0.1:0", "--tcp-listen-addrs", "127.0.0.1:0;handler=ahp", "--ingress-listeners", "default=gate/_ahp")
+	s.run("push", "gate/_ahp")
+	s.ahpDial("", "ws://"+p.addrs["default"], s.closedPort()).failed("token")
+	p.awaitMetrics(
+		`txco_refusals_total{listener="default",reason="unauthorized",tenant="default"} 1`,
+		`txco_refusals_total{listener="default",reason="suspended",tenant="default"} 0`,
+	)
+}
+
 func TestAHPMetrics(t *testing.T) {
 	s := newSite(t)
 	echo := s.server(echoBack)

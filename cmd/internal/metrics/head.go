@@ -23,7 +23,7 @@ var (
 	statuses = [...]string{"ok", "error", "denied", "timeout", "exhausted"}
 	// Why a connection may be turned away before it has a tenant, and after.
 	nodeRefusals   = []string{"draining", "too_many_connections", "too_many_from_ip", "unrouted", "untrusted", "handshake"}
-	tenantRefusals = []string{"too_many_connections", "suspended", "rate_limited", "out_of_memory"}
+	tenantRefusals = []string{"too_many_connections", "suspended", "rate_limited", "out_of_memory", "unauthorized"}
 )
 
 // Head counts what the listeners do.
@@ -166,7 +166,7 @@ func refusal(c listener.Closing) string {
 		return c.Reason
 	case "denied":
 		switch c.Denial.Reason {
-		case "draining", "rate_limited":
+		case "draining", "rate_limited", "unauthorized":
 			return c.Denial.Reason
 		case "too many connections":
 			return "too_many_connections"
