@@ -40,7 +40,9 @@ func (f *Fleet) take(batch Batch) {
 	defer f.holdingMu.Unlock()
 	switch {
 	case !f.holds:
-		f.unpackNewLocked(batch)
+		if !f.isInheritedLocked(batch) {
+			f.unpack(batch.Data, nil)
+		}
 	case f.heldBytes+len(batch.Data) > maxHeldBytes:
 		f.refusals.Do(func() {
 			f.Logger.Warn("messages from other nodes are being missed, because too many have come during an upgrade")
@@ -51,11 +53,7 @@ func (f *Fleet) take(batch Batch) {
 	}
 }
 
-func (f *Fleet) unpackNewLocked(batch Batch) {
-	if batch.Serial > f.inherited[batch.Sender] {
-		f.unpack(batch.Data)
-	}
-}
+func (f *Fleet) isInheritedLocked(batch Batch) bool { return batch.Serial <= f.inherited[batch.Sender] }
 
 func (f *Fleet) setHolding() {
 	f.holdingMu.Lock()
@@ -115,10 +113,26 @@ func (f *Fleet) Resume(missed []Batch) {
 	f.inherited = map[string]uint64{}
 	for _, batch := range missed {
 		f.inherited[batch.Sender] = batch.Serial
-		f.unpack(batch.Data)
 	}
-	for _, batch := range f.held {
-		f.unpackNewLocked(batch)
+	batches := slices.Concat(missed, slices.DeleteFunc(f.held, f.isInheritedLocked))
+	withdrawn := withdrawnCalls(batches)
+	for _, batch := range batches {
+		f.unpack(batch.Data, withdrawn)
 	}
 	f.holds, f.held, f.heldBytes = false, nil, 0
+}
+
+// withdrawnCalls returns the ids of the calls whose callers have given up. Those may have been told
+// that nobody got the message, and so nobody must.
+func withdrawnCalls(batches []Batch) map[string]bool {
+	ids := map[string]bool{}
+	for _, batch := range batches {
+		_, letters, _ := decode(batch.Data) // unpack reports a failure
+		for _, l := range letters {
+			if l.kind == noteWithdrawn {
+				ids[l.call] = true
+			}
+		}
+	}
+	return ids
 }

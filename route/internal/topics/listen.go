@@ -185,7 +185,8 @@ func (f *Fleet) hear(pieces *joiner, payload string) {
 	}
 }
 
-func (f *Fleet) unpack(batch []byte) {
+// unpack has a batch delivered, except for the calls that are known to be withdrawn.
+func (f *Fleet) unpack(batch []byte, withdrawn map[string]bool) {
 	tenant, letters, err := decode(batch)
 	if err != nil {
 		f.Logger.Warn("cannot read messages from another node", zap.Error(err))
@@ -196,6 +197,9 @@ func (f *Fleet) unpack(batch []byte) {
 		return
 	}
 	for _, l := range letters {
+		if l.kind == noteCall && withdrawn[l.call] {
+			continue
+		}
 		if l.kind > noteCall {
 			f.arrive(space, space.wrap(l))
 			continue
