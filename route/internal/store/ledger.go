@@ -91,10 +91,14 @@ func (t *Tx) OpenLedger(ctx context.Context, keys map[Key]bool) (*Ledger, error)
 	scanNext := func(row pgx.Row) error { return l.scanRow(row, sorted[len(l.rows)]) }
 	tenants := slices.Compact(slices.Clone(columns.tenants))
 	for { // with one round trip for each turn, and one turn unless something must be added
-		t.queue(l.scanSize, shareSizes, tenants)
 		next := len(l.rows)
-		t.queue(scanNext, lockRows, columns.from(next).args(read[next:], tenants)...)
-		err := t.send(ctx)
+		err := t.queue(ctx, l.scanSize, shareSizes, tenants)
+		if err == nil {
+			err = t.queue(ctx, scanNext, lockRows, columns.from(next).args(read[next:], tenants)...)
+		}
+		if err == nil {
+			err = t.send(ctx)
+		}
 		switch {
 		case err != nil:
 		case len(l.Sizes) < len(tenants):

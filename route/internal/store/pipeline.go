@@ -10,12 +10,18 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 )
 
+// maxQueuedBytes is about what a socket takes at once. The server's timeout for an idle transaction
+// covers only the first statement that it is sent. So a node that froze partway through sending a
+// later one would keep its locks for good.
+const maxQueuedBytes = 64 << 10
+
 // pipeline is a transaction on PostgreSQL that makes few round trips, since clients wait for each.
 // A statement is only queued, and goes with the next that must be answered, or with the commit. So
 // its failure is that one's.
 type pipeline struct {
 	conn   *sql.Conn
 	queued pgx.Batch
+	bytes  int // of the text in its arguments
 }
 
 // transactInPipeline is Transact on PostgreSQL.
@@ -35,9 +41,42 @@ func (s *Store) transactInPipeline(ctx context.Context, work func(context.Contex
 	return s.commit(guarded, func() error { return p.commit(guarded) })
 }
 
-func (p *pipeline) exec(_ context.Context, query string, args ...any) error {
-	p.queued.Queue(query, args...)
-	return nil
+func (p *pipeline) exec(ctx context.Context, query string, args ...any) error {
+	_, err := p.add(ctx, query, args)
+	return err
+}
+
+// add queues a statement. If the queue would be too long, it first sends that.
+func (p *pipeline) add(ctx context.Context, query string, args []any) (*pgx.QueuedQuery, error) {
+	bytes := textBytes(args)
+	if p.bytes+bytes > maxQueuedBytes {
+		if err := p.send(ctx); err != nil {
+			return nil, err
+		}
+	}
+	p.bytes += bytes
+	return p.queued.Queue(query, args...), nil
+}
+
+func textBytes(args []any) (total int) {
+	for _, arg := range args {
+		switch arg := arg.(type) {
+		case []byte:
+			total += len(arg)
+		case []string:
+			total += totalLength(arg)
+		case [][]byte:
+			total += totalLength(arg)
+		}
+	}
+	return total
+}
+
+func totalLength[Text string | []byte](texts []Text) (total int) {
+	for _, text := range texts {
+		total += len(text)
+	}
+	return total
 }
 
 func (p *pipeline) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
@@ -50,7 +89,7 @@ func (p *pipeline) QueryContext(ctx context.Context, query string, args ...any) 
 // send runs what is queued.
 func (p *pipeline) send(ctx context.Context) error {
 	batch := p.queued
-	p.queued = pgx.Batch{}
+	p.queued, p.bytes = pgx.Batch{}, 0
 	if batch.Len() == 0 {
 		return nil
 	}
@@ -87,8 +126,14 @@ func (p *pipeline) use(work func(*pgx.Conn) error) error {
 }
 
 // queue has visit called at each row of a query, once the pipeline of a fleet's Transact is sent.
-func (t *Tx) queue(visit func(pgx.Row) error, query string, args ...any) {
-	t.tx.(*pipeline).queued.Queue(query, args...).Query(func(rows pgx.Rows) error {
+func (t *Tx) queue(ctx context.Context, visit func(pgx.Row) error, query string, args ...any) error {
+	ctx, release := t.dialect.guard(ctx)
+	defer release()
+	queued, err := t.tx.(*pipeline).add(ctx, query, args)
+	if err != nil {
+		return t.dialect.explain(ctx, err, false)
+	}
+	queued.Query(func(rows pgx.Rows) error {
 		for rows.Next() {
 			if err := visit(rows); err != nil {
 				return err
@@ -96,6 +141,7 @@ func (t *Tx) queue(visit func(pgx.Row) error, query string, args ...any) {
 		}
 		return rows.Err()
 	})
+	return nil
 }
 
 // send runs all that a fleet's Transact has queued.
