@@ -45,6 +45,14 @@ func TestTheSampleSnapshotsGoOn(t *testing.T) {
 	n.adoptText(sample("1-dismissed")).expectLast("queued\n")
 }
 
+func TestTheSamplesOfInputThatCameLateGoOn(t *testing.T) {
+	n := start(t, setup{rules: sampleRules})
+	n.adoptText(sample("1-arrived")).expect("bell\n192.0.2.1 shop.example 41 00ff80 <é&> /2FiPAo=\n").finishSending().expectLast("")
+	n.closed(reasonEOF).want(t, fields{"bytes_in": 10})
+	n.adoptText(sample("1-deaf"))
+	n.closed(reasonStalled).want(t, fields{"bytes_in": 10, "bytes_out": 54})
+}
+
 func TestTheSampleRelayGoesOn(t *testing.T) {
 	n := startRelay(t, "")
 	nearSocket, near := n.newSocket()
