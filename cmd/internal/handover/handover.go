@@ -12,9 +12,9 @@
 //	  serves
 //
 // Receiving a socket costs more than all else that a connection needs, so most are lent while the
-// daemon still serves them. The successor touches no connection before it has confirmed, and the daemon kills one that it has
-// given up on. So each connection has one owner. The messages are a stored format: a field may be
-// added, but none changed.
+// daemon still serves them. The successor touches no connection before it has confirmed, and the
+// daemon kills one that it has given up on. So each connection has one owner. The messages are a
+// stored format: a field may be added, but none changed.
 //
 // cloudflare/tableflip passes descriptors only to a child, and only as it starts. Here the successor
 // may be any process, and gets the connections later, once they are paused.
