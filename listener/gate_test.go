@@ -3,6 +3,7 @@ package listener
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
@@ -307,4 +309,23 @@ func TestATraceWaitsForTheWritesOfItsRun(t *testing.T) {
 			t.Errorf("after a commit that gave %v, the trace is %+v", outcome, shown)
 		}
 	}
+}
+
+func TestAClientThatStallsIsNotTakenForAFailingDisk(t *testing.T) {
+	t.Parallel()
+	n := startGated(t, setup{
+		rules: []string{greetRule, setOn(isLine), `WHEN ` + isLine + ` EMIT @tcp.res.send = &repeat("x", 100000)`},
+		tune:  func(o *Options, _ *control.Options) { o.RespTimeout = 3 * time.Second },
+	})
+	c := n.dial().expect("hello\n")
+	served := n.server.roster.list()[0]
+	check(t, errors.Join(c.socket.SetReadBuffer(1), served.stream.socket.(*net.TCPConn).SetWriteBuffer(1)))
+	c.send("a\n")
+	first := await(t, n.commits)
+	for c.send("b\n"); served.session().Messages() < 2; {
+		time.Sleep(time.Millisecond)
+	}
+	close(first) // whose reply blocks, while the second commit ends
+	close(await(t, n.commits))
+	n.closed(reasonStalled)
 }

@@ -106,13 +106,17 @@ func (s *Session) await() (more bool, _ error) {
 
 // awaitCommit bounds the wait for the oldest commit that output is held for, whose end wakes the Session.
 func (s *Session) awaitCommit() error {
-	if s.out.unsaved == nil && s.Limits.RespTimeout > 0 {
-		now, deadline := s.Clock.Now(), s.out.held[0].since.Add(s.Limits.RespTimeout)
-		if now.Before(deadline) {
-			s.wakeBy(deadline, now)
-		} else {
-			s.dropHeld(route.ErrUnsavedInTime)
-		}
+	if s.out.unsaved != nil || s.Limits.RespTimeout <= 0 {
+		return s.out.unsaved
+	}
+	oldest := s.out.held[0]
+	now, deadline := s.Clock.Now(), oldest.since.Add(s.Limits.RespTimeout)
+	switch ended, _ := oldest.commit.Result(); {
+	case ended: // during a write, which may be what has taken the time
+	case now.Before(deadline):
+		s.wakeBy(deadline, now)
+	default:
+		s.dropHeld(route.ErrUnsavedInTime)
 	}
 	return s.out.unsaved
 }
