@@ -37,17 +37,25 @@ const StallAfter = 3 * time.Second
 var ErrStalled = fmt.Errorf("%w: a commit has not ended within %v; check the store's disk", ErrUnavailable, StallAfter)
 
 // Watch calls stalled with true if stop has not been called within StallAfter, and then with false
-// once it is.
+// once it is. The last part of that time is counted by itself, so that a commit has a chance to end
+// after the whole process has been paused.
 func Watch(stalled func(bool)) (stop func()) {
-	noticed := make(chan struct{})
-	timer := time.AfterFunc(StallAfter, func() {
-		defer close(noticed)
-		stalled(true)
+	const lastPart = StallAfter / 6
+	stopped, over := make(chan struct{}), make(chan struct{})
+	timer := time.AfterFunc(StallAfter-lastPart, func() {
+		defer close(over)
+		select {
+		case <-stopped:
+		case <-time.After(lastPart):
+			stalled(true)
+			<-stopped
+			stalled(false)
+		}
 	})
 	return func() {
 		if !timer.Stop() {
-			<-noticed
-			stalled(false)
+			close(stopped)
+			<-over
 		}
 	}
 }
