@@ -159,12 +159,12 @@ func (b *bench) httpSink() {
 }
 
 func (b *bench) postgresSinks() {
-	b.postgresSink("A PostgreSQL sink drains a backlog", 500, "")
-	b.postgresSink("The same, with `batch = 5000`", 5000, "")
-	b.postgresSink("The default batch, into a table with a unique index", 500, ", UNIQUE (id, time)")
+	b.postgresSink("A PostgreSQL sink drains a backlog", "", "", target{atLeast: 0.33})
+	b.postgresSink("The same, with `batch = 500`", ", batch = 500", "", target{})
+	b.postgresSink("That batch, into a table with a unique index", ", batch = 500", ", UNIQUE (id, time)", target{})
 }
 
-func (b *bench) postgresSink(workload string, records int, constraint string) {
+func (b *bench) postgresSink(workload, options, constraint string, want target) {
 	const backlog = distinctPositions
 	defer b.stopAll()
 	if !pgtest.Wanted() || installed("psql") == "" {
@@ -180,7 +180,7 @@ func (b *bench) postgresSink(workload string, records int, constraint string) {
 		return strings.TrimSpace(must(rig.Run(c)))
 	}
 	psql("", `CREATE TABLE positions (id text, time timestamptz, lat float8, lon float8, speed int`+constraint+`)`)
-	n := b.serveSink(bothCores, fmt.Sprintf(`, batch = %d, table = "positions", secrets.password.secret = "PASSWORD"`, records), db.URL())
+	n := b.serveSink(bothCores, options+`, table = "positions", secrets.password.secret = "PASSWORD"`, db.URL())
 	set := exec.CommandContext(b.ctx, b.txco, "secrets", "set", "PASSWORD", "--data-dir", n.dataDir)
 	set.Stdin = strings.NewReader(pgtest.Password)
 	must(rig.Run(set))
@@ -206,7 +206,7 @@ func (b *bench) postgresSink(workload string, records int, constraint string) {
 		psql(rows.String(), `COPY positions FROM STDIN WITH CSV`)
 		return counted(backlog / time.Since(started).Seconds())
 	})
-	compare(workload, "/s", r[0], "COPY in psql", r[1], target{atLeast: 0.33})
+	compare(workload, "/s", r[0], "COPY in psql", r[1], want)
 }
 
 // awaitSink waits until a node's sink has nothing pending.

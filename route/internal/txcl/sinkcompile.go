@@ -141,7 +141,7 @@ func (c *sinkCompiler) hintFor(name string) syntax.Hint {
 func (c *sinkCompiler) build() Sink {
 	s := Sink{
 		Name: c.Name, Stream: c.text("stream"), Kind: c.Kind.Name, URL: c.Exec.Value.Text(),
-		Batch: builtin.DefaultSinkBatch, Timeout: builtin.DefaultSinkTimeout,
+		Batch: cmp.Or(c.Kind.Batch, builtin.DefaultSinkBatch), Timeout: builtin.DefaultSinkTimeout,
 		Secrets: SinkSecrets{
 			URL: c.text("secrets.url.secret"), Password: c.text("secrets.password.secret"), Sign: c.text("secrets.sign.secret"),
 			CA: c.text("secrets.ca.secret"), ClientCert: c.text("secrets.client_cert.secret"),

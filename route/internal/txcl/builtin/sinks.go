@@ -23,7 +23,12 @@ type SinkKind struct {
 	Parameters []string
 	// Options are those besides CommonSinkOptions. The name of one that takes a secret has two keys, as in "secrets.url".
 	Options []Param
+	// Batch is its default, if that is not DefaultSinkBatch.
+	Batch int
 }
+
+// postgresBatch is larger than others, because with 500 records the transactions take half of the time.
+const postgresBatch = 5000
 
 // The defaults and limits of every sink.
 const (
@@ -59,7 +64,7 @@ var (
 // CommonSinkOptions are those of every kind of sink.
 var CommonSinkOptions = []Param{
 	required("stream", StreamName, "The stream whose records it delivers"),
-	option("batch", BatchSize, "The most records to send at once: 500 by default, and up to 10,000. A batch also ends at 1 MiB"),
+	option("batch", BatchSize, "The most records to send at once: 500 by default, 5,000 for PostgreSQL, and up to 10,000. A batch also ends at 1 MiB"),
 	option("timeout", SinkTimeout, "How long a batch may take before it is tried again: milliseconds, or a duration such as `\"2s\"`. 30 seconds by default"),
 	option("secrets.url", Secret, "A URL that replaces the `EXEC` string, which then needs only its scheme. It may hold a password"),
 	option("secrets.password", Secret, "The password of the user that the URL names"),
@@ -79,7 +84,7 @@ var SinkKinds = []*SinkKind{
 		option("secrets.headers", SecretHeaders, "`secrets.headers.NAME.secret` names a secret to send in a header, and a `.format` beside it, such as `\"Bearer {}\"`, says how"),
 		option("secrets.sign", Secret, "A key with which to sign each request, as Standard Webhooks do"),
 	)},
-	{Name: "postgres", Title: "PostgreSQL", Schemes: []string{"postgres", "postgresql"}, Example: "postgres://user@db.example.com/database", Parameters: PostgresParameters, Options: takes(
+	{Name: "postgres", Title: "PostgreSQL", Schemes: []string{"postgres", "postgresql"}, Example: "postgres://user@db.example.com/database", Parameters: PostgresParameters, Batch: postgresBatch, Options: takes(
 		required("table", TableName, "The table that gets a row for each record"),
 		option("column", ColumnName, "A column to put the whole record in. With none, each key goes to the column of its name"),
 		option("upsert", ColumnNames, "A list of key columns. A record then updates the row that has its keys"),
