@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"time"
 
 	"go.uber.org/zap"
@@ -143,6 +144,7 @@ func (n *Node) detach(ctx context.Context, s *succession) bool {
 	n.logger.Info("handing over", zap.Int("successor", s.successor.PID), zap.String("version", s.successor.Version))
 	systemd.Waiting(ctx, n.logger, "upgrading") // which takes long if a client stalls, or the store must be migrated
 	n.Control.Settle()
+	runtime.GC() // so that none is due while the connections wait
 	s.estate.Draining = n.head.Draining()
 	var detached bool
 	s.estate.Conns, s.stopped, detached = n.head.HandOver(ctx, func() { s.estate.Tenants = n.Control.Topics.Detach() })

@@ -38,14 +38,15 @@ func (l link) sendOpen(m message, sockets []syscall.Conn) (sent []syscall.Conn, 
 		return nil, err
 	}
 	length := binary.BigEndian.AppendUint32(nil, uint32(len(text)))
+	parts := net.Buffers{text}
 	for _, c := range m.Conns {
-		text = append(text, c.snapshot...)
+		parts = append(parts, c.snapshot)
 	}
 	_ = l.conn.SetWriteDeadline(time.Now().Add(talkTimeout)) // on a closed socket, the write will say so
 	var open descriptors
 	open.keep(sockets, func() { err = writeWith(l.conn, length, open.numbers) })
 	if err == nil {
-		_, err = l.conn.Write(text)
+		_, err = parts.WriteTo(l.conn)
 	}
 	if err == nil && OnStep != nil {
 		OnStep("sent " + m.Step)

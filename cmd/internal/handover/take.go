@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 
@@ -123,6 +124,7 @@ func takeSockets(keys []string, files []*os.File) (Sockets, error) {
 // daemon's own predecessors are added to earlier.
 func (d *Daemon) Take(ctx context.Context, earlier *Predecessors) (e Estate, err error) {
 	defer context.AfterFunc(ctx, func() { _ = d.link.conn.Close() })()
+	warmHeap(len(d.lent) * bytesPerConn)
 	err = d.link.send(message{Step: ready})
 	if errors.Is(err, ErrGone) { // A daemon that has hung up may have left its reason to be read.
 		err = nil
@@ -134,6 +136,18 @@ func (d *Daemon) Take(ctx context.Context, earlier *Predecessors) (e Estate, err
 		e.Close()
 	}
 	return e, err
+}
+
+// bytesPerConn is about what adopting a connection allocates.
+const bytesPerConn = 10 << 10
+
+// warmHeap spares the connections' wait the page faults and the collections that growing by so many
+// bytes would cost.
+func warmHeap(bytes int) {
+	ballast := make([]byte, bytes) // takes no memory, since it is never touched, but puts off the next collection
+	clear(make([]byte, bytes))
+	runtime.GC()
+	runtime.KeepAlive(ballast)
 }
 
 // takeSome adds the next message to e, and reports whether it was the last.
