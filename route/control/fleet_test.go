@@ -96,13 +96,13 @@ func (w *wire) carry(to, from net.Conn) {
 	defer to.Close()
 	buf := make([]byte, 64<<10)
 	for n, err := from.Read(buf); err == nil; n, err = from.Read(buf) {
-		if w.cutCommits.Load() && bytes.Contains(buf[:n], []byte("COMMIT\x00")) {
+		if w.cutCommits.Load() && bytes.Contains(buf[:n], []byte("C\x00\x00\x00\x0bCOMMIT\x00")) { // which is the answer
 			return
 		}
 		if bytes.Contains(buf[:n], []byte("stamp FROM history")) && w.loseCheck.Swap(false) {
 			continue
 		}
-		w.kvQueries.Add(int64(bytes.Count(buf[:n], []byte("FROM kv WHERE tenant"))))
+		w.kvQueries.Add(int64(bytes.Count(buf[:n], []byte("FROM kv WHERE (tenant"))))
 		if !w.frozen.Load() {
 			_, _ = to.Write(buf[:n]) // the other direction notices a failure
 		}
@@ -175,6 +175,7 @@ func TestASilentDatabase(t *testing.T) {
 	c := n.connect()
 	c.expect(`{"incr":"n"}`, `{"v":1}`)
 	c.expect("ping", `{"v":1}`)
+	w.kvQueries.Store(0)
 	c.expect(`{"get":"n"}`, `{"v":1}`)
 	if w.kvQueries.Load() != 1 {
 		t.Errorf("%d reads of kv for one get", w.kvQueries.Load())
