@@ -151,10 +151,7 @@ func (p *process) replace(old *handover.Daemon, o Options) (*Node, error) {
 		return nil, err
 	}
 	stopHeartbeat := old.StartHeartbeat()
-	node, err := p.bootOnceFree(o)
-	if err == nil {
-		node.Control.Topics.Expect(estate.Tenants)
-	}
+	node, err := p.bootToAdopt(o, estate.Tenants)
 	stopHeartbeat()
 	if err == nil {
 		err = p.ctx.Err() // A successor that was told to stop must not confirm: it would drain every connection.
@@ -174,11 +171,15 @@ func (p *process) replace(old *handover.Daemon, o Options) (*Node, error) {
 	return node, nil
 }
 
-// bootOnceFree is boot, but waits for the data directory's lock, which a killed process holds until it has exited.
-func (p *process) bootOnceFree(o Options) (*Node, error) {
+// bootToAdopt is boot, for a node that is to adopt connections. It waits for the data directory's lock,
+// which a killed process holds until it has exited, and has the node keep other nodes' messages to tenants.
+func (p *process) bootToAdopt(o Options, tenants []string) (*Node, error) {
 	const lockTimeout, poll = 10 * time.Second, 2 * time.Millisecond
 	for giveUp := time.Now().Add(lockTimeout); ; time.Sleep(poll) {
 		node, err := p.boot(o)
+		if err == nil {
+			node.Control.Topics.Expect(tenants)
+		}
 		if !errors.Is(err, datadir.ErrHeld) || time.Now().After(giveUp) {
 			return node, err
 		}
@@ -238,10 +239,7 @@ func (p *process) handOver(old *Node, s *succession) (*Node, error) {
 	p.logger.Warn("upgrade failed, and this process goes on", zap.Error(err))
 	o := *old.options
 	o.Takeover, o.resuming, o.sockets = false, true, s.sockets
-	node, err := p.bootOnceFree(o)
-	if err == nil {
-		node.Control.Topics.Expect(s.estate.Tenants)
-	}
+	node, err := p.bootToAdopt(o, s.estate.Tenants)
 	s.estate.Missed = old.Control.Topics.Missed()
 	if err != nil {
 		s.estate.Close()

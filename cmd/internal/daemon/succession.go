@@ -154,7 +154,7 @@ func (n *Node) detach(ctx context.Context, s *succession) bool {
 	return detached
 }
 
-// adopt gives a node the connections that another has detached. It must follow Topics.Expect, and come before serve.
+// adopt gives a node the connections that another has detached. It must follow bootToAdopt, and come before serve.
 func (n *Node) adopt(estate handover.Estate) {
 	n.upstreams.Expect(estate.Agents)
 	n.head.SetDraining(estate.Draining)
