@@ -41,9 +41,9 @@ func (s *Store) transactInPipeline(ctx context.Context, work func(context.Contex
 	return s.commit(guarded, func() error { return p.commit(guarded) })
 }
 
-func (p *pipeline) exec(ctx context.Context, query string, args ...any) error {
+func (p *pipeline) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
 	_, err := p.add(ctx, query, args)
-	return err
+	return driver.ResultNoRows, err
 }
 
 // add queues a statement. If the queue would be too long, it first sends that.

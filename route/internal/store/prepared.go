@@ -2,81 +2,108 @@ package store
 
 import (
 	"context"
-	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"slices"
+)
+
+const (
+	beginRead  = `BEGIN`
+	beginWrite = `BEGIN IMMEDIATE`
+	commitTx   = `COMMIT`
 )
 
 // Parsing a statement costs SQLite more than running it, so those that run for each commit, key or
-// batch are prepared. pgx prepares by itself.
-var (
-	preparedReads  = []string{selectEntry, selectHead, selectCovering, selectSegments}
-	preparedWrites = []string{addJournal, selectBytes, deleteEntry, saveEntry, selectEnd, growStream, addSegment, saveProgress}
+// batch stay prepared. pgx prepares by itself.
+var frequent = []string{
+	beginRead, beginWrite, commitTx,
+	selectEntry, addJournal, selectBytes, deleteEntry, saveEntry,
+	selectEnd, growStream, addSegment, selectHead, selectCovering, selectSegments, saveProgress,
+}
+
+// engineConn and engineStmt are what the SQLite driver's connections and statements can do.
+type (
+	engineConn interface {
+		driver.Conn
+		driver.ConnPrepareContext
+		driver.ExecerContext
+		driver.QueryerContext
+		driver.SessionResetter
+		driver.Validator
+	}
+	engineStmt interface {
+		driver.Stmt
+		driver.StmtExecContext
+		driver.StmtQueryContext
+	}
 )
 
-// statements are those that have been prepared on one pool, by their text.
-type statements map[string]*sql.Stmt
+// preparingConn is a connection to SQLite that prepares each frequent statement at its first use.
+type preparingConn struct {
+	engineConn
+	prepared map[string]engineStmt
+}
 
-// prepare prepares the statements, which last until their pools are closed.
-func (s *Store) prepare(ctx context.Context) error {
-	reads, err := prepareOn(ctx, s.readers, preparedReads)
+// statement returns the prepared form of a query, or nil if it is not frequent.
+func (c *preparingConn) statement(ctx context.Context, query string) (engineStmt, error) {
+	if known := c.prepared[query]; known != nil || !slices.Contains(frequent, query) {
+		return known, nil
+	}
+	fresh, err := c.PrepareContext(ctx, query)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	s.q = preparedDB{s.readers, reads}
-	s.prepared, err = prepareOn(ctx, s.writers, preparedWrites)
+	c.prepared[query] = fresh.(engineStmt)
+	return c.prepared[query], nil
+}
+
+func (c *preparingConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	switch statement, err := c.statement(ctx, query); {
+	case err != nil:
+		return nil, err
+	case statement != nil:
+		return statement.ExecContext(ctx, args)
+	}
+	return c.engineConn.ExecContext(ctx, query, args)
+}
+
+func (c *preparingConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	switch statement, err := c.statement(ctx, query); {
+	case err != nil:
+		return nil, err
+	case statement != nil:
+		return statement.QueryContext(ctx, args)
+	}
+	return c.engineConn.QueryContext(ctx, query, args)
+}
+
+// BeginTx takes the write lock at once, unless the transaction only reads. The connection is its own driver.Tx.
+func (c *preparingConn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx, error) {
+	if options.ReadOnly {
+		return c, c.execOrRollBack(ctx, beginRead)
+	}
+	return c, c.execOrRollBack(ctx, beginWrite)
+}
+
+func (c *preparingConn) Commit() error { return c.execOrRollBack(context.Background(), commitTx) }
+
+func (c *preparingConn) Rollback() error {
+	_, err := c.ExecContext(context.Background(), `ROLLBACK`, nil)
 	return err
 }
 
-func prepareOn(ctx context.Context, db *sql.DB, texts []string) (_ statements, err error) {
-	prepared := statements{}
-	for i := 0; i < len(texts) && err == nil; i++ {
-		prepared[texts[i]], err = db.PrepareContext(ctx, texts[i])
-	}
-	return prepared, err
-}
-
-// preparedDB is a pool that uses its prepared statements.
-type preparedDB struct {
-	db       *sql.DB
-	prepared statements
-}
-
-func (p preparedDB) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	if statement := p.prepared[query]; statement != nil {
-		return statement.QueryContext(ctx, args...)
-	}
-	return p.db.QueryContext(ctx, query, args...)
-}
-
-// preparedTx is a transaction that uses its pool's prepared statements.
-type preparedTx struct {
-	tx             *sql.Tx
-	prepared, used statements
-}
-
-// statement returns the prepared form of a query, or nil.
-func (p *preparedTx) statement(ctx context.Context, query string) *sql.Stmt {
-	if statement := p.used[query]; statement != nil || p.prepared[query] == nil {
-		return statement
-	}
-	if p.used == nil {
-		p.used = statements{}
-	}
-	p.used[query] = p.tx.StmtContext(ctx, p.prepared[query])
-	return p.used[query]
-}
-
-func (p *preparedTx) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	if statement := p.statement(ctx, query); statement != nil {
-		return statement.QueryContext(ctx, args...)
-	}
-	return p.tx.QueryContext(ctx, query, args...)
-}
-
-func (p *preparedTx) exec(ctx context.Context, query string, args ...any) (err error) {
-	if statement := p.statement(ctx, query); statement != nil {
-		_, err = statement.ExecContext(ctx, args...)
-	} else {
-		_, err = p.tx.ExecContext(ctx, query, args...)
+// execOrRollBack leaves no transaction open after an error, since the connection then goes back to its pool.
+func (c *preparingConn) execOrRollBack(ctx context.Context, query string) error {
+	_, err := c.ExecContext(ctx, query, nil)
+	if err != nil {
+		_ = c.Rollback() // which fails if none is open
 	}
 	return err
+}
+
+func (c *preparingConn) Close() (err error) {
+	for _, statement := range c.prepared {
+		err = errors.Join(err, statement.Close())
+	}
+	return errors.Join(err, c.engineConn.Close())
 }

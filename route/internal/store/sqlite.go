@@ -21,7 +21,7 @@ import (
 // sqlitePragmas go in the DSN, so that every pooled connection gets them. A
 // commit is on disk before it returns. On macOS that takes fullfsync: a plain fsync
 // stops at the drive's cache.
-const sqlitePragmas = "?_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=foreign_keys(1)"
+const sqlitePragmas = "?_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=foreign_keys(1)"
 
 // exclusiveVFS keeps other programs out of an open store, so that SQLite has the index of its log on
 // the heap. Otherwise it maps a file for that, and a page fault on a disk that hangs stops a thread
@@ -51,6 +51,7 @@ func OpenSQLite(ctx context.Context, dir string, logger *zap.Logger) (*Store, er
 	if err != nil {
 		return nil, fmt.Errorf("open the store: %w", err)
 	}
+	_, _ = engine.Fdatasync(true) // so that no commit waits for a file's times; it fails where the system has no such call
 	file := sqliteConnector(fileURL(name) + sqlitePragmas + "&mode=rw" + exclusiveVFS())
 	h := newHealth(file, logger)
 	h.reserve = reserveOf(name)
@@ -62,9 +63,6 @@ func OpenSQLite(ctx context.Context, dir string, logger *zap.Logger) (*Store, er
 	readers := limit(sql.OpenDB(guardedConnector{file, h}), sqliteReaders)
 	s := &Store{Reader: Reader{q: readers, dialect: sqlite{h}}, writers: writers, readers: readers, routing: readers}
 	err = s.migrateFile(ctx, name)
-	if err == nil {
-		err = s.prepare(ctx)
-	}
 	if err == nil {
 		err = h.start(ctx, s, name)
 	}
@@ -81,11 +79,7 @@ func OpenSQLite(ctx context.Context, dir string, logger *zap.Logger) (*Store, er
 func openInMemory(ctx context.Context) (*Store, error) {
 	db := limit(sql.OpenDB(sqliteConnector(":memory:"+sqlitePragmas)), 1) // each connection is a database
 	s := &Store{Reader: Reader{q: db, dialect: sqlite{}}, writers: db, readers: db, routing: db}
-	err := s.migrate(ctx, migrations)
-	if err == nil {
-		err = s.prepare(ctx)
-	}
-	if err != nil {
+	if err := s.migrate(ctx, migrations); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the store in memory: %w", err), s.Close())
 	}
 	return s, nil
@@ -114,7 +108,11 @@ type sqliteConnector string
 func (sqliteConnector) Driver() driver.Driver { return new(engine.Driver) }
 
 func (c sqliteConnector) Connect(context.Context) (driver.Conn, error) {
-	return c.Driver().Open(string(c))
+	conn, err := c.Driver().Open(string(c))
+	if err != nil {
+		return nil, err
+	}
+	return &preparingConn{conn.(engineConn), map[string]engineStmt{}}, nil
 }
 
 // sqlite is the dialect of a store that one process has to itself.

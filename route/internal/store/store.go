@@ -55,9 +55,8 @@ type dialect interface {
 type Store struct {
 	Reader
 	writers, readers *sql.DB
-	routing          *sql.DB    // for Changes, which must not queue behind rules' reads
-	notifier         *sql.DB    // for notifications, which must not queue behind commits; nil unless Shared
-	prepared         statements // on writers; nil if Shared
+	routing          *sql.DB // for Changes, which must not queue behind rules' reads
+	notifier         *sql.DB // for notifications, which must not queue behind commits; nil unless Shared
 
 	// unconfirmed is the id of the first row of the journal whose commit has not succeeded, or 0.
 	unconfirmed int64
@@ -125,7 +124,7 @@ type Tx struct {
 
 // executor runs a transaction's statements that return nothing.
 type executor interface {
-	exec(ctx context.Context, query string, args ...any) error
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
 }
 
 // Transact makes a change that is no part of the routing state, all of it or none. The timeout holds
@@ -165,11 +164,7 @@ func (s *Store) transactOn(ctx context.Context, db *sql.DB, options *sql.TxOptio
 		return s.dialect.explain(ctx, err, false)
 	}
 	defer func() { _ = tx.Rollback() }() // does nothing after a commit
-	q := &preparedTx{tx: tx}
-	if db == s.writers {
-		q.prepared = s.prepared
-	}
-	if err := work(&Tx{Reader: Reader{q: q, dialect: s.dialect}, store: s, tx: q}); err != nil || options.ReadOnly {
+	if err := work(&Tx{Reader: Reader{q: tx, dialect: s.dialect}, store: s, tx: tx}); err != nil || options.ReadOnly {
 		return err
 	}
 	return s.commit(ctx, func() error { return s.dialect.commit(tx) })
@@ -195,7 +190,7 @@ func (t *Tx) exec(ctx context.Context, query string, args ...any) error {
 	defer release()
 	err := t.store.fault(query)
 	if err == nil {
-		err = t.tx.exec(ctx, query, args...)
+		_, err = t.tx.ExecContext(ctx, query, args...)
 	}
 	return t.dialect.explain(ctx, err, false)
 }
