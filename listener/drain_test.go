@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"runtime"
 	"strings"
 	"testing"
@@ -28,9 +29,13 @@ func TestDrain(t *testing.T) {
 		n.enter("").expectLast("503 draining\n")
 		n.closed(reasonDenied).want(t, fields{"tenant": "", "conn_fuel": 0})
 
-		busy.send("unread\n")
+		// A reader that has been told to stop, but has not had a processor since, still takes this line.
+		busy.send("late\n")
 		gate.open()
-		busy.expectLast("a\nb\n")
+		if last := must(io.ReadAll(busy.expect("a\nb\n").r)); len(last) > 0 && string(last) != "late\n" {
+			t.Fatalf("read %q after the replies", last)
+		}
+		check(t, busy.socket.Close())
 		n.closed(reasonShutdown)
 		await(t, n.stopped)
 	})
