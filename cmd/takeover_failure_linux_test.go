@@ -147,7 +147,7 @@ func TestADaemonOutlivesASuccessorThatIsKilled(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s, flags := site(t)
 			old := s.startTally("", flags...)
-			steps := []string{"sent hello", "received loan", "received offer", "sent ready", "received connections", "received estate"}
+			steps := []string{"sent hello", "received loan", "received offer", "sent ready", "received connections", "sent receipt", "received estate"}
 			if flags == nil {
 				steps = append(steps, "replayed") // with the store open
 			}
@@ -194,7 +194,7 @@ func TestASuccessorsDeathAfterTheCommitIsACrash(t *testing.T) {
 func TestADaemonIsKilledAtEachStep(t *testing.T) {
 	t.Parallel()
 	for step, handedOver := range map[string]bool{
-		"received hello": false, "sent offer": false, "received ready": false, "sent connections": false,
+		"received hello": false, "sent offer": false, "received ready": false, "sent connections": false, "received receipt": false,
 		"sent estate": true, "received confirmation": true, "sent farewell": true,
 	} {
 		t.Run(step, func(t *testing.T) {

@@ -98,26 +98,65 @@ func TestConnectionsGoOnThroughUpgrades(t *testing.T) {
 	}
 }
 
-func TestPausesAreMeasuredDuringAnUpgrade(t *testing.T) {
-	const quiet = 200 * time.Millisecond
-	s := newSite(t)
+// startQuiet starts a daemon that echoes each message, which a pause ends.
+func (s *site) startQuiet() *process {
 	old := s.start(serveUpgradable()...)
 	s.write("OPS/shop/_tcp/shop.txcl", `SCOPE 100
 RULE open WHEN @tcp.phase == "connect" EMIT @tcp.res.frame = {quiet: "200ms"}, @tcp.res.send = "hello\n"
 RULE echo WHEN @tcp.phase == "line" EMIT @tcp.res.send = f"{@client.text}\n"`)
 	s.run("push", "shop/_tcp")
+	return old
+}
+
+// sendWithPauses has each client of startQuiet send a, b and c.
+func sendWithPauses(clients []*client) {
+	for _, text := range []string{"a", "b", "c"} {
+		for _, c := range clients {
+			c.send(text)
+		}
+		time.Sleep(800 * time.Millisecond)
+	}
+}
+
+func TestOnlyAFewConnectionsGoUnreadAtATime(t *testing.T) {
+	const count, atATime = 40, 16
+	s := newSite(t)
+	old := s.startQuiet()
+	var clients []*client
+	for range count {
+		c := s.dial(old.addrs["default"], "")
+		c.expect("hello")
+		clients = append(clients, c)
+	}
+	next := s.launchHalting("received connections", serveUpgradable("--takeover")...)
+	next.awaitHalt()
+	sendWithPauses(clients)
+	next.goOn()
+	next.awaitReady()
+	whole := 0
+	for _, c := range clients {
+		if _, err := c.r.Peek(1); err == nil {
+			c.expect("a")
+			c.expect("b")
+			c.expect("c")
+			whole++
+		}
+	}
+	if whole != count-atATime {
+		t.Errorf("%d of %d connections went on", whole, count)
+	}
+}
+
+func TestPausesAreMeasuredDuringAnUpgrade(t *testing.T) {
+	s := newSite(t)
+	old := s.startQuiet()
 	clients := []*client{s.dial(old.addrs["default"], ""), s.dial(old.addrs["tls"], "localhost")}
 	for _, c := range clients {
 		c.expect("hello")
 	}
 	next := s.launchHalting("received estate", serveUpgradable("--takeover")...)
 	next.awaitHalt()
-	for _, text := range []string{"a", "b", "c"} {
-		for _, c := range clients {
-			c.send(text)
-		}
-		time.Sleep(4 * quiet)
-	}
+	sendWithPauses(clients)
 	next.goOn()
 	next.awaitReady()
 	for _, c := range clients {

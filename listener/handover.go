@@ -211,20 +211,12 @@ type Moving struct {
 	complete func() (*Moving, error)
 }
 
-// Complete gives a Snapshot to each connection from HandOver that has none yet. One that cannot be
-// written is empty.
-func Complete(moving []Moving) {
-	var late []*Moving
-	for i := range moving {
-		if moving[i].complete != nil {
-			late = append(late, &moving[i])
-		}
-	}
-	gather(late, func(m *Moving) *Moving {
+// Complete gives m its Snapshot, if it has none yet. One that cannot be written is empty.
+func (m *Moving) Complete() {
+	if m.complete != nil {
 		whole, _ := m.complete() // whose adopter will say that it is unreadable
 		*m = *whole
-		return m
-	})
+	}
 }
 
 // leave takes a connection that is at rest out of the Server. It returns nil if nothing of it goes over.
@@ -244,18 +236,18 @@ func (c *conn) leave(pairs *pairs) (*Moving, error) {
 			c.lines.StopReading()
 			return nil, err
 		}
-		// Either process may die before it has served its end.
-		ending.ResetOnClose(near, true)
-		ending.ResetOnClose(far, true)
+		ending.ResetOnClose(near, true) // This process may die before it has served its end.
 	} else {
 		c.listener.server.roster.remove(c)
 	}
 	complete := func() (*Moving, error) {
 		c.lines.Complete(lines)
 		saved.Replay = c.stream.replay
-		if near != nil {
+		if near != nil && c.lines.UsesPauses() {
 			lines.Packets = new(uint32) // the pump sends on all that is unread, to a socket that has had nothing
-			go c.pump(near)             // which the roster waits for
+		}
+		if near != nil {
+			go c.pump(near) // which the roster waits for
 		}
 		return saved.with(far)
 	}

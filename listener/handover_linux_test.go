@@ -48,6 +48,7 @@ func (n *node) succeed(moving []Moving, changes ...func(*Options)) *node {
 	}
 	next := &node{t: n.t, server: must(Listen(opts)), control: n.control, logs: n.logs, logged: n.logged}
 	next.server.Adopt(moving)
+	next.server.Proceed()
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = next.server.Serve(context.Background()) })
 	n.t.Cleanup(func() {
@@ -171,7 +172,7 @@ func TestAPauseBetweenTwoServersEndsAMessage(t *testing.T) {
 
 		leave := func() {
 			moving = n.leave()
-			Complete(moving)
+			moving[0].Complete()
 		}
 
 		// Until its snapshot is complete, the old Server measures every pause.

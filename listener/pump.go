@@ -130,6 +130,7 @@ func (p *pairs) connect() (pair [2]*net.TCPConn, err error) {
 	if err != nil {
 		return pair, errors.Join(err, pair[0].Close())
 	}
+	ending.ResetOnClose(pair[1], true) // as a client's own socket is, for which it stands
 	return pair, nil
 }
 

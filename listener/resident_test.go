@@ -21,6 +21,7 @@ func (n *node) handOver() {
 	}
 	next := must(Listen(old.opts))
 	next.Adopt(moving)
+	next.Proceed()
 	n.server = next
 	var running sync.WaitGroup
 	ctx, cancel := context.WithCancel(context.Background())

@@ -98,6 +98,7 @@ type Server struct {
 	opts      Options
 	listeners []*listener
 	dropped   []*listener // have no socket, but connections that were adopted
+	adoptees  []*adoptee  // between Adopt and Proceed
 	roster    roster
 	pacer     pacer
 	workers   *line.Workers

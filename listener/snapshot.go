@@ -2,7 +2,6 @@ package listener
 
 import (
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -11,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/segmentio/encoding/json" // encoding/json took a third of the time that clients wait
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/channel/ending"
@@ -96,14 +96,21 @@ func readSnapshot(m Moving) (*snapshot, error) {
 	return saved, nil
 }
 
-// Adopt takes over what another Server's HandOver returned, sockets and all. Call it before Serve. A
-// connection that cannot go on is closed in good order.
+// adoptee is a connection that has come from another Server, and is still at rest.
+type adoptee struct {
+	*conn
+	// waitsSince is when its client may have begun to wait for a reply, or zero if it had by the snapshot.
+	waitsSince time.Time
+}
+
+// Adopt takes over what another Server's HandOver returned, sockets and all. The connections are read
+// at once, but run nothing until Proceed. One that cannot go on is closed in good order.
 func (s *Server) Adopt(moving []Moving) {
-	Complete(moving)
-	adopted := gather(moving, func(m Moving) *conn {
-		c, err := s.adopt(m)
+	s.adoptees = append(s.adoptees, gather(moving, func(m Moving) *adoptee {
+		m.Complete()
+		a, err := s.adopt(m)
 		if err == nil {
-			return c
+			return a
 		}
 		s.opts.Logger.Warn("a connection cannot be taken over, and is closed", zap.Error(err))
 		for _, socket := range m.Sockets {
@@ -112,15 +119,20 @@ func (s *Server) Adopt(moving []Moving) {
 			_ = socket.Close()
 		}
 		return nil
-	})
-	// Only now is everyone in their topics again.
-	for _, c := range adopted {
-		c.proceed()
-	}
+	})...)
 }
 
-// adopt returns a connection that is at rest.
-func (s *Server) adopt(m Moving) (*conn, error) {
+// Proceed sets the adopted connections going, those that have waited longest first. It comes before
+// Serve, and after the last Adopt, since only then is everyone in their topics again.
+func (s *Server) Proceed() {
+	slices.SortFunc(s.adoptees, func(a, b *adoptee) int { return a.waitsSince.Compare(b.waitsSince) })
+	for _, a := range s.adoptees {
+		a.proceed()
+	}
+	s.adoptees = nil
+}
+
+func (s *Server) adopt(m Moving) (_ *adoptee, err error) {
 	saved, err := readSnapshot(m)
 	if err != nil {
 		return nil, err
@@ -135,8 +147,13 @@ func (s *Server) adopt(m Moving) (*conn, error) {
 		return nil, err
 	}
 	var reader route.Reader
-	if saved.Lines != nil {
-		c.lines, reader = line.Reopen(lineConn{c}, &l.lines), mailReader{c}
+	if saved.Lines != nil { // It reads from now on, since its stack may have yet to be compiled.
+		c.lines, reader = line.Reopen(lineConn{c}, &l.lines, saved.Lines), mailReader{c}
+		defer func() {
+			if err != nil {
+				c.lines.StopReading()
+			}
+		}()
 	}
 	session, err := s.opts.Router.Resume(s.ctx, c.describe(observed, reader), saved.Session, s.opts.RespTimeout)
 	if err != nil {
@@ -150,7 +167,7 @@ func (s *Server) adopt(m Moving) (*conn, error) {
 	switch {
 	case saved.Lines != nil:
 		c.stream.writeErr = saved.Lines.Deaf.Err()
-		err = c.lines.Resume(session, c.batchOptions(), *saved.Lines)
+		err = c.lines.Resume(session, c.batchOptions(), saved.Lines)
 	case saved.Relay != nil && resumes && len(m.Sockets) == 2:
 		c.resident.inherited, c.resident.resume = m.Sockets[1], func() { c.resumeRelay(saved.Relay) }
 		c.resident.noteDialed(m.Sockets[1], "")
@@ -171,7 +188,7 @@ func (s *Server) adopt(m Moving) (*conn, error) {
 	if l.spec.ClientCA != "" && !awaitsTLS && (observed.Client == nil || c.isDistrusted(l.tls.Load().ClientCAs)) {
 		c.kill(errRevoked)
 	}
-	return c, nil
+	return &adoptee{c, saved.Lines.WaitsSince()}, nil
 }
 
 // listenerFor returns the listener that accepted a connection or, if there is none like it now, one
@@ -199,7 +216,7 @@ func (c *conn) restore(saved *snapshot) (route.TLS, error) {
 	s.meter.out.Store(saved.BytesOut)
 	s.meter.charged.Store(saved.FuelCharged)
 	s.meter.carried.Store(saved.FuelCarried)
-	s.start(s.socket)
+	s.conn = s.socket // which has been set to reset on close
 
 	observed := route.TLS{Enabled: saved.TLS, SNI: string(saved.SNI), ALPN: string(saved.ALPN), Version: string(saved.TLSVersion)}
 	chain, err := x509.ParseCertificates(slices.Concat(saved.Certificates...))

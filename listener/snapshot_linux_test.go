@@ -28,6 +28,7 @@ func (n *node) newSocket() (*net.TCPConn, *client) {
 func (n *node) adoptText(snapshot []byte) *client {
 	socket, c := n.newSocket()
 	n.server.Adopt([]Moving{{Snapshot: snapshot, Sockets: []*net.TCPConn{socket}}})
+	n.server.Proceed()
 	return c
 }
 
@@ -59,6 +60,7 @@ func TestTheSampleRelayGoesOn(t *testing.T) {
 	farSocket := must(net.DialTCP("tcp", nil, n.backend.socket.Addr().(*net.TCPAddr)))
 	far := n.backend.accept()
 	n.server.Adopt([]Moving{{Snapshot: sample("1-relay"), Sockets: []*net.TCPConn{nearSocket, farSocket}}})
+	n.server.Proceed()
 
 	near.send("ping").finishSending()
 	far.expect("ahead ping").send("pong!").finishSending().expectLast("")

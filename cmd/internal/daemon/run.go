@@ -157,7 +157,7 @@ func (p *process) replace(old *handover.Daemon, o Options) (*Node, error) {
 		err = p.ctx.Err() // A successor that was told to stop must not confirm: it would drain every connection.
 	}
 	if err == nil {
-		err = old.Confirm(&estate, &p.predecessors)
+		err = old.Confirm(&estate, &p.predecessors, node.head.Adopt)
 	}
 	if err != nil {
 		estate.Close()
@@ -166,8 +166,10 @@ func (p *process) replace(old *handover.Daemon, o Options) (*Node, error) {
 		}
 		return nil, err
 	}
-	p.logger.Info("took over", zap.Int("predecessor", old.PID), zap.String("version", old.Version), zap.Int("connections", len(estate.Conns)))
+	conns := node.head.OpenConns() + len(estate.Conns)
+	p.logger.Info("took over", zap.Int("predecessor", old.PID), zap.String("version", old.Version), zap.Int("connections", conns))
 	node.adopt(estate)
+	old.Release()
 	return node, nil
 }
 
@@ -231,6 +233,7 @@ func (p *process) handOver(old *Node, s *succession) (*Node, error) {
 		s.estate.Missed = old.Control.Topics.Missed()
 		s.successor.Farewell(&s.estate)
 		p.logger.Info("handed over", zap.Int("successor", s.successor.PID), zap.Int("connections", len(s.estate.Conns)), zap.Duration("paused", time.Since(s.stopped)))
+		s.successor.AwaitRelease() // Closing so many sockets would take a processor from it.
 		s.estate.Close()
 		p.predecessors.Close()
 		return nil, nil

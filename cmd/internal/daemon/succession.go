@@ -159,6 +159,7 @@ func (n *Node) adopt(estate handover.Estate) {
 	n.upstreams.Expect(estate.Agents)
 	n.head.SetDraining(estate.Draining)
 	n.head.Adopt(estate.Conns)
+	n.head.Proceed()
 	n.Control.Topics.Resume(estate.Missed)
 }
 

@@ -14,8 +14,12 @@ import (
 	"github.com/txco/txco/listener"
 )
 
-// batchBytes is the size of snapshots at which a message of connections is sent.
-const batchBytes = 1 << 20
+const (
+	// batchBytes is the size of snapshots at which a message of connections is sent.
+	batchBytes = 1 << 20
+	// lateBatch is how many connections whose pauses matter go unread at a time.
+	lateBatch = 16
+)
 
 // Successor is a process that is taking over, as the daemon sees it.
 type Successor struct {
@@ -90,7 +94,7 @@ func (s *Successor) Give(e *Estate, earlier *Predecessors) error {
 	}
 	err := s.lend(sockets)
 	if err == nil {
-		err = s.sendConns(complete)
+		err = s.sendConns(complete, frozenAfter)
 	}
 	if err == nil {
 		err = earlier.with(func(processes []Process, links []syscall.Conn) error {
@@ -137,8 +141,8 @@ func (s *Successor) lend(sockets []*net.TCPConn) error {
 	return nil
 }
 
-// sendConns sends connections whose sockets have been lent.
-func (s *Successor) sendConns(conns []*listener.Moving) error {
+// sendConns sends connections whose sockets have been lent. It waits up to timeout for each receipt.
+func (s *Successor) sendConns(conns []*listener.Moving, timeout time.Duration) error {
 	m, bytes := message{Step: connections}, 0
 	for i, c := range conns {
 		if !slices.ContainsFunc(c.Sockets, isClosed) { // A connection can be evicted after its snapshot was taken.
@@ -151,6 +155,9 @@ func (s *Successor) sendConns(conns []*listener.Moving) error {
 		}
 		if i == len(conns)-1 || bytes >= batchBytes {
 			if err := s.link.send(m); err != nil {
+				return err
+			}
+			if _, _, err := s.link.receive(timeout, receipt); err != nil {
 				return err
 			}
 			m.Conns, bytes = nil, 0
@@ -175,11 +182,21 @@ func (s *Successor) killIfFrozen(err error) error {
 // Farewell sends what the estate has gained since Give, and lets the successor serve. The link then
 // stays open until Close, which tells the successor that this process has ended.
 func (s *Successor) Farewell(e *Estate) {
-	listener.Complete(e.Conns)
-	if s.sendConns(s.late) == nil { // The handover is committed, so a successor that has gone has simply crashed.
-		_ = s.link.send(message{Step: farewell, Missed: e.Missed})
+	// The handover is committed, so a successor that fails now has simply crashed.
+	for some := range slices.Chunk(s.late, lateBatch) {
+		for _, c := range some {
+			c.Complete()
+		}
+		if s.sendConns(some, startTimeout) != nil {
+			s.Close()
+			return
+		}
 	}
+	_ = s.link.send(message{Step: farewell, Missed: e.Missed})
 }
+
+// AwaitRelease follows Farewell, and returns once the successor serves the connections or has failed.
+func (s *Successor) AwaitRelease() { _, _, _ = s.link.receive(frozenAfter, receipt) }
 
 // Close ends the link after Farewell, once this process carries no more connections.
 func (s *Successor) Close() { _ = s.link.conn.Close() }

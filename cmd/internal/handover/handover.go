@@ -8,13 +8,14 @@
 //	                ◄─────────────    any further sockets, the snapshots, and the rest of the Estate
 //	  opens the store, and says each second that it is working
 //	  confirmation  ─────────────►    which commits the handover
-//	                ◄─────────────    the snapshots that were not complete, and farewell
-//	  serves
+//	                ◄─────────────    the snapshots that were not complete, a few at a time, and farewell
+//	  sets the connections going
+//	  receipt       ─────────────►    closes its own descriptors
 //
 // Receiving a socket costs more than all else that a connection needs, so most are lent while the
-// daemon still serves them. The successor touches no connection before it has confirmed, and the
-// daemon kills one that it has given up on. So each connection has one owner. The messages are a
-// stored format: a field may be added, but none changed.
+// daemon still serves them. Each message of snapshots gets a receipt. The successor touches no
+// connection before it has confirmed, and the daemon kills one that it has given up on. So each
+// connection has one owner. The messages are a stored format: a field may be added, but none changed.
 //
 // cloudflare/tableflip passes descriptors only to a child, and only as it starts. Here the successor
 // may be any process, and gets the connections later, once they are paused.
@@ -72,8 +73,8 @@ type Estate struct {
 
 // Close closes this process's descriptors of the connections. One that another process also has stays open.
 func (e *Estate) Close() {
-	listener.Complete(e.Conns)
 	for _, m := range e.Conns {
+		m.Complete()
 		for _, socket := range m.Sockets {
 			_ = socket.Close()
 		}
@@ -119,6 +120,7 @@ const (
 	ready        = "ready"
 	loan         = "loan"
 	connections  = "connections"
+	receipt      = "receipt"
 	estate       = "estate"
 	working      = "working"
 	confirmation = "confirmation"

@@ -158,7 +158,7 @@ func (d *Daemon) takeSome(e *Estate, earlier *Predecessors) (done bool, _ error)
 		return false, err
 	}
 	if m.Step == connections {
-		return false, d.takeConns(e, m.Conns)
+		return false, d.takeConns(m.Conns, func(conns []listener.Moving) { e.Conns = append(e.Conns, conns...) })
 	}
 	if m.Estate == nil || len(files) != len(m.Predecessors) {
 		return false, errors.New("the daemon's estate is incomplete")
@@ -175,18 +175,22 @@ func (d *Daemon) takeSome(e *Estate, earlier *Predecessors) (done bool, _ error)
 	return true, nil
 }
 
-func (d *Daemon) takeConns(e *Estate, sent []sentConn) error {
-	for _, c := range sent {
-		e.Conns = append(e.Conns, listener.Moving{Snapshot: c.snapshot})
-		m := &e.Conns[len(e.Conns)-1]
+// takeConns gives keep the connections of a message with their sockets, and then sends the receipt.
+func (d *Daemon) takeConns(sent []sentConn, keep func([]listener.Moving)) error {
+	conns := make([]listener.Moving, len(sent))
+	for n, c := range sent {
+		conns[n].Snapshot = c.snapshot
 		for _, i := range c.Sockets {
 			if i < 0 || i >= len(d.lent) || d.lent[i] == nil {
+				(&Estate{Conns: conns}).Close()
 				return errors.New("a connection came without its sockets")
 			}
-			m.Sockets = append(m.Sockets, d.lent[i])
+			conns[n].Sockets = append(conns[n].Sockets, d.lent[i])
 			d.lent[i] = nil
 		}
 	}
+	keep(conns)
+	_ = d.link.send(message{Step: receipt}) // the next receive meets any failure again
 	return nil
 }
 
@@ -210,12 +214,13 @@ func (d *Daemon) StartHeartbeat() (stop func()) {
 	}
 }
 
-// Confirm commits the handover, completes the estate, and adds the daemon to earlier. It fails if the
-// daemon has given up and resumed. If the daemon has died, it succeeds, since nobody else has the connections.
-func (d *Daemon) Confirm(e *Estate, earlier *Predecessors) error {
+// Confirm commits the handover, completes the estate, and adds the daemon to earlier. It calls adopt
+// with the connections that come only now. It fails if the daemon has given up and resumed. If the
+// daemon has died, it succeeds, since nobody else has the connections.
+func (d *Daemon) Confirm(e *Estate, earlier *Predecessors, adopt func([]listener.Moving)) error {
 	err := d.link.send(message{Step: confirmation})
 	if err == nil || errors.Is(err, ErrGone) {
-		err = d.awaitFarewell(e)
+		err = d.awaitFarewell(e, adopt)
 	}
 	if err != nil && !errors.Is(err, ErrGone) {
 		return err
@@ -225,23 +230,22 @@ func (d *Daemon) Confirm(e *Estate, earlier *Predecessors) error {
 	return nil
 }
 
-// awaitFarewell puts the connections that come late first, since nobody measures their pauses until
-// they are adopted.
-func (d *Daemon) awaitFarewell(e *Estate) error {
-	early := e.Conns
-	e.Conns = nil
-	defer func() { e.Conns = append(e.Conns, early...) }()
+// awaitFarewell has each late connection adopted as it comes, since nobody measures its pauses until then.
+func (d *Daemon) awaitFarewell(e *Estate, adopt func([]listener.Moving)) error {
 	for {
 		m, _, err := d.receive(0, farewell, connections)
 		if err != nil || m.Step == farewell {
 			e.Missed = m.Missed
 			return err
 		}
-		if err := d.takeConns(e, m.Conns); err != nil {
+		if err := d.takeConns(m.Conns, adopt); err != nil {
 			return err
 		}
 	}
 }
+
+// Release follows Confirm, and tells the daemon that its connections are served again.
+func (d *Daemon) Release() { _ = d.link.send(message{Step: receipt}) } // which fails if it has ended
 
 // Fail tells the daemon why the handover is off, so that it resumes. The caller must have closed the store.
 func (d *Daemon) Fail(why error) {

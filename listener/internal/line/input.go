@@ -87,13 +87,10 @@ func (c *chunk) feed() []byte {
 	return rest[:len(rest)-len(c.rest())]
 }
 
+// startReading leaves it to the reader to say when it listens. The wait for a processor is no pause.
 func (s *Session) startReading() {
-	in, now := &s.in, s.Clock.Now()
-	in.end, in.stopping, in.listening = nil, false, now
-	if in.arrived.full() {
-		in.listening = time.Time{}
-	}
-	in.reader.Go(s.read)
+	s.in.end, s.in.stopping, s.in.listening = nil, false, time.Time{}
+	s.in.reader.Go(s.read)
 }
 
 // read is the reader. An idle connection pays for its stack, so it does little.

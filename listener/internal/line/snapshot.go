@@ -31,7 +31,7 @@ type Snapshot struct {
 	// Silence is how long the client had sent nothing by then, and Lag how long it had gone unheard.
 	Silence time.Duration `json:"silence,omitempty"`
 	Lag     time.Duration `json:"lag,omitempty"`
-	// Packets is how many the socket had received by then. It is nil unless all are known to have been read.
+	// Packets is how many the socket had received by then. It is nil unless pauses matter, and all are known to have been read.
 	Packets *uint32 `json:"packets,omitempty"`
 
 	Begun   bool  `json:"begun,omitempty"`
@@ -39,6 +39,15 @@ type Snapshot struct {
 	Awaited bool  `json:"awaited,omitempty"`
 	Dropped int64 `json:"dropped,omitempty"`
 	Skipped int64 `json:"skipped,omitempty"`
+}
+
+// WaitsSince returns the earliest that the client can have begun to wait for a reply. That is zero
+// if it has sent input already, or s is nil.
+func (s *Snapshot) WaitsSince() time.Time {
+	if s == nil || len(s.Input)+len(s.Arrived) > 0 {
+		return time.Time{}
+	}
+	return s.Stopped
 }
 
 // SavedPart is bytes that arrived with no pause among them.
@@ -74,14 +83,6 @@ type Arrivals struct {
 	Packets uint32        // that had data, since the connection began
 	Silence time.Duration // since the latest of those
 	Unread  int           // bytes
-}
-
-// arrivals asks the system only where pauses matter, since every client waits while it does.
-func (s *Session) arrivals() (Arrivals, bool) {
-	if !s.UsesPauses() {
-		return Arrivals{}, false
-	}
-	return s.conn.Arrivals()
 }
 
 // Rest has the Session stop after the step in hand, once its replies have left, and reports whether
@@ -152,8 +153,10 @@ func (s *Session) Complete(saved *Snapshot) {
 	saved.Stopped = s.Clock.Now()
 	saved.Silence, saved.Lag = s.in.silenceAndLag(saved.Stopped, arrived.full())
 	saved.Arrived = saveParts(arrived)
-	if arrivals, known := s.arrivals(); known && arrivals.Unread == 0 {
-		saved.Packets = &arrivals.Packets
+	if s.UsesPauses() { // since every client waits while the system is asked
+		if arrivals, known := s.conn.Arrivals(); known && arrivals.Unread == 0 {
+			saved.Packets = &arrivals.Packets
+		}
 	}
 	end := s.in.end
 	saved.Reset = end != nil && !errors.Is(end, io.EOF) && !errors.Is(end, os.ErrDeadlineExceeded)
@@ -197,11 +200,57 @@ func restoreParts(parts []SavedPart) *chunk {
 	return c
 }
 
-// Reopen returns a Session that is to Resume. It may be woken meanwhile.
-func Reopen(conn Conn, options *Options) *Session { return newSession(conn, options) }
+// Reopen returns a Session that reads on from a Snapshot, and is at rest. The caller must either
+// Resume or StopReading.
+func Reopen(conn Conn, options *Options, saved *Snapshot) *Session {
+	s := newSession(conn, options)
+	s.rest.Store(resting)
+	s.in.arrived, s.in.stopped = restoreParts(saved.Arrived), s.Clock.Now()
+	if saved.Reset {
+		s.in.fail(os.NewSyscallError("read", syscall.ECONNRESET))
+	} else if err := s.bridgeGap(saved); err != nil {
+		s.in.fail(err)
+	} else {
+		s.startReading()
+	}
+	return s
+}
 
-// Resume has the Session go on from a Snapshot, but leaves it at rest.
-func (s *Session) Resume(session *route.Session, batches route.BatchOptions, saved Snapshot) error {
+// bridgeGap accounts for the time since a Snapshot, in which nobody has read. The system can say when
+// one packet came. If several did, any pause between them has passed unseen.
+func (s *Session) bridgeGap(saved *Snapshot) error {
+	in, gap := &s.in, max(s.Clock.Now().Sub(saved.Stopped), 0)
+	arrivals, known := Arrivals{}, false
+	if saved.Packets != nil && saved.Lag == 0 {
+		arrivals, known = s.conn.Arrivals()
+	}
+	switch {
+	case !known:
+		in.silentBefore, in.lag = saved.Silence, saved.Lag+gap
+	case arrivals.Unread == 0:
+		in.silentBefore = saved.Silence + gap
+	case arrivals.Packets-*saved.Packets > 1, arrivals.Unread > maxAheadBytes:
+		in.silentBefore, in.lag = saved.Silence, gap
+		return s.receiveWaiting()
+	default:
+		since := min(arrivals.Silence, gap)
+		in.silentBefore = saved.Silence + gap - since
+		err := s.receiveWaiting()
+		in.silentBefore = since
+		return err
+	}
+	return nil
+}
+
+// receiveWaiting reads input that is known to be waiting, so that no delay in that passes for a pause.
+func (s *Session) receiveWaiting() error {
+	now := s.Clock.Now()
+	s.in.listening = now
+	return s.conn.Receive(func(data []byte) { s.in.add(data, now) })
+}
+
+// Resume gives a Session from Reopen the rest of its Snapshot, but leaves it at rest.
+func (s *Session) Resume(session *route.Session, batches route.BatchOptions, saved *Snapshot) error {
 	s.attach(session, batches)
 	if err := s.cutter.Restore(saved.Place); err != nil {
 		return err
@@ -215,42 +264,10 @@ func (s *Session) Resume(session *route.Session, batches route.BatchOptions, sav
 	}
 	s.losses = losses{begun: saved.Begun, dropped: saved.Dropped, skipped: saved.Skipped}
 	now := s.Clock.Now()
-	gap := max(now.Sub(saved.Stopped), 0)
 	s.waits.heard = saved.Heard.Add(max(now.Sub(cmp.Or(saved.Left, saved.Stopped)), 0)) // a client that waits for the node is not idle
-	s.chunk, s.in.arrived, s.in.stopped = restoreParts(saved.Input), restoreParts(saved.Arrived), now
+	s.chunk = restoreParts(saved.Input)
 	if saved.Deaf != nil {
 		s.out.err, s.out.failed, s.losses.unanswered = saved.Deaf.Err(), now, saved.Deaf.Unanswered
-	}
-	s.rest.Store(resting)
-	if saved.Reset {
-		s.in.fail(os.NewSyscallError("read", syscall.ECONNRESET))
-		return nil
-	}
-	if err := s.bridgeGap(saved, gap); err != nil {
-		s.in.fail(err)
-		return nil
-	}
-	s.startReading()
-	return nil
-}
-
-// bridgeGap accounts for the time since a Snapshot, in which nobody has read. The system can say when
-// one packet came. If several did, any pause between them has passed unseen.
-func (s *Session) bridgeGap(saved Snapshot, gap time.Duration) error {
-	in := &s.in
-	arrivals, known := s.arrivals()
-	switch {
-	case !known, saved.Packets == nil, saved.Lag > 0, arrivals.Packets-*saved.Packets > 1, arrivals.Unread > maxAheadBytes:
-		in.silentBefore, in.lag = saved.Silence, saved.Lag+gap
-	case arrivals.Unread == 0:
-		in.silentBefore = saved.Silence + gap
-	default:
-		since := min(arrivals.Silence, gap)
-		in.silentBefore, in.listening = saved.Silence+gap-since, s.Clock.Now()
-		if err := s.conn.Receive(s.arrive); err != nil {
-			return err
-		}
-		in.silentBefore = since
 	}
 	return nil
 }
