@@ -119,7 +119,7 @@ func sendWithPauses(clients []*client) {
 }
 
 func TestOnlyAFewConnectionsGoUnreadAtATime(t *testing.T) {
-	const count, atATime = 40, 16
+	const count, atATime = 40, 32
 	s := newSite(t)
 	old := s.startQuiet()
 	var clients []*client

@@ -17,7 +17,7 @@ import (
 const (
 	// batchBytes is the size of snapshots at which a message of connections is sent.
 	batchBytes = 1 << 20
-	// lateBatch is how many connections whose pauses matter go unread at a time.
+	// lateBatch is how many connections whose pauses matter are sent at once. Two batches go unread at a time.
 	lateBatch = 16
 )
 
@@ -27,6 +27,7 @@ type Successor struct {
 	link link
 	late []*listener.Moving   // had no snapshot yet at Give
 	lent map[syscall.Conn]int // the index of each socket that it has been sent
+	owed int                  // the receipts that it has yet to send
 }
 
 // Greet hijacks a successor's request, and reads its hello. The caller must Offer or Refuse.
@@ -97,6 +98,9 @@ func (s *Successor) Give(e *Estate, earlier *Predecessors) error {
 		err = s.sendConns(complete, frozenAfter)
 	}
 	if err == nil {
+		err = s.awaitReceipts(0, frozenAfter)
+	}
+	if err == nil {
 		err = earlier.with(func(processes []Process, links []syscall.Conn) error {
 			return s.link.send(message{Step: estate, Estate: e, Predecessors: processes}, links...)
 		})
@@ -113,7 +117,7 @@ func (s *Successor) Give(e *Estate, earlier *Predecessors) error {
 
 func (s *Successor) awaitConfirmation() error {
 	for giveUp := time.Now().Add(startTimeout); time.Now().Before(giveUp); {
-		if m, _, err := s.link.receive(frozenAfter, confirmation, working); err != nil || m.Step == confirmation {
+		if m, _, err := s.link.receive(frozenAfter, confirmation, working, receipt); err != nil || m.Step == confirmation {
 			return err
 		}
 	}
@@ -141,7 +145,8 @@ func (s *Successor) lend(sockets []*net.TCPConn) error {
 	return nil
 }
 
-// sendConns sends connections whose sockets have been lent. It waits up to timeout for each receipt.
+// sendConns sends connections whose sockets have been lent. It stays one message ahead of the
+// successor, so that both work at once.
 func (s *Successor) sendConns(conns []*listener.Moving, timeout time.Duration) error {
 	m, bytes := message{Step: connections}, 0
 	for i, c := range conns {
@@ -157,10 +162,21 @@ func (s *Successor) sendConns(conns []*listener.Moving, timeout time.Duration) e
 			if err := s.link.send(m); err != nil {
 				return err
 			}
-			if _, _, err := s.link.receive(timeout, receipt); err != nil {
+			s.owed++
+			if err := s.awaitReceipts(1, timeout); err != nil {
 				return err
 			}
 			m.Conns, bytes = nil, 0
+		}
+	}
+	return nil
+}
+
+// awaitReceipts waits until the successor owes no more than left.
+func (s *Successor) awaitReceipts(left int, timeout time.Duration) error {
+	for ; s.owed > left; s.owed-- {
+		if _, _, err := s.link.receive(timeout, receipt); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -193,10 +209,11 @@ func (s *Successor) Farewell(e *Estate) {
 		}
 	}
 	_ = s.link.send(message{Step: farewell, Missed: e.Missed})
+	s.owed++
 }
 
 // AwaitRelease follows Farewell, and returns once the successor serves the connections or has failed.
-func (s *Successor) AwaitRelease() { _, _, _ = s.link.receive(frozenAfter, receipt) }
+func (s *Successor) AwaitRelease() { _ = s.awaitReceipts(0, frozenAfter) }
 
 // Close ends the link after Farewell, once this process carries no more connections.
 func (s *Successor) Close() { _ = s.link.conn.Close() }
