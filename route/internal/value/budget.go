@@ -19,6 +19,9 @@ const (
 	workQuantum  = 128 << 10
 )
 
+// txco needs a 64-bit system. On another, the product of two sizes could wrap and escape the Budget.
+const _ int = 1 << 62
+
 // Budget bounds the memory and the time that one run spends on values.
 //
 // An Arena charges its Budget before each allocation, and panics when the Budget fails. So no
