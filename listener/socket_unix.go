@@ -58,7 +58,7 @@ func (r *socketReceiver) receive() ([]byte, error) {
 // tryRead reads without blocking, and reports false if it must wait.
 func (r *socketReceiver) tryRead(fd uintptr) bool {
 	for {
-		r.n, r.err = syscall.Read(int(fd), r.buffer())
+		r.n, _, r.err = syscall.Recvfrom(int(fd), r.buffer(), 0) // which spares the checks on a file that a read has
 		switch {
 		case errors.Is(r.err, syscall.EAGAIN):
 			r.release()

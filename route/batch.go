@@ -202,7 +202,10 @@ func (b *Batch) run(fuel int64, rated bool) error {
 		b.release()
 	}
 	var denial *processor.DeniedError
-	err := b.prepare()
+	var err error
+	if !b.prepared() {
+		err = b.prepare()
+	}
 	if err == nil && b.pin.limited {
 		denial, err = b.admit(rated)
 	}
@@ -253,6 +256,11 @@ func (b *Batch) admit(rated bool) (*processor.DeniedError, error) {
 		return denial, nil
 	}
 	return b.awaitRate()
+}
+
+// prepared reports whether nothing that prepare looks at has changed since the latest run.
+func (b *Batch) prepared() bool {
+	return b.untimed > 0 && b.turn.state != waiting && b.pin.stack != nil && b.session.router.table.Load() == b.pin.table
 }
 
 // prepare has the batch ready to compute: it has a turn, and the route stands.

@@ -176,7 +176,7 @@ func (e *Envelope) bytes() value.Value {
 // args makes the list of a command's words once, however many rules read it.
 func (e *Envelope) args() value.Value {
 	if !e.words.Exists() && e.Framing.IsCommand(e.Body) {
-		e.words = e.Arena.Array(e.split())
+		e.words = e.Arena.Words(e.split())
 	}
 	return e.words
 }

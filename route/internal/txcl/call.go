@@ -118,7 +118,7 @@ func (c *compiler) bind(site *call, node *resolve.Expr) error {
 func (c *call) expression() expression {
 	switch len(c.args) {
 	case 1:
-		return c.applyToOne
+		return c.ofOne(c.args[0])
 	case 2:
 		first, second := c.args[0], c.args[1]
 		return func(f *Frame) value.Value {
@@ -169,24 +169,26 @@ func (c *call) apply(f *Frame, args []value.Value) value.Value {
 	return v
 }
 
-// applyToOne evaluates a call's only argument, and does what apply does without the loops.
-func (c *call) applyToOne(f *Frame) value.Value {
-	x := c.args[0](f)
-	if !x.Exists() {
-		return x
+// ofOne is the expression of a call with one argument. It does what apply does without the loops.
+func (c *call) ofOne(arg expression) expression {
+	return func(f *Frame) value.Value {
+		x := arg(f)
+		if !x.Exists() {
+			return x
+		}
+		if len(c.checks) > 0 && !c.checks[0].want.Accepts(x) {
+			return c.fail(f, c.fn.CheckArg(0, x))
+		}
+		if !c.skims {
+			f.Env.Arena.Work(x.Size())
+		}
+		f.pair[0] = x
+		v, err := c.code(f.Env, f.pair[:1])
+		if err != nil {
+			return c.fail(f, err)
+		}
+		return v
 	}
-	if len(c.checks) > 0 && !c.checks[0].want.Accepts(x) {
-		return c.fail(f, c.fn.CheckArg(0, x))
-	}
-	if !c.skims {
-		f.Env.Arena.Work(x.Size())
-	}
-	f.pair[0] = x
-	v, err := c.code(f.Env, f.pair[:1])
-	if err != nil {
-		return c.fail(f, err)
-	}
-	return v
 }
 
 // failureWork is what wording a failure counts as.

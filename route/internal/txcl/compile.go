@@ -55,13 +55,13 @@ func (r *Rule) compile(tree *resolve.Rule, c *compiler) {
 			fallback = c.operand(p.Default)
 		}
 		r.picks = append(r.picks, pick{assignment{p.Target.Place, fallback.eval}, c.read(p.Source.Place)})
-		c.emit(p.Target.Place, func(f *Frame) value.Value { return f.picked[i] })
+		c.emit(p.Target.Place, operand{eval: func(f *Frame) value.Value { return f.picked[i] }})
 	}
 	if tree.Exec != nil {
 		r.Target, c.afterOp = tree.Exec.Value.Text(), true
 	}
 	for _, a := range tree.Emit {
-		c.emit(a.Target.Place, c.operand(a.Value).eval)
+		c.emit(a.Target.Place, c.operand(a.Value))
 		if a.Target.Keys.HasPrefix(envelope.Report.Path) {
 			r.FixedReport = len(a.Target.Keys) == len(envelope.Report.Path) && !slices.ContainsFunc(a.Value.Outcomes(), isComputed)
 		}
@@ -78,8 +78,8 @@ func (c *compiler) assignments(list []resolve.Assign) (compiled []assignment) {
 }
 
 // emit adds a write to the rule's output. One that is dropped can still fail.
-func (c *compiler) emit(target *resolve.Place, eval expression) {
-	r, output := c.rule, target.Output-1
+func (c *compiler) emit(target *resolve.Place, written operand) {
+	r, output, eval := c.rule, target.Output-1, written.eval
 	e := &emission{value: eval, output: len(r.outputs)}
 	switch {
 	case slices.Equal(target.Keys, resolve.TTL):
@@ -87,7 +87,7 @@ func (c *compiler) emit(target *resolve.Place, eval expression) {
 	case output < 0:
 		r.framed = true
 	case len(target.InOutput) == 0:
-		e.output, e.key = output, r.outputs[output]
+		e.output, e.key, e.known = output, r.outputs[output], written.known
 	default:
 		e.output, e.key = output, r.outputs[output]
 		e.value = emitBelow(c.outputSoFar(output), target.InOutput, eval)

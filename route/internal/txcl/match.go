@@ -92,7 +92,10 @@ candidates:
 		}
 		m.taken |= c.slots
 		for e := c.emit; e != nil; e = e.next {
-			v := e.value(&m.Frame)
+			v := e.known
+			if !v.Exists() {
+				v = e.value(&m.Frame)
+			}
 			if !v.Exists() {
 				m.taken = allSlots
 				m.Host.Staged(c.rule, m.err)

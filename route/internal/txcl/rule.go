@@ -97,7 +97,8 @@ type pick struct {
 }
 
 type emission struct {
-	value  expression // gives all that the output is to hold
+	value  expression  // gives all that the output is to hold
+	known  value.Value // what value always gives, or missing
 	output int
 	key    *envelope.Key // of that output; nil if the write is dropped
 	next   *emission

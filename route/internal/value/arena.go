@@ -230,6 +230,15 @@ func (a *Arena) Array(items []Value) Value {
 	return a.container(Array, e, items, nil)
 }
 
+// Words is Array for a List of strings, which are quicker to measure.
+func (a *Arena) Words(items []Value) Value {
+	var e extent
+	for i := range items {
+		e.size += sizeOverhead + len(items[i].text)
+	}
+	return a.container(Array, e, items, nil)
+}
+
 // Fields returns room for exactly n members, to append to and hand to Object.
 func (a *Arena) Fields(n int) []Member {
 	if a == nil {
