@@ -18,7 +18,7 @@ const (
 var frequent = []string{
 	beginRead, beginWrite, commitTx,
 	selectEntry, addJournal, selectBytes, deleteEntry, saveEntry,
-	selectEnd, growStream, addSegment, selectHead, selectCovering, selectSegments, saveProgress,
+	selectEnd, addSegment, selectHead, selectCovering, selectSegments, saveProgress,
 }
 
 // engineConn and engineStmt are what the SQLite driver's connections and statements can do.

@@ -161,6 +161,7 @@ CREATE TABLE kv_growth (
 );
 
 -- A stream that has been deleted has no tenant, and stays until its segments have been trimmed.
+-- Only its last segment says where it ends, so that an append has no row to rewrite.
 CREATE TABLE streams (
 	id      BIGINT PRIMARY KEY,
 	tenant  TEXT REFERENCES tenants (slug) ON DELETE SET NULL,
@@ -168,10 +169,8 @@ CREATE TABLE streams (
 	epoch   TEXT NOT NULL,
 	home    BIGINT NOT NULL, -- which copy of the store the epoch is for
 	trimmed BIGINT NOT NULL DEFAULT 0,
-	last    BIGINT NOT NULL DEFAULT 0,
 	freed   BIGINT NOT NULL DEFAULT 0, -- the bytes up to trimmed
-	written BIGINT NOT NULL DEFAULT 0, -- the bytes up to last
-	updated BIGINT NOT NULL DEFAULT 0,
+	trimmed_time BIGINT NOT NULL DEFAULT 0,
 	former_epoch TEXT NOT NULL DEFAULT '', -- before it was restored
 	former_last  BIGINT NOT NULL DEFAULT 0,
 	UNIQUE (tenant, name)
@@ -182,7 +181,7 @@ CREATE TABLE segments (
 	last    BIGINT NOT NULL,
 	count   BIGINT NOT NULL,
 	time    BIGINT NOT NULL,
-	written BIGINT NOT NULL,
+	written BIGINT NOT NULL, -- the bytes up to last
 	records BYTEA NOT NULL,
 	PRIMARY KEY (stream, last)
 );

@@ -77,7 +77,7 @@ func (s *Sink) columns() []any {
 }
 
 const selectSinks = `SELECT k.id, k.tenant, k.stack, k.declared, k.until, k.paused, k.skipped, k.revision,
-		k.pass, k.position, k.sending, k.error, k.rejected, k.retrying, COALESCE(s.last, 0), COALESCE(s.trimmed, 0),
+		k.pass, k.position, k.sending, k.error, k.rejected, k.retrying, COALESCE(` + lastPosition + `, 0), COALESCE(s.trimmed, 0),
 		(SELECT time FROM segments WHERE stream = s.id AND last > k.position ORDER BY last LIMIT 1), t.suspended
 	FROM sinks k JOIN tenants t ON t.slug = k.tenant LEFT JOIN streams s ON s.tenant = k.tenant AND s.name = k.stream `
 

@@ -236,11 +236,11 @@ func TestACopyIsWhole(t *testing.T) {
 			return errors.Join(tx.SaveFolds(ctx, folds), tx.exec(ctx, `INSERT INTO kv_growth VALUES ('acme', 0, 7)`))
 		}))
 
+		check(t, source.Transact(time.Minute, func(ctx context.Context, tx *Tx) error {
+			return tx.Append(ctx, StreamName{"acme", "s"}, []Segment{{Count: 2, Records: []byte("1\n2\n")}}, time.UnixMilli(6))
+		}))
 		check(t, source.Update(ctx, func(tx *Tx) error {
-			err := errors.Join(
-				tx.Append(ctx, StreamName{"acme", "s"}, []Segment{{Count: 2, Records: []byte("1\n2\n")}}, time.UnixMilli(6)),
-				tx.AddSink(ctx, "acme", "s", txcl.Sink{Name: "out", Stream: "s"}),
-			)
+			err := tx.AddSink(ctx, "acme", "s", txcl.Sink{Name: "out", Stream: "s"})
 			sinks, listing := tx.Sinks(ctx, "acme")
 			return errors.Join(err, listing, tx.Reject(ctx, sinks[0].ID, Rejected{Position: 1, Value: []byte("1"), Answer: "no"}))
 		}))

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"strings"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 )
 
 // StreamName names a stream.
@@ -41,11 +43,19 @@ func (s *Stream) columns() []any {
 	return []any{&s.ID, &s.Tenant, &s.Name, &s.Epoch, &s.Trimmed, &s.Last, &s.Bytes, &s.Spare, &s.Needed, millis{&s.Oldest}, millis{&s.Newest}}
 }
 
+const (
+	// lastPosition is that of the stream s.
+	lastPosition = `COALESCE((SELECT MAX(last) FROM segments WHERE stream = s.id), s.trimmed)`
+	// streamEnds is the streams, each with the last, written and updated of its end.
+	streamEnds = `(SELECT s.*, COALESCE(e.last, trimmed) AS last, COALESCE(e.written, freed) AS written, COALESCE(e.time, trimmed_time) AS updated
+		FROM streams s LEFT JOIN segments e ON e.stream = s.id AND e.last = (SELECT MAX(last) FROM segments WHERE stream = s.id)) streams`
+)
+
 const selectStreams = `SELECT id, COALESCE(tenant, ''), name, epoch, trimmed, last, written - freed,
 		COALESCE((SELECT written - s.freed FROM segments WHERE stream = s.id AND last < s.needed ORDER BY last DESC LIMIT 1), 0),
 		COALESCE(needed, 0), (SELECT time FROM segments WHERE stream = s.id ORDER BY last LIMIT 1), updated
 	FROM (SELECT *, (SELECT MIN(position) + 1 FROM sinks WHERE tenant = streams.tenant AND stream = streams.name
-		AND (until = 0 OR position < until)) AS needed FROM streams) s `
+		AND (until = 0 OR position < until)) AS needed FROM ` + streamEnds + `) s `
 
 // Streams returns a tenant's streams, or with no tenant everyone's.
 func (r Reader) Streams(ctx context.Context, tenant string) ([]Stream, error) {
@@ -76,11 +86,10 @@ func (s *Segment) columns() []any {
 }
 
 const (
-	selectEnd  = `SELECT id, last, written, updated FROM streams WHERE tenant = $1 AND name = $2`
-	growStream = `UPDATE streams SET last = $2, written = $3, updated = $4 WHERE id = $1`
+	selectEnd  = `SELECT id, last, written, updated FROM ` + streamEnds + ` WHERE tenant = $1 AND name = $2`
 	addSegment = `INSERT INTO segments VALUES ($1, $2, $3, $4, $5, $6)`
 
-	selectHead     = `SELECT id, epoch, trimmed, last, former_epoch, former_last FROM streams WHERE tenant = $1 AND name = $2`
+	selectHead     = `SELECT id, epoch, trimmed, ` + lastPosition + `, former_epoch, former_last FROM streams s WHERE tenant = $1 AND name = $2`
 	selectHeaders  = `SELECT last, count, time, octet_length(records), NULL FROM segments WHERE stream = $1 AND last > $2 `
 	selectCovering = selectHeaders + `AND last <= COALESCE((SELECT MIN(last) FROM segments WHERE stream = $1 AND last >= $3), $3) ORDER BY last`
 	selectSegments = `SELECT last, count, time, octet_length(records), records FROM segments WHERE stream = $1 AND last > $2 AND last <= $3 ORDER BY last`
@@ -93,17 +102,14 @@ func (e *streamEnd) columns() []any { return []any{&e.id, &e.last, &e.written, &
 
 // Append adds segments to a stream, which it creates if need be. It reads only their Count and
 // Records. The stream's row stays locked, so positions are committed in order. A tenant who has
-// been deleted gets nothing.
+// been deleted gets nothing. It must be called within Transact.
 func (t *Tx) Append(ctx context.Context, name StreamName, segments []Segment, now time.Time) error {
-	lockEnd := func() (streamEnd, error) {
-		return one[streamEnd](ctx, t.Reader, selectEnd+t.dialect.locking("FOR NO KEY UPDATE"), name.Tenant, name.Name)
-	}
-	end, err := lockEnd()
+	end, err := t.lockEnd(ctx, name)
 	if errors.Is(err, ErrNotFound) {
 		if err := t.addStream(ctx, name); err != nil {
 			return err
 		}
-		end, err = lockEnd()
+		end, err = t.lockEnd(ctx, name)
 	}
 	if errors.Is(err, ErrNotFound) {
 		return nil
@@ -118,7 +124,31 @@ func (t *Tx) Append(ctx context.Context, name StreamName, segments []Segment, no
 			return err
 		}
 	}
-	return t.exec(ctx, growStream, end.id, end.last, end.written, end.time)
+	return nil
+}
+
+// lockEnd locks a stream, and returns its end. PostgreSQL needs two statements for that, since one
+// that has waited for a lock does not see the segments which the holder has added.
+func (t *Tx) lockEnd(ctx context.Context, name StreamName) (end streamEnd, err error) {
+	if !t.store.Shared() {
+		return one[streamEnd](ctx, t.Reader, selectEnd, name.Tenant, name.Name)
+	}
+	locked := false
+	noteLock := func(pgx.Row) error {
+		locked = true
+		return nil
+	}
+	err = t.queue(ctx, noteLock, `SELECT FROM streams WHERE tenant = $1 AND name = $2 FOR NO KEY UPDATE`, name.Tenant, name.Name)
+	if err == nil {
+		err = t.queue(ctx, func(row pgx.Row) error { return row.Scan(end.columns()...) }, selectEnd, name.Tenant, name.Name)
+	}
+	if err == nil {
+		err = t.send(ctx)
+	}
+	if err == nil && !locked {
+		err = ErrNotFound
+	}
+	return end, err
 }
 
 func (t *Tx) addStream(ctx context.Context, name StreamName) error {
@@ -142,8 +172,11 @@ func (s *Store) RenewEpochs(ctx context.Context) error {
 		return err
 	}
 	return s.Update(ctx, func(t *Tx) error {
-		err := t.exec(ctx, `UPDATE streams SET former_epoch = epoch, former_last = last, epoch = $1 || CAST(id % 10000 AS TEXT), home = `+s.dialect.home()+`
-			WHERE id IN (SELECT id`+moved+` ORDER BY tenant, name`+t.dialect.locking("FOR UPDATE")+`)`, NewEpoch())
+		err := t.exec(ctx, `SELECT id`+moved+` ORDER BY tenant, name`+t.dialect.locking("FOR UPDATE")) // so that the next statement sees their ends
+		if err == nil {
+			err = t.exec(ctx, `UPDATE streams AS s SET former_epoch = epoch, former_last = `+lastPosition+`,
+				epoch = $1 || CAST(id % 10000 AS TEXT), home = `+s.dialect.home()+` WHERE id IN (SELECT id`+moved+`)`, NewEpoch())
+		}
 		if err != nil {
 			return err
 		}
@@ -196,9 +229,10 @@ func (t *Tx) LockStream(ctx context.Context, id int64) (Stream, error) {
 
 // Trim deletes a locked stream's first segments, and a deleted stream itself once it has none.
 func (t *Tx) Trim(ctx context.Context, s Stream, segments []Segment) error {
-	last, bytes := s.Trimmed, int64(0)
+	last, bytes, latest := s.Trimmed, int64(0), int64(0)
 	for _, segment := range segments {
-		last, bytes = segment.Last, bytes+segment.Size+SegmentOverhead
+		last, latest = segment.Last, segment.Time.UnixMilli()
+		bytes += segment.Size + SegmentOverhead
 	}
 	if err := t.exec(ctx, `DELETE FROM segments WHERE stream = $1 AND last <= $2`, s.ID, last); err != nil {
 		return err
@@ -206,7 +240,7 @@ func (t *Tx) Trim(ctx context.Context, s Stream, segments []Segment) error {
 	if s.Tenant == "" && last == s.Last {
 		return t.exec(ctx, `DELETE FROM streams WHERE id = $1`, s.ID)
 	}
-	return t.exec(ctx, `UPDATE streams SET trimmed = $1, freed = freed + $2 WHERE id = $3`, last, bytes, s.ID)
+	return t.exec(ctx, `UPDATE streams SET trimmed = $1, freed = freed + $2, trimmed_time = $3 WHERE id = $4`, last, bytes, latest, s.ID)
 }
 
 // RemoveStream deletes a stream, and leaves its records to be trimmed. Its sinks begin anew.
@@ -232,6 +266,6 @@ func (r Reader) StreamSizes(ctx context.Context, tenant string) (bytes int64, na
 			names = append(names, name)
 		}
 		return err
-	}, `SELECT name, written - freed FROM streams WHERE tenant = $1 UNION ALL SELECT '', rejected_bytes FROM sinks WHERE tenant = $1`, tenant)
+	}, `SELECT name, written - freed FROM `+streamEnds+` WHERE tenant = $1 UNION ALL SELECT '', rejected_bytes FROM sinks WHERE tenant = $1`, tenant)
 	return bytes, names, err
 }

@@ -12,6 +12,9 @@ func (v Value) Text() string {
 	if v.node == &stringNode {
 		return v.str()
 	}
+	if v.IsString() {
+		return strings.Clone(v.str())
+	}
 	return string(v.AppendText(nil))
 }
 
