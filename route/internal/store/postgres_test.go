@@ -25,6 +25,7 @@ func TestPostgreSQL(t *testing.T) {
 		"a change is announced once it can be read":  testAnnouncement,
 		"a change needs no room in the notify queue": testFullNotifyQueue,
 		"the server keeps few plans":                 testFewPlans,
+		"a stream's end is found without a scan":     testEndOfGrownStream,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -144,5 +145,35 @@ func testDurableCommits(t *testing.T, url string) {
 		if got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}
+	}
+}
+
+// The server keeps the plans that it made while there were hardly any segments.
+func testEndOfGrownStream(t *testing.T, url string) {
+	const grown = 2000
+	s := inPostgres(url).open(t)
+	limit(s.writers, 1)
+	addTenant(t, s, "acme")
+	appendAndCount := func() (rowsRead int64) {
+		const count = `SELECT pg_stat_get_xact_tuples_returned(CAST('segments_pkey' AS regclass))`
+		check(t, s.Transact(time.Minute, func(ctx context.Context, tx *Tx) error {
+			before, counting := tx.number(ctx, count)
+			appending := tx.Append(ctx, StreamName{"acme", "s"}, []Segment{{Count: 1, Records: []byte("1\n")}}, time.Now())
+			_, _, sizing := tx.StreamSizes(ctx, "acme")
+			_, listing := tx.Streams(ctx, "acme")
+			after, err := tx.number(ctx, count)
+			rowsRead = after - before
+			return errors.Join(counting, appending, sizing, listing, err)
+		}))
+		return rowsRead
+	}
+	appendAndCount()
+	pgtest.Exec(t, url, `ALTER TABLE segments SET (autovacuum_enabled = off); ANALYZE streams, segments`)
+	for range 10 {
+		appendAndCount()
+	}
+	pgtest.Exec(t, url, `INSERT INTO segments SELECT id, n, 1, 0, n, '' FROM streams, generate_series(12, `+strconv.Itoa(grown)+`) n`)
+	if read := appendAndCount(); read == 0 || read >= grown {
+		t.Errorf("read %d rows of a stream that has %d segments", read, grown)
 	}
 }

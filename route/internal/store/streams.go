@@ -44,11 +44,14 @@ func (s *Stream) columns() []any {
 }
 
 const (
+	// ofLastSegment ends a query for a column of the last segment of the stream s. With a join in its
+	// place, PostgreSQL would read every segment, by a plan that it made when there were few.
+	ofLastSegment = ` FROM segments WHERE stream = s.id ORDER BY last DESC LIMIT 1`
 	// lastPosition is that of the stream s.
-	lastPosition = `COALESCE((SELECT MAX(last) FROM segments WHERE stream = s.id), s.trimmed)`
+	lastPosition = `COALESCE((SELECT last` + ofLastSegment + `), s.trimmed)`
 	// streamEnds is the streams, each with the last, written and updated of its end.
-	streamEnds = `(SELECT s.*, COALESCE(e.last, trimmed) AS last, COALESCE(e.written, freed) AS written, COALESCE(e.time, trimmed_time) AS updated
-		FROM streams s LEFT JOIN segments e ON e.stream = s.id AND e.last = (SELECT MAX(last) FROM segments WHERE stream = s.id)) streams`
+	streamEnds = `(SELECT s.*, ` + lastPosition + ` AS last, COALESCE((SELECT written` + ofLastSegment + `), freed) AS written,
+		COALESCE((SELECT time` + ofLastSegment + `), trimmed_time) AS updated FROM streams s) streams`
 )
 
 const selectStreams = `SELECT id, COALESCE(tenant, ''), name, epoch, trimmed, last, written - freed,
