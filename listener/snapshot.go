@@ -23,6 +23,7 @@ import (
 const snapshotVersion = 1
 
 // snapshot is a connection between two events. It is a stored format: every later release reads it.
+// A duration is written as text, such as "1m30s", which encoding/json cannot read.
 type snapshot struct {
 	Version  int            `json:"version"`
 	ID       string         `json:"id"`
@@ -96,43 +97,62 @@ func readSnapshot(m Moving) (*snapshot, error) {
 	return saved, nil
 }
 
-// adoptee is a connection that has come from another Server, and is still at rest.
+// adoptee is a connection that has come from another Server. It is being read, but has no Session yet.
 type adoptee struct {
 	*conn
+	saved    *snapshot
+	sockets  []*net.TCPConn
+	observed route.TLS
 	// waitsSince is when its client may have begun to wait for a reply, or zero if it had by the snapshot.
 	waitsSince time.Time
 }
 
 // Adopt takes over what another Server's HandOver returned, sockets and all. The connections are read
-// at once, but run nothing until Proceed. One that cannot go on is closed in good order.
+// at once, but run nothing until Proceed. It waits for no stack, since pauses would go unmeasured meanwhile.
 func (s *Server) Adopt(moving []Moving) {
 	s.adoptees = append(s.adoptees, gather(moving, func(m Moving) *adoptee {
 		m.Complete()
-		a, err := s.adopt(m)
-		if err == nil {
-			return a
+		a, err := s.reopen(m)
+		if err != nil {
+			s.abandon(m.Sockets, err)
 		}
-		s.opts.Logger.Warn("a connection cannot be taken over, and is closed", zap.Error(err))
-		for _, socket := range m.Sockets {
-			// The end of a relay's socket would pass for the end of the other side's data.
-			ending.ResetOnClose(socket, len(m.Sockets) > 1)
-			_ = socket.Close()
-		}
-		return nil
+		return a
 	})...)
 }
 
-// Proceed sets the adopted connections going, those that have waited longest first. It comes before
-// Serve, and after the last Adopt, since only then is everyone in their topics again.
+// Proceed sets the adopted connections going, those that have waited longest first. It comes after
+// the last Adopt and before Serve, and waits for their stacks to be compiled.
 func (s *Server) Proceed() {
-	slices.SortFunc(s.adoptees, func(a, b *adoptee) int { return a.waitsSince.Compare(b.waitsSince) })
-	for _, a := range s.adoptees {
+	resumed := gather(s.adoptees, func(a *adoptee) *adoptee {
+		err := s.resume(a)
+		if err == nil {
+			return a
+		}
+		if a.lines != nil {
+			a.lines.StopReading()
+		}
+		s.abandon(a.sockets, err)
+		return nil
+	})
+	s.adoptees = nil
+	// Only now is everyone in their topics again.
+	slices.SortFunc(resumed, func(a, b *adoptee) int { return a.waitsSince.Compare(b.waitsSince) })
+	for _, a := range resumed {
 		a.proceed()
 	}
-	s.adoptees = nil
 }
 
-func (s *Server) adopt(m Moving) (_ *adoptee, err error) {
+// abandon closes a connection that cannot be taken over, in good order.
+func (s *Server) abandon(sockets []*net.TCPConn, why error) {
+	s.opts.Logger.Warn("a connection cannot be taken over, and is closed", zap.Error(why))
+	for _, socket := range sockets {
+		// The end of a relay's socket would pass for the end of the other side's data.
+		ending.ResetOnClose(socket, len(sockets) > 1)
+		_ = socket.Close()
+	}
+}
+
+func (s *Server) reopen(m Moving) (*adoptee, error) {
 	saved, err := readSnapshot(m)
 	if err != nil {
 		return nil, err
@@ -146,18 +166,22 @@ func (s *Server) adopt(m Moving) (_ *adoptee, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if saved.Lines != nil {
+		c.lines = line.Reopen(lineConn{c}, &l.lines, saved.Lines)
+	}
+	return &adoptee{conn: c, saved: saved, sockets: m.Sockets, observed: observed, waitsSince: saved.Lines.WaitsSince()}, nil
+}
+
+// resume gives a connection its Session, and leaves it at rest.
+func (s *Server) resume(a *adoptee) error {
+	c, l, saved, observed := a.conn, a.listener, a.saved, a.observed
 	var reader route.Reader
-	if saved.Lines != nil { // It reads from now on, since its stack may have yet to be compiled.
-		c.lines, reader = line.Reopen(lineConn{c}, &l.lines, saved.Lines), mailReader{c}
-		defer func() {
-			if err != nil {
-				c.lines.StopReading()
-			}
-		}()
+	if saved.Lines != nil {
+		reader = mailReader{c}
 	}
 	session, err := s.opts.Router.Resume(s.ctx, c.describe(observed, reader), saved.Session, s.opts.RespTimeout)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	c.stream.session.Store(session)
 	if s.opts.Observer != nil {
@@ -168,9 +192,9 @@ func (s *Server) adopt(m Moving) (_ *adoptee, err error) {
 	case saved.Lines != nil:
 		c.stream.writeErr = saved.Lines.Deaf.Err()
 		err = c.lines.Resume(session, c.batchOptions(), saved.Lines)
-	case saved.Relay != nil && resumes && len(m.Sockets) == 2:
-		c.resident.inherited, c.resident.resume = m.Sockets[1], func() { c.resumeRelay(saved.Relay) }
-		c.resident.noteDialed(m.Sockets[1], "")
+	case saved.Relay != nil && resumes && len(a.sockets) == 2:
+		c.resident.inherited, c.resident.resume = a.sockets[1], func() { c.resumeRelay(saved.Relay) }
+		c.resident.noteDialed(a.sockets[1], "")
 	case saved.Link == linkVersion:
 		c.resident, c.standIn = nil, &standIn{conn: c}
 		c.standIn.setSustained(saved.Sustained)
@@ -180,7 +204,7 @@ func (s *Server) adopt(m Moving) (_ *adoptee, err error) {
 	}
 	if err != nil {
 		session.Close()
-		return nil, err
+		return err
 	}
 	c.serving.Store(true)
 	s.roster.adopt(c)
@@ -188,7 +212,7 @@ func (s *Server) adopt(m Moving) (_ *adoptee, err error) {
 	if l.spec.ClientCA != "" && !awaitsTLS && (observed.Client == nil || c.isDistrusted(l.tls.Load().ClientCAs)) {
 		c.kill(errRevoked)
 	}
-	return &adoptee{c, saved.Lines.WaitsSince()}, nil
+	return nil
 }
 
 // listenerFor returns the listener that accepted a connection or, if there is none like it now, one

@@ -5,7 +5,9 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
+	"time"
 )
 
 // sampleRules leave a connection with something in every layer of its snapshot, and then show it.
@@ -52,6 +54,32 @@ func TestTheSamplesOfInputThatCameLateGoOn(t *testing.T) {
 	n.closed(reasonEOF).want(t, fields{"bytes_in": 10})
 	n.adoptText(sample("1-deaf"))
 	n.closed(reasonStalled).want(t, fields{"bytes_in": 10, "bytes_out": 54})
+}
+
+func TestTheSampleWithDurationsAsTextGoesOn(t *testing.T) {
+	n := start(t, setup{rules: sampleRules})
+	n.adoptText(sample("1-durations")).expect("bell\n192.0.2.1 shop.example 41 00ff80 <é&> /2FiPAo=\n").finishSending().expectLast("")
+}
+
+// A Router may have yet to compile the connections' stack, which can take seconds.
+func TestPausesAreMeasuredBeforeTheRouterIsAsked(t *testing.T) {
+	n := start(t, setup{rules: []string{onConnect(`@tcp.res.frame = {quiet: "100ms"}, @tcp.res.send = "hello\n"`),
+		`WHEN @tcp.phase == "line" EMIT @tcp.res.send = f"{@client.text}\n"`}})
+	c := n.dial().expect("hello\n")
+	moving := n.leave()
+	next := must(Listen(n.server.opts))
+	next.opts.Router = nil
+	next.Adopt(moving)
+	c.send("a")
+	time.Sleep(8 * brief)
+	c.send("b")
+	next.opts.Router = n.router
+	next.Proceed()
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = next.Serve(t.Context()) })
+	defer serving.Wait()
+	defer next.Close()
+	c.expect("a\nb\n")
 }
 
 func TestTheSampleRelayGoesOn(t *testing.T) {

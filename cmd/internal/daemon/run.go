@@ -17,6 +17,7 @@ import (
 	"github.com/txco/txco/cmd/internal/handover"
 	"github.com/txco/txco/cmd/internal/systemd"
 	"github.com/txco/txco/cmd/internal/upgrade"
+	"github.com/txco/txco/listener"
 	"github.com/txco/txco/route/control"
 )
 
@@ -156,8 +157,12 @@ func (p *process) replace(old *handover.Daemon, o Options) (*Node, error) {
 	if err == nil {
 		err = p.ctx.Err() // A successor that was told to stop must not confirm: it would drain every connection.
 	}
+	conns := len(estate.Conns)
 	if err == nil {
-		err = old.Confirm(&estate, &p.predecessors, node.head.Adopt)
+		err = old.Confirm(&estate, &p.predecessors, func(late []listener.Moving) {
+			conns += len(late)
+			node.head.Adopt(late)
+		})
 	}
 	if err != nil {
 		estate.Close()
@@ -166,7 +171,6 @@ func (p *process) replace(old *handover.Daemon, o Options) (*Node, error) {
 		}
 		return nil, err
 	}
-	conns := node.head.OpenConns() + len(estate.Conns)
 	p.logger.Info("took over", zap.Int("predecessor", old.PID), zap.String("version", old.Version), zap.Int("connections", conns))
 	node.adopt(estate)
 	old.Release()
