@@ -146,7 +146,7 @@ func TestAPauseAtRestEndsAMessage(t *testing.T) {
 
 	n.rest()
 	c.send("c")
-	time.Sleep(quiet + brief)
+	sleepInSteps(quiet + 3*brief)
 	n.upgrade()
 	c.send("d").expect("<c><d>")
 }
@@ -179,7 +179,7 @@ func TestAPauseBetweenTwoServersEndsAMessage(t *testing.T) {
 		moving = n.leave()
 		for _, text := range []string{"x", "y", "z"} {
 			c.send(text)
-			time.Sleep(3 * quiet)
+			sleepInSteps(3 * quiet)
 		}
 		n = n.succeed(moving)
 		c.expect("<x><y><z>")

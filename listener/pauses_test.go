@@ -50,7 +50,15 @@ var quietRule = onConnect(fmt.Sprintf(`@tcp.res.frame = {quiet: %q}`, quiet))
 func (c *client) scan(codes ...string) {
 	for _, code := range codes {
 		c.send(code)
-		time.Sleep(5 * quiet)
+		sleepInSteps(5 * quiet)
+	}
+}
+
+// sleepInSteps makes a pause that the node sees most of, even if the whole process is held up in it.
+func sleepInSteps(total time.Duration) {
+	const steps = 10
+	for range steps {
+		time.Sleep(total / steps)
 	}
 }
 

@@ -22,6 +22,9 @@ import (
 // snapshotVersion rises with any change after which an earlier release would misread a snapshot.
 const snapshotVersion = 1
 
+// compileTimeout is how long an adopted connection waits for its stack to be compiled.
+const compileTimeout = time.Minute
+
 // snapshot is a connection between two events. It is a stored format: every later release reads it.
 // A duration is written as text, such as "1m30s", which encoding/json cannot read.
 type snapshot struct {
@@ -179,7 +182,7 @@ func (s *Server) resume(a *adoptee) error {
 	if saved.Lines != nil {
 		reader = mailReader{c}
 	}
-	session, err := s.opts.Router.Resume(s.ctx, c.describe(observed, reader), saved.Session, s.opts.RespTimeout)
+	session, err := s.opts.Router.Resume(s.ctx, c.describe(observed, reader), saved.Session, compileTimeout)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
-	"time"
 )
 
 // sampleRules leave a connection with something in every layer of its snapshot, and then show it.
@@ -71,7 +70,7 @@ func TestPausesAreMeasuredBeforeTheRouterIsAsked(t *testing.T) {
 	next.opts.Router = nil
 	next.Adopt(moving)
 	c.send("a")
-	time.Sleep(8 * brief)
+	sleepInSteps(8 * brief)
 	c.send("b")
 	next.opts.Router = n.router
 	next.Proceed()

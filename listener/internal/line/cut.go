@@ -44,7 +44,7 @@ func (s *Session) nextCut() (framing.Cut, error) {
 		}
 		quiet := s.quiet()
 		switch {
-		case quiet > 0 && c.fed > 0 && c.parts[c.fed-1].lag >= quiet:
+		case quiet > 0 && c.fed > 0 && c.parts[c.fed-1].hides(quiet):
 			return cut, s.misframed(errPausesUnseen)
 		case c.flushes:
 			c.flushes = false
@@ -52,7 +52,7 @@ func (s *Session) nextCut() (framing.Cut, error) {
 		case c.fed == len(c.parts):
 			c.usedUp = true
 			return cut, nil
-		case quiet > 0 && c.parts[c.fed].pause >= quiet && c.parts[c.fed].lag < quiet:
+		case quiet > 0 && c.parts[c.fed].pause >= quiet && !c.parts[c.fed].hides(quiet):
 			return s.cutter.Flush(), nil
 		}
 		s.cutter.Feed(c.feed())

@@ -58,7 +58,13 @@ type part struct {
 	end   int           // in the chunk's data
 	pause time.Duration // before them
 	lag   time.Duration // the longest pause that may have passed unseen
+	// waited is how long the reader waited for them after a lag. A short wait may have been for a
+	// processor, and so does not show that the client had been silent.
+	waited time.Duration
 }
+
+// hides reports whether a pause of some length may have passed unseen in or before p.
+func (p part) hides(quiet time.Duration) bool { return p.lag >= quiet && p.waited < quiet }
 
 var chunks = sync.Pool{New: func() any { return new(chunk) }}
 
@@ -128,14 +134,16 @@ func (in *input) add(data []byte, now time.Time) {
 	if in.arrived == nil {
 		in.arrived = newChunk()
 	}
-	c, pause := in.arrived, now.Sub(in.listening)
-	if pause >= framing.MinQuiet { // so nothing was waiting when the reader went on
-		pause, in.lag = pause+in.lag, 0
+	c, waited := in.arrived, now.Sub(in.listening)
+	p := part{pause: in.silentBefore + waited, lag: in.lag}
+	if waited >= framing.MinQuiet && in.lag > 0 { // so the reader seems to have caught up
+		p.pause, p.lag, p.waited = p.pause+in.lag, in.lag+waited, waited
+		in.lag = 0
 	}
-	pause, in.silentBefore = pause+in.silentBefore, 0
+	in.silentBefore = 0
 	c.data = append(c.data, data...)
-	if len(c.parts) == 0 || max(pause, in.lag) >= framing.MinQuiet {
-		c.addPart(part{pause: pause, lag: in.lag})
+	if len(c.parts) == 0 || max(p.pause, p.lag) >= framing.MinQuiet {
+		c.addPart(p)
 	}
 	c.parts[len(c.parts)-1].end = len(c.data)
 	in.listening = now
@@ -155,7 +163,7 @@ func (c *chunk) addPart(p part) {
 			}
 		}
 		before, gone := &c.parts[shortest-1], c.parts[shortest]
-		before.end, before.lag = gone.end, max(before.lag, gone.lag, gone.pause)
+		before.end, before.lag, before.waited = gone.end, max(before.lag, gone.lag, gone.pause), 0
 		c.parts = slices.Delete(c.parts, shortest, shortest+1)
 	}
 	c.parts = append(c.parts, p)

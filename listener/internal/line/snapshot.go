@@ -52,9 +52,10 @@ func (s *Snapshot) WaitsSince() time.Time {
 
 // SavedPart is bytes that arrived with no pause among them.
 type SavedPart struct {
-	Data  []byte        `json:"data"`
-	Pause time.Duration `json:"pause,omitempty"`
-	Lag   time.Duration `json:"lag,omitempty"`
+	Data   []byte        `json:"data"`
+	Pause  time.Duration `json:"pause,omitempty"`
+	Lag    time.Duration `json:"lag,omitempty"`
+	Waited time.Duration `json:"waited,omitempty"`
 }
 
 // Deafness is a client that is sent nothing more, and whose last input is still being run.
@@ -137,7 +138,7 @@ func (s *Session) Leave() *Snapshot {
 	var waiting SavedPart
 	saved.Place, waiting.Data = s.cutter.Save()
 	if c := s.chunk; c != nil && c.fed > 0 {
-		waiting.Lag = c.parts[c.fed-1].lag
+		waiting.Lag, waiting.Waited = c.parts[c.fed-1].lag, c.parts[c.fed-1].waited
 	}
 	if len(waiting.Data) > 0 {
 		saved.Input = append(saved.Input, waiting)
@@ -182,7 +183,7 @@ func saveParts(c *chunk) (parts []SavedPart) {
 	defer c.release()
 	for c.fed < len(c.parts) {
 		p := c.parts[c.fed]
-		parts = append(parts, SavedPart{slices.Clone(c.feed()), p.pause, p.lag})
+		parts = append(parts, SavedPart{slices.Clone(c.feed()), p.pause, p.lag, p.waited})
 	}
 	return parts
 }
@@ -195,7 +196,7 @@ func restoreParts(parts []SavedPart) *chunk {
 	c := newChunk()
 	for _, p := range parts {
 		c.data = append(c.data, p.Data...)
-		c.parts = append(c.parts, part{len(c.data), p.Pause, p.Lag})
+		c.parts = append(c.parts, part{len(c.data), p.Pause, p.Lag, p.Waited})
 	}
 	return c
 }
