@@ -44,7 +44,9 @@ func (m *Machine) evaluate() {
 			m.abandon(recover())
 		}
 	}()
-	m.visitStack(m.Stack)
+	if m.Stack != m.visiting || m.Stack.Redacts {
+		m.visitStack(m.Stack)
+	}
 	if m.Data.Exists() {
 		m.Env.Replace(m.Data)
 	}

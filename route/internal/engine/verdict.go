@@ -51,7 +51,11 @@ func (m *Machine) Replied() bool {
 // AppendWritten appends the bytes that the rules chose, and reports whether they have Replied. It
 // fails for @tcp.res.write that is not base64.
 func (m *Machine) AppendWritten(dst *[]byte) (replied bool, _ error) {
-	if send := m.Env.Slot(envelope.Send); !send.IsNull() {
+	switch send := m.Env.Slot(envelope.Send); {
+	case send.IsString():
+		*dst = append(*dst, send.Bytes()...)
+		return true, nil
+	case !send.IsNull():
 		*dst = send.AppendText(*dst)
 		return true, nil
 	}

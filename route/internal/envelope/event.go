@@ -175,13 +175,9 @@ func (e *Envelope) bytes() value.Value {
 
 // args makes the list of a command's words once, however many rules read it.
 func (e *Envelope) args() value.Value {
-	if !e.words.Exists() && e.Framing.IsCommand(e.Body) {
-		e.words = e.Arena.Words(e.split())
+	if e.words.Exists() || !e.Framing.IsCommand(e.Body) {
+		return e.words
 	}
-	return e.words
-}
-
-func (e *Envelope) split() []value.Value {
 	count, scratch := framing.WordsRoom(e.Body)
 	if scratch > 0 {
 		e.Arena.Charge(scratch)
@@ -190,7 +186,8 @@ func (e *Envelope) split() []value.Value {
 	for word := range framing.Words(e.Body) {
 		items = e.Arena.Append(items, e.Arena.Borrow(word))
 	}
-	return items
+	e.words = e.Arena.Words(items)
+	return e.words
 }
 
 func (e *Envelope) text() value.Value {

@@ -102,6 +102,15 @@ func load(ref *envelope.Ref) expression {
 		}
 	case fact != nil && len(inFact) == 0:
 		return func(f *Frame) value.Value { return fact(f.Env).OrNull() }
+	case fact != nil && len(inFact) == 1 && inFact[0].IsIndex():
+		step := &inFact[0]
+		return func(f *Frame) value.Value {
+			list := fact(f.Env).OrNull()
+			if item := list.Element(step); item != nil {
+				return *item
+			}
+			return f.Env.Arena.Follow(list, step).OrNull()
+		}
 	case fact != nil && len(inFact) == 1:
 		step := &inFact[0]
 		return func(f *Frame) value.Value { return f.Env.Arena.Follow(fact(f.Env), step).OrNull() }
