@@ -106,8 +106,6 @@ type adoptee struct {
 	saved    *snapshot
 	sockets  []*net.TCPConn
 	observed route.TLS
-	// waitsSince is when its client may have begun to wait for a reply, or zero if it had by the snapshot.
-	waitsSince time.Time
 }
 
 // Adopt takes over what another Server's HandOver returned, sockets and all. The connections are read
@@ -139,7 +137,7 @@ func (s *Server) Proceed() {
 	})
 	s.adoptees = nil
 	// Only now is everyone in their topics again.
-	slices.SortFunc(resumed, func(a, b *adoptee) int { return a.waitsSince.Compare(b.waitsSince) })
+	slices.SortFunc(resumed, func(a, b *adoptee) int { return a.saved.Lines.WaitsSince().Compare(b.saved.Lines.WaitsSince()) })
 	for _, a := range resumed {
 		a.proceed()
 	}
@@ -172,7 +170,7 @@ func (s *Server) reopen(m Moving) (*adoptee, error) {
 	if saved.Lines != nil {
 		c.lines = line.Reopen(lineConn{c}, &l.lines, saved.Lines)
 	}
-	return &adoptee{conn: c, saved: saved, sockets: m.Sockets, observed: observed, waitsSince: saved.Lines.WaitsSince()}, nil
+	return &adoptee{conn: c, saved: saved, sockets: m.Sockets, observed: observed}, nil
 }
 
 // resume gives a connection its Session, and leaves it at rest.

@@ -42,7 +42,7 @@ func (m *Machine) steer(scope *txcl.Scope) *txcl.Scope {
 	if m.Env.Slot(envelope.Delete).Exists() {
 		m.delete(scope.Stack.Guard, m.Env.Take(envelope.Delete))
 	}
-	if halt := m.Env.Slot(envelope.Halt); halt.IsTrue() || halt.Truth() {
+	if halt := m.Env.Slot(envelope.Halt); halt.IsTrue() || halt.Truth() { // IsTrue is inlined, and spares most runs a call
 		return nil
 	}
 	if target := m.Env.Take(envelope.Goto); !target.IsNull() && !target.Is("") {

@@ -44,7 +44,7 @@ func (m *Machine) evaluate() {
 			m.abandon(recover())
 		}
 	}()
-	if m.Stack != m.visiting || m.Stack.Redacts {
+	if m.Stack != m.visiting || m.Stack.Redacts { // since each run notes anew what it redacts
 		m.visitStack(m.Stack)
 	}
 	if m.Data.Exists() {

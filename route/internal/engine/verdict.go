@@ -52,7 +52,7 @@ func (m *Machine) Replied() bool {
 // fails for @tcp.res.write that is not base64.
 func (m *Machine) AppendWritten(dst *[]byte) (replied bool, _ error) {
 	switch send := m.Env.Slot(envelope.Send); {
-	case send.IsString():
+	case send.IsString(): // as AppendText would, without the call
 		*dst = append(*dst, send.Bytes()...)
 		return true, nil
 	case !send.IsNull():
