@@ -21,9 +21,8 @@ type Observer interface {
 type WorkObserver interface {
 	// Ran is given what the usage lines of count runs have in common.
 	Ran(count int, status string, fuel int64, took time.Duration)
-	// Received and Sent are given bytes, counted after decryption.
-	Received(n int)
-	Sent(n int)
+	// Moved is given the bytes from the client and to it, counted after decryption.
+	Moved(in, out int64)
 }
 
 // Closing is how a connection ended.

@@ -146,12 +146,12 @@ func (c *conn) flows(far net.Conn) (inward, outward flow) {
 	if farSocket != nil && nearSocket != nil && c.listener.tls == nil {
 		inward.move = func() (int64, error) {
 			n, err := copyBulk(far, nearSocket)
-			near.received(int(n))
+			near.count(n, 0)
 			return n, err
 		}
 		outward.move = func() (int64, error) {
 			n, err := copyBulk(nearSocket, far)
-			near.sent(int(n))
+			near.count(0, n)
 			return n, err
 		}
 	}

@@ -33,16 +33,14 @@ type roster struct {
 	mu            sync.Mutex
 	open, leaving map[*conn]struct{}
 	peers         map[netip.Prefix]int // open connections, if there is a cap for each
-	traffic       trafficTotals
-	bridges       int  // which stand-ins have opened, and which may outlast them
-	paused        bool // by the operator, who may resume
-	draining      bool // for shutdown
+	bridges       int                  // which stand-ins have opened, and which may outlast them
+	paused        bool                 // by the operator, who may resume
+	draining      bool                 // for shutdown
 	aborted       bool
 }
 
 func (r *roster) init(maxOpen, maxPerPeer int) {
 	r.maxOpen, r.maxPerPeer, r.peers = maxOpen, maxPerPeer, map[netip.Prefix]int{}
-	r.traffic = trafficTotals{}
 	r.changed = make(chan struct{}, 1)
 	r.open, r.leaving = map[*conn]struct{}{}, map[*conn]struct{}{}
 }
@@ -79,7 +77,6 @@ func (r *roster) add(c *conn, descriptors held.Scarcity) (tracked bool, refusal 
 func (r *roster) adopt(c *conn) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.traffic.add(c, -1) // what it did before was the other Server's traffic
 	r.countPeerLocked(c)
 	r.open[c] = struct{}{}
 	c.listener.open.Add(1)
@@ -129,11 +126,6 @@ func (r *roster) vacate(c *conn) {
 func (r *roster) remove(c *conn) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	_, open := r.open[c]
-	_, leaving := r.leaving[c]
-	if open || leaving {
-		r.traffic.add(c, 1)
-	}
 	r.removeLocked(c)
 }
 

@@ -102,8 +102,7 @@ func (s *standIn) answerNext() error {
 		return fmt.Errorf("%w: %w", errNoResident, err)
 	}
 	meter := &s.stream.meter
-	s.stream.received(int(max(req.BytesIn-meter.in.Load(), 0)))
-	s.stream.sent(int(max(req.BytesOut-meter.out.Load(), 0)))
+	s.stream.count(max(req.BytesIn-meter.in.Load(), 0), max(req.BytesOut-meter.out.Load(), 0))
 	meter.add(req.FuelCharged - meter.charged.Load())
 	s.setSustained(req.Sustained)
 

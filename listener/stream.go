@@ -123,7 +123,7 @@ func (s *stream) receive() (data []byte, err error) {
 
 // noteRead accounts for a read, and returns what to tell the reader.
 func (s *stream) noteRead(n int, err error) error {
-	s.received(n)
+	s.count(int64(n), 0)
 	if err != nil {
 		return s.readFailed(err)
 	}
@@ -140,35 +140,21 @@ func (s *stream) replayed(n int) []byte {
 	return data
 }
 
-func (s *stream) received(n int) {
+// count meters bytes that have come from the client, and gone to it.
+func (s *stream) count(in, out int64) {
 	s.counting.Lock()
 	defer s.counting.Unlock()
-	s.meter.in.Add(int64(n))
-	s.moved()
+	s.meter.in.Add(in)
+	s.meter.out.Add(out)
+	s.billIfDue()
 	if s.countedElsewhere {
 		return
 	}
 	if session := s.session.Load(); session != nil {
-		session.Moved(n, 0)
+		session.Moved(in, out)
 	}
 	if s.observer != nil {
-		s.observer.Received(n)
-	}
-}
-
-func (s *stream) sent(n int) {
-	s.counting.Lock()
-	defer s.counting.Unlock()
-	s.meter.out.Add(int64(n))
-	s.moved()
-	if s.countedElsewhere {
-		return
-	}
-	if session := s.session.Load(); session != nil {
-		session.Moved(0, n)
-	}
-	if s.observer != nil {
-		s.observer.Sent(n)
+		s.observer.Moved(in, out)
 	}
 }
 
@@ -195,7 +181,7 @@ func (s *stream) renewGrace() {
 func (s *stream) Write(p []byte) (int, error) {
 	s.renewGrace()
 	n, err := s.conn.Write(p)
-	s.sent(n)
+	s.count(0, int64(n))
 	if err != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()

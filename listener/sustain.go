@@ -29,8 +29,8 @@ type sustained struct {
 	spared     atomic.Bool   // whether a shutdown has begun, and let the stream go on
 }
 
-// moved tells a sustained stream's biller when it is needed before its time.
-func (s *stream) moved() {
+// billIfDue tells a sustained stream's biller when it is needed before its time.
+func (s *stream) billIfDue() {
 	if long := s.long.Load(); long != nil && s.meter.owed() >= long.carryLimit {
 		select {
 		case long.due <- struct{}{}:

@@ -71,6 +71,7 @@ func (b *Batch) End() {
 	b.bill.flush(b.turn.counted)
 	b.session.counters.CPU.Add(int64(b.turn.computed))
 	b.session.messages.Add(b.messages)
+	b.session.traffic.Messages.Add(b.messages)
 	b.session.setBusy(false)
 	b.release()
 	b.machine.Release()

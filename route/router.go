@@ -61,3 +61,20 @@ type Router struct {
 func New(o Options) *Router {
 	return &Router{options: o, table: o.Table, engine: o.Engine, bootWarnings: rate.Sometimes{Interval: time.Second}}
 }
+
+// Traffic is what a stack's connections have done on this node.
+type Traffic = usage.Traffic
+
+// Traffic returns that of each stack that has had a connection, for one tenant or with "" for all.
+func (r *Router) Traffic(tenant string) map[Target]*Traffic {
+	t, all := r.table.Load(), map[Target]*Traffic{}
+	for slug := range t.Tenants.Keys() {
+		if tenant != "" && tenant != slug {
+			continue
+		}
+		for stack, traffic := range t.Tenants.Get(slug).Traffic.Stacks() {
+			all[Target{Tenant: slug, Stack: stack}] = traffic
+		}
+	}
+	return all
+}

@@ -51,6 +51,7 @@ type Session struct {
 	abort       context.Context // may be nil
 	account     usage.Account
 	counters    *usage.Counters
+	traffic     *usage.Traffic
 	shares      *table.Shares
 	hold        *held.Hold
 	mayStartTLS bool
@@ -97,6 +98,8 @@ func (r *Router) newSession(t *table.Table, c *Conn, route choice) *Session {
 	tenant := s.pinTo(t).tenant
 	s.shares, s.hold = tenant.Shares, tenant.Memory.Hold()
 	s.account = r.options.Usage.Account(&s.facts, &s.shares.UsageLines)
+	s.traffic = s.shares.Traffic.Of(route.Stack)
+	s.traffic.Conns.Add(1)
 	s.shares.Turns.Connect()
 	s.pin.counted = tenant.TakeSlot()
 	if c.Reader != nil {
@@ -141,13 +144,15 @@ func (s *Session) Check() error {
 	return nil
 }
 
-// Moved adds to the usage totals the bytes that came from the client, and went to it.
-func (s *Session) Moved(in, out int) {
+// Moved counts bytes that came from the client, and went to it.
+func (s *Session) Moved(in, out int64) {
 	if in > 0 {
-		s.counters.BytesIn.Add(int64(in))
+		s.counters.BytesIn.Add(in)
+		s.traffic.BytesIn.Add(in)
 	}
 	if out > 0 {
-		s.counters.BytesOut.Add(int64(out))
+		s.counters.BytesOut.Add(out)
+		s.traffic.BytesOut.Add(out)
 	}
 }
 
@@ -167,6 +172,7 @@ func (s *Session) release() {
 		s.shares.Conns.Add(-1)
 	}
 	if !s.closed {
+		s.traffic.Conns.Add(-1)
 		s.shares.Turns.Disconnect()
 		s.router.options.Totals.Release(s.counters)
 	}

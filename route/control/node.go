@@ -135,9 +135,6 @@ func (n *Node) open(ctx context.Context, o Options) error {
 		OnTenant: o.OnTenant,
 		OnDelete: func(tenant string) {
 			o.Errors.Forget(tenant)
-			if o.OnTenantDeleted != nil {
-				o.OnTenantDeleted(tenant)
-			}
 			streams.WakeAll()
 			n.ops.Redial()
 		},

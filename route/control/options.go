@@ -52,8 +52,6 @@ type Options struct {
 	Errors *errlog.Log
 	// OnTenant, if not nil, is called with each tenant's slug as the Node loads it, and when its terms change.
 	OnTenant func(slug string)
-	// OnTenantDeleted, if not nil, is told of each tenant that is deleted, on any node of a fleet.
-	OnTenantDeleted func(tenant string)
 
 	// Handlers names the protocol handlers, whose verdicts rules may then write.
 	Handlers []string

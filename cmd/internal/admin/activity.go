@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/txco/txco/listener"
 	"github.com/txco/txco/route"
 )
 
@@ -40,13 +39,13 @@ func (c *Client) Activity(ctx context.Context) (Activity, error) {
 
 func (s *server) activity(ctx context.Context, sc scope, _ none) (Activity, error) {
 	tenant := sc.connFilter()
-	traffic, failures := s.Head.Traffic(tenant), s.Errors.StackTotals(tenant)
+	traffic, failures := s.Control.Router.Traffic(tenant), s.Errors.StackTotals(tenant)
 	activity := Activity{Time: time.Now().UTC(), Started: s.Node.Started, Tenant: cmp.Or(tenant, AllTenants), Stacks: []StackActivity{}}
 	for slug, stacks := range failures {
 		for stack := range stacks {
 			target := route.Target{Tenant: slug, Stack: stack}
-			if _, listed := traffic[target]; !listed {
-				traffic[target] = listener.Traffic{}
+			if traffic[target] == nil {
+				traffic[target] = new(route.Traffic)
 			}
 		}
 	}
@@ -57,8 +56,8 @@ func (s *server) activity(ctx context.Context, sc scope, _ none) (Activity, erro
 	}
 	for target, t := range traffic {
 		activity.Stacks = append(activity.Stacks, StackActivity{
-			Tenant: target.Tenant, Stack: target.Stack, Conns: t.Conns,
-			Messages: t.Messages, BytesIn: t.BytesIn, BytesOut: t.BytesOut, Errors: failures[target.Tenant][target.Stack],
+			Tenant: target.Tenant, Stack: target.Stack, Conns: int(t.Conns.Load()), Errors: failures[target.Tenant][target.Stack],
+			Messages: t.Messages.Load(), BytesIn: t.BytesIn.Load(), BytesOut: t.BytesOut.Load(),
 		})
 	}
 	slices.SortFunc(activity.Stacks, func(a, b StackActivity) int {

@@ -15,7 +15,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -132,12 +131,6 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	o.Route.Version = strings.Trim(o.Version, "()") // "(devel)" is no token in a User-Agent
 	o.Route.Egress = cmp.Or(o.Route.Egress, new(egress.Policy))
 	counts := o.startCounting()
-	var head atomic.Pointer[listener.Server] // a fleet's changes can come before the listeners are bound
-	o.Route.OnTenantDeleted = func(tenant string) {
-		if s := head.Load(); s != nil {
-			s.ForgetTraffic(tenant)
-		}
-	}
 	n.Control, err = control.Open(ctx, o.Route)
 	if err != nil {
 		return nil, err
@@ -183,7 +176,6 @@ func Start(ctx context.Context, o Options) (_ *Node, err error) {
 	if err != nil {
 		return nil, err
 	}
-	head.Store(n.head)
 	if err := n.reserve(o.Route.Egress); err != nil {
 		return nil, err
 	}

@@ -228,5 +228,7 @@ func (w *work) Ran(count int, status string, fuel int64, took time.Duration) {
 	w.runTime.observe(count, took)
 }
 
-func (w *work) Received(n int) { w.in.Add(float64(n)) }
-func (w *work) Sent(n int)     { w.out.Add(float64(n)) }
+func (w *work) Moved(in, out int64) {
+	w.in.Add(float64(in))
+	w.out.Add(float64(out))
+}

@@ -37,9 +37,9 @@ func TestTenantsPastTheBoundShareTheirSeries(t *testing.T) {
 func TestAnEventAllocatesNothing(t *testing.T) {
 	work := New("test").Head([]string{"raw"}, nil).Routed("raw", "acme")
 	event := func() {
-		work.Received(10)
+		work.Moved(10, 0)
 		work.Ran(1, "ok", 12, time.Microsecond)
-		work.Sent(10)
+		work.Moved(0, 10)
 	}
 	if n := testing.AllocsPerRun(100, event); n != 0 {
 		t.Errorf("%v allocations", n)

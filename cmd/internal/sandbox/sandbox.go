@@ -173,8 +173,7 @@ type tracer struct{ sandbox *Sandbox }
 
 func (t tracer) Routed(string, string) listener.WorkObserver { return t }
 func (t tracer) Ran(int, string, int64, time.Duration)       { t.sandbox.reportTraces() }
-func (tracer) Received(int)                                  {}
-func (tracer) Sent(int)                                      {}
+func (tracer) Moved(int64, int64)                            {}
 func (tracer) Closed(listener.Closing)                       {}
 
 func (s *Sandbox) reportTraces() {

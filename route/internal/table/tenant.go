@@ -40,6 +40,7 @@ type Shares struct {
 	Turns      *turns.Gate
 	Topics     *topics.Space
 	UsageLines usage.Share
+	Traffic    usage.TenantTraffic
 	compiling  chan struct{} // a lock that a context can give up on
 }
 
