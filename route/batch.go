@@ -114,15 +114,13 @@ func (b *Batch) Run(message []byte) (Action, error) {
 	env.Phase, env.Body, env.Framing = envelope.PhaseLine, message, b.session.Settings().Framing
 	env.First, b.session.spoken = !b.session.spoken, true
 	b.messages++
-	return b.answer()
+	return b.run(0, true)
 }
 
-// answer runs the Machine's event, and appends its reply.
+// answer appends the latest run's reply, and returns what is to follow that.
 func (b *Batch) answer() (Action, error) {
-	if err := b.run(0, true); err != nil {
-		return engine.Continue, err
-	}
-	m, raw := b.machine, b.session.Settings().Raw
+	m := b.machine
+	raw := b.session.Settings().Raw || m.Env.Phase == envelope.PhaseClose
 	if raw && m.Status != engine.OK {
 		if err := unanswerable(m); err != nil {
 			return engine.Continue, err
@@ -173,7 +171,7 @@ func (b *Batch) appendReply(raw bool) bool {
 // runAlone runs the only event of a batch, and waits until its result may leave the node.
 func (b *Batch) runAlone(fuel int64, rated bool) (processor.Result, error) {
 	m, seq := b.machine, b.session.seq
-	err := b.run(fuel, rated)
+	_, err := b.run(fuel, rated)
 	if b.session.seq == seq {
 		return processor.Result{}, err
 	}
@@ -196,14 +194,14 @@ func (b *Batch) awaitDurable() error {
 	return b.session.AwaitDurable(b.machine.Context, b.machine.Timeout)
 }
 
-// run admits, runs and bills the Machine's event, which starts out having used fuel.
-func (b *Batch) run(fuel int64, rated bool) error {
+// run admits, runs and bills the Machine's event, which starts out having used fuel. If the Batch
+// has replies, it answers the event too.
+func (b *Batch) run(fuel int64, rated bool) (action Action, err error) {
 	s, m := b.session, b.machine
 	if b.reserved > 0 {
 		b.release()
 	}
 	var denial *processor.DeniedError
-	var err error
 	if !b.prepared() {
 		err = b.prepare()
 	}
@@ -211,7 +209,7 @@ func (b *Batch) run(fuel int64, rated bool) error {
 		denial, err = b.admit(rated)
 	}
 	if err != nil {
-		return err
+		return engine.Continue, err
 	}
 	s.seq++
 	m.Env.Seq, m.Env.State, m.Env.Started = s.seq, s.state, b.now
@@ -233,8 +231,14 @@ func (b *Batch) run(fuel int64, rated bool) error {
 	if m.Env.Decided() || m.Redacts() || m.Problems != nil || m.Env.NotJSON() != nil {
 		b.conclude()
 	}
+	var reply []byte
+	if err = m.Err; err == nil && b.replies != nil {
+		start := len(*b.replies)
+		action, err = b.answer()
+		reply = (*b.replies)[start:]
+	}
 	if watching != nil {
-		b.traceOutcome()
+		b.traceOutcome(reply)
 		publish(watching, s.route.Target, m, b.notices())
 	}
 	b.bill.add(m)
@@ -242,7 +246,7 @@ func (b *Batch) run(fuel int64, rated bool) error {
 	if m.Took > 0 || b.untimed == maxUntimed {
 		b.now, b.untimed = envelope.Now(), 0
 	}
-	return m.Err
+	return action, err
 }
 
 // admit applies the tenant's limits, which may mean a wait. It returns why the run is denied, which is billed like a

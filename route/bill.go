@@ -48,7 +48,7 @@ func (b *bill) flush(end envelope.Instant) {
 	}
 	r.Duration = time.Duration(end-b.started) / time.Duration(r.Count)
 	b.session.counters.Add(r)
-	b.session.account.Add(b.started, b.source, []usage.Runs{*r})
+	b.session.account.Add(b.started, b.source, r)
 	if b.onRuns != nil {
 		b.onRuns(r.Count, r.Status, r.Fuel, r.Duration)
 	}

@@ -156,7 +156,7 @@ func (b *Batch) Deliver(limit int) (long string, _ Action, _ error) {
 	if mail.Timer != "" {
 		env.Phase, env.Subject = envelope.PhaseTimer, mail.Timer
 	}
-	action, err := b.answer()
+	action, err := b.run(0, true)
 	return "", action, err
 }
 
@@ -174,7 +174,7 @@ func (s *Session) RunClose(ctx context.Context, reason string, options BatchOpti
 	defer b.End()
 	b.machine.Abort = nil
 	b.machine.Env.Phase, b.machine.Env.Subject = envelope.PhaseClose, reason
-	err := b.run(0, false)
+	_, err := b.run(0, false)
 	err = cmp.Or(b.awaitDurable(), err)
 	if err != nil && ctx.Err() == nil { // or else the node is gone, and its errors with it
 		firstLine, _, _ := strings.Cut(err.Error(), "\n")
@@ -183,7 +183,6 @@ func (s *Session) RunClose(ctx context.Context, reason string, options BatchOpti
 	if err != nil {
 		return nil, err
 	}
-	b.appendReply(true)
 	if b.machine.Status != engine.OK {
 		return reply, errCloseFailed
 	}

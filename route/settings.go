@@ -81,6 +81,7 @@ func (s *Session) nextSettings(m *engine.Machine) (*Settings, error) {
 // well, since its client would wait for a reply or misread the next. Otherwise it is nil.
 func unanswerable(m *engine.Machine) error {
 	switch {
+	case m.Env.Phase == envelope.PhaseClose: // it has closed already
 	case m.Status == engine.Exhausted:
 		return ErrExhausted
 	case m.Rejected, m.Status == engine.Failed && m.Env.Phase == envelope.PhaseLine && !m.Replied():

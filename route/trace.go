@@ -1,6 +1,7 @@
 package route
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -176,31 +177,24 @@ func publish(watching []watch, target Target, m *engine.Machine, notices []Notic
 	deliver(watching, t)
 }
 
-// traceOutcome tells the latest run's trace what is to be written to the client. It comes to what
-// appendReply does, which is spared the work of looking for a trace.
-func (b *Batch) traceOutcome() {
+// traceOutcome tells the latest run's trace what is to be written to the client.
+func (b *Batch) traceOutcome(reply []byte) {
 	m, t := b.machine, b.machine.Trace
-	raw := b.session.Settings().Raw
-	asJSON := m.Env.Phase == envelope.PhaseLine && !raw
+	raw, phase := b.session.Settings().Raw, m.Env.Phase
 	switch {
 	case m.Status == engine.Denied:
 		t.Deny(&m.Env, b.session.keepsSecrets())
 		if !raw && b.replies != nil {
 			t.Sent = trace.Plain([]byte(m.Err.Error() + "\n"))
 		}
-	case m.Env.Phase == envelope.PhaseConnect:
+	case phase == envelope.PhaseConnect:
 		traceGreeting(m)
-	case m.Err != nil, b.replies == nil: // a handler writes what it likes
-	case raw && m.Status != engine.OK && m.Env.Phase != envelope.PhaseClose && unanswerable(m) != nil:
-	case m.Replied():
-		if _, err := m.AppendWritten(&t.Written); err != nil && !raw && m.Env.Phase != envelope.PhaseClose {
-			t.Written = []byte(notBase64Reply)
-		}
-	case asJSON:
-		t.Written, t.WrittenAsJSON = m.Env.AppendReply(nil), true
-		t.Unmatched = m.Ignored() && string(t.Written) == "{}\n"
-	default:
-		t.Unmatched = m.Ignored() && (m.Env.Phase == envelope.PhaseLine || m.Env.Phase == envelope.PhaseMessage)
+	case len(reply) > 0:
+		t.Written = bytes.Clone(reply)
+		t.WrittenAsJSON = !m.Replied()
+		t.Unmatched = m.Ignored() && string(reply) == "{}\n"
+	case b.replies != nil: // or else a handler writes what it likes
+		t.Unmatched = m.Ignored() && (phase == envelope.PhaseLine || phase == envelope.PhaseMessage)
 	}
 }
 

@@ -114,7 +114,7 @@ func (l *link) deliver(ctx context.Context, batch *Batch, meanwhile func()) erro
 		runs.Status, runs.Fuel = "error", tryFuel
 	}
 	l.counters.Add(&runs)
-	l.account.Add(started, "sink", []usage.Runs{runs})
+	l.account.Add(started, "sink", &runs)
 
 	_, refused := errors.AsType[*Refusal](err)
 	if err != nil && !refused && !ahead {

@@ -41,7 +41,7 @@ func (d *disk) Write(p []byte) (int, error) {
 func fill(log *Log) (account Account, lines int) {
 	account = log.Account(&envelope.Conn{ID: rand.Text()}, new(Share))
 	for ; !account.Full(); lines++ {
-		account.Add(envelope.Now(), "tcp", []Runs{{Seq: uint64(lines), Count: 1, Status: "ok"}})
+		account.Add(envelope.Now(), "tcp", &Runs{Seq: uint64(lines), Count: 1, Status: "ok"})
 	}
 	account.Flush()
 	return account, lines
@@ -111,7 +111,7 @@ func TestOnlyTenantsThatFillTheBacklogWait(t *testing.T) {
 
 		start := time.Now()
 		quiet := log.Account(&envelope.Conn{ID: "quiet"}, new(Share))
-		quiet.Add(envelope.Now(), "tcp", []Runs{{Count: 10, Status: "ok"}})
+		quiet.Add(envelope.Now(), "tcp", &Runs{Count: 10, Status: "ok"})
 		quiet.Flush()
 		if quiet.Full() || time.Since(start) > 0 || log.Health() != nil {
 			t.Errorf("a quiet tenant is full: %t, and took %v to close; health is %v", quiet.Full(), time.Since(start), log.Health())

@@ -193,7 +193,7 @@ type Runs struct {
 }
 
 // Add writes the lines of runs that began at about one time. It never waits for the reader.
-func (a *Account) Add(at envelope.Instant, source string, list []Runs) {
+func (a *Account) Add(at envelope.Instant, source string, r *Runs) {
 	b := a.batch
 	if b == nil {
 		return
@@ -205,13 +205,11 @@ func (a *Account) Add(at envelope.Instant, source string, list []Runs) {
 		b.head = at.Time().UTC().AppendFormat(append(b.head[:0], `{"level":"info","ts":"`...), timeLayout)
 		b.head = append(b.head, `","msg":"usage","rid":"`...)
 	}
-	before := len(b.lines)
-	for i := range list {
-		if source != a.source || list[i].Status != a.status {
-			a.encodeMiddle(source, list[i].Status)
-		}
-		b.lines = a.appendLines(b.lines, b.head, &list[i])
+	if source != a.source || r.Status != a.status {
+		a.encodeMiddle(source, r.Status)
 	}
+	before := len(b.lines)
+	b.lines = a.appendLines(b.lines, b.head, r)
 	b.spans = appendSpan(b.spans, span{a.share, len(b.lines) - before})
 	if len(b.lines) >= batchBytes || a.log.backlog.crowded() {
 		a.log.submitLocked(b)

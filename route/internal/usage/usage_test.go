@@ -37,7 +37,7 @@ func TestALineIsWrittenSoonAndAsZapWould(t *testing.T) {
 		start, log := time.Now(), Open(out, zap.NewNop())
 		defer log.Close()
 		account := log.Account(&envelope.Conn{ID: "ab", Tenant: "t", Stack: `s"`}, new(Share))
-		account.Add(ran, "tcp", []Runs{{Seq: 7, Count: 1, Status: "ok", Fuel: 20, Duration: 3 * time.Microsecond}})
+		account.Add(ran, "tcp", &Runs{Seq: 7, Count: 1, Status: "ok", Fuel: 20, Duration: 3 * time.Microsecond})
 		if got := <-out; got != want || time.Since(start) > 250*time.Millisecond {
 			t.Errorf("after %v: %q, want %q", time.Since(start), got, want)
 		}
