@@ -62,7 +62,7 @@ type Call struct {
 // Call sends m to receivers that are to answer within wait.
 func (s *Space) Call(m processor.Message, wait time.Duration) (*Call, error) {
 	c := &Call{space: s, id: rand.Text(), toTopic: m.Topic != "", done: make(chan struct{}), cause: ErrNobody}
-	p, err := s.pack(origin{note: note{kind: noteCall, call: c.id, wait: wait}}, m)
+	p, err := s.pack(letter{m, origin{note: note{kind: noteCall, call: c.id, wait: wait}}})
 	if err != nil {
 		return nil, err
 	}

@@ -15,13 +15,15 @@ func (b *Mailbox) Check(c envelope.Changes) error {
 	if err := c.Check(); err != nil {
 		return err
 	}
-	if b.timersAfter(c) > envelope.MaxTimers {
+	b.space.lock()
+	defer b.space.mu.Unlock()
+	if b.timersAfterLocked(c) > envelope.MaxTimers {
 		return errTooManyTimers
 	}
 	if len(c.Join) == 0 {
 		return nil
 	}
-	topics := slices.DeleteFunc(b.joined(), func(topic string) bool { return slices.Contains(c.Leave, topic) })
+	topics := slices.DeleteFunc(b.joinedLocked(), func(topic string) bool { return slices.Contains(c.Leave, topic) })
 	bytes := 0
 	for _, topic := range c.Join {
 		if !slices.Contains(topics, topic) {
@@ -39,9 +41,7 @@ func (b *Mailbox) Check(c envelope.Changes) error {
 	return nil
 }
 
-func (b *Mailbox) joined() (topics []string) {
-	b.space.lock()
-	defer b.space.mu.Unlock()
+func (b *Mailbox) joinedLocked() (topics []string) {
 	for _, m := range b.topics {
 		topics = append(topics, m.topic.name)
 	}
@@ -51,12 +51,9 @@ func (b *Mailbox) joined() (topics []string) {
 // Apply makes changes that Check has allowed. If it returns a channel, that is closed once
 // messages from other nodes reach the new topics too.
 func (b *Mailbox) Apply(c envelope.Changes) <-chan struct{} {
-	b.setTimers(c.Timers)
-	if len(c.Leave)+len(c.Join) == 0 {
-		return nil
-	}
 	s := b.space
 	s.lock()
+	b.setTimersLocked(c.Timers)
 	for _, topic := range c.Leave {
 		b.leaveLocked(topic)
 	}

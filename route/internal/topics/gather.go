@@ -40,7 +40,7 @@ func (s *Space) queueGatheredLocked() {
 		return
 	}
 	if len(g.ends) > 0 {
-		p := &parcel{Message: g.first.Message, ends: slices.Clone(g.ends), space: s, hold: s.memory.Hold(), holders: len(g.receivers)}
+		p := &parcel{letter: g.first.letter, ends: slices.Clone(g.ends), space: s, hold: s.memory.Hold(), holders: len(g.receivers)}
 		p.Data, p.weight = string(g.data), max(len(g.data), len(g.ends)*leastWeight)
 		p.hold.Add(parcelBytes + p.weight + p.holders*placeBytes)
 		for _, box := range g.receivers {

@@ -23,7 +23,7 @@ func holdingFleet(t *testing.T) (*Fleet, *Mailbox) {
 }
 
 func batchOf(serial uint64, data string, n note) Batch {
-	p := &parcel{Message: processor.Message{Topic: "t", Data: data}}
+	p := &parcel{letter: letter{Message: processor.Message{Topic: "t", Data: data}}}
 	p.note = n
 	return Batch{Sender: "other", Serial: serial, Data: encode("a", []*parcel{p})}
 }

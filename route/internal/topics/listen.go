@@ -204,7 +204,7 @@ func (f *Fleet) unpack(batch []byte, withdrawn map[string]bool) {
 			f.arrive(space, space.wrap(l))
 			continue
 		}
-		p, err := space.pack(l.origin, l.Message)
+		p, err := space.pack(l)
 		if err != nil {
 			f.Lost(tenant, 1, err)
 			continue

@@ -79,8 +79,8 @@ func TestAnotherNodesMessagesWaitForNoOtherTenantAndSpareLaterMembers(t *testing
 		time.Sleep(time.Second)
 		later, _ := join(quick, "later")
 
-		f.unpack(encode("slow", []*parcel{{Message: processor.Message{Topic: "t", Data: strings.Repeat("x", 1<<20)}}}), nil)
-		f.unpack(encode("quick", []*parcel{{Message: processor.Message{Topic: "t", Close: true}, origin: origin{sent: sent.UnixNano()}}}), nil)
+		f.unpack(encode("slow", []*parcel{{letter: letter{Message: processor.Message{Topic: "t", Data: strings.Repeat("x", 1<<20)}}}}), nil)
+		f.unpack(encode("quick", []*parcel{{letter: letter{Message: processor.Message{Topic: "t", Close: true}, origin: origin{sent: sent.UnixNano()}}}}), nil)
 		synctest.Wait()
 		if _, err := earlier.Next(); !errors.Is(err, processor.ErrDismissed) || later.Ready() || time.Since(sent) != time.Second {
 			t.Errorf("after %v, the earlier member has %v, and the later is ready: %t", time.Since(sent), err, later.Ready())

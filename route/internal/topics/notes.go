@@ -58,7 +58,7 @@ func (s *Space) read(p *parcel) {
 		s.receiveLocked(p, true)
 		return
 	}
-	s.readLocked(letter{p.Message, p.origin})
+	s.readLocked(p.letter)
 }
 
 // readLocked gives a note to the caller or the receivers that it is for, if those are on this node.

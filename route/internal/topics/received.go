@@ -31,7 +31,7 @@ func (s *Space) receiveLocked(p *parcel, remote bool) int {
 			boxes = append(boxes, m.box)
 		}
 	}
-	c := &receivedCall{space: s, id: p.call, remote: remote, wait: p.wait, deadline: s.clock().Now().Add(p.wait)}
+	c := &receivedCall{space: s, id: p.call, remote: remote, wait: p.wait, deadline: s.Clock.Now().Add(p.wait)}
 	if len(boxes) > 0 {
 		c.openLocked(p)
 		c.tellLocked(noteQueued, "", "")
@@ -50,7 +50,7 @@ func (c *receivedCall) openLocked(p *parcel) {
 	s := c.space
 	p.holders++
 	c.parcel, c.receivers = p, map[*Mailbox]struct{}{}
-	c.stopTimer = s.afterFunc(c.deadline.Sub(s.clock().Now()), c.withdrawLocked)
+	c.stopTimer = s.afterFunc(c.deadline.Sub(s.Clock.Now()), c.withdrawLocked)
 	s.received[c.id] = c
 }
 

@@ -1,13 +1,11 @@
 package topics
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/txco/txco/route/internal/envelope"
-	"github.com/txco/txco/route/processor"
 )
 
 // timer is under its Space's lock.
@@ -18,15 +16,13 @@ type timer struct {
 	due  bool
 }
 
-// timersAfter returns how many timers there would be with c applied.
-func (b *Mailbox) timersAfter(c envelope.Changes) (count int) {
+// timersAfterLocked returns how many timers there would be with c applied.
+func (b *Mailbox) timersAfterLocked(c envelope.Changes) (count int) {
 	for _, after := range c.Timers {
 		if after > 0 {
 			count++
 		}
 	}
-	b.space.lock()
-	defer b.space.mu.Unlock()
 	for _, t := range b.timers {
 		if _, changed := c.Timers[t.name]; !changed {
 			count++
@@ -35,9 +31,7 @@ func (b *Mailbox) timersAfter(c envelope.Changes) (count int) {
 	return count
 }
 
-func (b *Mailbox) setTimers(timers map[string]time.Duration) {
-	b.space.lock()
-	defer b.space.mu.Unlock()
+func (b *Mailbox) setTimersLocked(timers map[string]time.Duration) {
 	for _, name := range slices.Sorted(maps.Keys(timers)) {
 		if i := slices.IndexFunc(b.timers, func(t *timer) bool { return t.name == name }); i >= 0 {
 			b.timers[i].stop()
@@ -50,7 +44,7 @@ func (b *Mailbox) setTimers(timers map[string]time.Duration) {
 }
 
 func (b *Mailbox) startLocked(name string, after time.Duration) {
-	clock := b.space.clock()
+	clock := b.space.Clock
 	t := &timer{name: name, at: clock.Now().Add(after)}
 	t.stop = clock.AfterFunc(after, func() { b.ring(t) })
 	b.timers = append(b.timers, t)
@@ -82,13 +76,10 @@ func (b *Mailbox) dueLocked() string {
 func (b *Mailbox) Standing() (topics []string, timers map[string]time.Duration) {
 	b.space.lock()
 	defer b.space.mu.Unlock()
-	for _, m := range b.topics {
-		topics = append(topics, m.topic.name)
-	}
-	now := cmp.Or[processor.Clock](b.space.Clock, processor.RealClock{}).Now()
+	now := b.space.Clock.Now()
 	timers = map[string]time.Duration{}
 	for _, t := range b.timers {
 		timers[t.name] = max(t.at.Sub(now).Round(time.Millisecond), time.Millisecond)
 	}
-	return topics, timers
+	return b.joinedLocked(), timers
 }

@@ -53,19 +53,16 @@ type Space struct {
 
 // NewSpace returns a Space whose messages count against memory.
 func NewSpace(tenant string, memory *held.Account, options Options) *Space {
+	options.Clock = cmp.Or[processor.Clock](options.Clock, processor.RealClock{})
 	return &Space{
 		Options: options, tenant: tenant, memory: memory, byID: map[string]*Mailbox{}, topics: map[string]*topic{},
 		callers: map[string]*Call{}, received: map[string]*receivedCall{},
 	}
 }
 
-func (s *Space) clock() processor.Clock {
-	return cmp.Or[processor.Clock](s.Clock, processor.RealClock{})
-}
-
 // afterFunc calls doLocked under the Space's lock, after d.
 func (s *Space) afterFunc(d time.Duration, doLocked func()) (stop func() bool) {
-	return s.clock().AfterFunc(d, func() {
+	return s.Clock.AfterFunc(d, func() {
 		s.lock()
 		defer s.mu.Unlock()
 		doLocked()
@@ -81,10 +78,18 @@ type origin struct {
 	note
 }
 
-// parcel is a message on its way. It is held once, until the last who wants it lets go.
-type parcel struct {
+// letter is a message and its origin.
+type letter struct {
 	processor.Message
 	origin
+}
+
+// bytes returns the memory that a parcel of l takes.
+func (l *letter) bytes() int { return parcelBytes + len(l.Topic) + len(l.Data) }
+
+// parcel is a letter on its way. It is held once, until the last who wants it lets go.
+type parcel struct {
+	letter
 	ends    []int // of each message, if Data is several
 	weight  int   // what it counts in a queue; even an empty message takes memory
 	space   *Space
@@ -109,11 +114,11 @@ func (p *parcel) releaseLocked() {
 // should Yield on the Receipt before it sends more. Unless later is nil, it gets the receivers that
 // are to be woken.
 func (s *Space) Send(from string, m processor.Message, later *Wakes) (Receipt, error) {
-	source := origin{from: from}
+	l := letter{m, origin{from: from}}
 	if m.Close {
-		source.sent = time.Now().UnixNano()
+		l.sent = time.Now().UnixNano()
 	}
-	p, err := s.pack(source, m)
+	p, err := s.pack(l)
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -142,12 +147,12 @@ func (s *Space) check(m processor.Message) error {
 
 // pack takes the memory for a message. If the tenant has none left, those who have stopped
 // reading give way to those who have not.
-func (s *Space) pack(source origin, m processor.Message) (*parcel, error) {
-	if err := s.check(m); err != nil {
+func (s *Space) pack(l letter) (*parcel, error) {
+	if err := s.check(l.Message); err != nil {
 		return nil, err
 	}
-	p := &parcel{Message: m, origin: source, weight: max(len(m.Data), leastWeight), space: s, hold: s.memory.Hold(), holders: 1}
-	for !p.hold.TryGrow(parcelBytes + len(m.Topic) + len(m.Data)) {
+	p := s.newParcel(l)
+	for !p.hold.TryGrow(l.bytes()) {
 		slowest := s.slowest()
 		if slowest == nil {
 			return nil, held.ErrNoRoom
@@ -159,9 +164,13 @@ func (s *Space) pack(source origin, m processor.Message) (*parcel, error) {
 
 // wrap is pack for what is not held to the limits, since it has passed them or must not be lost.
 func (s *Space) wrap(l letter) *parcel {
-	p := &parcel{Message: l.Message, origin: l.origin, weight: max(len(l.Data), leastWeight), space: s, hold: s.memory.Hold(), holders: 1}
-	p.hold.Add(parcelBytes + len(l.Topic) + len(l.Data))
+	p := s.newParcel(l)
+	p.hold.Add(l.bytes())
 	return p
+}
+
+func (s *Space) newParcel(l letter) *parcel {
+	return &parcel{letter: l, weight: max(len(l.Data), leastWeight), space: s, hold: s.memory.Hold(), holders: 1}
 }
 
 // slowest returns the blocked Mailbox that has most waiting, or nil.

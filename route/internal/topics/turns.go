@@ -85,7 +85,7 @@ func (b *Mailbox) advanceLocked() {
 // ended. That answer may never come, so the next call is sent once half of its time is gone. One that
 // has used more than half in waiting for its turn is not, as it would only leave another late answer.
 func (b *Mailbox) awaitLateAnswerLocked() {
-	q, now := b.calls, b.space.clock().Now()
+	q, now := b.calls, b.space.Clock.Now()
 	giveUp := func() {
 		b.removeCallLocked(q.current)
 		b.advanceLocked()

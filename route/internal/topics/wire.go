@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/txco/txco/route/processor"
 )
 
 // A batch is a tenant's slug and then its messages: for each, flags, topic, connection,
@@ -41,12 +39,6 @@ const (
 	flagSelf  = "s"
 	flagClose = "c"
 )
-
-// letter is a message and its origin, as those go between nodes.
-type letter struct {
-	processor.Message
-	origin
-}
 
 func encode(tenant string, parcels []*parcel) (batch []byte) {
 	add := func(fields ...string) {

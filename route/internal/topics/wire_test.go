@@ -31,7 +31,7 @@ func FuzzBatches(f *testing.F) {
 		}
 		var parcels []*parcel
 		for _, l := range want {
-			parcels = append(parcels, &parcel{Message: l.Message, origin: l.origin})
+			parcels = append(parcels, &parcel{letter: l})
 		}
 		sender := &splitter{sealer: newSealer(testKey)}
 		own, other := newJoiner(sender.sealer), newJoiner(newSealer(testKey))
