@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/txco/txco/channel/ending"
+	"github.com/txco/txco/listener/socket"
 	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/processor"
 )
@@ -81,8 +82,7 @@ func (d dialed) isClosed() bool {
 	case interface{ Ended() bool }: // a channel
 		return conn.Ended()
 	case syscall.Conn:
-		raw, err := conn.SyscallConn()
-		return err != nil || raw.Control(func(uintptr) {}) != nil
+		return socket.Control(conn, func(int) {}) != nil
 	}
 	return true // it cannot be watched
 }

@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/txco/txco/listener/socket"
 )
 
 type readBuffer [maxReadBuffer]byte
@@ -19,8 +21,8 @@ var readBuffers = sync.Pool{New: func() any { return new(readBuffer) }}
 
 // newReceiver returns the cheapest way to wait for conn's input.
 func newReceiver(conn net.Conn) receiver {
-	if socket, ok := conn.(*net.TCPConn); ok {
-		if raw, err := socket.SyscallConn(); err == nil {
+	if bare, ok := conn.(*net.TCPConn); ok {
+		if raw, err := bare.SyscallConn(); err == nil {
 			r := &socketReceiver{raw: raw}
 			r.attempt = r.tryRead
 			return r
@@ -84,14 +86,10 @@ func (r *socketReceiver) release() {
 }
 
 // full reports whether a write to a socket would wait.
-func full(socket transport) (full bool) {
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return false
-	}
-	err = raw.Control(func(fd uintptr) {
+func full(conn transport) (full bool) {
+	err := socket.Control(conn, func(fd int) {
 		writable, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, 0)
 		full = err == nil && writable == 0
 	})
-	return full || err != nil
+	return full || errors.Is(err, net.ErrClosed)
 }

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/channel/ending"
-
+	"github.com/txco/txco/listener/socket"
 	"github.com/txco/txco/listener/tcp"
 	"github.com/txco/txco/route"
 )
@@ -213,6 +213,12 @@ func (s *stream) Close() error {
 		_ = s.socket.SetWriteDeadline(time.Now().Add(lingerTimeout)) // for the alert
 	}
 	return s.conn.Close()
+}
+
+// Control lets a handler set options on the client's socket. Unlike SyscallConn,
+// it does not invite package io to read and write past the meter.
+func (s *stream) Control(use func(fd uintptr)) error {
+	return socket.Control(s.socket, func(fd int) { use(uintptr(fd)) })
 }
 
 func (s *stream) LocalAddr() net.Addr  { return net.TCPAddrFromAddrPort(s.local) }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/txco/txco/channel"
 	"github.com/txco/txco/channel/ending"
+	"github.com/txco/txco/listener/socket"
 	"github.com/txco/txco/route/egress"
 	"github.com/txco/txco/route/errlog"
 )
@@ -65,7 +66,7 @@ func (o *outbound) add(conn *net.TCPConn, tenant string) {
 }
 
 func (o *outbound) pruneLocked() {
-	maps.DeleteFunc(o.tenants, func(conn *net.TCPConn, _ string) bool { return isClosed(conn) })
+	maps.DeleteFunc(o.tenants, func(conn *net.TCPConn, _ string) bool { return socket.IsClosed(conn) })
 	o.pruneAt = max(2*len(o.tenants), minPruneAt)
 }
 
@@ -81,11 +82,6 @@ func markRefusal(err error) error {
 type hostRefusal struct{ error }
 
 func (r hostRefusal) Unwrap() []error { return []error{r.error, egress.ErrDenied} }
-
-func isClosed(conn *net.TCPConn) bool {
-	raw, err := conn.SyscallConn()
-	return err != nil || raw.Control(func(uintptr) {}) != nil
-}
 
 // review resets the open connections that the policy would now refuse.
 func (o *outbound) review() {

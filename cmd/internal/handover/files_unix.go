@@ -9,6 +9,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/txco/txco/listener/socket"
 	"golang.org/x/sys/unix"
 )
 
@@ -57,10 +58,10 @@ func readWith(conn *net.UnixConn, data []byte) (files []*os.File, _ error) {
 }
 
 // Copy returns another listener on the same socket. A copy from File would make both block.
-func Copy(socket net.Listener) (net.Listener, error) {
+func Copy(port net.Listener) (net.Listener, error) {
 	var copied int
 	var failure error
-	err := withDescriptor(socket.(syscall.Conn), func(fd int) { copied, failure = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) })
+	err := socket.Control(port.(syscall.Conn), func(fd int) { copied, failure = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) })
 	if err := errors.Join(err, failure); err != nil {
 		return nil, err
 	}
@@ -72,7 +73,7 @@ func Copy(socket net.Listener) (net.Listener, error) {
 // makeRoom grows the process's table of descriptors to count entries now. Each growth stalls a
 // threaded process for many milliseconds, so one is better than several.
 func makeRoom(conn *net.UnixConn, count int) {
-	_ = withDescriptor(conn, func(fd int) {
+	_ = socket.Control(conn, func(fd int) {
 		if high, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, count); err == nil {
 			_ = unix.Close(high)
 		}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/listener"
+	"github.com/txco/txco/listener/socket"
 )
 
 const (
@@ -150,7 +151,7 @@ func (s *Successor) lend(sockets []*net.TCPConn) error {
 func (s *Successor) sendConns(conns []*listener.Moving, timeout time.Duration) error {
 	m, bytes := message{Step: connections}, 0
 	for i, c := range conns {
-		if !slices.ContainsFunc(c.Sockets, isClosed) { // A connection can be evicted after its snapshot was taken.
+		if !slices.ContainsFunc(c.Sockets, socket.IsClosed) { // A connection can be evicted after its snapshot was taken.
 			sent := sentConn{Bytes: uint32(len(c.Snapshot)), snapshot: c.Snapshot}
 			for _, socket := range c.Sockets {
 				sent.Sockets = append(sent.Sockets, s.lent[socket])
@@ -217,5 +218,3 @@ func (s *Successor) AwaitRelease() { _ = s.awaitReceipts(0, frozenAfter) }
 
 // Close ends the link after Farewell, once this process carries no more connections.
 func (s *Successor) Close() { _ = s.link.conn.Close() }
-
-func isClosed(socket *net.TCPConn) bool { return withDescriptor(socket, func(int) {}) != nil }

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/txco/txco/listener/socket"
 )
 
 const (
@@ -67,21 +69,13 @@ func (d *descriptors) keep(sockets []syscall.Conn, use func()) {
 		use()
 		return
 	}
-	err := withDescriptor(sockets[0], func(fd int) {
+	err := socket.Control(sockets[0], func(fd int) {
 		d.sockets, d.numbers = append(d.sockets, sockets[0]), append(d.numbers, fd)
 		d.keep(sockets[1:], use)
 	})
 	if err != nil {
 		d.keep(sockets[1:], use)
 	}
-}
-
-func withDescriptor(socket syscall.Conn, use func(fd int)) error {
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return err
-	}
-	return raw.Control(func(fd uintptr) { use(int(fd)) })
 }
 
 // receive reads a message, which must be one of steps. A timeout of 0 is none. The caller must close the files.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 
+	"github.com/txco/txco/listener/socket"
 	"golang.org/x/sys/unix"
 )
 
@@ -11,7 +12,7 @@ import (
 func checkPeer(conn *net.UnixConn, pid int) error {
 	var peer *unix.Ucred
 	var failure error
-	err := withDescriptor(conn, func(fd int) { peer, failure = unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	err := socket.Control(conn, func(fd int) { peer, failure = unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED) })
 	if err := errors.Join(err, failure); err != nil {
 		return err
 	}
