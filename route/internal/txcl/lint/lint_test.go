@@ -62,6 +62,18 @@ func TestWhatFollowsABrokenFormatStringIsNotReported(t *testing.T) {
 	}
 }
 
+func TestLongNamesAreNotComparedForTheirSpelling(t *testing.T) {
+	for _, rule := range []string{
+		`DEF &f(%sx) = %[1]sy`,
+		`SET .m = &unpack("%sx:u8", .s) EMIT .a = .m.%[1]sy`,
+	} {
+		found := diagnosticsOf(fmt.Sprintf(rule, strings.Repeat("a", 1000)))
+		if len(found) != 1 || strings.Contains(found[0].Message, "did you mean") {
+			t.Errorf("%s: got %+v", rule, found)
+		}
+	}
+}
+
 func TestALargePositionInASettingIsRefused(t *testing.T) {
 	found := diagnosticsOf(`EMIT @tcp.res.timer.a.999999999 = "1s"`)
 	if len(found) != 1 || !strings.Contains(found[0].Message, "a timer takes a duration") {

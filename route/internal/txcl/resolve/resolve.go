@@ -4,7 +4,6 @@
 package resolve
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -185,15 +184,15 @@ func (r *resolver) variable(v *Expr) {
 			return
 		}
 	}
-	hint := syntax.Hint{Text: "; " + syntax.WordHint(v.Text)}
+	var hint syntax.Hint
 	if len(v.Text) <= 64 {
-		hint = cmp.Or(syntax.Suggest("", v.Text, r.variables), hint)
+		hint = syntax.Suggest("", v.Text, r.variables)
 	}
 	if r.def != nil {
-		r.Errorf(v.Pos, "&%s has no parameter %.64s%s", r.def.Name, v.Text, syntax.Suggest("", v.Text, r.variables))
+		r.Errorf(v.Pos, "&%s has no parameter %.64s%s", r.def.Name, v.Text, hint)
 		return
 	}
-	r.Errorf(v.Pos, "no FOR gives %.64s a value%s", v.Text, hint)
+	r.Errorf(v.Pos, "no FOR gives %.64s a value%s", v.Text, hint.Or("; "+syntax.WordHint(v.Text)))
 }
 
 func (r *resolver) bind(p *Expr) {

@@ -2,9 +2,15 @@ package syntax
 
 import "strings"
 
+// maxWordBytes bounds a word that is compared for its spelling, which takes the square of its length.
+const maxWordBytes = 128
+
 // Closest returns the candidate that word is most likely a misspelling of, or ""
 // if none is near.
 func Closest(word string, candidates []string) string {
+	if len(word) > maxWordBytes {
+		return ""
+	}
 	best, bestDistance := "", min(1+len(word)/4, 3)+1
 	for _, c := range candidates {
 		if max(len(c)-len(word), len(word)-len(c)) >= bestDistance {
