@@ -162,8 +162,10 @@ func (l *stackLinter) note(r *Source) {
 
 // noteWrites notes what a rule writes, and where it may send the run.
 func (l *stackLinter) noteWrites(r *Source) {
+	steers := r.Op != nil && (r.Op.Jumps || r.gives("trust"))
 	add := func(path value.Path, e *resolve.Expr) {
 		l.writesTo[path[0]] = append(l.writesTo[path[0]], write{r, path, e})
+		steers = steers || path.Related([]value.Path{envelope.Goto.Path})
 	}
 	for _, a := range r.Writes() {
 		add(a.Target.Keys, a.Value)
@@ -175,13 +177,9 @@ func (l *stackLinter) noteWrites(r *Source) {
 	for _, path := range results {
 		add(path, nil)
 	}
-	opSteers := r.Op != nil && (r.Op.Jumps || r.gives("trust") || envelope.Goto.Path.Related(results))
-	steers := opSteers || slices.ContainsFunc(r.Writes(), isGoto) || envelope.Goto.Path.Related(r.writes)
 	l.jumps = l.jumps || steers && r.jump == nil
 	l.returns = l.returns || l.jumps || r.jump != nil && r.target <= r.Scope
 }
-
-func isGoto(a resolve.Assign) bool { return slices.Equal(a.Target.Keys, envelope.Goto.Path) }
 
 // mayFireOnConnect reports whether a WHEN is absent, or names the connect run itself or in a function.
 func mayFireOnConnect(when *resolve.Expr) bool {
