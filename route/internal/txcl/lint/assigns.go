@@ -72,8 +72,9 @@ func (l *linter) isInView(path value.Path) bool {
 	if path[0] != envelope.Reserved && slices.Contains(l.Views, path[0]) {
 		return true
 	}
-	results, anywhere := resultsOf(l.Rule)
-	return anywhere || path.Related(results)
+	results, computed := resultsOf(l.Rule)
+	mergesResponse := l.Op != nil && l.Op.Requests && !l.Gives("into")
+	return computed || mergesResponse || path.Related(results)
 }
 
 // position warns of a number in a target that makes a list with a gap.
@@ -101,22 +102,22 @@ func startsList(list value.Path) func(resolve.Assign) bool {
 	return func(a resolve.Assign) bool { return a.Target.Keys.HasPrefix(first) }
 }
 
-// resultsOf returns where a rule's op puts its results, and whether it may also put them anywhere else.
-func resultsOf(r *resolve.Rule) (paths []value.Path, anywhere bool) {
+// resultsOf returns where a rule's op puts its results, and whether a further path is known only at run time.
+func resultsOf(r *resolve.Rule) (paths []value.Path, computed bool) {
 	if r.Op == nil {
 		return nil, false
 	}
 	for _, option := range r.Op.Options {
-		given := optionOf(r, option.Name)
+		given := r.Option(option.Name)
 		switch path := envelope.ParsePath(stringOf(given)); {
 		case option.Type != builtin.TargetPath:
 		case path != nil:
 			paths = append(paths, path)
 		case given != nil:
-			anywhere = true
+			computed = true
 		case option.Default != nil:
 			paths = append(paths, option.Default)
 		}
 	}
-	return paths, anywhere || r.Op.Requests && optionOf(r, "into") == nil
+	return paths, computed
 }

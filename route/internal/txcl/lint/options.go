@@ -31,7 +31,7 @@ func (l *linter) options() {
 			}
 		}
 	}
-	if err := l.Op.CheckGiven(func(name string) bool { return optionOf(l.Rule, name) != nil }); err != nil {
+	if err := l.Op.CheckGiven(l.Gives); err != nil {
 		l.Warnf(l.Exec.Pos, "this op always fails: %v", err)
 	}
 	if l.Op.Requests {
@@ -56,16 +56,6 @@ func (l *linter) unknownOption(target *resolve.Expr) {
 		outcome = "this op ignores the option"
 	}
 	l.Warnf(target.Pos, "%s %.40s%s", outcome, name, syntax.Suggest("", name, l.Op.OptionNames()))
-}
-
-// optionOf returns the last value that a rule gives an option, or nil.
-func optionOf(r *resolve.Rule, name string) *resolve.Expr {
-	for _, option := range slices.Backward(r.With) {
-		if option.Target.Keys[0] == name {
-			return option.Value
-		}
-	}
-	return nil
 }
 
 // optionValue checks a value that is written out for an option, or for a key below one.
@@ -117,16 +107,16 @@ func (l *linter) secret(keys []string, literal *resolve.Expr) {
 
 // request checks the options of an HTTP op against each other.
 func (l *linter) request() {
-	if _, err := builtin.ParseURL(l.Exec.Value.Text()); err != nil && optionOf(l.Rule, "url") == nil {
+	if _, err := builtin.ParseURL(l.Exec.Value.Text()); err != nil && !l.Gives("url") {
 		l.Warnf(l.Exec.Pos, "this op always fails: %v", err)
 	}
-	if stringOf(optionOf(l.Rule, "response")) == "text" && optionOf(l.Rule, "into") == nil {
+	if stringOf(l.Option("response")) == "text" && !l.Gives("into") {
 		l.Warnf(l.Exec.Pos, `the text goes nowhere: response = "text" needs into`)
 	}
-	if stringOf(optionOf(l.Rule, "body_encoding")) == "raw" && optionOf(l.Rule, "body_path") == nil {
+	if stringOf(l.Option("body_encoding")) == "raw" && !l.Gives("body_path") {
 		l.Warnf(l.Exec.Pos, `this op always fails: body_encoding = "raw" needs body_path`)
 	}
-	method := strings.ToUpper(stringOf(optionOf(l.Rule, "method")))
+	method := strings.ToUpper(stringOf(l.Option("method")))
 	if !builtin.Method.HasWord(method) || builtin.SendsBody(method) {
 		return
 	}

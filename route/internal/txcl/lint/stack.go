@@ -121,13 +121,6 @@ func distinct(paths []value.Path) []value.Path {
 	return slices.CompactFunc(paths, slices.Equal)
 }
 
-// pathOption returns the path that is written out for an option, or nil.
-func (r *Source) pathOption(name string) value.Path {
-	return envelope.ParsePath(stringOf(optionOf(r.Rule, name)))
-}
-
-func (r *Source) gives(option string) bool { return optionOf(r.Rule, option) != nil }
-
 func (l *stackLinter) note(r *Source) {
 	l.mentioned = append(l.mentioned, r.Mentions...)
 	l.written = append(l.written, r.writes...)
@@ -138,31 +131,24 @@ func (l *stackLinter) note(r *Source) {
 	if r.Op == nil {
 		return
 	}
-	for _, option := range r.Op.Options {
-		if path := r.pathOption(option.Name); option.Type == builtin.TargetPath && path != nil {
-			l.written = append(l.written, path)
-		} else if option.Type == builtin.TargetPath && r.gives(option.Name) {
-			l.writesAnything = true
-		}
-	}
+	results, computed := resultsOf(r.Rule)
+	l.written = append(l.written, results...)
+	l.writesAnything = l.writesAnything || computed
 	switch {
-	case r.Op.Requests && r.gives("into"):
+	case r.Op.Requests && r.Gives("into"):
 		l.parsesResponses = true
-	case r.Op.Requests && r.gives("trust"):
+	case r.Op.Requests && r.Gives("trust"):
 		l.writesAnything = true
 	case r.Op.Requests:
 		l.mergesResponses = true
-	case !r.Op.MayGiveNothing || r.gives("fallback"):
-	case r.gives("into"):
-		l.mayBeAbsent = append(l.mayBeAbsent, r.pathOption("into"))
-	default:
-		l.mayBeAbsent = append(l.mayBeAbsent, r.Op.Option("into").Default)
+	case r.Op.MayGiveNothing && !r.Gives("fallback"):
+		l.mayBeAbsent = append(l.mayBeAbsent, results...)
 	}
 }
 
 // noteWrites notes what a rule writes, and where it may send the run.
 func (l *stackLinter) noteWrites(r *Source) {
-	steers := r.Op != nil && (r.Op.Jumps || r.gives("trust"))
+	steers := r.Op != nil && (r.Op.Jumps || r.Gives("trust"))
 	add := func(path value.Path, e *resolve.Expr) {
 		l.writesTo[path[0]] = append(l.writesTo[path[0]], write{r, path, e})
 		steers = steers || path.Related([]value.Path{envelope.Goto.Path})
@@ -294,11 +280,12 @@ func (l *stackLinter) readsResponse(r *Source) {
 
 // request warns of a status that nothing looks at, and of a body that leaves out what the rules have kept.
 func (l *stackLinter) request(r *Source) {
-	if status := r.pathOption("status_into"); status != nil && (value.IsPrivate(status[0]) || envelope.Send.Path.Related(l.written)) && !status.Related(l.mentioned) {
-		r.warnf(optionOf(r.Rule, "status_into").Pos, "rule %s succeeds with any status, and no rule reads %s; test it, or leave out status_into so that only a 2xx succeeds", r.Name, envelope.FormatPath(status))
+	given := r.Option("status_into")
+	if status := envelope.ParsePath(stringOf(given)); status != nil && (value.IsPrivate(status[0]) || envelope.Send.Path.Related(l.written)) && !status.Related(l.mentioned) {
+		r.warnf(given.Pos, "rule %s succeeds with any status, and no rule reads %s; test it, or leave out status_into so that only a 2xx succeeds", r.Name, envelope.FormatPath(status))
 	}
-	method := stringOf(optionOf(r.Rule, "method"))
-	if r.Selects || r.gives("body_path") || !builtin.SendsBody(strings.ToUpper(cmp.Or(method, "POST"))) {
+	method := stringOf(r.Option("method"))
+	if r.Selects || r.Gives("body_path") || !builtin.SendsBody(strings.ToUpper(cmp.Or(method, "POST"))) {
 		return
 	}
 	if private := l.privateBefore(r); private != nil {

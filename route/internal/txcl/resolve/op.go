@@ -2,7 +2,6 @@ package resolve
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/txco/txco/route/internal/envelope"
@@ -15,7 +14,7 @@ func (r *resolver) exec(stage string) {
 	if r.Exec != nil {
 		r.Op = r.findOp(r.Exec.Pos, r.Exec.Value.Text(), stage)
 	}
-	if op := r.Op; op != nil && op.OnlyOne && r.gives(op.OneOf[0]) && r.gives(op.OneOf[1]) {
+	if op := r.Op; op != nil && op.OnlyOne && r.Gives(op.OneOf[0]) && r.Gives(op.OneOf[1]) {
 		r.Errorf(r.Exec.Pos, "%s takes %s or %s, but not both; leave out one, or use two rules", op.Name, op.OneOf[0], op.OneOf[1])
 	}
 	for i, given := range r.With {
@@ -28,10 +27,6 @@ func (r *resolver) exec(stage string) {
 			r.allows(given.Value.Pos, path)
 		}
 	}
-}
-
-func (r *resolver) gives(option string) bool {
-	return slices.ContainsFunc(r.With, func(a Assign) bool { return a.Target.Keys[0] == option })
 }
 
 func (r *resolver) findOp(pos syntax.Pos, target, stage string) *builtin.Op {

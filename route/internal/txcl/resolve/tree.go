@@ -50,6 +50,19 @@ type Pick struct{ Source, Target, Default *Expr }
 // Writes returns the assignments that reach the envelope: those of EMIT, and of any SET after SELECT.
 func (r *Rule) Writes() []Assign { return slices.Concat(r.Emit, slices.Concat(r.SetAfter...)) }
 
+// Option returns the last value that the rule gives an option, or nil.
+func (r *Rule) Option(name string) *Expr {
+	for _, option := range slices.Backward(r.With) {
+		if option.Target.Keys[0] == name {
+			return option.Value
+		}
+	}
+	return nil
+}
+
+// Gives reports whether the rule gives an option.
+func (r *Rule) Gives(option string) bool { return r.Option(option) != nil }
+
 // Values returns all that the rule evaluates once it fires. Some may be nil.
 func (r *Rule) Values() (values []*Expr) {
 	for _, a := range slices.Concat(r.Set, r.With, r.Writes()) {
