@@ -89,10 +89,7 @@ func (d *decl) add(t *token) {
 	case t.bracket == nil:
 	case t.says(")", "]", "}"):
 		t.partner, t.bracket.partner = t.bracket, t
-		t.bracket, t.commas = nil, 0
-		if before := t.partner.prev; before != nil {
-			t.bracket, t.commas = before.bracket, before.commas
-		}
+		t.bracket, t.commas = t.partner.outer()
 	case t.says(","):
 		t.commas++
 	case t.says("FOR"):

@@ -7,6 +7,7 @@ import (
 
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/txcl/builtin"
+	"github.com/txco/txco/route/internal/txcl/builtin/pack"
 	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/txcl/syntax"
 	"github.com/txco/txco/route/internal/value"
@@ -104,11 +105,9 @@ func (l *stackLinter) lacking(e *resolve.Expr, at site) bool {
 	if !all(shapes, func(s shape) bool { return s.lacks != "" }) {
 		return false
 	}
-	fields := map[string]bool{}
+	fields := map[string]pack.Shape{}
 	for _, s := range shapes {
-		for name := range s.Fields {
-			fields[name] = true
-		}
+		maps.Copy(fields, s.Fields)
 	}
 	names := slices.Sorted(maps.Keys(fields))
 	hint := syntax.Suggest("", shapes[0].lacks, names).Or("; add it, or read " + builtin.Either(names))

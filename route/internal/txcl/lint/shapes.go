@@ -76,13 +76,10 @@ type variable struct {
 
 // within returns the site of a FOR's filter and result.
 func (at site) within(loop *resolve.Expr) site {
-	for i, name := range loop.Names {
-		if i < len(loop.Names)-1 {
-			at.variables = &variable{name: name.Text, outer: at.variables}
-		} else {
-			at.variables = &variable{name.Text, loop.Args[0], at.variables}
-		}
+	for _, name := range loop.Names {
+		at.variables = &variable{name: name.Text, outer: at.variables}
 	}
+	at.variables.list = loop.Args[0] // the item comes last
 	return at
 }
 

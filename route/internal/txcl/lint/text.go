@@ -24,16 +24,12 @@ var (
 
 // firstMatch returns the first match that wanted accepts, or "".
 func firstMatch(re *regexp.Regexp, s string, wanted func(match string) bool) string {
-	for {
-		at := re.FindStringIndex(s)
-		if at == nil {
-			return ""
-		}
-		if match := s[at[0]:at[1]]; match != `\\` && wanted(match) {
+	for _, match := range re.FindAllString(s, -1) {
+		if match != `\\` && wanted(match) {
 			return match
 		}
-		s = s[at[1]:]
 	}
+	return ""
 }
 
 func (l *linter) escapes(literal *resolve.Expr) {

@@ -48,14 +48,14 @@ const (
 // Define gives a function its name, unless another has that.
 func (s *Stack) Define(def *Def) (other *Def) {
 	if s.defs == nil {
-		s.defs, s.functionNames = map[string]*Def{}, slices.Clone(builtin.FunctionNames())
+		s.defs = map[string]*Def{}
 	}
 	if other = s.defs[def.Name]; other != nil {
 		return other
 	}
 	s.defs[def.Name] = def
-	if len(s.functionNames) < maxSuggested {
-		s.functionNames = append(s.functionNames, def.Name)
+	if len(builtin.FunctionNames())+len(s.defNames) < maxSuggested {
+		s.defNames = append(s.defNames, def.Name)
 	}
 	return nil
 }
@@ -262,10 +262,7 @@ func (r *resolver) checkBuiltin(call *Expr) {
 	if call.Func != nil || len(r.Errors) >= MaxFindings {
 		return
 	}
-	names := r.functionNames
-	if names == nil {
-		names = builtin.FunctionNames()
-	}
+	names := slices.Concat(builtin.FunctionNames(), r.defNames)
 	r.Errorf(call.Pos, "unknown function %.65s%s", call.Op, syntax.Suggest("&", call.Op[1:], names))
 }
 

@@ -82,17 +82,9 @@ func (f *File) rule(tree *syntax.Rule, scope int) *Rule {
 }
 
 func (f *File) sink(tree *syntax.Sink) *Sink {
-	s := &Sink{Pos: tree.Name.Start, Span: tree.Span, Name: tree.Name.Text}
-	for _, c := range tree.Clauses {
-		switch {
-		case c.Broken:
-		case c.Keyword == "WITH":
-			s.With = append(s.With, f.assigns(c)...)
-		case c.Keyword == "EXEC":
-			s.Exec = f.expr(c.Value)
-		}
-	}
-	return s
+	// Its clauses are some of those that a rule may have.
+	r := f.rule(&syntax.Rule{Clauses: tree.Clauses}, 0)
+	return &Sink{Pos: tree.Name.Start, Span: tree.Span, Name: tree.Name.Text, With: r.With, Exec: r.Exec}
 }
 
 func (f *File) def(tree *syntax.Def) *Def {

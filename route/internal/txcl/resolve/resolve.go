@@ -20,8 +20,8 @@ type Stack struct {
 	// costs as much as the constant written out.
 	CallWeight int64
 
-	defs          map[string]*Def
-	functionNames []string // to suggest from; nil if it has no defs
+	defs     map[string]*Def
+	defNames []string // to suggest from
 }
 
 type resolver struct {
