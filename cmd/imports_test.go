@@ -31,6 +31,7 @@ var mayImport = map[string][]string{
 
 	"route":                nil,
 	"route/lang":           {"route/internal/txcl/"},
+	"route/lang/assist":    {"route/internal/txcl/", "route/internal/envelope", "route/internal/value"},
 	"route/egress":         {"route/held"},
 	"route/connfilter":     nil,
 	"route/framing":        nil,

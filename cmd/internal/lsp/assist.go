@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/txco/txco/route/lang"
+	"github.com/txco/txco/route/lang/assist"
 )
 
 // assist reads the stack that holds a document. It also returns the stack's files, in the assistant's order.
-func (s *server) assist(doc *document) (*lang.Assistant, []*document) {
+func (s *server) assist(doc *document) (*assist.Stack, []*document) {
 	p := s.snapshot().stackOf(doc)
 	var docs []*document
 	for _, f := range p.sources[0].Files {
@@ -23,19 +23,19 @@ func (s *server) assist(doc *document) (*lang.Assistant, []*document) {
 	for _, d := range docs {
 		texts = append(texts, d.text)
 	}
-	return lang.Assist(texts, slices.Index(docs, doc)), docs
+	return assist.NewStack(texts, slices.Index(docs, doc)), docs
 }
 
-var completionKinds = map[lang.Kind]int{
-	lang.KindKeyword:  completionKeyword,
-	lang.KindFunction: completionFunction,
-	lang.KindOp:       completionModule,
-	lang.KindOption:   completionProperty,
-	lang.KindField:    completionConstant,
-	lang.KindKey:      completionField,
-	lang.KindVariable: completionVariable,
-	lang.KindType:     completionStruct,
-	lang.KindWord:     completionValue,
+var completionKinds = map[assist.Kind]int{
+	assist.Keyword:  completionKeyword,
+	assist.Function: completionFunction,
+	assist.Op:       completionModule,
+	assist.Option:   completionProperty,
+	assist.Field:    completionConstant,
+	assist.Key:      completionField,
+	assist.Variable: completionVariable,
+	assist.Type:     completionStruct,
+	assist.Word:     completionValue,
 }
 
 func markdown(text string) markup {
@@ -99,19 +99,19 @@ func (s *server) locate(doc *document, at position, wanted func(defines bool) bo
 	return found
 }
 
-var symbolKinds = map[lang.Kind]int{
-	lang.KindScope:    symbolNamespace,
-	lang.KindRule:     symbolEvent,
-	lang.KindFunction: symbolFunction,
-	lang.KindSink:     symbolInterface,
+var symbolKinds = map[assist.Kind]int{
+	assist.Scope:    symbolNamespace,
+	assist.Rule:     symbolEvent,
+	assist.Function: symbolFunction,
+	assist.Sink:     symbolInterface,
 }
 
 func (s *server) outline(doc *document, _ queryParams) []symbol {
 	ruleName := strings.TrimSpace(strings.TrimSuffix(filepath.Base(doc.file), ".txcl"))
-	return doc.symbols(lang.Outline(doc.text, cmp.Or(ruleName, "rule")))
+	return doc.symbols(assist.Outline(doc.text, cmp.Or(ruleName, "rule")))
 }
 
-func (d *document) symbols(outline []lang.Symbol) (symbols []symbol) {
+func (d *document) symbols(outline []assist.Symbol) (symbols []symbol) {
 	for _, s := range outline {
 		symbols = append(symbols, symbol{
 			Name:           s.Name,

@@ -49,7 +49,7 @@ func AllRules(t *testing.T, repository string) (texts []string) {
 		}
 		return err
 	}
-	for _, folder := range []string{"docs", "route/testdata", "route/internal/engine/testdata", "route/internal/txcl"} {
+	for _, folder := range []string{"docs", "route/testdata", "route/internal/engine/testdata", "route/internal/txcl", "route/lang"} {
 		if err := fs.WalkDir(root, folder, collect); err != nil {
 			t.Fatal(err)
 		}

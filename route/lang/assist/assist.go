@@ -56,7 +56,8 @@ type Stack struct {
 	defs  map[string]*decl
 }
 
-// NewStack reads the texts of a stack's files, which have LF alone. Asked is the index of the one in question.
+// NewStack reads the texts of a stack's files, which have LF alone and no byte-order mark.
+// Asked is the index of the one in question.
 func NewStack(texts []string, asked int) *Stack {
 	s := &Stack{defs: map[string]*decl{}}
 	for i, text := range texts {

@@ -102,7 +102,7 @@ func TestEveryEntryOfTheTablesIsDescribed(t *testing.T) {
 }
 
 func TestTheOutlineOfSoundRulesAgreesWithTheParser(t *testing.T) {
-	for _, text := range casefile.AllRules(t, "../../../..") {
+	for _, text := range casefile.AllRules(t, "../../..") {
 		tree := syntax.Parse(text)
 		if tree.Errors != nil {
 			continue
