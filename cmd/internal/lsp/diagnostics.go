@@ -85,12 +85,12 @@ func (s snapshot) lint(memo *lang.Memo) reports {
 }
 
 func (p *project) lint(memo *lang.Memo, into reports) {
-	texts := map[member][]byte{}
+	texts := map[string][]byte{} // by file name
 	first := map[string]string{} // the path of each stack's first file
 	for _, source := range p.sources {
 		first[source.Name] = source.Files[0].Path
 		for _, f := range source.Files {
-			texts[member{source.Name, f.Path}] = f.Text
+			texts[p.file(source.Name, f.Path)] = f.Text
 		}
 	}
 	found, _ := lang.LintWith(memo, p.sources, p.handlers)
@@ -98,7 +98,8 @@ func (p *project) lint(memo *lang.Memo, into reports) {
 		if d.Path == "" { // an editor has no place for what concerns a folder
 			d.Path = first[d.Stack]
 		}
-		into.add(p.document(p.file(d.Stack, d.Path), texts[member{d.Stack, d.Path}]), d)
+		file := p.file(d.Stack, d.Path)
+		into.add(p.document(file, texts[file]), d)
 	}
 	for _, stray := range p.skipped {
 		into.add(p.document(stray.File, nil), stray.Diagnostic)

@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -16,13 +15,6 @@ const (
 	utf8Units  encoding = "utf-8"
 	utf16Units encoding = "utf-16"
 )
-
-func (e encoding) width(r rune) int {
-	if e == utf8Units {
-		return utf8.RuneLen(r)
-	}
-	return utf16.RuneLen(r)
-}
 
 func (e encoding) count(text string) (units int) {
 	if e == utf8Units {
@@ -86,21 +78,21 @@ func (d *document) offset(p position) int {
 	if p.Line == 0 {
 		p.Character -= d.markUnits
 	}
-	return d.seek(p.Line, p.Character, d.units.width)
+	return d.seek(p.Line, p.Character, d.units.count)
 }
 
 // offsetOfColumn converts a diagnostic's line and column, which count from 1, the latter in characters.
 func (d *document) offsetOfColumn(line, column int) int {
-	return d.seek(line-1, column-1, func(rune) int { return 1 })
+	return d.seek(line-1, column-1, utf8.RuneCountInString)
 }
 
-func (d *document) seek(line, units int, width func(rune) int) int {
+func (d *document) seek(line, units int, count func(string) int) int {
 	if line >= len(d.lineStarts) {
 		return len(d.text)
 	}
 	start := d.lineStarts[max(line, 0)]
 	for i, r := range d.text[start:] {
-		units -= width(r)
+		units -= count(string(r))
 		if units < 0 || r == '\n' {
 			return start + i
 		}

@@ -19,13 +19,9 @@ type snapshot struct {
 type project struct {
 	snapshot
 	sources []lang.Source
-	members map[string]member               // the open documents that hold its rules, by file name
 	file    func(stack, path string) string // gives the name of a stack's file
 	skipped []workspace.Finding
 }
-
-// member is where a file lies in a project.
-type member struct{ stack, path string }
 
 // workspaceOf returns the directory of the workspace that a document lies in, if any.
 func workspaceOf(doc *document) (dir string, found bool) {
@@ -42,23 +38,19 @@ func (s snapshot) load(dir string, only *document) (*project, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &project{snapshot: s, members: map[string]member{}, file: tree.File}
+	var stacks []string
 	for _, doc := range s.open {
 		if holder, found := workspaceOf(doc); !found || holder != dir {
 			continue
 		}
-		if stack, path, ok := tree.Overlay(doc.file, []byte(doc.raw)); ok {
-			p.members[doc.file] = member{stack, path}
+		if stack, ok := tree.Overlay(doc.file, []byte(doc.raw)); ok && doc == only {
+			stacks = []string{stack}
 		}
 	}
-	p.skipped = tree.Skipped()
-	stacks := tree.Stacks()
-	if only != nil {
-		stacks = nil
-		if m, ok := p.members[only.file]; ok {
-			stacks = []string{m.stack}
-		}
+	if only == nil {
+		stacks = tree.Stacks()
 	}
+	p := &project{snapshot: s, file: tree.File, skipped: tree.Skipped()}
 	if len(stacks) > 0 {
 		p.sources, err = tree.Load(stacks...)
 	}
@@ -69,14 +61,13 @@ var scopeHeading = regexp.MustCompile(`(?im)^[ \t]*SCOPE\s+\d`)
 
 // alone makes a stack of one document, which lies where its text would have to.
 func (s snapshot) alone(doc *document) *project {
-	m := member{"stack", "100/rule.txcl"}
+	path := "100/rule.txcl"
 	if scopeHeading.MatchString(doc.text) {
-		m.path = "rules.txcl"
+		path = "rules.txcl"
 	}
 	return &project{
 		snapshot: s,
-		sources:  []lang.Source{{Name: m.stack, Files: []lang.File{{Path: m.path, Text: []byte(doc.raw)}}}},
-		members:  map[string]member{doc.file: m},
+		sources:  []lang.Source{{Name: "stack", Files: []lang.File{{Path: path, Text: []byte(doc.raw)}}}},
 		file:     func(string, string) string { return doc.file },
 	}
 }

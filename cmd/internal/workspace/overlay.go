@@ -10,23 +10,23 @@ import (
 )
 
 // Overlay makes the tree what it would be if text were saved in a file, which need not exist. It returns
-// the file's stack and its path there, and reports false if the file would hold no stack's rules.
-func (t *Tree) Overlay(file string, text []byte) (stack, rule string, ok bool) {
+// the file's stack, and reports false if the file would hold no stack's rules.
+func (t *Tree) Overlay(file string, text []byte) (stack string, ok bool) {
 	rel, err := filepath.Rel(t.root, file)
 	if err != nil {
-		return "", "", false
+		return "", false
 	}
 	rel = filepath.ToSlash(rel)
 	folder, name := path.Dir(rel), path.Base(rel)
 	stack, rest, inScope := lang.SplitPath(folder)
 	hidden := slices.ContainsFunc(strings.Split(folder, "/"), func(part string) bool { return isLitter(part, true) })
 	if hidden || isLitter(name, false) || !lang.IsRuleFile(name) || lang.Skipped(rest) {
-		return "", "", false
+		return "", false
 	}
 	if !inScope {
 		stack = folder
 	}
-	rule = path.Join(rest, name)
+	rule := path.Join(rest, name)
 
 	t.strays = slices.DeleteFunc(t.strays, func(s stray) bool { return s.path == rel })
 	t.rules[stack] = slices.DeleteFunc(t.rules[stack], func(other string) bool { return other == rule })
@@ -35,7 +35,7 @@ func (t *Tree) Overlay(file string, text []byte) (stack, rule string, ok bool) {
 		if len(t.rules[stack]) == 0 {
 			delete(t.rules, stack)
 		}
-		return "", "", false
+		return "", false
 	}
 	t.rules[stack] = append(t.rules[stack], rule)
 	slices.Sort(t.rules[stack]) // so that the order does not depend on which files are open
@@ -43,7 +43,7 @@ func (t *Tree) Overlay(file string, text []byte) (stack, rule string, ok bool) {
 		t.unsaved = map[string][]byte{}
 	}
 	t.unsaved[file] = text
-	return stack, rule, true
+	return stack, true
 }
 
 // File returns the name that a stack's file has here.
