@@ -19,7 +19,7 @@ type snapshot struct {
 type project struct {
 	snapshot
 	sources []lang.Source
-	file    func(stack, path string) string // gives the name of a stack's file
+	file    func(parts ...string) string // gives the name of a file, from its stack and its path there
 	skipped []workspace.Finding
 }
 
@@ -68,7 +68,7 @@ func (s snapshot) alone(doc *document) *project {
 	return &project{
 		snapshot: s,
 		sources:  []lang.Source{{Name: "stack", Files: []lang.File{{Path: path, Text: []byte(doc.raw)}}}},
-		file:     func(string, string) string { return doc.file },
+		file:     func(...string) string { return doc.file },
 	}
 }
 

@@ -46,9 +46,6 @@ func (t *Tree) Overlay(file string, text []byte) (stack string, ok bool) {
 	return stack, true
 }
 
-// File returns the name that a stack's file has here.
-func (t *Tree) File(stack, rule string) string { return t.file(stack, rule) }
-
 // read is readRule, except for a file that Overlay has given a text.
 func (t *Tree) read(file string, room int) ([]byte, error) {
 	if text, ok := t.unsaved[file]; ok {

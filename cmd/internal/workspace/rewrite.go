@@ -17,7 +17,7 @@ import (
 func (t *Tree) files() (files []string) {
 	for _, stack := range t.Stacks() {
 		for _, rule := range t.rules[stack] {
-			files = append(files, t.file(stack, rule))
+			files = append(files, t.File(stack, rule))
 		}
 	}
 	return files
@@ -37,7 +37,7 @@ func Find(path string) (files []string, skipped []Finding, _ error) {
 		return []string{filepath.Clean(path)}, nil, nil
 	}
 	if ops, err := os.Stat(filepath.Join(path, opsFolder)); err == nil && ops.IsDir() {
-		tree, err := scan(path)
+		tree, err := Scan(path)
 		return tree.files(), tree.Skipped(), err
 	}
 	files, err = findBelow(path)

@@ -48,14 +48,14 @@ func Save(dir string, source lang.Source, force bool) (Saved, error) {
 	if !force && len(e.replace)+len(e.remove) > 0 {
 		var list strings.Builder
 		for _, rule := range e.replace {
-			fmt.Fprintf(&list, "  %s differs\n", plain.Line(t.file(source.Name, rule)))
+			fmt.Fprintf(&list, "  %s differs\n", plain.Line(t.File(source.Name, rule)))
 		}
 		for _, rule := range e.remove {
-			fmt.Fprintf(&list, "  %s is not in that version\n", plain.Line(t.file(source.Name, rule)))
+			fmt.Fprintf(&list, "  %s is not in that version\n", plain.Line(t.File(source.Name, rule)))
 		}
 		return Saved{}, fmt.Errorf("other rules are there, so nothing was written\n%sadd --force to replace and remove them, or name another directory", &list)
 	}
-	folder := t.file(source.Name)
+	folder := t.File(source.Name)
 	return Saved{Folder: folder, Written: len(e.write), Removed: len(e.remove)}, e.apply(folder)
 }
 
@@ -108,15 +108,15 @@ func (t *Tree) checkWay(stack, rule string) (exists bool, err error) {
 	var way string
 	for part := range strings.SplitSeq(rule, "/") {
 		way = path.Join(way, part)
-		switch info, err := os.Lstat(t.file(stack, way)); {
+		switch info, err := os.Lstat(t.File(stack, way)); {
 		case errors.Is(err, fs.ErrNotExist):
 			return false, nil
 		case err != nil:
 			return false, err
 		case way != rule && !info.IsDir():
-			return false, fmt.Errorf("%s is a link or a file, not a folder, so nothing was written; move it away, or name another directory", plain.Line(t.file(stack, way)))
+			return false, fmt.Errorf("%s is a link or a file, not a folder, so nothing was written; move it away, or name another directory", plain.Line(t.File(stack, way)))
 		case way == rule && info.IsDir():
-			return false, fmt.Errorf("%s is a folder, not a rule, so nothing was written; move it away, or name another directory", plain.Line(t.file(stack, way)))
+			return false, fmt.Errorf("%s is a folder, not a rule, so nothing was written; move it away, or name another directory", plain.Line(t.File(stack, way)))
 		}
 	}
 	return true, nil

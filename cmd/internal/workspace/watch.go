@@ -33,7 +33,7 @@ func (w *Watcher) Scan() (*Tree, error) {
 	// A folder must be watched before it is read, or a file could slip in between.
 	var watched []string
 	for {
-		tree, err := scan(w.dir)
+		tree, err := Scan(w.dir)
 		folders := append([]string{w.dir}, tree.folders...)
 		if slices.Equal(folders, watched) {
 			return tree, err

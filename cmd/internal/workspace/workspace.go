@@ -41,17 +41,9 @@ type stray struct{ path, why string }
 
 const noScope = "it is in no scope folder; move it to one, such as OPS/STACK/100/, or begin it with SCOPE, SINK or DEF in OPS/STACK/"
 
-// Scan lists the stacks below dir/OPS, following symbolic links.
+// Scan lists the stacks below dir/OPS, following symbolic links. With an error, it returns as much
+// of the tree as it saw.
 func Scan(dir string) (*Tree, error) {
-	t, err := scan(dir)
-	if err != nil {
-		return nil, err
-	}
-	return t, nil
-}
-
-// scan returns as much of the tree as it saw, even with an error.
-func scan(dir string) (*Tree, error) {
 	t := &Tree{root: filepath.Join(dir, opsFolder), rules: map[string][]string{}}
 	info, err := os.Stat(t.root)
 	if errors.Is(err, fs.ErrPermission) {
@@ -94,8 +86,8 @@ func (t *Tree) walk(folder string, open []fs.FileInfo) error {
 	if !inScope {
 		stack = folder
 	}
-	t.folders = append(t.folders, t.file(folder))
-	entries, err := os.ReadDir(t.file(folder))
+	t.folders = append(t.folders, t.File(folder))
+	entries, err := os.ReadDir(t.File(folder))
 	if err != nil {
 		return err
 	}
@@ -107,14 +99,14 @@ func (t *Tree) walk(folder string, open []fs.FileInfo) error {
 		name, rel := entry.Name(), path.Join(folder, entry.Name())
 		var info fs.FileInfo // a plain file in a scope needs none, and there may be thousands
 		if !inScope || !entry.Type().IsRegular() {
-			info, _ = os.Stat(t.file(rel)) // a broken link is no folder; if it is named like a rule, Load reports it
+			info, _ = os.Stat(t.File(rel)) // a broken link is no folder; if it is named like a rule, Load reports it
 		}
 		isFolder := info != nil && info.IsDir()
 		switch {
 		case isLitter(name, isFolder):
 		case isFolder:
 			if slices.ContainsFunc(open, func(o fs.FileInfo) bool { return os.SameFile(o, info) }) {
-				return fmt.Errorf("%s links back to a folder that holds it; remove the link", plain.Line(t.file(rel)))
+				return fmt.Errorf("%s links back to a folder that holds it; remove the link", plain.Line(t.File(rel)))
 			}
 			if err := t.walk(rel, append(open, info)); err != nil {
 				return err
@@ -123,12 +115,12 @@ func (t *Tree) walk(folder string, open []fs.FileInfo) error {
 			if lang.IsRuleFile(strings.ToLower(name)) {
 				t.strays = append(t.strays, stray{rel, "only the lower-case suffix .txcl makes a rule; rename it"})
 			}
-		case !inScope && (folder == "" || !isStackFile(t.file(rel), info)):
+		case !inScope && (folder == "" || !isStackFile(t.File(rel), info)):
 			t.strays = append(t.strays, stray{rel, noScope})
 		default:
 			t.rules[stack] = append(t.rules[stack], path.Join(rest, name))
 			if entry.Type() == fs.ModeSymlink {
-				if target, err := filepath.EvalSymlinks(t.file(rel)); err == nil {
+				if target, err := filepath.EvalSymlinks(t.File(rel)); err == nil {
 					t.folders = append(t.folders, filepath.Dir(target))
 				}
 			}
@@ -153,7 +145,8 @@ func isLitter(name string, isFolder bool) bool {
 	return isFolder && name[0] == '.' || strings.HasPrefix(name, ".#") || strings.HasPrefix(name, "._")
 }
 
-func (t *Tree) file(parts ...string) string {
+// File returns the name that a slash-separated path below OPS has here.
+func (t *Tree) File(parts ...string) string {
 	return filepath.Join(t.root, filepath.FromSlash(path.Join(parts...)))
 }
 
@@ -173,7 +166,7 @@ func (t *Tree) Load(stacks ...string) ([]lang.Source, error) {
 		}
 		source := lang.Source{Name: stack}
 		for _, rule := range t.rules[stack] {
-			text, err := t.read(t.file(stack, rule), room)
+			text, err := t.read(t.File(stack, rule), room)
 			if err != nil {
 				return nil, err
 			}
@@ -203,7 +196,7 @@ func readRule(file string, room int) ([]byte, error) {
 func (t *Tree) ReportSkipped(w io.Writer, stack string) (warnings int) {
 	for _, s := range t.strays {
 		if stack == "" || strings.HasPrefix(s.path, stack+"/") {
-			fmt.Fprintf(w, "%s: warning: skipped: %s\n", plain.Line(t.file(s.path)), s.why)
+			fmt.Fprintf(w, "%s: warning: skipped: %s\n", plain.Line(t.File(s.path)), s.why)
 			warnings++
 		}
 	}
@@ -213,7 +206,7 @@ func (t *Tree) ReportSkipped(w io.Writer, stack string) (warnings int) {
 // Report writes diagnostics under the names that their files have here, and counts them.
 func (t *Tree) Report(w io.Writer, diagnostics []lang.Diagnostic) (errs, warnings int) {
 	for _, d := range diagnostics {
-		fmt.Fprintln(w, plain.Text(strings.TrimSuffix(d.Render(t.file(d.Stack, d.Path)), "\n")))
+		fmt.Fprintln(w, plain.Text(strings.TrimSuffix(d.Render(t.File(d.Stack, d.Path)), "\n")))
 		if d.Warning {
 			warnings++
 		} else {
@@ -233,7 +226,7 @@ type Finding struct {
 func (t *Tree) Findings(diagnostics []lang.Diagnostic) []Finding {
 	findings := []Finding{}
 	for _, d := range diagnostics {
-		findings = append(findings, Finding{t.file(d.Stack, d.Path), d})
+		findings = append(findings, Finding{t.File(d.Stack, d.Path), d})
 	}
 	return findings
 }
@@ -241,7 +234,7 @@ func (t *Tree) Findings(diagnostics []lang.Diagnostic) []Finding {
 // Skipped is ReportSkipped of the whole tree, for a program.
 func (t *Tree) Skipped() (findings []Finding) {
 	for _, s := range t.strays {
-		findings = append(findings, Finding{t.file(s.path), lang.Diagnostic{Warning: true, Message: "skipped: " + s.why}})
+		findings = append(findings, Finding{t.File(s.path), lang.Diagnostic{Warning: true, Message: "skipped: " + s.why}})
 	}
 	return findings
 }
