@@ -112,6 +112,19 @@ func TestHTTP(t *testing.T) {
 	}
 }
 
+func TestARecordingHasAResponseInUTF8(t *testing.T) {
+	url, _ := service(t)
+	n := open(t, withOps(t, egress.Options{Loopback: true}))
+	n.push(scopes(`WITH into = "r" EXEC "` + url + `/?status=200&type=application/json%3Bcharset=ISO-8859-1&say=%22M%FCller%22"`))
+	c := n.connect()
+	traces, stop := n.Watch(route.WatchOptions{Tenant: "default", Record: true})
+	defer stop()
+	c.expect("x", `{"r":"Müller"}`)
+	if got := (<-traces).Saw.HTTP; len(got) != 1 || string(got[0].Body) != `"Müller"` {
+		t.Errorf("recorded %+v", got)
+	}
+}
+
 func TestAPostLeavesOutWhatIsPrivate(t *testing.T) {
 	url, requests := service(t)
 	public := []string{`"ours":1`, `"_ts":"20`, `"body":"e30K"`, `"op":"t/a"`, `"step":200`, `"phase":"line"`}

@@ -139,12 +139,13 @@ func (o *Caller) recordExchange(ctx context.Context, r *request, secrets map[str
 
 // recordedBody returns a response's body in UTF-8, less any secret that the server has sent back.
 func recordedBody(got answer, secrets map[string]string) []byte {
-	body, err := got.decoded(value.Heap)
+	a := value.NewArena(0) // a Task may not use its run's
+	body, err := got.decoded(a)
 	if err != nil || len(secrets) == 0 {
 		return body
 	}
-	mask := value.Heap.Mask(slices.Collect(maps.Values(secrets)))
-	if parsed, err := (expectation{}).parse(value.Heap, got); err == nil && len(body) > 0 {
+	mask := a.Mask(slices.Collect(maps.Values(secrets)))
+	if parsed, err := (expectation{}).parse(a, got); err == nil && len(body) > 0 {
 		return mask.Apply(parsed).AppendJSON(nil) // JSON has more ways to spell a secret than a Mask knows
 	}
 	return []byte(mask.Text(string(body)))
