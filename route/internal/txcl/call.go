@@ -99,10 +99,10 @@ func (c *compiler) bind(site *call, node *resolve.Expr) error {
 		report(literal.Pos, "%s: %v", site.label, err)
 		return err
 	}
-	onDecoder := func(d *builtin.Decoder) { site.decoder = d }
-	code, mistake := fn.Bind(builtin.Site{Literal: literal.Value.Text(), Args: len(node.Args), Regexes: c.regexes, OnDecoder: onDecoder})
+	bound := &builtin.Site{Literal: literal.Value.Text(), Args: len(node.Args), Regexes: c.regexes}
+	code, mistake := fn.Bind(bound)
 	if mistake == nil {
-		site.code = code
+		site.code, site.decoder = code, bound.Decoder
 		return nil
 	}
 	at := node.Pos

@@ -29,7 +29,7 @@ type Function struct {
 	// Call is nil if the function has a Bind, or Chooses.
 	Call Func
 	// Bind returns the code for one call, whose literal argument it checks and compiles.
-	Bind func(Site) (Func, *LiteralError)
+	Bind func(*Site) (Func, *LiteralError)
 	// Chooses says that the function takes pairs of a test and a value, and then a last value, and
 	// evaluates only those that it needs.
 	Chooses bool
@@ -74,8 +74,7 @@ type Site struct {
 	Literal string // the argument whose Type is Literal
 	Args    int
 	Regexes *Regexes // those of the stack
-	// OnDecoder, if not nil, is called by the Bind of a function that takes bytes apart.
-	OnDecoder func(*Decoder)
+	Decoder *Decoder // set by the Bind of a function that takes bytes apart
 }
 
 // LiteralError is a mistake in the literal argument of a call.

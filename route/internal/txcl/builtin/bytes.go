@@ -9,18 +9,18 @@ import (
 	"github.com/txco/txco/route/internal/value"
 )
 
-func bindUnpack(site Site) (Func, *LiteralError) {
+func bindUnpack(site *Site) (Func, *LiteralError) {
 	layout, err := pack.Compile(site.Literal, pack.ToUnpack)
 	if err != nil {
 		return nil, (*LiteralError)(err)
 	}
-	site.decodes(&Decoder{Call: "&unpack", Input: 1, Fields: layout.Fields})
+	site.Decoder = &Decoder{Call: "&unpack", Input: 1, Fields: layout.Fields}
 	return func(env *envelope.Envelope, args []value.Value) (value.Value, error) {
 		return layout.Unpack(&env.Arena, args[1].Bytes())
 	}, nil
 }
 
-func bindPack(site Site) (Func, *LiteralError) {
+func bindPack(site *Site) (Func, *LiteralError) {
 	layout, err := pack.Compile(site.Literal, pack.ToPack)
 	if err != nil {
 		return nil, (*LiteralError)(err)
@@ -33,7 +33,7 @@ func bindPack(site Site) (Func, *LiteralError) {
 	}, nil
 }
 
-func bindChecksum(site Site) (Func, *LiteralError) {
+func bindChecksum(site *Site) (Func, *LiteralError) {
 	sum := checksum.Named(site.Literal)
 	if sum == nil {
 		// Their names are too much alike for the nearest to be a good guess.

@@ -19,12 +19,6 @@ type Decoder struct {
 	Fields func(a *value.Arena, input []byte) iter.Seq[Field]
 }
 
-func (s Site) decodes(d *Decoder) {
-	if s.OnDecoder != nil {
-		s.OnDecoder(d)
-	}
-}
-
 // fields yields the first match, as the group 0, and each group that took part in it.
 func (r *Regex) fields(a *value.Arena, text []byte) iter.Seq[Field] {
 	return func(yield func(Field) bool) {

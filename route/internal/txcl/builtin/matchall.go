@@ -17,7 +17,7 @@ type allMatcher struct {
 	later *Regex
 }
 
-func bindMatchAll(site Site) (Func, *LiteralError) {
+func bindMatchAll(site *Site) (Func, *LiteralError) {
 	first, err := site.Regexes.Compile(site.Literal)
 	if err != nil {
 		return nil, &LiteralError{0, err.Error()}

@@ -21,7 +21,7 @@ func FuzzMatchAll(f *testing.F) {
 		if err != nil || len(pattern)+len(text) > 200 {
 			return
 		}
-		matchAll, mistake := builtin.Lookup("match_all").Bind(builtin.Site{Literal: pattern, Regexes: new(builtin.Regexes)})
+		matchAll, mistake := builtin.Lookup("match_all").Bind(&builtin.Site{Literal: pattern, Regexes: new(builtin.Regexes)})
 		if mistake != nil {
 			t.Fatalf("%q: %s", pattern, mistake.Message)
 		}

@@ -104,12 +104,12 @@ func (r *Regex) find(a *value.Arena, text []byte) []int {
 	return r.re.FindReaderSubmatchIndex(meter(a, text, cost))
 }
 
-func bindMatch(site Site) (Func, *LiteralError) {
+func bindMatch(site *Site) (Func, *LiteralError) {
 	r, err := site.Regexes.Compile(site.Literal)
 	if err != nil {
 		return nil, &LiteralError{0, err.Error()}
 	}
-	site.decodes(&Decoder{Call: "&match", Input: 0, Fields: r.fields})
+	site.Decoder = &Decoder{Call: "&match", Input: 0, Fields: r.fields}
 	return func(env *envelope.Envelope, args []value.Value) (value.Value, error) {
 		a, text := &env.Arena, args[0].Bytes()
 		bounds := r.find(a, text)
