@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/txco/txco/route/internal/envelope"
+	"github.com/txco/txco/route/internal/txcl/lint"
 	"github.com/txco/txco/route/internal/txcl/resolve"
 	"github.com/txco/txco/route/internal/value"
 )
@@ -15,19 +16,16 @@ var (
 
 // followKeys adds to the stack's Hints each path that a cipher's key is made from, through any
 // assignments. A run that only stores such a value must conceal it too.
-func (b *builder) followKeys() error {
+func (b *builder) followKeys(rules []*lint.Source) error {
 	hints := &b.stack.Hints
 	if len(hints.Keys) == 0 {
 		return nil
 	}
 	var assigns []resolve.Assign
-	for _, scope := range b.stack.Scopes {
-		for _, rule := range scope.Rules {
-			tree := b.linted[rule].Rule
-			assigns = append(append(assigns, tree.Set...), tree.Writes()...)
-			for _, pick := range tree.Picks {
-				assigns = append(assigns, resolve.Assign{Target: pick.Target, Value: pick.Source})
-			}
+	for _, rule := range rules {
+		assigns = append(append(assigns, rule.Set...), rule.Writes()...)
+		for _, pick := range rule.Picks {
+			assigns = append(assigns, resolve.Assign{Target: pick.Target, Value: pick.Source})
 		}
 	}
 	for i := 0; i < len(hints.Keys); i++ { // which grows, up to maxHints

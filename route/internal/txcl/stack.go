@@ -121,11 +121,14 @@ func Compile(name string, files []File, options Options) (*Stack, []Diagnostic) 
 	if b.failed {
 		return nil, b.diagnostics
 	}
-	b.link()
-	if err := b.followKeys(); err != nil {
+	rules := b.link()
+	if err := b.followKeys(rules); err != nil {
 		return nil, []Diagnostic{{Message: err.Error()}}
 	}
-	b.lintStack()
+	b.stack.exports = lint.Stack(name, b.stack.Guard, rules, func() (*lint.Source, error) {
+		culprit, err := b.stack.rehearseConnect()
+		return b.linted[culprit], err
+	})
 	return b.stack, b.diagnostics
 }
 
@@ -396,7 +399,8 @@ func (b *builder) addSink(src *source, tree *resolve.Sink) {
 	b.reportAll(src, tree.Findings)
 }
 
-func (b *builder) link() {
+// link puts the scopes and their rules in order, and returns the rules' sources in that order.
+func (b *builder) link() (rules []*lint.Source) {
 	slices.SortFunc(b.stack.Sinks, func(a, b Sink) int { return cmp.Compare(a.Name, b.Name) })
 	b.stack.Layout.Seal()
 	var previous *Scope
@@ -405,6 +409,9 @@ func (b *builder) link() {
 		slices.SortFunc(scope.Rules, func(a, b *Rule) int {
 			return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name))
 		})
+		for _, rule := range scope.Rules {
+			rules = append(rules, b.linted[rule])
+		}
 		scope.frameRivalReplies()
 		scope.buildIndexes()
 		scope.tested = nil
@@ -416,17 +423,5 @@ func (b *builder) link() {
 	if previous != nil {
 		previous.FallsBack = b.stack.Parent != ""
 	}
-}
-
-func (b *builder) lintStack() {
-	var rules []*lint.Source
-	for _, scope := range b.stack.Scopes {
-		for _, rule := range scope.Rules {
-			rules = append(rules, b.linted[rule])
-		}
-	}
-	b.stack.exports = lint.Stack(b.stack.Name, b.stack.Guard, rules, func() (*lint.Source, error) {
-		culprit, err := b.stack.rehearseConnect()
-		return b.linted[culprit], err
-	})
+	return rules
 }
