@@ -1,26 +1,15 @@
 package engine
 
 import (
-	"slices"
-
 	"github.com/txco/txco/route/internal/envelope"
 	"github.com/txco/txco/route/internal/trace"
 	"github.com/txco/txco/route/internal/txcl"
 )
 
-var namePath = envelope.At("tcp.res.name")
-
-// noteRedacting remembers that the run has visited a stack that redacts.
-func (m *Machine) noteRedacting(stack *txcl.Stack) {
-	if !slices.Contains(m.redacting, stack) {
-		m.redacting = append(m.redacting, stack)
-	}
-}
-
 // screenName looks at a rule that names the connection, while what it has SET can still be read.
 func (m *Machine) screenName(f *txcl.Frame) {
 	m.secretName = m.secretName || m.reveals(func(hints *txcl.Hints) bool {
-		name := f.Output().At(namePath)
+		name := f.Output().At(envelope.Name.Path)
 		hints.Add(f.Option("redact"), f.Option("omit"))
 		return name.Exists() && trace.Reveals(name.Text(), hints, f.Query)
 	})

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 
 	"github.com/txco/txco/route/held"
 	"github.com/txco/txco/route/internal/txcl"
@@ -112,8 +113,8 @@ func (m *Machine) measureReply() {
 
 func (m *Machine) visitStack(stack *txcl.Stack) {
 	m.visiting = stack
-	if stack.Redacts {
-		m.noteRedacting(stack)
+	if stack.Redacts && !slices.Contains(m.redacting, stack) {
+		m.redacting = append(m.redacting, stack)
 	}
 	m.Env.Use(&stack.Layout)
 }

@@ -230,7 +230,7 @@ func (o *Caller) cas(f *txcl.Frame, key store.Key) (Call, error) {
 	}
 	var swapped bool
 	swap := func(_ int, old store.Entry) (store.Entry, error) {
-		swapped = possible && value.Equal(stored(value.Heap, old), expected)
+		swapped = possible && value.Heap.Equal(stored(value.Heap, old), expected)
 		if swapped {
 			return entry, nil
 		}

@@ -79,9 +79,9 @@ func maskedJSONLine(mask value.Mask, env *envelope.Envelope, hinted []value.Path
 
 // showReply returns what the run has written to its client.
 func (t *Run) showReply(mask value.Mask, hinted []value.Path) Bytes {
-	isReply := func(path value.Path) bool { return overlap(path, envelope.Send.Path) || overlap(path, writePath) }
+	replyHinted := envelope.Send.Path.Related(hinted) || envelope.Write.Path.Related(hinted)
 	long := len(t.Written) > maxShownBytes
-	if t.showsNothing() || t.shortened && long || !t.WrittenAsJSON && slices.ContainsFunc(hinted, isReply) {
+	if t.showsNothing() || t.shortened && long || !t.WrittenAsJSON && replyHinted {
 		return hidden(t.Written)
 	}
 	b := masked(mask, t.Written)
@@ -90,8 +90,6 @@ func (t *Run) showReply(mask value.Mask, hinted []value.Path) Bytes {
 	}
 	return b
 }
-
-func overlap(a, b value.Path) bool { return a.HasPrefix(b) || b.HasPrefix(a) }
 
 // jsonMasker conceals what a search for texts would miss in JSON: a value that is short, or has escapes.
 type jsonMasker struct {

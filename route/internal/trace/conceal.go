@@ -29,7 +29,6 @@ var (
 	argsPath  = envelope.At("client.args")
 	linePaths = []value.Path{envelope.At("client.body"), envelope.At("client.bytes"), textPath, argsPath}
 	tokenPath = envelope.At("ahp.token") // always redacted
-	writePath = envelope.At("tcp.res.write")
 )
 
 func (t *Run) heed(stack *txcl.Stack) {
@@ -251,9 +250,9 @@ func (t *Run) show(mask value.Mask, v value.Value) value.Value {
 		}
 	}
 	v = value.NewObject(members...)
-	if write := v.At(writePath); write.Kind() == value.String {
+	if write := v.At(envelope.Write.Path); write.Kind() == value.String {
 		if decoded, err := base64.StdEncoding.DecodeString(write.Text()); err == nil {
-			v = value.Heap.With(v, writePath, value.NewString(string(decoded)))
+			v = value.Heap.With(v, envelope.Write.Path, value.NewString(string(decoded)))
 		}
 	}
 	return binaryAsHex(mask.Apply(t.cover(v)))

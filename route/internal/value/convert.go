@@ -99,9 +99,6 @@ func (v Value) Truth() bool {
 	return false
 }
 
-// Equal is Heap.Equal, for what is done outside a run.
-func Equal(x, y Value) bool { return Heap.Equal(x, y) }
-
 // Equal reports whether x and y are the same JSON value.
 func (a *Arena) Equal(x, y Value) bool {
 	switch {

@@ -36,7 +36,7 @@ func TestADirectoryFindsWhatAWalkDoes(t *testing.T) {
 				"member in a query":    {a.Query(v, Path{"map", key}), object.Get(key)},
 				"member":               {a.Index(object, NewString(key)), object.Get(key)},
 			} {
-				if !Equal(found[0], found[1]) {
+				if !Heap.Equal(found[0], found[1]) {
 					t.Fatalf("%s %d is %s, not %s", what, i, found[0].Text(), found[1].Text())
 				}
 			}

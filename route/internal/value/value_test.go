@@ -53,7 +53,7 @@ func checkJSON(t *testing.T, text string) {
 	if err := json.Unmarshal(encoded, &got); err != nil || !reflect.DeepEqual(got, want) {
 		t.Fatalf("%s became %s (%v)", text, encoded, err)
 	}
-	if clone := v.Keep(); !Equal(v, clone) || !bytes.Equal(clone.AppendJSON(nil), encoded) {
+	if clone := v.Keep(); !Heap.Equal(v, clone) || !bytes.Equal(clone.AppendJSON(nil), encoded) {
 		t.Fatalf("the clone of %s differs", text)
 	}
 	checkLookups(t, v, want)
@@ -99,7 +99,7 @@ func checkLookups(t *testing.T, v Value, want any) {
 func checkStored(t *testing.T, v Value) {
 	for _, stored := range [][]byte{v.AppendStored(nil), v.AppendRecord(nil)} {
 		back, err := Heap.ParseStored(string(stored))
-		if err != nil || !Equal(v, back) || !utf8.Valid(stored) {
+		if err != nil || !Heap.Equal(v, back) || !utf8.Valid(stored) {
 			t.Fatalf("%q was stored as %s, and came back as %q (%v)", v.Text(), stored, back.Text(), err)
 		}
 	}

@@ -34,7 +34,7 @@ func FuzzMatchAll(f *testing.F) {
 			want = append(want, value.NewArray(groups...))
 		}
 		got, err := matchAll(&envelope.Envelope{Arena: *value.NewArena(0)}, []value.Value{value.NewString(text)})
-		if err != nil || !value.Equal(got, value.NewArray(want...)) {
+		if err != nil || !value.Heap.Equal(got, value.NewArray(want...)) {
 			t.Errorf("%q in %q: got %s, %v; want %s", pattern, text, got.Text(), err, value.NewArray(want...).Text())
 		}
 	})

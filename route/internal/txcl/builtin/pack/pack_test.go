@@ -54,7 +54,7 @@ func roundTrip(t *testing.T, text string, data []byte) (unpacked bool) {
 	second, err := layout.Unpack(a, packed.Bytes())
 	mayHaveNegativeZero := strings.Contains(text, "f") && zero.MatchString(first.Text()) // which is read as 0
 	sameBytes := strings.HasPrefix(string(data), packed.Text()) || mayIgnoreBits(&layout.root) || mayHaveNegativeZero
-	if err != nil || !value.Equal(first, second) || !sameBytes {
+	if err != nil || !value.Heap.Equal(first, second) || !sameBytes {
 		t.Fatalf("%q: %x gave %s, which packs as %x: %v", text, data, first.Text(), packed.Bytes(), err)
 	}
 	return true
