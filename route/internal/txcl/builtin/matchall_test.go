@@ -21,7 +21,7 @@ func FuzzMatchAll(f *testing.F) {
 		if err != nil || len(pattern)+len(text) > 200 {
 			return
 		}
-		matchAll, mistake := builtin.Lookup("match_all").Bind(builtin.Site{Literal: pattern, Regexes: new(builtin.Regexes)})
+		matchAll, mistake := builtin.Lookup("match_all").Bind(&builtin.Site{Literal: pattern, Regexes: new(builtin.Regexes)})
 		if mistake != nil {
 			t.Fatalf("%q: %s", pattern, mistake.Message)
 		}
@@ -34,7 +34,7 @@ func FuzzMatchAll(f *testing.F) {
 			want = append(want, value.NewArray(groups...))
 		}
 		got, err := matchAll(&envelope.Envelope{Arena: *value.NewArena(0)}, []value.Value{value.NewString(text)})
-		if err != nil || !value.Equal(got, value.NewArray(want...)) {
+		if err != nil || !value.Heap.Equal(got, value.NewArray(want...)) {
 			t.Errorf("%q in %q: got %s, %v; want %s", pattern, text, got.Text(), err, value.NewArray(want...).Text())
 		}
 	})
