@@ -5,6 +5,8 @@ package lsp
 // March 2024, and go.lsp.dev/protocol is some 80,000 lines on an experimental JSON package.
 
 const (
+	syncWholeText = 1
+
 	severityError   = 1
 	severityWarning = 2
 
@@ -37,6 +39,49 @@ type clientCapabilities struct {
 			DynamicRegistration bool `json:"dynamicRegistration"`
 		} `json:"didChangeWatchedFiles"`
 	} `json:"workspace"`
+}
+
+type initializeResult struct {
+	Capabilities serverCapabilities `json:"capabilities"`
+	ServerInfo   serverInfo         `json:"serverInfo"`
+}
+
+type serverInfo struct {
+	Name string `json:"name"`
+}
+
+type serverCapabilities struct {
+	PositionEncoding encoding     `json:"positionEncoding"`
+	Sync             syncOptions  `json:"textDocumentSync"`
+	Completion       triggers     `json:"completionProvider"`
+	SignatureHelp    triggers     `json:"signatureHelpProvider"`
+	SemanticTokens   tokenOptions `json:"semanticTokensProvider"`
+	Hover            bool         `json:"hoverProvider"`
+	Definition       bool         `json:"definitionProvider"`
+	References       bool         `json:"referencesProvider"`
+	DocumentSymbol   bool         `json:"documentSymbolProvider"`
+	Formatting       bool         `json:"documentFormattingProvider"`
+	CodeAction       bool         `json:"codeActionProvider"`
+}
+
+type syncOptions struct {
+	OpenClose bool `json:"openClose"`
+	Change    int  `json:"change"`
+	Save      bool `json:"save"`
+}
+
+type triggers struct {
+	Characters []string `json:"triggerCharacters"`
+}
+
+type tokenOptions struct {
+	Legend tokenLegend `json:"legend"`
+	Full   bool        `json:"full"`
+}
+
+type tokenLegend struct {
+	Types     []string `json:"tokenTypes"`
+	Modifiers []string `json:"tokenModifiers"`
 }
 
 type position struct {

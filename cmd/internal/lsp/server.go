@@ -157,24 +157,6 @@ func query[R any](answer func(*server, *document, queryParams) R) method {
 	}
 }
 
-// initializeResult takes the encoding and the token types. A change of 1 asks for a document's whole text.
-const initializeResult = `{
-	"capabilities": {
-		"positionEncoding": %q,
-		"textDocumentSync": {"openClose": true, "change": 1, "save": true},
-		"completionProvider": {"triggerCharacters": ["&", "@", ".", "/", ":"]},
-		"signatureHelpProvider": {"triggerCharacters": ["(", ","]},
-		"semanticTokensProvider": {"legend": {"tokenTypes": %s, "tokenModifiers": []}, "full": true},
-		"hoverProvider": true,
-		"definitionProvider": true,
-		"referencesProvider": true,
-		"documentSymbolProvider": true,
-		"documentFormattingProvider": true,
-		"codeActionProvider": true
-	},
-	"serverInfo": {"name": "txco"}
-}`
-
 func (s *server) initialize(raw json.RawMessage) (any, error) {
 	params, err := decode[initializeParams](raw)
 	if err != nil {
@@ -186,8 +168,22 @@ func (s *server) initialize(raw json.RawMessage) (any, error) {
 	if slices.Contains(s.client.General.PositionEncodings, utf8Units) {
 		s.units = utf8Units
 	}
-	legend, err := json.Marshal(tokenTypes)
-	return json.RawMessage(fmt.Sprintf(initializeResult, s.units, legend)), err
+	return initializeResult{
+		ServerInfo: serverInfo{Name: "txco"},
+		Capabilities: serverCapabilities{
+			PositionEncoding: s.units,
+			Sync:             syncOptions{OpenClose: true, Change: syncWholeText, Save: true},
+			Completion:       triggers{[]string{"&", "@", ".", "/", ":"}},
+			SignatureHelp:    triggers{[]string{"(", ","}},
+			SemanticTokens:   tokenOptions{Legend: tokenLegend{Types: tokenTypes, Modifiers: []string{}}, Full: true},
+			Hover:            true,
+			Definition:       true,
+			References:       true,
+			DocumentSymbol:   true,
+			Formatting:       true,
+			CodeAction:       true,
+		},
+	}, nil
 }
 
 // watchFiles asks the editor to tell of rule files that other programs change. The reply is not awaited.
