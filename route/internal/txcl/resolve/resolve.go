@@ -184,10 +184,7 @@ func (r *resolver) variable(v *Expr) {
 			return
 		}
 	}
-	var hint syntax.Hint
-	if len(v.Text) <= 64 {
-		hint = syntax.Suggest("", v.Text, r.variables)
-	}
+	hint := syntax.Suggest("", v.Text, r.variables)
 	if r.def != nil {
 		r.Errorf(v.Pos, "&%s has no parameter %.64s%s", r.def.Name, v.Text, hint)
 		return

@@ -2,22 +2,24 @@ package syntax
 
 import "strings"
 
-// maxWordBytes bounds a word that is compared for its spelling, which takes the square of its length.
-const maxWordBytes = 128
+const (
+	// maxWordBytes bounds a word that is compared for its spelling.
+	maxWordBytes = 128
+	maxSlips     = 3
+)
 
 // Closest returns the candidate that word is most likely a misspelling of, or ""
 // if none is near.
-func Closest(word string, candidates []string) string {
+func Closest(word string, candidates []string) (best string) {
 	if len(word) > maxWordBytes {
 		return ""
 	}
-	best, bestDistance := "", min(1+len(word)/4, 3)+1
+	slips := min(1+len(word)/4, maxSlips)
+	word = strings.ToLower(word)
 	for _, c := range candidates {
-		if max(len(c)-len(word), len(word)-len(c)) >= bestDistance {
-			continue
-		}
-		if d := distance(strings.ToLower(word), strings.ToLower(c)); d < bestDistance {
-			best, bestDistance = c, d
+		for isWithin(slips, word, strings.ToLower(c)) {
+			best = c
+			slips-- // so that only a nearer one replaces it
 		}
 	}
 	return best
@@ -37,24 +39,19 @@ func DidYouMean(written, meant string) Hint {
 	return Hint{"; did you mean " + meant + "?", Fix{Old: written, New: meant}}
 }
 
-// distance counts the insertions, deletions, changes and swaps of neighbours
-// that turn a into b.
-func distance(a, b string) int {
-	d := make([][]int, len(a)+1)
-	for i := range d {
-		d[i] = make([]int, len(b)+1)
-		for j := range d[i] {
-			if i == 0 || j == 0 {
-				d[i][j] = i + j
-				continue
-			}
-			d[i][j] = min(d[i-1][j], d[i][j-1], d[i-1][j-1]) + 1
-			if a[i-1] == b[j-1] {
-				d[i][j] = d[i-1][j-1]
-			} else if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-				d[i][j] = min(d[i][j], d[i-2][j-2]+1)
-			}
-		}
+// isWithin reports whether so many insertions, deletions, changes and swaps of neighbours can turn a
+// into b. With few slips that is far quicker than working out the distance.
+func isWithin(slips int, a, b string) bool {
+	if max(len(a)-len(b), len(b)-len(a)) > slips {
+		return false
 	}
-	return d[len(a)][len(b)]
+	for a != "" && b != "" && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	if a == "" || b == "" {
+		return true
+	}
+	slips--
+	swapped := len(a) > 1 && len(b) > 1 && a[0] == b[1] && a[1] == b[0]
+	return isWithin(slips, a[1:], b) || isWithin(slips, a, b[1:]) || isWithin(slips, a[1:], b[1:]) || swapped && isWithin(slips, a[2:], b[2:])
 }
