@@ -27,11 +27,8 @@ are; forward and dial are its clients.`,
 
   # In another terminal: local port 8080 now leads to the host's port 3000
   txco ahp forward ws://127.0.0.1:8765 -L 8080:localhost:3000`,
-		Args: subcommand,
-		RunE: func(*cobra.Command, []string) error { return usagef("missing command: serve, forward or dial") },
 	}
-	c.AddCommand(newAHPServe(g), newAHPForward(g), newAHPDial(g))
-	return c
+	return holding(c, newAHPServe(g), newAHPForward(g), newAHPDial(g))
 }
 
 // ahpFlags are the flags that every ahp command has.

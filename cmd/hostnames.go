@@ -18,11 +18,8 @@ func newHostnames(g *globals) *cobra.Command {
 that hostname's stack: shop/_tcp for the stack shop.`,
 		Example: `  txco hostnames add shop.localhost --stack shop
   txco hostnames list`,
-		Args: subcommand,
-		RunE: func(*cobra.Command, []string) error { return usagef("missing command: add, verify, list or remove") },
 	}
-	c.AddCommand(newHostnamesAdd(g), newHostnamesVerify(g), newHostnamesList(g), newHostnamesRemove(g))
-	return c
+	return holding(c, newHostnamesAdd(g), newHostnamesVerify(g), newHostnamesList(g), newHostnamesRemove(g))
 }
 
 func newHostnamesAdd(g *globals) *cobra.Command {

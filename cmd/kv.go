@@ -24,11 +24,8 @@ func newKV(g *globals) *cobra.Command {
 that the connection was routed to, such as shop/_tcp, unless a rule names another.`,
 		Example: `  txco kv set device-7 '{"token":"s3cr3t"}' --namespace devices
   txco kv list --namespace devices`,
-		Args: subcommand,
-		RunE: func(*cobra.Command, []string) error { return usagef("missing command: get, set, delete or list") },
 	}
-	c.AddCommand(newKVGet(g), newKVSet(g), newKVDelete(g), newKVList(g))
-	return c
+	return holding(c, newKVGet(g), newKVSet(g), newKVDelete(g), newKVList(g))
 }
 
 // inNamespace is remote for a command that works on one namespace.

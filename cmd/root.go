@@ -139,7 +139,18 @@ func operands(c *cobra.Command, args []string) error {
 	return nil
 }
 
-// subcommand checks the arguments of a command that only holds others.
+// holding completes c as a command that only holds others.
+func holding(c *cobra.Command, commands ...*cobra.Command) *cobra.Command {
+	names, last := namesOf(commands, (*cobra.Command).Name), len(commands)-1
+	c.Args = subcommand
+	c.RunE = func(*cobra.Command, []string) error {
+		return usagef("missing command: %s or %s", strings.Join(names[:last], ", "), names[last])
+	}
+	c.AddCommand(commands...)
+	return c
+}
+
+// subcommand checks the arguments of a command that holds others.
 func subcommand(c *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil

@@ -16,11 +16,8 @@ func newSecrets(g *globals) *cobra.Command {
 WITH secrets.headers.Authorization.secret = "API_KEY".`,
 		Example: `  txco secrets set API_KEY
   txco secrets list`,
-		Args: subcommand,
-		RunE: func(*cobra.Command, []string) error { return usagef("missing command: set, list, remove or rekey") },
 	}
-	c.AddCommand(newSecretsSet(g), newSecretsList(g), newSecretsRemove(g), newSecretsRekey(g))
-	return c
+	return holding(c, newSecretsSet(g), newSecretsList(g), newSecretsRemove(g), newSecretsRekey(g))
 }
 
 // onSecret is remote for a command that works on one secret.

@@ -24,13 +24,8 @@ A change to its terms holds from its next event, on open connections too.`,
 		Example: `  txco tenant create acme
   txco tenant limits acme --rate 50/s --max-conns 100
   txco tenant token acme > acme.token`,
-		Args: subcommand,
-		RunE: func(*cobra.Command, []string) error {
-			return usagef("missing command: create, list, suspend, resume, limits, token or delete")
-		},
 	}
-	c.AddCommand(newTenantCreate(g), newTenantList(g), newTenantSuspend(g), newTenantResume(g), newTenantLimits(g), newTenantToken(g), newTenantDelete(g))
-	return c
+	return holding(c, newTenantCreate(g), newTenantList(g), newTenantSuspend(g), newTenantResume(g), newTenantLimits(g), newTenantToken(g), newTenantDelete(g))
 }
 
 // onTenant is remote for a command whose first argument is the tenant.
