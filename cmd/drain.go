@@ -1,7 +1,6 @@
 package cmd
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -71,13 +70,7 @@ func emptyNode(c *cobra.Command, client *admin.Client, period time.Duration, asJ
 	if !drain.Draining || drain.Conns > 0 {
 		err = fmt.Errorf("the drain was stopped, with %s open", plain.Count(drain.Conns, "connection"))
 	}
-	if asJSON {
-		return errors.Join(err, printJSON(c, drain))
-	}
-	if err == nil {
-		say(c, "drained: no connection is open; `txco drain --resume` takes new ones again")
-	}
-	return err
+	return printOutcome(c, asJSON, drain, err, "drained: no connection is open; `txco drain --resume` takes new ones again")
 }
 
 func newHealth(g *globals) *cobra.Command {
@@ -98,12 +91,6 @@ A daemon that is draining, or does not answer, is not healthy.`,
 		if !health.Healthy {
 			err = fmt.Errorf("the daemon is not healthy: %s", strings.Join(health.Causes, "; "))
 		}
-		if *asJSON {
-			return errors.Join(err, printJSON(c, health))
-		}
-		if err == nil {
-			say(c, "ok")
-		}
-		return err
+		return printOutcome(c, *asJSON, health, err, "ok")
 	})
 }

@@ -1,7 +1,6 @@
 package cmd
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -41,13 +40,8 @@ Errors exit with 1; warnings alone do not.`,
 		if result.Errors > 0 {
 			err = fmt.Errorf("%s in the rules", plain.Count(result.Errors, "error"))
 		}
-		if *asJSON {
-			return errors.Join(err, printJSON(c, result))
-		}
-		if err == nil {
-			say(c, "ok: %s in %s, %s", plain.Contents(result.Rules, result.Sinks), plain.Count(result.Stacks, "stack"), plain.Count(result.Warnings, "warning"))
-		}
-		return err
+		contents := plain.Contents(result.Rules, result.Sinks)
+		return printOutcome(c, *asJSON, result, err, "ok: %s in %s, %s", contents, plain.Count(result.Stacks, "stack"), plain.Count(result.Warnings, "warning"))
 	}
 	return c
 }

@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"iter"
 	"strconv"
@@ -130,11 +131,19 @@ func choose(cond bool, yes, no string) string {
 
 func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }
 
-// printResult prints what a change has returned as JSON, or else says a line about it.
-func printResult[T any](c *cobra.Command, asJSON bool, result T, format string, args ...any) error {
+// printResult prints a command's result as JSON, or else says a line about it.
+func printResult(c *cobra.Command, asJSON bool, result any, format string, args ...any) error {
 	if asJSON {
 		return printJSON(c, result)
 	}
 	say(c, format, args...)
 	return nil
+}
+
+// printOutcome is printResult for a result that may come with a failure, which it returns. It then prints only JSON.
+func printOutcome(c *cobra.Command, asJSON bool, result any, failure error, format string, args ...any) error {
+	if failure != nil && !asJSON {
+		return failure
+	}
+	return errors.Join(failure, printResult(c, asJSON, result, format, args...))
 }

@@ -99,9 +99,5 @@ func pruneVersions(c *cobra.Command, client *admin.Client, args []string, keep i
 	if err != nil {
 		return err
 	}
-	if asJSON {
-		return printJSON(c, pruned)
-	}
-	say(c, "deleted %s", plain.Count(pruned.Deleted, "version"))
-	return nil
+	return printResult(c, asJSON, pruned, "deleted %s", plain.Count(pruned.Deleted, "version"))
 }

@@ -64,11 +64,8 @@ func newStatus(g *globals) *cobra.Command {
 		}
 		defer noteDeadEnds(c, status)
 		say(c, "")
-		if len(status.Stacks) == 0 {
-			say(c, "no stacks; deploy one with `txco push STACK`")
-			return nil
-		}
-		return printTable(c, "TENANT STACK STATE VERSION RULES SINKS UPDATED", status.Stacks, stackRow)
+		const none = "no stacks; deploy one with `txco push STACK`"
+		return printList(c, false, status.Stacks, none, "TENANT STACK STATE VERSION RULES SINKS UPDATED", stackRow)
 	})
 }
 

@@ -132,13 +132,8 @@ func (t testFlags) playAll(c *cobra.Command, dir string, stacks []string, o sand
 	if counts[failed] > 0 {
 		err = fmt.Errorf("%d of %s failed", counts[failed], plain.Count(len(files), "transcript"))
 	}
-	if t.json {
-		return errors.Join(err, printJSON(c, results))
-	}
-	if err == nil {
-		say(c, "%s passed%s", plain.Count(counts[passed], "transcript"), choose(t.update, fmt.Sprintf(", %d updated", counts[updated]), ""))
-	}
-	return err
+	updates := choose(t.update, fmt.Sprintf(", %d updated", counts[updated]), "")
+	return printOutcome(c, t.json, results, err, "%s passed%s", plain.Count(counts[passed], "transcript"), updates)
 }
 
 // testResult is what test --json prints for one transcript, or for one error in the rules.

@@ -80,11 +80,7 @@ func revokeTokens(c *cobra.Command, client *admin.Client, id string, asJSON bool
 	if err != nil {
 		return err
 	}
-	if asJSON {
-		return printJSON(c, revoked)
-	}
-	say(c, "revoked %s", plain.Count(len(revoked), "token"))
-	return nil
+	return printResult(c, asJSON, revoked, "revoked %s", plain.Count(len(revoked), "token"))
 }
 
 // parseExpiry reads a time from now, or a date.

@@ -44,11 +44,7 @@ func newVersion() *cobra.Command {
 	}
 	asJSON := jsonFlag(c)
 	c.RunE = func(c *cobra.Command, _ []string) error {
-		if *asJSON {
-			return printJSON(c, build{version(), runtime.Version(), runtime.GOOS, runtime.GOARCH})
-		}
-		say(c, "%s", versionLine())
-		return nil
+		return printResult(c, *asJSON, build{version(), runtime.Version(), runtime.GOOS, runtime.GOARCH}, "%s", versionLine())
 	}
 	return c
 }
