@@ -212,7 +212,7 @@ func secretNames(ctx context.Context, client *admin.Client, _ []string) []string
 	return distinct(namesOf(secrets, func(s control.Secret) string { return s.Name }))
 }
 
-// distinct sorts names and drops the repeats, since several stacks may use one name.
+// distinct sorts names and drops the repeats, since several stacks or connections may share one.
 func distinct(names []string) []string {
 	slices.Sort(names)
 	return slices.Compact(names)

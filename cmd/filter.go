@@ -42,9 +42,7 @@ func describeFilter(filter connfilter.Filter) string {
 func connOffers(field func(listener.ConnInfo) string) offers {
 	return func(ctx context.Context, client *admin.Client, _ []string) []string {
 		conns, _ := client.Conns(ctx, "")
-		values := slices.DeleteFunc(namesOf(conns, field), func(value string) bool { return value == "" })
-		slices.Sort(values)
-		return slices.Compact(values)
+		return distinct(slices.DeleteFunc(namesOf(conns, field), func(value string) bool { return value == "" }))
 	}
 }
 

@@ -96,15 +96,9 @@ func newHostnamesList(g *globals) *cobra.Command {
 		Example: `  txco hostnames list
   txco hostnames list --all-tenants --json`,
 	}
-	asJSON := jsonFlag(c)
-	return remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
-		hostnames, err := client.Hostnames(c.Context())
-		if err != nil {
-			return err
-		}
-		return printList(c, *asJSON, hostnames, "no hostnames; bind one with `txco hostnames add HOST --stack STACK`", "HOSTNAME TENANT STACK STATE", func(h control.Hostname) []string {
-			return []string{h.Name, h.Tenant, h.Stack, choose(h.Verified, "verified", "unverified")}
-		})
+	const none = "no hostnames; bind one with `txco hostnames add HOST --stack STACK`"
+	return remoteTable(g, c, (*admin.Client).Hostnames, none, "HOSTNAME TENANT STACK STATE", func(h control.Hostname) []string {
+		return []string{h.Name, h.Tenant, h.Stack, choose(h.Verified, "verified", "unverified")}
 	})
 }
 

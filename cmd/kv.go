@@ -14,6 +14,7 @@ import (
 
 	"github.com/txco/txco/cmd/internal/admin"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 func newKV(g *globals) *cobra.Command {
@@ -164,20 +165,8 @@ func newKVList(g *globals) *cobra.Command {
 	asJSON := jsonFlag(c)
 	return inNamespace(g, c, func(c *cobra.Command, client *admin.Client, namespace string, _ []string) error {
 		entries := client.Entries(c.Context(), namespace)
-		if *asJSON {
-			return printJSONArray(c, entries)
-		}
-		var rows [][]string
-		for e, err := range entries {
-			if err != nil {
-				return err
-			}
-			rows = append(rows, []string{e.Key, choose(e.Expires.IsZero(), "", localTime(e.Expires)), shortValue(e.Value)})
-		}
-		if rows == nil {
-			say(c, "no keys in %s", namespace)
-			return nil
-		}
-		return printTable(c, "KEY EXPIRES VALUE", rows, func(row []string) []string { return row })
+		return printSequence(c, *asJSON, entries, "no keys in "+namespace, "KEY EXPIRES VALUE", func(e control.Entry) []string {
+			return []string{e.Key, choose(e.Expires.IsZero(), "", localTime(e.Expires)), shortValue(e.Value)}
+		})
 	})
 }

@@ -79,6 +79,21 @@ func printList[T any](c *cobra.Command, asJSON bool, items []T, none, header str
 	return printTable(c, header, items, row)
 }
 
+// printSequence is printList for items that are fetched as they are needed, and may be too large to keep.
+func printSequence[T any](c *cobra.Command, asJSON bool, items iter.Seq2[T, error], none, header string, row func(T) []string) error {
+	if asJSON {
+		return printJSONArray(c, items)
+	}
+	var rows [][]string
+	for item, err := range items {
+		if err != nil {
+			return err
+		}
+		rows = append(rows, row(item))
+	}
+	return printList(c, false, rows, none, header, func(row []string) []string { return row })
+}
+
 // printJSONArray prints an array as its items arrive, since it can be large.
 func printJSONArray[T any](c *cobra.Command, items iter.Seq2[T, error]) error {
 	before, end := "[", "[]"

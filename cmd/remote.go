@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"context"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -48,6 +49,18 @@ func remoteListing(g *globals, c *cobra.Command, run remoteRun) *cobra.Command {
 	r := &remoteFlags{globals: g}
 	c.Flags().BoolVar(&r.allTenants, "all-tenants", false, "cover every tenant")
 	return r.withTenant(c).bind(c, run)
+}
+
+// remoteTable is remoteListing for a command that only prints what fetch returns, as printList does.
+func remoteTable[T any](g *globals, c *cobra.Command, fetch func(*admin.Client, context.Context) ([]T, error), none, header string, row func(T) []string) *cobra.Command {
+	asJSON := jsonFlag(c)
+	return remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
+		items, err := fetch(client, c.Context())
+		if err != nil {
+			return err
+		}
+		return printList(c, *asJSON, items, none, header, row)
+	})
 }
 
 // remoteNode is remote for a command that has no use for --tenant.

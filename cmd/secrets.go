@@ -71,15 +71,9 @@ func newSecretsList(g *globals) *cobra.Command {
 		Example: `  txco secrets list
   txco secrets list --all-tenants --json`,
 	}
-	asJSON := jsonFlag(c)
-	return remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
-		secrets, err := client.Secrets(c.Context())
-		if err != nil {
-			return err
-		}
-		return printList(c, *asJSON, secrets, "no secrets; add one with `txco secrets set NAME`", "NAME TENANT STACK UPDATED", func(s control.Secret) []string {
-			return []string{s.Name, s.Tenant, s.Stack, localTime(s.Updated)}
-		})
+	const none = "no secrets; add one with `txco secrets set NAME`"
+	return remoteTable(g, c, (*admin.Client).Secrets, none, "NAME TENANT STACK UPDATED", func(s control.Secret) []string {
+		return []string{s.Name, s.Tenant, s.Stack, localTime(s.Updated)}
 	})
 }
 

@@ -28,15 +28,8 @@ cut short, and --json has more of it.`,
   # The sinks that are behind
   txco sinks --json | jq '.[] | select(.pending > 0)'`,
 	}
-	asJSON := jsonFlag(c)
-	remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
-		sinks, err := client.Sinks(c.Context())
-		if err != nil {
-			return err
-		}
-		const none = `no sinks; declare one in a stack's file, such as: SINK api WITH stream = "events" EXEC "https://example.com/events"`
-		return printList(c, *asJSON, sinks, none, "TENANT NAME STACK STREAM STATE POSITION PENDING OLDEST REJECTED ERROR", sinkRow)
-	})
+	const none = `no sinks; declare one in a stack's file, such as: SINK api WITH stream = "events" EXEC "https://example.com/events"`
+	remoteTable(g, c, (*admin.Client).Sinks, none, "TENANT NAME STACK STREAM STATE POSITION PENDING OLDEST REJECTED ERROR", sinkRow)
 	c.Args = subcommand
 	c.AddCommand(newSinksRejected(g), newSinksRetry(g), newSinksRewind(g), newSinksSkip(g), newSinksPause(g), newSinksResume(g))
 	return c
@@ -88,19 +81,10 @@ skip gives them up.`,
   # With long values and answers whole
   txco sinks rejected db --json`,
 	}, func(c *cobra.Command, client admin.SinkClient, asJSON bool) error {
-		records := client.Rejected(c.Context())
-		if asJSON {
-			return printJSONArray(c, records)
-		}
-		var rows [][]string
-		for r, err := range records {
-			if err != nil {
-				return err
-			}
-			rows = append(rows, []string{decimal(r.Position), localTime(r.Time), shortValue(r.Value), shortAnswer(r.Answer)})
-		}
 		const none = "no records are set aside; `txco sinks` shows any that are pending"
-		return printList(c, false, rows, none, "POSITION TIME VALUE ANSWER", func(row []string) []string { return row })
+		return printSequence(c, asJSON, client.Rejected(c.Context()), none, "POSITION TIME VALUE ANSWER", func(r control.Rejected) []string {
+			return []string{decimal(r.Position), localTime(r.Time), shortValue(r.Value), shortAnswer(r.Answer)}
+		})
 	})
 }
 

@@ -27,15 +27,8 @@ txco://stream/append, and it exists from its first record.`,
 		Example: `  txco streams
   txco streams read positions --follow`,
 	}
-	asJSON := jsonFlag(c)
-	remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
-		streams, err := client.Streams(c.Context())
-		if err != nil {
-			return err
-		}
-		const none = `no streams; a rule makes one with: WITH stream = "events", value = @client.json EXEC "txco://stream/append"`
-		return printList(c, *asJSON, streams, none, "TENANT NAME RECORDS LAST BYTES OLDEST NEWEST", streamRow)
-	})
+	const none = `no streams; a rule makes one with: WITH stream = "events", value = @client.json EXEC "txco://stream/append"`
+	remoteTable(g, c, (*admin.Client).Streams, none, "TENANT NAME RECORDS LAST BYTES OLDEST NEWEST", streamRow)
 	c.Args = subcommand
 	c.AddCommand(newStreamsRead(g), newStreamsDelete(g))
 	return c
