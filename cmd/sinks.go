@@ -145,11 +145,11 @@ func parseRewindTo(text string) (control.RewindTo, error) {
 		}
 		return control.RewindTo{Position: position}, nil
 	}
-	var at moment
-	if err := at.Set(text); err != nil {
+	at, err := parseMoment(text)
+	if err != nil {
 		return control.RewindTo{}, fmt.Errorf("%q is neither a position nor a time; for a time, %w", text, err)
 	}
-	return control.RewindTo{Time: at.Time}, nil
+	return control.RewindTo{Time: at}, nil
 }
 
 func newSinksSkip(g *globals) *cobra.Command {

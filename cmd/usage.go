@@ -31,15 +31,15 @@ else how long ago, such as 90m or 7d. A month or a day stands for its first mome
   # January's bill
   txco usage --since 2026-01 --until 2026-02 --tenant acme --json | jq 'map(.fuel) | add'`,
 	}
-	var since, until moment
-	c.Flags().Var(&since, "since", "the `time` the period begins (default the earliest kept)")
-	c.Flags().Var(&until, "until", "the `time` the period ends (default now)")
+	var since, until time.Time
+	parsedVar(c.Flags(), &since, parseMoment, "since", "", "the `time` the period begins (default the earliest kept)")
+	parsedVar(c.Flags(), &until, parseMoment, "until", "", "the `time` the period ends (default now)")
 	asJSON := jsonFlag(c)
 	remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
-		if !until.IsZero() && !since.Before(until.Time) {
+		if !until.IsZero() && !since.Before(until) {
 			return usagef("--since must be before --until; a day or a month stands for its first moment, so end with the next one")
 		}
-		hours, err := client.Usage(c.Context(), since.Time, until.Time)
+		hours, err := client.Usage(c.Context(), since, until)
 		switch {
 		case err != nil:
 			return err
@@ -75,28 +75,19 @@ func usageRow(u control.UsageRow) []string {
 	return append(row, (time.Duration(u.CPUMicros) * time.Microsecond).String())
 }
 
-// moment is a flag that takes a time, or how long ago that was.
-type moment struct{ time.Time }
-
-func (m *moment) Type() string { return "time" }
-
-func (m *moment) String() string { return choose(m.IsZero(), "", m.Format(time.RFC3339)) }
-
-func (m *moment) Set(text string) error {
+// parseMoment reads a time, or how long ago that was.
+func parseMoment(text string) (time.Time, error) {
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04", time.DateTime, "2006-01-02 15:04", time.DateOnly, "2006-01"} {
 		if t, err := time.Parse(layout, strings.ToUpper(text)); err == nil {
-			m.Time = t
-			return nil
+			return t, nil
 		}
 	}
 	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
-		m.Time = time.Now().UTC().AddDate(0, 0, -int(days))
-		return nil
+		return time.Now().UTC().AddDate(0, 0, -int(days)), nil
 	}
 	ago, err := time.ParseDuration(text)
 	if err != nil || ago < 0 {
-		return errors.New("write a month (2026-01), a day (2026-01-31), a time (2026-01-31T09:00:00Z), or how long ago (90m, 7d)")
+		return time.Time{}, errors.New("write a month (2026-01), a day (2026-01-31), a time (2026-01-31T09:00:00Z), or how long ago (90m, 7d)")
 	}
-	m.Time = time.Now().UTC().Add(-ago)
-	return nil
+	return time.Now().UTC().Add(-ago), nil
 }
