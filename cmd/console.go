@@ -3,9 +3,6 @@ package cmd
 import (
 	"fmt"
 	"net/netip"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -32,7 +29,7 @@ The operator sees every tenant, unless --tenant names one.`,
 	parsedVar(c.Flags(), &addr, dev.ParseAddr, "addr", console.DefaultAddr, "loopback `address` of the page; a free port if the default is taken")
 	asJSON := c.Flags().Bool("json", false, "print the URL as one line of JSON")
 	return remote(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
-		ctx, stop := signal.NotifyContext(c.Context(), os.Interrupt, syscall.SIGTERM)
+		ctx, stop := untilInterrupted(c)
 		defer stop()
 		if _, err := client.Status(ctx); err != nil {
 			return err

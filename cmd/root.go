@@ -2,10 +2,13 @@
 package cmd
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -115,6 +118,11 @@ func readEnvironment(c *cobra.Command, _ []string) error {
 		return err
 	}
 	return settleFlags(c.Flags())
+}
+
+// untilInterrupted returns a command's context, which now ends at SIGINT or SIGTERM.
+func untilInterrupted(c *cobra.Command) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(c.Context(), os.Interrupt, syscall.SIGTERM)
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {

@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -91,7 +88,7 @@ func followStream(c *cobra.Command, client *admin.Client, name string, o control
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(c.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilInterrupted(c)
 	defer stop()
 	defer exitIfStuck(ctx, time.Second)()
 	if stream == nil && o.After == 0 && o.Epoch == "" && control.IsStreamName(name) { // or else the read is refused

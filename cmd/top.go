@@ -2,9 +2,7 @@ package cmd
 
 import (
 	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -51,7 +49,7 @@ messages and bytes. Otherwise it prints one sample, with ten rows of each table.
 			return err
 		}
 		if !*asJSON && isScreen() {
-			ctx, stop := signal.NotifyContext(c.Context(), os.Interrupt, syscall.SIGTERM)
+			ctx, stop := untilInterrupted(c)
 			defer stop()
 			return activity.Show(ctx, sampler, activity.Order(*order), os.Stdin, os.Stdout)
 		}

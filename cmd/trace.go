@@ -3,11 +3,8 @@ package cmd
 import (
 	"context"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -61,7 +58,7 @@ never holds up a connection: runs that it cannot keep up with are only counted.`
 			remark(c, "note: no stack %s is deployed yet; `txco status` lists those that are", stack)
 		}
 
-		ctx, stop := signal.NotifyContext(c.Context(), os.Interrupt, syscall.SIGTERM)
+		ctx, stop := untilInterrupted(c)
 		defer stop()
 		attached := func() {
 			remark(c, "tracing %s%s; Ctrl-C stops", choose(stack == "", "every stack", stack), describeFilter(filter))
