@@ -100,15 +100,8 @@ stderr, and no sink delivers it. A file for --seed has lines such as:
 
 // stackToRun returns the stack that args begin with, or else the one that is plainly meant.
 func stackToRun(stacks, args []string) (string, error) {
-	all := plain.Line(strings.Join(stacks, ", "))
 	if len(args) > 0 {
-		name := stackArg(args[0])
-		for _, stack := range []string{name + "/_tcp", name} {
-			if slices.Contains(stacks, stack) {
-				return stack, nil
-			}
-		}
-		return "", fmt.Errorf("there is no stack %q; the workspace has %s", name, all)
+		return workspace.Choose(stacks, stackArg(args[0]))
 	}
 	// A line inlet, or else any inlet, or else any stack.
 	for _, prefix := range []string{"_tcp", "_", ""} {
@@ -117,7 +110,7 @@ func stackToRun(stacks, args []string) (string, error) {
 			return found[0], nil
 		}
 	}
-	return "", usagef("missing STACK; the workspace has %s", all)
+	return "", usagef("missing STACK; the workspace has %s", plain.Line(strings.Join(stacks, ", ")))
 }
 
 // converse connects stdin and stdout to the sandbox.
@@ -145,7 +138,10 @@ func converse(c *cobra.Command, box *sandbox.Sandbox, facts sandbox.Facts) error
 			if unsent > 0 {
 				remark(c, "note: at least %s of input came after the connection had closed, and did not run", plain.Count(unsent, "byte"))
 			}
-			return wrapEnd(err)
+			if err != nil {
+				return fmt.Errorf("the connection failed: %w", err)
+			}
+			return nil
 		}
 		n, err := c.InOrStdin().Read(buf)
 		// One at a time, so that each reply comes before the next line's trace.
@@ -167,13 +163,6 @@ func converse(c *cobra.Command, box *sandbox.Sandbox, facts sandbox.Facts) error
 			return err
 		}
 	}
-}
-
-func wrapEnd(err error) error {
-	if err != nil {
-		return fmt.Errorf("the connection failed: %w", err)
-	}
-	return nil
 }
 
 // screen shows replies on a terminal, which must not act on them.

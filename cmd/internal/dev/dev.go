@@ -80,9 +80,9 @@ func Run(ctx, abort context.Context, o Options) error {
 	}
 	s.stacks = tree.Stacks()
 	if s.Stack != "" {
-		s.Stack, err = choose(s.stacks, s.Stack)
+		s.Stack, err = workspace.Choose(s.stacks, s.Stack)
 		if err != nil {
-			return err
+			return fmt.Errorf("--stack: %w", err)
 		}
 	}
 

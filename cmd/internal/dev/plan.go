@@ -109,16 +109,6 @@ func withInlet(stacks []string, inlet string) (found []string) {
 	return found
 }
 
-// choose finds the stack that --stack means: its line inlet if it has one.
-func choose(stacks []string, name string) (string, error) {
-	for _, stack := range []string{name + "/" + lineInlet, name} {
-		if slices.Contains(stacks, stack) {
-			return stack, nil
-		}
-	}
-	return "", fmt.Errorf("--stack: there is no stack %q; the workspace has %s", name, plain.Line(strings.Join(stacks, ", ")))
-}
-
 func (p plan) specs(o Options, further []netip.AddrPort) ([]listener.Spec, error) {
 	entries := []string{
 		fmt.Sprintf("%s=%s;self-signed;starttls", plainListener, o.Addr),

@@ -160,6 +160,16 @@ func (t *Tree) file(parts ...string) string {
 // Stacks returns the names of the stacks that have rules, sorted.
 func (t *Tree) Stacks() []string { return slices.Sorted(maps.Keys(t.rules)) }
 
+// Choose finds the stack that a user means by a name: its line inlet if it has one.
+func Choose(stacks []string, name string) (string, error) {
+	for _, stack := range []string{name + "/_tcp", name} {
+		if slices.Contains(stacks, stack) {
+			return stack, nil
+		}
+	}
+	return "", fmt.Errorf("there is no stack %q; the workspace has %s", name, plain.Line(strings.Join(stacks, ", ")))
+}
+
 // Load reads the rules of the named stacks. A tree without rules is an error.
 func (t *Tree) Load(stacks ...string) ([]lang.Source, error) {
 	if len(t.rules) == 0 {
