@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 
@@ -42,29 +40,17 @@ func printIndented(c *cobra.Command, v any, indent string) error {
 	return err
 }
 
-// htmlUnescaper restores the <, > and & that stored JSON has as escapes. Its first pair
+// htmlUnescaper restores the <, > and & that encoded JSON has as escapes. Its first pair
 // steps over an escaped backslash, so that the text after one is not taken for an escape.
 var htmlUnescaper = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
 
 // encodeJSON returns v as JSON in which nothing is left for a terminal to act on.
 func encodeJSON(v any, indent string) (string, error) {
-	var raw, safe strings.Builder
+	var raw strings.Builder
 	enc := json.NewEncoder(&raw)
-	enc.SetEscapeHTML(false)
 	enc.SetIndent("", indent)
-	if err := enc.Encode(v); err != nil {
-		return "", err
-	}
-	for _, r := range htmlUnescaper.Replace(strings.TrimSuffix(raw.String(), "\n")) {
-		if r == '\n' || strconv.IsGraphic(r) {
-			safe.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&safe, `\u%04x`, unit)
-		}
-	}
-	return safe.String(), nil
+	err := enc.Encode(v)
+	return plain.JSON(htmlUnescaper.Replace(strings.TrimSuffix(raw.String(), "\n"))), err
 }
 
 // printList prints items as JSON or as a table. In place of an empty table it prints the line none.

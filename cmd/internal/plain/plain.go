@@ -2,8 +2,10 @@
 package plain
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -23,6 +25,21 @@ func escape(s, keep string) string {
 		}
 		b.WriteString(char)
 		s = s[size:]
+	}
+	return b.String()
+}
+
+// JSON is Text for JSON, whose value it keeps. Newlines stay.
+func JSON(s string) string {
+	var b strings.Builder
+	for _, r := range s {
+		if r == '\n' || strconv.IsGraphic(r) {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
 	}
 	return b.String()
 }

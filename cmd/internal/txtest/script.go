@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/txco/txco/cmd/internal/plain"
@@ -314,19 +313,8 @@ func loosened(text string) string {
 	return b.String()
 }
 
+// unfolder removes the white space that JSON can have only between tokens.
+var unfolder = strings.NewReplacer("\t", "", "\r", "", "\n", "")
+
 // printableJSON returns JSON on one line, with an escape for all that a terminal would act on.
-func printableJSON(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		switch {
-		case r == '\t' || r == '\r' || r == '\n': // which can only be between tokens
-		case strconv.IsGraphic(r):
-			b.WriteRune(r)
-		default:
-			for _, unit := range utf16.AppendRune(nil, r) {
-				fmt.Fprintf(&b, `\u%04x`, unit)
-			}
-		}
-	}
-	return b.String()
-}
+func printableJSON(text string) string { return plain.JSON(unfolder.Replace(text)) }
