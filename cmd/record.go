@@ -45,7 +45,7 @@ func recordTranscript(stopped context.Context, c *cobra.Command, client *admin.C
 		}
 		return err
 	}
-	broken := acrossUpgrades(ctx, c, client, func() error { return client.Record(ctx, stack, attached, keep) })
+	broken := acrossUpgrades(ctx, c, client, func() error { return client.Trace(ctx, stack, true, attached, keep) })
 	if errors.Is(broken, errRecordingFull) {
 		remark(c, "note: the recording has stopped at %s; choose one device with --name", plain.Count(len(traces), "trace"))
 		broken = nil

@@ -78,7 +78,7 @@ never holds up a connection: runs that it cannot keep up with are only counted.`
 			traceview.Write(c.OutOrStdout(), t)
 			return nil
 		}
-		err = acrossUpgrades(ctx, c, client, func() error { return client.Only(filter).Trace(ctx, stack, attached, show) })
+		err = acrossUpgrades(ctx, c, client, func() error { return client.Only(filter).Trace(ctx, stack, false, attached, show) })
 		if ctx.Err() != nil {
 			return nil
 		}

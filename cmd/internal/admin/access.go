@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
@@ -131,10 +130,6 @@ type gate struct {
 	logger   *zap.Logger
 	operator *OperatorToken
 	warnings rate.Sometimes
-}
-
-func newGate(o ServerOptions, operator *OperatorToken) *gate {
-	return &gate{tokens: o.Control.Tokens, logger: o.Logger, operator: operator, warnings: rate.Sometimes{Interval: time.Second}}
 }
 
 func (g *gate) identify(r *http.Request) (caller, error) {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"github.com/txco/txco/cmd/internal/handover"
 	"github.com/txco/txco/listener"
@@ -75,7 +76,8 @@ func NewServer(o ServerOptions) *http.Server {
 // NewRemoteServer returns the API's server for a network address. Every request
 // needs a bearer token: the operator's, or one of a tenant.
 func NewRemoteServer(o ServerOptions, operatorToken *OperatorToken) *http.Server {
-	return newServer(o, newGate(o, operatorToken).identify).http
+	g := &gate{tokens: o.Control.Tokens, logger: o.Logger, operator: operatorToken, warnings: rate.Sometimes{Interval: time.Second}}
+	return newServer(o, g.identify).http
 }
 
 func newServer(o ServerOptions, identify func(*http.Request) (caller, error)) *server {

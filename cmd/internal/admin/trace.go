@@ -23,19 +23,10 @@ const (
 	traceRevoked = "the trace has ended: its token is no longer accepted"
 )
 
-// Trace calls attached once runs are being watched, and then show for each run of
-// the stack, or with no stack for all. It returns nil if the daemon shuts down.
-func (c *Client) Trace(ctx context.Context, stack string, attached func(), show func(route.Trace) error) error {
-	return c.trace(ctx, scope{stack: stack}, attached, show)
-}
-
-// Record is Trace with what each run saw.
-func (c *Client) Record(ctx context.Context, stack string, attached func(), show func(route.Trace) error) error {
-	return c.trace(ctx, scope{stack: stack, record: true}, attached, show)
-}
-
-func (c *Client) trace(ctx context.Context, sc scope, attached func(), show func(route.Trace) error) error {
-	resp, err := send(ctx, c, watchTraces, sc, none{})
+// Trace calls attached once runs are being watched, and then show for each run of the stack, or
+// with no stack for all. With record, each has what it saw. It returns nil if the daemon shuts down.
+func (c *Client) Trace(ctx context.Context, stack string, record bool, attached func(), show func(route.Trace) error) error {
+	resp, err := send(ctx, c, watchTraces, scope{stack: stack, record: record}, none{})
 	if err != nil {
 		return err
 	}
