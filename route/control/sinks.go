@@ -176,8 +176,8 @@ func (s Sinks) Skip(ctx context.Context, name SinkName) (skipped Skipped, err er
 
 // RewindTo names the first record to send again: by its position or, if that is 0, by the earliest time that it may have.
 type RewindTo struct {
-	Position int64
-	Time     time.Time
+	Position int64     `json:"position,omitempty"`
+	Time     time.Time `json:"time,omitzero"`
 }
 
 // Rewind has a sink send records again. Its destination does not take them for repeats.
@@ -223,5 +223,7 @@ func (s Sinks) Rejected(ctx context.Context, name SinkName, after int64) ([]Reje
 		return nil, err
 	}
 	rows, err := s.store.Rejected(ctx, sink.ID, after, false, pageRecords, pageBytes)
-	return mapped(rows, func(r store.Rejected) Rejected { return Rejected{Record{r.Position, r.Time, r.Value}, r.Answer} }), err
+	return mapped(rows, func(r store.Rejected) Rejected {
+		return Rejected{Record{Position: r.Position, Time: r.Time, Value: r.Value}, r.Answer}
+	}), err
 }

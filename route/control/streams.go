@@ -2,7 +2,6 @@ package control
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"time"
 
@@ -38,11 +37,7 @@ type Stream struct {
 }
 
 // Record is one value of a stream.
-type Record struct {
-	Position int64           `json:"position"`
-	Time     time.Time       `json:"time"`
-	Value    json.RawMessage `json:"value"`
-}
+type Record = stream.Record
 
 // List returns a tenant's streams, or with no tenant everyone's.
 func (s Streams) List(ctx context.Context, tenant string) ([]Stream, error) {
@@ -67,12 +62,8 @@ type ReadOptions struct {
 	Follow bool
 }
 
-// RecordPage is records whose positions follow one another.
-type RecordPage struct {
-	// Epoch is empty for a stream that does not exist yet.
-	Epoch   string
-	Records []Record
-}
+// RecordPage is records whose positions follow one another. Its Epoch is empty for a stream that does not exist yet.
+type RecordPage = stream.Page
 
 // The size of a RecordPage.
 const (
@@ -116,7 +107,7 @@ func (s Streams) Read(ctx context.Context, name StreamName, o ReadOptions, visit
 }
 
 // visitPage reads a page within its tenant's memory, and visits it. It moves o past that page.
-func (s Streams) visitPage(ctx context.Context, name StreamName, o *ReadOptions, visit func(RecordPage) error) (stream.Page, error) {
+func (s Streams) visitPage(ctx context.Context, name StreamName, o *ReadOptions, visit func(RecordPage) error) (RecordPage, error) {
 	hold := s.table.Shares(name.Tenant).Memory.Hold()
 	defer hold.Close()
 	reserve := func(bytes int) error { return hold.Grow(ctx, 2*bytes) }
@@ -135,7 +126,7 @@ func (s Streams) visitPage(ctx context.Context, name StreamName, o *ReadOptions,
 	if n := len(page.Records); n > 0 {
 		o.After = page.Records[n-1].Position
 	}
-	return page, visit(RecordPage{page.Epoch, mapped(page.Records, func(r stream.Record) Record { return Record{r.Position, r.Time, r.Value} })})
+	return page, visit(page)
 }
 
 func noStream(name StreamName) error {

@@ -5,7 +5,6 @@ import (
 	"iter"
 	"net/http"
 	"slices"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -22,11 +21,6 @@ var (
 	pauseSink    = define("POST", "/v1/sinks/pause", tenantsToo, (*server).pauseSink)
 	resumeSink   = define("POST", "/v1/sinks/resume", tenantsToo, (*server).resumeSink)
 )
-
-type rewindRequest struct {
-	Position int64     `json:"position,omitempty"`
-	Time     time.Time `json:"time,omitzero"`
-}
 
 // Sinks lists the tenant's sinks.
 func (c *Client) Sinks(ctx context.Context) ([]control.Sink, error) {
@@ -78,7 +72,7 @@ func (c SinkClient) Retry(ctx context.Context) (control.Sink, error) {
 
 // Rewind has the sink send its stream again from some record on.
 func (c SinkClient) Rewind(ctx context.Context, to control.RewindTo) (control.Sink, error) {
-	return call(ctx, c.client, rewindSink, c.scope, rewindRequest(to))
+	return call(ctx, c.client, rewindSink, c.scope, to)
 }
 
 // Skip gives up the records that the sink has yet to deliver, or has set aside.
@@ -122,11 +116,11 @@ func (s *server) retrySink(ctx context.Context, sc scope, _ none) (control.Sink,
 	return sink, s.loggedSink(err, "sink retried", sc, sink, zap.Int64("rejected", sink.Rejected))
 }
 
-func (s *server) rewindSink(ctx context.Context, sc scope, req rewindRequest) (control.Sink, error) {
+func (s *server) rewindSink(ctx context.Context, sc scope, req control.RewindTo) (control.Sink, error) {
 	if req.Position < 0 || (req.Position == 0) == req.Time.IsZero() {
 		return control.Sink{}, refuse(http.StatusBadRequest, "name the first record to send again: by its position, which is 1 or more, or by a time, but not both")
 	}
-	sink, err := s.Control.Sinks.Rewind(ctx, sc.sinkName(), control.RewindTo(req))
+	sink, err := s.Control.Sinks.Rewind(ctx, sc.sinkName(), req)
 	return sink, s.loggedSink(err, "sink rewound", sc, sink)
 }
 

@@ -3,6 +3,7 @@ package stream
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"sort"
 	"time"
@@ -12,10 +13,10 @@ import (
 
 // Record is one value of a stream.
 type Record struct {
-	Position int64
-	Time     time.Time // of its commit, to the millisecond
+	Position int64     `json:"position"`
+	Time     time.Time `json:"time"` // of its commit, to the millisecond
 	// Value is JSON on one line. A byte that is not UTF-8 is in it as a lone surrogate, \udc80 to \udcff.
-	Value []byte
+	Value json.RawMessage `json:"value"`
 }
 
 // Page is records whose positions follow one another, and how far their stream goes. One that does
