@@ -59,7 +59,7 @@ func (p *player) collectAnswers() {
 			return false
 		}
 		if answer, err := call.Result(); err == nil {
-			p.records.add(answerStream, answer.JSON)
+			p.addRecord(answerStream, answer.JSON)
 		}
 		return true
 	})

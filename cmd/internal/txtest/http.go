@@ -59,16 +59,18 @@ type services struct {
 	receivers map[string]int // by topic or connection id
 }
 
-func (s *services) add(r response) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.responses = append(s.responses, r)
+func (r response) do(p *player) error {
+	p.services.mu.Lock()
+	defer p.services.mu.Unlock()
+	p.services.responses = append(p.services.responses, r)
+	return nil
 }
 
-func (s *services) setReceivers(to string, count int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.receivers[to] = count
+func (a seedReceivers) do(p *player) error {
+	p.services.mu.Lock()
+	defer p.services.mu.Unlock()
+	p.services.receivers[a.to] = a.count
+	return nil
 }
 
 func (s *services) countReceivers(to string, count int) int {

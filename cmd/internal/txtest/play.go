@@ -43,13 +43,13 @@ type player struct {
 	ctx      context.Context
 	box      *sandbox.Sandbox
 	services services
-	records  recorder
 	named    map[string]*client
 	clients  []*client
 	current  *client
 	calls    []*control.Call // that have yet to end
 	traces   []route.Trace   // of the step in hand
 	notices  []route.Notice  // of the step in hand
+	records  []record        // of the step in hand
 	runs     int             // message runs in a row
 	abort    context.CancelCauseFunc
 }
@@ -79,6 +79,19 @@ func (p *player) note(trace route.Trace) {
 	}
 }
 
+func (p *player) addRecord(stream, text string) {
+	p.records = append(p.records, newRecord(stream, text))
+}
+
+// take returns what has come of the step in hand, and its runs. The next step starts with none of it.
+func (p *player) take() (outcome, []route.Trace) {
+	got := outcome{requests: p.services.take(), records: p.records, notices: p.notices, received: p.current.received.String(), eol: p.current.eol}
+	traces := p.traces
+	p.current.received.Reset()
+	p.traces, p.notices, p.records, p.runs = nil, nil, nil, 0
+	return got, traces
+}
+
 type client struct {
 	*sandbox.Conn
 	eol      string
@@ -100,7 +113,7 @@ func (t *Transcript) Play(ctx context.Context, o sandbox.Options) (_ *Result, er
 	p.services.receivers = map[string]int{}
 	o.Route.Transport, o.Route.Receivers = &p.services, p.services.countReceivers
 	o.Start = t.start
-	o.Trace, o.Append = p.note, p.records.add
+	o.Trace, o.Append = p.note, p.addRecord
 	p.box, err = sandbox.Open(ctx, o)
 	if err != nil {
 		return result, err
@@ -139,14 +152,12 @@ func (t *Transcript) Seed(ctx context.Context, box *sandbox.Sandbox) error {
 // check notes how the outcome of the step just taken differs from what is written.
 func (p *player) check(s *step, result *Result) error {
 	p.collectAnswers()
-	got := outcome{requests: p.services.take(), records: p.records.take(), notices: p.notices, received: p.current.received.String(), eol: p.current.eol}
-	f := failure{step: s, traces: p.traces}
+	got, traces := p.take()
+	f := failure{step: s, traces: traces}
 	if !p.current.closed || s.closed != 0 {
 		got.closed, f.ended = p.current.Ended()
 		p.current.closed = got.closed
 	}
-	p.current.received.Reset()
-	p.traces, p.notices, p.runs = nil, nil, 0
 	unexpected := s.unexpectedNotices(got.notices)
 	for _, notice := range unexpected[:min(len(unexpected), maxNotes)] {
 		result.notes = append(result.notes, note{s.line, notice})
@@ -176,18 +187,8 @@ func (a unsetKV) do(p *player) error {
 	return p.box.Node.KV.Remove(p.ctx, key)
 }
 
-func (a seedReceivers) do(p *player) error {
-	p.services.setReceivers(a.to, a.count)
-	return nil
-}
-
 func (a seedSecret) do(p *player) error {
 	return p.box.Node.Secrets.Set(p.ctx, control.Secret{Tenant: route.DefaultTenant, Name: a.name}, []byte(a.value))
-}
-
-func (r response) do(p *player) error {
-	p.services.add(r)
-	return nil
 }
 
 func (a connect) do(p *player) (err error) {
@@ -241,10 +242,7 @@ func (eof) do(p *player) error {
 func (drop) do(p *player) error {
 	p.current.CloseWrite()
 	p.current.closed = true
-	p.current.received.Reset()
-	p.services.take()
-	p.records.take()
-	p.traces, p.notices, p.runs = nil, nil, 0
+	p.take()
 	return nil
 }
 

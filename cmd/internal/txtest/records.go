@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 )
 
 // record is one that a rule appended, or that a transcript expects.
@@ -99,25 +98,4 @@ func (s *step) compareRecords(got []record) (edits []edit) {
 		edits = append(edits, edit{line: s.lastEffectLine(), text: r.expectation(record{})})
 	}
 	return edits
-}
-
-// recorder gathers what rules append.
-type recorder struct {
-	mu      sync.Mutex
-	records []record
-}
-
-func (r *recorder) add(stream, text string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.records = append(r.records, newRecord(stream, text))
-}
-
-// take returns the records since the last call.
-func (r *recorder) take() []record {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	taken := r.records
-	r.records = nil
-	return taken
 }
