@@ -1,7 +1,6 @@
 package txtest
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -12,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/txco/txco/cmd/internal/draft"
 	"github.com/txco/txco/cmd/internal/plain"
+	"github.com/txco/txco/cmd/internal/workspace"
 	"github.com/txco/txco/route/lang"
 )
 
@@ -82,23 +81,4 @@ func Read(file string) (*Transcript, error) {
 }
 
 // Save replaces the transcript's file with Updated, whole or not at all.
-func (r *Result) Save() error {
-	file, err := filepath.EvalSymlinks(r.transcript.name)
-	if err != nil {
-		return err
-	}
-	info, err := os.Stat(file)
-	if err != nil {
-		return err
-	}
-	f, err := draft.Create(file, 0o600)
-	if err != nil {
-		return err
-	}
-	defer f.Discard()
-	_, err = f.Write(r.Updated())
-	if err := errors.Join(err, f.Chmod(info.Mode())); err != nil {
-		return err
-	}
-	return f.Commit(os.Rename)
-}
+func (r *Result) Save() error { return workspace.Rewrite(r.transcript.name, r.Updated()) }
