@@ -14,6 +14,7 @@ import (
 
 	"github.com/txco/txco/cmd/internal/admin"
 	"github.com/txco/txco/route"
+	"github.com/txco/txco/route/control"
 )
 
 func newKV(g *globals) *cobra.Command {
@@ -24,11 +25,8 @@ func newKV(g *globals) *cobra.Command {
 that the connection was routed to, such as shop/_tcp, unless a rule names another.`,
 		Example: `  txco kv set device-7 '{"token":"s3cr3t"}' --namespace devices
   txco kv list --namespace devices`,
-		Args: subcommand,
-		RunE: func(*cobra.Command, []string) error { return usagef("missing command: get, set, delete or list") },
 	}
-	c.AddCommand(newKVGet(g), newKVSet(g), newKVDelete(g), newKVList(g))
-	return c
+	return holding(c, newKVGet(g), newKVSet(g), newKVDelete(g), newKVList(g))
 }
 
 // inNamespace is remote for a command that works on one namespace.
@@ -167,20 +165,8 @@ func newKVList(g *globals) *cobra.Command {
 	asJSON := jsonFlag(c)
 	return inNamespace(g, c, func(c *cobra.Command, client *admin.Client, namespace string, _ []string) error {
 		entries := client.Entries(c.Context(), namespace)
-		if *asJSON {
-			return printJSONArray(c, entries)
-		}
-		var rows [][]string
-		for e, err := range entries {
-			if err != nil {
-				return err
-			}
-			rows = append(rows, []string{e.Key, choose(e.Expires.IsZero(), "", localTime(e.Expires)), shortValue(e.Value)})
-		}
-		if rows == nil {
-			say(c, "no keys in %s", namespace)
-			return nil
-		}
-		return printTable(c, "KEY EXPIRES VALUE", rows, func(row []string) []string { return row })
+		return printSequence(c, *asJSON, entries, "no keys in "+namespace, "KEY EXPIRES VALUE", func(e control.Entry) []string {
+			return []string{e.Key, choose(e.Expires.IsZero(), "", localTime(e.Expires)), shortValue(e.Value)}
+		})
 	})
 }

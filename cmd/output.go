@@ -2,13 +2,12 @@ package cmd
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"iter"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 
@@ -41,29 +40,17 @@ func printIndented(c *cobra.Command, v any, indent string) error {
 	return err
 }
 
-// htmlUnescaper restores the <, > and & that stored JSON has as escapes. Its first pair
+// htmlUnescaper restores the <, > and & that encoded JSON has as escapes. Its first pair
 // steps over an escaped backslash, so that the text after one is not taken for an escape.
 var htmlUnescaper = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
 
 // encodeJSON returns v as JSON in which nothing is left for a terminal to act on.
 func encodeJSON(v any, indent string) (string, error) {
-	var raw, safe strings.Builder
+	var raw strings.Builder
 	enc := json.NewEncoder(&raw)
-	enc.SetEscapeHTML(false)
 	enc.SetIndent("", indent)
-	if err := enc.Encode(v); err != nil {
-		return "", err
-	}
-	for _, r := range htmlUnescaper.Replace(strings.TrimSuffix(raw.String(), "\n")) {
-		if r == '\n' || strconv.IsGraphic(r) {
-			safe.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&safe, `\u%04x`, unit)
-		}
-	}
-	return safe.String(), nil
+	err := enc.Encode(v)
+	return plain.JSON(htmlUnescaper.Replace(strings.TrimSuffix(raw.String(), "\n"))), err
 }
 
 // printList prints items as JSON or as a table. In place of an empty table it prints the line none.
@@ -76,6 +63,21 @@ func printList[T any](c *cobra.Command, asJSON bool, items []T, none, header str
 		return nil
 	}
 	return printTable(c, header, items, row)
+}
+
+// printSequence is printList for items that are fetched as they are needed, and may be too large to keep.
+func printSequence[T any](c *cobra.Command, asJSON bool, items iter.Seq2[T, error], none, header string, row func(T) []string) error {
+	if asJSON {
+		return printJSONArray(c, items)
+	}
+	var rows [][]string
+	for item, err := range items {
+		if err != nil {
+			return err
+		}
+		rows = append(rows, row(item))
+	}
+	return printList(c, false, rows, none, header, func(row []string) []string { return row })
 }
 
 // printJSONArray prints an array as its items arrive, since it can be large.
@@ -130,11 +132,19 @@ func choose(cond bool, yes, no string) string {
 
 func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }
 
-// printResult prints what a change has returned as JSON, or else says a line about it.
-func printResult[T any](c *cobra.Command, asJSON bool, result T, format string, args ...any) error {
+// printResult prints a command's result as JSON, or else says a line about it.
+func printResult(c *cobra.Command, asJSON bool, result any, format string, args ...any) error {
 	if asJSON {
 		return printJSON(c, result)
 	}
 	say(c, format, args...)
 	return nil
+}
+
+// printOutcome is printResult for a result that may come with a failure, which it returns. It then prints only JSON.
+func printOutcome(c *cobra.Command, asJSON bool, result any, failure error, format string, args ...any) error {
+	if failure != nil && !asJSON {
+		return failure
+	}
+	return errors.Join(failure, printResult(c, asJSON, result, format, args...))
 }

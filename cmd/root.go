@@ -2,10 +2,13 @@
 package cmd
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -117,6 +120,11 @@ func readEnvironment(c *cobra.Command, _ []string) error {
 	return settleFlags(c.Flags())
 }
 
+// untilInterrupted returns a command's context, which now ends at SIGINT or SIGTERM.
+func untilInterrupted(c *cobra.Command) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(c.Context(), os.Interrupt, syscall.SIGTERM)
+}
+
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 	for _, c := range commands {
@@ -139,7 +147,18 @@ func operands(c *cobra.Command, args []string) error {
 	return nil
 }
 
-// subcommand checks the arguments of a command that only holds others.
+// holding completes c as a command that only holds others.
+func holding(c *cobra.Command, commands ...*cobra.Command) *cobra.Command {
+	names, last := namesOf(commands, (*cobra.Command).Name), len(commands)-1
+	c.Args = subcommand
+	c.RunE = func(*cobra.Command, []string) error {
+		return usagef("missing command: %s or %s", strings.Join(names[:last], ", "), names[last])
+	}
+	c.AddCommand(commands...)
+	return c
+}
+
+// subcommand checks the arguments of a command that holds others.
 func subcommand(c *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil

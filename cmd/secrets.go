@@ -16,11 +16,8 @@ func newSecrets(g *globals) *cobra.Command {
 WITH secrets.headers.Authorization.secret = "API_KEY".`,
 		Example: `  txco secrets set API_KEY
   txco secrets list`,
-		Args: subcommand,
-		RunE: func(*cobra.Command, []string) error { return usagef("missing command: set, list, remove or rekey") },
 	}
-	c.AddCommand(newSecretsSet(g), newSecretsList(g), newSecretsRemove(g), newSecretsRekey(g))
-	return c
+	return holding(c, newSecretsSet(g), newSecretsList(g), newSecretsRemove(g), newSecretsRekey(g))
 }
 
 // onSecret is remote for a command that works on one secret.
@@ -74,15 +71,9 @@ func newSecretsList(g *globals) *cobra.Command {
 		Example: `  txco secrets list
   txco secrets list --all-tenants --json`,
 	}
-	asJSON := jsonFlag(c)
-	return remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
-		secrets, err := client.Secrets(c.Context())
-		if err != nil {
-			return err
-		}
-		return printList(c, *asJSON, secrets, "no secrets; add one with `txco secrets set NAME`", "NAME TENANT STACK UPDATED", func(s control.Secret) []string {
-			return []string{s.Name, s.Tenant, s.Stack, localTime(s.Updated)}
-		})
+	const none = "no secrets; add one with `txco secrets set NAME`"
+	return remoteTable(g, c, (*admin.Client).Secrets, none, "NAME TENANT STACK UPDATED", func(s control.Secret) []string {
+		return []string{s.Name, s.Tenant, s.Stack, localTime(s.Updated)}
 	})
 }
 

@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,15 +24,8 @@ txco://stream/append, and it exists from its first record.`,
 		Example: `  txco streams
   txco streams read positions --follow`,
 	}
-	asJSON := jsonFlag(c)
-	remoteListing(g, c, func(c *cobra.Command, client *admin.Client, _ []string) error {
-		streams, err := client.Streams(c.Context())
-		if err != nil {
-			return err
-		}
-		const none = `no streams; a rule makes one with: WITH stream = "events", value = @client.json EXEC "txco://stream/append"`
-		return printList(c, *asJSON, streams, none, "TENANT NAME RECORDS LAST BYTES OLDEST NEWEST", streamRow)
-	})
+	const none = `no streams; a rule makes one with: WITH stream = "events", value = @client.json EXEC "txco://stream/append"`
+	remoteTable(g, c, (*admin.Client).Streams, none, "TENANT NAME RECORDS LAST BYTES OLDEST NEWEST", streamRow)
 	c.Args = subcommand
 	c.AddCommand(newStreamsRead(g), newStreamsDelete(g))
 	return c
@@ -98,7 +88,7 @@ func followStream(c *cobra.Command, client *admin.Client, name string, o control
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(c.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilInterrupted(c)
 	defer stop()
 	defer exitIfStuck(ctx, time.Second)()
 	if stream == nil && o.After == 0 && o.Epoch == "" && control.IsStreamName(name) { // or else the read is refused
