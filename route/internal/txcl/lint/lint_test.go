@@ -80,3 +80,14 @@ func TestALargePositionInASettingIsRefused(t *testing.T) {
 		t.Errorf("got %+v", found)
 	}
 }
+
+func TestAMistakeIsFoundAtTheEndOfALargeStack(t *testing.T) {
+	var rules strings.Builder
+	for i := range 3000 {
+		fmt.Fprintf(&rules, "SCOPE %d RULE a EMIT .key%[1]d = @client.json.a%[1]d\n", i)
+	}
+	found := diagnosticsOf(rules.String() + "SCOPE 3000 RULE last EMIT .a = .kye2999")
+	if len(found) != 1 || !strings.Contains(found[0].Message, "did you mean .key2999?") {
+		t.Errorf("got %+v", found)
+	}
+}

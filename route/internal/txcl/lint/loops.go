@@ -67,14 +67,10 @@ func varies(when *resolve.Expr) bool {
 	return false
 }
 
-// maxLoopSteps bounds the search in one stack.
-const maxLoopSteps = 1 << 20
-
 // loops warns of each backward jump that, once taken, is taken for ever.
 func (l *stackLinter) loops() {
-	steps := 0
 	for _, r := range l.rules {
-		if r.jump != nil && r.target <= r.Scope && l.endless(r, &steps) {
+		if r.jump != nil && r.target <= r.Scope && l.endless(r) {
 			r.warnf(r.jump.Pos, "this jump makes a loop with no way out, which runs until its budget is spent: give it a WHEN that the loop changes")
 		}
 	}
@@ -87,7 +83,7 @@ func (l *stackLinter) from(number int) int {
 
 // endless follows every way on from a rule's jump, taking it that the rule fires
 // again, and reports whether none leads out and nothing could stop it firing.
-func (l *stackLinter) endless(jumper *Source, steps *int) bool {
+func (l *stackLinter) endless(jumper *Source) bool {
 	reads := jumper.When.Paths()
 	mutable := slices.ContainsFunc(reads, l.guard.Allows)
 	seen := map[int]bool{}
@@ -102,9 +98,12 @@ func (l *stackLinter) endless(jumper *Source, steps *int) bool {
 		seen[first] = true
 		next, fallsThrough := l.from(l.rules[first].Scope+1), true
 		for _, r := range l.rules[first:next] {
+			l.steps += 1 + len(r.writes)*len(reads)
+			if l.spent() {
+				return false
+			}
 			changesWhen := r.opaque && mutable || slices.ContainsFunc(r.writes, func(p value.Path) bool { return p.Related(reads) })
-			*steps += 1 + len(r.writes)*len(reads)
-			if *steps > maxLoopSteps || r.leaves || changesWhen || r == jumper && varies(r.When) {
+			if r.leaves || changesWhen || r == jumper && varies(r.When) {
 				return false
 			}
 			if r.jump != nil {

@@ -32,7 +32,7 @@ func (l *stackLinter) reads(r *Source) {
 
 // read checks an expression, which may be nil, and all that is in it.
 func (l *stackLinter) read(e *resolve.Expr, at site) {
-	if e == nil || l.shapeSteps > maxShapeSteps {
+	if e == nil || l.spent() {
 		return
 	}
 	switch e.Kind {
@@ -90,7 +90,7 @@ func (l *stackLinter) existence(test *resolve.Expr, at site) {
 }
 
 func (l *stackLinter) comparesWithNull(when, e *resolve.Expr) bool {
-	l.spend(when)
+	l.spendOn(when)
 	for test := range when.Find(resolve.Test) {
 		if test.Args[0].Text == e.Text && test.Args[1].IsNull() {
 			return true
@@ -128,7 +128,7 @@ func (l *stackLinter) unwritten(e *resolve.Expr, at site) {
 		return
 	}
 	l.warnedOf[key] = true
-	l.shapeSteps += (len(l.keys)+len(at.sets))*min(len(key), maxKeyBytes) + len(l.rules)
+	l.steps += (len(l.keys)+len(at.sets))*min(len(key), maxKeyBytes) + len(l.rules)
 	near := syntax.Closest(key[:min(len(key), maxKeyBytes)], l.keysSeenFrom(at))
 	setsIt := func(other *Source) bool { return slices.Contains(other.Views, key) }
 	switch name := envelope.FormatPath(e.Keys[:1]); {
@@ -161,8 +161,8 @@ const maxKeyBytes = 64
 // readsOwnOutput warns of a value that reads what only the earlier assignments of its EMIT write.
 func (l *stackLinter) readsOwnOutput(r *Source, e *resolve.Expr, earlier []resolve.Assign) {
 	for read := range e.Find(resolve.Path) {
-		l.shapeSteps += len(earlier)
-		if l.shapeSteps > maxShapeSteps {
+		l.steps += len(earlier)
+		if l.spent() {
 			return
 		}
 		i := slices.IndexFunc(earlier, func(a resolve.Assign) bool { return read.Keys.HasPrefix(a.Target.Keys) })
@@ -170,7 +170,7 @@ func (l *stackLinter) readsOwnOutput(r *Source, e *resolve.Expr, earlier []resol
 			continue
 		}
 		// An EMIT that swaps or updates shows that its author expects the old value.
-		l.spend(earlier[i].Value)
+		l.spendOn(earlier[i].Value)
 		if !l.alone && earlier[i].Value.Is(resolve.Path, resolve.Call) && slices.ContainsFunc(earlier[i].Value.Paths(), r.emits) {
 			continue
 		}
@@ -192,7 +192,7 @@ func (l *stackLinter) isThere(path value.Path, r *Source) bool {
 var verdictsPath = envelope.At("tcp.res")
 
 func (l *stackLinter) isWritten(path value.Path, r *Source) bool {
-	l.shapeSteps += len(l.writesTo[path[0]]) + len(r.Set)
+	l.steps += len(l.writesTo[path[0]]) + len(r.Set)
 	related := func(other value.Path) bool { return path.HasPrefix(other) || other.HasPrefix(path) }
 	return slices.ContainsFunc(r.Set, func(a resolve.Assign) bool { return related(a.Target.Keys) }) ||
 		slices.ContainsFunc(l.writesTo[path[0]], func(w write) bool { return related(w.path) && l.precedes(w, r) })

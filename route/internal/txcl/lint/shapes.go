@@ -91,19 +91,8 @@ type write struct {
 	value *resolve.Expr
 }
 
-const (
-	// maxShapeSteps bounds the search for shapes in one stack, and maxShapeDepth that for one value.
-	maxShapeSteps = 1 << 20
-	maxShapeDepth = 12
-)
-
-// spend counts a look through an expression, which may be nil, toward maxShapeSteps.
-func (l *stackLinter) spend(e *resolve.Expr) {
-	const bytesPerStep = 16
-	if e != nil {
-		l.shapeSteps += len(e.Text) / bytesPerStep
-	}
-}
+// maxShapeDepth bounds the search for the shapes of one value.
+const maxShapeDepth = 12
 
 // shapesOf returns a shape for each value other than null that e may give.
 func (l *stackLinter) shapesOf(e *resolve.Expr, at site, depth int) (shapes []shape) {
@@ -111,8 +100,8 @@ func (l *stackLinter) shapesOf(e *resolve.Expr, at site, depth int) (shapes []sh
 		return anything
 	}
 	for _, outcome := range e.Outcomes() {
-		l.shapeSteps++
-		if l.shapeSteps > maxShapeSteps {
+		l.steps++
+		if l.spent() {
 			return anything
 		}
 		shapes = append(shapes, l.shapesOfOutcome(outcome.Unwrap(), at, depth+1)...)
@@ -146,7 +135,7 @@ func (l *stackLinter) shapesOfOutcome(e *resolve.Expr, at site, depth int) []sha
 }
 
 func (l *stackLinter) shapeOfCall(call *resolve.Expr, at site) (s shape) {
-	l.spend(call)
+	l.spendOn(call)
 	if pattern := call.Pattern(); call.Func.Lenient || pattern != nil && call.Func.MayGiveNull && !l.testsPattern(at.rule.When, pattern) {
 		s.nullFrom = call.Op
 	}
@@ -172,7 +161,7 @@ var groupMarks = strings.NewReplacer("(?:", "", "(", "", ")", "")
 
 // testsPattern reports whether a condition matches against a pattern, its groups aside.
 func (l *stackLinter) testsPattern(when, pattern *resolve.Expr) bool {
-	l.spend(when)
+	l.spendOn(when)
 	wanted := groupMarks.Replace(pattern.Value.Text())
 	for test := range when.Find(resolve.Test, resolve.Call) {
 		if other := test.Pattern(); other != nil && groupMarks.Replace(other.Value.Text()) == wanted {
@@ -188,11 +177,11 @@ func (l *stackLinter) shapesAt(path value.Path, at site, depth int) (shapes []sh
 		return anything
 	}
 	add := func(target value.Path, e *resolve.Expr, from site) {
-		l.shapeSteps++
+		l.steps++
 		switch {
 		case path.HasPrefix(target):
 			found := l.shapesOf(e, from, depth)
-			l.shapeSteps += len(found) * len(path)
+			l.steps += len(found) * len(path)
 			for _, key := range path[len(target):] {
 				found = mapShapes(found, func(s shape) shape { return s.member(key) })
 			}
@@ -201,7 +190,7 @@ func (l *stackLinter) shapesAt(path value.Path, at site, depth int) (shapes []sh
 			shapes = append(shapes, shape{})
 		}
 	}
-	if l.shapeSteps > maxShapeSteps {
+	if l.spent() {
 		return anything
 	}
 	for i, set := range at.sets {

@@ -23,6 +23,7 @@ type Source struct {
 	// value for the top-level key unless, which may be empty.
 	Warn func(warning syntax.Error, unless string)
 	effects
+	onlyForMessages bool // whether its WHEN names the phase "line", and not the connect run
 }
 
 func (r *Source) warnf(at syntax.Pos, format string, args ...any) {
@@ -65,17 +66,14 @@ type stackLinter struct {
 	skipsOnConnect            bool               // whether the connect run may halt or jump
 	alone                     bool               // whether runs begin and end here
 
-	layouts    map[string]pack.Shape // by their text
-	shapeSteps int
-	warnedOf   map[string]bool // the unwritten keys of the rule in hand
+	layouts  map[string]pack.Shape // by their text
+	steps    int                   // toward maxSteps
+	warnedOf map[string]bool       // the unwritten keys of the rule in hand
 }
 
 func newStackLinter(guard envelope.Guard, rules []*Source) *stackLinter {
 	return &stackLinter{guard: guard, rules: rules, writesTo: map[string][]write{}, layouts: map[string]pack.Shape{}, warnedOf: map[string]bool{}}
 }
-
-// maxStackLintSteps bounds the rules, times the paths that each is compared with.
-const maxStackLintSteps = 1 << 24
 
 // Stack warns of the mistakes that only the rules of a stack show together, given them in the order that
 // they run. It calls rehearse for a rule, if there is one, that would fail every connect run.
@@ -94,25 +92,25 @@ func Stack(name string, guard envelope.Guard, rules []*Source, rehearse func() (
 			r.warnf(r.Pos, `rule %s also fires on the connect run, and fails there (%v), which closes every connection; add WHEN @tcp.phase == "line"`, r.Name, err)
 		}
 	}
-	l.written, l.mentioned = distinct(l.written), distinct(l.mentioned)
+	l.written, l.writtenOnConnect, l.mentioned = distinct(l.written), distinct(l.writtenOnConnect), distinct(l.mentioned)
 	l.keys, l.alone = slices.Sorted(maps.Keys(l.writesTo)), inlet && !l.jumps
-	if len(l.mentioned)*(len(l.written)+len(rules)) <= maxStackLintSteps {
-		l.eachRule()
+	for _, r := range rules {
+		if !l.spent() {
+			l.check(r)
+		}
 	}
 	return Exports{Jumps: l.jumps, keys: l.keys, public: l.mergesResponses, anything: l.writesAnything}
 }
 
-func (l *stackLinter) eachRule() {
-	for _, r := range l.rules {
-		l.reads(r)
-		for test := range r.When.Find(resolve.Test) {
-			l.comparedWithNumber(r, test)
-		}
-		l.comparedWithFalse(r)
-		l.readsResponse(r)
-		if r.Op != nil && r.Op.Requests {
-			l.request(r)
-		}
+func (l *stackLinter) check(r *Source) {
+	l.reads(r)
+	for test := range r.When.Find(resolve.Test) {
+		l.comparedWithNumber(r, test)
+	}
+	l.comparedWithFalse(r)
+	l.readsResponse(r)
+	if r.Op != nil && r.Op.Requests {
+		l.request(r)
 	}
 }
 
@@ -127,6 +125,8 @@ func (l *stackLinter) note(r *Source) {
 	if mayFireOnConnect(r.When) {
 		l.writtenOnConnect = append(l.writtenOnConnect, r.writes...)
 		l.skipsOnConnect = l.skipsOnConnect || r.leaves || r.jump != nil
+	} else {
+		r.onlyForMessages = strings.Contains(r.When.Text, `"line"`)
 	}
 	if r.Op == nil {
 		return
@@ -208,9 +208,10 @@ var statePath, errorStatusPath = envelope.At("tcp.state"), envelope.At("error.st
 // comparedWithNumber warns of a test that takes what is not there yet for 0, or a success for a failure.
 func (l *stackLinter) comparedWithNumber(r *Source, test *resolve.Expr) {
 	left, right := test.Args[0], test.Args[1]
-	if !left.Is(resolve.Path) || !right.Value.IsNumber() {
+	if !left.Is(resolve.Path) || !right.Value.IsNumber() || l.spent() {
 		return
 	}
+	l.spend(len(l.mayBeAbsent) + len(l.writtenOnConnect) + len(r.When.Text))
 	if slices.Equal(left.Keys, errorStatusPath) && test.Op == "==" && int(right.Value.Float())/100 == 2 && l.mergesResponses && !l.parsesResponses {
 		r.warnf(test.Pos, "rule %s never fires: with no into, a 2xx response succeeds whatever its body; EMIT in the rule that makes the request", r.Name)
 	}
@@ -236,9 +237,8 @@ func (l *stackLinter) comparedWithFalse(r *Source) {
 		return
 	}
 	writes := l.writesTo[left.Keys[0]]
-	mayPrecedeMessages := func(w write) bool {
-		return mayFireOnConnect(w.rule.When) || !strings.Contains(w.rule.When.Text, `"line"`)
-	}
+	l.spend(len(writes))
+	mayPrecedeMessages := func(w write) bool { return !w.rule.onlyForMessages }
 	if len(writes) > 0 && !l.comesUnwritten(left.Keys[0]) && !slices.ContainsFunc(writes, mayPrecedeMessages) {
 		r.warnf(test.Pos, "%.60s == false also holds on the connect run, where %.60[1]s is missing; add && exists %.60[1]s", left.Text)
 	}
@@ -270,6 +270,10 @@ func (l *stackLinter) readsResponse(r *Source) {
 		return
 	}
 	for _, path := range r.Mentions {
+		l.spend(len(r.Views) + len(l.written))
+		if l.spent() {
+			return
+		}
 		top := path[:1]
 		if isPrivate(top[0]) && !slices.Contains(r.Views, top[0]) && !top.Related(l.written) && !isDefaultTarget(top) {
 			r.warnf(r.Pos, "rule %s reads %s, which no rule writes, and a response's keys that start with _ are dropped; put the response somewhere WITH into, or add trust = true", r.Name, envelope.FormatPath(top))
@@ -280,6 +284,7 @@ func (l *stackLinter) readsResponse(r *Source) {
 
 // request warns of a status that nothing looks at, and of a body that leaves out what the rules have kept.
 func (l *stackLinter) request(r *Source) {
+	l.spend(len(l.written) + len(l.mentioned) + len(l.rules))
 	given := r.Option("status_into")
 	if status := envelope.ParsePath(stringOf(given)); status != nil && (value.IsPrivate(status[0]) || envelope.Send.Path.Related(l.written)) && !status.Related(l.mentioned) {
 		r.warnf(given.Pos, "rule %s succeeds with any status, and no rule reads %s; test it, or leave out status_into so that only a 2xx succeeds", r.Name, envelope.FormatPath(status))
@@ -298,18 +303,15 @@ func (l *stackLinter) privateBefore(r *Source) value.Path {
 	if envelope.State.Path.Related(l.written) {
 		return statePath
 	}
-	keys := slices.Clone(r.Views)
-	for _, earlier := range l.rules {
-		if earlier.Scope == r.Scope {
-			break
-		}
-		for _, key := range earlier.Outputs {
-			keys = append(keys, key.Path[0])
-		}
+	if i := slices.IndexFunc(r.Views, isPrivate); i >= 0 {
+		return value.Path{r.Views[i]}
 	}
-	for _, key := range keys {
-		if isPrivate(key) {
-			return value.Path{key}
+	for _, earlier := range l.rules[:l.from(r.Scope)] {
+		l.steps += len(earlier.Outputs)
+		for _, key := range earlier.Outputs {
+			if isPrivate(key.Path[0]) {
+				return key.Path[:1]
+			}
 		}
 	}
 	return nil

@@ -196,10 +196,13 @@ func (r *resolver) bind(p *Expr) {
 	p.Ref, p.View = r.Layout.Ref(p.Keys, r.Guard), r.views[p.Keys[0]]
 }
 
+// maxPrivate is how many "@" paths a rule may set and still have what it reads compared with each.
+const maxPrivate = 256
+
 // read binds a path that is read, and warns of an "@" field that looks misspelt.
 func (r *resolver) read(p *Expr) {
 	r.bind(p)
-	if p.Keys[0] != envelope.Reserved || len(p.Keys) == 1 || r.Full() || r.isField(p.Keys) {
+	if p.Keys[0] != envelope.Reserved || len(p.Keys) == 1 || r.Full() || len(r.private) > maxPrivate || r.isField(p.Keys) {
 		return
 	}
 	for end := 2; end <= min(len(p.Keys), 4); end++ {
