@@ -85,7 +85,7 @@ func (s *server) trace(w http.ResponseWriter, r *http.Request, sc scope) error {
 			err = enc.Encode(t.Durable(r.Context()))
 		case <-recheck.C:
 			if _, err := s.identify(r); err != nil {
-				w.Header().Set(errorTrailer, traceRevoked)
+				w.Header().Set(errorTrailer, s.whyUnwelcome(r, sc.caller, err))
 				return nil
 			}
 		case <-r.Context().Done():
@@ -97,4 +97,13 @@ func (s *server) trace(w http.ResponseWriter, r *http.Request, sc scope) error {
 		}
 	}
 	return nil // the answer has begun, so the watcher learns of the failure by its breaking off
+}
+
+// whyUnwelcome tells a watcher why its token has not passed, which may be that the store is down.
+func (s *server) whyUnwelcome(r *http.Request, c caller, err error) string {
+	status, body := s.failureOf(r, c, err)
+	if status == http.StatusUnauthorized {
+		return traceRevoked
+	}
+	return "the trace has ended, because its token cannot be checked: " + body.Error
 }

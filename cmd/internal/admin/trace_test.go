@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -155,6 +156,29 @@ func TestWatchersAreBounded(t *testing.T) {
 		synctest.Wait()
 		if _, ended := f.watch(t.Context()); len(ended) > 0 {
 			t.Errorf("a place was not freed: %v", <-ended)
+		}
+	})
+}
+
+func TestATraceDoesNotBlameItsTokenForAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, ln := newTraced(t), make(pipes)
+		var down atomic.Bool
+		gated := newServer(f.options, func(*http.Request) (caller, error) {
+			if down.Load() {
+				return caller{}, control.ErrUnavailable
+			}
+			return caller{tenant: route.DefaultTenant}, nil
+		}).http
+		go func() { _ = gated.Serve(ln) }()
+		defer gated.Close()
+		f.client = NewClient(ClientOptions{})
+		f.client.transport.DialContext = ln.dial
+
+		_, ended := f.watch(t.Context())
+		down.Store(true)
+		if why := (<-ended).Error(); !strings.Contains(why, "cannot be checked: "+control.ErrUnavailable.Error()) {
+			t.Errorf("the watcher was told %q", why)
 		}
 	})
 }
