@@ -152,8 +152,9 @@ type remoteError struct {
 	Text  string   `json:"text"`
 	Kinds []string `json:"kinds,omitempty"`
 	// These are a DeniedError's.
-	Status int    `json:"status,omitempty"`
-	Reason string `json:"reason,omitempty"`
+	Status    int    `json:"status,omitempty"`
+	Reason    string `json:"reason,omitempty"`
+	Suspended bool   `json:"suspended,omitempty"`
 	// Network is what went wrong in a dial, less the addresses, which a tenant is not shown.
 	Network string `json:"network,omitempty"`
 }
@@ -169,7 +170,7 @@ func newRemoteError(err error) *remoteError {
 		}
 	}
 	if denied, ok := errors.AsType[*processor.DeniedError](err); ok {
-		e.Status, e.Reason = denied.Status, denied.Reason
+		e.Status, e.Reason, e.Suspended = denied.Status, denied.Reason, denied.Suspended
 	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		e.Network = lookup.Err
@@ -196,7 +197,7 @@ func (e *remoteError) Unwrap() (causes []error) {
 		}
 	}
 	if e.Status != 0 {
-		causes = append(causes, &processor.DeniedError{Status: e.Status, Reason: e.Reason})
+		causes = append(causes, &processor.DeniedError{Status: e.Status, Reason: e.Reason, Suspended: e.Suspended})
 	}
 	if e.Network != "" {
 		causes = append(causes, &net.OpError{Op: "dial", Net: "tcp", Err: errors.New(e.Network)})

@@ -65,6 +65,8 @@ type Result struct {
 type DeniedError struct {
 	Status int    // such as 429
 	Reason string // such as "rate_limited"
+	// Suspended says that the operator has suspended the tenant, and may have chosen both of those.
+	Suspended bool
 }
 
 // Error returns the status line that a client is told, without its newline.

@@ -165,6 +165,9 @@ func refusal(c listener.Closing) string {
 	case "unrouted", "untrusted", "handshake":
 		return c.Reason
 	case "denied":
+		if c.Denial.Suspended {
+			return "suspended"
+		}
 		switch c.Denial.Reason {
 		case "draining", "rate_limited", "unauthorized":
 			return c.Denial.Reason
@@ -175,7 +178,7 @@ func refusal(c listener.Closing) string {
 		case "out of memory":
 			return "out_of_memory"
 		}
-		return "suspended" // in whatever words the operator chose
+		return "handler"
 	}
 	return ""
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/listener"
+	"github.com/txco/txco/listener/tcp"
 )
 
 func TestTenantsPastTheBoundShareTheirSeries(t *testing.T) {
@@ -43,5 +44,17 @@ func TestAnEventAllocatesNothing(t *testing.T) {
 	}
 	if n := testing.AllocsPerRun(100, event); n != 0 {
 		t.Errorf("%v allocations", n)
+	}
+}
+
+func TestOnlyASuspensionCountsAsOne(t *testing.T) {
+	for want, denial := range map[string]*tcp.DeniedError{
+		"suspended":    {Status: 503, Reason: "draining", Suspended: true},
+		"rate_limited": {Status: 429, Reason: "rate_limited"},
+		"handler":      {Status: 403, Reason: "unknown device"},
+	} {
+		if got := refusal(listener.Closing{Reason: "denied", Denial: denial}); got != want {
+			t.Errorf("%v counts as %s, want %s", denial, got, want)
+		}
 	}
 }

@@ -93,7 +93,7 @@ func (t *Tenant) TakeSlot() bool {
 func (t *Tenant) Denial(hasSlot bool) *processor.DeniedError {
 	switch {
 	case t.Suspended:
-		return &processor.DeniedError{Status: cmp.Or(t.Status, 403), Reason: cmp.Or(t.Reason, "suspended")}
+		return &processor.DeniedError{Status: cmp.Or(t.Status, 403), Reason: cmp.Or(t.Reason, "suspended"), Suspended: true}
 	case !hasSlot:
 		return &processor.DeniedError{Status: 503, Reason: "too many connections"}
 	}
