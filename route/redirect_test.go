@@ -119,6 +119,11 @@ func TestAnErrorCarriesTheStatus(t *testing.T) {
 			w.WriteHeader(http.StatusAccepted)
 			w.(http.Flusher).Flush()
 			<-r.Context().Done()
+		case "upgrade":
+			conn, _, _ := w.(http.Hijacker).Hijack()
+			defer conn.Close()
+			fmt.Fprint(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+			_, _ = io.Copy(io.Discard, conn)
 		default:
 			fmt.Fprint(w, name)
 		}
@@ -130,7 +135,7 @@ func TestAnErrorCarriesTheStatus(t *testing.T) {
 	c := n.connect()
 	for path, want := range map[string]string{
 		"OK": "200", "[1]": "200", "big": "200", "short": "200", "slow": "202", "{}": "200",
-		"loop": "301", "ftp": "302", "moved": "307", "nothing": "null",
+		"loop": "301", "ftp": "302", "moved": "307", "nothing": "null", "upgrade": "101",
 	} {
 		c.expect(path, `{"status":`+want+`}`)
 	}

@@ -62,6 +62,11 @@ func (h hop) send(ctx context.Context, transport http.RoundTripper) (*http.Respo
 		// HTTP/1 has no ping: each would cost an op its timeout.
 		pool.CloseIdleConnections()
 	}
+	if err == nil && response.StatusCode == http.StatusSwitchingProtocols {
+		// Its Body is the connection itself, and the end of ctx would not stop a read of that.
+		response.Body.Close()
+		response.Body = http.NoBody
+	}
 	return response, err
 }
 

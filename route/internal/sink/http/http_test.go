@@ -225,6 +225,16 @@ func TestEndlessAnswer(t *testing.T) {
 	}
 }
 
+func TestAnUpgradeIsNotWaitedFor(t *testing.T) {
+	f := newFixture(t, func(w http.ResponseWriter, _ received) {
+		conn, _, _ := w.(http.Hijacker).Hijack()
+		defer conn.Close()
+		fmt.Fprint(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+		_, _ = io.Copy(io.Discard, conn)
+	})
+	wantError(t, send(t.Context(), f.open(), "e", 1, "1"), "101 Switching Protocols")
+}
+
 func TestConnectionIsKept(t *testing.T) {
 	f := newFixture(t, func(w http.ResponseWriter, _ received) { fmt.Fprint(w, "thanks") })
 	d := f.open()

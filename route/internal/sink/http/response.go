@@ -27,8 +27,11 @@ var wantsTLS = regexp.MustCompile(`HTTP request to an HTTPS server|plain HTTP re
 
 // outcome reads a response, and returns nil if it acknowledges the request.
 func outcome(response *http.Response, target *url.URL) error {
-	body, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes)) // the status alone decides
 	code := response.StatusCode
+	var body []byte
+	if code != http.StatusSwitchingProtocols { // whose Body is the connection itself, which no timeout would end
+		body, _ = io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes)) // the status alone decides
+	}
 	if code/100 == 2 {
 		return nil
 	}
