@@ -26,16 +26,21 @@ func (p *Position) columns() []any { return []any{&p.Revision, &p.stamp} }
 // Update makes a change to the routing state, all of it or none. Changes happen
 // one at a time, whichever process makes them.
 func (s *Store) Update(ctx context.Context, change func(*Tx) error) error {
-	err := s.transact(ctx, func(t *Tx) error {
+	err := s.transact(ctx, revising(ctx, change))
+	if err == nil && s.Shared() {
+		s.announce(ctx, topic, "")
+	}
+	return err
+}
+
+// revising returns work that takes the next revision, and then makes a change.
+func revising(ctx context.Context, change func(*Tx) error) func(*Tx) error {
+	return func(t *Tx) error {
 		if err := t.advance(ctx); err != nil {
 			return err
 		}
 		return change(t)
-	})
-	if err == nil && s.Shared() {
-		s.announce(ctx)
 	}
-	return err
 }
 
 // UpdateAtLength is Update for a change that rewrites whole tables, with no limit on its time.
@@ -51,24 +56,19 @@ func (s *Store) UpdateAtLength(ctx context.Context, change func(*Tx) error) erro
 // UpdateUrgently is Update for a change that ends an abuse or frees room. If SQLite's
 // disk is full, it draws on the reserve.
 func (s *Store) UpdateUrgently(ctx context.Context, change func(*Tx) error) error {
-	return s.urgently(ctx, s.Update(ctx, change), func(t *Tx) error {
-		if err := t.advance(ctx); err != nil {
-			return err
-		}
-		return change(t)
-	})
+	return s.urgently(ctx, s.Update(ctx, change), revising(ctx, change))
 }
 
 // urgently follows a first try at some work. For as long as SQLite's disk is full, it tries again
 // with a piece of the reserve.
 func (s *Store) urgently(ctx context.Context, err error, work func(*Tx) error) error {
-	local, ok := s.dialect.(sqlite)
-	if !ok || local.health == nil {
+	h := s.health()
+	if h == nil {
 		return err
 	}
 	for tries := 0; tries < reservePieces && errors.Is(err, errFull); tries++ {
 		err = s.transact(ctx, func(t *Tx) error {
-			local.health.reserve.spend() // while no other write can take the room
+			h.reserve.spend() // while no other write can take the room
 			return work(t)
 		})
 	}

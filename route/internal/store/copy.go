@@ -33,14 +33,11 @@ var ErrNotEmpty = errors.New("the database is not empty")
 // files. It copies everything or nothing, and returns the rows of each table.
 func (s *Store) Fill(ctx context.Context, source *Store, files []SealedFile) (copied map[string]int, err error) {
 	copied = map[string]int{}
-	err = s.Update(ctx, func(to *Tx) error {
+	err = s.UpdateAtLength(ctx, func(to *Tx) error {
 		if keys, err := to.number(ctx, `SELECT COUNT(*) FROM (SELECT 1 FROM kv LIMIT 1) one`); err != nil {
 			return err
 		} else if keys > 0 || to.revision != firstRevision+1 {
 			return ErrNotEmpty
-		}
-		if err := to.dialect.unhurry(ctx, to); err != nil {
-			return err
 		}
 		for _, table := range slices.Backward(tables) {
 			if err := to.exec(ctx, `DELETE FROM `+table); err != nil {

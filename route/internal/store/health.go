@@ -208,7 +208,7 @@ func (h *health) inspect(ctx context.Context, s *Store) {
 	if h.check() != nil {
 		return
 	}
-	if diskIsFull(h.files.name) {
+	if !hasRoom(h.files.name, minFreeBytes) {
 		h.setUnwritable(errFull)
 		return
 	}

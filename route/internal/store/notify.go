@@ -37,18 +37,17 @@ func (s *Store) Notify(ctx context.Context, notifications []Notification) error 
 const announceTimeout = 500 * time.Millisecond
 
 // announce tells the other processes of a change that has been committed.
-func (s *Store) announce(ctx context.Context) {
+func (s *Store) announce(ctx context.Context, channel string, payloads ...string) {
 	ctx, cancel := context.WithTimeout(ctx, announceTimeout)
 	defer cancel()
-	_ = s.notify(ctx, []string{topic}, []string{""}) // the change stands either way, and explain logs a failure
+	channels := slices.Repeat([]string{channel}, len(payloads))
+	_ = s.notify(ctx, channels, payloads) // the change stands either way, and explain logs a failure
 }
 
 // AnnounceAppends tells the processes of a shared store that the streams with some keys have grown.
 // They may not hear of it, and so must look for themselves now and then.
 func (s *Store) AnnounceAppends(ctx context.Context, keys []string) {
-	ctx, cancel := context.WithTimeout(ctx, announceTimeout)
-	defer cancel()
-	_ = s.notify(ctx, slices.Repeat([]string{appendsTopic}, len(keys)), keys) // explain logs a failure
+	s.announce(ctx, appendsTopic, keys...)
 }
 
 // HearAppends has each key that a process announces passed to hear, which must not block.
@@ -63,13 +62,9 @@ func (s *Store) notify(ctx context.Context, channels, payloads []string) error {
 	})
 }
 
-type fraction struct{ value float64 }
-
-func (f *fraction) columns() []any { return []any{&f.value} }
-
 // NotifyQueueUsage returns how full the server's queue of notifications is, from 0 to 1.
 func (s *Store) NotifyQueueUsage(ctx context.Context) (float64, error) {
-	used, err := one[fraction](ctx, s.Reader, `SELECT pg_notification_queue_usage()`)
+	used, err := one[cell[float64]](ctx, s.Reader, `SELECT pg_notification_queue_usage()`)
 	return used.value, err
 }
 

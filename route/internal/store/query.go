@@ -31,6 +31,11 @@ type row[T any] interface {
 	columns() []any
 }
 
+// cell is a row of one column.
+type cell[T any] struct{ value T }
+
+func (c *cell[T]) columns() []any { return []any{&c.value} }
+
 // millis scans a column of Unix milliseconds into a time.
 type millis struct{ *time.Time }
 

@@ -58,25 +58,21 @@ func (t *Tx) RemoveKeys(ctx context.Context, slug string) error {
 // purgeStep is how many keys one transaction deletes, while other writes wait.
 const purgeStep = 1000
 
-type slug struct{ text string }
-
-func (s *slug) columns() []any { return []any{&s.text} }
-
 // PurgeKeys deletes the keys of tenants who have been deleted, a few at a time.
 func (s *Store) PurgeKeys(ctx context.Context) error {
 	const orphan = `SELECT tenant FROM kv_sizes WHERE tenant <> '' AND tenant NOT IN (SELECT slug FROM tenants) LIMIT 1`
 	step := func(t *Tx) error {
-		gone, err := one[slug](ctx, t.Reader, orphan+t.dialect.locking("FOR UPDATE")) // which keeps the name from being taken again
+		gone, err := one[cell[string]](ctx, t.Reader, orphan+t.dialect.locking("FOR UPDATE")) // which keeps the name from being taken again
 		if err != nil {
 			return err
 		}
 		some := fmt.Sprintf(whereKeys, `SELECT tenant, namespace, name FROM kv WHERE tenant = $1 LIMIT $2`)
-		if err := t.exec(ctx, `DELETE FROM kv `+some, gone.text, purgeStep); err != nil {
+		if err := t.exec(ctx, `DELETE FROM kv `+some, gone.value, purgeStep); err != nil {
 			return err
 		}
-		return t.exec(ctx, `DELETE FROM kv_sizes WHERE tenant = $1 AND NOT EXISTS (SELECT 1 FROM kv WHERE tenant = $1)`, gone.text)
+		return t.exec(ctx, `DELETE FROM kv_sizes WHERE tenant = $1 AND NOT EXISTS (SELECT 1 FROM kv WHERE tenant = $1)`, gone.value)
 	}
-	_, err := one[slug](ctx, s.Reader, orphan)
+	_, err := one[cell[string]](ctx, s.Reader, orphan)
 	for err == nil {
 		err = s.urgently(ctx, s.transact(ctx, step), step)
 	}

@@ -49,5 +49,3 @@ func (r reserve) refill() {
 
 // minFreeBytes is the room below which a disk counts as full.
 const minFreeBytes = 1 << 20
-
-func diskIsFull(name string) bool { return !hasRoom(name, minFreeBytes) }

@@ -114,14 +114,10 @@ func (r Reader) LatestVersion(ctx context.Context, tenant, stack string) (Versio
 	return one[Version](ctx, r, selectVersions+`ORDER BY number DESC LIMIT 1`, tenant, stack)
 }
 
-type versionFiles struct{ Files Files }
-
-func (v *versionFiles) columns() []any { return []any{&v.Files} }
-
 // Files returns the files of one version.
 func (r Reader) Files(ctx context.Context, tenant, stack string, number int) (Files, error) {
-	v, err := one[versionFiles](ctx, r, `SELECT files FROM versions WHERE tenant = $1 AND stack = $2 AND number = $3`, tenant, stack, number)
-	return v.Files, err
+	v, err := one[cell[Files]](ctx, r, `SELECT files FROM versions WHERE tenant = $1 AND stack = $2 AND number = $3`, tenant, stack, number)
+	return v.value, err
 }
 
 // AddVersion stores a new version of a stack.
