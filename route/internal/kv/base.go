@@ -2,12 +2,11 @@ package kv
 
 import (
 	"context"
-	"errors"
 	"sync"
-	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/txco/txco/route/internal/journal"
 	"github.com/txco/txco/route/internal/store"
 )
 
@@ -20,32 +19,11 @@ type base struct {
 	upkeep  sync.WaitGroup
 }
 
-// start calls tidy regularly, and whenever due is signalled, until Close.
+// start has tidy remove expired entries, which reads already ignore, until Close.
 func (b *base) start(due <-chan struct{}, tidy func(asked bool) error) {
 	b.open, b.close = context.WithCancel(context.Background())
-	b.upkeep.Go(func() { b.tidyLoop(due, tidy) })
-}
-
-func (b *base) tidyLoop(due <-chan struct{}, tidy func(asked bool) error) {
-	for failed := false; ; {
-		soon := due
-		if failed {
-			soon = nil
-		}
-		asked := false
-		select {
-		case <-time.After(tidyEvery):
-		case <-soon:
-			asked = true
-		case <-b.open.Done():
-			return
-		}
-		err := tidy(asked)
-		failed = err != nil
-		if failed && b.open.Err() == nil && !errors.Is(err, store.ErrUnavailable) {
-			b.Logger.Warn("cannot tidy kv", zap.Error(err))
-		}
-	}
+	warn := func(err error) { b.Logger.Warn("cannot tidy kv", zap.Error(err)) }
+	b.upkeep.Go(func() { journal.KeepTidy(b.open, due, tidy, warn) })
 }
 
 func (b *base) Close() {

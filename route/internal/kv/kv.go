@@ -30,9 +30,7 @@ const (
 )
 
 const (
-	// tidyEvery is how often expired entries, which reads already ignore, are removed.
-	tidyEvery = 5 * time.Second
-	// stepKeys is how many keys one transaction of such upkeep changes, so that commits wait little.
+	// stepKeys is how many keys one transaction of the upkeep changes, so that commits wait little.
 	stepKeys    = 256
 	stepTimeout = 10 * time.Second
 )

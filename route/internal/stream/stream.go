@@ -64,7 +64,8 @@ func Open(ctx context.Context, options Options) (*Streams, error) {
 	s.open, s.close = context.WithCancel(context.Background())
 	s.watchers.init()
 	options.Journal.Add(s)
-	s.workers.Go(s.tidyLoop)
+	warn := func(err error) { options.Logger.Warn("cannot trim streams", zap.Error(err)) }
+	s.workers.Go(func() { journal.KeepTidy(s.open, s.tidyDue, s.tidy, warn) })
 	if options.Store.Shared() {
 		options.Store.HearAppends(s.watchers.wake)
 		s.workers.Go(s.announceLoop)

@@ -7,14 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/txco/txco/route/errlog"
 	"github.com/txco/txco/route/internal/store"
 )
 
 const (
-	tidyEvery = 5 * time.Second
 	// One transaction deletes at most so much, so that commits wait little.
 	stepSegments = 512
 	stepBytes    = 2 << 20
@@ -24,25 +21,7 @@ const (
 // TidySoon has the records of deleted streams removed.
 func (s *Streams) TidySoon() { signal(s.tidyDue) }
 
-func (s *Streams) tidyLoop() {
-	for due := s.tidyDue; ; {
-		select {
-		case <-time.After(tidyEvery):
-		case <-due:
-		case <-s.open.Done():
-			return
-		}
-		err := s.tidy()
-		if due = s.tidyDue; err != nil {
-			due = nil
-		}
-		if err != nil && s.open.Err() == nil && !errors.Is(err, store.ErrUnavailable) {
-			s.options.Logger.Warn("cannot trim streams", zap.Error(err))
-		}
-	}
-}
-
-func (s *Streams) tidy() error {
+func (s *Streams) tidy(bool) error {
 	streams, err := s.options.Store.AllStreams(s.open)
 	for len(streams) > 0 && err == nil {
 		slug := streams[0].Tenant
