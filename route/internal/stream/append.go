@@ -164,7 +164,7 @@ func (b batch) EndLocked(error) {
 		if b.isShort(t.size()) && !t.pinned {
 			signal(b.tidyDue)
 		}
-		b.watchers.appended(a.name, b.options.Store.Shared())
+		b.Changed(a.name)
 		if cap(a.records) <= 8*segmentBytes {
 			*a = appends{records: a.records[:0]}
 			spareAppends.Put(a)

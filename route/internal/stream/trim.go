@@ -41,7 +41,6 @@ func (s *Streams) tidyTenant(slug string, streams []store.Stream) error {
 	expired := func(stream store.Stream, segment store.Segment, _ int64) bool {
 		return stream.Tenant == "" || segment.Time.Before(cutoff)
 	}
-	var size int64
 	for i := range streams {
 		stream := &streams[i]
 		for more := slug == "" || stream.Bytes > 0 && stream.Oldest.Before(cutoff) && (stream.Needed == 0 || stream.Spare > 0); more; {
@@ -51,7 +50,6 @@ func (s *Streams) tidyTenant(slug string, streams []store.Stream) error {
 			}
 			more = freed > 0
 		}
-		size += stream.Bytes
 	}
 	if slug == "" || s.options.MaxBytes == 0 {
 		return nil

@@ -77,8 +77,17 @@ func (w *Watcher) Wait(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// Changed wakes the Watchers of a stream that has been deleted.
-func (s *Streams) Changed(name Name) { s.watchers.appended(name, s.options.Store.Shared()) }
+// Changed wakes the Watchers of a stream that has grown or been deleted, on every node.
+func (s *Streams) Changed(name Name) {
+	key, all := keyOf(name), &s.watchers
+	all.wake(key)
+	if s.options.Store.Shared() {
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		all.unannounced[key] = true
+		signal(all.announceDue)
+	}
+}
 
 // WakeAll wakes every Watcher of this node, as when a tenant has been deleted with its streams.
 func (s *Streams) WakeAll() {
@@ -97,17 +106,6 @@ func (w *watchers) wake(key string) {
 	defer w.mu.Unlock()
 	for watcher := range w.byKey[key] {
 		signal(watcher.woken)
-	}
-}
-
-func (w *watchers) appended(name Name, announce bool) {
-	key := keyOf(name)
-	w.wake(key)
-	if announce {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.unannounced[key] = true
-		signal(w.announceDue)
 	}
 }
 
