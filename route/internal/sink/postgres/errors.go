@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -19,6 +20,7 @@ const (
 	invalidCatalogName     = "3D000"
 	invalidSchemaName      = "3F000"
 	insufficientPrivilege  = "42501"
+	syntaxError            = "42601"
 	undefinedTable         = "42P01"
 	invalidColumnReference = "42P10"
 )
@@ -43,13 +45,18 @@ func codeOf(err error) string {
 
 // refusalOr returns a Refusal if an insert failed for its content, and otherwise its error.
 func refusalOr(err error) error {
-	server, ok := errors.AsType[*pgconn.PgError](err)
-	for _, fault := range contentFaults {
-		if ok && server.TableName != ledgerName && strings.HasPrefix(server.Code, fault) {
-			return sink.Refuse("%s", strings.TrimSpace(fmt.Sprintf("%s (SQLSTATE %s). %s", server.Message, server.Code, server.Detail)))
-		}
+	if server, ok := errors.AsType[*pgconn.PgError](err); ok && blamesContent(server) {
+		return sink.Refuse("%s", strings.TrimSpace(fmt.Sprintf("%s (SQLSTATE %s). %s", server.Message, server.Code, server.Detail)))
 	}
 	return err
+}
+
+func blamesContent(server *pgconn.PgError) bool {
+	// Types such as tsvector call a bad value a syntax error. One in SQL says where it is.
+	if server.Code == syntaxError {
+		return server.Position == 0 && server.Where == ""
+	}
+	return server.TableName != ledgerName && slices.ContainsFunc(contentFaults, func(fault string) bool { return strings.HasPrefix(server.Code, fault) })
 }
 
 // explain adds the fix to an error of the server's.

@@ -32,6 +32,7 @@ func TestValues(t *testing.T) {
 		{column: "numeric", value: `123456789012345678901234567890`, want: "123456789012345678901234567890"},
 		{column: "boolean", value: `true`, want: "true"},
 		{column: "mood", value: `"ok"`, want: "ok"},
+		{column: "tsvector", value: `"'open"`, refusal: "42601"},
 		{column: "point", value: `"(1,2)"`, want: "(1,2)"},
 		{column: "timestamptz", value: `1700000000.123`, want: "2023-11-14 22:13:20.123+00"},
 		{column: "timestamptz", value: `-1.5`, want: "1969-12-31 23:59:58.5+00"},
@@ -75,6 +76,13 @@ func TestValues(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestATriggersOwnMistakeIsNoRefusal(t *testing.T) {
+	f := newFixture(t, `CREATE TABLE t (a int);
+		CREATE FUNCTION broken() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN EXECUTE 'not SQL'; RETURN NEW; END$$;
+		CREATE TRIGGER broken BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION broken()`)
+	wantError(t, send(t.Context(), f.open(), batchOf(1, `{"a":1}`)), false, "42601")
 }
 
 func TestAbsentKeysTakeDefaultsInOrder(t *testing.T) {
