@@ -78,9 +78,9 @@ func (l Limits) complete() (Limits, error) {
 	return l, nil
 }
 
-func (l Limits) link(client bool, handle func(*wire.Message)) mux.Options {
+func (l Limits) link(client bool, memory Memory, handle func(*wire.Message)) mux.Options {
 	return mux.Options{
-		Client: client, Handle: handle,
+		Client: client, Memory: memory, Handle: handle,
 		Limits:    wire.Limits{Window: l.WindowBytes, Frame: l.MaxFrameBytes},
 		MaxBuffer: l.MaxBufferBytes, MaxStreams: l.MaxChannels, Linger: l.LingerTimeout,
 	}

@@ -210,11 +210,11 @@ func (c *Client) Dial(ctx context.Context, address string) (*Conn, error) {
 			return nil, err
 		}
 		conn, err := link.dial(ctx, host, port)
-		if err == nil || errors.Is(err, ErrIncompatible) || ctx.Err() != nil || link.Closing().Err() == nil {
+		if err == nil || errors.Is(err, ErrIncompatible) || ctx.Err() != nil || link.cause() == nil {
 			return conn, err
 		}
 		// The connection to the host fell, and the caller has sent nothing yet.
-		c.setLink(link, nil, context.Cause(link.Closing()))
+		c.setLink(link, nil, link.cause())
 	}
 }
 
@@ -310,15 +310,11 @@ func (c *Client) connect(with credentials) (connected bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	link := newClientLink(t, c.options.Limits, nil)
-	link.certificates = certificates
-	ended := make(chan error, 1)
-	go func() { ended <- link.Run() }()
-	if err := link.initialize(ctx, c.options.Version); err != nil {
-		link.Close(err)
-		<-ended //nolint:errcheck // it repeats err
+	link, err := openLink(ctx, t, c.options.Limits, nil, c.options.Version)
+	if err != nil {
 		return false, err
 	}
+	link.certificates = certificates
 	c.wasConnected = true
 	c.options.Logger.Info("connected")
 	c.setLink(nil, link, nil)
@@ -326,12 +322,9 @@ func (c *Client) connect(with credentials) (connected bool, err error) {
 		c.reviewHost()
 	}
 	c.undelivered = link.attend(c.stopped, c.options.Open != nil)
-	err = <-ended
-	if errors.Is(err, io.EOF) {
-		err = errHostLeft
-	}
-	c.setLink(link, nil, err)
-	return true, err
+	<-link.ended.Done()
+	c.setLink(link, nil, link.cause())
+	return true, link.cause()
 }
 
 func (c *Client) open(ctx context.Context, with credentials) (transport.Transport, []*x509.Certificate, error) {

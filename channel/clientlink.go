@@ -17,14 +17,13 @@ import (
 	"github.com/txco/txco/channel/internal/wire"
 )
 
-var errHostLeft = errors.New("the host closed the connection")
-
 // clientLink is a client's side of one AHP connection.
 type clientLink struct {
 	// Fixed.
 	*mux.Link
 	limits Limits
-	id     string // unique to the connection, and so are its channels' URIs
+	id     string          // unique to the connection, and so are its channels' URIs
+	ended  context.Context // is done once Run has returned
 	// certificates are the host's, if a Client reached it over TLS.
 	certificates []*x509.Certificate
 
@@ -33,12 +32,30 @@ type clientLink struct {
 	calls  map[wire.ID]func(*wire.Message)
 }
 
-func newClientLink(t transport.Transport, limits Limits, memory Memory) *clientLink {
-	l := &clientLink{limits: limits, id: rand.Text()[:12], calls: map[wire.ID]func(*wire.Message){}}
-	options := limits.link(true, l.handle)
-	options.Memory = memory
-	l.Link = mux.NewLink(t, options)
-	return l
+// openLink starts a link over t, and initializes it within ctx. If that fails, the link has ended.
+func openLink(ctx context.Context, t transport.Transport, limits Limits, memory Memory, version string) (*clientLink, error) {
+	ended, end := context.WithCancel(context.Background())
+	l := &clientLink{limits: limits, id: rand.Text()[:12], ended: ended, calls: map[wire.ID]func(*wire.Message){}}
+	l.Link = mux.NewLink(t, limits.link(true, memory, l.handle))
+	go func() {
+		defer end()
+		_ = l.Run() // cause tells why it returned
+	}()
+	if err := l.initialize(ctx, version); err != nil {
+		l.Close(err)
+		<-ended.Done()
+		return nil, err
+	}
+	return l, nil
+}
+
+// cause returns why the link is closing, or nil.
+func (l *clientLink) cause() error {
+	err := context.Cause(l.Closing())
+	if errors.Is(err, io.EOF) {
+		return errors.New("the host closed the connection")
+	}
+	return err
 }
 
 func (l *clientLink) handle(m *wire.Message) {
@@ -97,10 +114,7 @@ func (l *clientLink) call(ctx context.Context, method string, params any, accept
 	case <-ctx.Done():
 		err = fmt.Errorf("the host did not answer %s: %w", method, ctx.Err())
 	case <-l.Closing().Done():
-		err = context.Cause(l.Closing())
-		if errors.Is(err, io.EOF) {
-			err = errHostLeft
-		}
+		err = l.cause()
 	}
 	select {
 	case err = <-outcome: // it came just before the end

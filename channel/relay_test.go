@@ -224,7 +224,7 @@ func TestLongLinkStaysFull(t *testing.T) {
 			defer all.Wait()
 			open := func(client bool) (*mux.Link, *mux.Stream, net.Conn) {
 				inner, outer := net.Pipe()
-				link := mux.NewLink(transport.Lines(inner, 0), limits.link(client, func(*wire.Message) {}))
+				link := mux.NewLink(transport.Lines(inner, 0), limits.link(client, nil, func(*wire.Message) {}))
 				all.Go(func() { _ = link.Run() })
 				s := link.Open("ahp-tcp:/a")
 				s.Start(s.Offer(), s.Offer(), nil)

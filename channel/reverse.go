@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -108,7 +107,6 @@ type AcceptOptions struct {
 type RemoteHost struct {
 	link   *clientLink
 	socket *transport.WebSocket
-	ended  chan struct{}
 }
 
 // AcceptHost upgrades a request from Host.Offer, which the caller has admitted, and takes its
@@ -124,31 +122,16 @@ func AcceptHost(ctx context.Context, w http.ResponseWriter, r *http.Request, opt
 	if err != nil {
 		return nil, err
 	}
-	h := &RemoteHost{link: newClientLink(socket, limits, options.Memory), socket: socket, ended: make(chan struct{})}
-	accepted := make(chan bool, 1)
-	go h.run(accepted, options.OnEnd)
-
 	ctx, cancel := context.WithTimeout(ctx, limits.ConnectTimeout)
 	defer cancel()
-	err = h.link.initialize(ctx, options.Version)
-	accepted <- err == nil
+	link, err := openLink(ctx, socket, limits, options.Memory, options.Version)
 	if err != nil {
-		h.link.Close(err)
-		<-h.ended
 		return nil, err
 	}
-	return h, nil
-}
-
-func (h *RemoteHost) run(accepted <-chan bool, onEnd func(error)) {
-	defer close(h.ended)
-	err := h.link.Run()
-	if errors.Is(err, io.EOF) {
-		err = errHostLeft
+	if options.OnEnd != nil {
+		context.AfterFunc(link.ended, func() { options.OnEnd(link.cause()) })
 	}
-	if <-accepted && onEnd != nil {
-		onEnd(err)
-	}
+	return &RemoteHost{link, socket}, nil
 }
 
 // Dial has the host connect to address.

@@ -44,9 +44,7 @@ type session struct {
 func (h *Host) serve(ctx context.Context, t transport.Transport, options ConnOptions) error {
 	logger := options.Logger
 	s := &session{host: h, logger: logger, connect: options.Dial, onRelink: options.onRelink, channels: map[*mux.Stream]*hostChannel{}}
-	link := h.options.Limits.link(false, s.handle)
-	link.Memory = options.Memory
-	s.link = mux.NewLink(t, link)
+	s.link = mux.NewLink(t, h.options.Limits.link(false, options.Memory, s.handle))
 	defer context.AfterFunc(ctx, func() { s.end(context.Cause(ctx)) })()
 	disconnected := h.options.Observer.Connected()
 	logger.Info("client connected")
