@@ -36,6 +36,18 @@ var (
 // steadyAfter is how long a connection must last for the wait before the next to be short again.
 const steadyAfter = 5 * time.Second
 
+// Backoff paces attempts to connect again: a Client's, or those of a caller of Host.Offer. The first
+// wait is 50 to 100 ms, and the longest 2.5 to 5 s. The zero value is ready for use.
+type Backoff struct{ waits *backoff.ExponentialBackOff }
+
+// Next returns the wait after an attempt, which connected at the given time, or else that is zero.
+func (b *Backoff) Next(connected time.Time) time.Duration {
+	if b.waits == nil || !connected.IsZero() && time.Since(connected) > steadyAfter {
+		b.waits = &backoff.ExponentialBackOff{InitialInterval: 75 * time.Millisecond, MaxInterval: 3750 * time.Millisecond, Multiplier: 2, RandomizationFactor: 1.0 / 3}
+	}
+	return b.waits.NextBackOff()
+}
+
 // ClientOptions configures a Client. It needs either URL or Open.
 type ClientOptions struct {
 	// URL is the host's ws:// or wss:// address. HTTPS_PROXY applies to the latter,
@@ -270,10 +282,9 @@ func (c *Client) setLink(old, link *clientLink, err error) {
 
 func (c *Client) keepConnected() {
 	defer close(c.done)
-	// The first wait is 50 to 100 ms, and the longest 2.5 to 5 s.
-	waits := backoff.ExponentialBackOff{InitialInterval: 75 * time.Millisecond, MaxInterval: 3750 * time.Millisecond, Multiplier: 2, RandomizationFactor: 1.0 / 3}
+	var waits Backoff
 	for {
-		start, used := time.Now(), c.currentCredentials()
+		used := c.currentCredentials()
 		connected, err := c.connect(used)
 		if c.options.OnFailure != nil && c.Err() == nil {
 			c.options.OnFailure(err)
@@ -285,11 +296,8 @@ func (c *Client) keepConnected() {
 			return
 		}
 		c.setLink(nil, nil, err)
-		if connected && time.Since(start) > steadyAfter {
-			waits.Reset()
-		}
-		wait, message := waits.NextBackOff(), "cannot connect to the host"
-		if connected {
+		wait, message := waits.Next(connected), "cannot connect to the host"
+		if !connected.IsZero() {
 			message = "disconnected"
 		}
 		c.options.Logger.Warn(message, zap.Error(err), zap.Stringer("retry_in", wait.Round(time.Millisecond)))
@@ -301,21 +309,21 @@ func (c *Client) keepConnected() {
 	}
 }
 
-// connect makes one connection and holds it until it ends. It reports whether
-// the handshake succeeded.
-func (c *Client) connect(with credentials) (connected bool, err error) {
+// connect makes one connection and holds it until it ends. The time is that of
+// its handshake, or zero if that failed.
+func (c *Client) connect(with credentials) (connected time.Time, err error) {
 	ctx, cancel := context.WithTimeout(c.stopped, c.options.Limits.ConnectTimeout)
 	defer cancel()
 	t, certificates, err := c.open(ctx, with)
 	if err != nil {
-		return false, err
+		return connected, err
 	}
 	link, err := openLink(ctx, t, c.options.Limits, nil, c.options.Version)
 	if err != nil {
-		return false, err
+		return connected, err
 	}
 	link.certificates = certificates
-	c.wasConnected = true
+	connected, c.wasConnected = time.Now(), true
 	c.options.Logger.Info("connected")
 	c.setLink(nil, link, nil)
 	if c.currentCredentials() != with { // they changed during the handshake
@@ -324,7 +332,7 @@ func (c *Client) connect(with credentials) (connected bool, err error) {
 	c.undelivered = link.attend(c.stopped, c.options.Open != nil)
 	<-link.ended.Done()
 	c.setLink(link, nil, link.cause())
-	return true, link.cause()
+	return connected, link.cause()
 }
 
 func (c *Client) open(ctx context.Context, with credentials) (transport.Transport, []*x509.Certificate, error) {

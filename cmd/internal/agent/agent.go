@@ -18,16 +18,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/txco/txco/channel"
 	"github.com/txco/txco/cmd/internal/admin"
 )
-
-// steadyAfter is how long a link must last for the wait before the next to be short again.
-const steadyAfter = 5 * time.Second
 
 // errRelink reports that a node has asked for a new link.
 var errRelink = errors.New("the node is being upgraded")
@@ -99,15 +95,15 @@ type link struct {
 	*Agent
 	number   int
 	target   *url.URL
-	accepted time.Time // the latest time that it was; zero for never
+	accepted time.Time // when the latest attempt was; zero if it was not
+	worked   bool      // whether any attempt was
 }
 
 func (l *link) keep(ctx context.Context) error {
 	var told string
-	// The first wait is 50 to 100 ms, and the longest 2.5 to 5 s.
-	waits := backoff.ExponentialBackOff{InitialInterval: 75 * time.Millisecond, MaxInterval: 3750 * time.Millisecond, Multiplier: 2, RandomizationFactor: 1.0 / 3}
+	var waits channel.Backoff
 	for {
-		start := time.Now()
+		l.accepted = time.Time{}
 		err := l.offer(ctx)
 		if ctx.Err() != nil {
 			return nil
@@ -116,21 +112,16 @@ func (l *link) keep(ctx context.Context) error {
 		if final {
 			return fmt.Errorf("%s: %w", l.target.Host, err)
 		}
-		wasUp := l.accepted.After(start)
-		relink := errors.Is(err, errRelink)
-		if relink || wasUp && time.Since(l.accepted) > steadyAfter {
-			waits.Reset()
-		}
 		switch {
-		case relink:
-			told = ""
+		case errors.Is(err, errRelink):
+			told, waits = "", channel.Backoff{}
 			l.say("%s is being upgraded: making a new link, while open connections stay on the old one", l.target.Host)
-		case wasUp || err.Error() != told:
+		case !l.accepted.IsZero() || err.Error() != told:
 			told = err.Error()
 			l.say("no link to %s, and trying again: %v", l.target.Host, err)
 		}
 		select {
-		case <-time.After(waits.NextBackOff()):
+		case <-time.After(waits.Next(l.accepted)):
 		case <-ctx.Done():
 			return nil
 		}
@@ -157,7 +148,7 @@ func (l *link) offer(ctx context.Context) error {
 
 // announce says where the agent can be reached.
 func (l *link) announce(answer http.Header) {
-	l.accepted = time.Now()
+	l.accepted, l.worked = time.Now(), true
 	l.linked.Store(true)
 	to := cmp.Or(l.To, strings.Join(l.Allow, ", "))
 	l.say("connected to %s: rules reach %s with via = %q", l.target.Host, to, strings.ToLower(cmp.Or(l.Name, l.Hostname)))
@@ -202,7 +193,7 @@ func (l *link) judge(err error) (final bool, _ error) {
 	if reason := admin.AgentRefusal(refusal.Header); reason != "" {
 		return lasting, errors.New(reason)
 	}
-	if !lasting || !l.accepted.IsZero() {
+	if !lasting || l.worked {
 		return false, fmt.Errorf("%w, from a proxy in front of the node", err)
 	}
 	return fresh, fmt.Errorf("%w, and not from a txco that takes agents; check that --target is the daemon's --admin-addr, with https:// if that has TLS", err)
