@@ -12,8 +12,8 @@ import (
 
 // credentials are what a client shows to a host at a URL, and what it trusts.
 type credentials struct {
-	token token
-	tls   *tls.Config // nil for the system's roots
+	tokens tokens
+	tls    *tls.Config // nil for the system's roots
 }
 
 func readCredentials(o RemoteOptions) (c credentials, err error) {
@@ -24,27 +24,27 @@ func readCredentials(o RemoteOptions) (c credentials, err error) {
 		}
 		c.tls = &tls.Config{RootCAs: roots}
 	}
-	c.token, err = clientToken(o)
+	c.tokens, err = clientTokens(o)
 	return c, err
 }
 
-func clientToken(o RemoteOptions) (token, error) {
+func clientTokens(o RemoteOptions) (tokens, error) {
 	given, err := givenTokens(o.TokenFile)
 	switch {
 	case err != nil || given.source != "":
-		return given.first(), err
+		return given, err
 	case o.URL.Query().Has("tkn"):
-		return token{source: "the URL"}, nil
+		return tokens{source: "the URL"}, nil
 	case o.DataDir == "" || !hostname.IsLoopback(o.URL.Hostname()):
-		return token{}, nil
+		return tokens{}, nil
 	}
-	minted, err := readToken(filepath.Join(o.DataDir, mintedName))
+	minted, err := readTokens(filepath.Join(o.DataDir, mintedName))
 	if errors.Is(err, fs.ErrNotExist) {
-		return token{}, nil // the host has yet to start, or wants no token
+		return tokens{}, nil // the host has yet to start, or wants no token
 	}
 	return minted, err
 }
 
 func (c credentials) equal(other credentials) bool {
-	return c.token == other.token && (c.tls == nil || c.tls.RootCAs.Equal(other.tls.RootCAs))
+	return c.tokens.first() == other.tokens.first() && (c.tls == nil || c.tls.RootCAs.Equal(other.tls.RootCAs))
 }

@@ -65,15 +65,11 @@ func localPort(text, bind, port string) (p Port, err error) {
 	if bind == "" && !strings.HasPrefix(text, ":") {
 		bind, p.BothLoopbacks = "127.0.0.1", true
 	}
-	p.Addr, err = bindAddr(bind, port)
-	return p, err
-}
-
-func bindAddr(host, port string) (string, error) {
-	if host == "*" {
-		host = ""
+	if bind == "*" {
+		bind = ""
 	}
-	return hostname.ListenAddress(unbracketed(host), port)
+	p.Addr, err = hostname.ListenAddress(unbracketed(bind), port)
+	return p, err
 }
 
 func destination(host, port string) (string, error) {

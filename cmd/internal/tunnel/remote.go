@@ -63,7 +63,7 @@ func connect(ctx context.Context, o RemoteOptions) (_ *remote, err error) {
 		if err != nil {
 			return nil, err
 		}
-		how.URL, how.Token, how.TLS, how.OnFailure = o.URL.String(), r.credentials.token.value, r.credentials.tls, r.failed
+		how.URL, how.Token, how.TLS, how.OnFailure = o.URL.String(), r.credentials.tokens.first(), r.credentials.tls, r.failed
 		how.AllowPlainHTTP, how.TokenInURL = o.AllowPlainHTTP, o.TokenInURL
 	}
 	r.alive, r.giveUp = context.WithCancelCause(ctx)
@@ -98,7 +98,7 @@ func (r *remote) failed(cause error) {
 	}
 	if !latest.equal(r.credentials) {
 		r.credentials = latest
-		r.client.SetCredentials(latest.token.value, latest.tls)
+		r.client.SetCredentials(latest.tokens.first(), latest.tls)
 	}
 }
 
@@ -150,7 +150,7 @@ func (r *remote) advise(err error) error {
 	const giveToken = "give the host's token with --token-file or " + TokenEnv
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, misnamed := errors.AsType[x509.HostnameError](err)
-	source := r.credentials.token.source
+	source := r.credentials.tokens.source
 	var advice string
 	switch {
 	case errors.Is(err, channel.ErrUnauthorized) && source == "" && r.options.URL.User != nil:

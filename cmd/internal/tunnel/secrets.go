@@ -1,6 +1,7 @@
 package tunnel
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/x509"
 	"errors"
@@ -29,22 +30,14 @@ const (
 
 var errNoDataDir = errors.New("no data directory is set; name one with --data-dir")
 
-// token is a secret and where it came from. The zero token is none.
-type token struct{ value, source string }
-
 // tokens are those of one file or variable. The zero value is none.
 type tokens struct {
 	values []string
 	source string
 }
 
-// first is the one that a client shows.
-func (t tokens) first() token {
-	if len(t.values) == 0 {
-		return token{}
-	}
-	return token{t.values[0], t.source}
-}
+// first is the one that a client shows, or "".
+func (t tokens) first() string { return cmp.Or(t.values...) }
 
 func (t tokens) anyShorterThan(chars int) bool {
 	return slices.ContainsFunc(t.values, func(value string) bool { return utf8.RuneCountInString(value) < chars })
@@ -75,11 +68,6 @@ func givenTokens(file string) (tokens, error) {
 
 // ReadToken returns the first token in a file.
 func ReadToken(file string) (string, error) {
-	t, err := readToken(file)
-	return t.value, err
-}
-
-func readToken(file string) (token, error) {
 	t, err := readTokens(file)
 	return t.first(), err
 }

@@ -23,15 +23,15 @@ func TestReadToken(t *testing.T) {
 		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := readToken(file); got.value != want || (err == nil) != (want != "") {
-			t.Errorf("%.20q: got %q, %v; want %q", text, got.value, err, want)
+		if got, err := ReadToken(file); got != want || (err == nil) != (want != "") {
+			t.Errorf("%.20q: got %q, %v; want %q", text, got, err, want)
 		}
 	}
 }
 
 func TestHostsThatStartTogetherMintOneToken(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "data")
-	var tokens [8]token
+	var tokens [8]string
 	var hosts sync.WaitGroup
 	for i := range tokens {
 		hosts.Go(func() {
