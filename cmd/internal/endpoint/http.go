@@ -76,9 +76,7 @@ func (h *HTTP) report(client net.Addr) {
 func (h *HTTP) Serve(ctx, abort context.Context, log *zap.Logger) error {
 	var socket net.Listener = newPeerListener(h.Socket, h.report)
 	var fresh freshConns
-	h.Server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
-		return fresh.add(withConn(ctx, conn), conn)
-	}
+	h.Server.ConnContext = fresh.add
 	h.Server.Handler = fresh.watch(h.Server.Handler)
 	h.Server.ConnState = func(conn net.Conn, state http.ConnState) {
 		releaseHijacked(conn, state)
@@ -120,17 +118,15 @@ func (h *HTTP) Serve(ctx, abort context.Context, log *zap.Logger) error {
 // request unanswered, and so fail a command that comes just as an upgrade begins.
 type freshConns struct{ conns sync.Map }
 
-type freshKey struct{}
-
 // add returns the context for a new connection's requests.
 func (f *freshConns) add(ctx context.Context, conn net.Conn) context.Context {
 	f.conns.Store(conn, nil)
-	return context.WithValue(ctx, freshKey{}, conn)
+	return context.WithValue(ctx, connKey{}, conn)
 }
 
 func (f *freshConns) watch(handler http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		f.conns.Delete(r.Context().Value(freshKey{}))
+		f.conns.Delete(r.Context().Value(connKey{}))
 		handler.ServeHTTP(w, r)
 	})
 }

@@ -1,7 +1,6 @@
 package endpoint
 
 import (
-	"context"
 	"crypto/tls"
 	"net"
 	"net/http"
@@ -114,14 +113,12 @@ func releaseHijacked(conn net.Conn, state http.ConnState) {
 	}
 }
 
+// connKey finds a request's net.Conn in its context.
 type connKey struct{}
-
-func withConn(ctx context.Context, conn net.Conn) context.Context {
-	return context.WithValue(ctx, connKey{}, peerConnOf(conn))
-}
 
 // MayLinger reports whether the process can spare a request's descriptor for good.
 func MayLinger(r *http.Request) bool {
-	conn, _ := r.Context().Value(connKey{}).(*peerConn)
-	return conn == nil || held.Descriptors(conn.TCPConn) == held.Plenty
+	conn, _ := r.Context().Value(connKey{}).(net.Conn)
+	counted := peerConnOf(conn)
+	return counted == nil || held.Descriptors(counted.TCPConn) == held.Plenty
 }
