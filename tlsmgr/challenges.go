@@ -33,11 +33,7 @@ func challengeKey(kind, name string) string {
 }
 
 func (c *challenges) Present(ctx context.Context, challenge acme.Challenge) error {
-	data, err := json.Marshal(challenge)
-	if err != nil {
-		return err
-	}
-	return c.storage.Store(ctx, challengeKey(challenge.Type, challenge.Identifier.Value), data)
+	return storeJSON(ctx, c.storage, challengeKey(challenge.Type, challenge.Identifier.Value), &challenge)
 }
 
 func (c *challenges) CleanUp(ctx context.Context, challenge acme.Challenge) error {

@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/pem"
 	"fmt"
 	"net"
 	"regexp"
@@ -23,9 +22,9 @@ var needsOwnCertificate = regexp.MustCompile(`^([a-z0-9_-]{1,63}\.)+(localhost|[
 
 const maxNameBytes = 253
 
-// newLocalCA returns, as PEM, a CA with the key and the lifetime of cert.
-func newLocalCA(cert *x509.Certificate, key crypto.Signer) ([]byte, error) {
-	template := &x509.Certificate{
+// localCATemplate describes a CA with the lifetime of cert.
+func localCATemplate(cert *x509.Certificate) *x509.Certificate {
+	return &x509.Certificate{
 		Subject:                     pkix.Name{CommonName: localCAName},
 		NotBefore:                   cert.NotBefore,
 		NotAfter:                    cert.NotAfter,
@@ -41,11 +40,6 @@ func newLocalCA(cert *x509.Certificate, key crypto.Signer) ([]byte, error) {
 			{IP: net.IPv6zero, Mask: net.CIDRMask(0, 128)},
 		},
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		return nil, err
-	}
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), nil
 }
 
 // localCA returns the CA that follows a development certificate, or nil.

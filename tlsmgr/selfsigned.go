@@ -79,20 +79,18 @@ func newSelfSigned() (certPEM, keyPEM []byte, err error) {
 	template := serverTemplate(now.Add(-time.Hour), now.Add(selfSignedLifetime), "localhost", "*.localhost", "*.local.thanks.computer")
 	template.Subject.CommonName = selfSignedName
 	template.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback}
-	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		return nil, nil, err
+	for _, cert := range []*x509.Certificate{template, localCATemplate(template)} {
+		der, err := x509.CreateCertificate(rand.Reader, cert, cert, key.Public(), key)
+		if err != nil {
+			return nil, nil, err
+		}
+		certPEM = append(certPEM, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
 	}
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
 	if err != nil {
 		return nil, nil, err
 	}
-	caPEM, err := newLocalCA(template, key)
-	if err != nil {
-		return nil, nil, err
-	}
-	certPEM = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})
-	return append(certPEM, caPEM...), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), nil
+	return certPEM, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), nil
 }
 
 func serverTemplate(notBefore, notAfter time.Time, names ...string) *x509.Certificate {
