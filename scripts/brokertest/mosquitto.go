@@ -4,8 +4,6 @@ package brokertest
 import (
 	"bufio"
 	"context"
-	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"os"
@@ -18,6 +16,7 @@ import (
 	"time"
 
 	"github.com/txco/txco/scripts/internal/ports"
+	"github.com/txco/txco/scripts/internal/rig"
 )
 
 // User and Password are what each broker wants.
@@ -53,7 +52,7 @@ type Mosquitto struct {
 	t            testing.TB
 	program, dir string
 	running      *exec.Cmd // nil while stopped
-	logEnded     chan struct{}
+	wait         func() error
 }
 
 // NewMosquitto starts a broker for one test, with any further lines of configuration. It skips the
@@ -93,21 +92,9 @@ func NewMosquitto(t testing.TB, settings ...string) *Mosquitto {
 func (m *Mosquitto) Start() {
 	m.t.Helper()
 	c := exec.Command(m.program, "-c", filepath.Join(m.dir, "mosquitto.conf"))
-	log, err := c.StderrPipe()
+	wait, err := rig.StartServer(c, " running")
 	must(m.t, err)
-	must(m.t, c.Start())
-	var said strings.Builder
-	for lines := bufio.NewScanner(log); lines.Scan(); fmt.Fprintln(&said, lines.Text()) {
-		if strings.HasSuffix(lines.Text(), " running") {
-			m.running, m.logEnded = c, make(chan struct{})
-			go func() {
-				defer close(m.logEnded)
-				_, _ = io.Copy(io.Discard, log)
-			}()
-			return
-		}
-	}
-	m.t.Fatalf("mosquitto: %v\n%s", c.Wait(), &said)
+	m.running, m.wait = c, wait
 }
 
 // Stop ends the broker in good order, since only then does it save what it has acknowledged.
@@ -117,8 +104,7 @@ func (m *Mosquitto) Stop() {
 		return
 	}
 	must(m.t, m.running.Process.Signal(syscall.SIGTERM))
-	<-m.logEnded
-	_ = m.running.Wait() // The signal may come before it has a handler.
+	_ = m.wait() // The signal may come before it has a handler.
 	m.running = nil
 }
 

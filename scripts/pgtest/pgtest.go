@@ -2,12 +2,9 @@
 package pgtest
 
 import (
-	"bufio"
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
-	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -18,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/txco/txco/scripts/internal/ports"
+	"github.com/txco/txco/scripts/internal/rig"
 )
 
 // Password is that of the user in every URL.
@@ -42,8 +40,7 @@ func Wanted() bool { return binDir() != "" || os.Getenv("CI") == "true" }
 type Server struct {
 	dir, addr string
 	settings  []string
-	running   *exec.Cmd // nil while stopped
-	logEnded  chan struct{}
+	wait      func() error // nil while stopped
 }
 
 // New starts a server, with any further settings such as "fsync=on". The caller must Close it.
@@ -95,51 +92,30 @@ func (s *Server) create() error {
 	if err := errors.Join(os.WriteFile(filepath.Join(s.dir, "password"), []byte(Password), 0o644), handOver(s.dir)); err != nil {
 		return err
 	}
-	out, err := s.command("initdb", "--no-sync", "--username=txco", "--auth=scram-sha-256", "--pwfile=password", "--encoding=UTF8", "--locale=C").CombinedOutput()
-	if err != nil {
-		return fmt.Errorf("initdb: %w\n%s", err, out)
-	}
-	return nil
+	_, err := rig.Run(s.command("initdb", "--no-sync", "--username=txco", "--auth=scram-sha-256", "--pwfile=password", "--encoding=UTF8", "--locale=C"))
+	return err
 }
 
 // Start starts a stopped server, and returns once it takes connections.
-func (s *Server) Start() error {
+func (s *Server) Start() (err error) {
 	host, port, _ := net.SplitHostPort(s.addr)
 	// Only the server ever crashes, not its machine, so no commit needs fsync.
 	c := s.command("postgres", "-h", host, "-p", port, "-k", "", "-c", "fsync=off", "-c", "max_connections=200")
 	for _, setting := range s.settings {
 		c.Args = append(c.Args, "-c", setting)
 	}
-	log, err := c.StderrPipe()
-	if err == nil {
-		err = c.Start()
-	}
-	if err != nil {
-		return err
-	}
-	var said strings.Builder
-	for lines := bufio.NewScanner(log); lines.Scan(); fmt.Fprintln(&said, lines.Text()) {
-		if strings.Contains(lines.Text(), "ready to accept connections") {
-			s.running, s.logEnded = c, make(chan struct{})
-			go func() {
-				defer close(s.logEnded)
-				_, _ = io.Copy(io.Discard, log)
-			}()
-			return nil
-		}
-	}
-	return fmt.Errorf("postgres: %w\n%s", c.Wait(), &said)
+	s.wait, err = rig.StartServer(c, "ready to accept connections")
+	return err
 }
 
 // Stop ends the server as a crash would, with no goodbye and no checkpoint.
 func (s *Server) Stop() error {
-	if s.running == nil {
+	if s.wait == nil {
 		return nil
 	}
 	err := s.command("pg_ctl", "stop", "--mode=immediate", "--no-wait").Run()
 	if err == nil {
-		<-s.logEnded
-		err, s.running = s.running.Wait(), nil
+		err, s.wait = s.wait(), nil
 	}
 	return err
 }

@@ -1,15 +1,19 @@
 package rig
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // Mode is how to build. With the zero Mode, a build shares its cache with go test.
@@ -35,6 +39,30 @@ func Run(cmd *exec.Cmd) (string, error) {
 		err = fmt.Errorf("%v: %w\n%s", cmd, err, out)
 	}
 	return string(out), err
+}
+
+// StartServer starts a command, and returns once a line of its standard error ends in ready. The
+// caller must have it stop, and then call wait, which returns once its children have ended too.
+func StartServer(cmd *exec.Cmd, ready string) (wait func() error, err error) {
+	log, err := cmd.StderrPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return nil, err
+	}
+	var said strings.Builder
+	for lines := bufio.NewScanner(log); lines.Scan(); fmt.Fprintln(&said, lines.Text()) {
+		if strings.HasSuffix(lines.Text(), ready) {
+			var running errgroup.Group
+			running.Go(func() error {
+				_, _ = io.Copy(io.Discard, log)
+				return cmd.Wait()
+			})
+			return running.Wait, nil
+		}
+	}
+	return nil, fmt.Errorf("%v: %w\n%s", cmd, cmd.Wait(), &said)
 }
 
 // Process is a program that runs in the background.
