@@ -12,10 +12,7 @@ import (
 // node will read them.
 func (b *bench) flood() {
 	b.pinSelf(loadCore)
-	flooded := freeAddr()
-	n := b.serve(serverCore, readingRules, "--tcp-listen-addrs", "flood="+flooded, "--ingress-listeners", "flood=noisy:t/_tcp")
-	b.control(n, "tenant", "create", "noisy")
-	b.apply(n, "t/_tcp", readingRules, "--tenant", "noisy")
+	n, flooded := b.serveTwoTenants("", readingRules)
 
 	var p99 [2]series
 	measure := func(i, flooders int) func() float64 {
@@ -59,13 +56,10 @@ func (b *bench) flood() {
 // costly measures one tenant's round trip beside another's runs that each take seconds.
 func (b *bench) costly() {
 	b.pinSelf(loadCore)
-	busy := freeAddr()
-	n := b.serve(serverCore, readingRules, "--tcp-listen-addrs", "busy="+busy, "--ingress-listeners", "busy=noisy:t/_tcp", "--tcp-resp-timeout", "10m")
-	b.control(n, "tenant", "create", "noisy")
-	b.apply(n, "t/_tcp", map[string]string{
+	n, busy := b.serveTwoTenants("", map[string]string{
 		"100/build": `WHEN @tcp.phase == "line" EMIT ._s = &repeat("a", 1000000)`,
 		"200/match": `WHEN ._s =~ /[a-z]{1,1000}[0-9]/ EMIT .found = true`,
-	}, "--tenant", "noisy")
+	}, "--tcp-resp-timeout", "10m")
 	for range 100 {
 		conn := dial(busy)
 		defer conn.Close()

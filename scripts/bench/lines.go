@@ -48,12 +48,18 @@ func (b *bench) lines() {
 	compare("JSON lines on two cores, one shared with the load", "/s", r[0], "txco on one", r[1], target{})
 }
 
+// serveTwoTenants starts a node on which a second tenant has rules, and a listener with some options.
+func (b *bench) serveTwoTenants(options string, rules map[string]string, flags ...string) (n *node, other string) {
+	other = freeAddr()
+	n = b.serve(serverCore, readingRules, append(flags, "--tcp-listen-addrs", "other="+other+options, "--ingress-listeners", "other=other:t/_tcp")...)
+	b.control(n, "tenant", "create", "other")
+	b.apply(n, "t/_tcp", rules, "--tenant", "other")
+	return n, other
+}
+
 // withNeighbour returns a node on which another tenant has a connection, until the node stops.
 func (b *bench) withNeighbour() *server {
-	other := freeAddr()
-	n := b.serve(serverCore, readingRules, "--tcp-listen-addrs", "other="+other+";idle=1h", "--ingress-listeners", "other=other:t/_tcp")
-	b.control(n, "tenant", "create", "other")
-	b.apply(n, "t/_tcp", readingRules, "--tenant", "other")
+	n, other := b.serveTwoTenants(";idle=1h", readingRules)
 	conn := dial(other)
 	context.AfterFunc(b.ctx, func() { conn.Close() })
 	return n.server
@@ -112,15 +118,13 @@ func (b *bench) scale() {
 // crowded returns a node with that many more stacks and hostnames.
 func (b *bench) crowded(count int) *node {
 	n, rules := b.serve(serverCore, readingRules), map[string]string{}
-	admin := http.Client{Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
-		return net.Dial("unix", filepath.Join(n.dataDir, "admin.sock"))
-	}}}
-	defer admin.CloseIdleConnections()
+	client := admin(n)
+	defer client.CloseIdleConnections()
 	for i := range count {
 		for name, text := range readingRules {
 			rules[fmt.Sprintf("s%d/_tcp/%s", i, name)] = text
 		}
-		response, err := admin.Post(fmt.Sprint("http://txco/v1/hostnames/add?stack=s", i), "application/json", strings.NewReader(fmt.Sprintf(`{"name":"s%d.localhost"}`, i)))
+		response, err := client.Post(fmt.Sprint("http://txco/v1/hostnames/add?stack=s", i), "application/json", strings.NewReader(fmt.Sprintf(`{"name":"s%d.localhost"}`, i)))
 		check(err)
 		answer := must(io.ReadAll(response.Body))
 		response.Body.Close()
