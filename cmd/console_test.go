@@ -329,6 +329,9 @@ func TestConsoleAnswersOnlyItsOwnPage(t *testing.T) {
 		{"POST", "api/v1/conns/kill", func(r *http.Request) { r.Header.Set("Origin", "https://example.com") }, http.StatusForbidden},
 		{"GET", "api/v1/status", func(r *http.Request) { r.Header.Set("Origin", "http://127.0.0.1:1") }, http.StatusForbidden},
 		{"GET", "", func(r *http.Request) { r.Host = "example.com:5040" }, http.StatusForbidden},
+		{"GET", "", func(r *http.Request) { r.Host = "example.com" }, http.StatusForbidden},
+		{"GET", "", func(r *http.Request) { r.Host = "localhost" }, http.StatusOK}, // a browser leaves out port 80
+		{"GET", "", func(r *http.Request) { r.Host = "[::1]" }, http.StatusOK},
 		{"GET", "api/v1/backup", nil, http.StatusNotFound},
 		{"POST", "api/v1/stacks/push", nil, http.StatusNotFound},
 		{"GET", "api/v1/status/%2e%2e/backup", nil, http.StatusNotFound},

@@ -15,6 +15,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"path"
 	"strings"
 	"time"
@@ -123,7 +124,7 @@ func guard(next http.Handler) http.Handler {
 		header.Set("Referrer-Policy", "no-referrer")
 		header.Set("Cross-Origin-Resource-Policy", "same-origin")
 		header.Set("Cache-Control", "no-store")
-		host, _, _ := net.SplitHostPort(r.Host) // any port will do, since ssh may forward another
+		host := (&url.URL{Host: r.Host}).Hostname() // any port will do, since ssh may forward another
 		switch origin := r.Header.Get("Origin"); {
 		case !hostname.IsLoopback(host):
 			refuse(w, http.StatusForbidden, "the console answers only under a loopback address; open the URL that txco printed")
