@@ -209,13 +209,13 @@ func (p *watchedPair) load() (loaded bool, err error) {
 	return true, nil
 }
 
-// readPEM drops a byte-order mark, which would hide the first block.
+// readPEM drops byte-order marks, which would hide a block. Files that were joined may each have brought one.
 func readPEM(name string) ([]byte, error) {
 	data, err := os.ReadFile(name)
 	if err == nil {
 		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	}
-	return data, err
+	return bytes.ReplaceAll(data, []byte("\ufeff"), nil), err
 }
 
 func expired(cert *tls.Certificate) bool { return time.Now().After(cert.Leaf.NotAfter) }

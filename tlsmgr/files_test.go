@@ -146,6 +146,14 @@ func TestOneFileFromAWindowsEditor(t *testing.T) {
 	wantServed(t, m, "shop.test", "shop.test")
 }
 
+func TestFilesThatWereJoinedMayEachHaveAByteOrderMark(t *testing.T) {
+	p, mark := mintFor(t, "shop.test"), []byte("\ufeff")
+	name := filepath.Join(t.TempDir(), "both.pem")
+	write(t, name, slices.Concat(mark, p.cert, mark, p.key))
+	m, _ := fromFiles(t, Pair{name, name})
+	wantServed(t, m, "shop.test", "shop.test")
+}
+
 func TestNewRefusesBadFiles(t *testing.T) {
 	a, b := mintFor(t, "a.test"), mintFor(t, "b.test")
 	for want, pairs := range map[string][]Pair{

@@ -1,6 +1,7 @@
 package tunnel
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"crypto/x509"
@@ -139,6 +140,8 @@ func ReadRoots(file string) (*x509.CertPool, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Files that were joined may each have brought a byte-order mark, which would hide a block.
+	text = bytes.ReplaceAll(text, []byte("\ufeff"), nil)
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(text) {
 		return nil, fmt.Errorf("%s holds no PEM certificate", file)

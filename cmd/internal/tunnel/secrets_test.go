@@ -1,11 +1,15 @@
 package tunnel
 
 import (
+	"crypto/x509"
+	"encoding/pem"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/txco/txco/tlsmgr"
 )
 
 func TestReadToken(t *testing.T) {
@@ -26,6 +30,25 @@ func TestReadToken(t *testing.T) {
 		if got, err := ReadToken(file); got != want || (err == nil) != (want != "") {
 			t.Errorf("%.20q: got %q, %v; want %q", text, got, err, want)
 		}
+	}
+}
+
+func TestRootsThatWereJoinedMayEachHaveAByteOrderMark(t *testing.T) {
+	want, text := x509.NewCertPool(), ""
+	for range 2 {
+		cert, err := tlsmgr.SelfSigned(t.TempDir())
+		if err != nil {
+			t.Fatal(err)
+		}
+		want.AddCert(cert.Leaf)
+		text += "\ufeff" + string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Leaf.Raw}))
+	}
+	file := filepath.Join(t.TempDir(), "roots.pem")
+	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := ReadRoots(file); err != nil || !got.Equal(want) {
+		t.Errorf("not both roots were read: %v", err)
 	}
 }
 
