@@ -111,6 +111,7 @@ func readClientCAs(file string) (*x509.CertPool, error) {
 	if err != nil {
 		return nil, fmt.Errorf(";client-ca: %w", err)
 	}
+	text = bytes.ReplaceAll(text, []byte("\ufeff"), nil) // files that were joined may each have brought one
 	pool := x509.NewCertPool()
 	if !pool.AppendCertsFromPEM(text) {
 		return nil, fmt.Errorf(";client-ca: %s holds no PEM certificate; give that of the CA that signs the clients'", file)

@@ -36,11 +36,11 @@ func issue(name string, parent *tls.Certificate) *tls.Certificate {
 }
 
 // trusting makes a node's first listener require a certificate from ca, whose
-// file is saved as a Windows editor would.
+// file is joined from two that a Windows editor has saved.
 func trusting(t *testing.T, ca *tls.Certificate) func(*Options, *control.Options) {
 	text := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.Leaf.Raw}))
 	file := filepath.Join(t.TempDir(), "ca.pem")
-	check(t, os.WriteFile(file, []byte("\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")), 0o600))
+	check(t, os.WriteFile(file, []byte("\ufeffour CA\r\n\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")), 0o600))
 	return func(o *Options, _ *control.Options) { o.Specs[0].ClientCA = file }
 }
 

@@ -125,12 +125,12 @@ func tlsOf(secrets txcl.SinkSecrets) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if secrets.CA != "" {
 		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM([]byte(secrets.CA)) {
+		if !config.RootCAs.AppendCertsFromPEM(pemOf(secrets.CA)) {
 			return nil, errors.New("the secret in secrets.ca must be a certificate in PEM; set it with txco secrets set NAME < ca.pem")
 		}
 	}
 	if secrets.ClientCert != "" {
-		pair, err := tls.X509KeyPair([]byte(secrets.ClientCert), []byte(secrets.ClientCert))
+		pair, err := tls.X509KeyPair(pemOf(secrets.ClientCert), pemOf(secrets.ClientCert))
 		if err != nil {
 			return nil, errors.New("the secret in secrets.client_cert must be a certificate and its key in PEM; set it with cat cert.pem key.pem | txco secrets set NAME")
 		}
@@ -161,3 +161,6 @@ func (l *link) describe(err error) string {
 		return r
 	}, text)
 }
+
+// pemOf drops byte-order marks, which would hide a block. Files that were joined may each have brought one.
+func pemOf(secret string) []byte { return []byte(strings.ReplaceAll(secret, "\ufeff", "")) }

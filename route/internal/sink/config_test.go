@@ -1,8 +1,13 @@
 package sink
 
 import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -39,4 +44,31 @@ func TestAnEgressRefusalDoesNotBlameTheDestination(t *testing.T) {
 	if got != refusal.Error() {
 		t.Errorf("got %q, want %q", got, refusal)
 	}
+}
+
+func TestAClientCertificateMayBeJoinedFromFilesWithMarks(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.NotFoundHandler())
+	server.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
+	server.StartTLS()
+	defer server.Close()
+	pair := server.TLS.Certificates[0]
+	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	file := func(kind string, der []byte) string {
+		return "\ufeff" + string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
+	}
+	certificate := file("CERTIFICATE", pair.Certificate[0])
+
+	config, err := tlsOf(txcl.SinkSecrets{CA: certificate, ClientCert: certificate + file("PRIVATE KEY", key)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	client := http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
+	response, err := client.Get(server.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	response.Body.Close()
 }
