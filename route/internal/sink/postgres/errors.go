@@ -23,6 +23,7 @@ const (
 	syntaxError            = "42601"
 	undefinedTable         = "42P01"
 	invalidColumnReference = "42P10"
+	internalError          = "XX000"
 )
 
 // contentFaults are the codes, or classes of them, that a record can bring on itself.
@@ -52,9 +53,11 @@ func refusalOr(err error) error {
 }
 
 func blamesContent(server *pgconn.PgError) bool {
-	// Types such as tsvector call a bad value a syntax error. One in SQL says where it is.
-	if server.Code == syntaxError {
+	switch server.Code {
+	case syntaxError: // Types such as tsvector call a bad value that. One in SQL says where it is.
 		return server.Position == 0 && server.Where == ""
+	case internalError: // PostGIS has no other code for a geometry that it cannot read.
+		return server.File == "lwgeom_pg.c"
 	}
 	return server.TableName != ledgerName && slices.ContainsFunc(contentFaults, func(fault string) bool { return strings.HasPrefix(server.Code, fault) })
 }

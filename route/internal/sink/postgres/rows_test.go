@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 func TestValues(t *testing.T) {
@@ -83,6 +85,11 @@ func TestATriggersOwnMistakeIsNoRefusal(t *testing.T) {
 		CREATE FUNCTION broken() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN EXECUTE 'not SQL'; RETURN NEW; END$$;
 		CREATE TRIGGER broken BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION broken()`)
 	wantError(t, send(t.Context(), f.open(), batchOf(1, `{"a":1}`)), false, "42601")
+}
+
+func TestAGeometryThatPostGISCannotReadIsRefused(t *testing.T) {
+	wantError(t, refusalOr(&pgconn.PgError{Code: "XX000", File: "lwgeom_pg.c", Message: "parse error - invalid geometry"}), true, "invalid geometry")
+	wantError(t, refusalOr(&pgconn.PgError{Code: "XX000", File: "heapam.c", Message: "cache lookup failed"}), false, "cache lookup")
 }
 
 func TestAbsentKeysTakeDefaultsInOrder(t *testing.T) {
