@@ -216,47 +216,18 @@ func (a *Account) Add(at envelope.Instant, source string, r *Runs) {
 	}
 }
 
-// appendLines encodes one line for each hundred ids, and copies it for the others.
+// appendLines appends a line for each run. All that follows the id is encoded once.
 func (a *Account) appendLines(dst, head []byte, r *Runs) []byte {
-	for seq, end := r.Seq, r.Seq+uint64(r.Count); seq < end; {
-		start := len(dst)
-		dst = envelope.AppendRunID(append(dst, head...), a.conn.ID, seq)
-		idEnd := len(dst) - start
-		dst = strconv.AppendInt(append(dst, a.middle...), r.Fuel, 10)
-		dst = strconv.AppendInt(append(dst, `,"duration_us":`...), r.Duration.Microseconds(), 10)
-		dst = append(dst, "}\n"...)
-
-		count := min(end-seq, 100-seq%100)
-		if seq < 10 { // which has no two digits to change
-			count = 1
-		}
-		dst = repeatLine(dst, start, int(count), idEnd, int(seq%100))
-		seq += count
+	var room [64]byte
+	tail := strconv.AppendInt(room[:0], r.Fuel, 10)
+	tail = strconv.AppendInt(append(tail, `,"duration_us":`...), r.Duration.Microseconds(), 10)
+	tail = append(tail, "}\n"...)
+	for i := range uint64(r.Count) {
+		dst = envelope.AppendRunID(append(dst, head...), a.conn.ID, r.Seq+i)
+		dst = append(append(dst, a.middle...), tail...)
 	}
 	return dst
 }
-
-// repeatLine makes count lines of the one that lies from start on. In each, the two digits
-// before idEnd count up from first.
-func repeatLine(dst []byte, start, count, idEnd, first int) []byte {
-	size := len(dst) - start
-	for end := start + count*size; len(dst) < end; {
-		dst = append(dst, dst[start:min(len(dst), start+end-len(dst))]...)
-	}
-	at := start + idEnd - 2
-	for _, digits := range twoDigits[first+1 : first+count] {
-		at += size
-		*(*[2]byte)(dst[at : at+2]) = digits
-	}
-	return dst
-}
-
-var twoDigits = func() (table [100][2]byte) {
-	for n := range table {
-		table[n] = [2]byte{'0' + byte(n/10), '0' + byte(n%10)}
-	}
-	return table
-}()
 
 // Submit is Flush with no wait, for a connection that does not close.
 func (a *Account) Submit() {
