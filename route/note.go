@@ -56,7 +56,7 @@ func (s *Session) keepsSecrets() bool {
 func (s *Session) traceNote(fill func(*Trace)) { s.noteTo(s.watching(), fill) }
 
 func (s *Session) noteTo(watching []watch, fill func(*Trace)) {
-	if len(watching) == 0 {
+	if len(watching) == 0 || s.tenantDeleted() {
 		return
 	}
 	t := Trace{

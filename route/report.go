@@ -18,6 +18,9 @@ import (
 // repeats, so what varies between them belongs in detail. Either may quote a value,
 // in double quotes: a stack that redacts anything is shown no such value.
 func (s *Session) Report(kind errlog.Kind, cause, detail string) {
+	if s.tenantDeleted() {
+		return
+	}
 	if s.redacts.Load() {
 		cause, detail = conceal(cause), conceal(detail)
 	}

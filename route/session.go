@@ -144,6 +144,10 @@ func (s *Session) Check() error {
 	return nil
 }
 
+// tenantDeleted reports whether the connection has outlived its tenant. Another may have the name by
+// now, and must not be told of it.
+func (s *Session) tenantDeleted() bool { return s.shares != s.router.table.Shares(s.route.Tenant) }
+
 // Moved counts bytes that came from the client, and went to it.
 func (s *Session) Moved(in, out int64) {
 	if in > 0 {

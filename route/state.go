@@ -27,7 +27,7 @@ func (b *Batch) conclude() {
 	if m.Redacts() {
 		s.redacts.Store(true)
 	}
-	if m.Problems != nil || m.Env.NotJSON() != nil {
+	if (m.Problems != nil || m.Env.NotJSON() != nil) && !s.tenantDeleted() {
 		s.router.reportRun(m, s.redacts.Load())
 	}
 }

@@ -66,8 +66,8 @@ func (b *Batch) Continue(bytes int) error {
 		b.reserved += b.allowance.Granted()
 		b.allowance = nil
 	}
-	if s := b.session; s.shares != nil && s.shares != s.router.table.Shares(s.route.Tenant) {
-		return ErrRerouted // its tenant has been deleted, and another may have the name by now
+	if b.session.tenantDeleted() {
+		return ErrRerouted
 	}
 	if err := b.reserve(bytes); err != nil {
 		return err

@@ -8,6 +8,8 @@ import (
 
 	"github.com/txco/txco/route"
 	"github.com/txco/txco/route/connfilter"
+	"github.com/txco/txco/route/control"
+	"github.com/txco/txco/route/errlog"
 )
 
 // watchName has connections named by the lines that begin with "=", and watches the name "a".
@@ -117,5 +119,34 @@ func TestANameMayNotHoldWhatIsRedacted(t *testing.T) {
 		if got := c.Name(); got != want {
 			t.Errorf("%s: the name is %q, want %q", rule, got, want)
 		}
+	}
+}
+
+func TestANewTenantIsNotToldOfTheConnectionsOfADeletedOne(t *testing.T) {
+	log := new(errlog.Log)
+	n := open(t, func(o *control.Options) {
+		o.Errors = log
+		o.Listeners["default"] = route.Target{Tenant: "acme", Stack: "t"}
+	})
+	create := func() client {
+		check(t, n.Tenants.Create(t.Context(), "acme"))
+		n.pushAs("acme", scopes(`EMIT .a = 1`))
+		return n.connect()
+	}
+	old := create()
+	check(t, n.Tenants.Delete(t.Context(), "acme"))
+	old.Report(errlog.Framing, "while no tenant has the name", "")
+	current := create()
+	traces, stop := n.Watch(route.WatchOptions{})
+	defer stop()
+	for cause, c := range map[string]client{"old": old, "current": current} {
+		c.Report(errlog.Framing, cause, "")
+		c.NoteInput(route.NoteSkipped, 1, []byte("x"), func() string { return cause })
+	}
+	if got := log.Recent("acme"); len(got) != 1 || got[0].Cause != "current" {
+		t.Errorf("got the errors %+v, want only that of the current connection", got)
+	}
+	if count := len(traces); count != 1 || (<-traces).Note != "current" {
+		t.Errorf("got %d notes, want only that of the current connection", count)
 	}
 }
