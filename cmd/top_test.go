@@ -149,8 +149,14 @@ func TestTopShowsATenantOnlyItsOwn(t *testing.T) {
 	s.refused("acne", "top", "--tenant", "acne")
 
 	// A new tenant with an old one's slug inherits nothing, even from connections that end after the deletion.
+	old := s.top("top", "--tenant", "zeta").Conns[0].ID
 	s.run("tenant", "delete", "zeta", "--yes")
 	s.run("tenant", "create", "zeta")
+	if conns := s.top("top", "--tenant", "zeta").Conns; len(conns) > 0 {
+		t.Errorf("the new tenant has %+v", conns)
+	}
+	s.refused("no open connection", "conns", "kill", old, "--tenant", "zeta")
+	s.run("conns", "kill", old)
 	for _, row := range s.activity("zeta").Stacks {
 		if row.Messages+row.BytesIn > 0 {
 			t.Errorf("the new tenant has %+v", row)

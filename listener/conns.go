@@ -11,6 +11,7 @@ import (
 
 // ConnInfo describes an open connection. Until that is routed, it has no
 // Tenant, Stack or Host, and its Client is the socket's peer, which may be an edge.
+// One that has outlived its tenant has no Tenant either.
 type ConnInfo struct {
 	ID string `json:"id"` // the conn field of its log and usage lines
 	// Name is what rules wrote to @tcp.res.name. It may hold control characters.
@@ -70,7 +71,7 @@ func (s *Server) InheritedChannels() map[processor.Destination]int {
 // at once, and a connection that has not closed half a second later is reset.
 func (s *Server) Kill(id, tenant string) bool {
 	for _, c := range s.roster.list() {
-		if c.id == id && (tenant == "" || tenant == c.target().Tenant) {
+		if c.id == id && (tenant == "" || tenant == c.info().Tenant) {
 			return c.kill(errKilled)
 		}
 	}
@@ -91,8 +92,7 @@ func (c *conn) info() ConnInfo {
 		info.Client = canonicalAddr(c.stream.socket.RemoteAddr()).String()
 		return info
 	}
-	target := session.Target()
-	info.Client, info.Tenant, info.Stack, info.Host = c.stream.client.String(), target.Tenant, target.Stack, session.Host()
+	info.Client, info.Tenant, info.Stack, info.Host = c.stream.client.String(), session.Owner(), session.Target().Stack, session.Host()
 	info.Name, info.Messages = session.Name(), session.Messages()
 	if frame := session.Settings().Framing; frame != nil {
 		info.Framing = frame.String()

@@ -148,6 +148,14 @@ func (s *Session) Check() error {
 // now, and must not be told of it.
 func (s *Session) tenantDeleted() bool { return s.shares != s.router.table.Shares(s.route.Tenant) }
 
+// Owner returns the connection's tenant, or "" if that has been deleted.
+func (s *Session) Owner() string {
+	if s.tenantDeleted() {
+		return ""
+	}
+	return s.route.Tenant
+}
+
 // Moved counts bytes that came from the client, and went to it.
 func (s *Session) Moved(in, out int64) {
 	if in > 0 {

@@ -47,7 +47,7 @@ func (s *Session) Rest() { s.setBusy(true) }
 func (s *Session) Leave() Snapshot {
 	route, settings := s.route, s.Settings()
 	saved := Snapshot{
-		Tenant: route.Tenant, Stack: route.Stack, Exposed: route.exposed, ByHost: route.byHost, Watched: route.watched,
+		Tenant: s.Owner(), Stack: route.Stack, Exposed: route.exposed, ByHost: route.byHost, Watched: route.watched,
 		BoundTenant: route.binding.Tenant, BoundStack: route.binding.Stack,
 		Runs: s.seq, Spoken: s.spoken, Redacts: s.redacts.Load(), State: storedJSON(s.state), Frame: json.RawMessage(settings.frame),
 		Raw: settings.Raw, Idle: settings.Idle, MessageEvents: settings.MessageEvents, CloseEvent: settings.CloseEvent,

@@ -1,6 +1,7 @@
 package route_test
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -148,5 +149,8 @@ func TestANewTenantIsNotToldOfTheConnectionsOfADeletedOne(t *testing.T) {
 	}
 	if count := len(traces); count != 1 || (<-traces).Note != "current" {
 		t.Errorf("got %d notes, want only that of the current connection", count)
+	}
+	if _, err := n.Resume(t.Context(), route.Conn{ID: "1"}, old.Leave(), 0); !errors.Is(err, route.ErrRerouted) {
+		t.Errorf("an upgrade gave the connection to the new tenant: %v", err)
 	}
 }
