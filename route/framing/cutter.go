@@ -191,7 +191,9 @@ func (c *Cutter) widen() bool {
 	more = more[:min(len(more), max(len(c.window), least))]
 	if need := len(c.window) + len(more); need > cap(c.window) {
 		// Doubling copies a long message twice in all; append's slower growth, five times.
-		c.window = append(make([]byte, 0, max(need, min(2*need, c.Limit+least))), c.window...)
+		// Even at the limit there must be room to spare, since skipping moves the window on.
+		room := max(need+need/8, min(2*need, c.Limit+least))
+		c.window = append(make([]byte, 0, room), c.window...)
 	}
 	c.window = append(c.window, more...)
 	s.taken += len(more)

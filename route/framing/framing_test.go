@@ -230,6 +230,26 @@ func TestALongMessageMayComeAByteAtATime(t *testing.T) {
 	}
 }
 
+// Each false start claims a message near the limit, so the window stays that long as it moves on.
+func TestFalseStartsAreNotCopiedAgainForEachRead(t *testing.T) {
+	const limit, read = 1 << 20, 1 << 10
+	c := framing.Cutter{Limit: limit, Framing: build(t, rules{{Start: "$", At: 1, Length: "decimal", End: "#"}})}
+	noise := fmt.Appendf(nil, "%-*s", read, fmt.Sprintf("$%d ", limit-16))
+	used := allocated(func() {
+		for range 2 * limit / read {
+			c.Feed(noise)
+			for cut := c.Next(); cut.Kind != framing.Wait; cut = c.Next() {
+				if cut.Kind != framing.Skipped {
+					t.Fatalf("got a cut of kind %d", cut.Kind)
+				}
+			}
+		}
+	})
+	if used > 20*limit {
+		t.Errorf("allocated %d for %d bytes", used, 2*limit)
+	}
+}
+
 func TestALengthThatIsOnlyClaimedTakesNoMemory(t *testing.T) {
 	c := framing.Cutter{Limit: 10 << 20, Framing: build(t, rules{{Length: "decimal"}})}
 	used := allocated(func() {
