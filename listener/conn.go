@@ -44,8 +44,8 @@ type conn struct {
 	err        error         // why it ends; a refusal is known from the start, and the close line's error at the end
 	mailRounds uint8         // how often in a row a handler has been told of mail
 
-	serving atomic.Bool // whether it has been greeted, and its protocol has it
 	counted bool        // against its client's address; under the roster's lock
+	serving atomic.Bool // whether it has been greeted, and its protocol has it
 
 	certificates atomic.Pointer[[]*x509.Certificate] // the client's; nil until it has shown any
 

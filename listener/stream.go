@@ -52,9 +52,12 @@ type stream struct {
 
 	unread atomic.Int32 // bytes that were waiting when the head closed the socket
 
+	writers atomic.Int32 // calls in progress that may write to conn
+
 	mu                sync.Mutex
 	readErr, writeErr error     // the latest of each
 	deadline          time.Time // for reads, as the handler set it
+	writeDeadline     time.Time // likewise
 }
 
 // streamEnd is what went wrong on a stream. Any error may be nil.
@@ -180,7 +183,9 @@ func (s *stream) renewGrace() {
 
 func (s *stream) Write(p []byte) (int, error) {
 	s.renewGrace()
+	s.writers.Add(1)
 	n, err := s.conn.Write(p)
+	s.writers.Add(-1)
 	s.count(0, int64(n))
 	if err != nil {
 		s.mu.Lock()
@@ -197,6 +202,8 @@ func (s *stream) CloseWrite() error {
 		return s.socket.CloseWrite()
 	}
 	s.renewGrace()
+	s.writers.Add(1)
+	defer s.writers.Add(-1)
 	err := conn.CloseWrite()
 	if err == nil {
 		_ = s.socket.CloseWrite() // the client may have taken the alert for the end, and left
@@ -212,6 +219,8 @@ func (s *stream) Close() error {
 	if _, ok := s.conn.(*tls.Conn); ok {
 		_ = s.socket.SetWriteDeadline(time.Now().Add(lingerTimeout)) // for the alert
 	}
+	s.writers.Add(1)
+	defer s.writers.Add(-1)
 	return s.conn.Close()
 }
 
@@ -241,6 +250,11 @@ func (s *stream) SetReadDeadline(t time.Time) error {
 func (s *stream) SetWriteDeadline(t time.Time) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.writeDeadline = t
+	return s.applyWriteDeadlineLocked(t)
+}
+
+func (s *stream) applyWriteDeadlineLocked(t time.Time) error {
 	if s.draining.Load() {
 		return nil
 	}

@@ -135,10 +135,38 @@ func isCutShort(text []byte) bool {
 // alert five seconds, and so fail a complete reply that the client is slow to take.
 type underTLS struct {
 	net.Conn
+	owner   *conn       // nil during the handshake
 	drained atomic.Bool // whether a read has come to the end of the socket
 }
 
 func (*underTLS) SetWriteDeadline(time.Time) error { return nil }
+
+func (u *underTLS) Write(p []byte) (int, error) {
+	if c := u.owner; c != nil && c.stream.writers.Load() == 0 {
+		return c.stream.writeDuringRead(p, c.listener.server.opts.RespTimeout)
+	}
+	return u.Conn.Write(p)
+}
+
+// writeDuringRead sends what crypto/tls says of its own accord, such as its answer to a request for
+// new keys. That needs a deadline of its own: the last write's may have passed, or there may be none.
+func (s *stream) writeDuringRead(p []byte, timeout time.Duration) (int, error) {
+	s.mu.Lock()
+	_ = s.applyWriteDeadlineLocked(deadline(timeout)) // on a closed socket, the write will say so
+	s.mu.Unlock()
+	s.renewGrace()
+	n, err := s.socket.Write(p)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_ = s.applyWriteDeadlineLocked(s.writeDeadline)
+	if errors.Is(err, os.ErrDeadlineExceeded) { // crypto/tls would read on, and wait as long for each further request
+		s.writeErr = err
+		s.stopReadingLocked(err)
+		s.reset()
+	}
+	return n, err
+}
 
 func (u *underTLS) Read(p []byte) (int, error) {
 	n, err := u.Conn.Read(p)
@@ -164,12 +192,14 @@ func (c *conn) handshake() (net.Conn, route.TLS, error) {
 		return nil, route.TLS{}, err
 	}
 	config := c.listener.tls.Load()
-	conn := tls.Server(&underTLS{Conn: socket}, config)
+	under := &underTLS{Conn: socket}
+	conn := tls.Server(under, config)
 	if err := conn.HandshakeContext(c.listener.server.ctx); peerLeft(err) {
 		return nil, route.TLS{}, errProbe
 	} else if err != nil {
 		return nil, route.TLS{}, fmt.Errorf("TLS %w: %w", errHandshake, err)
 	}
+	under.owner = c
 	state := conn.ConnectionState()
 	if state.NegotiatedProtocol == challengeProtocol {
 		return nil, route.TLS{}, errChallenge
