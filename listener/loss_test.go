@@ -75,19 +75,24 @@ func TestReplyIsWithheldIfItsStateIsRefused(t *testing.T) {
 }
 
 func TestInputAfterTheClosingLineIsReported(t *testing.T) {
-	errs := new(errlog.Log)
-	n := start(t, setup{
-		rules: []string{`WHEN @client.text == "quit" EMIT @tcp.res.write = b64"bye\n", @tcp.res.action = "close"`},
-		tune:  func(_ *Options, o *control.Options) { o.Errors = errs },
-	})
-	c := n.dial().send("quit\n")
-	if rest := must(io.ReadAll(c.socket)); string(rest) != "bye\n" {
-		t.Fatalf("got %q", rest)
-	}
-	check(t, c.send("late\n").socket.Close())
-	n.shutDown()
-	await(t, n.stopped)
-	if got := errs.Recent(""); len(got) != 1 || !strings.Contains(got[0].Cause, "5 bytes") {
-		t.Errorf("got %+v", got)
+	for name, options := range map[string]string{"plain": "", "before STARTTLS": ";self-signed;starttls"} {
+		t.Run(name, func(t *testing.T) {
+			errs := new(errlog.Log)
+			n := start(t, setup{
+				options: options,
+				rules:   []string{`WHEN @client.text == "quit" EMIT @tcp.res.write = b64"bye\n", @tcp.res.action = "close"`},
+				tune:    func(_ *Options, o *control.Options) { o.Errors = errs },
+			})
+			c := n.dial().send("quit\n")
+			if rest := must(io.ReadAll(c.socket)); string(rest) != "bye\n" {
+				t.Fatalf("got %q", rest)
+			}
+			check(t, c.send("late\n").socket.Close())
+			n.shutDown()
+			await(t, n.stopped)
+			if got := errs.Recent(""); len(got) != 1 || !strings.Contains(got[0].Cause, "5 bytes") {
+				t.Errorf("got %+v", got)
+			}
+		})
 	}
 }

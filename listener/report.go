@@ -65,7 +65,7 @@ const alertBytes = 31
 
 // inputAmong returns how many of n bytes on the wire may be the client's data.
 func (c *conn) inputAmong(n int) int {
-	if c.listener.tls != nil && n <= alertBytes {
+	if n <= alertBytes && c.stream.isSecured() {
 		return 0
 	}
 	return n
