@@ -72,6 +72,9 @@ func newChunk() *chunk { return chunks.Get().(*chunk) }
 
 func (c *chunk) release() {
 	c.hold.Shrink(cap(c.data))
+	if cap(c.data) > maxPooled { // it has held a snapshot's long message
+		return
+	}
 	*c = chunk{data: c.data[:0], parts: c.parts[:0]}
 	chunks.Put(c)
 }

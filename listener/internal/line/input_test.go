@@ -24,3 +24,11 @@ func TestOnlyAWholePauseShowsThatALagHidNone(t *testing.T) {
 		}
 	}
 }
+
+// A full chunk counts its capacity against its tenant's memory.
+func TestALongMessageFromASnapshotLeavesNoBufferToOtherConnections(t *testing.T) {
+	restoreParts([]SavedPart{{Data: make([]byte, 10<<20)}}).release()
+	if room := cap(newChunk().data); room > maxPooled {
+		t.Errorf("a new chunk has room for %d bytes", room)
+	}
+}

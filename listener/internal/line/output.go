@@ -16,7 +16,7 @@ const (
 	// the connection runs nothing more.
 	maxHeldBytes = 8 * writeBytes
 	maxHeldParts = 8
-	// maxPooled keeps a buffer that one giant reply grew out of the pool.
+	// maxPooled keeps a buffer that one giant message or reply grew out of the pool.
 	maxPooled = 4 * writeBytes
 	// uncounted is the size of replies that a socket all but always takes at once.
 	uncounted = 4 << 10
