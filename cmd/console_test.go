@@ -169,6 +169,9 @@ func TestConsoleFindsAndControlsAConnection(t *testing.T) {
 	called.ask(`{"answer":9007199254740993}`, `{"thanks":true}`)
 	b.see(".outcome", "The answer: 9007199254740993")
 	b.inspect("send")
+	b.do(chromedp.Evaluate[chromedp.Void](`Object.assign(document.querySelector("dialog [name=form]"), {value: "hex"}).form.message.value = "0x1, 0x2"`))
+	b.click("dialog button", "Send")
+	b.see(".outcome", "two of the digits") // and not the one byte 12
 	b.do(chromedp.KeyEvent(kb.Escape))
 
 	b.click("[role=row] a", "Watch")

@@ -40,8 +40,9 @@ function encodeMessage(text, form) {
   if (form !== "hex") {
     return new TextEncoder().encode(text + form);
   }
-  const digits = text.replace(/0x|[\s,:]/gi, "");
-  if (!/^([\da-f]{2})+$/i.test(digits)) {
+  const groups = text.split(/0x|[\s,:]/i);
+  const digits = groups.join("");
+  if (!/^[\da-f]+$/i.test(digits) || groups.some((group) => group.length % 2 === 1)) {
     throw new Error("Hex needs two of the digits 0-9 and a-f for each byte, such as 78 78 05 01.");
   }
   return Uint8Array.from(digits.match(/../g) ?? [], (pair) => parseInt(pair, 16));
