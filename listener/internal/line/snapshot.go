@@ -265,7 +265,7 @@ func (s *Session) Resume(session *route.Session, batches route.BatchOptions, sav
 	}
 	s.losses = losses{begun: saved.Begun, dropped: saved.Dropped, skipped: saved.Skipped}
 	now := s.Clock.Now()
-	s.waits.heard = saved.Heard.Add(max(now.Sub(cmp.Or(saved.Left, saved.Stopped)), 0)) // a client that waits for the node is not idle
+	s.waits.heard = now.Add(saved.Heard.Sub(cmp.Or(saved.Left, saved.Stopped))) // a client that waits for the node is not idle
 	s.chunk = restoreParts(saved.Input)
 	if saved.Deaf != nil {
 		s.out.err, s.out.failed, s.losses.unanswered = saved.Deaf.Err(), now, saved.Deaf.Unanswered
