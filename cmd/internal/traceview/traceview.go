@@ -145,7 +145,7 @@ func details(r route.TraceRule) (lines []string) {
 		lines = []string{r.Why}
 	}
 	for _, call := range r.Calls {
-		lines = append(lines, "called "+quotedHex.ReplaceAllString(call, `x"$1"`))
+		lines = append(lines, "called "+call)
 	}
 	return lines
 }

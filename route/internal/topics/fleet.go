@@ -44,7 +44,7 @@ type FleetOptions struct {
 	Logger *zap.Logger
 	// Key is the secret that the nodes share.
 	Key []byte
-	// Space returns a tenant's, or nil.
+	// Space returns a tenant's, and never nil.
 	Space func(tenant string) *Space
 	// Lost is told of messages that did not reach the other nodes, or this one.
 	Lost func(tenant string, count int, cause error)

@@ -193,9 +193,6 @@ func (f *Fleet) unpack(batch []byte, withdrawn map[string]bool) {
 		return
 	}
 	space := f.Space(tenant)
-	if space == nil {
-		return
-	}
 	for _, l := range letters {
 		if l.kind == noteCall && withdrawn[l.call] {
 			continue
