@@ -1,7 +1,6 @@
 package cmd
 
 import (
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -105,8 +104,8 @@ func (s *sendFlags) message(c *cobra.Command, args []string) (m admin.Message, e
 	case isValue:
 		m.Value = json.RawMessage(s.value)
 	case s.hex:
-		m.Data, err = hex.DecodeString(strings.Join(strings.Fields(strings.Join(args, "")), ""))
-		if err != nil || len(m.Data) == 0 {
+		m.Data = plain.Unhex(strings.Join(args, ""))
+		if m.Data == nil {
 			err = usagef("with --hex, TEXT is pairs of hex digits, such as '7878 0d0a'")
 		}
 	case len(args) > 0:

@@ -148,5 +148,6 @@ func TestSendTakesTextHexAndStdin(t *testing.T) {
 		c.expect(want)
 	}
 	s.refused("--json takes JSON", "send", "all", "--json", "{")
+	s.refused("pairs of hex digits", "send", "all", "--hex", "1 2")
 	s.refused("a topic is a name of 1 to 256 bytes", "send", strings.Repeat("t", 257), "a")
 }

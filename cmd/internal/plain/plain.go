@@ -1,4 +1,4 @@
-// Package plain makes text safe and fit to show on a terminal.
+// Package plain makes text safe and fit to show on a terminal, and reads bytes that are typed in hex.
 package plain
 
 import (

@@ -3,7 +3,6 @@ package txtest
 
 import (
 	"cmp"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -320,8 +319,8 @@ func (p *parser) parseExpectation(n int, verb, rest string) (err error) {
 func unquote(verb, text string) (string, error) {
 	if digits, ok := strings.CutPrefix(strings.ToLower(text), `x"`); ok {
 		digits, closed := strings.CutSuffix(digits, `"`)
-		data, err := hex.DecodeString(strings.Join(strings.Fields(digits), ""))
-		if err != nil || !closed || len(data) == 0 {
+		data := plain.Unhex(digits)
+		if data == nil || !closed {
 			return "", fmt.Errorf(`%s takes pairs of hex digits, as in: %[1]s x"78 78 0d0a"`, verb)
 		}
 		return string(data), nil
