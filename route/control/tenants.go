@@ -125,6 +125,14 @@ func (s Tenants) Terms(slug string) Tenant {
 	return Tenant{}
 }
 
+// Lifetime returns a context that ends when a tenant is deleted, or nil if this node knows no such tenant.
+func (s Tenants) Lifetime(slug string) context.Context {
+	if t := s.table.Load().Tenants.Get(slug); t != nil {
+		return t.Lifetime
+	}
+	return nil
+}
+
 // Hold returns a Hold on a tenant's memory, for a request that is made in its name.
 func (s Tenants) Hold(slug string) *held.Hold { return s.table.Shares(slug).Memory.Hold() }
 

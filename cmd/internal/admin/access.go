@@ -19,8 +19,8 @@ import (
 // and how many traces besides.
 const maxTenantRequests = 4
 
-// errTokenReplaced ends the requests that were made with an operator's earlier token.
-var errTokenReplaced = refuse(http.StatusUnauthorized, "the token is no longer accepted; give the operator's new one")
+// errTokenReplaced ends the requests that were made with an operator's earlier token, or a deleted tenant's.
+var errTokenReplaced = refuse(http.StatusUnauthorized, "the token is no longer accepted; give a current one")
 
 // access is who may call an operation.
 type access int
@@ -36,11 +36,11 @@ type caller struct {
 	operator bool
 	tenant   string        // whose token it was, if not the operator's
 	token    control.Token // the same
-	// accepted, if not nil, ends when the operator's token that was shown is replaced.
+	// accepted, if not nil, ends when the token that was shown is replaced, or its tenant is deleted.
 	accepted context.Context
 }
 
-// stillAccepted is false once the operator's token that was shown has been replaced.
+// stillAccepted is false once accepted has ended.
 func (c caller) stillAccepted() bool { return c.accepted == nil || c.accepted.Err() == nil }
 
 // lapsed says why the token that was shown no longer holds, or returns "". It does not know of a revocation.
@@ -126,7 +126,7 @@ func (t *OperatorToken) match(token string) (accepted context.Context, ok bool) 
 
 // gate tells who holds a request's token.
 type gate struct {
-	tokens   control.Tokens
+	node     *control.Node
 	logger   *zap.Logger
 	operator *OperatorToken
 	warnings rate.Sometimes
@@ -141,12 +141,12 @@ func (g *gate) identify(r *http.Request) (caller, error) {
 	if accepted, ok := g.operator.match(token); ok {
 		return caller{operator: true, accepted: accepted}, nil
 	}
-	known, err := g.tokens.Identify(r.Context(), token)
+	known, err := g.node.Tokens.Identify(r.Context(), token)
 	if errors.Is(err, control.ErrNotFound) {
 		g.warnings.Do(func() { g.logger.Warn("admin token refused", zap.String("client", r.RemoteAddr)) })
 		err = refuse(http.StatusUnauthorized, "%v; give the operator's, or one from `txco tenant token`", err)
 	}
-	return caller{tenant: known.Tenant, token: known}, err
+	return caller{tenant: known.Tenant, token: known, accepted: g.node.Tenants.Lifetime(known.Tenant)}, err
 }
 
 // headcount caps something for each tenant.

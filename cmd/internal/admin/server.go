@@ -76,7 +76,7 @@ func NewServer(o ServerOptions) *http.Server {
 // NewRemoteServer returns the API's server for a network address. Every request
 // needs a bearer token: the operator's, or one of a tenant.
 func NewRemoteServer(o ServerOptions, operatorToken *OperatorToken) *http.Server {
-	g := &gate{tokens: o.Control.Tokens, logger: o.Logger, operator: operatorToken, warnings: rate.Sometimes{Interval: time.Second}}
+	g := &gate{node: o.Control, logger: o.Logger, operator: operatorToken, warnings: rate.Sometimes{Interval: time.Second}}
 	return newServer(o, g.identify).http
 }
 

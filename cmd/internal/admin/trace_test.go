@@ -2,8 +2,10 @@ package admin
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -179,6 +181,42 @@ func TestATraceDoesNotBlameItsTokenForAnOutage(t *testing.T) {
 		down.Store(true)
 		if why := (<-ended).Error(); !strings.Contains(why, "cannot be checked: "+control.ErrUnavailable.Error()) {
 			t.Errorf("the watcher was told %q", why)
+		}
+	})
+}
+
+func TestADeletedTenantsRequestsSeeNothingOfTheNextOfItsName(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, ln, ctx := newTraced(t), make(pipes), t.Context()
+		node, must := f.options.Control, (&shared{T: t}).must
+		must(node.Tenants.Create(ctx, "acme"))
+		token, err := node.Tokens.Create(ctx, "acme", control.TokenTerms{})
+		must(err)
+		gated := NewRemoteServer(f.options, NewOperatorToken(operatorToken))
+		go func() { _ = gated.Serve(ln) }()
+		defer gated.Close()
+		f.client = NewClient(ClientOptions{Target: &url.URL{Scheme: "http", Host: "127.0.0.1"}, Token: token.Secret})
+		f.client.transport.DialContext = ln.dial
+		positions, readEnded := follow(ctx, f.client, control.ReadOptions{})
+		traces, traceEnded := f.watch(ctx)
+
+		must(node.Tenants.Delete(ctx, "acme"))
+		must(node.Tenants.Create(ctx, "acme"))
+		_, err = node.Stacks.Push(ctx, "acme", []lang.Source{rule("s", `WITH stream = "log", value = 1 EXEC "txco://stream/append"`)})
+		must(err)
+		must(node.Listeners.Set(map[string]route.Target{"l": {Tenant: "acme", Stack: "s"}}))
+		synctest.Wait()
+		session, _, err := node.Router.Connect(ctx, route.Conn{ID: "2", Listener: "l"}, 0)
+		must(err)
+		defer session.Close()
+		for trace := range traces {
+			t.Errorf("the earlier tenant was shown the run %s", trace.RunID)
+		}
+		for position := range positions {
+			t.Errorf("the earlier tenant was shown record %d", position)
+		}
+		if why := fmt.Sprint(<-traceEnded, <-readEnded); strings.Count(why, "token is no longer accepted") != 2 {
+			t.Errorf("the earlier tenant was told %q", why)
 		}
 	})
 }

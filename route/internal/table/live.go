@@ -176,6 +176,9 @@ func (l *Live) remove(t *Table, gone store.Removal) {
 	case store.RemovedHostname:
 		t.bind(store.Hostname{Name: gone.Name, Tenant: gone.Tenant})
 	case store.RemovedTenant:
+		if tenant := t.Tenants.Get(gone.Tenant); tenant != nil {
+			tenant.end()
+		}
 		t.Tenants.Delete(gone.Tenant)
 		l.options.OnDelete(gone.Tenant)
 	}

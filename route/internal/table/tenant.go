@@ -2,6 +2,7 @@ package table
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"regexp"
@@ -41,12 +42,17 @@ type Shares struct {
 	Topics     *topics.Space
 	UsageLines usage.Share
 	Traffic    usage.TenantTraffic
-	compiling  chan struct{} // a lock that a context can give up on
+	// Lifetime ends when the tenant is deleted, and stays so if another takes its name.
+	Lifetime context.Context
+
+	end       context.CancelFunc
+	compiling chan struct{} // a lock that a context can give up on
 }
 
 func (l *Live) newShares(slug string) *Shares {
 	s := &Shares{Memory: l.options.Memory.Account(), Turns: l.options.Scheduler.Gate(), compiling: make(chan struct{}, 1)}
 	s.Topics = topics.NewSpace(slug, s.Memory, l.options.Topics)
+	s.Lifetime, s.end = context.WithCancel(context.Background())
 	return s
 }
 
