@@ -58,6 +58,8 @@ type Agent struct {
 	OnlyName string
 	// Lapsed says why its token no longer holds, or returns "". It is asked twice a second.
 	Lapsed func() string
+
+	lifetime context.Context // of its tenant, whose name another may take
 }
 
 type agentKey struct{ tenant, name string }
@@ -158,6 +160,7 @@ func (s *Set) admit(a *Agent) (err error) {
 	if only := a.OnlyName; only != "" && (a.Name != only || cmp.Or(a.Hostname, only) != only) {
 		return barred("the token is only for the agent %s; it may give that as --name or as --hostname, and no other", only)
 	}
+	a.lifetime, _ = s.options.Registry.Standing(a.Tenant)
 	if reason := s.objection(a); reason != "" {
 		return barred("%s", reason)
 	}
@@ -275,7 +278,7 @@ func (s *Set) leave(a *agent, cause error) {
 	if named {
 		s.withdraw(&a.Agent)
 	}
-	if named && s.tenantExists(a.Tenant) {
+	if named && isLive(a.lifetime) {
 		s.options.Errors.Add(errlog.Report{Tenant: a.Tenant, Kind: errlog.Unreachable, Cause: "an agent's link ended, and its relays with it", Detail: a.Name + ": " + cause.Error()})
 	}
 }

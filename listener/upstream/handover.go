@@ -117,6 +117,7 @@ func (s *Set) Expect(agents []Expected) {
 	defer s.joinMu.Unlock()
 	for _, a := range agents {
 		e := &expectation{Agent{Tenant: a.Tenant, Name: a.Name, Hostname: a.Hostname}, make(chan struct{})}
+		e.lifetime, _ = s.options.Registry.Standing(e.Tenant)
 		if e.Hostname != "" {
 			if _, err := s.options.Registry.CheckHostname(e.Tenant, e.Hostname); err != nil {
 				continue // the agent will be refused, and told why
@@ -176,7 +177,7 @@ func (s *Set) giveUp() {
 	s.mu.Lock()
 	lost := s.endExpectationsLocked()
 	for _, e := range lost {
-		s.rememberLocked(AgentInfo{Tenant: e.Tenant, Name: e.Name, Hostname: e.Hostname})
+		s.rememberLocked(AgentInfo{Tenant: e.Tenant, Name: e.Name, Hostname: e.Hostname, lifetime: e.lifetime})
 	}
 	s.mu.Unlock()
 
@@ -184,7 +185,7 @@ func (s *Set) giveUp() {
 	for _, e := range lost {
 		s.withdraw(&e.Agent)
 		s.options.Logger.Info("agent disconnected", zap.String("tenant", e.Tenant), zap.String("agent", e.Name), zap.String("host", e.Hostname), zap.String("error", cause))
-		if s.tenantExists(e.Tenant) {
+		if isLive(e.lifetime) {
 			s.options.Errors.Add(errlog.Report{Tenant: e.Tenant, Kind: errlog.Unreachable, Cause: cause, Detail: e.Name})
 		}
 	}

@@ -63,7 +63,7 @@ func (n *node) ParseName(name string) (string, error)        { n.use(); return n
 func (n *node) CheckHostname(_, name string) (string, error) { n.use(); return name, nil }
 func (n *node) Expose(_, hostname string)                    { n.use().exposed.Store(hostname, true) }
 func (n *node) Withdraw(_, hostname string)                  { n.use().exposed.Delete(hostname) }
-func (n *node) Standing(string) (exists, suspended bool)     { n.use(); return true, false }
+func (n *node) Standing(string) (context.Context, bool)      { n.use(); return context.Background(), false }
 func (n *node) Hold(string) *held.Hold                       { n.use(); return nil }
 func (n *node) Revision() int64                              { n.use(); return 0 }
 func (n *node) TokenIDs(context.Context) (map[string]bool, error) {

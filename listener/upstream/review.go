@@ -54,9 +54,11 @@ func (s *Set) review(ctx context.Context) {
 
 // objection returns why an agent may not be connected, as far as that takes no store, or "".
 func (s *Set) objection(a *Agent) string {
-	switch exists, suspended := s.options.Registry.Standing(a.Tenant); {
-	case !exists:
+	switch lifetime, suspended := s.options.Registry.Standing(a.Tenant); {
+	case lifetime == nil:
 		return "there is no tenant " + a.Tenant
+	case !isLive(a.lifetime):
+		return "its tenant has been deleted"
 	case suspended:
 		return "its tenant is suspended"
 	}
@@ -96,14 +98,16 @@ type AgentInfo struct {
 	// Since is when it came or went.
 	Since time.Time `json:"since"`
 	Conns int       `json:"conns"`
+
+	lifetime context.Context // of its tenant
 }
 
 func (a *agent) info() AgentInfo {
-	return AgentInfo{Tenant: a.Tenant, Name: a.Name, Hostname: a.Hostname, To: a.To, Client: a.client, Since: a.since}
+	return AgentInfo{Tenant: a.Tenant, Name: a.Name, Hostname: a.Hostname, To: a.To, Client: a.client, Since: a.since, lifetime: a.lifetime}
 }
 
 func (s *Set) rememberLocked(info AgentInfo) {
-	if len(s.gone) < maxGone && s.tenantExists(info.Tenant) {
+	if len(s.gone) < maxGone && isLive(info.lifetime) {
 		info.Since = time.Now().UTC()
 		s.gone[agentKey{info.Tenant, info.Name}] = info
 	}
@@ -113,14 +117,11 @@ func (s *Set) rememberLocked(info AgentInfo) {
 func (s *Set) forgetLocked() {
 	oldest := time.Now().Add(-goneFor)
 	maps.DeleteFunc(s.gone, func(_ agentKey, info AgentInfo) bool {
-		return info.Since.Before(oldest) || !s.tenantExists(info.Tenant)
+		return info.Since.Before(oldest) || !isLive(info.lifetime)
 	})
 }
 
-func (s *Set) tenantExists(slug string) bool {
-	exists, _ := s.options.Registry.Standing(slug)
-	return exists
-}
+func isLive(lifetime context.Context) bool { return lifetime != nil && lifetime.Err() == nil }
 
 // Agents describes a tenant's agents, or with no tenant all, by tenant and name. Their Conns include
 // inherited, which counts by Tenant and Via the channels on links from before an upgrade, and may be nil.
@@ -139,7 +140,7 @@ func (s *Set) Agents(tenant string, inherited map[processor.Destination]int) []A
 		infos = append(infos, info)
 	}
 	s.mu.Unlock()
-	infos = slices.DeleteFunc(infos, func(info AgentInfo) bool { return tenant != "" && info.Tenant != tenant })
+	infos = slices.DeleteFunc(infos, func(info AgentInfo) bool { return tenant != "" && info.Tenant != tenant || !isLive(info.lifetime) })
 	slices.SortFunc(infos, func(a, b AgentInfo) int { return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.Name, b.Name)) })
 	return infos
 }

@@ -33,7 +33,8 @@ type Registry interface {
 	Expose(tenant, hostname string)
 	Withdraw(tenant, hostname string)
 
-	Standing(tenant string) (exists, suspended bool)
+	// Standing gives a lifetime that ends when the tenant is deleted, or nil if there is no such tenant.
+	Standing(tenant string) (lifetime context.Context, suspended bool)
 	// Hold returns a new Hold on the tenant's memory.
 	Hold(tenant string) *held.Hold
 
@@ -113,7 +114,7 @@ func (s *Set) Dial(ctx context.Context, to processor.Destination) (net.Conn, err
 	switch {
 	case slices.Contains(h.tenants, to.Tenant):
 		dial = h.client.Dial
-	case a != nil:
+	case a != nil && isLive(a.lifetime):
 		dial, address = a.dial, cmp.Or(address, a.To)
 	default:
 		return nil, fmt.Errorf("no agent of that name is connected, and --ahp-upstreams has no upstream %.64q for this tenant", to.Via)

@@ -54,10 +54,9 @@ func (a Agents) Withdraw(tenant, hostname string) {
 	})
 }
 
-// Standing reports whether a tenant exists, and whether it is suspended.
-func (a Agents) Standing(tenant string) (exists, suspended bool) {
-	terms := Tenants(a).Terms(tenant)
-	return terms.Slug != "", terms.Suspended
+// Standing returns a tenant's Lifetime, and whether it is suspended.
+func (a Agents) Standing(tenant string) (lifetime context.Context, suspended bool) {
+	return Tenants(a).Lifetime(tenant), Tenants(a).Terms(tenant).Suspended
 }
 
 // Hold returns a Hold on a tenant's memory, for one of its agents.
