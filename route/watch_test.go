@@ -137,6 +137,9 @@ func TestANewTenantIsNotToldOfTheConnectionsOfADeletedOne(t *testing.T) {
 	old := create()
 	check(t, n.Tenants.Delete(t.Context(), "acme"))
 	old.Report(errlog.Framing, "while no tenant has the name", "")
+	if _, err := n.tryConnect(); !errors.Is(err, route.ErrUnrouted) {
+		t.Errorf("a client that came back got %v", err)
+	}
 	current := create()
 	traces, stop := n.Watch(route.WatchOptions{})
 	defer stop()

@@ -133,6 +133,7 @@ func (n *Node) open(ctx context.Context, o Options) error {
 		Store: db, Logger: o.Logger, Handlers: o.Handlers, MaxConns: o.MaxConnsPerTenant, Memory: o.Memory, Scheduler: scheduler,
 		Topics:   topics.Options{MaxQueueBytes: cmp.Or(o.MaxQueueBytes, DefaultMaxQueueBytes), Clock: o.Clock},
 		OnTenant: o.OnTenant,
+		OnCreate: o.Errors.Forget, // what was reported under the name since an earlier tenant's deletion
 		OnDelete: func(tenant string) {
 			o.Errors.Forget(tenant)
 			streams.WakeAll()

@@ -38,8 +38,9 @@ type Options struct {
 	Scheduler *turns.Scheduler
 	Topics    topics.Options
 
-	// OnTenant, if not nil, is called as a tenant is loaded or changed, and OnDelete as one is deleted.
-	OnTenant, OnDelete func(slug string)
+	// OnTenant, if not nil, is called as a tenant is loaded or changed. OnCreate is called as one comes after
+	// Start, and OnDelete as one is deleted.
+	OnTenant, OnCreate, OnDelete func(slug string)
 }
 
 // Live holds a node's current Table, and keeps it up with the store. It is safe for concurrent use.
@@ -135,7 +136,11 @@ func (l *Live) apply(old *Table, changes store.Changes, compiled map[Target]*txc
 		l.remove(next, gone)
 	}
 	for _, t := range changes.Tenants {
-		next.Tenants.Set(t.Slug, l.newTenant(t, reusable.Tenants.Get(t.Slug)))
+		known := reusable.Tenants.Get(t.Slug)
+		if known == nil && old.Position != (store.Position{}) {
+			l.options.OnCreate(t.Slug)
+		}
+		next.Tenants.Set(t.Slug, l.newTenant(t, known))
 		if l.options.OnTenant != nil {
 			l.options.OnTenant(t.Slug)
 		}
