@@ -123,12 +123,19 @@ func TestEveryNodeFollowsAChange(t *testing.T) {
 	must(a.Stacks.Deactivate(t.Context(), own("t")))(t)
 	until(t, "the route fall", func() bool { return errors.Is(c.Check(), route.ErrRerouted) })
 
+	check(t, b.Tenants.Create(t.Context(), "acme"))
+	acme := b.Tenants.Lifetime("acme")
+
 	// A change that nobody announced, and then a restore to before every change.
 	pgtest.Exec(t, url, `UPDATE routing SET revision = 100; INSERT INTO history VALUES (100, 1); UPDATE stacks SET active = TRUE, revision = 100`)
 	b.awaitReply("x", `{"v":2}`)
 	c = b.connect()
-	pgtest.Exec(t, url, `UPDATE routing SET revision = 1; DELETE FROM history WHERE revision > 1; DELETE FROM stacks; DELETE FROM hostnames`)
+	pgtest.Exec(t, url, `UPDATE routing SET revision = 1; DELETE FROM history WHERE revision > 1; DELETE FROM stacks; DELETE FROM hostnames;
+		DELETE FROM tenants WHERE slug = 'acme'`)
 	until(t, "the restore", func() bool { return errors.Is(c.Check(), route.ErrRerouted) && !b.Certificates.Allowed("shop.test") })
+	if acme.Err() == nil {
+		t.Error("a tenant that the restore removed does not count as deleted")
+	}
 }
 
 func TestKVIsAtomicAcrossNodes(t *testing.T) {

@@ -145,6 +145,13 @@ func (l *Live) apply(old *Table, changes store.Changes, compiled map[Target]*txc
 			l.options.OnTenant(t.Slug)
 		}
 	}
+	if changes.Whole { // which lists no removals
+		for slug := range old.Tenants.Keys() {
+			if next.Tenants.Get(slug) == nil {
+				l.endTenant(old.Tenants.Get(slug))
+			}
+		}
+	}
 	for _, h := range changes.Hostnames {
 		next.bind(h)
 	}
@@ -182,11 +189,15 @@ func (l *Live) remove(t *Table, gone store.Removal) {
 		t.bind(store.Hostname{Name: gone.Name, Tenant: gone.Tenant})
 	case store.RemovedTenant:
 		if tenant := t.Tenants.Get(gone.Tenant); tenant != nil {
-			tenant.end()
+			l.endTenant(tenant)
 		}
 		t.Tenants.Delete(gone.Tenant)
-		l.options.OnDelete(gone.Tenant)
 	}
+}
+
+func (l *Live) endTenant(t *Tenant) {
+	t.end()
+	l.options.OnDelete(t.Slug)
 }
 
 // follow refreshes the Table whenever another node may have changed the store, until Close.
