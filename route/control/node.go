@@ -170,7 +170,7 @@ func (n *Node) open(ctx context.Context, o Options) error {
 		Table: live, Engine: runner, Usage: lines, Totals: totals, Logger: o.Logger, Errors: o.Errors,
 		MaxStateBytes: cmp.Or(o.MaxStateBytes, DefaultMaxStateBytes),
 	})
-	s := state{store: db, journal: writes, table: live, logger: o.Logger}
+	s := state{store: db, journal: writes, table: live, totals: totals, logger: o.Logger}
 	n.Stacks = Stacks{state: s, maxWeight: o.MaxRuleBytes, errors: o.Errors}
 	n.Tenants, n.Tokens, n.Agents = Tenants{s}, Tokens{s}, Agents{s}
 	n.Hostnames = Hostnames{state: s, autoVerifyLocal: o.AutoVerifyLocal, resolver: cmp.Or(o.Resolver, net.DefaultResolver)}

@@ -10,6 +10,7 @@ import (
 	"github.com/txco/txco/route/internal/store"
 	"github.com/txco/txco/route/internal/table"
 	"github.com/txco/txco/route/internal/txcl"
+	"github.com/txco/txco/route/internal/usage"
 )
 
 // state is the routing state in both its forms: as it is stored, and as it is served.
@@ -17,6 +18,7 @@ type state struct {
 	store   *store.Store
 	journal *journal.Journal
 	table   *table.Live
+	totals  *usage.Totals
 	logger  *zap.Logger
 }
 

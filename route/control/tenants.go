@@ -46,6 +46,9 @@ func (s Tenants) Create(ctx context.Context, slug string) error {
 	if err := s.store.PurgeKeys(ctx); err != nil {
 		return err
 	}
+	if err := s.totals.Flush(ctx); err != nil { // so that all of that tenant's usage is set apart
+		return err
+	}
 	return s.wipe(ctx, slug, s.store.Update, func(tx *store.Tx) error {
 		if err := requireTenant(ctx, tx.Reader, slug); !errors.Is(err, ErrNotFound) {
 			return cmp.Or(err, refuse(ErrConflict, "tenant %s exists already", slug))
@@ -55,6 +58,9 @@ func (s Tenants) Create(ctx context.Context, slug string) error {
 			return err
 		}
 		if err := tx.RemoveTenant(ctx, slug); err != nil {
+			return err
+		}
+		if err := tx.RetireUsage(ctx, slug); err != nil {
 			return err
 		}
 		return tx.SaveTenant(ctx, Tenant{Slug: slug})

@@ -113,3 +113,16 @@ func TestAFleetCountsEachRunOnce(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestANewTenantIsNotBilledForADeletedOne(t *testing.T) {
+	n := open(t, func(o *control.Options) { o.Listeners["default"] = route.Target{Tenant: "acme", Stack: "t"} })
+	for earlier := range int64(3) {
+		check(t, n.Tenants.Create(t.Context(), "acme"))
+		if own, all := n.total(control.UsageQuery{Tenant: "acme"}), n.total(control.UsageQuery{}); own.Connections != 0 || all.Connections != earlier {
+			t.Errorf("after %d tenants of its name, it has used %+v, and all have used %+v", earlier, own, all)
+		}
+		n.pushAs("acme", scopes(`EMIT .a = 1`))
+		n.connect().Close()
+		check(t, n.Tenants.Delete(t.Context(), "acme"))
+	}
+}

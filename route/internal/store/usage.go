@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -89,6 +90,11 @@ func (t *Tx) addUsage(ctx context.Context, rows []UsageRow) error {
 		denied = old.denied + excluded.denied, denied_fuel = old.denied_fuel + excluded.denied_fuel,
 		bytes_in = old.bytes_in + excluded.bytes_in, bytes_out = old.bytes_out + excluded.bytes_out,
 		connections = old.connections + excluded.connections, cpu_us = old.cpu_us + excluded.cpu_us`, v)
+}
+
+// RetireUsage files the totals under a slug as SLUG~REVISION, which no tenant can be named.
+func (t *Tx) RetireUsage(ctx context.Context, slug string) error {
+	return t.exec(ctx, `UPDATE usage_totals SET tenant = $2 WHERE tenant = $1`, slug, fmt.Sprintf("%s~%d", slug, t.revision))
 }
 
 // Usage returns up to limit rows of one tenant, or with "" of all, for the hours that
