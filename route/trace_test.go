@@ -15,7 +15,7 @@ func traceOf(t *testing.T, rules files, line string) route.Trace {
 	n := open(t)
 	n.push(rules)
 	c := n.connect()
-	traces, stop := n.Watch(route.WatchOptions{Tenant: "default"})
+	traces, stop := n.Watch(route.WatchOptions{Tenant: "default", Record: true})
 	defer stop()
 	must(c.try(line))(t)
 	return <-traces
@@ -81,6 +81,8 @@ func TestRedactAndOmit(t *testing.T) {
 			`"write":"pin [REDACTED]"`},
 		"deleted later": {scopes(`WITH redact = "pin", omit = "blob" EMIT .pin = @client.json.pin, .blob = @client.json.blob`, `EMIT .copy = .pin, @delete = "pin"`),
 			`"wrote":{"pin":"[REDACTED]"}`},
+		"a stream's name": {scopes(`WITH redact = "@client.json.pin, @client.json.blob", stream = f"log-{@client.json.pin}", value = 1 EXEC "txco://stream/append"`),
+			`"stream":"log-[REDACTED]"`},
 		"the whole line":    {scopes(`WITH redact = "@client.body" EMIT .in = @client.json, .w = &fields(@client.text)`), `"line_hidden":true`},
 		"a rule that fails": {scopes(`WITH redact = "secret" EMIT .secret = &add(@client.json.pin, 1)`), `"line_hidden":true`},
 	} {

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"sync"
 	"time"
+
+	"github.com/txco/txco/route/internal/value"
 )
 
 // maxSawBytes bounds the values and bodies in one Saw.
@@ -143,8 +145,9 @@ func (r *Recorder) End(run *Run) *Saw {
 	for i, e := range saw.HTTP {
 		saw.HTTP[i] = Exchange{Method: e.Method, Secrets: e.Secrets, Status: e.Status, Failure: e.Failure}
 	}
-	for i := range saw.Records {
-		saw.Records[i].Value = ""
+	mask := value.Heap.Mask(run.texts)
+	for i, record := range saw.Records {
+		saw.Records[i] = Record{Stream: mask.Text(record.Stream)}
 	}
 	return &saw
 }
