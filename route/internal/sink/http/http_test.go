@@ -263,6 +263,23 @@ func TestTLS(t *testing.T) {
 	}
 }
 
+// nginx finishes the handshake whatever the client's certificate, and then answers 400.
+func TestNoRecordIsBlamedForAClientCertificate(t *testing.T) {
+	for _, title := range []string{"400 No required SSL certificate was sent", "400 The SSL certificate error"} {
+		f := newFixture(t, func(w http.ResponseWriter, _ received) {
+			http.Error(w, "<html>\r\n<head><title>"+title+"</title></head>", http.StatusBadRequest)
+		})
+		f.server.StartTLS()
+		f.Target.Scheme, f.TLS.RootCAs = "https", x509.NewCertPool()
+		f.TLS.RootCAs.AddCert(f.server.Certificate())
+		err := send(t.Context(), f.open(), "e", 1, "1")
+		wantError(t, err, "secrets.client_cert")
+		if _, refused := errors.AsType[*sink.Refusal](err); refused {
+			t.Errorf("the record is blamed for %q", title)
+		}
+	}
+}
+
 func TestSingleSendsNoRecordTwice(t *testing.T) {
 	f := newFixture(t, func(w http.ResponseWriter, r received) {
 		switch r.body {

@@ -25,6 +25,10 @@ const (
 // wantsTLS matches the 400 with which Go, nginx and Apache answer plain HTTP on a port for TLS. No record is to blame for that.
 var wantsTLS = regexp.MustCompile(`HTTP request to an HTTPS server|plain HTTP request was sent to HTTPS port|plain HTTP to an SSL-enabled server`)
 
+// wantsClientCert matches the 400 with which nginx answers a missing or bad client certificate.
+// It is anchored, since other answers may repeat a record.
+var wantsClientCert = regexp.MustCompile(`^<html>\s*<head><title>400 (No required SSL certificate was sent|The SSL certificate error)`)
+
 // outcome reads a response, and returns nil if it acknowledges the request.
 func outcome(response *http.Response, target *url.URL) error {
 	code := response.StatusCode
@@ -39,6 +43,8 @@ func outcome(response *http.Response, target *url.URL) error {
 	switch {
 	case code == http.StatusBadRequest && target.Scheme == "http" && wantsTLS.Match(body):
 		return fmt.Errorf("%s speaks TLS; write https:// in the sink's URL", target.Host)
+	case code == http.StatusBadRequest && wantsClientCert.Match(body):
+		return fmt.Errorf("%s wants a client certificate; put one that it trusts, and that has not expired, in secrets.client_cert", target.Host)
 	case code == http.StatusBadRequest || code == http.StatusRequestEntityTooLarge || code == http.StatusUnprocessableEntity:
 		return sink.Refuse("%s%s", status, quote(body, target))
 	}
