@@ -139,11 +139,18 @@ func tlsOf(secrets txcl.SinkSecrets) (*tls.Config, error) {
 	return config, nil
 }
 
+// clientCertAlert matches the alerts with which a server refuses a client's certificate, or the lack of one.
+// crypto/tls exports no type for them, and in TLS 1.3 they come only with the first read.
+var clientCertAlert = regexp.MustCompile(`^remote error: tls: .*(certificate|handshake failure)`)
+
 // describe returns an error as one short line of text, with no secret in it.
 func (l *link) describe(err error) string {
 	const shortestSecret, longest = 4, 1000
 	if dial, ok := errors.AsType[*net.OpError](err); ok && errors.Is(dial, egress.ErrDenied) {
 		err = dial // without the advice to check the destination, which is not at fault
+	}
+	if alert, ok := errors.AsType[*net.OpError](err); ok && clientCertAlert.MatchString(alert.Error()) {
+		err = fmt.Errorf("the destination refused the TLS handshake; if it wants a client certificate, put one that it trusts in secrets.client_cert: %w", alert)
 	}
 	text := err.Error()
 	for _, secret := range l.secrets {

@@ -46,6 +46,25 @@ func TestAnEgressRefusalDoesNotBlameTheDestination(t *testing.T) {
 	}
 }
 
+func TestAMissingClientCertificateIsNamed(t *testing.T) {
+	// The alert is "certificate required" in TLS 1.3, and "handshake failure" before that.
+	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
+		server := httptest.NewUnstartedServer(nil)
+		server.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert, MaxVersion: version}
+		server.StartTLS()
+		defer server.Close()
+		conn, err := tls.Dial("tcp", server.Listener.Addr().String(), server.Client().Transport.(*http.Transport).TLSClientConfig)
+		if err == nil { // In TLS 1.3, the client's handshake ends before the server has judged it.
+			_, err = conn.Read(make([]byte, 1))
+			conn.Close()
+		}
+		got := new(link).describe(fmt.Errorf("check that the service is up: %w", err))
+		if !strings.Contains(got, "secrets.client_cert") || strings.Contains(got, "is up") {
+			t.Errorf("%s: got %q", tls.VersionName(version), got)
+		}
+	}
+}
+
 func TestAClientCertificateMayBeJoinedFromFilesWithMarks(t *testing.T) {
 	server := httptest.NewUnstartedServer(http.NotFoundHandler())
 	server.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
