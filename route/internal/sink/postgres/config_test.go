@@ -2,6 +2,8 @@ package postgres
 
 import (
 	"context"
+	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -92,7 +94,14 @@ func TestTLSIsNeededBeyondLoopback(t *testing.T) {
 func TestTLSIsVerified(t *testing.T) {
 	issuer := httptest.NewTLSServer(nil) // for its certificate, which is example.com's
 	issuer.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(issuer.TLS.Certificates[0].PrivateKey)
+	pair, template := issuer.TLS.Certificates[0], issuer.Certificate()
+	template.ExtKeyUsage = nil // so that a client may use it too
+	der, err := x509.CreateCertificate(rand.Reader, template, template, template.PublicKey, pair.PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -100,8 +109,10 @@ func TestTLSIsVerified(t *testing.T) {
 	f := &fixture{TB: t, Config: configFor(t, secure.URL()), db: pgtest.Connect(t, secure.URL())}
 	f.exec("CREATE TABLE t (a int)")
 	f.exec("ALTER SYSTEM SET ssl = on")
+	f.exec("ALTER SYSTEM SET ssl_ca_file = 'server.crt'")
 	err = errors.Join(
-		secure.WriteFile("server.crt", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw})),
+		secure.WriteFile("pg_hba.conf", []byte("hostssl all all all scram-sha-256 clientcert=verify-ca\n")),
+		secure.WriteFile("server.crt", certificate),
 		secure.WriteFile("server.key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
 		secure.Stop(), secure.Start())
 	if err != nil {
@@ -110,7 +121,9 @@ func TestTLSIsVerified(t *testing.T) {
 	f.Target.User, f.Target.RawQuery = url.UserPassword("txco", pgtest.Password), "sslmode=require&channel_binding=require"
 	wantError(t, send(t.Context(), f.open(), batchOf(1, `{}`)), false, "secrets.ca")
 	f.TLS.RootCAs = x509.NewCertPool()
-	f.TLS.RootCAs.AddCert(issuer.Certificate())
+	f.TLS.RootCAs.AppendCertsFromPEM(certificate)
+	wantError(t, send(t.Context(), f.open(), batchOf(1, `{}`)), false, "secrets.client_cert")
+	f.TLS.Certificates = []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: pair.PrivateKey}}
 	f.mustSend(f.open(), batchOf(1, `{}`))
 	f.rename("db.test")
 	wantError(t, send(t.Context(), f.open(), batchOf(2, `{}`)), false, "not db.test")

@@ -73,7 +73,7 @@ func (d *destination) explain(err error) error {
 	case invalidPassword:
 		fix = "check the user in the sink's URL, and the password in secrets.password or secrets.url"
 	case invalidAuthorization:
-		fix = "check the user and the sslmode in the sink's URL, and the server's pg_hba.conf"
+		fix = "check the user and the sslmode in the sink's URL, and whether the server's pg_hba.conf allows them or wants a certificate in secrets.client_cert"
 	case invalidCatalogName:
 		fix = "create the database, or correct its name in the sink's URL"
 	case undefinedTable, invalidSchemaName:
