@@ -131,6 +131,16 @@ func TestLogins(t *testing.T) {
 	rig.New(t, Open, "kafkas://txco@"+secure, brokertest.Password, brokertest.Topic).Fails("secrets.ca", "1")
 }
 
+func TestClientCertificate(t *testing.T) {
+	cert, pool := rig.Certificate()
+	k := brokertest.NewKafka(t, kfake.TLS(&tls.Config{Certificates: []tls.Certificate{cert}, ClientAuth: tls.RequireAnyClientCert}))
+	r := rig.New(t, Open, "kafkas://txco@"+k.Addrs[0], brokertest.Password, brokertest.Topic)
+	r.TLS.RootCAs = pool
+	r.Fails("certificate required", "1")
+	r.TLS = &tls.Config{RootCAs: pool, Certificates: []tls.Certificate{cert}}
+	r.Delivers("1")
+}
+
 func TestPlainIsChosenUnaskedOnlyOverTLS(t *testing.T) {
 	cert, pool := rig.Certificate()
 	onlyPlain := func(scheme string, options ...kfake.Opt) *rig.Rig {
