@@ -140,7 +140,8 @@ func TestClosedConnectionIsReplaced(t *testing.T) {
 	f.Target.RawQuery += "&application_name=" + f.schema
 	d := f.open()
 	f.mustSend(d, batchOf(1, `{"a":1}`))
-	f.want("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE application_name = current_schema", "(t)")
+	// The backend has the signal before the next batch, and so runs none of that.
+	f.want("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = current_schema", "(t)")
 	f.mustSend(d, batchOf(2, `{"a":2}`))
 }
 
