@@ -146,7 +146,7 @@ func (s *Session) Check() error {
 
 // tenantDeleted reports whether the connection has outlived its tenant. Another may have the name by
 // now, and must not be told of it.
-func (s *Session) tenantDeleted() bool { return s.shares != s.router.table.Shares(s.route.Tenant) }
+func (s *Session) tenantDeleted() bool { return s.shares.Lifetime.Err() != nil }
 
 // Owner returns the connection's tenant, or "" if that has been deleted.
 func (s *Session) Owner() string {
