@@ -100,13 +100,20 @@ func (l *Link) Run() error {
 	var workers sync.WaitGroup
 	workers.Go(l.readLoop)
 	written := make(chan struct{})
-	workers.Go(func() {
-		defer close(written)
-		l.writeLoop()
+	workers.Add(1)
+	context.AfterFunc(l.closing, func() { // which spares an idle Link a goroutine
+		defer workers.Done()
+		l.windUp(written)
 	})
-	<-l.closing.Done()
-	cause := context.Cause(l.closing)
+	l.writeLoop()
+	close(written)
+	workers.Wait()
+	return context.Cause(l.closing)
+}
 
+// windUp ends a closing Link's streams, and its transport once the writer has finished or had its time.
+func (l *Link) windUp(written <-chan struct{}) {
+	cause := context.Cause(l.closing)
 	l.mu.Lock()
 	for _, s := range l.streams {
 		s.endLocked(&Ending{Reason: Disconnected, Cause: cause})
@@ -119,8 +126,6 @@ func (l *Link) Run() error {
 	case <-time.After(closeTimeout):
 	}
 	l.transport.Abort()
-	workers.Wait()
-	return cause
 }
 
 // Close ends the Link, after the control messages that are queued.
