@@ -218,7 +218,10 @@ func (f flow) finish() error {
 	if !ok {
 		return fmt.Errorf("a %T cannot be half-closed", f.to.Conn)
 	}
-	f.to.Shutting()
+	// TLS's closing alert is one more write, and so may be the one that is told of a reset.
+	if near, ok := f.to.Conn.(*stream); !ok || near.endTLS() == nil {
+		f.to.Shutting()
+	}
 	if err := half.CloseWrite(); err != nil && !f.to.sentCloseNotify() {
 		return err
 	}

@@ -197,18 +197,26 @@ func (s *stream) Write(p []byte) (int, error) {
 
 // CloseWrite tells the client that nothing more will be sent.
 func (s *stream) CloseWrite() error {
-	conn, ok := s.conn.(*tls.Conn)
-	if !ok {
+	if _, ok := s.conn.(*tls.Conn); !ok {
 		return s.socket.CloseWrite()
 	}
-	s.renewGrace()
-	s.writers.Add(1)
-	defer s.writers.Add(-1)
-	err := conn.CloseWrite()
+	err := s.endTLS()
 	if err == nil {
 		_ = s.socket.CloseWrite() // the client may have taken the alert for the end, and left
 	}
 	return err
+}
+
+// endTLS sends the closing alert, if the stream has TLS. A later call repeats how that went.
+func (s *stream) endTLS() error {
+	conn, ok := s.conn.(*tls.Conn)
+	if !ok {
+		return nil
+	}
+	s.renewGrace()
+	s.writers.Add(1)
+	defer s.writers.Add(-1)
+	return conn.CloseWrite()
 }
 
 func (s *stream) Close() error {
