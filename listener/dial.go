@@ -82,7 +82,7 @@ func (d dialed) isClosed() bool {
 	case interface{ Ended() bool }: // a channel
 		return conn.Ended()
 	case syscall.Conn:
-		return socket.Control(conn, func(int) {}) != nil
+		return socket.IsClosed(conn)
 	}
 	return true // it cannot be watched
 }

@@ -1,9 +1,6 @@
 package socket
 
-import (
-	"net"
-	"syscall"
-)
+import "syscall"
 
 // Control calls use with a socket's descriptor. It fails if the socket is closed, or has none.
 func Control(socket syscall.Conn, use func(fd int)) error {
@@ -15,4 +12,4 @@ func Control(socket syscall.Conn, use func(fd int)) error {
 }
 
 // IsClosed reports whether this process has closed a socket.
-func IsClosed(socket *net.TCPConn) bool { return Control(socket, func(int) {}) != nil }
+func IsClosed[S syscall.Conn](socket S) bool { return Control(socket, func(int) {}) != nil }

@@ -9,8 +9,9 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/txco/txco/listener/socket"
 	"golang.org/x/sys/unix"
+
+	"github.com/txco/txco/listener/socket"
 )
 
 // Possible returns why this process cannot hand over, or nil.

@@ -4,8 +4,9 @@ import (
 	"errors"
 	"net"
 
-	"github.com/txco/txco/listener/socket"
 	"golang.org/x/sys/unix"
+
+	"github.com/txco/txco/listener/socket"
 )
 
 // checkPeer makes sure that the other process has the pid that it gives, as this one counts them.
