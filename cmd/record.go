@@ -45,7 +45,8 @@ func recordTranscript(stopped context.Context, c *cobra.Command, client *admin.C
 		}
 		return err
 	}
-	broken := acrossUpgrades(ctx, c, client, func() error { return client.Trace(ctx, stack, true, attached, keep) })
+	options := admin.TraceOptions{Stack: stack, Record: true}
+	broken := acrossUpgrades(ctx, c, client, func() error { return client.Trace(ctx, options, attached, keep) })
 	if errors.Is(broken, errRecordingFull) {
 		remark(c, "note: the recording has stopped at %s; choose one device with --name", plain.Count(len(traces), "trace"))
 		broken = nil

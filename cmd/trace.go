@@ -78,7 +78,8 @@ never holds up a connection: runs that it cannot keep up with are only counted.`
 			traceview.Write(c.OutOrStdout(), t)
 			return nil
 		}
-		err = acrossUpgrades(ctx, c, client, func() error { return client.Only(filter).Trace(ctx, stack, false, attached, show) })
+		options := admin.TraceOptions{Stack: stack}
+		err = acrossUpgrades(ctx, c, client, func() error { return client.Only(filter).Trace(ctx, options, attached, show) })
 		if ctx.Err() != nil {
 			return nil
 		}

@@ -23,10 +23,16 @@ const (
 	traceRevoked = "the trace has ended: its token is no longer accepted"
 )
 
-// Trace calls attached once runs are being watched, and then show for each run of the stack, or
-// with no stack for all. With record, each has what it saw. It returns nil if the daemon shuts down.
-func (c *Client) Trace(ctx context.Context, stack string, record bool, attached func(), show func(route.Trace) error) error {
-	resp, err := send(ctx, c, watchTraces, scope{stack: stack, record: record}, none{})
+// TraceOptions chooses the runs to watch.
+type TraceOptions struct {
+	Stack  string // "" for all
+	Record bool   // whether each trace has what its run saw
+}
+
+// Trace calls attached once runs are being watched, and then show for each run. It returns nil
+// if the daemon shuts down.
+func (c *Client) Trace(ctx context.Context, options TraceOptions, attached func(), show func(route.Trace) error) error {
+	resp, err := send(ctx, c, watchTraces, scope{stack: options.Stack, record: options.Record}, none{})
 	if err != nil {
 		return err
 	}
@@ -66,8 +72,8 @@ func (s *server) trace(w http.ResponseWriter, r *http.Request, sc scope) error {
 	traces, stop := s.Control.Router.Watch(options)
 	defer stop()
 
-	recheck := time.NewTicker(recheckInterval)
-	defer recheck.Stop()
+	welcome, stopChecking := s.whileWelcome(r)
+	defer stopChecking()
 
 	out, release := s.openStream(w, r)
 	defer release()
@@ -83,15 +89,14 @@ func (s *server) trace(w http.ResponseWriter, r *http.Request, sc scope) error {
 		select {
 		case t := <-traces:
 			err = enc.Encode(t.Durable(r.Context()))
-		case <-recheck.C:
-			if _, err := s.identify(r); err != nil {
-				w.Header().Set(errorTrailer, s.whyUnwelcome(r, sc.caller, err))
+		case <-welcome.Done():
+			switch why := context.Cause(welcome); {
+			case r.Context().Err() != nil:
 				return nil
-			}
-		case <-r.Context().Done():
-			return nil
-		case <-s.closing.Done():
-			if len(traces) == 0 {
+			case !errors.Is(why, errShuttingDown):
+				w.Header().Set(errorTrailer, s.whyUnwelcome(r, sc.caller, why))
+				return nil
+			case len(traces) == 0:
 				return nil
 			}
 		}

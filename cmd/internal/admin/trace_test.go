@@ -86,7 +86,7 @@ func (f *traced) watch(ctx context.Context) (<-chan route.Trace, <-chan error) {
 	traces, ended := make(chan route.Trace), make(chan error, 1)
 	go func() {
 		defer close(traces)
-		ended <- f.client.Trace(ctx, "", false, func() {}, func(t route.Trace) error {
+		ended <- f.client.Trace(ctx, TraceOptions{}, func() {}, func(t route.Trace) error {
 			traces <- t
 			return nil
 		})
