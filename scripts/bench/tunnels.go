@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -120,19 +121,21 @@ func echoes() *batch {
 	return newBatch(func(int) (string, string) { return strings.Repeat("e", 64), strings.Repeat("e", 64) }, 0, 1)
 }
 
-// beside returns a measurement of the median small round trip during a download.
-func (b *bench) beside(addr string) func() float64 {
+// beside returns two measurements, to be taken in order: the median small round trip during a
+// download, and that download's MB/s. Either can be bought with the other.
+func (b *bench) beside(addr string) []func() float64 {
 	if addr == "" {
-		return nil
+		return []func() float64{nil, nil}
 	}
-	return func() float64 {
+	var rate float64
+	roundTrip := func() float64 {
 		conn, one := dial(addr), echoes()
 		defer conn.Close()
 		one.roundTrip(conn)
 		var trips series
 		together(2, func(i int) {
 			if i == 0 {
-				b.throughput(addr, download)()
+				rate = b.throughput(addr, download)()
 				return
 			}
 			for start := time.Now(); time.Since(start) < b.span; time.Sleep(time.Millisecond) {
@@ -143,6 +146,7 @@ func (b *bench) beside(addr string) func() float64 {
 		})
 		return trips.median()
 	}
+	return []func() float64{roundTrip, func() float64 { return rate }}
 }
 
 // tunnel starts a host and a client, and returns the host and the address that
@@ -174,9 +178,11 @@ func (b *bench) tunnels() {
 		compare("wss://, "+way.name, " MB/s", r[0], "ssh -L, default cipher", r[1], target{atLeast: 1.2})
 		compare("ws://, "+way.name, " MB/s", r[2], "ssh -L, aes128-gcm", r[3], target{atLeast: 1})
 	}
-	r := b.alternate(b.beside(wss), b.beside(plainSSH), b.beside(ws), b.beside(fastSSH))
-	compare("wss://, round trip beside a download", " ms", r[0], "ssh -L, default cipher", r[1], target{atMost: 1})
-	compare("ws://, round trip beside a download", " ms", r[2], "ssh -L, aes128-gcm", r[3], target{atMost: 1})
+	r := b.alternate(slices.Concat(b.beside(wss), b.beside(plainSSH), b.beside(ws), b.beside(fastSSH))...)
+	compare("wss://, round trip beside a download", " ms", r[0], "ssh -L, default cipher", r[2], target{atMost: 1})
+	compare("That download", " MB/s", r[1], "ssh -L, default cipher", r[3], target{})
+	compare("ws://, round trip beside a download", " ms", r[4], "ssh -L, aes128-gcm", r[6], target{atMost: 1})
+	compare("That download", " MB/s", r[5], "ssh -L, aes128-gcm", r[7], target{})
 }
 
 // overhead counts what crosses the link, in both directions, for each byte that is carried.
