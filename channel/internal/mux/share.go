@@ -4,11 +4,11 @@ import "time"
 
 // A small message cannot overtake a large one that is being encoded, encrypted or
 // copied, at any stage of its way. So while one stream holds a conversation the
-// others send in small portions, which costs them about a fifth of their speed.
+// others send in small portions, which costs them about a third of their speed.
 const (
 	chatBytes     = 1 << 10 // the most that a message of a conversation carries
 	chatLasts     = 200 * time.Millisecond
-	sharedPortion = 24 << 10
+	sharedPortion = 16 << 10
 )
 
 // chat is the latest conversation on a Link.
