@@ -40,7 +40,7 @@ func printIndented(c *cobra.Command, v any, indent string) error {
 	return err
 }
 
-// htmlUnescaper restores the <, > and & that stored JSON has as escapes. Its first pair
+// htmlUnescaper restores the <, > and & that encoded JSON has as escapes. Its first pair
 // steps over an escaped backslash, so that the text after one is not taken for an escape.
 var htmlUnescaper = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
 
@@ -48,7 +48,6 @@ var htmlUnescaper = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">"
 func encodeJSON(v any, indent string) (string, error) {
 	var raw strings.Builder
 	enc := json.NewEncoder(&raw)
-	enc.SetEscapeHTML(false)
 	enc.SetIndent("", indent)
 	err := enc.Encode(v)
 	return plain.JSON(htmlUnescaper.Replace(strings.TrimSuffix(raw.String(), "\n"))), err
