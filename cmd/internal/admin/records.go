@@ -120,12 +120,17 @@ func (s *server) readStream(w http.ResponseWriter, r *http.Request, sc scope) er
 	defer s.readers.remove(sc.tenant)
 	out, release := s.openStream(w, r)
 	defer release()
-	ctx, stop := s.whileWelcome(r)
+	ctx, betweenChecks, stop := s.whileWelcome(r)
 	defer stop()
 
 	err := s.Control.Streams.Read(ctx, sc.streamName(), sc.read, func(page control.RecordPage) error {
 		if page.Epoch == "" {
 			return nil // the header waits for the stream, so that it always has the epoch
+		}
+		select {
+		case <-betweenChecks:
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 		if !out.begun {
 			w.Header().Set("Content-Type", "application/x-ndjson")
@@ -166,15 +171,18 @@ func writeRecords(w io.Writer, records []control.Record) error {
 }
 
 // whileWelcome returns a request's context, which also ends at shutdown, and once the request's
-// token is no longer accepted. Its cause says which.
-func (s *server) whileWelcome(r *http.Request) (_ context.Context, stop func()) {
+// token is no longer accepted. Its cause says which. A receive from betweenChecks waits while the
+// token is being checked, so that a slow store does not prolong a revoked token's use.
+func (s *server) whileWelcome(r *http.Request) (_ context.Context, betweenChecks <-chan struct{}, stop func()) {
 	ctx, cancel := context.WithCancelCause(r.Context())
+	idle := make(chan struct{})
 	var checker sync.WaitGroup
 	checker.Go(func() {
 		recheck := time.NewTicker(recheckInterval)
 		defer recheck.Stop()
 		for ctx.Err() == nil {
 			select {
+			case idle <- struct{}{}:
 			case <-recheck.C:
 				if _, err := s.identify(r.WithContext(ctx)); err != nil {
 					cancel(err)
@@ -185,7 +193,7 @@ func (s *server) whileWelcome(r *http.Request) (_ context.Context, stop func()) 
 			}
 		}
 	})
-	return ctx, func() {
+	return ctx, idle, func() {
 		cancel(nil)
 		checker.Wait()
 	}

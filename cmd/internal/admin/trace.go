@@ -72,8 +72,8 @@ func (s *server) trace(w http.ResponseWriter, r *http.Request, sc scope) error {
 	traces, stop := s.Control.Router.Watch(options)
 	defer stop()
 
-	welcome, stopChecking := s.whileWelcome(r)
-	defer stopChecking()
+	recheck := time.NewTicker(recheckInterval)
+	defer recheck.Stop()
 
 	out, release := s.openStream(w, r)
 	defer release()
@@ -89,14 +89,15 @@ func (s *server) trace(w http.ResponseWriter, r *http.Request, sc scope) error {
 		select {
 		case t := <-traces:
 			err = enc.Encode(t.Durable(r.Context()))
-		case <-welcome.Done():
-			switch why := context.Cause(welcome); {
-			case r.Context().Err() != nil:
+		case <-recheck.C: // in this loop, so that nothing is shown during a slow check
+			if _, err := s.identify(r); err != nil {
+				w.Header().Set(errorTrailer, s.whyUnwelcome(r, sc.caller, err))
 				return nil
-			case !errors.Is(why, errShuttingDown):
-				w.Header().Set(errorTrailer, s.whyUnwelcome(r, sc.caller, why))
-				return nil
-			case len(traces) == 0:
+			}
+		case <-r.Context().Done():
+			return nil
+		case <-s.closing.Done():
+			if len(traces) == 0 {
 				return nil
 			}
 		}

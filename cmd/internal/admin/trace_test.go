@@ -162,20 +162,58 @@ func TestWatchersAreBounded(t *testing.T) {
 	})
 }
 
+// guard sends the client to a server that takes it for the default tenant while check passes.
+func (f *traced) guard(check func() error) {
+	ln := make(pipes)
+	gated := newServer(f.options, func(*http.Request) (caller, error) {
+		return caller{tenant: route.DefaultTenant}, check()
+	}).http
+	go func() { _ = gated.Serve(ln) }()
+	f.Cleanup(func() { _ = gated.Close() })
+	f.client = NewClient(ClientOptions{})
+	f.client.transport.DialContext = ln.dial
+}
+
+func TestNothingIsShownWhileATokenIsBeingChecked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newAppending(t)
+		var revoked atomic.Bool
+		f.guard(func() error {
+			if !revoked.Load() {
+				return nil
+			}
+			time.Sleep(5 * recheckInterval) // a slow store
+			return refuse(http.StatusUnauthorized, "revoked")
+		})
+		traces, traceEnded := f.watch(t.Context())
+		positions, readEnded := follow(t.Context(), f.client, control.ReadOptions{})
+		synctest.Wait()
+
+		revoked.Store(true)
+		time.Sleep(2 * recheckInterval)
+		f.run(1)
+		for trace := range traces {
+			t.Errorf("the run %s was shown", trace.RunID)
+		}
+		for position := range positions {
+			t.Errorf("record %d was shown", position)
+		}
+		if why := fmt.Sprint(<-traceEnded, <-readEnded); !strings.Contains(why, traceRevoked) || !strings.Contains(why, "revoked") {
+			t.Errorf("the tenant was told %q", why)
+		}
+	})
+}
+
 func TestATraceDoesNotBlameItsTokenForAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f, ln := newTraced(t), make(pipes)
+		f := newTraced(t)
 		var down atomic.Bool
-		gated := newServer(f.options, func(*http.Request) (caller, error) {
+		f.guard(func() error {
 			if down.Load() {
-				return caller{}, control.ErrUnavailable
+				return control.ErrUnavailable
 			}
-			return caller{tenant: route.DefaultTenant}, nil
-		}).http
-		go func() { _ = gated.Serve(ln) }()
-		defer gated.Close()
-		f.client = NewClient(ClientOptions{})
-		f.client.transport.DialContext = ln.dial
+			return nil
+		})
 
 		_, ended := f.watch(t.Context())
 		down.Store(true)
