@@ -180,9 +180,9 @@ func (b *bench) tunnels() {
 	}
 	r := b.alternate(slices.Concat(b.beside(wss), b.beside(plainSSH), b.beside(ws), b.beside(fastSSH))...)
 	compare("wss://, round trip beside a download", " ms", r[0], "ssh -L, default cipher", r[2], target{atMost: 1})
-	compare("That download", " MB/s", r[1], "ssh -L, default cipher", r[3], target{})
+	compare("wss://, that download", " MB/s", r[1], "ssh -L, default cipher", r[3], target{})
 	compare("ws://, round trip beside a download", " ms", r[4], "ssh -L, aes128-gcm", r[6], target{atMost: 1})
-	compare("That download", " MB/s", r[5], "ssh -L, aes128-gcm", r[7], target{})
+	compare("ws://, that download", " MB/s", r[5], "ssh -L, aes128-gcm", r[7], target{})
 }
 
 // overhead counts what crosses the link, in both directions, for each byte that is carried.
