@@ -195,6 +195,14 @@ func (a *Arena) Text(v Value) string {
 	return v.Text()
 }
 
+// room returns an empty slice with room for exactly n bytes. No Buffer may be in use.
+func (a *Arena) room(n int) []byte {
+	if a == nil {
+		return make([]byte, 0, n)
+	}
+	return a.bytes.take(a, n, 1)
+}
+
 // List returns room for exactly n elements, to append to and hand to Array.
 func (a *Arena) List(n int) []Value {
 	if a == nil {

@@ -150,8 +150,7 @@ func (d *document) decodeEscapes(a *Arena, src string, stored bool) error {
 			size += 2 + int(t.end-tokenFlag-t.start) // four bytes of length in place of two quotes
 		}
 	}
-	a.Charge(size)
-	out := make([]byte, 0, size)
+	out := a.room(size)
 	for i, t := range d.tape[:len(d.tape)-1] {
 		switch {
 		case t.start >= tokenFlag:

@@ -192,6 +192,22 @@ func TestAValueCannotOutliveItsRun(t *testing.T) {
 	}
 }
 
+func TestDecodedEscapesHaveTheirOwnPartOfTheArena(t *testing.T) {
+	a, budget := NewArena(0), NewBudget(0, nil)
+	allocations := testing.AllocsPerRun(100, func() {
+		a.Reset(&budget)
+		first, _ := a.ParseStored(`"one\n"`)
+		between := a.String(append(a.Buffer(16), "made in between"...))
+		second, _ := a.ParseStored(`"two\t"`)
+		if !first.Is("one\n") || !between.Is("made in between") || !second.Is("two\t") {
+			t.Fatalf("read %q, %q and %q", first.Text(), between.Text(), second.Text())
+		}
+	})
+	if allocations != 0 {
+		t.Errorf("a run made %v allocations", allocations)
+	}
+}
+
 func panics(do func()) (panicked bool) {
 	defer func() { panicked = recover() != nil }()
 	do()
