@@ -4,7 +4,7 @@ import "time"
 
 // A small message cannot overtake a large one that is being encoded, encrypted or
 // copied, at any stage of its way. So while one stream holds a conversation the
-// others send in small portions, which costs them about a third of their speed.
+// others send in small portions, which costs them up to half of their speed.
 const (
 	chatBytes     = 1 << 10 // the most that a message of a conversation carries
 	chatLasts     = 200 * time.Millisecond
