@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 	"unicode"
 
@@ -97,20 +98,10 @@ func Open(ctx context.Context, o Options) (KV, error) {
 
 // CheckName returns why s cannot be a key or a namespace, or nil.
 func CheckName(what, s string) error {
-	if s == "" || len(s) > MaxNameBytes || hasSlashOrControl(s) {
+	if s == "" || len(s) > MaxNameBytes || strings.ContainsFunc(s, func(r rune) bool { return r == '/' || unicode.IsControl(r) }) {
 		return fmt.Errorf("a %s must be 1 to %d bytes, with no / or control character; &urlencode makes other text fit", what, MaxNameBytes)
 	}
 	return nil
-}
-
-// hasSlashOrControl is on every op's path, where strings.ContainsFunc's call for each rune shows.
-func hasSlashOrControl(s string) bool {
-	for _, r := range s {
-		if r == '/' || unicode.IsControl(r) {
-			return true
-		}
-	}
-	return false
 }
 
 // Encode returns a value as an entry holds it.
