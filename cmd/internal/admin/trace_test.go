@@ -54,12 +54,9 @@ func newTraced(t *testing.T) *traced {
 	}
 	t.Cleanup(func() { _ = node.Close() })
 
-	ln := make(pipes)
 	options := ServerOptions{Control: node, Logger: zap.NewNop()}
-	f := &traced{T: t, options: options, server: NewServer(options), client: NewClient(ClientOptions{})}
-	f.client.transport.DialContext = ln.dial
-	go func() { _ = f.server.Serve(ln) }()
-	t.Cleanup(func() { _ = f.server.Close() })
+	f := &traced{T: t, options: options, server: NewServer(options)}
+	f.connect(f.server, ClientOptions{})
 
 	if _, err := f.client.Push(t.Context(), []lang.Source{{Name: "s", Files: []lang.File{{Path: "1/a.txcl", Text: []byte("EMIT .a = 1")}}}}); err != nil {
 		t.Fatal(err)
@@ -70,6 +67,15 @@ func newTraced(t *testing.T) *traced {
 	}
 	t.Cleanup(f.session.Close)
 	return f
+}
+
+// connect runs a server until the test ends, and replaces f.client with a client of it.
+func (f *traced) connect(server *http.Server, options ClientOptions) {
+	ln := make(pipes)
+	go func() { _ = server.Serve(ln) }()
+	f.Cleanup(func() { _ = server.Close() })
+	f.client = NewClient(options)
+	f.client.transport.DialContext = ln.dial
 }
 
 func (f *traced) run(times int) {
@@ -164,14 +170,10 @@ func TestWatchersAreBounded(t *testing.T) {
 
 // guard sends the client to a server that takes it for the default tenant while check passes.
 func (f *traced) guard(check func() error) {
-	ln := make(pipes)
 	gated := newServer(f.options, func(*http.Request) (caller, error) {
 		return caller{tenant: route.DefaultTenant}, check()
-	}).http
-	go func() { _ = gated.Serve(ln) }()
-	f.Cleanup(func() { _ = gated.Close() })
-	f.client = NewClient(ClientOptions{})
-	f.client.transport.DialContext = ln.dial
+	})
+	f.connect(gated.http, ClientOptions{})
 }
 
 func TestNothingIsShownWhileATokenIsBeingChecked(t *testing.T) {
@@ -225,16 +227,13 @@ func TestATraceDoesNotBlameItsTokenForAnOutage(t *testing.T) {
 
 func TestADeletedTenantsRequestsSeeNothingOfTheNextOfItsName(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f, ln, ctx := newTraced(t), make(pipes), t.Context()
+		f, ctx := newTraced(t), t.Context()
 		node, must := f.options.Control, (&shared{T: t}).must
 		must(node.Tenants.Create(ctx, "acme"))
 		token, err := node.Tokens.Create(ctx, "acme", control.TokenTerms{})
 		must(err)
 		gated := NewRemoteServer(f.options, NewOperatorToken(operatorToken))
-		go func() { _ = gated.Serve(ln) }()
-		defer gated.Close()
-		f.client = NewClient(ClientOptions{Target: &url.URL{Scheme: "http", Host: "127.0.0.1"}, Token: token.Secret})
-		f.client.transport.DialContext = ln.dial
+		f.connect(gated, ClientOptions{Target: &url.URL{Scheme: "http", Host: "127.0.0.1"}, Token: token.Secret})
 		positions, readEnded := follow(ctx, f.client, control.ReadOptions{})
 		traces, traceEnded := f.watch(ctx)
 
