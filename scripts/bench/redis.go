@@ -72,6 +72,7 @@ func (b *bench) pings(s *server) func() float64 {
 func (b *bench) redisBenchmark(s *server, guess float64, conns, inFlight int, work ...string) func() float64 {
 	return func() float64 {
 		count := max(int(guess*b.span.Seconds()), conns*inFlight)
+		count -= count % inFlight // redis-benchmark may abort if its last pipeline overshoots
 		args := []string{"-p", portOf(s.addr), "--csv", "-c", strconv.Itoa(conns), "-P", strconv.Itoa(inFlight), "-n", strconv.Itoa(count)}
 		out := must(rig.Run(exec.CommandContext(b.ctx, "redis-benchmark", append(args, work...)...))) // which fails at an error reply
 		_, results, found := strings.Cut(out, `"max_latency_ms"`)
